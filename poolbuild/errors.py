@@ -1,0 +1,87 @@
+"""Errors that say where, what, and what to do next."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Self
+
+
+class PoolbuildError(Exception):
+    """A problem that the user can fix. Printed without a traceback."""
+
+    def __init__(
+        self,
+        cause: str,
+        remedy: str = "",
+        *,
+        file: str | None = None,
+        line: int | None = None,
+        layer: str | None = None,
+    ) -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.remedy = remedy
+        self.file = file
+        self.line = line
+        self.layer = layer
+
+    def at(
+        self, *, file: str | None = None, line: int | None = None, layer: str | None = None
+    ) -> Self:
+        """Fill in the parts of the location that are still unknown."""
+        self.file = self.file or file
+        self.line = self.line or line
+        self.layer = self.layer or layer
+        return self
+
+    def __str__(self) -> str:
+        parts = []
+        if self.file:
+            parts.append(f"{self.file}:{self.line}" if self.line else self.file)
+        if self.layer:
+            parts.append(f"layer {self.layer!r}")
+        message = ": ".join([*parts, self.cause])
+        return "\n  ".join([*message.split("\n"), *self.remedy.splitlines()])
+
+
+class UsageError(PoolbuildError):
+    """Bad arguments or settings: nothing was built."""
+
+
+class ModelError(PoolbuildError):
+    """One model can't be read or converted."""
+
+
+def did_you_mean(word: str, known: Iterable[str], otherwise: str = "") -> str:
+    """A remedy that names the closest of the known words, if one is close."""
+    import difflib
+
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    closest = difflib.get_close_matches(word.lower(), sorted(by_lower_case), n=1)
+    return f"did you mean {by_lower_case[closest[0]]!r}?" if closest else otherwise
+
+
+def listing(names: Iterable[str], most: int = 8) -> str:
+    quoted = [repr(name) for name in names]
+    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
+    return ", ".join(quoted[:most]) + rest
+
+
+def describe_os_error(error: OSError) -> tuple[str, str]:
+    """The cause and the remedy of a failed file operation."""
+    import errno
+
+    remedies = {
+        errno.ENOSPC: "free some disk space and build again",
+        errno.EDQUOT: "free some disk space and build again",
+        errno.EFBIG: "raise the file size limit, or build on another disk",
+        errno.EACCES: "check the permissions",
+        errno.EPERM: "check the permissions",
+        errno.EROFS: "use a folder that can be written",
+        errno.ENOENT: "check the path",
+        errno.ENAMETOOLONG: "use a shorter name",
+    }
+    cause = error.strerror or str(error)
+    if error.filename:
+        cause = f"{cause}: {error.filename}"
+    return cause, remedies.get(error.errno or 0, "fix that and build again")

@@ -1,0 +1,1 @@
+"""The graph, its ops and pooling geometry. Knows no file format."""

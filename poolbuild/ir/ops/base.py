@@ -1,0 +1,130 @@
+"""What every op provides, and the two ops that have no inputs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from typing import ClassVar, TypeAlias
+
+import numpy as np
+
+from poolbuild.errors import ModelError
+from poolbuild.ir.sizes import mismatch
+from poolbuild.ir.tensors import NUMPY_TYPES, Array, TensorType, kind_of
+from poolbuild.ir.windows import Window
+
+Types: TypeAlias = Sequence[TensorType]
+Arrays: TypeAlias = Sequence[Array]
+
+# Small enough that a block and its converted copies stay in the processor's cache.
+_BLOCK_ELEMENTS = 1 << 16
+
+
+def snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
+
+
+@dataclass(frozen=True, eq=False)
+class Op:
+    # It only copies elements, so it is exact for every element type.
+    moves_data: ClassVar[bool] = False
+    # Its evaluation allocates nothing.
+    gives_view: ClassVar[bool] = False
+    _name: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        cls._name = cls.__dict__.get("_name") or snake_case(cls.__name__)
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    def params(self) -> dict[str, object]:
+        """The resolved parameters, as the manifest shows them."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def infer(self, inputs: Types) -> TensorType:
+        """The result's type. Raises ModelError if the inputs don't suit the op."""
+        raise NotImplementedError
+
+    def evaluate(self, inputs: Arrays) -> Array:
+        raise NotImplementedError
+
+
+class Input(Op):
+    pass
+
+
+@dataclass(frozen=True, eq=False)
+class Constant(Op):
+    """`array * scale`. The array is usually a view of the source file, and stays one."""
+
+    array: Array
+    scale: Array | None = None
+
+    def params(self) -> dict[str, object]:
+        return {}
+
+    def evaluate(self, inputs: Arrays) -> Array:
+        return _scaled(self.array, self.scale)
+
+    def blocks(self) -> Iterator[Array]:
+        """The elements in row-major order, a small flat piece at a time."""
+        return _blocks(self.array, self.scale)
+
+
+def _scaled(array: Array, scale: Array | None) -> Array:
+    if array.dtype != object:
+        array = array.astype(NUMPY_TYPES[kind_of(array.dtype)], copy=False)
+    return array if scale is None else array * scale
+
+
+def _blocks(array: Array, scale: Array | None) -> Iterator[Array]:
+    if array.size <= _BLOCK_ELEMENTS:
+        yield np.ascontiguousarray(_scaled(array, scale)).reshape(-1)
+        return
+    step = _BLOCK_ELEMENTS * len(array) // array.size
+    for start in range(0, len(array), step or 1):
+        rows = slice(start, start + step) if step else start
+        part = (
+            scale if scale is None else scale[rows if len(scale) > 1 else slice(1) if step else 0]
+        )
+        yield from _blocks(array[rows], part)
+
+
+def require_float(inputs: Types) -> None:
+    for source in inputs:
+        if source.kind != "float":
+            raise ModelError(
+                f"it takes floating-point tensors, and one here is {source.kind}",
+                "cast that input to float in the model",
+            )
+
+
+def require_one_kind(inputs: Types) -> None:
+    kinds = sorted({source.kind for source in inputs})
+    if len(kinds) > 1:
+        raise ModelError(
+            f"its inputs mix {' and '.join(kinds)} elements", "cast them to one type in the model"
+        )
+
+
+def require_windows_fit(source: TensorType, windows: Sequence[Window]) -> None:
+    if len(source.shape) < 3 or source.shape[2:] != tuple(window.size for window in windows):
+        raise mismatch(f"a {len(windows)}-D window doesn't suit an input of {list(source.shape)}")
+
+
+def window_params(windows: Sequence[Window]) -> dict[str, object]:
+    return {
+        "kernel": [window.kernel for window in windows],
+        "strides": [window.stride for window in windows],
+        "dilations": [window.dilation for window in windows],
+        "pads_begin": [window.pad_begin for window in windows],
+        "pads_end": [window.pad_end for window in windows],
+    }
+
+
+def along_channels(vector: Array, rank: int) -> Array:
+    """A per-channel vector, shaped to broadcast over a channels-first tensor."""
+    return vector.reshape((-1,) + (1,) * (rank - 2))

@@ -1,0 +1,215 @@
+"""Ops that compute each element on its own."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from poolbuild.ir.ops.base import (
+    Arrays,
+    Op,
+    Types,
+    along_channels,
+    require_float,
+    require_one_kind,
+)
+from poolbuild.ir.sizes import broadcast, mismatch, pointwise
+from poolbuild.ir.tensors import NUMPY_TYPES, Array, Kind, TensorType
+
+
+def _erf(x: Array) -> Array:
+    return np.asarray(np.frompyfunc(math.erf, 1, 1)(x), x.dtype)
+
+
+def _divide(a: Array, b: Array) -> Array:
+    if a.dtype.kind == "f":
+        return np.asarray(a / b)
+    if object in (a.dtype, b.dtype):
+        return np.asarray(a // b)
+    return np.asarray(np.sign(a) * np.sign(b) * (np.abs(a) // np.abs(b)))
+
+
+def _on_sizes(numeric: Callable[..., Array], plain: Callable[..., int]) -> Callable[..., Array]:
+    """`numeric`, extended to shape vectors that hold flexible sizes."""
+    lifted = np.frompyfunc(lambda a, b: pointwise(plain, a, b), 2, 1)
+    return lambda a, b: np.asarray((lifted if object in (a.dtype, b.dtype) else numeric)(a, b))
+
+
+UNARY: dict[str, Callable[[Array], Array]] = {
+    "abs": np.abs,
+    "ceil": np.ceil,
+    "cos": np.cos,
+    "erf": _erf,
+    "exp": np.exp,
+    "floor": np.floor,
+    "gelu": lambda x: 0.5 * x * (1 + _erf(x * math.sqrt(0.5))),
+    "hard_swish": lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
+    "log": np.log,
+    "neg": np.negative,
+    "not": np.logical_not,
+    "relu": lambda x: np.maximum(x, 0),
+    "round": np.rint,
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "sign": np.sign,
+    "sin": np.sin,
+    "softplus": lambda x: np.logaddexp(x, 0),
+    "sqrt": np.sqrt,
+    "tanh": np.tanh,
+}
+ARITHMETIC: dict[str, Callable[[Array, Array], Array]] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": _divide,
+    "pow": np.power,
+    "max": _on_sizes(np.maximum, max),
+    "min": _on_sizes(np.minimum, min),
+}
+COMPARISONS: dict[str, Callable[[Array, Array], Array]] = {
+    "equal": _on_sizes(np.equal, lambda a, b: int(a == b)),
+    "greater": _on_sizes(np.greater, lambda a, b: int(a > b)),
+    "greater_equal": _on_sizes(np.greater_equal, lambda a, b: int(a >= b)),
+    "less": _on_sizes(np.less, lambda a, b: int(a < b)),
+    "less_equal": _on_sizes(np.less_equal, lambda a, b: int(a <= b)),
+}
+LOGIC: dict[str, Callable[[Array, Array], Array]] = {"and": np.logical_and, "or": np.logical_or}
+BINARY = ARITHMETIC | COMPARISONS | LOGIC
+
+
+class Elementwise(Op):
+    """Indifferent to layout: it commutes with a transpose of all its inputs."""
+
+    def infer(self, inputs: Types) -> TensorType:
+        require_float(inputs)
+        return inputs[0]
+
+
+def _require_kind(name: str, source: TensorType, *allowed: Kind) -> None:
+    if source.kind not in allowed:
+        raise mismatch(f"{name} takes {' or '.join(allowed)} elements, not {source.kind}")
+
+
+@dataclass(frozen=True)
+class Unary(Elementwise):
+    function: str
+
+    @property
+    def name(self) -> str:
+        return self.function
+
+    def params(self) -> dict[str, object]:
+        return {}
+
+    def infer(self, inputs: Types) -> TensorType:
+        if self.function in ("abs", "neg", "sign", "relu"):
+            _require_kind(self.name, inputs[0], "float", "int")
+        else:
+            _require_kind(self.name, inputs[0], "bool" if self.function == "not" else "float")
+        return inputs[0]
+
+    def evaluate(self, inputs: Arrays) -> Array:
+        return UNARY[self.function](inputs[0])
+
+
+@dataclass(frozen=True)
+class Binary(Elementwise):
+    """Broadcasts as numpy does. Integer division rounds toward zero."""
+
+    function: str
+
+    @property
+    def name(self) -> str:
+        return self.function
+
+    def params(self) -> dict[str, object]:
+        return {}
+
+    def infer(self, inputs: Types) -> TensorType:
+        a, b = inputs
+        require_one_kind(inputs)
+        if self.function in LOGIC:
+            _require_kind(self.name, a, "bool")
+        else:
+            _require_kind(self.name, a, "float", "int")
+        kind = a.kind if self.function in ARITHMETIC else "bool"
+        return TensorType(broadcast(a.shape, b.shape), kind)
+
+    def evaluate(self, inputs: Arrays) -> Array:
+        return BINARY[self.function](inputs[0], inputs[1])
+
+
+class Where(Elementwise):
+    """Inputs: the condition, the values where it holds, the values elsewhere."""
+
+    def infer(self, inputs: Types) -> TensorType:
+        _require_kind(self.name, inputs[0], "bool")
+        require_one_kind(inputs[1:])
+        return TensorType(broadcast(*(source.shape for source in inputs)), inputs[1].kind)
+
+    def evaluate(self, inputs: Arrays) -> Array:
+        return np.where(inputs[0], inputs[1], inputs[2])
+
+
+@dataclass(frozen=True)
+class Cast(Elementwise):
+    """Float to int rounds toward zero."""
+
+    to: Kind
+
+    def infer(self, inputs: Types) -> TensorType:
+        return TensorType(inputs[0].shape, self.to)
+
+    def evaluate(self, inputs: Arrays) -> Array:
+        return inputs[0].astype(NUMPY_TYPES[self.to])
+
+
+@dataclass(frozen=True)
+class Clip(Elementwise):
+    low: float
+    high: float
+
+    def evaluate(self, inputs: Arrays) -> Array:
+        return np.asarray(np.minimum(np.maximum(inputs[0], self.low), self.high))
+
+
+@dataclass(frozen=True)
+class LeakyRelu(Elementwise):
+    alpha: float
+
+    def evaluate(self, inputs: Arrays) -> Array:
+        return np.where(inputs[0] < 0, inputs[0] * self.alpha, inputs[0])
+
+
+@dataclass(frozen=True)
+class Elu(Elementwise):
+    alpha: float
+
+    def evaluate(self, inputs: Arrays) -> Array:
+        return np.where(inputs[0] < 0, np.expm1(inputs[0]) * self.alpha, inputs[0])
+
+
+@dataclass(frozen=True)
+class HardSigmoid(Elementwise):
+    alpha: float
+    beta: float
+
+    def evaluate(self, inputs: Arrays) -> Array:
+        return np.asarray(np.clip(inputs[0] * self.alpha + self.beta, 0, 1))
+
+
+class PRelu(Op):
+    """Inputs: a channels-first tensor, and one slope per channel."""
+
+    def infer(self, inputs: Types) -> TensorType:
+        x, slopes = inputs
+        require_float(inputs)
+        if len(x.shape) < 2 or slopes.shape != x.shape[1:2]:
+            raise mismatch(f"slopes of {list(slopes.shape)} don't suit an input of {list(x.shape)}")
+        return x
+
+    def evaluate(self, inputs: Arrays) -> Array:
+        x, slopes = inputs
+        return np.where(x < 0, x * along_channels(slopes, x.ndim), x)

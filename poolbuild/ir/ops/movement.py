@@ -1,0 +1,190 @@
+"""Ops that copy elements and compute nothing."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from poolbuild.ir.ops.base import Arrays, Op, Types, require_one_kind
+from poolbuild.ir.sizes import (
+    Shape,
+    Size,
+    count,
+    fixed,
+    fixed_shape,
+    largest,
+    mismatch,
+    replaced,
+    smallest,
+)
+from poolbuild.ir.tensors import Array, TensorType
+
+PadMode: TypeAlias = Literal["constant", "reflect", "edge", "wrap"]
+
+
+class Movement(Op):
+    moves_data = True
+
+
+@dataclass(frozen=True)
+class Reshape(Movement):
+    gives_view = True
+    shape: Shape
+
+    def infer(self, inputs: Types) -> TensorType:
+        (x,) = inputs
+        if any(smallest(size) < 0 for size in self.shape) or count(x.shape) != count(self.shape):
+            raise mismatch(f"a tensor of {list(x.shape)} can't be reshaped to {list(self.shape)}")
+        return TensorType(self.shape, x.kind)
+
+    def evaluate(self, inputs: Arrays) -> Array:
+        return inputs[0].reshape(fixed_shape(self.shape))
+
+
+@dataclass(frozen=True)
+class Transpose(Movement):
+    gives_view = True
+    perm: tuple[int, ...]
+
+    def infer(self, inputs: Types) -> TensorType:
+        (x,) = inputs
+        if sorted(self.perm) != list(range(len(x.shape))):
+            raise mismatch(f"{list(self.perm)} is no order of the axes of {list(x.shape)}")
+        return TensorType(tuple(x.shape[axis] for axis in self.perm), x.kind)
+
+    def evaluate(self, inputs: Arrays) -> Array:
+        return inputs[0].transpose(self.perm)
+
+
+@dataclass(frozen=True)
+class Concat(Movement):
+    axis: int
+
+    def infer(self, inputs: Types) -> TensorType:
+        require_one_kind(inputs)
+        first = inputs[0].shape
+        total: Size = 0
+        for shape, _ in inputs:
+            if len(shape) != len(first) or replaced(shape, self.axis, 0) != replaced(
+                first, self.axis, 0
+            ):
+                raise mismatch(f"{list(first)} and {list(shape)} can't join on axis {self.axis}")
+            total = total + shape[self.axis]
+        return TensorType(replaced(first, self.axis, total), inputs[0].kind)
+
+    def evaluate(self, inputs: Arrays) -> Array:
+        return np.concatenate(inputs, self.axis)
+
+
+@dataclass(frozen=True)
+class Slice(Movement):
+    """On each axis, `sizes` elements from `starts`, `steps` apart."""
+
+    gives_view = True
+    starts: Shape
+    sizes: Shape
+    steps: tuple[int, ...]
+
+    @property
+    def lasts(self) -> Shape:
+        return tuple(
+            start + (size - 1) * step
+            for start, size, step in zip(self.starts, self.sizes, self.steps, strict=True)
+        )
+
+    def infer(self, inputs: Types) -> TensorType:
+        (x,) = inputs
+        for have, size, *ends in zip(x.shape, self.sizes, self.starts, self.lasts, strict=True):
+            outside = any(smallest(end) < 0 or largest(end - have) >= 0 for end in ends)
+            if smallest(size) < 0 or (size != 0 and outside):
+                raise mismatch(f"{size} elements from {ends[0]} don't fit an axis of {have}")
+        return TensorType(self.sizes, x.kind)
+
+    def evaluate(self, inputs: Arrays) -> Array:
+        picks = tuple(
+            slice(fixed(s), None, t) for s, t in zip(self.starts, self.steps, strict=True)
+        )
+        return inputs[0][picks][tuple(slice(fixed(size)) for size in self.sizes)]
+
+
+@dataclass(frozen=True)
+class Gather(Movement):
+    """Inputs: the data, and a vector of indices that are not negative."""
+
+    axis: int
+
+    def infer(self, inputs: Types) -> TensorType:
+        x, indices = inputs
+        if indices.kind != "int" or len(indices.shape) != 1:
+            raise mismatch("its indices must be integers")
+        return TensorType(replaced(x.shape, self.axis, indices.shape[0]), x.kind)
+
+    def evaluate(self, inputs: Arrays) -> Array:
+        return np.take(inputs[0], inputs[1], self.axis)
+
+
+@dataclass(frozen=True)
+class Pad(Movement):
+    before: tuple[int, ...]
+    after: tuple[int, ...]
+    mode: PadMode = "constant"
+    value: float = 0.0
+
+    @property
+    def pairs(self) -> list[tuple[int, int]]:
+        return list(zip(self.before, self.after, strict=True))
+
+    @property
+    def padded_axes(self) -> list[int]:
+        return [axis for axis, pair in enumerate(self.pairs) if any(pair)]
+
+    def infer(self, inputs: Types) -> TensorType:
+        (x,) = inputs
+        sizes = (size + sum(pair) for size, pair in zip(x.shape, self.pairs, strict=True))
+        return TensorType(tuple(sizes), x.kind)
+
+    def evaluate(self, inputs: Arrays) -> Array:
+        if self.mode == "constant":
+            return np.pad(inputs[0], self.pairs, constant_values=self.value)
+        return np.pad(inputs[0], self.pairs, self.mode)
+
+
+@dataclass(frozen=True)
+class Tile(Movement):
+    repeats: tuple[int, ...]
+
+    def infer(self, inputs: Types) -> TensorType:
+        (x,) = inputs
+        if len(self.repeats) != len(x.shape) or min(self.repeats, default=0) < 0:
+            raise mismatch(f"repeats {list(self.repeats)} don't suit a tensor of {list(x.shape)}")
+        sizes = (size * times for size, times in zip(x.shape, self.repeats, strict=True))
+        return TensorType(tuple(sizes), x.kind)
+
+    def evaluate(self, inputs: Arrays) -> Array:
+        return np.tile(inputs[0], self.repeats)
+
+
+@dataclass(frozen=True)
+class DepthToSpace(Movement):
+    """Channels are read as (row, column, depth) in mode DCR, as (depth, row, column) in CRD."""
+
+    block: int
+    mode: Literal["DCR", "CRD"]
+
+    def infer(self, inputs: Types) -> TensorType:
+        (x,) = inputs
+        if len(x.shape) != 4 or self.block < 1 or x.shape[1] % self.block**2 != 0:
+            raise mismatch(f"blocks of {self.block} don't suit a tensor of {list(x.shape)}")
+        n, c, h, w = x.shape
+        return TensorType((n, c // self.block**2, h * self.block, w * self.block), x.kind)
+
+    def evaluate(self, inputs: Arrays) -> Array:
+        n, _, h, w = inputs[0].shape
+        b = self.block
+        if self.mode == "DCR":
+            spread = inputs[0].reshape(n, b, b, -1, h, w).transpose(0, 3, 4, 1, 5, 2)
+        else:
+            spread = inputs[0].reshape(n, -1, b, b, h, w).transpose(0, 1, 4, 2, 5, 3)
+        return spread.reshape(n, -1, h * b, w * b)

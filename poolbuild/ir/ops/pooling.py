@@ -1,0 +1,145 @@
+"""Pooling over sliding windows, the positions of the maxima, and putting values back."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from poolbuild.ir.ops.base import (
+    Arrays,
+    Op,
+    Types,
+    require_float,
+    require_windows_fit,
+    window_params,
+)
+from poolbuild.ir.sizes import fixed, mismatch
+from poolbuild.ir.tensors import LOWEST, Array, TensorType
+from poolbuild.ir.windows import Divisor, Window, divisor_map, kernel_cells
+
+PoolKind: TypeAlias = Literal["max", "average", "lp"]
+
+
+def _pooled(x: TensorType, windows: tuple[Window, ...]) -> TensorType:
+    require_float([x])
+    require_windows_fit(x, windows)
+    return TensorType((*x.shape[:2], *(window.output for window in windows)))
+
+
+@dataclass(frozen=True)
+class Pool(Op):
+    """A window with no input cell gives the lowest float for a max, and 0 otherwise."""
+
+    kind: PoolKind
+    windows: tuple[Window, ...]
+    divisor: Divisor = "input"
+    p: float = 2
+
+    @property
+    def name(self) -> str:
+        return f"{self.kind}_pool"
+
+    @property
+    def cells(self) -> int:
+        return math.prod(window.kernel for window in self.windows)
+
+    def params(self) -> dict[str, object]:
+        return {
+            **window_params(self.windows),
+            "overhang": [window.overhang for window in self.windows],
+            "divisor": self.divisor if self.kind == "average" else None,
+            **({"p": self.p} if self.kind == "lp" else {}),
+        }
+
+    def infer(self, inputs: Types) -> TensorType:
+        return _pooled(inputs[0], self.windows)
+
+    def evaluate(self, inputs: Arrays) -> Array:
+        (x,) = inputs
+        if self.kind == "max":
+            best = np.asarray(-np.inf, x.dtype)
+            for _, under in kernel_cells(x, self.windows, LOWEST):
+                best = np.maximum(best, under)
+            return best
+        terms = x.astype(np.float64)
+        if self.kind == "lp":
+            terms = np.abs(terms) ** self.p
+        total = np.asarray(sum(under for _, under in kernel_cells(terms, self.windows, 0)))
+        if self.kind == "lp":
+            return np.asarray(total ** (1 / self.p))
+        return np.asarray(total / np.maximum(divisor_map(self.windows, self.divisor), 1))
+
+
+@dataclass(frozen=True)
+class MaxIndices(Op):
+    """Where each window's first maximum lies in the flattened plane, or -1 if it has none.
+
+    With `across_planes`, the count runs on through the channels and the batch.
+    """
+
+    windows: tuple[Window, ...]
+    across_planes: bool
+    column_major: bool = False
+
+    def infer(self, inputs: Types) -> TensorType:
+        return TensorType(_pooled(inputs[0], self.windows).shape, "int")
+
+    def numbering(self) -> Array:
+        """The index of each cell of a plane."""
+        sizes = [fixed(window.size) for window in self.windows]
+        return np.arange(math.prod(sizes)).reshape(sizes, order="F" if self.column_major else "C")
+
+    def evaluate(self, inputs: Arrays) -> Array:
+        (x,) = inputs
+        numbering = self.numbering()
+        best, found = np.asarray(-np.inf), np.asarray(-1)
+        for (_, under), (_, index) in zip(
+            kernel_cells(x, self.windows, -np.inf),
+            kernel_cells(numbering, self.windows, -1),
+            strict=True,
+        ):
+            wins = (under > best) | (found < 0)
+            best, found = np.where(wins, under, best), np.where(wins, index, found)
+        if self.across_planes:
+            return np.where(found < 0, -1, found + plane_offsets(x.shape, numbering.size))
+        return found
+
+
+def plane_offsets(shape: tuple[int, ...], plane: int) -> Array:
+    """The flat index at which each (batch, channel) plane starts."""
+    return (np.arange(shape[0] * shape[1]) * plane).reshape(shape[:2] + (1,) * (len(shape) - 2))
+
+
+@dataclass(frozen=True)
+class Unpool(Op):
+    """Inputs: values and their indices, which place them among zeros. A later value wins.
+
+    `windows` is set when each index is known to lie in its own window of a pool.
+    """
+
+    sizes: tuple[int, ...]
+    across_planes: bool
+    windows: tuple[Window, ...] | None = None
+
+    def params(self) -> dict[str, object]:
+        return {"sizes": self.sizes, "across_planes": self.across_planes}
+
+    def infer(self, inputs: Types) -> TensorType:
+        x, indices = inputs
+        require_float([x])
+        if indices != (x.shape, "int") or len(self.sizes) != len(x.shape) - 2:
+            raise mismatch(f"indices of {list(indices.shape)} don't suit values of {list(x.shape)}")
+        if min(self.sizes, default=0) < 1:
+            raise mismatch(f"it can't unpool to a size of {list(self.sizes)}")
+        return TensorType((*x.shape[:2], *self.sizes))
+
+    def evaluate(self, inputs: Arrays) -> Array:
+        x, indices = inputs
+        result = np.zeros((*x.shape[:2], *self.sizes), x.dtype)
+        offsets = 0 if self.across_planes else plane_offsets(x.shape, math.prod(self.sizes))
+        placed = indices >= 0
+        result.reshape(-1)[(indices + offsets)[placed]] = x[placed]
+        return result

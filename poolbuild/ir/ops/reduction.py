@@ -1,0 +1,62 @@
+"""Ops that reduce axes to size 1. The axes stay; a Reshape drops them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from poolbuild.ir.ops.base import Arrays, Op, Types
+from poolbuild.ir.sizes import Shape, mismatch
+from poolbuild.ir.tensors import Array, TensorType
+
+Reduction: TypeAlias = Literal["sum", "mean", "max", "min", "prod"]
+
+
+def _reduced(x: TensorType, axes: tuple[int, ...]) -> Shape:
+    if x.kind == "bool" or any(x.shape[axis] == 0 for axis in axes):
+        raise mismatch(f"it can't reduce {x.kind} elements of shape {list(x.shape)}")
+    return tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
+
+
+@dataclass(frozen=True)
+class Reduce(Op):
+    function: Reduction
+    axes: tuple[int, ...]
+
+    @property
+    def name(self) -> str:
+        return f"reduce_{self.function}"
+
+    def params(self) -> dict[str, object]:
+        return {"axes": self.axes}
+
+    def infer(self, inputs: Types) -> TensorType:
+        return TensorType(_reduced(inputs[0], self.axes), inputs[0].kind)
+
+    def evaluate(self, inputs: Arrays) -> Array:
+        x = inputs[0].astype(np.float64) if inputs[0].dtype.kind == "f" else inputs[0]
+        return np.asarray(getattr(np, self.function)(x, self.axes, keepdims=True))
+
+
+@dataclass(frozen=True)
+class ArgReduce(Op):
+    """The index of the first largest or smallest element."""
+
+    function: Literal["max", "min"]
+    axis: int
+
+    @property
+    def name(self) -> str:
+        return f"arg_{self.function}"
+
+    def params(self) -> dict[str, object]:
+        return {"axis": self.axis}
+
+    def infer(self, inputs: Types) -> TensorType:
+        return TensorType(_reduced(inputs[0], (self.axis,)), "int")
+
+    def evaluate(self, inputs: Arrays) -> Array:
+        find = np.argmax if self.function == "max" else np.argmin
+        return np.asarray(find(inputs[0], self.axis, keepdims=True))

@@ -1,0 +1,129 @@
+"""Resampling. Every mode is a weighted sum of a few input cells along each axis."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from poolbuild import limits
+from poolbuild.ir.ops.base import Arrays, Op, Types, require_float
+from poolbuild.ir.sizes import Shape, cases, fixed, mismatch, smallest
+from poolbuild.ir.tensors import Array, TensorType, check_size
+
+Interpolation: TypeAlias = Literal["nearest", "linear", "cubic"]
+Coordinates: TypeAlias = Literal[
+    "half_pixel",
+    "half_pixel_symmetric",
+    "pytorch_half_pixel",
+    "tf_half_pixel_for_nn",
+    "align_corners",
+    "asymmetric",
+]
+NearestRule: TypeAlias = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
+# The forms that runtimes agree on: whole-number repetition, and three kinds of bilinear.
+CommonForm: TypeAlias = Literal["repeat", "half_pixel", "align_corners", "asymmetric"]
+
+
+@dataclass(frozen=True)
+class Resize(Op):
+    """Attributes mean what ONNX's do. A scale of None is output size over input size."""
+
+    mode: Interpolation
+    sizes: Shape
+    scales: tuple[float | None, ...]
+    coordinates: Coordinates
+    nearest: NearestRule = "floor"
+    cubic_a: float = -0.75
+    exclude_outside: bool = False
+    antialias: bool = False
+
+    def infer(self, inputs: Types) -> TensorType:
+        require_float(inputs)
+        shape = inputs[0].shape
+        if len(self.sizes) != len(shape) or any(smallest(n) < 1 for n in self.sizes + shape):
+            raise mismatch(f"a tensor of {list(shape)} can't be resized to {list(self.sizes)}")
+        return TensorType(self.sizes)
+
+    def changed_axes(self, shape: Shape) -> list[int]:
+        return [
+            axis
+            for axis, size in enumerate(shape)
+            if size != self.sizes[axis] or self.scales[axis] not in (None, 1)
+        ]
+
+    def _positions(self, size: int, output: int, scale: float) -> Array:
+        # Nearest is decided in single precision, as onnxruntime and PyTorch decide it.
+        real = np.float32 if self.mode == "nearest" else np.float64
+        at, by = np.arange(output, dtype=real), real(scale)
+        if self.coordinates == "align_corners":
+            return np.asarray(at * real(size - 1) / real(max(output - 1, 1)))
+        if self.coordinates == "asymmetric":
+            return np.asarray(at / by)
+        if self.coordinates == "tf_half_pixel_for_nn":
+            return np.asarray((at + 0.5) / by)
+        if self.coordinates == "pytorch_half_pixel" and output == 1:
+            return at
+        symmetric = self.coordinates == "half_pixel_symmetric"
+        offset = size / 2 * (1 - output / (scale * size)) if symmetric else 0
+        return np.asarray(real(offset) + (at + 0.5) / by - 0.5)
+
+    def taps(self, axis: int, size: int, output: int) -> tuple[Array, Array]:
+        """The input cells of each output cell, and their weights, both as [output, taps]."""
+        scale = self.scales[axis] or output / size
+        squeeze = min(scale, 1) if self.antialias else 1
+        radius = math.ceil((1 if self.mode == "linear" else 2) / squeeze)
+        check_size((output, 2 * radius), limits.COMPUTED_ELEMENTS // 8)
+        at = self._positions(size, output, scale)[:, None]
+        if self.mode == "nearest":
+            cells = {
+                "floor": np.floor(at),
+                "ceil": np.ceil(at),
+                "round_prefer_floor": np.ceil(at - 0.5),
+                "round_prefer_ceil": np.floor(at + 0.5),
+            }[self.nearest]
+            return np.clip(cells, 0, size - 1).astype(np.int64), np.ones(at.shape)
+        cells = np.floor(at) + np.arange(1 - radius, radius + 1)
+        weights = self._filter(np.abs(cells - at) * squeeze)
+        if self.exclude_outside:
+            weights = weights * ((cells >= 0) & (cells < size))
+        weights = weights / weights.sum(axis=1, keepdims=True)
+        return np.clip(cells, 0, size - 1).astype(np.int64), weights
+
+    def _filter(self, d: Array) -> Array:
+        if self.mode == "linear":
+            return np.asarray(np.maximum(1 - d, 0))
+        a = self.cubic_a
+        near, far = ((a + 2) * d - (a + 3)) * d * d + 1, (((d - 5) * d + 8) * d - 4) * a
+        return np.where(d <= 1, near, np.where(d < 2, far, 0))
+
+    def common_form(self, shape: Shape) -> CommonForm | None:
+        """The common form that samples an [N, C, H, W] input exactly as this op does."""
+        if len(shape) != 4 or self.mode == "cubic" or min(self.changed_axes(shape), default=2) < 2:
+            return None
+        forms: tuple[CommonForm, ...] = (
+            ("repeat",) if self.mode == "nearest" else ("half_pixel", "align_corners", "asymmetric")
+        )
+        pairs = [(a, *pair) for a in (2, 3) for pair in set(cases(shape[a], self.sizes[a]))]
+        return next((f for f in forms if all(self._samples_as(f, *pair) for pair in pairs)), None)
+
+    def _samples_as(self, form: CommonForm, axis: int, size: int, output: int) -> bool:
+        cells, weights = self.taps(axis, size, output)
+        if form == "repeat":
+            return output % size == 0 and bool(
+                (cells[:, 0] == np.arange(output) // (output // size)).all()
+            )
+        theirs = Resize("linear", (), (None,), form).taps(0, size, output)
+        # Two taps are neighbours, so their weighted mean position identifies them.
+        position, their_position = (cells * weights).sum(1), (theirs[0] * theirs[1]).sum(1)
+        return cells.shape[1] == 2 and np.allclose(position, their_position, rtol=0, atol=1e-5)
+
+    def evaluate(self, inputs: Arrays) -> Array:
+        (x,) = inputs
+        for axis in self.changed_axes(x.shape):
+            cells, weights = self.taps(axis, x.shape[axis], fixed(self.sizes[axis]))
+            taken = np.moveaxis(x, axis, -1)[..., cells]
+            x = np.moveaxis((taken * weights.astype(x.dtype)).sum(-1), -1, axis)
+        return x

@@ -1,0 +1,17 @@
+"""The formats that poolbuild writes. A target is named by its extension."""
+
+from typing import NamedTuple
+
+
+class Target(NamedTuple):
+    # The module whose WRITER makes it. Imported only by the process that converts.
+    writer: str
+    default_precision: str = "fp32"
+    is_folder: bool = False
+
+
+DEFAULT_TARGET = "mlpackage"
+PRECISIONS = ("fp16", "fp32")
+TARGETS = {
+    "mlpackage": Target("poolbuild.writers.mlpackage", "fp16", is_folder=True),
+}
