@@ -52,6 +52,10 @@ class ModelError(PoolbuildError):
     """One model can't be read or converted."""
 
 
+class UnsupportedError(ModelError):
+    """The model is sound, but it uses something that poolbuild or the target lacks."""
+
+
 def did_you_mean(word: str, known: Iterable[str], otherwise: str = "") -> str:
     """A remedy that names the closest of the known words, if one is close."""
     import difflib

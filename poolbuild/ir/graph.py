@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from poolbuild import limits
-from poolbuild.errors import ModelError
+from poolbuild.errors import UnsupportedError
 from poolbuild.ir.ops import Binary, Constant, Input, Op, Transpose
 from poolbuild.ir.sizes import Shape
 from poolbuild.ir.tensors import NUMPY_TYPES, Array, Kind, TensorType, check_size, kind_of
@@ -55,7 +55,7 @@ class Node:
     @property
     def weights(self) -> Constant:
         if not isinstance(self.op, Constant):
-            raise ModelError(
+            raise UnsupportedError(
                 "one of its parameters is computed at run time, and must be a constant",
                 "export the model with that input as a constant",
             )
@@ -118,7 +118,7 @@ def apply(op: Op, *inputs: Node) -> Node:
     if all(node.is_constant for node in inputs):
         return _folded(op, inputs, result)
     if any(node.is_constant and node.weights.array.dtype == object for node in inputs):
-        raise ModelError(
+        raise UnsupportedError(
             "it computes with the size of a flexible axis",
             "give that axis one size in input-shapes",
         )

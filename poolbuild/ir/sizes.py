@@ -11,7 +11,7 @@ import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeAlias
 
-from poolbuild.errors import ModelError
+from poolbuild.errors import ModelError, UnsupportedError
 
 _Table: TypeAlias = tuple[int, ...]
 
@@ -99,7 +99,7 @@ def _normalised(scale: int, tables: dict[str, _Table]) -> Size:
 def _variable(sizes: Sequence[Size]) -> str | None:
     variables = {name for size in sizes if isinstance(size, Varying) for name in size.tables}
     if len(variables) > 1:
-        raise ModelError(
+        raise UnsupportedError(
             "it combines sizes of two flexible axes in a way that can't be proved right",
             "fix all but one of those sizes in input-shapes, or give a list of shapes",
         )
@@ -161,7 +161,7 @@ def count(shape: Iterable[Size]) -> Size:
 
 def fixed(size: Size) -> int:
     if isinstance(size, Varying):
-        raise ModelError(
+        raise UnsupportedError(
             f"it needs a fixed size where the flexible input makes it {size}",
             "give that axis one size in input-shapes, or cut before this layer with outputs",
         )

@@ -1,0 +1,90 @@
+"""Protobuf's wire format, for finding large payloads without copying them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple, Protocol
+
+VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
+# A tag and a varint.
+_LONGEST_HEADER = 20
+
+
+class WireError(ValueError):
+    """The bytes are not a whole protobuf message."""
+
+
+class Sliceable(Protocol):
+    def __getitem__(self, span: slice, /) -> bytes | memoryview: ...
+
+
+class Field(NamedTuple):
+    number: int
+    wire_type: int
+    # Where its tag starts, where its payload starts, and where both end.
+    start: int
+    payload: int
+    end: int
+
+
+def read_varint(data: bytes | memoryview, at: int) -> tuple[int, int]:
+    """The value, and the position after it."""
+    value = shift = 0
+    while at < len(data) and shift < 70:
+        byte = data[at]
+        at += 1
+        value |= (byte & 0x7F) << shift
+        if byte < 0x80:
+            return value, at
+        shift += 7
+    raise WireError("a number is cut short")
+
+
+def fields(data: Sliceable, start: int, end: int) -> Iterator[Field]:
+    """The fields of the message in `data[start:end]`. Reads only their headers."""
+    while start < end:
+        header = data[start : start + _LONGEST_HEADER]
+        tag, used = read_varint(header, 0)
+        wire_type = tag & 7
+        if wire_type == DELIMITED:
+            size, used = read_varint(header, used)
+        elif wire_type == VARINT:
+            size = read_varint(header, used)[1] - used
+        elif wire_type in (FIXED32, FIXED64):
+            size = 4 if wire_type == FIXED32 else 8
+        else:
+            raise WireError("it holds a field of no known type")
+        stop = start + used + size
+        if stop > end or tag < 8:
+            raise WireError(
+                "it ends in the middle of a field" if tag >= 8 else "it holds a field 0"
+            )
+        yield Field(tag >> 3, wire_type, start, start + used, stop)
+        start = stop
+
+
+def submessages(data: Sliceable, start: int, end: int, *path: int) -> Iterator[Field]:
+    """The length-delimited fields reached by following these field numbers."""
+    for field in fields(data, start, end):
+        if field.number == path[0] and field.wire_type == DELIMITED:
+            if len(path) == 1:
+                yield field
+            else:
+                yield from submessages(data, field.payload, field.end, *path[1:])
+
+
+def varint(value: int) -> bytes:
+    encoded = bytearray()
+    while value > 0x7F:
+        encoded.append(value & 0x7F | 0x80)
+        value >>= 7
+    encoded.append(value)
+    return bytes(encoded)
+
+
+def delimited_header(number: int, size: int) -> bytes:
+    return varint(number << 3 | DELIMITED) + varint(size)
+
+
+def delimited(number: int, payload: bytes) -> bytes:
+    return delimited_header(number, len(payload)) + payload

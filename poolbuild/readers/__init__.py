@@ -1,0 +1,1 @@
+"""File to graph: one package per source format, and what they share."""

@@ -1,0 +1,229 @@
+"""Putting a model together a layer at a time, and keeping the records that the manifest needs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from poolbuild import limits
+from poolbuild.errors import ModelError, UnsupportedError, listing
+from poolbuild.ir import ops
+from poolbuild.ir.graph import Layer, Node, Port, constant, placeholder, unclaimed
+from poolbuild.ir.ops.base import snake_case
+from poolbuild.ir.sizes import Shape, fixed_shape
+from poolbuild.ir.tensors import TensorType, check_size, kind_of
+from poolbuild.jobs import Options, Source
+from poolbuild.readers.inputs import Declared, check_input_names, resolve_shape
+from poolbuild.readers.model import LayerRecord, Model, PoolRecord
+from poolbuild.readers.remedies import outputs_setting
+
+Results: TypeAlias = Node | Sequence[Node]
+
+
+class Step:
+    """One source layer, while it is being converted."""
+
+    def __init__(self, assembly: Assembly, layer: Layer, inputs: Sequence[Node | None]) -> None:
+        self.assembly = assembly
+        self.layer = layer
+        # None stands for an optional input that is left out.
+        self.inputs = inputs
+        # For the manifest, where the layer doesn't come out as one op.
+        self.params: dict[str, object] = {}
+
+    def warn(self, message: str) -> None:
+        self.assembly.warnings.append(f"layer {self.layer.name!r}: {message}")
+
+    def distrust_runtime(self, why: str) -> None:
+        """Have verification use our reference: the source's runtime is wrong for this layer."""
+        self.assembly.runtime_objection = f"layer {self.layer.name!r}: {why}"
+
+
+class Assembly:
+    def __init__(self, source: Source, options: Options) -> None:
+        self.source = source
+        self.options = options
+        self.file = source.files["graph"].label
+        # None: a layer that we lack made it, so its shape is unknown.
+        self.tensors: dict[str, Node | None] = {}
+        self.inputs: list[Port] = []
+        self.layers: list[LayerRecord] = []
+        self.pools: list[PoolRecord] = []
+        self.warnings: list[str] = []
+        self.missing_weights: ModelError | None = None
+        self.runtime_objection: str | None = None
+        # Asked for the type of a tensor that a layer we lack has made.
+        self.guess_type: Callable[[str], TensorType | None] = lambda name: None
+        self._unread: list[tuple[Layer, ModelError | None]] = []
+        # Known tensors that feed an unread layer, and tensors that depend on one.
+        self._frontier: list[str] = []
+        self._beyond: set[str] = set()
+        self._tensor_names: set[str] = set()
+        self._layer_count = 0
+
+    def check_inputs(self, names: Sequence[str]) -> None:
+        """Refuse an `input-shapes` entry that names none of the source's inputs."""
+        check_input_names(self.source, self.options, names)
+
+    def add_input(self, name: str, declared: Declared, dtype: str = "float32") -> Node:
+        shape = resolve_shape(self.source, self.options, name, declared, self.warnings)
+        node = placeholder(shape, kind_of(dtype))
+        node.tensor = self._unique(name)
+        self.inputs.append(Port(name, node, dtype))
+        self.tensors[name] = node
+        return node
+
+    def absent_weights(self, shape: Shape, why: ModelError) -> Node:
+        """Stands in for weights so that shapes can be worked out. The model can't be built."""
+        check_size(shape)
+        self.missing_weights = self.missing_weights or why
+        return constant(np.broadcast_to(np.float32(0), fixed_shape(shape)))
+
+    def new_layer(self, name: str, layer_type: str, line: int | None = None) -> Layer:
+        self._layer_count += 1
+        if self._layer_count > limits.LAYERS:
+            raise ModelError(
+                f"the model is beyond the limit of {limits.LAYERS:,} layers", "split the model"
+            )
+        return Layer(self._layer_count, name, layer_type, line)
+
+    def add_layer(
+        self,
+        layer: Layer,
+        inputs: Sequence[str],
+        outputs: Sequence[str],
+        convert: Callable[[Step], Results] | None,
+    ) -> None:
+        """Convert a layer, or note that we lack it. An empty name is an omitted input or output."""
+        step = Step(self, layer, [self.tensors[name] if name else None for name in inputs])
+        shapes = [node and node.shape for n, node in zip(inputs, step.inputs, strict=True) if n]
+        pools_before = len(self.pools)
+        results = None
+        if convert is None:
+            self._unread.append((layer, None))
+        elif None not in shapes:
+            results = self._converted(step, convert, outputs)
+        if results is None or self._beyond.intersection(inputs):
+            self._frontier += [name for name in inputs if name and name not in self._beyond]
+            self._beyond.update(outputs)
+        if results is None:
+            del self.pools[pools_before:]
+            self._skip(layer, shapes, [name for name in outputs if name])
+            return
+        op, params = self._summary(step, results, self.pools[pools_before:])
+        named = [(name, node) for name, node in zip(outputs, results, strict=False) if name]
+        for name, node in named:
+            self.tensors[name] = node
+            node.tensor = node.tensor or self._unique(name, layer.name)
+        tensors = tuple(node.tensor or "" for _, node in named)
+        self.layers.append(
+            LayerRecord(layer, op, shapes, [node.shape for _, node in named], params, tensors)
+        )
+
+    def _converted(
+        self, step: Step, convert: Callable[[Step], Results], outputs: Sequence[str]
+    ) -> Sequence[Node] | None:
+        try:
+            made = convert(step)
+            results = [made] if isinstance(made, Node) else made
+            if any(outputs[len(results) :]):
+                raise UnsupportedError(
+                    f"it has {len(outputs)} outputs, and poolbuild can compute {len(results)}",
+                    "export the model for inference, without the others",
+                )
+        except ModelError as error:
+            if not isinstance(error, UnsupportedError) and not self._unread:
+                raise error.at(
+                    file=self.file, line=step.layer.line, layer=step.layer.name
+                ) from None
+            self._unread.append((step.layer, error))
+            return None
+        return results
+
+    def _skip(self, layer: Layer, shapes: list[Shape | None], outputs: Sequence[str]) -> None:
+        guesses = [self.guess_type(name) for name in outputs]
+        for name, guess in zip(outputs, guesses, strict=True):
+            self.tensors[name] = placeholder(*guess) if guess else None
+        known = [guess.shape if guess else None for guess in guesses]
+        self.layers.append(LayerRecord(layer, snake_case(layer.type), shapes, known, {}))
+
+    def _summary(
+        self, step: Step, results: Sequence[Node], pools: list[PoolRecord]
+    ) -> tuple[str, dict[str, object]]:
+        """Claim the layer's nodes, and name its op and parameters."""
+        made = unclaimed(results)
+        for node in made:
+            node.layer = step.layer
+        if len(pools) == 1:
+            return f"{pools[0].kind}_pool".replace("_pool_pool", "_pool"), pools[0].resolved
+        if all(node.is_constant for node in results):
+            return "constant", {}
+        main = [node for node in made if not isinstance(node.op, ops.Reshape | ops.Transpose)]
+        if len(main or made) == 1 and len(results) == 1:
+            return (main or made)[0].op.name, (main or made)[0].op.params()
+        return snake_case(step.layer.type), step.params
+
+    def _unique(self, *wishes: str) -> str:
+        name = next((wish for wish in wishes if wish not in self._tensor_names), None)
+        name = name or f"{wishes[0]}#{len(self._tensor_names)}"
+        self._tensor_names.add(name)
+        return name
+
+    def finish(self, outputs: Sequence[str], dtypes: dict[str, str] | None = None) -> Model:
+        """`dtypes` has the element types that the source declares for its outputs."""
+        if not outputs:
+            raise ModelError("the model has no outputs", "check that the file is a whole model")
+        usual = {"float": "float32", "int": "int64", "bool": "bool"}
+        ports = []
+        for name in outputs:
+            node = self.tensors[name]
+            if node is not None:
+                declared = (dtypes or {}).get(name)
+                fits = declared and kind_of(declared) == node.kind
+                ports.append(Port(name, node, declared if declared and fits else usual[node.kind]))
+        lines = self._unread_lines()
+        return Model(
+            self.inputs,
+            ports,
+            self.layers,
+            self.pools,
+            list(dict.fromkeys(self.warnings)),
+            lines,
+            self._refusal(lines, outputs) if lines else None,
+            self.missing_weights,
+            self.runtime_objection,
+        )
+
+    def _unread_lines(self) -> list[str]:
+        by_cause: dict[str, list[str]] = {}
+        for layer, error in self._unread:
+            cause = f"{layer.type} ({error.cause})" if error else layer.type
+            by_cause.setdefault(cause, []).append(layer.name)
+        return [
+            f"{cause}: layer{'s' * (len(names) > 1)} {listing(names, most=50)}"
+            for cause, names in by_cause.items()
+        ]
+
+    def _refusal(self, lines: list[str], outputs: Sequence[str]) -> ModelError:
+        reachable = [*self._frontier, *(name for name in outputs if name not in self._beyond)]
+        ports = {port.name for port in self.inputs}
+        cut = [name for name in dict.fromkeys(reachable) if name not in ports]
+        nodes = [self.tensors[name] for name in cut]
+        cut = [n for n, node in zip(cut, nodes, strict=True) if node and node.tensor is not None]
+        remedies = list(dict.fromkeys(e.remedy for _, e in self._unread if e and e.remedy))
+        if cut and len(cut) <= 16:
+            remedies.append(f"to build the part before, {outputs_setting(self.source, cut)}")
+        layer, error = self._unread[0]
+        remedy = "\n".join(remedies) or "replace those layers in the source model"
+        if error and len(self._unread) == 1:
+            return UnsupportedError(
+                f"{layer.type}: {error.cause}",
+                remedy,
+                file=self.file,
+                line=layer.line,
+                layer=layer.name,
+            )
+        cause = "\n  ".join(["the model has layers that poolbuild can't convert:", *lines])
+        return UnsupportedError(cause, remedy, file=self.file)

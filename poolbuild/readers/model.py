@@ -1,0 +1,53 @@
+"""What a reader gives back."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from poolbuild.errors import ModelError
+from poolbuild.ir.graph import Graph, Layer, Node, Port
+from poolbuild.ir.sizes import Shape
+
+
+class LayerRecord(NamedTuple):
+    layer: Layer
+    op: str
+    # None where a layer that we lack hides a shape.
+    input_shapes: list[Shape | None]
+    output_shapes: list[Shape | None]
+    params: dict[str, object]
+    # The `Node.tensor` names of its results.
+    tensors: tuple[str, ...] = ()
+
+
+class PoolRecord(NamedTuple):
+    layer: Layer
+    kind: str
+    # The layer is the part of the graph between these. The first of each is channels-first.
+    inputs: tuple[Node, ...]
+    outputs: tuple[Node, ...]
+    # kernel, strides, dilations, pads_begin, pads_end, overhang, divisor, and what the kind adds.
+    resolved: dict[str, object]
+    declared: dict[str, object]
+
+
+class Model(NamedTuple):
+    inputs: list[Port]
+    # Those whose shapes are known.
+    outputs: list[Port]
+    layers: list[LayerRecord]
+    pools: list[PoolRecord]
+    warnings: list[str]
+    # The layers that we can't read, a line each, and the one error that lists them.
+    unsupported: list[str]
+    refusal: ModelError | None
+    missing_weights: ModelError | None
+    # Why the source's usual runtime would get this model wrong, if it would.
+    runtime_objection: str | None
+
+    def graph(self) -> Graph:
+        """The whole model. Raises unless every layer was read, with real weights."""
+        problem = self.refusal or self.missing_weights
+        if problem:
+            raise problem
+        return Graph(self.inputs, self.outputs)

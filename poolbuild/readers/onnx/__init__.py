@@ -1,0 +1,1 @@
+"""ONNX models, from opset 7 on."""

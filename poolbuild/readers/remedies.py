@@ -1,0 +1,29 @@
+"""Remedies that show the very line to add to the settings."""
+
+import json
+import re
+from collections.abc import Sequence
+
+from poolbuild.jobs import Source
+
+
+def setting_line(source: Source, line: str) -> str:
+    if source.settings_table is None:
+        return f"build it in a project, with the setting:\n  {line}"
+    return f"add to the settings:\n  {source.settings_table}\n  {line}"
+
+
+def outputs_setting(source: Source, tensors: Sequence[str]) -> str:
+    return setting_line(source, f"outputs = {json.dumps(list(tensors), ensure_ascii=False)}")
+
+
+def input_shapes_setting(source: Source, shapes: dict[str, list[int]]) -> str:
+    if source.settings_table is None:
+        flags = (f"--input-shape {name}={','.join(map(str, s))}" for name, s in shapes.items())
+        return "pass, with your sizes: " + " ".join(flags)
+    entries = ", ".join(f"{_toml_key(name)} = {shape}" for name, shape in shapes.items())
+    return "with your sizes, " + setting_line(source, f"input-shapes = {{ {entries} }}")
+
+
+def _toml_key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else json.dumps(name, ensure_ascii=False)
