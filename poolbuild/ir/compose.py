@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from poolbuild.ir.sizes import (
 )
 from poolbuild.ir.tensors import Array, Kind
 
-Operand = Node | Array | float
+Operand: TypeAlias = "Node | Array | float"
 
 
 def floats(values: Array | Sequence[float] | float) -> Node:
