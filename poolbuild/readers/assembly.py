@@ -98,7 +98,8 @@ class Assembly:
     ) -> None:
         """Convert a layer, or note that we lack it. An empty name is an omitted input or output."""
         step = Step(self, layer, [self.tensors[name] if name else None for name in inputs])
-        shapes = [node and node.shape for n, node in zip(inputs, step.inputs, strict=True) if n]
+        given = [node for name, node in zip(inputs, step.inputs, strict=True) if name]
+        shapes = [node.shape if node else None for node in given]
         pools_before = len(self.pools)
         results = None
         if convert is None:
@@ -222,7 +223,7 @@ class Assembly:
                 f"{layer.type}: {error.cause}",
                 remedy,
                 file=self.file,
-                line=layer.line,
+                line=error.line or layer.line,
                 layer=layer.name,
             )
         cause = "\n  ".join(["the model has layers that poolbuild can't convert:", *lines])

@@ -27,3 +27,10 @@ def input_shapes_setting(source: Source, shapes: dict[str, list[int]]) -> str:
 
 def _toml_key(name: str) -> str:
     return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else json.dumps(name, ensure_ascii=False)
+
+
+def absent_weights_remedy(source: Source, extension: str) -> str:
+    graph = source.files["graph"]
+    usual = graph.label.removesuffix(graph.path.suffix) + extension
+    example = json.dumps(next(iter(source.weight_candidates), f"path/to/weights{extension}"))
+    return f"save them as {usual}, or " + setting_line(source, f"weights = {example}")

@@ -1,0 +1,1 @@
+"""Caffe: the graph from a prototxt, the weights from a caffemodel."""
