@@ -6,6 +6,8 @@ from typing import NamedTuple
 class Target(NamedTuple):
     # The module whose WRITER makes it. Imported only by the process that converts.
     writer: str
+    # The module that runs its saved artifacts, for verification.
+    runtime: str
     default_precision: str = "fp32"
     is_folder: bool = False
 
@@ -13,5 +15,7 @@ class Target(NamedTuple):
 DEFAULT_TARGET = "mlpackage"
 PRECISIONS = ("fp16", "fp32")
 TARGETS = {
-    "mlpackage": Target("poolbuild.writers.mlpackage", "fp16", is_folder=True),
+    "mlpackage": Target(
+        "poolbuild.writers.mlpackage", "poolbuild.verify.runtimes.coreml", "fp16", is_folder=True
+    ),
 }

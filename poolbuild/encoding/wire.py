@@ -1,8 +1,8 @@
-"""Protobuf's wire format, for finding large payloads without copying them."""
+"""Protobuf's wire format, for finding and writing large payloads without copying them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Protocol
 
 VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
@@ -74,6 +74,9 @@ def submessages(data: Sliceable, start: int, end: int, *path: int) -> Iterator[F
 
 
 def varint(value: int) -> bytes:
+    if 0 <= value < 0x80:
+        return bytes((value,))
+    value &= 2**64 - 1
     encoded = bytearray()
     while value > 0x7F:
         encoded.append(value & 0x7F | 0x80)
@@ -86,5 +89,21 @@ def delimited_header(number: int, size: int) -> bytes:
     return varint(number << 3 | DELIMITED) + varint(size)
 
 
-def delimited(number: int, payload: bytes) -> bytes:
+def delimited(number: int, *parts: bytes) -> bytes:
+    """A message or bytes field."""
+    payload = b"".join(parts)
     return delimited_header(number, len(payload)) + payload
+
+
+def text(number: int, value: str) -> bytes:
+    return delimited(number, value.encode())
+
+
+def integer(number: int, value: int) -> bytes:
+    """Nothing for 0, which is proto3's default."""
+    return varint(number << 3) + varint(value) if value else b""
+
+
+def packed(number: int, values: Iterable[int]) -> bytes:
+    payload = b"".join(map(varint, values))
+    return delimited(number, payload) if payload else b""

@@ -25,6 +25,10 @@ class Layer(NamedTuple):
     line: int | None = None
 
 
+# Owns what serves the graph as a whole: changes of layout, and work at the ports.
+BETWEEN_LAYERS = Layer(0, "", "layout change")
+
+
 class Node:
     __slots__ = ("axes", "inputs", "kind", "layer", "op", "precise", "shape", "tensor")
 

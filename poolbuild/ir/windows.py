@@ -62,6 +62,10 @@ class Window(NamedTuple):
         return self.pad_begin != 0 or self.reach != 0
 
     @property
+    def is_dilated(self) -> bool:
+        return self.span > self.kernel
+
+    @property
     def is_trivial(self) -> bool:
         return self.kernel == 1 and self.stride == 1 and not self.is_padded
 
@@ -95,6 +99,14 @@ class Window(NamedTuple):
         if divisor == "padded":
             return np.asarray((positions < size + fixed(self.pad_end)).sum(axis=1))
         return np.asarray(((positions >= 0) & (positions < size)).sum(axis=1))
+
+    def taking_in(self, before: int, after: int) -> Window:
+        """The same windows, with that much of their input counted as padding instead."""
+        return self._replace(
+            size=self.size - before - after,
+            pad_begin=self.pad_begin + before,
+            pad_end=self.pad_end + after,
+        )
 
     def over(self, before: Size, after: Size) -> Window:
         """The same windows over an input that already holds that much of their padding."""
@@ -178,7 +190,7 @@ def kernel_cells(
             slice(at * w.dilation, at * w.dilation + (fixed(w.output) - 1) * w.stride + 1, w.stride)
             for at, w in zip(cell, windows, strict=True)
         )
-        yield cell, x[(..., *picks)]
+        yield cell, x[(slice(None),) * (x.ndim - len(windows)) + tuple(picks)]
 
 
 def divisor_map(windows: Sequence[Window], divisor: Divisor) -> Array:

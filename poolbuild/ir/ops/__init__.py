@@ -14,6 +14,7 @@ from poolbuild.ir.ops.elementwise import (
     Unary,
     Where,
 )
+from poolbuild.ir.ops.layout import ChannelsLast
 from poolbuild.ir.ops.movement import (
     Concat,
     DepthToSpace,
@@ -35,6 +36,7 @@ __all__ = [
     "BatchNorm",
     "Binary",
     "Cast",
+    "ChannelsLast",
     "Clip",
     "Concat",
     "Constant",

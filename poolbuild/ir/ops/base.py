@@ -82,7 +82,7 @@ def _scaled(array: Array, scale: Array | None) -> Array:
 
 def _blocks(array: Array, scale: Array | None) -> Iterator[Array]:
     if array.size <= _BLOCK_ELEMENTS:
-        yield np.ascontiguousarray(_scaled(array, scale)).reshape(-1)
+        yield np.require(_scaled(array, scale), requirements=("C", "A")).reshape(-1)
         return
     step = _BLOCK_ELEMENTS * len(array) // array.size
     for start in range(0, len(array), step or 1):

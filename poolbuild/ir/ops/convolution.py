@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -63,12 +64,12 @@ class Conv(Op):
 
     def evaluate(self, inputs: Arrays) -> Array:
         x, weights = inputs[:2]
-        by_group = weights.reshape(self.groups, -1, *weights.shape[1:])
+        by_group: Any = weights.reshape(self.groups, -1, *weights.shape[1:])
         product = np.multiply if weights.shape[1] == 1 else np.matmul
         total = np.zeros((), x.dtype)
         for cell, under in kernel_cells(x, self.windows, 0):
             columns = under.reshape(len(x), self.groups, weights.shape[1], -1)
-            total = total + product(np.ascontiguousarray(by_group[(..., *cell)]), columns)
+            total = total + product(np.ascontiguousarray(by_group[:, :, :, *cell]), columns)
         sizes = (fixed(window.output) for window in self.windows)
         return _with_bias(total.reshape(len(x), len(weights), *sizes), inputs)
 
@@ -114,9 +115,9 @@ class ConvTranspose(Op):
         x, weights = inputs[:2]
         channels = weights.shape[1] * self.groups
         sizes = map(fixed, self.full_sizes(x.shape, weights.shape))
-        full = np.zeros((len(x), channels, *sizes), x.dtype)
+        full: Any = np.zeros((len(x), channels, *sizes), x.dtype)
         columns = x.reshape(len(x), self.groups, x.shape[1] // self.groups, -1)
-        by_group = weights.reshape(self.groups, -1, *weights.shape[1:]).swapaxes(1, 2)
+        by_group: Any = weights.reshape(self.groups, -1, *weights.shape[1:]).swapaxes(1, 2)
         for cell in np.ndindex(*weights.shape[2:]):
             places = (
                 slice(at * dilation, at * dilation + (size - 1) * stride + 1, stride)
@@ -124,12 +125,12 @@ class ConvTranspose(Op):
                     cell, x.shape[2:], self.strides, self.dilations, strict=True
                 )
             )
-            share = np.ascontiguousarray(by_group[(..., *cell)]) @ columns
-            full[(..., *places)] += share.reshape(len(x), channels, *x.shape[2:])
+            share = np.ascontiguousarray(by_group[:, :, :, *cell]) @ columns
+            full[:, :, *places] += share.reshape(len(x), channels, *x.shape[2:])
         pads = list(zip(self.pads_begin, self.pads_end, strict=True))
         full = np.pad(full, [(0, 0), (0, 0), *((max(-a, 0), max(-b, 0)) for a, b in pads)])
         kept = (slice(max(a, 0), -b if b > 0 else None) for a, b in pads)
-        return _with_bias(full[(..., *kept)], inputs)
+        return _with_bias(full[:, :, *kept], inputs)
 
 
 class Linear(Op):

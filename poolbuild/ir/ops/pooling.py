@@ -46,6 +46,15 @@ class Pool(Op):
     def cells(self) -> int:
         return math.prod(window.kernel for window in self.windows)
 
+    @property
+    def counts_padding(self) -> bool:
+        """Whether some divisor includes a pad cell. If none does, the two divisors agree."""
+        return (
+            self.kind == "average"
+            and self.divisor == "padded"
+            and any(w.pad_begin != 0 or (w.pad_end != 0 and w.reach != 0) for w in self.windows)
+        )
+
     def params(self) -> dict[str, object]:
         return {
             **window_params(self.windows),
@@ -141,5 +150,5 @@ class Unpool(Op):
         result = np.zeros((*x.shape[:2], *self.sizes), x.dtype)
         offsets = 0 if self.across_planes else plane_offsets(x.shape, math.prod(self.sizes))
         placed = indices >= 0
-        result.reshape(-1)[(indices + offsets)[placed]] = x[placed]
+        np.put(result, np.asarray(indices + offsets, np.int64)[placed], x[placed])
         return result

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -56,7 +56,7 @@ class Resize(Op):
 
     def _positions(self, size: int, output: int, scale: float) -> Array:
         # Nearest is decided in single precision, as onnxruntime and PyTorch decide it.
-        real = np.float32 if self.mode == "nearest" else np.float64
+        real: Any = np.float32 if self.mode == "nearest" else np.float64
         at, by = np.arange(output, dtype=real), real(scale)
         if self.coordinates == "align_corners":
             return np.asarray(at * real(size - 1) / real(max(output - 1, 1)))
@@ -98,6 +98,12 @@ class Resize(Op):
         a = self.cubic_a
         near, far = ((a + 2) * d - (a + 3)) * d * d + 1, (((d - 5) * d + 8) * d - 4) * a
         return np.where(d <= 1, near, np.where(d < 2, far, 0))
+
+    def whole_factors(self, shape: Shape) -> tuple[int, ...] | None:
+        """How many times larger each axis becomes, if that is always a whole number."""
+        factors = tuple(smallest(a) // smallest(b) for a, b in zip(self.sizes, shape, strict=True))
+        exact = tuple(size * factor for size, factor in zip(shape, factors, strict=True))
+        return factors if exact == self.sizes else None
 
     def common_form(self, shape: Shape) -> CommonForm | None:
         """The common form that samples an [N, C, H, W] input exactly as this op does."""

@@ -1,0 +1,1 @@
+"""Runs readers, passes and writers in order, for the jobs that the engine hands over."""

@@ -1,0 +1,68 @@
+"""A model's part of the manifest."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from poolbuild.compiler.single_pool import pool_digest
+from poolbuild.ir.graph import Port
+from poolbuild.ir.sizes import Varying
+from poolbuild.jobs import Description
+from poolbuild.readers.model import Model
+
+
+def describe(model: Model) -> Description:
+    layers = [
+        {
+            "name": record.layer.name,
+            "op": record.op,
+            "type": record.layer.type,
+            "input_shapes": record.input_shapes,
+            "output_shapes": record.output_shapes,
+            "params": record.params,
+        }
+        for record in model.layers
+    ]
+    pools = [
+        {
+            "name": pool.layer.name,
+            "kind": pool.kind,
+            "input_shape": pool.inputs[0].shape,
+            "output_shape": pool.outputs[0].shape,
+            **pool.resolved,
+            "declared": pool.declared,
+        }
+        for pool in model.pools
+    ]
+    sections = {
+        "inputs": list(map(_port, model.inputs)),
+        "outputs": list(map(_port, model.outputs)),
+        "layers": layers,
+        "pools": pools,
+    }
+    return Description(
+        _plain(sections), tuple(map(pool_digest, model.pools)), tuple(model.warnings)
+    )
+
+
+def _port(port: Port) -> dict[str, object]:
+    return {"name": port.name, "shape": port.node.shape, "dtype": port.dtype}
+
+
+def _plain(value: object) -> Any:
+    """Strict JSON: a flexible size is "32..512", and a float has the digits its source typed."""
+    if value is None or isinstance(value, int | str):
+        return value
+    if isinstance(value, list | tuple):
+        return [item if type(item) is int else _plain(item) for item in value]
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray | np.generic):
+        return _plain(value.tolist())
+    if isinstance(value, float) and math.isfinite(value):
+        return float(str(np.float32(value))) if abs(value) < 3.5e38 else value
+    assert isinstance(value, Varying | float | bytes), f"{value!r} has no form in JSON"
+    return repr(value)

@@ -1,0 +1,50 @@
+"""What a source holds and what each target lacks for it, without weights and without writing."""
+
+from __future__ import annotations
+
+from poolbuild.compiler.description import describe
+from poolbuild.compiler.planning import plan_artifact
+from poolbuild.compiler.single_pool import POOL_LAYER, pool_graph, pool_options
+from poolbuild.errors import ModelError
+from poolbuild.ir.graph import Graph
+from poolbuild.jobs import Inspection, Options, Source
+from poolbuild.passes.lowering import TargetLacksError
+from poolbuild.passes.simplify import simplify
+from poolbuild.readers.dispatch import read_model
+from poolbuild.readers.model import Model, PoolRecord
+from poolbuild.targets import TARGETS
+
+
+def inspect_source(source: Source, options: Options) -> Inspection:
+    model = read_model(source, options)
+    description = describe(model)
+    if model.missing_weights:
+        note = f"it can't be built yet: {model.missing_weights.cause}"
+        description = description._replace(warnings=(*description.warnings, note))
+    graph = simplify(Graph(model.inputs, model.outputs))
+    return Inspection(
+        description,
+        {
+            target: tuple(_lowering(pool, target, options) for pool in model.pools)
+            for target in TARGETS
+        },
+        {target: _lacks(model, graph, target, options) for target in TARGETS},
+    )
+
+
+def _lowering(pool: PoolRecord, target: str, options: Options) -> tuple[str, ...]:
+    try:
+        plan = plan_artifact(pool_graph(pool), target, pool_options(options))
+    except ModelError:
+        return ()
+    return tuple(plan.emitted.get(POOL_LAYER, ()))
+
+
+def _lacks(model: Model, graph: Graph, target: str, options: Options) -> tuple[str, ...]:
+    if model.unsupported:
+        return tuple(model.unsupported)
+    try:
+        plan_artifact(graph, target, options)
+    except ModelError as error:
+        return tuple(error.lacks) if isinstance(error, TargetLacksError) else (error.cause,)
+    return ()

@@ -1,0 +1,1 @@
+"""Graph to graph: simplify, then rewrite what a target lacks."""

@@ -1,0 +1,113 @@
+"""Pools that a target can't say in one op. Each rewrite removes one difficulty."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+
+from poolbuild import limits
+from poolbuild.ir import compose, ops
+from poolbuild.ir.graph import Node, apply
+from poolbuild.ir.sizes import Size, count, is_flexible
+from poolbuild.ir.tensors import LOWEST, check_size
+from poolbuild.ir.windows import Window, divisor_map, slide, unit
+from poolbuild.passes.capabilities import Capabilities
+from poolbuild.passes.rewrites.registry import rewrites, unrolled
+
+
+def _pool(x: Node, op: ops.Pool, *windows: Window) -> Node:
+    return x if all(w.is_trivial for w in windows) else apply(replace(op, windows=windows), x)
+
+
+def pads_needed(windows: tuple[Window, ...]) -> list[tuple[Size, Size]]:
+    """The least padding after which plain rounding down gives the same windows."""
+    return [(w.pad_begin, w.pad_after if is_flexible([w.size]) else w.reach) for w in windows]
+
+
+def unpadded(padded: Node, windows: tuple[Window, ...]) -> tuple[Window, ...]:
+    sizes = zip(padded.shape[2:], windows, strict=True)
+    return tuple(slide(size, w.kernel, w.stride, w.dilation) for size, w in sizes)
+
+
+@rewrites(ops.Pool)
+def lp_as_average(node: Node, op: ops.Pool, target: Capabilities) -> Node | None:
+    if op.kind != "lp":
+        return None
+    (x,) = node.inputs
+    powers = x * x if op.p == 2 else compose.unary("abs", x)
+    powers = powers if op.p in (1, 2) else powers**op.p
+    whole_kernel = tuple(w._replace(pad_end=w.pad_after, overhang=0) for w in op.windows)
+    sums = apply(ops.Pool("average", whole_kernel, "padded"), powers) * op.cells
+    roots = sums if op.p == 1 else compose.unary("sqrt", sums) if op.p == 2 else sums ** (1 / op.p)
+    return compose.precise(roots, x)
+
+
+@rewrites(ops.Pool)
+def as_2d_pools(node: Node, op: ops.Pool, target: Capabilities) -> Node | None:
+    """Max and both averages are separable: pool the last two axes, then the others."""
+    if len(op.windows) in target.pools.spatial_ranks:
+        return None
+    (x,) = node.inputs
+    batch, channels = x.shape[:2]
+    if len(op.windows) == 1:
+        row = compose.reshape(x, (batch, channels, 1, x.shape[2]))
+        return compose.reshape(_pool(row, op, unit(1), *op.windows), node.shape)
+    planes = compose.reshape(x, (batch, count(x.shape[1:-2]), *x.shape[-2:]))
+    planes = _pool(planes, op, *op.windows[-2:])
+    cells = count(planes.shape[2:])
+    stacks = compose.reshape(planes, (*x.shape[:-2], cells))
+    return compose.reshape(_pool(stacks, op, *op.windows[:-2], unit(cells)), node.shape)
+
+
+@rewrites(ops.Pool)
+def declared_pads_as_input(node: Node, op: ops.Pool, target: Capabilities) -> Node | None:
+    """With its declared pads written out as zeros, `padded` is an average of real cells."""
+    if not op.counts_padding:
+        return None
+    inner = ops.Pool("average", tuple(w.over(w.pad_begin, w.pad_end) for w in op.windows))
+    if not target.pools.says(inner):
+        return None
+    return apply(inner, compose.pad(node.inputs[0], [(w.pad_begin, w.pad_end) for w in op.windows]))
+
+
+@rewrites(ops.Pool)
+def over_explicit_padding(node: Node, op: ops.Pool, target: Capabilities) -> Node:
+    """Pad with what can't change the result, pool whole windows, then correct the divisors."""
+    (x,) = node.inputs
+    padded = compose.pad(x, pads_needed(op.windows), LOWEST if op.kind == "max" else 0)
+    pooled = _whole_windows(padded, op, target)
+    if op.kind == "max" or not any(window.is_padded for window in op.windows):
+        return pooled
+    if is_flexible(x.shape[2:]):
+        # The divisors change with the size, so they are pooled from ones at run time.
+        ones = compose.narrow(x, 1, 0, 1) * 0 + 1
+        counted = [
+            (w.pad_begin, w.pad_end) if op.divisor == "padded" else (0, 0) for w in op.windows
+        ]
+        rest = [
+            (a - c, b - d) for (a, b), (c, d) in zip(pads_needed(op.windows), counted, strict=True)
+        ]
+        shares = _whole_windows(compose.pad(compose.pad(ones, counted, 1), rest), op, target)
+        return pooled / compose.binary("max", shares, 1 / op.cells)
+    check_size(node.shape[2:], limits.COMPUTED_ELEMENTS)
+    factors = op.cells / np.maximum(divisor_map(op.windows, op.divisor), 1)
+    return pooled if (factors == 1).all() else pooled * factors[None, None]
+
+
+def _whole_windows(padded: Node, op: ops.Pool, target: Capabilities) -> Node:
+    """Pool without padding. A dilated axis that the target lacks is combined from slices."""
+    windows = list(unpadded(padded, op.windows))
+    for axis, w in enumerate(list(windows), 2):
+        if w.is_dilated and not target.pools.dilation:
+            cells = [
+                compose.narrow(padded, axis, cell * w.dilation, w.output, w.stride)
+                for cell in unrolled(w.kernel)
+            ]
+            combine = functools.partial(compose.binary, "max" if op.kind == "max" else "add")
+            combined = functools.reduce(combine, cells)
+            # A running sum can overflow half precision where the mean would not.
+            padded = combined if op.kind == "max" else compose.precise(combined / w.kernel, padded)
+            windows[axis - 2] = unit(w.output)
+    return _pool(padded, replace(op, divisor="input"), *windows)

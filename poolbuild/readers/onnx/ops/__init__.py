@@ -1,0 +1,27 @@
+"""The handlers of ONNX's ops, one module per family. Importing this registers them all."""
+
+from poolbuild.readers.onnx.ops import (
+    activations,
+    arithmetic,
+    convolution,
+    indexing,
+    normalization,
+    pooling,
+    reductions,
+    resize,
+    shapes,
+    values,
+)
+
+__all__ = [
+    "activations",
+    "arithmetic",
+    "convolution",
+    "indexing",
+    "normalization",
+    "pooling",
+    "reductions",
+    "resize",
+    "shapes",
+    "values",
+]

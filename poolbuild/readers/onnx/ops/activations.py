@@ -1,0 +1,147 @@
+"""Activations."""
+
+from __future__ import annotations
+
+import math
+
+from poolbuild.ir import ops
+from poolbuild.ir.compose import (
+    binary,
+    cast,
+    clip,
+    expand,
+    flatten,
+    holds,
+    precise,
+    reduce,
+    reshape,
+    unary,
+    where,
+    with_rank,
+)
+from poolbuild.ir.graph import Node, apply
+from poolbuild.ir.sizes import axis_of, broadcast, count, mismatch
+from poolbuild.ir.tensors import LOWEST
+from poolbuild.readers.onnx.registry import Call, number_in, one_of, reads
+
+_PLAIN = {
+    "Relu": "relu",
+    "Sigmoid": "sigmoid",
+    "Tanh": "tanh",
+    "Softplus": "softplus",
+    "HardSwish": "hard_swish",
+}
+
+
+@reads(*_PLAIN, since=6)
+def plain(call: Call, x: Node) -> Node:
+    return unary(_PLAIN[call.op_type], x)
+
+
+@reads("LeakyRelu", since=6)
+def leaky_relu(call: Call, x: Node, *, alpha: float = 0.01) -> Node:
+    return apply(ops.LeakyRelu(alpha), x)
+
+
+@reads("Elu", since=6)
+def elu(call: Call, x: Node, *, alpha: float = 1.0) -> Node:
+    return apply(ops.Elu(alpha), x)
+
+
+@reads("Selu", since=6)
+def selu(call: Call, x: Node, *, alpha: float = 1.6732632, gamma: float = 1.050701) -> Node:
+    return apply(ops.Elu(alpha), x) * gamma
+
+
+@reads("Celu", since=12)
+def celu(call: Call, x: Node, *, alpha: float = 1.0) -> Node:
+    if alpha > 0:
+        return apply(ops.Elu(1.0), x / alpha) * alpha
+    return unary("relu", x) + binary("min", (unary("exp", x / alpha) - 1) * alpha, 0)
+
+
+@reads("HardSigmoid", since=6)
+def hard_sigmoid(call: Call, x: Node, *, alpha: float = 0.2, beta: float = 0.5) -> Node:
+    return apply(ops.HardSigmoid(alpha, beta), x)
+
+
+@reads("ThresholdedRelu")
+def thresholded_relu(call: Call, x: Node, *, alpha: float = 1.0) -> Node:
+    return where(binary("greater", x, alpha), x, 0)
+
+
+@reads("Shrink", since=9)
+def shrink(call: Call, x: Node, *, bias: float = 0.0, lambd: float = 0.5) -> Node:
+    return holds("less", x, -lambd) * (x + bias) + holds("greater", x, lambd) * (x - bias)
+
+
+@reads("Softsign")
+def softsign(call: Call, x: Node) -> Node:
+    return x / (unary("abs", x) + 1)
+
+
+@reads("Mish", since=18)
+def mish(call: Call, x: Node) -> Node:
+    return x * unary("tanh", unary("softplus", x))
+
+
+@reads("Swish", since=24)
+def swish(call: Call, x: Node, *, alpha: float = 1.0) -> Node:
+    return x * unary("sigmoid", x if alpha == 1 else x * alpha)
+
+
+@reads("Gelu", since=20)
+def gelu(call: Call, x: Node, *, approximate: str = "none") -> Node:
+    if one_of("approximate", approximate, ("none", "tanh")) == "none":
+        return unary("gelu", x)
+    # The tanh is 1 long before the cube could overflow half precision.
+    near = clip(x, -10, 10)
+    inner = near * (near * near * 0.044715 + 1) * math.sqrt(2 / math.pi)
+    return x * (unary("tanh", inner) * 0.5 + 0.5)
+
+
+@reads("PRelu")
+def prelu(call: Call, x: Node, slope: Node) -> Node:
+    if broadcast(x.shape, slope.shape) != x.shape:
+        raise mismatch(f"slopes of {list(slope.shape)} don't suit an input of {list(x.shape)}")
+    sizes = with_rank(slope, x.rank).shape
+    if slope.is_constant and x.kind == "float":
+        if count(sizes) == 1:
+            return apply(ops.LeakyRelu(number_in(slope)), x)
+        if x.rank > 1 and count(sizes) == sizes[1]:
+            return apply(ops.PRelu(), x, expand(reshape(slope, (-1,)), x.shape[1:2]))
+    return unary("relu", x) + binary("min", x, 0) * slope
+
+
+@reads("Clip", since=6)
+def clip_by_attributes(call: Call, x: Node, *, min: float = LOWEST, max: float = -LOWEST) -> Node:
+    return clip(x, min, max)
+
+
+@reads("Clip", since=11)
+def clip_by_inputs(call: Call, x: Node, low: Node | None = None, high: Node | None = None) -> Node:
+    if x.kind == "float" and all(bound is None or bound.is_constant for bound in (low, high)):
+        return clip(x, number_in(low) if low else LOWEST, number_in(high) if high else -LOWEST)
+    x = binary("max", x, low) if low else x
+    return binary("min", x, high) if high else x
+
+
+def _along(op_type: str, x: Node, axis: int) -> Node:
+    if op_type == "Softmax":
+        return apply(ops.Softmax(axis), x)
+    shifted = x - reduce("max", x, [axis])
+    return precise(shifted - unary("log", reduce("sum", unary("exp", shifted), [axis])), x)
+
+
+@reads("Softmax", "LogSoftmax", since=13)
+def softmax(call: Call, x: Node, *, axis: int = -1) -> Node:
+    return _along(call.op_type, cast(x, "float"), axis_of(axis, x.rank))
+
+
+@reads("Softmax", "LogSoftmax", since=1)
+def softmax_of_rows(call: Call, x: Node, *, axis: int = 1) -> Node:
+    """Before opset 13, everything from the axis on is one row."""
+    axis = axis_of(axis, x.rank)
+    if count(x.shape[axis + 1 :]) == 1:
+        return _along(call.op_type, x, axis)
+    return reshape(_along(call.op_type, flatten(x, axis), 1), x.shape)

@@ -1,0 +1,131 @@
+"""Convolutions and matrix products."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from poolbuild.ir import ops
+from poolbuild.ir.compose import linear, move_axis, on_channels, reshape, squeeze, transpose
+from poolbuild.ir.graph import Node, apply, constant
+from poolbuild.ir.sizes import count, fixed, fixed_shape, mismatch
+from poolbuild.readers.onnx.ops.geometry import padding_mode, per_axis, windows_of
+from poolbuild.readers.onnx.registry import Call, Ints, reads
+
+
+def _kernel(weights: Node, kernel_shape: Ints) -> Ints:
+    kernel = fixed_shape(weights.shape[2:])
+    if kernel_shape not in ((), kernel):
+        raise mismatch(f"kernel_shape is {list(kernel_shape)}, and the weights have {list(kernel)}")
+    return kernel
+
+
+def _biased(op: ops.Op, x: Node, weights: Node, bias: Node | None) -> Node:
+    if bias is None or bias.is_constant:
+        return apply(op, x, weights, *filter(None, [bias]))
+    return apply(op, x, weights) + on_channels(bias, x.rank)
+
+
+@reads("Conv", since=1)
+def conv(
+    call: Call,
+    x: Node,
+    weights: Node,
+    bias: Node | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Ints = (),
+    group: int = 1,
+    kernel_shape: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Node:
+    windows = windows_of(x, _kernel(weights, kernel_shape), strides, dilations, pads, auto_pad)
+    if auto_pad.startswith("SAME") and max(dilations, default=1) > 1:
+        call.step.distrust_runtime("onnxruntime refuses SAME padding with dilation")
+    return _biased(ops.Conv(windows, group), x, weights, bias)
+
+
+@reads("ConvTranspose", since=1)
+def conv_transpose(
+    call: Call,
+    x: Node,
+    weights: Node,
+    bias: Node | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Ints = (),
+    group: int = 1,
+    kernel_shape: Ints = (),
+    output_padding: Ints = (),
+    output_shape: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Node:
+    kernel, mode = _kernel(weights, kernel_shape), padding_mode(auto_pad)
+    rank = len(kernel)
+    if not rank or x.rank != rank + 2:
+        raise mismatch(f"weights of {list(weights.shape)} don't suit an input of {list(x.shape)}")
+    strides, dilations = (
+        per_axis("strides", strides, rank, 1),
+        per_axis("dilations", dilations, rank, 1),
+    )
+    extra = per_axis("output_padding", output_padding, rank, 0)
+    pads = per_axis("pads", pads, 2 * rank, 0)
+    wanted = per_axis("output_shape", output_shape[-rank:], rank, 0)
+    full = ops.ConvTranspose(strides, dilations, (), ()).full_sizes(x.shape, weights.shape)
+    begins, ends = [], []
+    for axis in range(rank):
+        begin, end = pads[axis], pads[axis + rank]
+        if output_shape or mode.startswith("SAME"):
+            size = wanted[axis] if output_shape else x.shape[axis + 2] * strides[axis]
+            total = fixed(full[axis] + extra[axis] - size)
+            if total < 0 and not output_shape:
+                call.step.distrust_runtime("onnxruntime doesn't extend the result of SAME padding")
+            begin = max(total // 2 if mode == "SAME_UPPER" else total - total // 2, 0)
+            end = total - begin
+        begins.append(begin)
+        ends.append(end - extra[axis])
+    op = ops.ConvTranspose(strides, dilations, tuple(begins), tuple(ends), group)
+    return _biased(op, x, weights, bias)
+
+
+def _times(x: Node, factor: float) -> Node:
+    if factor == 1:
+        return x
+    if x.is_constant and x.kind == "float" and x.weights.scale is None:
+        return constant(x.weights.array, np.full((1,) * x.rank, factor, np.float32))
+    return x * factor
+
+
+@reads("Gemm")
+def gemm(
+    call: Call,
+    a: Node,
+    b: Node,
+    c: Node | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+) -> Node:
+    if b.rank != 2:
+        raise mismatch(f"its second input has the shape {list(b.shape)}, and must be a matrix")
+    if transA and a.rank > 1:
+        a = move_axis(a, a.rank - 1, a.rank - 2)
+    weights = _times(b if transB else transpose(b, (1, 0)), alpha)
+    if c is not None and c.rank <= a.rank and c.shape[-1:] == (count(c.shape),):
+        c = reshape(c, c.shape[-1:])
+    return linear(a, weights, _times(c, beta) if c is not None and beta else None)
+
+
+@reads("MatMul", since=1)
+def matmul(call: Call, a: Node, b: Node) -> Node:
+    if b.is_constant and b.rank == 2:
+        return linear(a, transpose(b, (1, 0)))
+    product = apply(
+        ops.MatMul(),
+        reshape(a, (1, *a.shape)) if a.rank == 1 else a,
+        reshape(b, (*b.shape, 1)) if b.rank == 1 else b,
+    )
+    return squeeze(product, [product.rank - 2] * (a.rank == 1) + [product.rank - 1] * (b.rank == 1))

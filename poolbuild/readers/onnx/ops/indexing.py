@@ -1,0 +1,114 @@
+"""Slice, Gather and Pad."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from poolbuild.ir import compose
+from poolbuild.ir.graph import Node
+from poolbuild.ir.ops.movement import PadMode
+from poolbuild.ir.sizes import Size, axis_of, count, fixed, mismatch, pointwise, smallest
+from poolbuild.readers.onnx.registry import Call, Ints, ints_in, number_in, one_of, reads, sizes_in
+
+
+def _span(size: Size, start: Size, end: Size, step: int) -> tuple[Size, Size]:
+    """The first index and the number of elements, with ONNX's clamping."""
+
+    def indices(cells: int, first: int, stop: int) -> range:
+        first, stop = (at + cells if at < 0 else at for at in (first, stop))
+        low, high = (0, cells) if step > 0 else (-1, cells - 1)
+        return range(min(max(first, 0), high), min(max(stop, low), high), step)
+
+    return (
+        pointwise(lambda *case: indices(*case).start, size, start, end),
+        pointwise(lambda *case: len(indices(*case)), size, start, end),
+    )
+
+
+def _sliced(x: Node, starts: Sequence[Size], ends: Sequence[Size], axes: Ints, steps: Ints) -> Node:
+    axes, steps = axes or tuple(range(len(starts))), steps or (1,) * len(starts)
+    if not len(starts) == len(ends) == len(axes) == len(steps) or 0 in steps:
+        raise mismatch("its starts, ends, axes and steps differ in length, or a step is 0")
+    firsts: list[Size] = [0] * x.rank
+    sizes, strides = list(x.shape), [1] * x.rank
+    for start, end, given, step in zip(starts, ends, axes, steps, strict=True):
+        axis = axis_of(given, x.rank)
+        firsts[axis], sizes[axis] = _span(x.shape[axis], start, end, step)
+        strides[axis] = step
+    return compose.crop(x, tuple(firsts), tuple(sizes), tuple(strides))
+
+
+@reads("Slice", since=1)
+def slice_by_attributes(call: Call, x: Node, *, starts: Ints, ends: Ints, axes: Ints = ()) -> Node:
+    return _sliced(x, starts, ends, axes, ())
+
+
+@reads("Slice", since=10)
+def slice_by_inputs(
+    call: Call,
+    x: Node,
+    starts: Node,
+    ends: Node,
+    axes: Node | None = None,
+    steps: Node | None = None,
+) -> Node:
+    chosen, strides = (ints_in(node) if node else () for node in (axes, steps))
+    return _sliced(x, sizes_in(starts), sizes_in(ends), chosen, strides)
+
+
+@reads("Gather", since=1)
+def gather(call: Call, x: Node, indices: Node, *, axis: int = 0) -> Node:
+    axis = axis_of(axis, x.rank)
+    size = x.shape[axis]
+    if indices.kind != "int":
+        raise mismatch("its indices are not integers")
+    if not indices.is_constant:
+        wrapped = compose.where(compose.binary("less", indices, 0), indices + fixed(size), indices)
+        return compose.take(x, wrapped, axis)
+    if count(indices.shape) == 1:
+        (index,) = sizes_in(compose.reshape(indices, (1,)))
+        picked = compose.narrow(x, axis, size + index if smallest(index) < 0 else index, 1)
+        return compose.reshape(picked, (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
+    picks = compose.cast(indices, "int").value
+    if picks.dtype == object or ((picks < -smallest(size)) | (picks >= smallest(size))).any():
+        raise mismatch(f"an index is out of range for an axis of {size}")
+    return compose.take(x, picks % fixed(size) if np.any(picks < 0) else picks, axis)
+
+
+def _padded(x: Node, pads: Sequence[Size], axes: Ints, mode: str, value: float) -> Node:
+    if len(pads) != 2 * len(axes):
+        raise mismatch(f"pads {list(pads)} don't suit {len(axes)} axes")
+    pairs: list[tuple[Size, Size]] = [(0, 0)] * x.rank
+    for index, axis in enumerate(axes):
+        pairs[axis_of(axis, x.rank)] = (pads[index], pads[index + len(axes)])
+    if mode != "constant" and any(
+        n + min(fixed(a), 0) + min(fixed(b), 0) == 0
+        for n, (a, b) in zip(x.shape, pairs, strict=True)
+    ):
+        raise mismatch(f"an empty axis can't be padded in mode {mode!r}")
+    if x.kind == "int" and not abs(value) < 2**53:
+        raise mismatch(f"integers can't be padded with {value}")
+    return compose.pad(x, pairs, value, one_of("mode", mode, PadMode))
+
+
+@reads("Pad", since=2)
+def pad_by_attributes(
+    call: Call, x: Node, *, mode: str = "constant", pads: Ints, value: float = 0.0
+) -> Node:
+    return _padded(x, pads, tuple(range(x.rank)), mode, value)
+
+
+@reads("Pad", since=11)
+def pad_by_inputs(
+    call: Call,
+    x: Node,
+    pads: Node,
+    value: Node | None = None,
+    axes: Node | None = None,
+    *,
+    mode: str = "constant",
+) -> Node:
+    fill = number_in(value) if value and count(value.shape) != 0 else 0
+    return _padded(x, sizes_in(pads), ints_in(axes) if axes else tuple(range(x.rank)), mode, fill)

@@ -1,0 +1,79 @@
+"""Reductions. A mean or a max over all spatial axes is a global pool."""
+
+from __future__ import annotations
+
+from poolbuild.ir import ops
+from poolbuild.ir.compose import arg_reduce, cast, lp_norm, precise, reduce, reshape, squeeze, unary
+from poolbuild.ir.graph import Node
+from poolbuild.ir.ops.pooling import PoolKind
+from poolbuild.ir.ops.reduction import Reduction
+from poolbuild.ir.sizes import axis_of
+from poolbuild.readers.onnx.registry import Call, Ints, ints_in, reads
+from poolbuild.readers.pools import add_global_pool
+
+_PLAIN: dict[str, Reduction] = {
+    "ReduceSum": "sum",
+    "ReduceMean": "mean",
+    "ReduceMax": "max",
+    "ReduceMin": "min",
+    "ReduceProd": "prod",
+}
+_COMPOSED = ("ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSum", "ReduceLogSumExp")
+_POOLS: dict[str, PoolKind] = {"ReduceMean": "average", "ReduceMax": "max"}
+
+
+@reads(*_PLAIN, *_COMPOSED, since=1, noop_with_empty_axes=13)
+def reduction(
+    call: Call,
+    x: Node,
+    axes_input: Node | None = None,
+    *,
+    axes: Ints = (),
+    keepdims: int = 1,
+    noop_with_empty_axes: int = 0,
+) -> Node:
+    given = ints_in(axes_input) if axes_input else axes
+    every = () if noop_with_empty_axes else range(x.rank)
+    chosen = sorted({axis_of(axis, x.rank) for axis in given or every})
+    call.step.params = {"axes": chosen, "keepdims": keepdims}
+    reduced = _as_global_pool(call, x, chosen, given) or _reduced(call.op_type, x, chosen)
+    return reduced if keepdims else squeeze(reduced, chosen)
+
+
+def _as_global_pool(call: Call, x: Node, axes: list[int], given: Ints) -> Node | None:
+    if call.op_type not in _POOLS or x.rank < 3 or x.kind != "float" or x.is_constant:
+        return None
+    declared = {"op": call.op_type, **call.declared, "axes": given}
+    if axes == list(range(2, x.rank)):
+        return add_global_pool(call.step, x, _POOLS[call.op_type], declared)
+    to_channels_last = ops.Transpose((0, *range(2, x.rank), 1))
+    if axes == list(range(1, x.rank - 1)) and x.op == to_channels_last:
+        pooled = add_global_pool(call.step, x.inputs[0], _POOLS[call.op_type], declared)
+        return reshape(pooled, (x.shape[0], *[1] * len(axes), x.shape[-1]))
+    return None
+
+
+def _reduced(op_type: str, x: Node, axes: list[int]) -> Node:
+    if x.kind == "bool" or (x.kind == "int" and op_type == "ReduceMean"):
+        return precise(cast(_reduced(op_type, cast(x, "float"), axes), x.kind), x)
+    if op_type in _PLAIN:
+        return reduce(_PLAIN[op_type], x, axes)
+    if op_type in ("ReduceL1", "ReduceL2"):
+        return lp_norm(x, int(op_type[-1]), axes)
+    if op_type == "ReduceSumSquare":
+        return precise(reduce("sum", x * x, axes), x)
+    if op_type == "ReduceLogSum":
+        return precise(unary("log", reduce("sum", x, axes)), x)
+    peak = reduce("max", x, axes)
+    return precise(unary("log", reduce("sum", unary("exp", x - peak), axes)) + peak, x)
+
+
+@reads("ArgMax", "ArgMin", since=1, select_last_index=12)
+def arg_extreme(
+    call: Call, x: Node, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
+) -> Node:
+    axis = axis_of(axis, x.rank)
+    found = arg_reduce(
+        "max" if call.op_type == "ArgMax" else "min", x, axis, last=bool(select_last_index)
+    )
+    return found if keepdims else squeeze(found, [axis])

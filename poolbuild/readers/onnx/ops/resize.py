@@ -1,0 +1,116 @@
+"""Resize, and the Upsample that it replaced."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from poolbuild.ir import ops
+from poolbuild.ir.graph import Node, apply
+from poolbuild.ir.ops.resize import Coordinates, Interpolation, NearestRule
+from poolbuild.ir.sizes import Shape, Size, axis_of, count, fixed, mismatch, pointwise
+from poolbuild.readers.onnx.registry import Call, Floats, Ints, one_of, reads, sizes_in
+
+
+def _scales_in(node: Node) -> Floats:
+    if node.kind != "float" or node.rank != 1:
+        raise mismatch("its scales are not a list of floats")
+    return tuple(map(float, node.value[:64]))
+
+
+def _scaled(size: Size, scale: float) -> Size:
+    if not 0 < scale < 2**31:
+        raise mismatch(f"a scale is {scale}")
+    # In single precision, as runtimes do it: 10 * 0.7f is 7 there, and just under it in double.
+    return pointwise(lambda cells: math.floor(np.float32(cells) * np.float32(scale)), size)
+
+
+def _target(
+    x: Node, axes: Sequence[int], scales: Floats, sizes: Shape, policy: str = "stretch"
+) -> tuple[Shape, tuple[float | None, ...]]:
+    if bool(scales) == bool(sizes) or len(scales or sizes) != len(axes):
+        raise mismatch(f"it needs either scales or sizes, for {len(axes)} axes")
+    if sizes and one_of("policy", policy, ("stretch", "not_larger", "not_smaller")) != "stretch":
+        ratios = [
+            fixed(n) / max(fixed(x.shape[axis]), 1) for axis, n in zip(axes, sizes, strict=True)
+        ]
+        scales = ((min if policy == "not_larger" else max)(ratios),) * len(axes)
+        sizes = tuple(math.floor(fixed(x.shape[axis]) * scales[0] + 0.5) for axis in axes)
+    shape = list(x.shape)
+    factors: list[float | None] = [None] * x.rank
+    for index, axis in enumerate(axes):
+        shape[axis] = sizes[index] if sizes else _scaled(x.shape[axis], scales[index])
+        factors[axis] = scales[index] if scales else None
+    return tuple(shape), tuple(factors)
+
+
+def _resized(x: Node, op: ops.Resize) -> Node:
+    op.infer([x.type])
+    return apply(op, x) if op.changed_axes(x.shape) else x
+
+
+def _resized_as_before_opset_11(x: Node, scales: Floats, mode: str) -> Node:
+    interpolation = one_of("mode", mode.replace("bilinear", "linear"), ("nearest", "linear"))
+    op = ops.Resize(interpolation, *_target(x, range(x.rank), scales, ()), "asymmetric")
+    if interpolation != "nearest" or min(scales) >= 1:
+        return _resized(x, op)
+    # onnxruntime rounds down on the axes that grow, and up on those that shrink.
+    grown = tuple(max(scale, 1) for scale in scales)
+    x = _resized(x, ops.Resize("nearest", *_target(x, range(x.rank), grown, ()), "asymmetric"))
+    return _resized(x, replace(op, scales=tuple(min(s, 1) for s in scales), nearest="ceil"))
+
+
+@reads("Upsample")
+def upsample_by_attribute(call: Call, x: Node, *, scales: Floats, mode: str = "nearest") -> Node:
+    return _resized_as_before_opset_11(x, scales, mode)
+
+
+@reads("Upsample", since=9)
+@reads("Resize", since=10)
+def upsample(call: Call, x: Node, scales: Node, *, mode: str = "nearest") -> Node:
+    return _resized_as_before_opset_11(x, _scales_in(scales), mode)
+
+
+@reads("Resize", since=11, antialias=18, axes=18, keep_aspect_ratio_policy=18)
+def resize(
+    call: Call,
+    x: Node,
+    roi: Node | None = None,
+    scales: Node | None = None,
+    sizes: Node | None = None,
+    *,
+    antialias: int = 0,
+    axes: Ints = (),
+    coordinate_transformation_mode: str = "half_pixel",
+    cubic_coeff_a: float = -0.75,
+    exclude_outside: int = 0,
+    extrapolation_value: float = 0.0,
+    keep_aspect_ratio_policy: str = "stretch",
+    mode: str = "nearest",
+    nearest_mode: str = "round_prefer_floor",
+) -> Node:
+    # `roi` and `extrapolation_value` concern only tf_crop_and_resize, which is refused.
+    coordinates = one_of(
+        "coordinate_transformation_mode", coordinate_transformation_mode, Coordinates
+    )
+    shape, factors = _target(
+        x,
+        [axis_of(axis, x.rank) for axis in axes or range(x.rank)],
+        _scales_in(scales) if scales and count(scales.shape) != 0 else (),
+        sizes_in(sizes) if sizes and count(sizes.shape) != 0 else (),
+        keep_aspect_ratio_policy,
+    )
+    op = ops.Resize(
+        one_of("mode", mode, Interpolation),
+        shape,
+        factors,
+        coordinates,
+        one_of("nearest_mode", nearest_mode, NearestRule),
+        cubic_coeff_a,
+        bool(exclude_outside),
+        bool(antialias) and mode != "nearest",
+    )
+    return _resized(x, op)

@@ -1,0 +1,161 @@
+"""ONNX file to graph."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from functools import cache, partial
+from typing import Any
+
+import poolbuild.readers.onnx.ops  # noqa: F401 (fills the registry)
+from poolbuild import limits
+from poolbuild.errors import ModelError, UnsupportedError
+from poolbuild.ir.graph import Node
+from poolbuild.jobs import Options, Source
+from poolbuild.readers.assembly import Assembly, Results, Step
+from poolbuild.readers.model import Model
+from poolbuild.readers.onnx import inlining, registry
+from poolbuild.readers.onnx.declared import declared_shape, inferred_types
+from poolbuild.readers.onnx.loading import ELEMENT_TYPES, OnnxFile, element_type
+from poolbuild.readers.onnx.ops.values import NARROW_INTEGERS
+from poolbuild.readers.ordering import Wiring, schedule
+
+_DEFAULT_DOMAINS = ("", "ai.onnx")
+# The graph computes integers in 64 bits, where these would not wrap around as the source does.
+_MAY_WRAP = {"Add", "Sub", "Mul", "Div", "Pow", "Neg", "Abs", "Sum", "ReduceSum", "ReduceProd"}
+_MAKE_INDICES = {"Shape", "Size", "ArgMax", "ArgMin"}
+
+
+def read(source: Source, options: Options) -> Model:
+    return _Reader(Assembly(source, options)).read()
+
+
+def _opset(imports: Sequence[Any]) -> int | None:
+    return next((entry.version for entry in imports if entry.domain in _DEFAULT_DOMAINS), None)
+
+
+def _names(names: Sequence[str | bytes]) -> list[str]:
+    # Protobuf hands back bytes where a string isn't UTF-8.
+    return [name if isinstance(name, str) else name.decode("latin-1") for name in names]
+
+
+class _Reader:
+    def __init__(self, assembly: Assembly) -> None:
+        self.assembly = assembly
+        self.file = OnnxFile(assembly)
+        model = self.file.model
+        self.graph = model.graph
+        self.initializers = {_names([t.name])[0]: t for t in self.graph.initializer}
+        self.functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+        self.narrow: set[Node] = set()
+        types = cache(lambda: inferred_types(model, assembly.inputs))
+        assembly.guess_type = lambda name: types().get(name)
+
+    def read(self) -> Model:
+        opset = _opset(self.file.model.opset_import)
+        if opset is None:
+            raise UnsupportedError(
+                "the model names no opset: it is from before ONNX had them, or is cut short",
+                f"export it again with opset {registry.OLDEST_OPSET} or later",
+            )
+        if self.graph.sparse_initializer:
+            raise UnsupportedError("the model has sparse weights", "export it with dense ones")
+        inputs = {_names([value.name])[0]: value for value in self.graph.input}
+        inputs = {name: value for name, value in inputs.items() if name not in self.initializers}
+        self.assembly.check_inputs(list(inputs))
+        cut = self.assembly.options.outputs
+        wanted = list(dict.fromkeys(cut or _names([value.name for value in self.graph.output])))
+        order = self._scheduled(self.graph.node, {*inputs, *self.initializers}, wanted)
+        used = set(wanted).union(*(wiring.inputs for _, wiring in order))
+        for name, value in inputs.items():
+            if name in used or not cut:
+                self._add_input(name, value)
+        self._add_nodes(order, opset, 0)
+        self._load(wanted)
+        codes = {v.name: v.type.tensor_type.elem_type for v in self.graph.output}
+        return self.assembly.finish(
+            wanted, {n: element_type(c) for n, c in codes.items() if c and n in wanted}
+        )
+
+    def _add_input(self, name: str, value: Any) -> None:
+        if not value.type.HasField("tensor_type"):
+            raise UnsupportedError(
+                f"input {name!r} is not a tensor", "export the model with tensor inputs"
+            )
+        dtype = element_type(value.type.tensor_type.elem_type)
+        node = self.assembly.add_input(name, declared_shape(value), dtype)
+        if dtype in NARROW_INTEGERS:
+            self.narrow.add(node)
+        if dtype == "float64":
+            self.assembly.warnings.append(f"input {name!r}: float64 is computed as float32")
+
+    def _scheduled(
+        self, nodes: Sequence[Any], given: Collection[str], wanted: Sequence[str]
+    ) -> list[tuple[Any, Wiring]]:
+        wirings = []
+        for node in nodes:
+            outputs = _names(node.output)
+            name = _names([node.name])[0] or next(filter(None, outputs), "")
+            wirings.append(
+                Wiring(name, _names([*node.input, *inlining.captured_names(node)]), outputs)
+            )
+        return [(nodes[index], wirings[index]) for index in schedule(wirings, given, wanted)]
+
+    def _load(self, names: Sequence[str]) -> None:
+        for name in names:
+            if name and name not in self.assembly.tensors:
+                self.assembly.tensors[name] = self.file.constant(self.initializers[name])
+                if ELEMENT_TYPES[self.initializers[name].data_type][0] in NARROW_INTEGERS:
+                    self.narrow.update(filter(None, [self.assembly.tensors[name]]))
+
+    def _add_nodes(self, order: Sequence[tuple[Any, Wiring]], opset: int, depth: int) -> None:
+        for node, wiring in order:
+            is_standard = node.domain in _DEFAULT_DOMAINS
+            op_type = str(node.op_type) if is_standard else f"{node.domain}.{node.op_type}"
+            layer = self.assembly.new_layer(wiring.name, op_type)
+            try:
+                self._load(wiring.inputs)
+                if self._inline(node, wiring, opset, depth, f"{wiring.name}/{layer.number}/"):
+                    continue
+            except ModelError as error:
+                raise error.at(layer=wiring.name) from None
+            known = op_type in registry.VERSIONS
+            convert = partial(self._convert, node, opset) if known else None
+            inputs = wiring.inputs[: len(node.input)] if known else wiring.inputs
+            self.assembly.add_layer(layer, inputs, wiring.outputs, convert)
+
+    def _inline(self, node: Any, wiring: Wiring, opset: int, depth: int, prefix: str) -> bool:
+        function = self.functions and self.functions.get((node.domain, node.op_type, node.overload))
+        if function:
+            body = inlining.function_body(node, function, prefix)
+            opset = _opset(function.opset_import) or opset
+        elif node.op_type == "If" and node.domain in _DEFAULT_DOMAINS and any(node.input[:1]):
+            condition = self.assembly.tensors[wiring.inputs[0]]
+            if condition is None or not condition.is_constant:
+                return False
+            body = inlining.branch_body(node, bool(registry.number_in(condition)), prefix)
+        else:
+            return False
+        if depth >= limits.NESTING:
+            raise ModelError(
+                f"functions and branches nest beyond the limit of {limits.NESTING}",
+                "check that no function calls itself",
+            )
+        wanted = list(filter(None, wiring.outputs))
+        self._add_nodes(self._scheduled(body, set(wiring.inputs), wanted), opset, depth + 1)
+        return True
+
+    def _convert(self, node: Any, opset: int, step: Step) -> Results:
+        is_narrow = not self.narrow.isdisjoint(step.inputs)
+        if is_narrow and node.op_type in _MAY_WRAP:
+            raise UnsupportedError(
+                "it does arithmetic on 8-bit or 16-bit integers", "cast them to float first"
+            )
+        results = registry.convert(step, node, opset, self.file.constant)
+        first = results if isinstance(results, Node) else results[0]
+        if node.op_type == "Cast":
+            is_narrow = step.params["to"] in NARROW_INTEGERS
+            if not is_narrow:
+                self.narrow.discard(first)
+        if is_narrow and first.kind == "int" and node.op_type not in _MAKE_INDICES:
+            self.narrow.add(first)
+        return results

@@ -1,0 +1,188 @@
+"""The table of ONNX ops. A handler's signature is its schema.
+
+Positional parameters after the call are the node's inputs. Keyword-only ones are its attributes,
+typed by their annotations. An attribute that a handler doesn't name is an error.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NamedTuple, TypeAlias, TypeVar, get_args
+
+from poolbuild.errors import ModelError, UnsupportedError, did_you_mean, listing
+from poolbuild.ir.graph import Node
+from poolbuild.ir.sizes import Size, Varying, fixed_shape, mismatch
+from poolbuild.readers.assembly import Results, Step
+
+OLDEST_OPSET = 7
+NEWEST_OPSET = 29
+
+Ints: TypeAlias = tuple[int, ...]
+Floats: TypeAlias = tuple[float, ...]
+Handler = TypeVar("Handler", bound=Callable[..., Results])
+
+# By annotation: AttributeProto's type code, and the field with the value.
+_ATTRIBUTE_TYPES = {
+    "float": (1, "f"),
+    "int": (2, "i"),
+    "str": (3, "s"),
+    "Node": (4, "t"),
+    "Floats": (6, "floats"),
+    "Ints": (7, "ints"),
+}
+
+
+class Call(NamedTuple):
+    step: Step
+    op_type: str
+    opset: int
+    outputs: Sequence[str]
+    # The attributes as the file gives them.
+    declared: dict[str, object]
+
+    def wants(self, output: int) -> bool:
+        return len(self.outputs) > output and bool(self.outputs[output])
+
+
+class _Version(NamedTuple):
+    since: int
+    handler: Callable[..., Results]
+    # The opset that brought each late attribute.
+    added: dict[str, int]
+
+
+VERSIONS: dict[str, list[_Version]] = {}
+
+
+def reads(*op_types: str, since: int = OLDEST_OPSET, **added: int) -> Callable[[Handler], Handler]:
+    def register(handler: Handler) -> Handler:
+        for op_type in op_types:
+            VERSIONS.setdefault(op_type, []).append(_Version(since, handler, added))
+        return handler
+
+    return register
+
+
+def sizes_in(node: Node) -> tuple[Size, ...]:
+    """The integers in a constant, which may be sizes of flexible axes."""
+    if node.kind != "int":
+        raise mismatch(f"it takes integers where it is given {node.kind} elements")
+    if node.rank > 1 or fixed_shape(node.shape) > (1 << 20,):
+        raise mismatch(f"it takes a short list where it is given a tensor of {list(node.shape)}")
+    return tuple(size if isinstance(size, Varying) else int(size) for size in node.value.flat)
+
+
+def ints_in(node: Node) -> Ints:
+    return fixed_shape(sizes_in(node))
+
+
+def number_in(node: Node) -> float:
+    if set(node.shape) - {1} or node.value.dtype == object:
+        raise mismatch(f"it takes one number where it is given a tensor of {list(node.shape)}")
+    return float(node.value.item())
+
+
+def one_of(name: str, value: str, choices: Any) -> Any:
+    """`value`, once it is known to be among `choices`: a sequence or a Literal type."""
+    allowed = get_args(choices) or tuple(choices)
+    if value not in allowed:
+        raise UnsupportedError(f"{name} is {value!r}", f"poolbuild knows {listing(allowed)}")
+    return value
+
+
+class _Schema(NamedTuple):
+    required_inputs: int
+    # None if it takes any number, all required.
+    most_inputs: int | None
+    types: dict[str, str]
+    defaults: dict[str, object]
+
+
+@cache
+def _schema(handler: Callable[..., Results]) -> _Schema:
+    code = handler.__code__
+    names = code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
+    variadic = bool(code.co_flags & inspect.CO_VARARGS)
+    return _Schema(
+        code.co_argcount - 1 - len(handler.__defaults__ or ()) + variadic,
+        None if variadic else code.co_argcount - 1,
+        {name: handler.__annotations__[name].removesuffix(" | None") for name in names},
+        handler.__kwdefaults__ or {},
+    )
+
+
+def _version(op_type: str, opset: int) -> _Version:
+    usable = [version for version in VERSIONS[op_type] if version.since <= opset]
+    if not usable:
+        first = min(version.since for version in VERSIONS[op_type])
+        raise UnsupportedError(
+            f"it is read from opset {first}, and the model has opset {opset}",
+            "export the model again, or upgrade it with onnx.version_converter",
+        )
+    if opset > NEWEST_OPSET and _changed_since_newest(op_type, opset):
+        raise UnsupportedError(
+            f"its meaning at opset {opset} is not known",
+            f"export the model with opset {NEWEST_OPSET} or lower",
+        )
+    return max(usable, key=lambda version: version.since)
+
+
+def _changed_since_newest(op_type: str, opset: int) -> bool:
+    from onnx import defs
+
+    if opset > defs.onnx_opset_version():
+        return True
+    return bool(defs.get_schema(op_type, opset).since_version > NEWEST_OPSET)
+
+
+def convert(step: Step, node: Any, opset: int, tensor: Callable[[Any], Node]) -> Results:
+    """Run the handler of a NodeProto. `tensor` loads a TensorProto."""
+    version = _version(node.op_type, opset)
+    schema = _schema(version.handler)
+    inputs = list(step.inputs)
+    while inputs and inputs[-1] is None:
+        inputs.pop()
+    required = inputs if schema.most_inputs is None else inputs[: schema.required_inputs]
+    if len(required) < schema.required_inputs or None in required:
+        raise ModelError(f"{node.op_type} lacks an input", "export the model again")
+    if schema.most_inputs is not None and len(inputs) > schema.most_inputs:
+        raise ModelError(
+            f"{node.op_type} has {len(inputs)} inputs, and takes {schema.most_inputs} at "
+            f"opset {opset}",
+            "export the model again",
+        )
+    attributes = {}
+    for attribute in node.attribute:
+        name = str(attribute.name)
+        if name not in schema.types or version.added.get(name, 0) > opset:
+            raise UnsupportedError(
+                f"the attribute {name!r} is not known at opset {opset}",
+                f"it exists from opset {version.added[name]}: export the model with that"
+                if name in schema.types
+                else did_you_mean(name, schema.types, "export the model without it"),
+            )
+        attributes[name] = _value(attribute, schema.types[name], tensor)
+    for name in schema.types.keys() - schema.defaults.keys() - attributes.keys():
+        raise ModelError(f"the attribute {name!r} is missing", "export the model again")
+    declared = {name: value for name, value in attributes.items() if not isinstance(value, Node)}
+    step.params = {**schema.defaults, **declared}
+    call = Call(step, node.op_type, opset, list(node.output), declared)
+    return version.handler(call, *inputs, **attributes)
+
+
+def _value(attribute: Any, annotation: str, tensor: Callable[[Any], Node]) -> object:
+    code, field = _ATTRIBUTE_TYPES[annotation]
+    # The oldest exporters leave the type out.
+    if attribute.type not in (0, code):
+        raise ModelError(
+            f"the attribute {attribute.name!r} is not of type {annotation.lower()}",
+            "export the model again",
+        )
+    value = getattr(attribute, field)
+    if annotation == "str":
+        return value.decode(errors="replace")
+    if annotation == "Node":
+        return tensor(value)
+    return tuple(value) if annotation in ("Ints", "Floats") else value

@@ -1,0 +1,1 @@
+"""Runs saved artifacts, and compares them with their sources."""

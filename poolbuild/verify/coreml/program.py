@@ -1,0 +1,103 @@
+"""Running an ML Program. Each op computes in single precision and rounds to its declared type."""
+
+from __future__ import annotations
+
+import struct
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from poolbuild.ir.tensors import Array
+from poolbuild.verify.coreml.program_ops import OPS
+
+_DATA_TYPES = {
+    1: "bool",
+    2: "str",
+    10: "float16",
+    11: "float32",
+    21: "int8",
+    23: "int32",
+    31: "uint8",
+}
+_BLOB_TYPES = {1: "float16", 2: "float32", 3: "uint8", 4: "int8"}
+
+
+def _type(value_type: Any) -> tuple[str, list[int | None]]:
+    tensor = value_type.tensorType
+    sizes = [d.constant.size if d.HasField("constant") else None for d in tensor.dimensions]
+    return _DATA_TYPES[tensor.dataType], sizes
+
+
+def _value(value: Any, folder: Path) -> Any:
+    dtype, shape = _type(value.type)
+    if value.HasField("blobFileValue"):
+        path = folder / value.blobFileValue.fileName.removeprefix("@model_path/")
+        with open(path, "rb") as stream:
+            stream.seek(value.blobFileValue.offset)
+            sentinel, code, size, offset = struct.unpack("<IIQQ", stream.read(24))
+            if sentinel != 0xDEADBEEF or _BLOB_TYPES.get(code) != dtype or offset % 64:
+                raise ValueError(f"{path.name} has a bad record at {value.blobFileValue.offset}")
+            stream.seek(offset)
+            flat: Any = np.frombuffer(stream.read(size), dtype)
+    else:
+        tensor = value.immediateValue.tensor
+        field = tensor.WhichOneof("value")
+        stored = getattr(tensor, field).values
+        flat = np.frombuffer(stored, dtype) if field == "bytes" else np.array(list(stored), dtype)
+    return flat.reshape(shape)
+
+
+def _argument(value: Any) -> Any:
+    if value.dtype.kind == "U":
+        return str(value)
+    return value.astype(np.float32) if value.dtype == np.float16 else value
+
+
+def _sources(operation: Any) -> list[str]:
+    return [b.name for given in operation.inputs.values() for b in given.arguments if b.name]
+
+
+def run_program(
+    program: Any, folder: Path, inputs: dict[str, Array], wanted: Sequence[str]
+) -> dict[str, Array]:
+    function = program.functions["main"]
+    needed, operations = Counter(wanted), []
+    for operation in reversed(function.block_specializations[function.opset].operations):
+        if any(output.name in needed for output in operation.outputs):
+            needed.update(_sources(operation))
+            operations.append(operation)
+    values = {p.name: inputs[p.name].astype(_type(p.type)[0]) for p in function.inputs}
+    for operation in reversed(operations):
+        results = _results(operation, values, folder)
+        for output, result in zip(operation.outputs, results, strict=True):
+            dtype, shape = _type(output.type)
+            value = values[output.name] = np.asarray(result, dtype)
+            sizes = zip(shape, value.shape, strict=False)
+            if len(shape) != value.ndim or any(size not in (None, real) for size, real in sizes):
+                raise ValueError(f"{output.name} is {list(value.shape)}, not the declared {shape}")
+        for source in _sources(operation):
+            needed[source] -= 1
+            if not needed[source]:
+                del values[source]
+    return {name: values[name] for name in wanted if name in values}
+
+
+def _results(operation: Any, values: dict[str, Array], folder: Path) -> Sequence[Any]:
+    if operation.type == "const":
+        return [_value(operation.attributes["val"], folder)]
+    if operation.type not in OPS:
+        raise ValueError(f"the evaluator lacks the op {operation.type}")
+    # The inputs of a constexpr op are among its attributes.
+    attributes = ((key, value) for key, value in operation.attributes.items() if key != "name")
+    arguments = {key: _argument(_value(value, folder)) for key, value in attributes}
+    for parameter, given in operation.inputs.items():
+        bound = [
+            _argument(values[b.name] if b.name else _value(b.value, folder))
+            for b in given.arguments
+        ]
+        arguments[parameter] = bound if parameter == "values" else bound[0]
+    result = OPS[operation.type](**arguments)
+    return result if isinstance(result, list) else [result]

@@ -1,0 +1,239 @@
+"""ML Program's ops, with Apple's parameter names. One that Apple always writes is required."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from poolbuild.verify.coreml import kernels
+
+_CASTS = {"fp16": "float16", "fp32": "float32", "int32": "int32", "bool": "bool"}
+
+
+def _pads(pad_type: str, pad: Any, sizes: Any, spans: Any, strides: Any) -> kernels.Pads:
+    if pad_type in ("same", "same_lower"):
+        return kernels.same_padding(sizes, spans, strides, lower=pad_type == "same_lower")
+    pairs = {"custom": pad, "valid": 0 * pad}[pad_type].reshape(-1, 2)
+    return [(int(before), int(after)) for before, after in pairs]
+
+
+def _pool(
+    kind: str,
+    x: Any,
+    kernel_sizes: Any,
+    strides: Any,
+    pad_type: str,
+    pad: Any,
+    ceil_mode: Any,
+    exclude_padding_from_average: Any = None,
+) -> Any:
+    if kind == "average" and exclude_padding_from_average is None:
+        raise ValueError("avg_pool lacks exclude_padding_from_average")
+    pads = list(_pads(pad_type, pad, x.shape[2:], kernel_sizes, strides))
+    for axis, (before, after) in enumerate(pads) if ceil_mode else ():
+        size, kernel, stride = x.shape[axis + 2], kernel_sizes[axis], strides[axis]
+        steps = -(-(size + before + after - kernel) // stride)
+        if before + after and steps * stride >= size + before:
+            steps -= 1
+        pads[axis] = (before, max(steps * stride + kernel - size - before, 0))
+    return kernels.pool(
+        kind, x, kernel_sizes, strides, pads, real_cells=exclude_padding_from_average
+    )
+
+
+def _conv(
+    x: Any,
+    weight: Any,
+    strides: Any,
+    pad_type: str,
+    pad: Any,
+    dilations: Any,
+    groups: Any,
+    bias: Any = None,
+) -> Any:
+    pads = _pads(pad_type, pad, x.shape[2:], kernels.spans_of(weight.shape[2:], dilations), strides)
+    return kernels.add_bias(kernels.conv(x, weight, strides, dilations, pads, int(groups)), bias)
+
+
+def _conv_transpose(
+    x: Any,
+    weight: Any,
+    strides: Any,
+    pad_type: str,
+    pad: Any,
+    dilations: Any,
+    groups: Any,
+    bias: Any = None,
+    output_shape: Any = None,
+) -> Any:
+    pads = _pads(pad_type, pad, (), (), strides)
+    result = kernels.conv_transpose(x, weight, strides, dilations, pads, int(groups))
+    if output_shape is not None and tuple(output_shape) != result.shape:
+        raise ValueError(f"conv_transpose gives {result.shape}, and states {output_shape}")
+    return kernels.add_bias(result, bias)
+
+
+def _scaled(x: Any, gamma: Any, beta: Any) -> Any:
+    return kernels.add_bias(x if gamma is None else x * kernels.per_channel(gamma, x), beta)
+
+
+def _batch_norm(
+    x: Any, mean: Any, variance: Any, epsilon: Any, gamma: Any = None, beta: Any = None
+) -> Any:
+    centred = x - kernels.per_channel(mean, x)
+    return _scaled(centred / np.sqrt(kernels.per_channel(variance, x) + epsilon), gamma, beta)
+
+
+def _pad(x: Any, pad: Any, mode: str, constant_val: Any) -> Any:
+    pairs = [(0, 0)] * (x.ndim - len(pad) // 2) + pad.reshape(-1, 2).tolist()
+    if mode == "constant":
+        return np.pad(x, pairs, constant_values=constant_val)
+    return np.pad(x, pairs, "edge" if mode == "replicate" else "reflect")
+
+
+def _slice_by_index(
+    x: Any,
+    begin: Any,
+    end: Any,
+    stride: Any = None,
+    begin_mask: Any = None,
+    end_mask: Any = None,
+    squeeze_mask: Any = None,
+) -> Any:
+    off = np.zeros(x.ndim, bool)
+    starts_open, ends_open, squeezed = (
+        off if m is None else m for m in (begin_mask, end_mask, squeeze_mask)
+    )
+    end = np.where(squeezed, begin + 1, end)
+    ends_open = np.where(squeezed, begin == -1, ends_open)
+    result = kernels.sliced(
+        x, begin, end, off + 1 if stride is None else stride, starts_open & ~squeezed, ends_open
+    )
+    return result.squeeze(tuple(np.flatnonzero(squeezed)))
+
+
+def _split(x: Any, axis: Any, num_splits: Any = None, split_sizes: Any = None) -> Any:
+    return np.split(
+        x, int(num_splits) if split_sizes is None else split_sizes.cumsum()[:-1], int(axis)
+    )
+
+
+def _upsample_bilinear(
+    x: Any, scale_factor_height: Any, scale_factor_width: Any, align_corners: Any
+) -> Any:
+    sizes = int(x.shape[-2] * scale_factor_height), int(x.shape[-1] * scale_factor_width)
+    return kernels.bilinear(
+        x, sizes, "STRICT_ALIGN_CORNERS" if align_corners else "UNALIGN_CORNERS"
+    )
+
+
+def _reduce(function: Any, x: Any, keep_dims: Any, axes: Any = None) -> Any:
+    wide = x.astype(np.float64) if x.dtype.kind == "f" else x
+    return function(wide, None if axes is None else tuple(axes), keepdims=bool(keep_dims))
+
+
+def _concat(values: Any, axis: Any, interleave: Any) -> Any:
+    if interleave:
+        raise ValueError("the evaluator lacks interleaved concat")
+    return np.concatenate(values, int(axis))
+
+
+def _dequantize(quantized_data: Any, zero_point: Any, scale: Any, axis: Any) -> Any:
+    shape = [-1 if other == axis else 1 for other in range(quantized_data.ndim)]
+    return (quantized_data.astype(np.float32) - zero_point.reshape(shape)) * scale.reshape(shape)
+
+
+def _of_x(function: Any) -> Callable[..., Any]:
+    return lambda x: function(x)
+
+
+def _of_x_and_y(function: Any) -> Callable[..., Any]:
+    return lambda x, y: function(x, y)
+
+
+_NUMPY_UNARY = "abs ceil cos exp floor logical_not sign sin sqrt square tanh"
+_NUMPY_BINARY = (
+    "add equal greater greater_equal less less_equal logical_and logical_or maximum minimum"
+)
+_RENAMED = {"sub": np.subtract, "mul": np.multiply, "real_div": np.divide, "pow": np.power}
+
+OPS: dict[str, Callable[..., Any]] = {
+    **{name: _of_x(getattr(np, name)) for name in _NUMPY_UNARY.split()},
+    **{name: _of_x_and_y(getattr(np, name)) for name in _NUMPY_BINARY.split()},
+    **{name: _of_x_and_y(function) for name, function in _RENAMED.items()},
+    **{
+        f"reduce_{n}": partial(_reduce, getattr(np, n))
+        for n in ("sum", "mean", "max", "min", "prod")
+    },
+    "avg_pool": partial(_pool, "average"),
+    "batch_norm": _batch_norm,
+    "cast": lambda x, dtype: x.astype(_CASTS[dtype]),
+    "clip": lambda x, alpha, beta: np.clip(x, alpha, beta),
+    "concat": _concat,
+    "constexpr_affine_dequantize": _dequantize,
+    "conv": _conv,
+    "conv_transpose": _conv_transpose,
+    "depth_to_space": lambda x, block_size: kernels.depth_to_space(
+        x, int(block_size), shuffle=False
+    ),
+    "elu": lambda x, alpha: np.where(x > 0, x, alpha * np.expm1(x)),
+    "erf": kernels.erf,
+    "expand_dims": lambda x, axes: np.expand_dims(x, tuple(axes)),
+    "fill": lambda shape, value: np.full(shape, value),
+    "floor_div": _of_x_and_y(np.floor_divide),
+    "gather": lambda x, indices, axis: np.take(x, indices, int(axis)),
+    "gelu": lambda x, mode: {"EXACT": kernels.gelu}[mode](x),
+    "identity": lambda x: x,
+    "instance_norm": lambda x, epsilon, gamma=None, beta=None: _scaled(
+        kernels.standardize(x, range(2, x.ndim), epsilon), gamma, beta
+    ),
+    "l2_pool": partial(_pool, "l2"),
+    "layer_norm": lambda x, axes, epsilon, gamma=1, beta=0: (
+        kernels.standardize(x, axes, epsilon) * gamma + beta
+    ),
+    "leaky_relu": lambda x, alpha: np.where(x >= 0, x, alpha * x),
+    "linear": lambda x, weight, bias: x @ weight.T + bias,
+    "local_response_norm": lambda x, size, alpha, beta, k: kernels.lrn(
+        x, int(size), alpha, beta, k
+    ),
+    "log": lambda x, epsilon: np.log(x + epsilon),
+    "matmul": lambda x, y, transpose_x, transpose_y: (
+        (x.mT if transpose_x else x) @ (y.mT if transpose_y else y)
+    ),
+    "max_pool": partial(_pool, "max"),
+    "pad": _pad,
+    "pixel_shuffle": lambda x, upscale_factor: kernels.depth_to_space(
+        x, int(upscale_factor), shuffle=True
+    ),
+    "prelu": lambda x, alpha: np.where(x > 0, x, kernels.per_channel(alpha, x) * x),
+    "reduce_argmax": lambda x, axis, keep_dims: x.argmax(int(axis), keepdims=bool(keep_dims)),
+    "reduce_argmin": lambda x, axis, keep_dims: x.argmin(int(axis), keepdims=bool(keep_dims)),
+    "relu": lambda x: np.maximum(x, 0),
+    "relu6": lambda x: np.clip(x, 0, 6),
+    "reshape": lambda x, shape: x.reshape(shape),
+    "resize_bilinear": lambda x, target_size_height, target_size_width, sampling_mode: (
+        kernels.bilinear(x, (int(target_size_height), int(target_size_width)), sampling_mode)
+    ),
+    "scatter_along_axis": lambda data, indices, updates, axis, mode: {"update": kernels.scatter}[
+        mode
+    ](data, indices, updates, int(axis)),
+    "select": lambda cond, a, b: np.where(cond, a, b),
+    "shape": lambda x: np.array(x.shape),
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "sigmoid_hard": lambda x, alpha, beta: np.clip(alpha * x + beta, 0, 1),
+    "silu": lambda x: x / (1 + np.exp(-x)),
+    "slice_by_index": _slice_by_index,
+    "softmax": lambda x, axis: kernels.softmax(x, int(axis)),
+    "softplus": lambda x: np.logaddexp(x, 0),
+    "split": _split,
+    "squeeze": lambda x, axes=None: x.squeeze(None if axes is None else tuple(axes)),
+    "tile": lambda x, reps: np.tile(x, reps),
+    "transpose": lambda x, perm: x.transpose(perm),
+    "upsample_bilinear": _upsample_bilinear,
+    "upsample_nearest_neighbor": lambda x, scale_factor_height, scale_factor_width: x.repeat(
+        scale_factor_height, -2
+    ).repeat(scale_factor_width, -1),
+}

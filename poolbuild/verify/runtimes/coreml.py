@@ -1,0 +1,38 @@
+"""Core ML: Apple's runtime on macOS, and our own evaluator of the saved file elsewhere."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from poolbuild.ir.tensors import Array
+from poolbuild.verify.coreml.evaluator import SavedModel
+
+_HAS_APPLE_RUNTIME = sys.platform == "darwin"
+
+
+def name() -> str:
+    if _HAS_APPLE_RUNTIME:
+        return "Apple's Core ML runtime"
+    return "poolbuild's Core ML evaluator (not Apple's runtime)"
+
+
+def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
+    model = SavedModel(path)
+    # Apple's runtime shows no inner tensor, so the evaluator traces those on macOS too.
+    if _HAS_APPLE_RUNTIME and set(wanted) <= set(model.output_names):
+        return _predict(path, model, inputs, wanted)
+    return model.run(inputs, wanted)
+
+
+def _predict(
+    path: Path, model: SavedModel, inputs: dict[str, Array], wanted: Sequence[str]
+) -> dict[str, Array]:
+    import coremltools
+
+    compiled = coremltools.models.MLModel(str(path), compute_units=coremltools.ComputeUnit.CPU_ONLY)
+    results = compiled.predict(model.typed_inputs(inputs))
+    return {output: np.asarray(results[output]) for output in wanted}

@@ -1,0 +1,1 @@
+"""Graph to file: one package per target, and what they share."""

@@ -1,0 +1,92 @@
+"""What a writer provides."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from poolbuild.encoding.chunks import Chunk
+from poolbuild.ir.graph import Graph, Layer, Node
+from poolbuild.ir.ops import Op
+from poolbuild.jobs import Options
+from poolbuild.passes.capabilities import Capabilities
+
+Builder = TypeVar("Builder")
+AnyOp = TypeVar("AnyOp", bound=Op)
+Emit = TypeVar("Emit", bound=Callable[..., object])
+
+
+class Plan(NamedTuple):
+    """An artifact that is laid out but not yet written. Its weights have not been copied."""
+
+    # By path within the artifact, or by "" if the artifact is one file.
+    files: dict[str, list[Chunk]]
+    # Source names to the artifact's own.
+    inputs: dict[str, str]
+    outputs: dict[str, str]
+    # The target's ops that each layer became.
+    emitted: dict[Layer, list[str]]
+    # The artifact's name for each node, which verification uses to find where values diverge.
+    tensors: dict[Node, str]
+    warnings: list[str]
+
+
+class Writer(NamedTuple):
+    capabilities: Capabilities
+    # Takes a graph lowered to those capabilities, and options whose precision is set.
+    plan: Callable[[Graph, Options], Plan]
+
+
+class _Entry(NamedTuple):
+    emit: Callable[..., Any]
+    names: Collection[str] | None
+    when: Callable[[Node, Any], object] | None
+
+
+class OpTable(Generic[Builder]):
+    """A target's native ops: for each, a function of (builder, node, op) that emits it."""
+
+    def __init__(self) -> None:
+        self._entries: dict[type[Op], list[_Entry]] = {}
+
+    def emits(
+        self,
+        op: type[AnyOp],
+        names: Collection[str] | None = None,
+        *,
+        when: Callable[[Node, AnyOp], object] | None = None,
+    ) -> Callable[[Emit], Emit]:
+        """Register an emitter, for the ops with these names and the nodes that pass `when`."""
+
+        def register(emit: Emit) -> Emit:
+            self._entries.setdefault(op, []).append(_Entry(emit, names, when))
+            return emit
+
+        return register
+
+    def _find(self, node: Node, op: Op) -> _Entry | None:
+        for entry in self._entries.get(type(op), ()):
+            is_named = entry.names is None or op.name in entry.names
+            if is_named and (entry.when is None or entry.when(node, op)):
+                return entry
+        return None
+
+    def has(self, node: Node) -> bool:
+        return self._find(node, node.op) is not None
+
+    def emit(self, builder: Builder, node: Node) -> Any:
+        entry = self._find(node, node.op)
+        assert entry, f"{node} was not lowered"
+        return entry.emit(builder, node, node.op)
+
+
+def is_float(node: Node, op: Op) -> bool:
+    return node.inputs[0].kind == "float"
+
+
+def is_number(node: Node, op: Op) -> bool:
+    return node.kind != "bool"
+
+
+def has_constant_weights(node: Node) -> bool:
+    return all(source.is_constant for source in node.inputs[1:])

@@ -1,0 +1,1 @@
+"""What the two Core ML formats share."""

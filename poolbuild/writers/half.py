@@ -1,0 +1,64 @@
+"""Choosing the nodes that must stay in single precision in a half-precision artifact."""
+
+from __future__ import annotations
+
+from poolbuild.ir import ops
+from poolbuild.ir.graph import Graph, Node
+from poolbuild.ir.sizes import count, largest
+from poolbuild.writers.weights import LARGEST_HALF, SMALLEST_NORMAL_HALF, largest_magnitude
+
+# Half-precision sums are reported to stall or overflow from 4,096 cells. This leaves a margin.
+_LARGE_WINDOW = 1024
+# Core ML is reported to get a padded half-precision average wrong with a kernel of 7.
+_SUSPECT_PADDED_KERNEL = 7
+# These turn a value that half precision would flush or overflow back into an ordinary one.
+_RESCALING = ("sqrt", "log", "pow", "div")
+
+
+def weights_out_of_range(graph: Graph, warnings: list[str]) -> set[Node]:
+    """The nodes with a constant that half precision would overflow, or lose altogether."""
+    peaks = {
+        x: largest_magnitude(x.weights) for x in graph.nodes if x.is_constant and x.kind == "float"
+    }
+    found = {
+        x for x, peak in peaks.items() if peak > LARGEST_HALF or 0 < peak < SMALLEST_NORMAL_HALF
+    }
+    users = set()
+    for node in graph.nodes if found else ():
+        for source in found.intersection(node.inputs):
+            # A tiny bias is lost in the sum at either precision.
+            if peaks[source] > LARGEST_HALF or source in node.inputs[:2]:
+                users.add(node)
+            if peaks[source] > LARGEST_HALF and not node.precise and node.layer:
+                warnings.append(
+                    f"layer {node.layer.name!r}: a weight of {peaks[source]:.3g} is out of "
+                    "fp16's range, so the layer stays in fp32"
+                )
+    return users
+
+
+def single_precision_nodes(graph: Graph, warnings: list[str]) -> set[Node]:
+    """For a target that computes in half precision, and doesn't just store weights in it."""
+    kept = weights_out_of_range(graph, warnings)
+    for node in graph.nodes:
+        op = node.op
+        inherits = op.moves_data or op.name in _RESCALING
+        if node.precise or _loses_too_much(node) or (inherits and not kept.isdisjoint(node.inputs)):
+            kept.add(node)
+    return kept
+
+
+def _loses_too_much(node: Node) -> bool:
+    op = node.op
+    if isinstance(op, ops.Pool):
+        is_suspect = any(w.is_padded and w.kernel >= _SUSPECT_PADDED_KERNEL for w in op.windows)
+        return op.kind == "lp" or (
+            op.kind == "average" and (op.cells >= _LARGE_WINDOW or is_suspect)
+        )
+    if isinstance(op, ops.Reduce) and op.function not in ("max", "min"):
+        cells = count(node.inputs[0].shape[axis] for axis in op.axes)
+        return op.function == "prod" or largest(cells) >= _LARGE_WINDOW
+    if isinstance(op, ops.Clip):
+        return 0 < op.low < SMALLEST_NORMAL_HALF
+    # These square their input, or turn floats into exact results and back.
+    return isinstance(op, ops.Lrn | ops.Standardize | ops.Cast) or node.kind != "float"

@@ -1,0 +1,32 @@
+"""weight.bin: a header, then a record and the data of each tensor, all aligned to 64 bytes."""
+
+from __future__ import annotations
+
+import struct
+
+from poolbuild.encoding.chunks import Chunk, Payload
+
+_ALIGNMENT = 64
+_VERSION = 2
+_SENTINEL = 0xDEADBEEF
+_TYPES = {"float16": 1, "float32": 2, "int8": 4}
+
+
+class BlobFile:
+    def __init__(self) -> None:
+        self._chunks: list[Chunk] = []
+        self._count = 0
+        self._end = _ALIGNMENT
+
+    def add(self, data: Payload, dtype: str) -> int:
+        """The offset of the tensor's record."""
+        gap = -self._end % _ALIGNMENT
+        offset = self._end + gap
+        record = struct.pack("<IIQQ", _SENTINEL, _TYPES[dtype], data.size, offset + _ALIGNMENT)
+        self._chunks += [bytes(gap) + record.ljust(_ALIGNMENT, b"\0"), data]
+        self._count += 1
+        self._end = offset + _ALIGNMENT + data.size
+        return offset
+
+    def chunks(self) -> list[Chunk]:
+        return [struct.pack("<II", self._count, _VERSION).ljust(_ALIGNMENT, b"\0"), *self._chunks]

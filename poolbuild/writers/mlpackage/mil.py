@@ -1,0 +1,92 @@
+"""The messages of Apple's MIL.proto, encoded directly. The numbers are its field numbers.
+
+Loading the generated classes would take longer than converting a small model.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+
+from poolbuild.encoding.wire import delimited, integer, packed, text
+from poolbuild.ir.sizes import Shape, Varying
+from poolbuild.ir.tensors import Array
+
+DATA_TYPES = {"bool": 1, "string": 2, "float16": 10, "float32": 11, "int8": 21, "int32": 23}
+WEIGHTS_FILE = "@model_path/weights/weight.bin"
+
+
+def _entry(number: int, key: str, value: bytes) -> bytes:
+    """One entry of a map field."""
+    return delimited(number, text(1, key), delimited(2, value))
+
+
+@cache
+def tensor_type(dtype: str, shape: Shape) -> bytes:
+    sizes = (
+        delimited(3, delimited(2) if isinstance(n, Varying) else delimited(1, integer(1, n)))
+        for n in shape
+    )
+    return delimited(1, integer(1, DATA_TYPES[dtype]), integer(2, len(shape)), *sizes)
+
+
+def named(name: str, value_type: bytes) -> bytes:
+    return text(1, name) + delimited(2, value_type)
+
+
+def _immediate(value_type: bytes, tensor: bytes) -> bytes:
+    return delimited(2, value_type) + delimited(3, delimited(1, tensor))
+
+
+def string_value(value: str) -> bytes:
+    return _immediate(tensor_type("string", ()), delimited(4, text(1, value)))
+
+
+def array_value(array: Array) -> bytes:
+    dtype = array.dtype.name
+    if dtype in ("int32", "bool"):
+        tensor = delimited(
+            2 if dtype == "int32" else 3, packed(1, array.astype(np.int64).ravel().tolist())
+        )
+    else:
+        tensor = delimited(1 if dtype == "float32" else 7, delimited(1, array.tobytes()))
+    return _immediate(tensor_type(dtype, array.shape), tensor)
+
+
+def blob_value(value_type: bytes, offset: int) -> bytes:
+    return delimited(2, value_type) + delimited(5, text(1, WEIGHTS_FILE), integer(2, offset))
+
+
+def operation(
+    op_type: str,
+    inputs: dict[str, Sequence[str]],
+    name: str,
+    value_type: bytes,
+    attributes: dict[str, bytes] | None = None,
+) -> bytes:
+    """An operation with one output, as a field of its block."""
+    arguments = (
+        _entry(2, parameter, b"".join(delimited(1, text(1, source)) for source in sources))
+        for parameter, sources in sorted(inputs.items())
+    )
+    values = sorted({"name": string_value(name), **(attributes or {})}.items())
+    return delimited(
+        3,
+        text(1, op_type),
+        *arguments,
+        delimited(3, named(name, value_type)),
+        *(_entry(5, key, value) for key, value in values),
+    )
+
+
+def program(
+    opset: str, inputs: Sequence[bytes], operations: Sequence[bytes], outputs: Sequence[str]
+) -> bytes:
+    """The Model message's mlProgram field."""
+    block = b"".join([*(text(2, name) for name in outputs), *operations])
+    function = b"".join(
+        [*(delimited(1, i) for i in inputs), text(2, opset), _entry(3, opset, block)]
+    )
+    return delimited(502, integer(1, 1), _entry(2, "main", function))

@@ -1,0 +1,154 @@
+"""Building an ML Program: variables, constants, and the casts between precisions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from poolbuild.ir.graph import Layer, Node, Port
+from poolbuild.ir.ops import Constant
+from poolbuild.ir.sizes import Shape
+from poolbuild.writers.mlpackage import mil
+from poolbuild.writers.mlpackage.blobs import BlobFile
+from poolbuild.writers.names import Namer, wish_of
+from poolbuild.writers.weights import payload, require_int32
+
+# Apple's exporter keeps smaller float tensors in the program, and puts the rest in weight.bin.
+_SMALLEST_BLOB = 10
+_CAST_NAMES = {"float16": "fp16", "float32": "fp32", "int32": "int32", "bool": "bool"}
+
+
+class Var(NamedTuple):
+    name: str
+    dtype: str
+    shape: Shape
+
+
+# A float takes the op's precision. A list is a vector constant, or the inputs of a variadic op.
+Argument: TypeAlias = Node | Var | str | bool | int | float | Sequence[int] | Sequence[Node] | None
+
+
+class Program:
+    def __init__(self, namer: Namer, is_half: Callable[[Node], bool]) -> None:
+        self.operations: list[bytes] = []
+        self.blobs = BlobFile()
+        self.emitted: dict[Layer, list[str]] = {}
+        self.vars: dict[Node, Var] = {}
+        # The node whose variable is a model output as it stands, and the name that it must take.
+        self.output_names: dict[Node, str] = {}
+        self._namer = namer
+        self._is_half = is_half
+        self._converted: dict[tuple[Node, str], Var] = {}
+        self._literals: dict[tuple[str, object], str] = {}
+
+    def dtype(self, tensor: Node, user: Node | None = None) -> str:
+        """The element type in which `user` takes the tensor, or in which it is made."""
+        if tensor.kind == "float":
+            return "float16" if self._is_half(user or tensor) else "float32"
+        return "int32" if tensor.kind == "int" else "bool"
+
+    def emit(self, node: Node, op_type: str, **arguments: Argument) -> Var:
+        """The op that gives the node's value."""
+        name = self.output_names.get(node) or self._namer.for_node(node)
+        self.vars[node] = self._add(
+            node, op_type, Var(name, self.dtype(node), node.shape), arguments
+        )
+        return self.vars[node]
+
+    def step(self, node: Node, op_type: str, dtype: str, size: Shape, **arguments: Argument) -> Var:
+        """An op on the way to the node's value."""
+        name = self._namer.fresh(f"{wish_of(node)}_{op_type}")
+        return self._add(node, op_type, Var(name, dtype, size), arguments)
+
+    def _add(self, node: Node, op_type: str, result: Var, arguments: dict[str, Argument]) -> Var:
+        inputs = {
+            parameter: self._bound(node, parameter, value)
+            for parameter, value in arguments.items()
+            if value is not None
+        }
+        self._append(op_type, inputs, result)
+        if node.layer:
+            self.emitted.setdefault(node.layer, []).append(op_type)
+        return result
+
+    def _append(self, op_type: str, inputs: dict[str, Sequence[str]], result: Var) -> None:
+        value_type = mil.tensor_type(result.dtype, result.shape)
+        self.operations.append(mil.operation(op_type, inputs, result.name, value_type))
+
+    def _bound(self, user: Node, parameter: str, value: Argument) -> Sequence[str]:
+        if isinstance(value, Var):
+            return [value.name]
+        if isinstance(value, Node):
+            return [self.var(value, self.dtype(value, user), f"{wish_of(user)}_{parameter}").name]
+        if isinstance(value, float):
+            return [self._literal(parameter, value, self.dtype(user.inputs[0], user))]
+        if isinstance(value, str):
+            return [self._literal(parameter, value, "string")]
+        if isinstance(value, int):
+            return [self._literal(parameter, value, "bool" if isinstance(value, bool) else "int32")]
+        items: tuple[Any, ...] = tuple(value or ())
+        if items and isinstance(items[0], Node):
+            return [self._bound(user, parameter, item)[0] for item in items]
+        is_mask = bool(items) and isinstance(items[0], bool)
+        return [self._literal(parameter, items, "bool" if is_mask else "int32")]
+
+    def _literal(self, parameter: str, value: object, dtype: str) -> str:
+        """Equal attribute values share one constant."""
+        if (dtype, value) not in self._literals:
+            if isinstance(value, str):
+                encoded, shape = mil.string_value(value), ()
+            else:
+                array = np.asarray(value)
+                if dtype.startswith("float"):
+                    array = np.clip(array, np.finfo(dtype).min, np.finfo(dtype).max)
+                elif dtype == "int32":
+                    require_int32(array)
+                encoded, shape = mil.array_value(np.asarray(array, dtype)), array.shape
+            self._literals[dtype, value] = self._const(parameter, dtype, shape, encoded).name
+        return self._literals[dtype, value]
+
+    def _const(self, wish: str, dtype: str, shape: Shape, value: bytes) -> Var:
+        name = self._namer.fresh(wish)
+        value_type = mil.tensor_type(dtype, shape)
+        self.operations.append(mil.operation("const", {}, name, value_type, {"val": value}))
+        return Var(name, dtype, shape)
+
+    def _stored(self, weights: Constant, dtype: str) -> bytes:
+        if dtype.startswith("float") and weights.array.size >= _SMALLEST_BLOB:
+            offset = self.blobs.add(payload(weights, dtype), dtype)
+            return mil.blob_value(mil.tensor_type(dtype, weights.array.shape), offset)
+        values = weights.evaluate(())
+        if dtype == "int32":
+            require_int32(values)
+        return mil.array_value(np.asarray(values, dtype))
+
+    def var(self, node: Node, dtype: str, wish: str) -> Var:
+        """The node's value in that element type. `wish` names it if it is a constant."""
+        own = self.vars.get(node)
+        if own and own.dtype == dtype:
+            return own
+        if (node, dtype) not in self._converted:
+            if own:
+                converted = self._cast(
+                    own, dtype, self._namer.fresh(f"{own.name}_{_CAST_NAMES[dtype]}")
+                )
+            else:
+                converted = self._const(wish, dtype, node.shape, self._stored(node.weights, dtype))
+            self._converted[node, dtype] = converted
+        return self._converted[node, dtype]
+
+    def _cast(self, source: Var, dtype: str, name: str) -> Var:
+        result = Var(name, dtype, source.shape)
+        to = self._literal("dtype", _CAST_NAMES[dtype], "string")
+        self._append("cast", {"x": [source.name], "dtype": [to]}, result)
+        return result
+
+    def expose(self, port: Port, name: str) -> None:
+        """Make the variable of a model output, unless its node already has that name."""
+        source = self.vars.get(port.node) or self.var(port.node, port.dtype, f"{name}_value")
+        if source.dtype != port.dtype:
+            self._cast(source, port.dtype, name)
+        elif source.name != name:
+            self._append("identity", {"x": [source.name]}, source._replace(name=name))

@@ -1,0 +1,18 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+# onnxruntime reports its use unless this is set before it is imported.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# Tests already run one per core.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("POOLBUILD_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+    monkeypatch.delenv("POOLBUILD_REMOTE_CACHE", raising=False)

@@ -1,0 +1,89 @@
+"""Compiling a source file without the engine, and running what was saved."""
+
+import atexit
+import functools
+import itertools
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from poolbuild.compiler.compile import compile_model
+from poolbuild.errors import ModelError
+from poolbuild.jobs import CompileJob, Options, Order, Source, SourceFile
+from poolbuild.readers.dispatch import read_model
+from poolbuild.readers.survey import external_locations
+from poolbuild.targets import TARGETS
+from poolbuild.verify.isolation import Runtime
+
+_FORMATS = {".onnx": "onnx", ".prototxt": "caffe", ".pb": "mmdnn", ".json": "mmdnn"}
+_WEIGHTS = {"caffe": "*.caffemodel", "mmdnn": "*.npy"}
+_serial = itertools.count()
+
+_NO_ONERT = sys.version_info >= (3, 13) or sys.platform != "linux"
+_needs_onert = pytest.mark.skipif(_NO_ONERT, reason="onert has no wheel for this Python")
+EVERY_TARGET = [pytest.param(t, marks=[_needs_onert] if t == "circle" else []) for t in TARGETS]
+
+
+def source_of(path):
+    kind = _FORMATS[path.suffix]
+    paths = {"graph": path}
+    if kind == "onnx":
+        paths |= {f"external:{name}": path.parent / name for name in external_locations(path)}
+    elif found := sorted(path.parent.glob(_WEIGHTS[kind]), key=lambda p: p.stem != path.stem):
+        paths["weights"] = found[0]
+    return Source(kind, {role: SourceFile(p, p.name) for role, p in paths.items() if p.exists()})
+
+
+def options_of(shapes=None, **options):
+    """`shapes` maps an input to one shape, as a tuple, or to a list of them."""
+    listed = {name: s if isinstance(s, list) else [s] for name, s in (shapes or {}).items()}
+    input_shapes = tuple((name, tuple(choices)) for name, choices in listed.items())
+    return Options(input_shapes=input_shapes, **options)
+
+
+def read(path, **options):
+    return read_model(source_of(path), options_of(**options))
+
+
+@functools.cache
+def runtime(module):
+    process = Runtime(module)
+    atexit.register(process.__exit__)
+    return process
+
+
+class Artifact:
+    """A saved artifact, in fp32 unless the options say otherwise."""
+
+    def __init__(self, source, target, folder=None, pool=None, **options):
+        self.target = target
+        self.path = Path(folder or source.parent) / f"artifact{next(_serial)}.{target}"
+        self.order = Order(target, self.path, pool)
+        options = options_of(**{"precision": "fp32", **options})
+        self.job = CompileJob(source_of(source), options, (self.order,))
+        self.description, (self.made,) = compile_model(self.job)
+        if isinstance(self.made, ModelError):
+            raise self.made
+
+    def run(self, inputs):
+        """Takes and returns tensors by their source names."""
+        fed = {own: inputs[name] for name, own in self.made.inputs.items()}
+        wanted = list(self.made.outputs.values())
+        results = runtime(TARGETS[self.target].runtime).run(self.path, fed, wanted)
+        return {name: results[own] for name, own in self.made.outputs.items()}
+
+
+def assert_close(actual, expected, tolerance=1e-4, label=""):
+    """Within `tolerance` of the largest expected value. Some formats make a scalar a vector."""
+    actual, expected = (np.atleast_1d(x).astype(np.float64) for x in (actual, expected))
+    assert actual.shape == expected.shape, label
+    peak = np.abs(expected[np.isfinite(expected)]).max(initial=0)
+    np.testing.assert_allclose(actual, expected, 0, tolerance * peak + 1e-7, err_msg=label)
+
+
+def assert_outputs_close(actual, expected, tolerance=1e-4):
+    assert set(actual) == set(expected)
+    for name, value in expected.items():
+        assert_close(actual[name], value, tolerance, name)

@@ -1,0 +1,72 @@
+"""ONNX's own node tests."""
+
+import functools
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+import poolbuild.readers.onnx.ops  # noqa: F401 (fills the registry)
+from poolbuild.readers.onnx.registry import VERSIONS
+
+# By op, the inputs that decide a shape. The cases feed them at run time; real models don't.
+_SHAPING_INPUTS = {
+    **dict.fromkeys(
+        ("Reshape", "Expand", "Tile", "Squeeze", "Unsqueeze", "Split", "Upsample"), (1,)
+    ),
+    **dict.fromkeys((op for op in VERSIONS if op.startswith("Reduce")), (1,)),
+    "ConstantOfShape": (0,),
+    "Dropout": (1, 2),
+    "MaxUnpool": (2,),
+    "Pad": (1, 2, 3),
+    "Range": (0, 1, 2),
+    "Resize": (1, 2, 3),
+    "Slice": (1, 2, 3, 4),
+}
+
+
+class Case(NamedTuple):
+    name: str
+    op: str
+    model: onnx.ModelProto
+    inputs: dict
+    outputs: dict
+
+
+def _array(value):
+    return numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
+
+
+@functools.cache
+def official_cases():
+    """The one-node cases of every op that we read, with shaping inputs made constant."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        from onnx.backend.test.case.node import collect_testcases
+
+        collected = collect_testcases(None)
+    cases = []
+    for case in collected:
+        graph = case.model.graph
+        if (
+            len(graph.node) != 1
+            or graph.node[0].op_type not in VERSIONS
+            or "_expanded" in case.name
+        ):
+            continue
+        node, (given, expected) = graph.node[0], case.data_sets[0]
+        inputs = {v.name: _array(x) for v, x in zip(graph.input, given, strict=True)}
+        for position in _SHAPING_INPUTS.get(node.op_type, ()):
+            for name in filter(None, node.input[position : position + 1]):
+                graph.initializer.append(
+                    numpy_helper.from_array(np.asarray(inputs.pop(name)), name)
+                )
+        outputs = {v.name: _array(x) for v, x in zip(graph.output, expected, strict=True)}
+        cases.append(Case(case.name, node.op_type, case.model, inputs, outputs))
+    return cases
+
+
+def is_pooling(case):
+    return "pool" in case.op.lower() or "Roi" in case.op

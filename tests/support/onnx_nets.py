@@ -1,0 +1,85 @@
+"""Writing small ONNX models, and running them in onnxruntime."""
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import helper, numpy_helper
+
+
+class Net:
+    """`net.Relu(x)` adds a node and names its output. An array becomes an initializer."""
+
+    def __init__(self, opset=19, seed=0):
+        self.opset = opset
+        self.random = np.random.default_rng(seed)
+        self.nodes, self.initializers, self.inputs, self.feeds = [], [], [], {}
+
+    def input(self, shape, name="x", value=None, declared=None):
+        value = self.noise(*shape) if value is None else value
+        element = helper.np_dtype_to_tensor_dtype(value.dtype)
+        self.inputs.append(helper.make_tensor_value_info(name, element, declared or shape))
+        self.feeds[name] = value
+        return name
+
+    def noise(self, *shape):
+        return self.random.standard_normal(shape).astype(np.float32)
+
+    def weights(self, *shape):
+        return self.noise(*shape) * np.float32(np.prod(shape[1:]) ** -0.5)
+
+    def _name_of(self, source):
+        if source is None or isinstance(source, str):
+            return source or ""
+        array = np.asarray(source)
+        is_literal = array.dtype == np.float64 and not isinstance(source, np.ndarray)
+        name = f"w{len(self.initializers)}"
+        self.initializers.append(
+            numpy_helper.from_array(array.astype("f") if is_literal else array, name)
+        )
+        return name
+
+    def __getattr__(self, op_type):
+        def add(*inputs, name=None, outputs=1, domain=None, **attributes):
+            name = name or f"{op_type.lower()}{len(self.nodes)}"
+            made = (
+                [f"{name}_out{index or ''}" for index in range(outputs)]
+                if isinstance(outputs, int)
+                else outputs
+            )
+            sources = list(map(self._name_of, inputs))
+            self.nodes.append(
+                helper.make_node(op_type, sources, made, name, domain=domain, **attributes)
+            )
+            return made[0] if len(made) == 1 else made
+
+        return add
+
+    def conv(self, x, inputs, outputs, *kernel, **attributes):
+        weights = self.weights(outputs, inputs // attributes.get("group", 1), *kernel)
+        return self.Conv(x, weights, self.noise(outputs), **attributes)
+
+    def batch_norm(self, x, channels):
+        scale, shift, mean, root = (self.noise(channels) for _ in range(4))
+        return self.BatchNormalization(x, scale, shift, mean, root**2 + np.float32(0.5))
+
+    def model(self, *outputs):
+        results = [helper.make_empty_tensor_value_info(name) for name in outputs]
+        graph = helper.make_graph(self.nodes, "net", self.inputs, results, self.initializers)
+        return helper.make_model(
+            graph, ir_version=10, opset_imports=[helper.make_opsetid("", self.opset)]
+        )
+
+    def save(self, folder, *outputs, name="net"):
+        path = folder / f"{name}.onnx"
+        onnx.save(self.model(*(outputs or self.nodes[-1].output)), path)
+        return path
+
+
+def run_onnxruntime(path, feeds):
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    options.intra_op_num_threads = 1
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    names = [output.name for output in session.get_outputs()]
+    return dict(zip(names, session.run(names, feeds), strict=True))

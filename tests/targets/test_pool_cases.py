@@ -1,0 +1,31 @@
+import pytest
+
+from tests.support.compiling import EVERY_TARGET, Artifact, assert_close, read
+from tests.support.pool_cases import CASE_FILES, case_arrays, load_cases, write_case
+
+
+@pytest.mark.parametrize("file", CASE_FILES)
+@pytest.mark.parametrize("target", EVERY_TARGET)
+def test_every_recorded_case_is_right(target, file, tmp_path):
+    for case in load_cases(file):
+        given, expected = case_arrays(case)
+        artifact = Artifact(write_case(case, tmp_path), target)
+        assert_close(artifact.run({"x": given})["y"], expected, 1e-5, case["id"])
+
+
+@pytest.mark.parametrize("file", CASE_FILES)
+def test_every_recorded_case_is_right_in_half_precision(file, tmp_path):
+    for case in load_cases(file):
+        given, expected = case_arrays(case)
+        artifact = Artifact(write_case(case, tmp_path), "mlpackage", precision="fp16")
+        assert_close(artifact.run({"x": given})["y"], expected, 3e-3, case["id"])
+
+
+def test_there_is_a_warning_wherever_onnxruntime_disagrees(tmp_path):
+    for case in load_cases("onnx_pooling"):
+        model = read(write_case(case, tmp_path))
+        if case["onnxruntime"] != "agrees":
+            assert "onnxruntime" in model.warnings[0], case["id"]
+            assert model.runtime_objection
+        elif "auto_pad" not in case["attrs"]:
+            assert not model.warnings, case["id"]
