@@ -43,6 +43,8 @@ class Options(NamedTuple):
     outputs: tuple[str, ...] = ()
     # None leaves it to each target.
     precision: str | None = None
+    # For MMdnn, which doesn't record it: "input" or "padded". None is "input", with a warning.
+    average_divisor: str | None = None
 
 
 class Order(NamedTuple):

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 
+from poolbuild.errors import ModelError, listing
 from poolbuild.jobs import Source
 
 
@@ -29,8 +30,12 @@ def _toml_key(name: str) -> str:
     return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else json.dumps(name, ensure_ascii=False)
 
 
-def absent_weights_remedy(source: Source, extension: str) -> str:
-    graph = source.files["graph"]
+def no_weights_error(source: Source, extension: str) -> ModelError:
+    graph, several = source.files["graph"], source.weight_candidates
     usual = graph.label.removesuffix(graph.path.suffix) + extension
-    example = json.dumps(next(iter(source.weight_candidates), f"path/to/weights{extension}"))
-    return f"save them as {usual}, or " + setting_line(source, f"weights = {example}")
+    example = json.dumps(next(iter(several), f"path/to/weights{extension}"), ensure_ascii=False)
+    state = f"{listing(several)} could each be them" if several else f"it has no {extension} file"
+    return ModelError(
+        f"the net needs trained weights, and {state}",
+        f"save them as {usual}, or " + setting_line(source, f"weights = {example}"),
+    )

@@ -38,7 +38,9 @@ def deploy(net: Net, wanted: Sequence[str]) -> Deployment:
     layers, needed = _needed_for(outputs, layers)
     unused = [feed.name for feed in feeds if feed.name not in needed]
     dropped = {
-        "took the TEST net, and dropped the other phases' layers": _names(net.excluded, but=feeding),
+        "took the TEST net, and dropped the other phases' layers": _names(
+            net.excluded, but=feeding
+        ),
         "dropped the loss and accuracy layers": _names(scoring),
         "dropped the inputs that no output needs": unused,
     }

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import dropwhile
 
-from poolbuild.errors import ModelError, did_you_mean, listing
+from poolbuild.errors import ModelError, did_you_mean
 from poolbuild.ir.tensors import Array
 from poolbuild.jobs import Source
 from poolbuild.readers.caffe.caffemodel import Caffemodel, StoredLayer
 from poolbuild.readers.caffe.net import LayerSpec, Net
-from poolbuild.readers.remedies import absent_weights_remedy
+from poolbuild.readers.remedies import no_weights_error
 
 _MATCHING_FILES = "use the .caffemodel that was trained with this prototxt"
 
@@ -75,12 +75,7 @@ class Weights:
 
     def absence(self, layer: LayerSpec) -> ModelError:
         if not isinstance(self._model, Caffemodel):
-            several = self._source.weight_candidates
-            state = f"{listing(several)} could each be them" if several else "there are none"
-            return ModelError(
-                f"the net needs trained weights, and {state}",
-                absent_weights_remedy(self._source, ".caffemodel"),
-            )
+            return no_weights_error(self._source, ".caffemodel")
         hint = did_you_mean(layer.name, self._model.layers)
         return layer.error(
             f"{self._model.file.label} has no weights for it",

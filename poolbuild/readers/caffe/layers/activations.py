@@ -40,7 +40,10 @@ def _relu6(call: Call) -> Node:
 
 
 def _prelu(call: Call) -> Node:
-    (slopes,) = call.blobs(() if call.params["channel_shared"] else call.channels())
+    is_shared = call.params["channel_shared"]
+    if is_shared:
+        call.step.distrust_runtime("OpenCV can't read a shared slope")
+    (slopes,) = call.blobs(() if is_shared else call.channels())
     return apply(ops.PRelu(), call.x, compose.expand(slopes, call.channels()))
 
 

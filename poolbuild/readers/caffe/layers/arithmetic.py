@@ -43,6 +43,9 @@ def _eltwise(call: Call) -> Node:
             f"{len(coefficients)} coeff don't suit a {operation} of {len(call.bottoms)} bottoms",
             "give a SUM one coeff per bottom, or none",
         )
+    if coefficients and operation == "MAX":
+        call.step.warn("coeff has no effect on MAX, as in Caffe")
+        call.step.distrust_runtime("OpenCV refuses coeff on MAX")
     if operation != "SUM" or not coefficients:
         function = {"SUM": "add", "PROD": "mul", "MAX": "max"}[operation]
         return reduce(partial(compose.binary, function), call.bottoms)
@@ -82,7 +85,7 @@ def _scale(call: Call) -> Node:
     if axis == 1 and len(shape) == 1 and scale.is_constant:
         shift = bias[0] if bias else compose.expand(compose.floats(0), shape)
         return apply(ops.ScaleShift(), call.x, scale, shift)
-    if not shape or (bias and len(call.bottoms) == 2):
+    if call.params["axis"] < 0 or not shape or (bias and len(call.bottoms) == 2):
         call.step.distrust_runtime("OpenCV lacks this form of Scale")
     scaled = call.x * _lined_up(scale, axis, call.x.rank)
     return scaled + _lined_up(bias[0], axis, call.x.rank) if bias else scaled

@@ -42,6 +42,8 @@ def _reshape(call: Call) -> Node:
     stop = len(shape) if axes == -1 else start + axes
     if not 0 <= start <= stop <= len(shape):
         raise mismatch(f"axis {axis} and num_axes {axes} don't suit {list(shape)}")
+    if axis < 0:
+        call.step.distrust_runtime("OpenCV counts a negative axis differently")
     dims = call.params["shape"] or []
     if 0 in dims[len(shape) - start :]:
         raise mismatch(f"a 0 in {dims} copies an axis that {list(shape)} lacks")

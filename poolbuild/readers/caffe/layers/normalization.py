@@ -74,9 +74,10 @@ def _lrn(call: Call) -> Node:
     if size % 2 == 0:
         raise ModelError(f"local_size is {size}", "give an odd local_size")
     if call.params["norm_region"] == "ACROSS_CHANNELS":
-        if bias != 1:
-            call.step.distrust_runtime("OpenCV ignores k")
+        if bias != 1 or "alpha" not in call.params:
+            call.step.distrust_runtime("OpenCV ignores k, and has another default for alpha")
         return apply(ops.Lrn(size, alpha, beta, bias), x)
+    call.step.distrust_runtime("OpenCV's LRN differs from Caffe's WITHIN_CHANNEL")
     if bias != 1:
         call.step.warn("k has no effect WITHIN_CHANNEL, as in Caffe")
     windows = tuple(slide(n, size, pads=(size // 2, size // 2)) for n in x.shape[2:])

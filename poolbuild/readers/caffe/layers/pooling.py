@@ -117,6 +117,7 @@ def _pooling(call: Call) -> Results:
             )
         if not has_mask:
             return _global_pool(step, x, params)
+        step.distrust_runtime("OpenCV has no mask for global pooling")
         windows = _whole_plane(x)
     else:
         windows = _windows(x, _pair(params, "kernel_size"), strides, pads, down=down)

@@ -1,0 +1,5 @@
+"""The ops: one table per family."""
+
+from poolbuild.readers.mmdnn.operators import elementwise, learned, movement, pooling
+
+RULES = {**elementwise.RULES, **learned.RULES, **movement.RULES, **pooling.RULES}

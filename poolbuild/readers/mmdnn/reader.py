@@ -1,0 +1,149 @@
+"""An MMdnn graph and its weights, as a model that keeps the source's channels-last interface."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from itertools import islice
+
+from poolbuild import limits
+from poolbuild.encoding.wire import WireError
+from poolbuild.errors import ModelError, UnsupportedError
+from poolbuild.ir.graph import Node
+from poolbuild.jobs import Options, Source, SourceFile
+from poolbuild.readers.assembly import Assembly, Step
+from poolbuild.readers.files import FETCH_AGAIN, damaged, map_file, read_text
+from poolbuild.readers.mmdnn import binary_graph, json_graph
+from poolbuild.readers.mmdnn.nodes import Dims, NodeDef
+from poolbuild.readers.mmdnn.operators import RULES
+from poolbuild.readers.mmdnn.operators.rule import Call, Recorded, Rule
+from poolbuild.readers.mmdnn.weights import Weights
+from poolbuild.readers.model import Model
+from poolbuild.readers.ordering import Wiring, schedule
+
+_INPUT = "DataInput"
+# MMdnn leaves these behind when it folds the layers that read them.
+_LEFTOVERS = (_INPUT, "Shape", "Const", "Constant")
+_INPUT_TYPES = ("float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8")
+
+
+def read(source: Source, options: Options) -> Model:
+    nodes = read_nodes(source.files["graph"])
+    return convert_nodes(nodes, Weights(source), Assembly(source, options))
+
+
+def read_nodes(file: SourceFile) -> list[NodeDef]:
+    try:
+        if file.label.lower().endswith(".json"):
+            decoded = json_graph.decode_nodes(read_text(file))
+        else:
+            decoded = binary_graph.decode_nodes(map_file(file))
+        nodes = list(islice(decoded, limits.LAYERS + 1))
+    except WireError as error:
+        raise damaged(file, "an MMdnn graph", error) from None
+    if len(nodes) > limits.LAYERS:
+        raise ModelError(
+            f"the graph is beyond the limit of {limits.LAYERS:,} nodes", "split the model"
+        )
+    if not nodes or not all(node.name and node.op and node.op.isprintable() for node in nodes):
+        raise ModelError("the graph has no nodes, or one without a name or an op", FETCH_AGAIN)
+    return nodes
+
+
+def convert_nodes(nodes: Sequence[NodeDef], weights: Weights, assembly: Assembly) -> Model:
+    wirings = _wirings(nodes)
+    read_names = {name for wiring in wirings for name in wiring.inputs}
+    outputs = list(assembly.options.outputs) or [
+        name
+        for node, wiring in zip(nodes, wirings, strict=True)
+        for name in wiring.outputs
+        if name not in read_names and node.op not in _LEFTOVERS
+    ]
+    # With no loose end, every layer is in a cycle or leads into one: let the ordering say so.
+    order = schedule(wirings, (), outputs or [node.name for node in nodes])
+    assembly.check_inputs([node.name for node in nodes if node.op == _INPUT])
+    assembly.runtime_objection = "MMdnn has no runtime"
+    recorded = {
+        name: node.recorded(index) or (_stated_shape(node) if node.op == _INPUT else None)
+        for node, wiring in zip(nodes, wirings, strict=True)
+        for index, name in enumerate(wiring.outputs)
+    }
+    inputs = [nodes[index] for index in sorted(order) if nodes[index].op == _INPUT]
+    added = [_add_input(assembly, node) for node in inputs]
+    is_as_recorded = all(
+        x.shape[1:] == (_stated_shape(node) or ())[1:]
+        for node, x in zip(inputs, added, strict=True)
+    )
+    for index in order:
+        node, wiring = nodes[index], wirings[index]
+        if node.op != _INPUT:
+            shapes = Recorded(
+                [recorded[name] for name in wiring.inputs], node.recorded(), is_as_recorded
+            )
+            rule = RULES.get(node.op)
+            convert = partial(_convert, rule, node, shapes, weights) if rule else None
+            layer = assembly.new_layer(node.name, node.op)
+            assembly.add_layer(layer, wiring.inputs, wiring.outputs, convert)
+    return assembly.finish(outputs)
+
+
+def _wirings(nodes: Sequence[NodeDef]) -> list[Wiring]:
+    """A node's first output has its name, and the others are name:1, name:2..."""
+    names = {node.name for node in nodes}
+    extra: dict[str, int] = {}
+    for node in nodes:
+        if "" in node.inputs:
+            raise ModelError("one of its inputs has no name", FETCH_AGAIN, layer=node.name)
+        for name in node.inputs:
+            maker, _, index = name.rpartition(":")
+            if name not in names and index.isdecimal() and len(index) < 4:
+                extra[maker] = max(extra.get(maker, 0), int(index))
+    return [
+        Wiring(
+            node.name,
+            [name if name in names else name.removesuffix(":0") for name in node.inputs],
+            [node.name, *(f"{node.name}:{i + 1}" for i in range(_further_outputs(node, extra)))],
+        )
+        for node in nodes
+    ]
+
+
+def _further_outputs(node: NodeDef, highest_read: dict[str, int]) -> int:
+    if node.op == _INPUT:
+        return 0
+    parts = node.attributes.get("split") if node.op == "Split" else None
+    if isinstance(parts, int | list):
+        return min(len(parts) if isinstance(parts, list) else parts, limits.UNROLLED_STEPS) - 1
+    return highest_read.get(node.name, 0)
+
+
+def _stated_shape(node: NodeDef) -> tuple[int | None, ...] | None:
+    stated = node.attributes.get("shape")
+    return (stated.sizes if isinstance(stated, Dims) else None) or node.recorded()
+
+
+def _add_input(assembly: Assembly, node: NodeDef) -> Node:
+    dtype = node.attributes.get("dtype", "undefined")
+    dtype = "float32" if dtype == "undefined" else dtype
+    if not isinstance(dtype, str) or dtype not in _INPUT_TYPES:
+        raise UnsupportedError(
+            f"the input {node.name!r} holds {dtype!r} elements", "give the model a numeric input"
+        )
+    return assembly.add_input(node.name, _stated_shape(node), dtype)
+
+
+def _convert(
+    rule: Rule, node: NodeDef, shapes: Recorded, weights: Weights, step: Step
+) -> list[Node]:
+    rule.check(node)
+    call = Call(step, node, shapes, weights)
+    step.params = call.declared()
+    made = rule.convert(call)
+    results = [made] if isinstance(made, Node) else list(made)
+    if not shapes.agrees_with(results[0].shape):
+        raise ModelError(
+            f"it gives {list(results[0].shape)}, and the file records "
+            f"{[size or -1 for size in shapes.output or ()]}",
+            "MMdnn lost one of this layer's parameters: build from the original model",
+        )
+    return results
