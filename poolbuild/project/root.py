@@ -1,0 +1,151 @@
+"""Finds a project's root and loads its settings."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from typing import NamedTuple
+
+from poolbuild.encoding.text import decode_text
+from poolbuild.errors import UsageError, describe_os_error
+from poolbuild.jobs import Json
+from poolbuild.project.globs import matches
+from poolbuild.project.settings import ModelSettings, parse_table, resolve
+
+OWN_FILE = "poolbuild.toml"
+SHARED_FILE = "pyproject.toml"
+SETTINGS_FILES = (OWN_FILE, SHARED_FILE)
+
+
+class Project(NamedTuple):
+    # All three are absolute.
+    root: str
+    sources: tuple[str, ...]
+    output: str
+    settings_file: str | None
+    top_level: Json
+    # Each glob with its parsed table, in the file's order.
+    model_tables: tuple[tuple[str, Json], ...]
+
+    def label(self, path: str) -> str:
+        """How messages and manifests name an absolute path."""
+        if path.startswith(self.root + "/"):
+            return path[len(self.root) + 1 :]
+        return os.path.relpath(path, self.root)
+
+    def settings_for(self, name: str) -> ModelSettings:
+        return resolve(self.table_for(name))
+
+    def table_for(self, name: str) -> Json:
+        merged = dict(self.top_level)
+        for pattern, table in self.model_tables:
+            if matches(name, pattern):
+                merged.update(table)
+        return merged
+
+    def table_header(self, name: str) -> str:
+        return _header(self.settings_file, name)
+
+
+def find_root(start: str | os.PathLike[str] | None = None) -> str:
+    """The nearest folder upward with settings or a tasks.py, else the one to start from."""
+    first = folder = os.path.realpath(start or os.getcwd())
+    if not os.path.isdir(first):
+        raise UsageError(f"{start} is not a folder", "check the path")
+    while not (os.path.isfile(f"{folder}/tasks.py") or _has_settings(folder)):
+        folder, child = os.path.dirname(folder), folder
+        if folder == child:
+            return first
+    return folder
+
+
+def load_project(root: str) -> Project:
+    file, table = read_settings(root) or (None, {})
+    try:
+        return _parse_project(root, file, table)
+    except UsageError as error:
+        raise error.at(file=file) from None
+
+
+def read_settings(folder: str) -> tuple[str, Json] | None:
+    """The name of the folder's settings file and its unchecked table, if it has one."""
+    own, shared = (_read_toml(folder, name) for name in SETTINGS_FILES)
+    tool = (shared or {}).get("tool")
+    table = tool.get("poolbuild") if isinstance(tool, dict) else None
+    if table is None:
+        return None if own is None else (OWN_FILE, own)
+    if own is not None:
+        raise UsageError(f"both {OWN_FILE} and {SHARED_FILE} hold settings", "keep one of them")
+    if not isinstance(table, dict):
+        raise UsageError("[tool.poolbuild] must be a table of settings", file=SHARED_FILE)
+    return SHARED_FILE, table
+
+
+def is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder.rstrip("/") + "/")
+
+
+def _has_settings(folder: str) -> bool:
+    """Broken settings count: loading them gives the error."""
+    try:
+        return read_settings(folder) is not None
+    except UsageError:
+        return True
+
+
+def _read_toml(folder: str, name: str) -> Json | None:
+    try:
+        with open(os.path.join(folder, name), "rb") as file:
+            text = decode_text(file.read())
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise UsageError(*describe_os_error(error)) from None
+    if name == SHARED_FILE and "poolbuild" not in text:
+        return None
+    import tomllib
+
+    try:
+        return tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        place = re.search(r" \(at line (\d+), column \d+\)", str(error))
+        cause = str(error).replace(place[0], "") if place else str(error)
+        line = int(place[1]) if place else None
+        raise UsageError(
+            f"not valid TOML: {cause}", "fix the syntax", file=name, line=line
+        ) from None
+
+
+def _header(settings_file: str | None, name: str) -> str:
+    prefix = "" if settings_file == OWN_FILE else "tool.poolbuild."
+    return f"[{prefix}models.{json.dumps(name, ensure_ascii=False)}]"
+
+
+def _parse_project(root: str, file: str | None, table: Json) -> Project:
+    per_model = table.pop("models", {})
+    if not isinstance(per_model, dict):
+        raise UsageError(
+            "models must hold a table per model",
+            f"write {_header(file, 'NAME')}; the folders to search are set with `sources`",
+        )
+    top_level = parse_table(table, "project")
+    model_tables = tuple(
+        (pattern, parse_table(settings, "model", _header(file, pattern)))
+        for pattern, settings in per_model.items()
+    )
+
+    def absolute(path: str) -> str:
+        return os.path.normpath(os.path.join(root, path))
+
+    sources = tuple(dict.fromkeys(map(absolute, top_level.get("sources", ["models"]))))
+    output = absolute(top_level.get("output", "build"))
+    project = Project(root, sources, output, file, top_level, model_tables)
+    for source in sources:
+        if is_within(os.path.realpath(source), os.path.realpath(output)):
+            raise UsageError(
+                f"the output folder {project.label(output)!r} holds the sources in "
+                f"{project.label(source)!r}, which a build could overwrite",
+                "set `output` to a folder of its own",
+            )
+    return project

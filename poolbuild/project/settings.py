@@ -1,0 +1,94 @@
+"""Every setting, in one table, and what the settings come to for one model."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+from poolbuild.errors import UsageError, did_you_mean, listing
+from poolbuild.jobs import Json, Options
+from poolbuild.project import values
+from poolbuild.targets import DEFAULT_TARGET
+
+
+def _as_json(value: object) -> Any:
+    return json.loads(json.dumps(value))
+
+
+class Setting(NamedTuple):
+    """A key named like a field of `Options` fills that field, and so reaches keys and manifests."""
+
+    parse: Callable[[Any], Any]
+    # "both" is a model's setting that the top level may set for all models.
+    scope: Literal["project", "model", "both"]
+    # The parsed value as a manifest shows it.
+    show: Callable[[Any], Any] = _as_json
+    # The files that the parsed value names, by their role in `Source.files`.
+    files: Callable[[Any], dict[str, str]] | None = None
+
+
+SETTINGS = {
+    "sources": Setting(values.paths, "project"),
+    "exclude": Setting(values.paths, "project"),
+    "output": Setting(values.path, "project"),
+    "cache-size": Setting(values.byte_count, "project"),
+    "targets": Setting(values.targets, "both"),
+    "precision": Setting(values.precision, "both"),
+    "input-shapes": Setting(values.input_shapes, "both", values.show_input_shapes),
+    "outputs": Setting(values.texts, "both"),
+    "weights": Setting(values.path, "model", files=lambda path: {"weights": path}),
+}
+
+
+class ModelSettings(NamedTuple):
+    targets: tuple[str, ...]
+    options: Options
+    # The options that differ from their defaults, as the manifest shows them.
+    shown: Json
+    # Paths from the project root, by role.
+    files: dict[str, str]
+
+
+def parse_table(table: object, scope: Literal["project", "model"], header: str = "") -> Json:
+    """Check one table of settings, and parse its values."""
+    where = f"{header} " if header else ""
+    if not isinstance(table, dict):
+        raise UsageError(f"{where}must be a table of settings")
+    allowed = [key for key, setting in SETTINGS.items() if setting.scope in (scope, "both")]
+    parsed = {}
+    for key, value in table.items():
+        if key not in allowed:
+            raise _misplaced(key, value, scope, allowed, where)
+        try:
+            parsed[key] = SETTINGS[key].parse(value)
+        except UsageError as error:
+            raise UsageError(f"{where}{key}: {error.cause}", error.remedy) from None
+    return parsed
+
+
+def resolve(parsed: Json) -> ModelSettings:
+    """Sort parsed settings into what the compiler, the manifest and discovery each need."""
+    fields, shown, files = {}, {}, {}
+    for key, value in sorted(parsed.items()):
+        setting, field = SETTINGS[key], key.replace("-", "_")
+        if field in Options._fields and value != Options._field_defaults[field]:
+            fields[field] = value
+            shown[key] = setting.show(value)
+        if setting.files:
+            files.update(setting.files(value))
+    return ModelSettings(parsed.get("targets", (DEFAULT_TARGET,)), Options(**fields), shown, files)
+
+
+def _misplaced(key: str, value: object, scope: str, allowed: list[str], where: str) -> UsageError:
+    if key in SETTINGS and scope == "model":
+        return UsageError(f"{where}{key} can't be set per model", "move it to the top level")
+    if key in SETTINGS:
+        return UsageError(f"{where}{key} is set per model", 'move it to a models."NAME" table')
+    known = [*allowed, "models"] if scope == "project" else allowed
+    otherwise = f"the settings here are {listing(known, most=len(known))}"
+    if isinstance(value, dict) and scope == "model":
+        otherwise = "if the model's name has a dot, put the name in quotes"
+    if key == "tool":
+        otherwise = "in poolbuild.toml, settings stand at the top level, with no [tool.poolbuild]"
+    return UsageError(f"{where}unknown setting {key!r}", did_you_mean(key, known, otherwise))
