@@ -1,0 +1,219 @@
+"""Brings one stale model up to date."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+from hashlib import sha256
+from typing import NamedTuple
+
+from poolbuild.engine import entries, layout, manifest
+from poolbuild.engine.differences import pool_changes
+from poolbuild.engine.digests import artifact_digest
+from poolbuild.engine.executor import Cancelled
+from poolbuild.engine.keys import artifact_key, description_key, pool_key, precision_for
+from poolbuild.engine.ledger import Product, Record
+from poolbuild.engine.outcomes import as_model_error, result_of
+from poolbuild.engine.plan import Plan, Request, plan_model
+from poolbuild.engine.snapshot import SourceChanged
+from poolbuild.engine.supply import Conversion, Got, Supply, Want
+from poolbuild.engine.tree import Tree
+from poolbuild.errors import ModelError
+from poolbuild.jobs import CompileJob, Description, Json
+from poolbuild.results import ModelResult, Status
+
+_ATTEMPTS = 3
+
+
+class Builder(NamedTuple):
+    tree: Tree
+    supply: Supply
+    request: Request
+
+    def run(self, plan: Plan) -> ModelResult:
+        started = time.perf_counter()
+        try:
+            result = self._forecast(plan) if self.request.dry_run else self._build_steady(plan)
+        except Cancelled:
+            raise
+        except Exception as error:
+            result = result_of(plan, self.tree, "failed", {}, {}).failing(as_model_error(error))
+        return result._replace(seconds=time.perf_counter() - started)
+
+    def is_cached(self, plan: Plan) -> bool:
+        description = self._cached_description(plan)
+        return description is not None and all(
+            entries.recall_artifact(self.supply.cache, want.key)
+            for want in self._wants(plan, description).values()
+        )
+
+    def _forecast(self, plan: Plan) -> ModelResult:
+        status: Status = "restored" if self.is_cached(plan) else "built"
+        result = result_of(plan, self.tree, status, plan.kept, {})
+        if not (self.request.explain and (old_pools := self._old_pools(plan)) is not None):
+            return result
+        job = CompileJob(plan.snapshot.source(), plan.snapshot.model.settings.options)
+        description = self._cached_description(plan) or self.supply.executor.run(job).description
+        return result._replace(
+            changes=tuple(pool_changes(old_pools, description.sections["pools"]))
+        )
+
+    def _build_steady(self, plan: Plan) -> ModelResult:
+        for _ in range(_ATTEMPTS):
+            try:
+                with self.tree.staging() as staging:
+                    return self._build(plan, staging)
+            except SourceChanged:
+                plan = plan_model(plan.snapshot.model, self.tree, self.request)
+        raise ModelError("its files keep changing", "build again once they are written")
+
+    def _build(self, plan: Plan, staging: str) -> ModelResult:
+        snapshot, pools_only = plan.snapshot, self.request.pools_only
+        conversion = Conversion(self.supply, snapshot, staging, pools_only=pools_only)
+        wants = {
+            output: want._replace(present=self.tree.digest(output))
+            for output, want in self._wants(
+                plan, conversion.describe() if pools_only else None
+            ).items()
+        }
+        self._refuse_to_overwrite_sources(plan, wants)
+        obtained = dict(zip(wants, conversion.obtain(list(wants.values())), strict=True))
+        errors = [got for got in obtained.values() if isinstance(got, ModelError)]
+        refused = {
+            wants[out].target for out, got in obtained.items() if isinstance(got, ModelError)
+        }
+        served = [target for target in map(layout.target_of, plan.wanted) if target not in refused]
+        if not served:
+            return result_of(plan, self.tree, "failed", {}, {}).failing(*errors)
+
+        description = conversion.describe(Want(artifact_key(snapshot, served[0]), served[0]))
+        new = {
+            output: got
+            for output, got in obtained.items()
+            if isinstance(got, Got) and wants[output].target in served
+        }
+        products = dict(plan.kept)
+        for target in set(plan.missing_targets) - refused:
+            own = {
+                out: (wants[out], got) for out, got in new.items() if wants[out].target == target
+            }
+            name = layout.product_name(target, pools_only=pools_only)
+            products[name] = self._product(plan, description, target, own)
+        old_pools = self._old_pools(plan)
+        warnings = self._publish(plan, description, products, new, staging)
+
+        statuses: dict[str, Status] = {
+            output: "built" if got.was_converted else "restored" for output, got in new.items()
+        }
+        status: Status = "built" if conversion.ran_compiler else "restored"
+        result = result_of(plan, self.tree, status, products, statuses)
+        changes = (
+            () if old_pools is None else pool_changes(old_pools, description.sections["pools"])
+        )
+        result = result._replace(warnings=(*result.warnings, *warnings), changes=tuple(changes))
+        return result.failing(*errors) if errors else result
+
+    def _wants(self, plan: Plan, description: Description | None) -> dict[str, Want]:
+        """By output. Only pools need the description."""
+        snapshot, model = plan.snapshot, plan.snapshot.model
+        wants = {}
+        for target in plan.missing_targets:
+            if description is None or not self.request.pools_only:
+                want = Want(artifact_key(snapshot, target), target)
+                wants[layout.whole_output(model.name, target)] = want
+                continue
+            names = (pool["name"] for pool in description.sections["pools"])
+            for index, output in enumerate(layout.pool_outputs(model.name, names, target)):
+                key = pool_key(description.pool_digests[index], model.settings.options, target)
+                wants[output] = Want(key, target, index)
+        return wants
+
+    def _product(
+        self, plan: Plan, description: Description, target: str, own: dict[str, tuple[Want, Got]]
+    ) -> Product:
+        outputs, artifacts, lowering = {}, [], list[tuple[str, ...]]()
+        warnings = list(description.warnings)
+        for output, (want, got) in own.items():
+            outputs[output] = artifact_digest(got.made.files)
+            artifact: Json = {"target": target, "path": output, "sha256": outputs[output]}
+            if want.pool is not None:
+                artifact["pool"] = description.sections["pools"][want.pool]["name"]
+            artifact["bytes"] = sum(file.size for file in got.made.files)
+            artifact["precision"] = precision_for(plan.snapshot.model.settings.options, target)
+            artifacts.append({**artifact, "inputs": got.made.inputs, "outputs": got.made.outputs})
+            lowering += got.made.lowering
+            warnings += got.made.warnings
+        return Product(
+            key=artifact_key(plan.snapshot, target),
+            outputs=outputs,
+            warnings=list(dict.fromkeys(warnings)),
+            details=json.dumps({"artifacts": artifacts, "lowering": lowering}),
+        )
+
+    def _publish(
+        self,
+        plan: Plan,
+        description: Description,
+        products: dict[str, Product],
+        new: dict[str, Got],
+        staging: str,
+    ) -> list[str]:
+        model = plan.snapshot.model
+        text = manifest.render(self._manifest(plan, description, products)).encode()
+        with open(f"{staging}/manifest", "wb") as file:
+            file.write(text)
+        staged = {out: (got.staged, artifact_digest(got.made.files)) for out, got in new.items()}
+        manifest_output, digest = model.name + manifest.MANIFEST_SUFFIX, sha256(text).hexdigest()
+        staged[manifest_output] = (f"{staging}/manifest", digest)
+        warnings = self.tree.publish(model.name, staged)
+
+        current = [output for product in products.values() for output in product["outputs"]]
+        last_good = [
+            output
+            for name in set(plan.wanted) - set(products)
+            for output in self.tree.ledger.owned[model.name]
+            if layout.belongs_to(name, model.name, output)
+        ]
+        self.tree.keep_only(model.name, [manifest_output, *current, *last_good])
+        self.tree.ledger.records[model.name] = Record(
+            basis=plan.basis,
+            configured=list(model.settings.targets),
+            products=products,
+            manifest=digest,
+        )
+        return warnings
+
+    def _manifest(self, plan: Plan, description: Description, products: dict[str, Product]) -> Json:
+        artifacts, lowerings = [], dict[str, list[list[str]]]()
+        # Whole artifacts come first, and theirs is the lowering that is shown.
+        for name in sorted(products, key=lambda name: (name != layout.target_of(name), name)):
+            details = json.loads(products[name]["details"])
+            lowerings.setdefault(layout.target_of(name), details["lowering"])
+            artifacts += [
+                {**each, "path": self.tree.label(each["path"])} for each in details["artifacts"]
+            ]
+        return {**manifest.describe(plan.snapshot, description, lowerings), "artifacts": artifacts}
+
+    def _cached_description(self, plan: Plan) -> Description | None:
+        key = description_key(plan.snapshot, pools_only=self.request.pools_only)
+        return None if self.request.force else entries.recall_description(self.supply.cache, key)
+
+    def _old_pools(self, plan: Plan) -> list[Json] | None:
+        """The pools of the last build, if they may have changed."""
+        if plan.record is None or plan.record["basis"] == plan.basis:
+            return None
+        path = self.tree.path(plan.snapshot.model.name + manifest.MANIFEST_SUFFIX)
+        old = manifest.read_manifest(path)
+        return old["pools"] if old else None
+
+    def _refuse_to_overwrite_sources(self, plan: Plan, wants: dict[str, Want]) -> None:
+        occupied = [output for output, want in wants.items() if want.present]
+        for file in plan.snapshot.files.values() if occupied else ():
+            real = os.path.realpath(file.location.path)
+            for output in occupied:
+                if real == os.path.join(os.path.realpath(self.tree.folder), output):
+                    raise ModelError(
+                        f"its output {self.tree.label(output)} is also its source",
+                        "move the source out of the output folder",
+                    )

@@ -1,0 +1,31 @@
+"""Removes what poolbuild wrote, and nothing else."""
+
+from __future__ import annotations
+
+import os
+
+from poolbuild.engine.cache import LocalCache, cache_folder
+from poolbuild.engine.files import remove, unique_name
+from poolbuild.engine.tree import Tree, locked_tree
+from poolbuild.project.root import Project
+from poolbuild.results import BuildResult, Observer
+
+
+def clean_tree(project: Project, observer: Observer, *, dry_run: bool) -> BuildResult:
+    if dry_run or not os.path.isdir(project.output):
+        return BuildResult(removed=tuple(sorted(Tree(project).ledger.owned)), dry_run=dry_run)
+    with locked_tree(project, observer.waiting) as tree:
+        owned = dict(tree.ledger.owned)
+        for model, outputs in owned.items():
+            tree.keep_only(model, ())
+            tree.prune_folders(outputs)
+        tree.remove_bookkeeping()
+    return BuildResult(removed=tuple(sorted(owned)))
+
+
+def clear_cache() -> None:
+    store = LocalCache(cache_folder()).store
+    if os.path.lexists(store):
+        # Moved away first, as other builds may be adding to it.
+        os.rename(store, doomed := f"{store}.{unique_name()}")
+        remove(doomed)

@@ -1,0 +1,134 @@
+"""Digests of files and folders, remembered for as long as their metadata proves them current."""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+import time
+from collections.abc import Callable, Iterable
+from hashlib import sha256
+from typing import Any
+
+from poolbuild.jobs import Json, SavedFile
+
+# Timestamps may tick as slowly as every 2 s, and a second edit within one tick leaves them as they
+# were. So nothing is remembered about a file younger than that.
+SETTLING_NS = 2_000_000_000
+# Stands for the digest of something that no build writes: a link, a device, an empty folder.
+NOT_AN_ARTIFACT = "-"
+
+
+def signature(status: os.stat_result) -> str:
+    """Changes with every edit. The ctime catches one that puts the mtime back."""
+    return (
+        f"{status.st_dev}:{status.st_ino}:{status.st_size}:"
+        f"{status.st_mtime_ns}:{status.st_ctime_ns}"
+    )
+
+
+def signature_at(path: str) -> str:
+    """Empty if there is no such file."""
+    try:
+        return signature(os.stat(path))
+    except OSError:
+        return ""
+
+
+def hash_file(path: str) -> str:
+    # Read rather than mapped: a file cut short under a mapping would kill the process.
+    digest = sha256()
+    with open(path, "rb", buffering=0) as file:
+        while chunk := file.read(1 << 18):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+def artifact_digest(files: Iterable[SavedFile]) -> str:
+    """A file's own digest, or for a folder, that of the list that sha256sum prints for it."""
+    ordered = sorted(files)
+    if len(ordered) == 1 and not ordered[0].name:
+        return ordered[0].sha256
+    lines = "".join(f"{file.sha256}  {file.name}\n" for file in ordered)
+    return sha256(os.fsencode(lines)).hexdigest()
+
+
+class Digests:
+    def __init__(self, remembered: Json | None = None) -> None:
+        self._remembered = remembered or {}
+        self._used: set[str] = set()
+        self.has_news = False
+        # Each source that was asked for, with its signature then. Watching starts from these.
+        self.sources_seen: dict[str, str] = {}
+
+    def to_json(self, *, only_used: bool) -> Json:
+        entries = self._remembered.items()
+        return {path: entry for path, entry in entries if path in self._used or not only_used}
+
+    def stat_source(self, path: str) -> os.stat_result:
+        self.sources_seen[path] = ""
+        status = os.stat(path)
+        self.sources_seen[path] = signature(status)
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError(errno.EINVAL, "Not a regular file", path)
+        return status
+
+    def fact(
+        self, path: str, status: os.stat_result, name: str, learn: Callable[[str], Any]
+    ) -> Any:
+        """Something that follows from a file's content alone, and that JSON can hold."""
+        current, entry = signature(status), self._remembered.get(path)
+        self._used.add(path)
+        if entry is None or entry["stat"] != current:
+            entry = {"stat": current}
+        if name not in entry:
+            is_settled = _is_settled(status)
+            entry = {**entry, name: learn(path)}
+            if is_settled:
+                self._remember(path, entry)
+        return entry[name]
+
+    def output(self, path: str) -> str | None:
+        """The digest of the file or folder that is there now. None if nothing is."""
+        entry = self._remembered.get(path)
+        self._used.add(path)
+        try:
+            # A folder's own timestamps show when it gains or loses an entry, so none is listed.
+            if entry and entry["stat"] == _joint(os.lstat(path + part) for part in entry["parts"]):
+                return str(entry["sha256"])
+        except (OSError, KeyError):
+            pass
+        try:
+            return self._hash_output(path)
+        except OSError:
+            return NOT_AN_ARTIFACT if os.path.lexists(path) else None
+
+    def _hash_output(self, path: str) -> str:
+        parts, statuses, files, is_settled = [""], [], [], True
+        for part in parts:
+            status = os.lstat(path + part)
+            statuses.append(status)
+            is_settled = is_settled and _is_settled(status)
+            if stat.S_ISREG(status.st_mode):
+                files.append(SavedFile(part[1:], hash_file(path + part), status.st_size))
+            elif stat.S_ISDIR(status.st_mode) and (names := os.listdir(path + part)):
+                parts.extend(f"{part}/{name}" for name in names)
+            else:
+                return NOT_AN_ARTIFACT
+        digest = artifact_digest(files)
+        if is_settled:
+            self._remember(path, {"stat": _joint(statuses), "parts": parts, "sha256": digest})
+        return digest
+
+    def _remember(self, path: str, entry: Json) -> None:
+        self._remembered[path] = entry
+        self.has_news = True
+
+
+def _joint(statuses: Iterable[os.stat_result]) -> str:
+    return " ".join(map(signature, statuses))
+
+
+def _is_settled(status: os.stat_result) -> bool:
+    now = time.time_ns()
+    return now - status.st_ctime_ns >= SETTLING_NS and abs(now - status.st_mtime_ns) >= SETTLING_NS

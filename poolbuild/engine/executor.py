@@ -1,0 +1,34 @@
+"""The seam between the engine and whatever runs its jobs."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+from poolbuild.jobs import CompileJob, Options, Source, VerifyJob
+
+
+class InspectJob(NamedTuple):
+    source: Source
+    options: Options
+
+
+Job: TypeAlias = CompileJob | InspectJob | VerifyJob
+
+
+class Cancelled(Exception):
+    """The executor was closed under a job."""
+
+
+class Executor(Protocol):
+    def prepare(self, kind: type[Job], count: int) -> None:
+        """A hint that this many such jobs may soon run at once."""
+
+    def run(self, job: Job) -> Any:
+        """Block until the job is done. Called from several threads at once.
+
+        Returns `Compiled`, `Inspection` or verdicts, as the job asks. Raises ModelError, also for
+        a crash, or OSError, or Cancelled.
+        """
+
+    def close(self) -> None:
+        """Stop all jobs, and leave no process behind."""

@@ -1,0 +1,86 @@
+"""Keys: digests of everything that shapes a result. No name or path is among it."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from functools import cache
+from hashlib import sha256
+
+from poolbuild.engine.snapshot import Snapshot
+from poolbuild.jobs import Options
+from poolbuild.targets import TARGETS
+
+_CONVERTING_LIBRARIES = ("coremltools", "flatbuffers", "numpy", "onnx", "protobuf")
+# Prefixes, as several come in variants such as onnxruntime_gpu.
+_RUNTIMES = ("ai_edge_litert", "mnn", "onert", "onnxruntime", "opencv", "tflite")
+
+
+def precision_for(options: Options, target: str) -> str:
+    return options.precision or TARGETS[target].default_precision
+
+
+def description_key(snapshot: Snapshot, *, pools_only: bool) -> str:
+    options = snapshot.model.settings.options._replace(precision=None)
+    return _key("description", _content(snapshot), options._asdict(), pools_only)
+
+
+def artifact_key(snapshot: Snapshot, target: str) -> str:
+    options = snapshot.model.settings.options
+    options = options._replace(precision=precision_for(options, target))
+    return _key("artifact", _content(snapshot), options._asdict(), target)
+
+
+def pool_key(pool_digest: str, options: Options, target: str) -> str:
+    return _key("pool", pool_digest, precision_for(options, target), target)
+
+
+def verdict_key(artifact: str, pool: int | None, sha256: str, inputs_sha256: str | None) -> str:
+    system = os.uname()
+    # On a Mac, Core ML itself comes with the system's release.
+    release = system.release if sys.platform == "darwin" else ""
+    runtimes = [name for name in _distributions() if name.startswith(_RUNTIMES)]
+    platform = (system.sysname, system.machine, release)
+    return _key("verdict", artifact, pool, sha256, inputs_sha256, platform, runtimes)
+
+
+@cache
+def tools_digest() -> str:
+    """Covers poolbuild's own code, and the versions of the libraries that shape its bytes."""
+    package = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+    digest = sha256()
+    for folder, subfolders, names in os.walk(package):
+        subfolders[:] = sorted(name for name in subfolders if name != "__pycache__")
+        for name in sorted(names):
+            if name.endswith(".py") and not name.startswith("."):
+                with open(f"{folder}/{name}", "rb", buffering=0) as file:
+                    code = file.readall()
+                digest.update(f"{folder[len(package) :]}/{name} {len(code)}\n".encode() + code)
+    libraries = [name for name in _distributions() if name.split("-")[0] in _CONVERTING_LIBRARIES]
+    digest.update(" ".join(libraries).encode())
+    return digest.hexdigest()
+
+
+@cache
+def _distributions() -> list[str]:
+    """As "numpy-2.4.6". Read from folder names, as importlib.metadata is slow to import."""
+    found: dict[str, str] = {}
+    for folder in sys.path:
+        try:
+            names = sorted(os.listdir(folder or "."))
+        except OSError:
+            continue
+        for name in names:
+            if name.endswith((".dist-info", ".egg-info")):
+                versioned = name.rpartition(".")[0].lower()
+                found.setdefault(versioned.split("-")[0], versioned)
+    return sorted(found.values())
+
+
+def _content(snapshot: Snapshot) -> object:
+    return snapshot.model.format, {role: file.sha256 for role, file in snapshot.files.items()}
+
+
+def _key(*parts: object) -> str:
+    return sha256(json.dumps([tools_digest(), *parts], sort_keys=True).encode()).hexdigest()

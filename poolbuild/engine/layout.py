@@ -1,0 +1,42 @@
+"""Where a model's outputs lie within the output folder."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+_POOLS = "pools/"
+# Far below any file system's limit, even where each character takes four bytes.
+_LONGEST_STEM = 56
+
+
+def product_name(target: str, *, pools_only: bool) -> str:
+    return _POOLS + target if pools_only else target
+
+
+def target_of(product: str) -> str:
+    return product.removeprefix(_POOLS)
+
+
+def whole_output(model: str, target: str) -> str:
+    return f"{model}.{target}"
+
+
+def pool_outputs(model: str, layer_names: Iterable[str], target: str) -> list[str]:
+    """Layer names may hold anything. Each gets a plain file name, distinct even ignoring case."""
+    outputs, taken, repeats = [], set(), dict[str, int]()
+    for name in layer_names:
+        stem = plain = re.sub(r"[^\w.-]+", "_", name)[-_LONGEST_STEM:].strip("._-") or "pool"
+        while stem.casefold() in taken:
+            repeats[plain] = repeats.get(plain, 1) + 1
+            stem = f"{plain}-{repeats[plain]}"
+        taken.add(stem.casefold())
+        outputs.append(f"{model}.pools/{stem}.{target}")
+    return outputs
+
+
+def belongs_to(product: str, model: str, output: str) -> bool:
+    target = target_of(product)
+    if product == target:
+        return output == whole_output(model, target)
+    return output.startswith(f"{model}.pools/") and output.endswith(f".{target}")

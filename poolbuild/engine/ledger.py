@@ -1,0 +1,92 @@
+"""What poolbuild knows about one output folder: what it wrote there, and from what."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import TypedDict
+
+from poolbuild.engine.digests import Digests
+from poolbuild.engine.files import is_plain_relative, remove, write_whole
+from poolbuild.engine.keys import tools_digest
+from poolbuild.engine.sealed import read_sealed, seal
+from poolbuild.jobs import Json
+
+_SUBJECT = "ledger 1"
+
+
+class Product(TypedDict):
+    """What one target made of a model: its whole artifact, or one for each pool."""
+
+    key: str
+    # Digests, by path within the output folder.
+    outputs: dict[str, str]
+    warnings: list[str]
+    # Its share of the manifest. Left as JSON text, which a build with nothing to do needn't parse.
+    details: str
+
+
+class Record(TypedDict):
+    # The sources, settings and tools that all of the products are current for.
+    basis: Json
+    # The targets that the settings named. A product of any other was asked for by a flag.
+    configured: list[str]
+    # By target, or by "pools/" and target.
+    products: dict[str, Product]
+    manifest: str
+
+
+class Ledger:
+    """Saved once, at the end of a build. Only ownership can't be worked out again, so that is
+    also appended to a journal before each output appears."""
+
+    def __init__(self, folder: str) -> None:
+        self._path, self._journal = f"{folder}/ledger", f"{folder}/journal"
+        saved = read_sealed(self._path, _SUBJECT)
+        self.was_found = saved is not None
+        saved = saved or {"tools": None, "owned": {}, "records": {}}
+        # Paths within the output folder, by model.
+        self.owned: dict[str, list[str]] = saved["owned"]
+        self.records: dict[str, Record] = saved["records"]
+        self.digests = Digests(saved["digests"] if saved["tools"] == tools_digest() else None)
+        self.is_changed = False
+        self._replay_journal()
+
+    def claim(self, model: str, paths: Iterable[str]) -> None:
+        owned = set(self.owned.get(model, ()))
+        if new := [path for path in paths if path not in owned]:
+            # The leading newline ends whatever a killed build left half written.
+            with open(self._journal, "ab") as journal:
+                journal.write(b"\n" + json.dumps([1, model, new]).encode())
+            self.own(model, new)
+
+    def own(self, model: str, paths: Iterable[str]) -> None:
+        self.owned[model] = sorted({*self.owned.get(model, ()), *paths})
+        self.is_changed = True
+
+    def save(self, *, saw_everything: bool, scratch_folder: str) -> None:
+        if not (self.is_changed or self.digests.has_news):
+            return
+        document = {
+            "tools": tools_digest(),
+            "owned": self.owned,
+            "records": self.records,
+            "digests": self.digests.to_json(only_used=saw_everything),
+        }
+        os.makedirs(scratch_folder, exist_ok=True)
+        write_whole(self._path, seal(document, _SUBJECT), scratch_folder)
+        remove(self._journal)
+
+    def _replay_journal(self) -> None:
+        try:
+            with open(self._journal, "rb") as journal:
+                lines = journal.readlines()
+        except OSError:
+            return
+        for line in lines:
+            with suppress(ValueError, TypeError):
+                version, model, paths = json.loads(line)
+                if version == 1:
+                    self.own(model, filter(is_plain_relative, paths))

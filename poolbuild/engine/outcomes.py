@@ -1,0 +1,58 @@
+"""Turns plans and faults into results, for the models that aren't converted."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from poolbuild.engine.layout import target_of
+from poolbuild.engine.ledger import Product
+from poolbuild.engine.plan import Plan
+from poolbuild.engine.tree import Tree
+from poolbuild.errors import ModelError, describe_os_error
+from poolbuild.project.model import Location
+from poolbuild.results import Artifact, ModelResult, Status
+
+_MOST_REASONS = 4
+
+
+def result_of(
+    plan: Plan,
+    tree: Tree,
+    status: Status,
+    products: Mapping[str, Product],
+    output_statuses: Mapping[str, Status],
+) -> ModelResult:
+    model = plan.snapshot.model
+    wanted = {name: products[name] for name in plan.wanted if name in products}
+    artifacts = tuple(
+        Artifact(target_of(name), tree.label(output), digest, output_statuses.get(output, "fresh"))
+        for name, product in wanted.items()
+        for output, digest in product["outputs"].items()
+    )
+    warnings = dict.fromkeys(line for product in wanted.values() for line in product["warnings"])
+    reasons = plan.reasons[:_MOST_REASONS] or ["up to date"]
+    if len(plan.reasons) > _MOST_REASONS:
+        reasons.append(f"and {len(plan.reasons) - _MOST_REASONS} more")
+    return ModelResult(
+        model.name,
+        status,
+        "; ".join(reasons),
+        tuple(warnings),
+        source=model.graph.label,
+        artifacts=artifacts,
+    )
+
+
+def failure(name: str, graph: Location, error: Exception) -> ModelResult:
+    result = ModelResult(name, "failed", "it can't be read", source=graph.label)
+    return result.failing(as_model_error(error))
+
+
+def as_model_error(error: Exception) -> ModelError:
+    if isinstance(error, ModelError):
+        return error
+    if isinstance(error, OSError):
+        return ModelError(*describe_os_error(error))
+    from poolbuild.engine.worker import internal_error
+
+    return internal_error(error)

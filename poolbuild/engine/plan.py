@@ -1,0 +1,110 @@
+"""Decides what a model needs, and records why. Writes nothing, and is all that a no-op runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from poolbuild.engine.differences import file_changes, setting_changes
+from poolbuild.engine.keys import artifact_key, tools_digest
+from poolbuild.engine.layout import product_name, target_of
+from poolbuild.engine.ledger import Product, Record
+from poolbuild.engine.manifest import MANIFEST_SUFFIX
+from poolbuild.engine.snapshot import Snapshot, take_snapshot
+from poolbuild.engine.tree import Tree
+from poolbuild.jobs import Json
+from poolbuild.project.model import Model
+from poolbuild.targets import TARGETS
+
+
+class Request(NamedTuple):
+    # Names or globs. None means every model.
+    models: tuple[str, ...] = ()
+    # None means each model's own.
+    targets: tuple[str, ...] = ()
+    force: bool = False
+    dry_run: bool = False
+    explain: bool = False
+    pools_only: bool = False
+    verify: bool = False
+    # An .npz to verify with.
+    inputs: str | None = None
+    # False leaves an edited artifact as it lies, so that verification judges what would ship.
+    repair: bool = True
+
+
+class Plan(NamedTuple):
+    snapshot: Snapshot
+    basis: Json
+    record: Record | None
+    # The names of the products that were asked for.
+    wanted: list[str]
+    # The products that are current and whole, asked for or not.
+    kept: dict[str, Product]
+    # Why there is work to do. None if the model is fresh.
+    reasons: list[str]
+
+    @property
+    def missing_targets(self) -> list[str]:
+        return [target_of(name) for name in self.wanted if name not in self.kept]
+
+
+def plan_model(model: Model, tree: Tree, request: Request) -> Plan:
+    snapshot = take_snapshot(model, tree.ledger.digests)
+    basis = {
+        "tools": tools_digest(),
+        "files": {
+            role: [file.location.label, file.sha256] for role, file in snapshot.files.items()
+        },
+        "settings": model.settings.shown,
+        "output": tree.folder_label,
+    }
+    targets = request.targets or model.settings.targets
+    wanted = [product_name(target, pools_only=request.pools_only) for target in targets]
+    record = tree.ledger.records.get(model.name)
+    if record is None:
+        return Plan(snapshot, basis, None, wanted, {}, ["not built yet"])
+
+    reasons = ["forced"] if request.force else []
+    is_same_basis = record["basis"] == basis
+    if not is_same_basis:
+        reasons += list(_basis_changes(record["basis"], basis)) or ["its files changed roles"]
+    kept = {}
+    for name, product in record["products"].items():
+        target = target_of(name)
+        if name in wanted and request.force:
+            continue
+        if name in record["configured"] and name not in (*model.settings.targets, *wanted):
+            reasons.append(f"{name} is no longer a target")
+        elif is_same_basis or (
+            target in TARGETS and product["key"] == artifact_key(snapshot, target)
+        ):
+            faults = list(_faults(tree, product["outputs"], repair=request.repair))
+            reasons += faults
+            if not faults:
+                kept[name] = product
+    reasons += [f"{name} is not built yet" for name in wanted if name not in record["products"]]
+    if not reasons:
+        reasons += _faults(tree, {model.name + MANIFEST_SUFFIX: record["manifest"]}, repair=True)
+    accounted_for = 1 + sum(len(product["outputs"]) for product in kept.values())
+    if not reasons and len(tree.ledger.owned.get(model.name, ())) != accounted_for:
+        reasons.append("an earlier build left outputs behind")
+    return Plan(snapshot, basis, record, wanted, kept, reasons)
+
+
+def _basis_changes(old: Json, new: Json) -> Iterator[str]:
+    yield from file_changes(dict(old["files"].values()), dict(new["files"].values()))
+    yield from setting_changes(old["settings"], new["settings"])
+    if old["tools"] != new["tools"]:
+        yield "poolbuild or one of its libraries changed"
+    if old["output"] != new["output"]:
+        yield "the output folder moved"
+
+
+def _faults(tree: Tree, outputs: dict[str, str], *, repair: bool) -> Iterator[str]:
+    for output, digest in outputs.items():
+        present = tree.digest(output)
+        if present is None:
+            yield f"{tree.label(output)} is missing"
+        elif present != digest and repair:
+            yield f"{tree.label(output)} was modified"

@@ -1,0 +1,196 @@
+"""One build of a project: discover, plan, build what is stale, verify, record."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+from poolbuild.engine.files import remove
+from poolbuild.engine.outcomes import failure, result_of
+from poolbuild.engine.plan import Plan, Request, plan_model
+from poolbuild.engine.session import Session
+from poolbuild.engine.snapshot import FileState, identify_source, read_state
+from poolbuild.engine.tree import Tree, locked_tree
+from poolbuild.errors import ModelError, UsageError, describe_os_error
+from poolbuild.jobs import CompileJob, VerifyJob
+from poolbuild.project.discovery import Broken, Found, Skipped, discover, select, unused_tables
+from poolbuild.project.model import Location, Model
+from poolbuild.project.root import Project
+from poolbuild.project.walk import require_sources
+from poolbuild.results import BuildResult, ModelResult
+
+if TYPE_CHECKING:
+    from poolbuild.engine.cache import Cache
+
+# Peak memory per byte of source. Verifying holds the weights in two runtimes at once.
+_COMPILE_MEMORY, _VERIFY_MEMORY = 2, 6
+
+
+def build_project(project: Project, request: Request, session: Session) -> BuildResult:
+    with built_tree(project, request, session) as (result, _):
+        return result
+
+
+@contextmanager
+def built_tree(
+    project: Project, request: Request, session: Session
+) -> Iterator[tuple[BuildResult, Tree]]:
+    """Builds, and holds the tree while the caller reads it."""
+    require_sources(project)
+    if request.dry_run:
+        tree = Tree(project)
+        yield _Run(project, request, session, tree).build(), tree
+        return
+    with locked_tree(project, session.observer.waiting) as tree:
+        run = _Run(project, request, session, tree)
+        try:
+            result = run.build()
+        except BaseException:
+            run.wrap_up(saw_everything=False)
+            raise
+        warnings = run.wrap_up(saw_everything=not request.models)
+        yield result._replace(warnings=(*result.warnings, *warnings)), tree
+
+
+class _Run:
+    def __init__(self, project: Project, request: Request, session: Session, tree: Tree) -> None:
+        self._project, self._request, self._session, self._tree = project, request, session, tree
+        self._results: dict[str, ModelResult] = {}
+        self._owned_before = dict(tree.ledger.owned)
+        session.sources_seen = tree.ledger.digests.sources_seen
+
+    def build(self) -> BuildResult:
+        request = self._request
+        everything = discover(self._project, partial(identify_source, self._tree.ledger.digests))
+        chosen = select(everything, request.models)
+        inputs = self._read_inputs()
+        removed = [] if request.models else self._remove_orphans(everything)
+        models = [found for found in chosen if isinstance(found, Model)]
+        if any(request.force or model.name not in self._tree.ledger.records for model in models):
+            self._start_a_worker()
+        if stale := [plan for found in chosen if (plan := self._plan(found))]:
+            self._build_stale(stale)
+        if request.verify and not request.dry_run:
+            self._verify(models, inputs)
+        return BuildResult(
+            tuple(self._results[found.name] for found in chosen),
+            tuple(removed),
+            tuple(unused_tables(self._project, everything)),
+            dry_run=request.dry_run,
+        )
+
+    def wrap_up(self, *, saw_everything: bool) -> list[str]:
+        """Returns warnings: by now the outputs are right, whatever happens to the bookkeeping."""
+        tree, ledger = self._tree, self._tree.ledger
+        warnings = self._cache.finish() if "_cache" in vars(self) else []
+        for model, outputs in self._owned_before.items() if ledger.is_changed else ():
+            tree.prune_folders(set(outputs) - set(ledger.owned.get(model, ())))
+        try:
+            ledger.save(saw_everything=saw_everything, scratch_folder=tree.scratch)
+        except OSError as error:
+            warnings.append("can't record this build: {}; {}".format(*describe_os_error(error)))
+        with suppress(OSError):
+            remove(tree.scratch)
+        return warnings
+
+    @cached_property
+    def _cache(self) -> Cache:
+        from poolbuild.engine.cache import open_cache
+
+        return open_cache(self._project.top_level.get("cache-size"))
+
+    def _start_a_worker(self) -> None:
+        """Early, so that it imports the compiler while this process hashes the sources."""
+        if not self._request.dry_run:
+            self._session.executor.prepare(CompileJob, 1)
+
+    def _remove_orphans(self, everything: list[Found]) -> list[str]:
+        present = {found.name for found in everything if not isinstance(found, Skipped)}
+        # A folder that can't be listed may well still hold its models.
+        unlisted = tuple(name.removeprefix("/") for name in present if name.endswith("/"))
+        owners = self._tree.ledger.owned
+        orphans = sorted(
+            name for name in owners if name not in present and not name.startswith(unlisted)
+        )
+        for name in () if self._request.dry_run else orphans:
+            self._tree.keep_only(name, ())
+        return orphans
+
+    def _plan(self, found: Found) -> Plan | None:
+        """None if it has its result already."""
+        if isinstance(found, Skipped):
+            result = ModelResult(found.name, "skipped", found.reason, source=found.graph.label)
+            self._results[found.name] = result
+            return None
+        try:
+            if isinstance(found, Broken):
+                raise found.error
+            plan = plan_model(found, self._tree, self._request)
+        except (ModelError, OSError) as error:
+            self._report(failure(found.name, found.graph, error))
+            return None
+        if plan.reasons or plan.record is None:
+            return plan
+        if plan.record["configured"] != list(found.settings.targets):
+            plan.record["configured"] = list(found.settings.targets)
+            self._tree.ledger.is_changed = True
+        self._results[found.name] = result_of(plan, self._tree, "fresh", plan.kept, {})
+        return None
+
+    def _report(self, result: ModelResult) -> None:
+        self._results[result.model] = result
+        self._session.observer.built(result)
+
+    def _build_stale(self, plans: list[Plan]) -> None:
+        from poolbuild.engine.builder import Builder
+        from poolbuild.engine.scheduler import Task
+        from poolbuild.engine.supply import Supply
+
+        supply = Supply(self._cache, self._session.executor, force=self._request.force)
+        builder = Builder(self._tree, supply, self._request)
+        tasks = [
+            Task(
+                plan.snapshot.model.name,
+                _COMPILE_MEMORY * plan.snapshot.size,
+                partial(builder.run, plan),
+                needs_worker=not (self._request.dry_run or builder.is_cached(plan)),
+            )
+            for plan in plans
+        ]
+        self._session.run(tasks, CompileJob, self._report)
+
+    def _read_inputs(self) -> FileState | None:
+        if self._request.inputs is None:
+            return None
+        path = os.path.abspath(self._request.inputs)
+        try:
+            return read_state(Location(path, self._project.label(path)), self._tree.ledger.digests)
+        except ModelError as error:
+            raise UsageError(error.cause, error.remedy, file=error.file) from None
+
+    def _verify(self, models: list[Model], inputs: FileState | None) -> None:
+        from poolbuild.engine.scheduler import Task
+        from poolbuild.engine.verification import Verifier, record_verdicts
+
+        tree, session = self._tree, self._session
+        verifier = Verifier(tree, self._cache, session.executor, inputs, self._request.force)
+        as_it_lies = self._request._replace(force=False, repair=False)
+        tasks = []
+        for model in models:
+            result = self._results[model.name]
+            if not result.artifacts:
+                continue
+            try:
+                plan = plan_model(model, tree, as_it_lies)
+                if plan.missing_targets and result.status != "failed":
+                    raise ModelError("a file changed before it was verified", "run again")
+            except ModelError as error:
+                self._results[model.name] = result.failing(error)
+                continue
+            memory, run = _VERIFY_MEMORY * plan.snapshot.size, partial(verifier.run, plan, result)
+            tasks.append(Task(model.name, memory, run, not verifier.is_cached(plan)))
+        session.run(tasks, VerifyJob, lambda result: self._results.update({result.model: result}))
+        record_verdicts(tree, self._results.values())

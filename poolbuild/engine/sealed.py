@@ -1,0 +1,30 @@
+"""JSON under a checksum, so that damage to a stored record reads as its absence."""
+
+from __future__ import annotations
+
+import json
+from hashlib import sha256
+
+from poolbuild.jobs import Json
+
+
+def seal(document: Json, subject: str) -> bytes:
+    """The subject says what this is, and in which version of its format."""
+    body = json.dumps(document, separators=(",", ":")).encode()
+    return _header(subject, body) + b"\n" + body
+
+
+def read_sealed(path: str, subject: str) -> Json | None:
+    try:
+        with open(path, "rb") as file:
+            header, body = file.readline(), file.read()
+    except OSError:
+        return None
+    if header != _header(subject, body) + b"\n":
+        return None
+    document: Json = json.loads(body)
+    return document
+
+
+def _header(subject: str, body: bytes) -> bytes:
+    return f"poolbuild {subject} {sha256(body).hexdigest()}".encode()

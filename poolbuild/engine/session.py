@@ -1,0 +1,62 @@
+"""What outlasts a build: the warm workers, and the limits on them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING, Self
+
+from poolbuild.results import ModelResult, Observer
+
+if TYPE_CHECKING:
+    from poolbuild.engine.executor import Executor, Job
+    from poolbuild.engine.jobserver import Jobserver
+    from poolbuild.engine.scheduler import Task
+
+
+class Session:
+    """Starts nothing, and imports nothing, until there is a job to run."""
+
+    def __init__(
+        self,
+        jobs: int | None = None,
+        observer: Observer | None = None,
+        executor: Executor | None = None,
+    ) -> None:
+        self.observer = observer or Observer()
+        self._jobs = jobs
+        self._executor = executor
+        self._jobserver: Jobserver | None = None
+        # The signature of each source file when the last build looked at it.
+        self.sources_seen: dict[str, str] = {}
+
+    @property
+    def executor(self) -> Executor:
+        if self._executor is None:
+            from poolbuild.engine.jobserver import join_jobserver
+            from poolbuild.engine.workers import LocalWorkers
+
+            self._jobserver = join_jobserver()
+            self._executor = LocalWorkers()
+        return self._executor
+
+    def run(
+        self, tasks: Sequence[Task], kind: type[Job], on_result: Callable[[ModelResult], None]
+    ) -> None:
+        from poolbuild.engine.machine import free_memory, usable_cores
+        from poolbuild.engine.scheduler import Limits, run_tasks
+
+        executor = self.executor
+        limits = Limits(self._jobs or usable_cores(), free_memory(), self._jobserver)
+        with closing(run_tasks(tasks, kind, limits, executor, self.observer)) as results:
+            for result in results:
+                on_result(result)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._executor:
+            self._executor.close()
+        if self._jobserver:
+            self._jobserver.close()

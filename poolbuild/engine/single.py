@@ -1,0 +1,114 @@
+"""Converts or inspects one file that the user names by its path."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from poolbuild.engine import manifest
+from poolbuild.engine.cache import open_cache
+from poolbuild.engine.digests import Digests, artifact_digest
+from poolbuild.engine.executor import Executor, InspectJob
+from poolbuild.engine.files import locked, put_in_place, remove
+from poolbuild.engine.keys import artifact_key
+from poolbuild.engine.outcomes import as_model_error
+from poolbuild.engine.snapshot import Snapshot, SourceChanged, take_snapshot
+from poolbuild.engine.supply import Conversion, Supply, Want
+from poolbuild.errors import ModelError, UsageError, did_you_mean, listing
+from poolbuild.jobs import CompileJob, Inspection, Json
+from poolbuild.project.model import Model
+from poolbuild.project.root import is_within
+from poolbuild.results import Artifact, ModelResult, Status
+from poolbuild.targets import TARGETS
+
+
+def inspect_one(model: Model, executor: Executor) -> Json:
+    executor.prepare(InspectJob, 1)
+    try:
+        snapshot = take_snapshot(model, Digests())
+        found: Inspection = executor.run(InspectJob(snapshot.source(), model.settings.options))
+    except (ModelError, OSError) as error:
+        raise as_model_error(error).at(file=model.graph.label) from None
+    return {
+        **manifest.describe(snapshot, found.description, found.lowerings),
+        "lacks": {target: list(lines) for target, lines in sorted(found.lacks.items())},
+        "warnings": list(found.description.warnings),
+    }
+
+
+def target_named_by(destination: str) -> str:
+    extension = os.path.splitext(destination)[1][1:].lower()
+    if extension not in TARGETS:
+        remedy = f"{did_you_mean(extension, TARGETS)} end it in one of {listing(TARGETS)}"
+        raise UsageError("the extension names no target", remedy.strip(), file=destination)
+    return extension
+
+
+def convert_one(
+    model: Model, destination: str, executor: Executor, *, depfile: str | None, force: bool
+) -> ModelResult:
+    """The destination is always written anew, as Make expects of a recipe."""
+    started, target, cache = time.perf_counter(), target_named_by(destination), open_cache()
+    result = ModelResult(model.name, "failed", "asked for", source=model.graph.label)
+    executor.prepare(CompileJob, 1)
+    try:
+        snapshot = take_snapshot(model, Digests())
+        _protect(snapshot, destination, target, depfile)
+        with _staging_beside(os.path.abspath(destination)) as staging:
+            supply = Supply(cache, executor, force=force)
+            conversion = Conversion(supply, snapshot, staging, pools_only=False)
+            want = Want(artifact_key(snapshot, target), target)
+            [got] = conversion.obtain([want])
+            if isinstance(got, ModelError):
+                raise got
+            warnings = (*conversion.describe(want).warnings, *got.made.warnings)
+            if depfile:
+                from poolbuild.engine.depfile import write_depfile
+
+                labels = [file.location.label for file in snapshot.files.values()]
+                write_depfile(depfile, destination, labels)
+            put_in_place(str(got.staged), destination)
+        status: Status = "built" if got.was_converted else "restored"
+        artifact = Artifact(target, destination, artifact_digest(got.made.files), status)
+        result = result._replace(status=status, warnings=warnings, artifacts=(artifact,))
+    except SourceChanged:
+        result = result.failing(ModelError("it changed while it was converted", "convert it again"))
+    except (ModelError, OSError) as error:
+        result = result.failing(as_model_error(error))
+    warnings = tuple(dict.fromkeys((*result.warnings, *cache.finish())))
+    return result._replace(warnings=warnings, seconds=time.perf_counter() - started)
+
+
+def _protect(snapshot: Snapshot, destination: str, target: str, depfile: str | None) -> None:
+    for written in filter(None, (destination, depfile)):
+        for file in snapshot.files.values():
+            is_same = os.path.exists(written) and os.path.samestat(os.stat(written), file.status)
+            if is_same or is_within(
+                os.path.realpath(file.location.path), os.path.realpath(written)
+            ):
+                cause = f"writing it would overwrite the source {file.location.label}"
+                raise UsageError(cause, "choose another path", file=written)
+    if os.path.isdir(destination):
+        names = {name for name in os.listdir(destination) if name != ".DS_Store"}
+        if names and not (TARGETS[target].is_folder and names == {"Manifest.json", "Data"}):
+            cause = "this folder is not a package, so it won't be replaced"
+            raise UsageError(cause, "remove it, or choose another path", file=destination)
+
+
+@contextmanager
+def _staging_beside(destination: str) -> Iterator[str]:
+    """Its name is fixed, so that the next conversion clears up after one that was killed."""
+    parent, name = os.path.split(destination)
+    folder = os.path.join(parent, f".{name}.poolbuild")
+    with locked(f"{folder}/lock"):
+        try:
+            remove(f"{folder}/staging")
+            os.mkdir(f"{folder}/staging")
+            yield f"{folder}/staging"
+        finally:
+            with suppress(OSError):
+                remove(f"{folder}/staging")
+                remove(f"{folder}/lock")
+                os.rmdir(folder)

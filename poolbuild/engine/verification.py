@@ -1,0 +1,136 @@
+"""Verifies a model's saved artifacts, and remembers the verdicts."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from poolbuild.engine.cache import Cache
+from poolbuild.engine.executor import Cancelled, Executor
+from poolbuild.engine.files import write_whole
+from poolbuild.engine.keys import verdict_key
+from poolbuild.engine.layout import target_of
+from poolbuild.engine.outcomes import as_model_error
+from poolbuild.engine.plan import Plan
+from poolbuild.engine.sealed import read_sealed, seal
+from poolbuild.engine.snapshot import FileState, SourceChanged
+from poolbuild.engine.tree import Tree
+from poolbuild.errors import ModelError
+from poolbuild.jobs import Json, Order, Verdict, VerifyJob
+from poolbuild.results import ModelResult, Verification
+
+_SUBJECT = "verdicts 1"
+
+
+class _Trial(NamedTuple):
+    output: str
+    order: Order
+    digest: str | None
+    is_as_built: bool
+    key: str
+
+
+class Verifier(NamedTuple):
+    tree: Tree
+    cache: Cache
+    executor: Executor
+    inputs: FileState | None
+    force: bool
+
+    def is_cached(self, plan: Plan) -> bool:
+        return all(self._recall(trial) for trial in self._trials(plan))
+
+    def run(self, plan: Plan, result: ModelResult) -> ModelResult:
+        """Judges the products that the plan wants and keeps."""
+        started = time.perf_counter()
+        try:
+            result = self._verify(plan, result)
+        except Cancelled:
+            raise
+        except SourceChanged:
+            result = result.failing(ModelError("a file changed while it was verified", "run again"))
+        except Exception as error:
+            result = result.failing(as_model_error(error))
+        return result._replace(seconds=result.seconds + time.perf_counter() - started)
+
+    def _verify(self, plan: Plan, result: ModelResult) -> ModelResult:
+        trials = self._trials(plan)
+        recalled = {trial: verdict for trial in trials if (verdict := self._recall(trial))}
+        verdicts = recalled | self._judge(plan, [each for each in trials if each not in recalled])
+        for trial in trials:
+            label, verdict = self.tree.label(trial.output), verdicts[trial]
+            verification = Verification(
+                trial.order.target, label, **verdict._asdict(), cached=trial in recalled
+            )
+            result = result._replace(verifications=(*result.verifications, verification))
+            modified = f"{label} was modified since it was built; a build restores it"
+            if not verdict.passed:
+                remedy = "" if trial.is_as_built else modified
+                cause = f"{label} doesn't match its source: {verification}"
+                result = result.failing(ModelError(cause, remedy))
+            elif not trial.is_as_built:
+                result = result._replace(warnings=(*result.warnings, modified))
+        return result
+
+    def _judge(self, plan: Plan, trials: list[_Trial]) -> dict[_Trial, Verdict]:
+        if not trials:
+            return {}
+        snapshot = plan.snapshot
+        orders = tuple(trial.order for trial in trials)
+        inputs = self.inputs.to_source_file() if self.inputs else None
+        job = VerifyJob(snapshot.source(), snapshot.model.settings.options, orders, inputs)
+        verdicts = dict(zip(trials, self.executor.run(job), strict=True))
+        snapshot.confirm()
+        if self.inputs and not self.inputs.is_unchanged():
+            raise SourceChanged
+        for trial, verdict in verdicts.items():
+            if verdict.passed and self.tree.digest(trial.output) == trial.digest:
+                self.cache.put(trial.key, verdict._asdict(), {})
+        return verdicts
+
+    def _trials(self, plan: Plan) -> list[_Trial]:
+        trials = []
+        for name in plan.wanted:
+            product, target = plan.kept.get(name), target_of(name)
+            if product is None:
+                continue
+            for index, (output, built) in enumerate(product["outputs"].items()):
+                order = Order(
+                    target, Path(self.tree.path(output)), None if name == target else index
+                )
+                digest = self.tree.digest(output)
+                inputs = self.inputs.sha256 if self.inputs else None
+                key = verdict_key(product["key"], order.pool, str(digest), inputs)
+                trials.append(_Trial(output, order, digest, digest == built, key))
+        return trials
+
+    def _recall(self, trial: _Trial) -> Verdict | None:
+        entry = None if self.force else self.cache.get(trial.key)
+        return Verdict(**entry) if entry else None
+
+
+def last_verdicts(tree: Tree) -> dict[str, Json]:
+    """The last verification of each artifact that hasn't been rebuilt since, by its path."""
+    saved = read_sealed(f"{tree.bookkeeping}/verdicts", _SUBJECT) or {}
+    built = {
+        tree.label(output): digest
+        for record in tree.ledger.records.values()
+        for product in record["products"].values()
+        for output, digest in product["outputs"].items()
+    }
+    return {
+        path: verdict for path, verdict in saved.items() if built.get(path) == verdict["sha256"]
+    }
+
+
+def record_verdicts(tree: Tree, results: Iterable[ModelResult]) -> None:
+    verdicts = last_verdicts(tree)
+    for result in results:
+        digests = {artifact.path: artifact.sha256 for artifact in result.artifacts}
+        for each in result.verifications:
+            verdicts[each.path] = {**each._asdict(), "sha256": digests.get(each.path)}
+    os.makedirs(tree.scratch, exist_ok=True)
+    write_whole(f"{tree.bookkeeping}/verdicts", seal(verdicts, _SUBJECT), tree.scratch)

@@ -1,0 +1,110 @@
+"""What a command did, as the API returns it."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple, TypeAlias
+
+from poolbuild.errors import PoolbuildError
+from poolbuild.jobs import Json
+
+Status: TypeAlias = Literal["built", "fresh", "restored", "failed", "skipped"]
+
+
+class Artifact(NamedTuple):
+    target: str
+    # From the project root.
+    path: str
+    sha256: str
+    status: Status
+
+
+class Verification(NamedTuple):
+    target: str
+    path: str
+    passed: bool
+    source_runtime: str
+    artifact_runtime: str
+    # The largest difference over the largest output. None if the artifact didn't run.
+    error: float | None
+    tolerance: float
+    layer: str | None
+    detail: str
+    cached: bool
+
+    def __str__(self) -> str:
+        words = f"{self.artifact_runtime} against {self.source_runtime}"
+        if self.error is not None:
+            words += f": error {self.error:.1e}, tolerance {self.tolerance:.1e}"
+        if self.layer:
+            words += f"; first diverges at layer {self.layer!r}"
+        return f"{words}; {self.detail}" if self.detail else words
+
+
+class ModelResult(NamedTuple):
+    model: str
+    status: Status
+    reason: str = ""
+    warnings: tuple[str, ...] = ()
+    error: str | None = None
+    # The file of its graph, and the line there that the error is about.
+    source: str = ""
+    line: int | None = None
+    # How its pools differ from the last build's, or in a check, all that differs from the lock.
+    changes: tuple[str, ...] = ()
+    artifacts: tuple[Artifact, ...] = ()
+    verifications: tuple[Verification, ...] = ()
+    seconds: float = 0.0
+
+    def failing(self, *errors: PoolbuildError) -> ModelResult:
+        """The same result, failed with these errors too."""
+        located = [error.at(file=self.source or None) for error in errors]
+        messages = [self.error] if self.error else []
+        lines = (error.line for error in located if error.file == self.source)
+        return self._replace(
+            status="failed",
+            error="\n".join(dict.fromkeys([*messages, *map(str, located)])),
+            line=self.line or next(lines, None),
+        )
+
+    def to_json(self) -> Json:
+        verifications = [item._asdict() for item in self.verifications]
+        for item in verifications:
+            # JSON has no NaN or infinity.
+            if item["error"] is not None and not item["error"] < float("inf"):
+                item["error"] = None
+        return {
+            **self._asdict(),
+            "artifacts": [artifact._asdict() for artifact in self.artifacts],
+            "verifications": verifications,
+            "seconds": round(self.seconds, 3),
+        }
+
+
+class BuildResult(NamedTuple):
+    models: tuple[ModelResult, ...] = ()
+    # The models whose outputs were removed, as their sources are gone.
+    removed: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    # What went wrong with the command as a whole.
+    error: str | None = None
+    dry_run: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return self.error is None and all(model.status != "failed" for model in self.models)
+
+    def to_json(self) -> Json:
+        return {**self._asdict(), "models": [model.to_json() for model in self.models]}
+
+
+class Observer:
+    """Hears of a build as it goes, always on the thread that called it. This one stays silent."""
+
+    def waiting(self) -> None:
+        """Another build holds the tree."""
+
+    def progress(self, done: int, total: int, running: list[str]) -> None:
+        """Called several times a second while models are being built or verified."""
+
+    def built(self, result: ModelResult) -> None:
+        """A model was built or restored, or failed to be."""

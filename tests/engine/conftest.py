@@ -1,0 +1,8 @@
+import pytest
+
+from tests.engine.workspace import Workspace
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Workspace(tmp_path / "project")
