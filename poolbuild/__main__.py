@@ -1,0 +1,3 @@
+from poolbuild.cli import main
+
+raise SystemExit(main())

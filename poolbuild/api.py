@@ -1,0 +1,187 @@
+"""The Python API. Both front ends are shells over it.
+
+Every function that takes `root` looks for the project from that folder upward, and by default
+from the current one. Bad arguments or settings raise UsageError. A model that fails doesn't raise:
+it is in the result, beside those that didn't.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Generator, Iterable, Mapping
+from typing import Any, TypeAlias
+
+from poolbuild.engine.plan import Request
+from poolbuild.engine.run import build_project
+from poolbuild.engine.session import Session
+from poolbuild.errors import UsageError
+from poolbuild.project import values
+from poolbuild.project.model import Location, model_at
+from poolbuild.project.root import find_root, is_within, load_project
+from poolbuild.project.settings import parse_table, resolve
+from poolbuild.results import BuildResult, ModelResult, Observer
+
+PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def build_models(
+    models: Iterable[str] = (),
+    *,
+    root: PathLike | None = None,
+    targets: Iterable[str] = (),
+    jobs: int | None = None,
+    force: bool = False,
+    dry_run: bool = False,
+    explain: bool = False,
+    pools_only: bool = False,
+    verify: bool = False,
+    observer: Observer | None = None,
+) -> BuildResult:
+    """Build what changed. With `explain`, a dry run reads changed models to compare their pools."""
+    request = _request(models, targets)._replace(
+        force=force, dry_run=dry_run, explain=explain, pools_only=pools_only, verify=verify
+    )
+    with _session(jobs, observer) as session:
+        return build_project(load_project(find_root(root)), request, session)
+
+
+def verify_models(
+    models: Iterable[str] = (),
+    *,
+    root: PathLike | None = None,
+    targets: Iterable[str] = (),
+    jobs: int | None = None,
+    force: bool = False,
+    dry_run: bool = False,
+    pools_only: bool = False,
+    inputs: PathLike | None = None,
+    observer: Observer | None = None,
+) -> BuildResult:
+    """Build what is stale, then run each artifact as it lies and compare it with its source."""
+    request = _request(models, targets)._replace(
+        force=force,
+        dry_run=dry_run,
+        pools_only=pools_only,
+        verify=True,
+        inputs=None if inputs is None else os.fspath(inputs),
+        repair=False,
+    )
+    with _session(jobs, observer) as session:
+        return build_project(load_project(find_root(root)), request, session)
+
+
+def check_models(
+    *,
+    root: PathLike | None = None,
+    update: bool = False,
+    rebuild: bool = False,
+    jobs: int | None = None,
+    dry_run: bool = False,
+    observer: Observer | None = None,
+) -> BuildResult:
+    """Build, then compare with poolbuild.lock, or with `update` write it."""
+    from poolbuild.engine.lockfile import check_project
+
+    project = load_project(find_root(root))
+    with _session(jobs, observer) as session:
+        if dry_run:
+            return build_project(project, Request(force=rebuild, dry_run=True), session)
+        return check_project(project, session, update=update, rebuild=rebuild)
+
+
+def watch_models(
+    models: Iterable[str] = (),
+    *,
+    root: PathLike | None = None,
+    targets: Iterable[str] = (),
+    jobs: int | None = None,
+    pools_only: bool = False,
+    verify: bool = False,
+    poll: bool = False,
+    observer: Observer | None = None,
+) -> Generator[BuildResult, None, None]:
+    """Yield a build now and after every change, until closed. Bad settings give its `error`."""
+    from poolbuild.engine.watcher import Watcher
+
+    request = _request(models, targets)._replace(pools_only=pools_only, verify=verify)
+    with _session(jobs, observer) as session:
+        yield from Watcher(find_root(root), request, session, poll=poll).builds()
+
+
+def clean_models(
+    *,
+    root: PathLike | None = None,
+    cache: bool = False,
+    dry_run: bool = False,
+    observer: Observer | None = None,
+) -> BuildResult:
+    """Remove what poolbuild wrote in the project, and with `cache` the user's cache too."""
+    from poolbuild.engine.clean import clean_tree, clear_cache
+
+    result = clean_tree(load_project(find_root(root)), observer or Observer(), dry_run=dry_run)
+    if cache and not dry_run:
+        clear_cache()
+    return result
+
+
+def inspect_model(
+    path: PathLike, *, root: PathLike | None = None, settings: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """The model's manifest without `artifacts`, and with `lacks` and `warnings`.
+
+    A model in the project has its settings, and `settings` go over them. Raises ModelError.
+    """
+    from poolbuild.engine.single import inspect_one
+
+    project = load_project(find_root(root))
+    folder, file = os.path.split(os.path.abspath(path))
+    absolute, name, table = os.path.join(folder, file), os.path.splitext(file)[0], {}
+    graph, header = Location(absolute, project.label(absolute)), None
+    if source := next((each for each in project.sources if is_within(absolute, each)), None):
+        name = os.path.relpath(os.path.join(folder, name), source)
+        table, header = project.table_for(name), project.table_header(name)
+    merged = resolve({**table, **parse_table(dict(settings or {}), "model")})
+    model = model_at(graph, name, merged, project.root)._replace(settings_table=header)
+    with Session() as session:
+        return inspect_one(model, session.executor)
+
+
+def convert_model(
+    source: PathLike,
+    destination: PathLike,
+    *,
+    settings: Mapping[str, Any] | None = None,
+    depfile: PathLike | None = None,
+    force: bool = False,
+) -> ModelResult:
+    """Convert one file, with no project. `settings` is a model's table, as in poolbuild.toml."""
+    from poolbuild.engine.single import convert_one, target_named_by
+
+    source, destination = os.fspath(source), os.fspath(destination).rstrip("/")
+    target_named_by(destination)
+    name = os.path.splitext(os.path.basename(source))[0]
+    resolved = resolve(parse_table(dict(settings or {}), "model"))
+    model = model_at(Location(os.path.abspath(source), source), name, resolved, os.getcwd())
+    depfile = None if depfile is None else os.fspath(depfile)
+    with Session() as session:
+        return convert_one(model, destination, session.executor, depfile=depfile, force=force)
+
+
+def init_project(folder: PathLike | None = None) -> list[str]:
+    """Add settings, tasks and a source folder to a project, and say what was done."""
+    from pathlib import Path
+
+    from poolbuild.project.scaffold import add_to_project
+
+    return list(add_to_project(Path(folder or ".").resolve()))
+
+
+def _request(models: Iterable[str], targets: Iterable[str]) -> Request:
+    names, chosen = (values.texts(x if isinstance(x, str) else list(x)) for x in (models, targets))
+    return Request(names, values.targets(chosen) if chosen else ())
+
+
+def _session(jobs: int | None, observer: Observer | None) -> Session:
+    if jobs is not None and jobs < 1:
+        raise UsageError(f"can't run {jobs} jobs", "give 1 or more, or leave it to poolbuild")
+    return Session(jobs, observer)

@@ -1,0 +1,40 @@
+"""The help texts that both front ends show."""
+
+COMMANDS = {
+    "build": "Build the models that changed.",
+    "watch": "Build, then rebuild on every change.",
+    "verify": "Run the artifacts and compare them with their sources.",
+    "check": "Compare the build with poolbuild.lock.",
+    "inspect": "Show a model's pooling layers, and what each target lacks for it.",
+    "clean": "Remove what poolbuild wrote.",
+    "convert": "Convert one file, with no project.",
+    "init": "Add the tasks and settings to the project in this folder.",
+}
+
+FLAGS = {
+    "cache": "Empty the cache too. Other checkouts share it.",
+    "depfile": "Write the files that were read, for Make, Ninja or Xcode.",
+    "dry-run": "Say what would be done, and write nothing.",
+    "explain": "Say why each model is built, and which of its pools changed.",
+    "force": "Do the work again, whatever the cache holds.",
+    "input-shape": "An input's shape, such as data=1,3,224,224. Repeatable.",
+    "inputs": "An .npz with an array for each input. Default: seeded inputs.",
+    "jobs": "The most models to work on at once. Default: one per core.",
+    "json": "Print JSON on standard output.",
+    "junit": "Also write the results to this JUnit XML file.",
+    "model": "Only this model: a name, a glob or a path. Repeatable.",
+    "models": "Names, globs or paths. Default: every model.",
+    "output": "The file to write. Its extension picks the target.",
+    "output-tensor": "Cut the graph at this tensor. Repeatable.",
+    "path": "An .onnx, .prototxt, .pb or .json file.",
+    "poll": "Look for changes instead of waiting for events, as network mounts need.",
+    "pools-only": "Each pooling layer as an artifact of its own.",
+    "precision": "The precision of the artifact. Default: the target's.",
+    "rebuild": "Bypass the cache, to prove that the bytes reproduce.",
+    "set": "Any of a model's settings, as a line of TOML. Repeatable.",
+    "source": "An .onnx, .prototxt, .pb or .json file.",
+    "target": "Only this target, configured or not. Repeatable.",
+    "update": "Write the lock instead of comparing with it.",
+    "verify": "Verify the artifacts too.",
+    "weights": "The .caffemodel or .npy. Default: the one beside the graph.",
+}

@@ -1,0 +1,1 @@
+"""Shows results: on a terminal, as JSON, and in the forms that CI systems read."""

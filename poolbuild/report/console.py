@@ -1,0 +1,172 @@
+"""What a command prints. Results go to standard output, and all else to standard error."""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+import sys
+import time
+from collections import Counter
+from typing import TextIO
+
+from poolbuild.errors import PoolbuildError
+from poolbuild.jobs import Json
+from poolbuild.report.progress import ProgressBar
+from poolbuild.report.text import counted, printable
+from poolbuild.results import BuildResult, ModelResult, Observer
+
+_COLOURS = {"error:": 31, "failed": 31, "warning:": 33, "built": 32, "restored": 32, "verified": 32}
+_WOULD = {"built": "would build", "restored": "would restore", "removed": "would remove"}
+
+
+class Console(Observer):
+    def __init__(
+        self,
+        *,
+        json: bool = False,
+        explain: bool = False,
+        dry_run: bool = False,
+        junit: str | None = None,
+    ) -> None:
+        self.explain = explain
+        # A watcher may withdraw a failure, so then failures wait for the end of the build.
+        self.is_watching = False
+        self._as_json, self._dry_run, self._junit = json, dry_run, junit
+        self._bar = ProgressBar(sys.stderr)
+        self._shown: dict[str, ModelResult] = {}
+        self._started = time.perf_counter()
+
+    def waiting(self) -> None:
+        self.note("waiting for another build in this project")
+
+    def progress(self, done: int, total: int, running: list[str]) -> None:
+        self._bar.show(done, total, running)
+
+    def built(self, result: ModelResult) -> None:
+        if not (self.is_watching and result.error):
+            self._show_status(result)
+            self._show_problems(result)
+
+    def finish(self, result: BuildResult, *, summary: bool = True) -> None:
+        self._bar.reset()
+        for model in result.models:
+            is_told = model.model in self._shown or model.verifications
+            if not is_told and (summary or model.status != "skipped"):
+                self._show_status(model)
+            self._show_verdicts(model)
+            self._show_problems(model)
+        self._shown.clear()
+        for name in result.removed:
+            self.say(name, self._verb("removed"))
+        for warning in result.warnings:
+            self.note(warning, "warning:")
+        if result.error:
+            self.note(result.error, "error:")
+        elif summary:
+            self.say(self._summary(result))
+        self._write_for_machines(result)
+
+    def abort(self, error: PoolbuildError) -> None:
+        self.note(str(error), "error:")
+        result = BuildResult(error=str(error))
+        try:
+            self._write_for_machines(result, error.file, error.line)
+        except OSError:
+            self._junit = None
+            self._write_for_machines(result, error.file, error.line)
+
+    def inspection(self, document: Json) -> None:
+        from poolbuild.engine.manifest import render
+        from poolbuild.report.inspection import inspection_lines
+
+        if self._as_json:
+            print(render(document), end="", flush=True)
+            return
+        for line in inspection_lines(document):
+            self.say(line)
+        for warning in document["warnings"]:
+            self.note(f"{document['model']}: {warning}", "warning:")
+
+    def say(self, text: str, verb: str = "") -> None:
+        if not self._as_json:
+            self._print(sys.stdout, verb, text, width=8)
+
+    def note(self, text: str, verb: str = "") -> None:
+        self._print(sys.stderr, verb, text)
+
+    def _show_status(self, result: ModelResult) -> None:
+        explain = self.explain or self.is_watching or self._dry_run
+        if result.status != "fresh" or self.explain:
+            reason = f": {result.reason}" if explain or result.status == "skipped" else ""
+            self.say(result.model + self._particulars(result) + reason, self._verb(result.status))
+        for change in result.changes if explain and not result.error else ():
+            self.say(f"  {change}")
+
+    def _show_verdicts(self, result: ModelResult) -> None:
+        for each in () if self.is_watching and result.status == "fresh" else result.verifications:
+            cached = " (cached)" if each.cached else ""
+            self.say(f"{each.path}: {each}{cached}", "verified" if each.passed else "failed")
+
+    def _show_problems(self, result: ModelResult) -> None:
+        """Only those not shown yet: verifying and checking add to a result after its build."""
+        earlier = self._shown.get(result.model) or ModelResult(result.model, "fresh")
+        self._shown[result.model] = result
+        if result.status != "fresh" or (result.verifications and not self.is_watching):
+            for warning in result.warnings[len(earlier.warnings) :]:
+                self.note(f"{result.model}: {warning}", "warning:")
+        added = (result.error or "").removeprefix(earlier.error or "")
+        # Errors are joined by newlines, and all lines of one but its first are indented.
+        for error in filter(None, re.split(r"\n(?! )", added)):
+            self.note(error, "error:")
+
+    def _particulars(self, result: ModelResult) -> str:
+        if self._dry_run or result.status not in ("built", "restored"):
+            return ""
+        made = [each for each in result.artifacts if each.status != "fresh"]
+        pools = [each for each in result.artifacts if f"/{result.model}.pools/" in each.path]
+        if pools:
+            converted = sum(each.status == "built" for each in pools)
+            what = f"{counted(len(pools), 'pool')}, {converted} converted"
+        else:
+            what = ", ".join(each.target for each in made) or "manifest"
+        return f" ({what}; {result.seconds:.2f} s)"
+
+    def _summary(self, result: BuildResult) -> str:
+        if not result.models:
+            return "no models found"
+        counts = Counter(model.status for model in result.models)
+        words = {"built": "to build", "restored": "to restore"} if self._dry_run else {}
+        parts = [f"{count} {words.get(status, status)}" for status, count in sorted(counts.items())]
+        verdicts = [each.passed for model in result.models for each in model.verifications]
+        if verdicts:
+            parts.append(f"{sum(verdicts)} of {counted(len(verdicts), 'artifact')} verified")
+        return f"{', '.join(parts)} in {time.perf_counter() - self._started:.2f} s"
+
+    def _verb(self, status: str) -> str:
+        return _WOULD.get(status, status) if self._dry_run else status
+
+    def _write_for_machines(
+        self, result: BuildResult, file: str | None = None, line: int | None = None
+    ) -> None:
+        if self._junit:
+            from poolbuild.report.junit import write_junit
+
+            write_junit(self._junit, result)
+        if os.environ.get("GITHUB_ACTIONS") == "true":
+            from poolbuild.report.github import annotation_lines
+
+            for annotation in annotation_lines(result, file, line):
+                self._print(sys.stderr if self._as_json else sys.stdout, "", annotation)
+        if self._as_json:
+            print(json.dumps(result.to_json()), flush=True)
+
+    def _print(self, stream: TextIO, verb: str, text: str, width: int = 0) -> None:
+        self._bar.erase()
+        lead = f"{verb:<{width}} " if verb else ""
+        is_coloured = not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+        if verb in _COLOURS and is_coloured and stream.isatty():
+            lead = f"\x1b[{_COLOURS[verb]}m{lead}\x1b[0m"
+        encoding = stream.encoding or "utf-8"
+        shown = printable(text).encode(encoding, "backslashreplace").decode(encoding)
+        print(lead + shown, file=stream, flush=True)

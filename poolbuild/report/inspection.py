@@ -1,0 +1,64 @@
+"""A model's inspection, as lines for a person."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from poolbuild.jobs import Json
+from poolbuild.report.text import counted
+
+_HEADINGS = ("pool", "kind", "input", "output", "kernel", "strides", "pads", "notes")
+# Shown in a column of their own, or too long for a table.
+_ELSEWHERE = {"name", "kind", "input_shape", "output_shape", "kernel", "strides"}
+_ELSEWHERE |= {"pads_begin", "pads_end", "declared", "lowering"}
+
+
+def inspection_lines(document: Json) -> Iterator[str]:
+    layers, pools = document["layers"], document["pools"]
+    counts = f"{counted(len(layers), 'layer')}, {counted(len(pools), 'pool')}"
+    yield f"{document['model']}: {document['source']['format']}, {counts}"
+    for side in ("input", "output"):
+        for tensor in document[f"{side}s"]:
+            yield f"{side:<7}{tensor['name']}  {_sizes(tensor['shape'])}  {tensor['dtype']}"
+    ops = Counter(layer["op"] for layer in layers).most_common()
+    yield f"{'layers':<7}" + ", ".join(f"{count} {op}" for op, count in ops)
+    if pools:
+        yield ""
+        yield from _table([_HEADINGS, *map(_row, pools)])
+    yield ""
+    for target, lacks in document["lacks"].items():
+        yield f"{target}: {'lacks' if lacks else 'has all that this model needs'}"
+        yield from (f"  {line}" for line in lacks)
+
+
+def _row(pool: Json) -> tuple[str, ...]:
+    begin, end = _sizes(pool.get("pads_begin"), ","), _sizes(pool.get("pads_end"), ",")
+    notes = [
+        f"{field} {_sizes(value, ',') if isinstance(value, list) else value}"
+        for field, value in pool.items()
+        if field not in _ELSEWHERE and not _is_neutral(field, value)
+    ]
+    sizes = (
+        _sizes(pool.get(field)) for field in ("input_shape", "output_shape", "kernel", "strides")
+    )
+    pads = begin if begin == end else f"{begin} / {end}"
+    return (pool["name"], str(pool.get("kind")), *sizes, pads, "; ".join(notes))
+
+
+def _is_neutral(field: str, value: object) -> bool:
+    if isinstance(value, list):
+        return all(item == (1 if field == "dilations" else 0) for item in value)
+    return value is None or value is False
+
+
+def _sizes(sizes: list[object] | None, separator: str = "x") -> str:
+    if sizes is None:
+        return "?"
+    return separator.join("?" if size is None else str(size) for size in sizes) or "-"
+
+
+def _table(rows: list[tuple[str, ...]]) -> Iterator[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        yield "  ".join(map(str.ljust, row, widths)).rstrip()

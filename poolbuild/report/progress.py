@@ -1,0 +1,49 @@
+"""A progress bar on the last line of a terminal."""
+
+from __future__ import annotations
+
+import os
+import time
+from typing import TextIO
+
+from poolbuild.report.text import printable
+
+_WIDTH = 20
+_ERASE_LINE = "\r\x1b[K"
+
+
+class ProgressBar:
+    """Silent unless the stream is a terminal that can erase a line."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self._is_enabled = stream.isatty() and os.environ.get("TERM") != "dumb"
+        self._shown = ""
+        self._started: float | None = None
+
+    def show(self, done: int, total: int, running: list[str]) -> None:
+        if not self._is_enabled:
+            return
+        if self._started is None:
+            self._started = time.monotonic()
+        filled, seconds = _WIDTH * done // total, time.monotonic() - self._started
+        names = printable(", ".join(running).replace("\n", " "))
+        line = f"[{'#' * filled:-<{_WIDTH}}] {done}/{total} {seconds:.0f}s {names}"
+        # A line that wraps can't be erased. Beyond ASCII, a character may take two columns.
+        columns = os.get_terminal_size(self._stream.fileno()).columns or 80
+        line = line[: columns - 1 - sum(not character.isascii() for character in line[:columns])]
+        if line != self._shown:
+            self._write(line)
+
+    def erase(self) -> None:
+        if self._shown:
+            self._write("")
+
+    def reset(self) -> None:
+        self.erase()
+        self._started = None
+
+    def _write(self, line: str) -> None:
+        self._shown = line
+        self._stream.write(_ERASE_LINE + line)
+        self._stream.flush()

@@ -1,0 +1,17 @@
+"""Text that is safe to show, whatever a model or a file is called."""
+
+
+def printable(text: str) -> str:
+    """Escapes all that could act on a terminal. Line breaks stay, and what follows is indented."""
+    if text.isprintable():
+        return text
+    first, *rest = ("".join(map(_shown, line)) for line in text.split("\n"))
+    return "\n".join([first, *(line if line.startswith("  ") else f"  {line}" for line in rest)])
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def _shown(character: str) -> str:
+    return character if character.isprintable() else ascii(character)[1:-1]

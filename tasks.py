@@ -1,0 +1,8 @@
+from poolbuild.tasks import (  # noqa: F401
+    build_models,
+    check_models,
+    clean_models,
+    inspect_model,
+    verify_models,
+    watch_models,
+)

@@ -1,0 +1,34 @@
+"""Installs into new environments, so it has a make target of its own: `make test-install`."""
+
+import shutil
+import sys
+
+import pytest
+
+from tests.engine.workspace import REPOSITORY
+
+pytestmark = pytest.mark.install
+# Installing takes minutes where nothing is cached.
+SLOW = {"timeout": 1200, "env": {"PYTHONPATH": ""}}
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_an_installed_poolbuild_builds_another_project(project, tmp_path, origin):
+    programs = tmp_path / "environment/bin"
+    project.run(sys.executable, "-m", "venv", str(programs.parent), **SLOW)
+    pip = str(programs / "pip")
+    if origin == "wheel":
+        project.run(pip, "wheel", "--no-deps", "-w", str(tmp_path), str(REPOSITORY), **SLOW)
+        [requirement] = map(str, tmp_path.glob("poolbuild-*.whl"))
+    else:
+        requirement = f"git+{REPOSITORY.as_uri()}"
+    project.run(pip, "install", "--no-compile", requirement, **SLOW)
+
+    project.write("tasks.py", "from poolbuild.tasks import build_models, verify_models\n")
+    project.add_onnx("vision/a", external="a.data")
+    project.add_caffe("b")
+    assert "2 built" in project.run(str(programs / "invoke"), "build-models", **SLOW).stdout
+    assert "2 fresh" in project.run(str(programs / "poolbuild"), "build", "--verify", **SLOW).stdout
+    assert list(programs.parent.glob("lib/*/site-packages/poolbuild/manifest.schema.json"))
+    assert (project.output / "vision/a.mlpackage/Manifest.json").exists()
+    shutil.rmtree(programs.parent)
