@@ -35,6 +35,16 @@ class Source(NamedTuple):
     weight_candidates: tuple[str, ...] = ()
 
 
+class ImageInput(NamedTuple):
+    """The model takes (pixel - mean) / std. A mean image is the source's file "mean:<input>"."""
+
+    # The order of the model's channels: "RGB", "BGR" or "GRAY".
+    color: str = "RGB"
+    # One value for all channels, or one for each.
+    mean: tuple[float, ...] = (0.0,)
+    std: tuple[float, ...] = (1.0,)
+
+
 class Options(NamedTuple):
     """The settings that shape one model's artifacts. All of them are part of its keys."""
 
@@ -43,6 +53,17 @@ class Options(NamedTuple):
     outputs: tuple[str, ...] = ()
     # None leaves it to each target.
     precision: str | None = None
+    # Layer names, or globs on them.
+    keep_fp32: tuple[str, ...] = ()
+    image_inputs: tuple[tuple[str, ImageInput], ...] = ()
+    # Source names of inputs and outputs, to the names that artifacts give them.
+    rename: tuple[tuple[str, str], ...] = ()
+    # Any of "author", "license", "description" and "version".
+    metadata: tuple[tuple[str, str], ...] = ()
+    # As "iOS16".
+    deployment_target: str | None = None
+    # "nhwc" makes the NCHW images among the inputs and outputs channels-last.
+    layout: str = "source"
     # For MMdnn, which doesn't record it: "input" or "padded". None is "input", with a warning.
     average_divisor: str | None = None
 

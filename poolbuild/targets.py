@@ -13,9 +13,13 @@ class Target(NamedTuple):
 
 
 DEFAULT_TARGET = "mlpackage"
-PRECISIONS = ("fp16", "fp32")
+PRECISIONS = ("fp16", "fp32", "int8")
 TARGETS = {
     "mlpackage": Target(
         "poolbuild.writers.mlpackage", "poolbuild.verify.runtimes.coreml", "fp16", is_folder=True
     ),
+    "mlmodel": Target("poolbuild.writers.mlmodel", "poolbuild.verify.runtimes.coreml"),
+    "onnx": Target("poolbuild.writers.onnx", "poolbuild.verify.runtimes.onnxruntime"),
+    "tflite": Target("poolbuild.writers.tflite", "poolbuild.verify.runtimes.litert"),
+    "circle": Target("poolbuild.writers.tflite.circle", "poolbuild.verify.runtimes.onert"),
 }

@@ -175,6 +175,10 @@ class Port(NamedTuple):
     name: str
     node: Node
     dtype: str = "float32"
+    # For an input of pixels: "RGB", "BGR" or "GRAY".
+    color: str | None = None
+    # For the output that scores classes: their names.
+    labels: tuple[str, ...] = ()
 
 
 class Graph:

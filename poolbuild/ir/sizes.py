@@ -14,6 +14,8 @@ from typing import TypeAlias
 from poolbuild.errors import ModelError, UnsupportedError
 
 _Table: TypeAlias = tuple[int, ...]
+# How the name of a variable starts if it picks from a list of shapes.
+LIST_VARIABLE = "list of"
 
 
 class Varying:
@@ -150,6 +152,12 @@ def default(size: Size) -> int:
 
 def is_flexible(sizes: Iterable[Size]) -> bool:
     return Varying in map(type, sizes)
+
+
+def is_listed(sizes: Iterable[Size]) -> bool:
+    """Whether the sizes come from a list of shapes rather than from ranges."""
+    names = (name for size in sizes if isinstance(size, Varying) for name in size.tables)
+    return any(name.startswith(LIST_VARIABLE) for name in names)
 
 
 def count(shape: Iterable[Size]) -> Size:

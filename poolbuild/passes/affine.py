@@ -34,6 +34,7 @@ def fold_affine(graph: Graph) -> Graph:
             if is_only_user and is_finite and _can_absorb(before):
                 folded = before.with_inputs((before.inputs[0], *_absorbed(before, affine)))
                 folded.tensor, folded.axes = node.tensor, node.axes
+                folded.precise |= node.precise
                 return folded
             if isinstance(node.op, ops.BatchNorm):
                 vectors = compose.floats(affine.scale), compose.floats(affine.shift)

@@ -46,6 +46,11 @@ class PoolForms(NamedTuple):
     def says_pads(self, windows: tuple[Window, ...]) -> bool:
         if self.explicit_pads and not has_flexible_pads(windows):
             return True
+        if self.explicit_pads and any(
+            w.is_padded and (w.is_dilated or w.stride > w.span) for w in windows
+        ):
+            # SAME is the one way left to say them, and runtimes disagree on it for these.
+            return False
         return all(w.is_same_upper for w in windows) or not any(w.is_padded for w in windows)
 
     def _counts_as_declared(self, window: Window) -> bool:
@@ -68,6 +73,8 @@ class Capabilities(NamedTuple):
     max_rank: int
     # Whether sizes may vary at run time.
     flexible: bool = False
+    # Whether its images are stored as NHWC, where merging channels with rows would take a copy.
+    channels_last: bool = False
 
     def is_native(self, node: Node) -> bool:
         if isinstance(node.op, ops.Pool) and not self.pools.says(node.op):

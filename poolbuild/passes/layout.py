@@ -14,9 +14,25 @@ from poolbuild.ir import compose, ops
 from poolbuild.ir.graph import BETWEEN_LAYERS, Graph, Node, apply, unclaimed
 from poolbuild.ir.sizes import count, largest
 from poolbuild.passes.identities import merge_reshapes, moves_only_unit_axes
+from poolbuild.passes.regrouping import regrouping
 
 Order = tuple[int, ...]
 Item = TypeVar("Item")
+
+# The ops that follow their input into any layout.
+ANY_LAYOUT = (
+    ops.ArgReduce,
+    ops.Concat,
+    ops.Elementwise,
+    ops.Gather,
+    ops.Pad,
+    ops.Reduce,
+    ops.Slice,
+    ops.Softmax,
+    ops.Standardize,
+    ops.Tile,
+    ops.Transpose,
+)
 
 
 def channels_last_order(rank: int) -> Order:
@@ -33,18 +49,16 @@ def cancel_transposes(graph: Graph) -> Graph:
 
     if not transposes(graph):
         return graph
-    moved = _Mover(lambda node: False, lambda node: True).run(graph)
+    moved = _Mover(lambda node: False, through_reshapes=False).run(graph)
     return moved if transposes(moved) < transposes(graph) else graph
 
 
-def to_channels_last(
-    graph: Graph, needs_it: Callable[[Node], bool], is_native: Callable[[Node], bool]
-) -> Graph:
+def to_channels_last(graph: Graph, needs_it: Callable[[Node], bool]) -> Graph:
     """Wrap the nodes for which `needs_it` holds in ChannelsLast, with few transposes between.
 
-    Another op follows into the new layout only if `is_native` accepts it there.
+    Other ops follow into the new layout, so lower those of ANY_LAYOUT afterwards.
     """
-    return _Mover(needs_it, is_native).run(graph)
+    return _Mover(needs_it, through_reshapes=True).run(graph)
 
 
 class _Held(NamedTuple):
@@ -87,11 +101,9 @@ def _in_layout(node: Node, pending: Order) -> ops.Op | None:
 
 
 class _Mover:
-    def __init__(
-        self, needs_last: Callable[[Node], bool], is_native: Callable[[Node], bool]
-    ) -> None:
+    def __init__(self, needs_last: Callable[[Node], bool], *, through_reshapes: bool) -> None:
         self._needs_last = needs_last
-        self._is_native = is_native
+        self._through_reshapes = through_reshapes
         self._held: dict[Node, _Held] = {}
         self._made: dict[tuple[Node, Order], Node] = {}
 
@@ -115,9 +127,21 @@ class _Mover:
             return self._standing_for(
                 node, apply(ops.ChannelsLast(node.op), *inputs), inverse(order)
             )
-        return self._following(node) or _Held(
+        follow = self._regrouped if isinstance(node.op, ops.Reshape) else self._following
+        return follow(node) or _Held(
             node.with_inputs(tuple(map(self._as_written, node.inputs))), plain
         )
+
+    def _regrouped(self, node: Node) -> _Held | None:
+        (x,) = node.inputs
+        if not (self._through_reshapes and self._held[x].is_permuted):
+            return None
+        orders = regrouping(x.shape, node.shape, self._held[x].pending)
+        if orders is None:
+            return None
+        shape = _picked(node.shape, orders.after)
+        moved = apply(ops.Reshape(shape), self._in_order(x, orders.before))
+        return self._standing_for(node, moved, inverse(orders.after))
 
     def _following(self, node: Node) -> _Held | None:
         """The node in the layout of its largest permuted input, if it can work there."""
@@ -133,7 +157,7 @@ class _Mover:
             self._in_order(x, inverse(pending)) if x.rank else self._as_written(x) for x in data
         ]
         moved = apply(op, *inputs, *map(self._as_written, node.inputs[len(data) :]))
-        return self._standing_for(node, moved, pending) if self._is_native(moved) else None
+        return self._standing_for(node, moved, pending)
 
     def _standing_for(self, node: Node, moved: Node, pending: Order) -> _Held:
         moved.layer, moved.tensor, moved.precise = node.layer, node.tensor, node.precise

@@ -6,6 +6,7 @@ from poolbuild.errors import ModelError, UnsupportedError, listing
 from poolbuild.ir.graph import Graph, Node, stand_in, unclaimed
 from poolbuild.ir.sizes import is_flexible
 from poolbuild.passes.capabilities import Capabilities
+from poolbuild.passes.flexible import reshape_to_run_time_sizes
 from poolbuild.passes.identities import merge_reshapes
 from poolbuild.passes.rewrites import rewrite
 
@@ -22,7 +23,8 @@ class TargetLacksError(UnsupportedError):
 
 def lower(graph: Graph, target: Capabilities) -> Graph:
     """Raises TargetLacksError, naming every layer that has no exact form in the target."""
-    if not target.flexible and any(is_flexible(port.node.shape) for port in graph.inputs):
+    has_flexible_inputs = any(is_flexible(port.node.shape) for port in graph.inputs)
+    if has_flexible_inputs and not target.flexible:
         remedy = "give each input one shape in input-shapes, or choose another target"
         raise TargetLacksError(target.target, ["flexible input sizes"], remedy)
     refused: dict[str, dict[str, None]] = {}
@@ -41,6 +43,8 @@ def lower(graph: Graph, target: Capabilities) -> Graph:
             return None
 
     lowered = merge_reshapes(graph.rewritten(rule))
+    if has_flexible_inputs and not refused:
+        lowered = lowered.rewritten(lambda node, _: reshape_to_run_time_sizes(node))
     for node in () if refused else (*(port.node for port in lowered.inputs), *lowered.nodes):
         if node.rank > target.max_rank:
             refuse(node, f"a tensor of rank {node.rank}, above its limit of {target.max_rank}")

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from poolbuild import limits
 from poolbuild.errors import ModelError, did_you_mean, listing
-from poolbuild.ir.sizes import Shape, Size, varying
+from poolbuild.ir.sizes import LIST_VARIABLE, Shape, Size, varying
 from poolbuild.jobs import Options, ShapeSetting, Source
 from poolbuild.readers.remedies import input_shapes_setting
 
@@ -74,7 +74,7 @@ def _listed(shapes: Sequence[ShapeSetting]) -> Shape:
             "a list of shapes in input-shapes holds a range, or shapes of different ranks",
             "give either one shape with ranges, or a list of fixed shapes",
         )
-    return tuple(varying(f"list of {len(shapes)}", column) for column in columns)
+    return tuple(varying(f"{LIST_VARIABLE} {len(shapes)}", column) for column in columns)
 
 
 def _ranged(shape: ShapeSetting, declared: Declared) -> Shape:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
+from types import MappingProxyType
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from poolbuild.encoding.chunks import Chunk
@@ -29,12 +30,18 @@ class Plan(NamedTuple):
     # The artifact's name for each node, which verification uses to find where values diverge.
     tensors: dict[Node, str]
     warnings: list[str]
+    # By the artifact's name for a port that `layout` changed: the transpose back to the source's.
+    port_axes: Mapping[str, tuple[int, ...]] = MappingProxyType({})
 
 
 class Writer(NamedTuple):
     capabilities: Capabilities
     # Takes a graph lowered to those capabilities, and options whose precision is set.
     plan: Callable[[Graph, Options], Plan]
+    # The settings that the format has a place for. The others get a note, or work in the graph.
+    settings: tuple[str, ...] = ()
+    # Whether `layout = "nhwc"` applies. The graph then arrives with transposes at its ports.
+    nhwc_ports: bool = False
 
 
 class _Entry(NamedTuple):

@@ -16,14 +16,14 @@ _RESCALING = ("sqrt", "log", "pow", "div")
 
 
 def weights_out_of_range(graph: Graph, warnings: list[str]) -> set[Node]:
-    """The nodes with a constant that half precision would overflow, or lose altogether."""
+    """The nodes whose constants stay in fp32: precise ones, and where half would lose them."""
     peaks = {
         x: largest_magnitude(x.weights) for x in graph.nodes if x.is_constant and x.kind == "float"
     }
     found = {
         x for x, peak in peaks.items() if peak > LARGEST_HALF or 0 < peak < SMALLEST_NORMAL_HALF
     }
-    users = set()
+    users = {node for node in graph.nodes if node.precise}
     for node in graph.nodes if found else ():
         for source in found.intersection(node.inputs):
             # A tiny bias is lost in the sum at either precision.
@@ -43,7 +43,7 @@ def single_precision_nodes(graph: Graph, warnings: list[str]) -> set[Node]:
     for node in graph.nodes:
         op = node.op
         inherits = op.moves_data or op.name in _RESCALING
-        if node.precise or _loses_too_much(node) or (inherits and not kept.isdisjoint(node.inputs)):
+        if _loses_too_much(node) or (inherits and not kept.isdisjoint(node.inputs)):
             kept.add(node)
     return kept
 

@@ -2,6 +2,7 @@
 
 from poolbuild.ir.ops.base import Constant, Input, Op
 from poolbuild.ir.ops.convolution import Conv, ConvTranspose, Linear, MatMul
+from poolbuild.ir.ops.dynamic import DynamicReshape, DynamicResize, DynamicSlice, SizeOf
 from poolbuild.ir.ops.elementwise import (
     Binary,
     Cast,
@@ -43,6 +44,9 @@ __all__ = [
     "Conv",
     "ConvTranspose",
     "DepthToSpace",
+    "DynamicReshape",
+    "DynamicResize",
+    "DynamicSlice",
     "Elementwise",
     "Elu",
     "Gather",
@@ -63,6 +67,7 @@ __all__ = [
     "RoiAlign",
     "RoiMaxPool",
     "ScaleShift",
+    "SizeOf",
     "Slice",
     "Softmax",
     "Standardize",

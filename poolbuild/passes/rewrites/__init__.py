@@ -3,6 +3,7 @@
 from poolbuild.passes.rewrites import (
     convolution,
     elementwise,
+    flexible,
     indices,
     movement,
     normalization,
@@ -15,6 +16,7 @@ from poolbuild.passes.rewrites.registry import rewrite
 __all__ = [
     "convolution",
     "elementwise",
+    "flexible",
     "indices",
     "movement",
     "normalization",

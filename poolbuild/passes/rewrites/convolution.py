@@ -47,6 +47,16 @@ def conv_1d_as_2d(node: Node, op: ops.Conv, target: Capabilities) -> Node | None
 
 
 @rewrites(ops.Conv)
+def conv_over_depth_alone(node: Node, op: ops.Conv, target: Capabilities) -> Node | None:
+    """A kernel of [k, 1, 1] sees each frame as one row."""
+    if len(op.windows) < 3 or not all(window.is_trivial for window in op.windows[1:]):
+        return None
+    x, weights = (compose.reshape(v, (*v.shape[:3], count(v.shape[3:]))) for v in node.inputs[:2])
+    flat = replace(op, windows=(op.windows[0], unit(x.shape[3])))
+    return compose.reshape(apply(flat, x, weights, *node.inputs[2:]), node.shape)
+
+
+@rewrites(ops.Conv)
 def conv_as_sum_over_depth(node: Node, op: ops.Conv, target: Capabilities) -> Node | None:
     """One convolution of lower rank per kernel slice, with depth folded into the batch."""
     if len(op.windows) < 3:

@@ -54,9 +54,15 @@ def as_2d_pools(node: Node, op: ops.Pool, target: Capabilities) -> Node | None:
     if len(op.windows) == 1:
         row = compose.reshape(x, (batch, channels, 1, x.shape[2]))
         return compose.reshape(_pool(row, op, unit(1), *op.windows), node.shape)
-    planes = compose.reshape(x, (batch, count(x.shape[1:-2]), *x.shape[-2:]))
-    planes = _pool(planes, op, *op.windows[-2:])
-    cells = count(planes.shape[2:])
+    if target.channels_last:
+        frames = compose.reshape(compose.move_axis(x, 1, x.rank - 3), (-1, channels, *x.shape[-2:]))
+        frames = _pool(frames, op, *op.windows[-2:])
+        planes = compose.reshape(frames, (batch, *x.shape[2:-2], *frames.shape[1:]))
+        planes = compose.move_axis(planes, x.rank - 3, 1)
+    else:
+        planes = compose.reshape(x, (batch, count(x.shape[1:-2]), *x.shape[-2:]))
+        planes = _pool(planes, op, *op.windows[-2:])
+    cells = count(planes.shape[-2:])
     stacks = compose.reshape(planes, (*x.shape[:-2], cells))
     return compose.reshape(_pool(stacks, op, *op.windows[:-2], unit(cells)), node.shape)
 
@@ -72,11 +78,30 @@ def declared_pads_as_input(node: Node, op: ops.Pool, target: Capabilities) -> No
     return apply(inner, compose.pad(node.inputs[0], [(w.pad_begin, w.pad_end) for w in op.windows]))
 
 
+def _is_never_negative(x: Node, depth: int = 8) -> bool:
+    op = x.op
+    if isinstance(op, ops.Pool) and any(w.has_empty_windows for w in op.windows):
+        return False
+    if isinstance(op, ops.Pad):
+        return op.value >= 0 and depth > 0 and _is_never_negative(x.inputs[0], depth - 1)
+    if isinstance(op, ops.Concat | ops.Pool | ops.Reshape | ops.Transpose):
+        return depth > 0 and all(_is_never_negative(source, depth - 1) for source in x.inputs)
+    return op.name == "relu" or (isinstance(op, ops.Clip) and min(op.low, op.high) >= 0)
+
+
+def _neutral_padding(x: Node, op: ops.Pool) -> float:
+    """Zeros wherever they can't win a max: accelerators often take no other padding."""
+    if op.kind != "max":
+        return 0
+    is_covered = not any(window.has_empty_windows for window in op.windows)
+    return 0 if is_covered and _is_never_negative(x) else LOWEST
+
+
 @rewrites(ops.Pool)
 def over_explicit_padding(node: Node, op: ops.Pool, target: Capabilities) -> Node:
     """Pad with what can't change the result, pool whole windows, then correct the divisors."""
     (x,) = node.inputs
-    padded = compose.pad(x, pads_needed(op.windows), LOWEST if op.kind == "max" else 0)
+    padded = compose.pad(x, pads_needed(op.windows), _neutral_padding(x, op))
     pooled = _whole_windows(padded, op, target)
     if op.kind == "max" or not any(window.is_padded for window in op.windows):
         return pooled

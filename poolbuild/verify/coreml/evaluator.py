@@ -1,4 +1,8 @@
-"""Loading a saved model of either format, and checking its interface."""
+"""Loading a saved model of either format, and checking its interface.
+
+An image is given as [1, C, H, W] pixels in its own colour order. A classifier's scores come back
+as a vector, in the order of its labels.
+"""
 
 from __future__ import annotations
 
@@ -12,9 +16,10 @@ import numpy as np
 from poolbuild.encoding.schemas import coreml_schema
 from poolbuild.ir.tensors import Array
 from poolbuild.verify.coreml.network import run_network
-from poolbuild.verify.coreml.program import run_program
+from poolbuild.verify.coreml.program import class_labels, run_program
 
 _ARRAY_TYPES = {65552: "float16", 65568: "float32", 65600: "float64", 131104: "int32"}
+_COLORS = {10: "GRAY", 20: "RGB", 30: "BGR"}
 
 
 class SavedModel:
@@ -24,48 +29,65 @@ class SavedModel:
             path = (
                 path / "Data" / manifest["itemInfoEntries"][manifest["rootModelIdentifier"]]["path"]
             )
-        self.folder = path.parent
-        self.spec = coreml_schema("Model").Model.FromString(path.read_bytes())
-        self.output_names = [feature.name for feature in self.spec.description.output]
+        self._folder = path.parent
+        spec = coreml_schema("Model").Model.FromString(path.read_bytes())
+        self._kind = spec.WhichOneof("Type") or ""
+        if self._kind not in ("mlProgram", "neuralNetwork", "neuralNetworkClassifier"):
+            raise ValueError("the file holds no neural network")
+        self._body, self._description = getattr(spec, self._kind), spec.description
+        self.output_names = [feature.name for feature in spec.description.output]
+        images = (
+            feature for feature in spec.description.input if feature.type.HasField("imageType")
+        )
+        self.colors = {
+            feature.name: _COLORS[feature.type.imageType.colorSpace] for feature in images
+        }
+
+    def labels(self) -> list[str]:
+        if self._kind == "neuralNetworkClassifier":
+            return list(self._body.stringClassLabels.vector)
+        return class_labels(self._body) if self._kind == "mlProgram" else []
 
     def typed_inputs(self, inputs: dict[str, Array]) -> dict[str, Array]:
-        return {f.name: _accepted(f, inputs[f.name]) for f in self.spec.description.input}
+        return {
+            f.name: _accepted(f, np.atleast_1d(inputs[f.name])) for f in self._description.input
+        }
 
     def run(self, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
-        kind = self.spec.WhichOneof("Type")
         with np.errstate(all="ignore"):
-            if kind == "mlProgram":
-                values = run_program(
-                    self.spec.mlProgram, self.folder, self.typed_inputs(inputs), wanted
-                )
-            elif kind and kind.startswith("neuralNetwork"):
-                values = run_network(getattr(self.spec, kind), self.typed_inputs(inputs), wanted)
+            if self._kind == "mlProgram":
+                values = run_program(self._body, self._folder, self.typed_inputs(inputs), wanted)
             else:
-                raise ValueError("the file holds no neural network")
-        for feature in self.spec.description.output:
-            array = feature.type.multiArrayType
-            if feature.name in values and feature.type.HasField("multiArrayType"):
-                value = values[feature.name] = values[feature.name].astype(
-                    _ARRAY_TYPES[array.dataType]
-                )
-                if array.shape and tuple(array.shape) != value.shape:
-                    raise ValueError(
-                        f"{feature.name} is {value.shape}, not the declared {array.shape}"
-                    )
+                values = run_network(self._body, self.typed_inputs(inputs), self.colors, wanted)
+        for feature in self._description.output:
+            if feature.name in values:
+                values[feature.name] = self._delivered(feature, values[feature.name])
         return values
+
+    def _delivered(self, feature: Any, value: Array) -> Array:
+        if feature.type.HasField("dictionaryType"):
+            return value.reshape(len(self.labels()))
+        array = feature.type.multiArrayType
+        if array.shape and tuple(array.shape) != value.shape:
+            raise ValueError(
+                f"{feature.name} is {list(value.shape)}, not the declared {array.shape}"
+            )
+        return value.astype(_ARRAY_TYPES[array.dataType])
 
 
 def _accepted(feature: Any, value: Array) -> Array:
-    array = feature.type.multiArrayType
-    value = np.atleast_1d(value)
-    if array.HasField("shapeRange"):
-        ranges = array.shapeRange.sizeRanges
-        fits = len(ranges) == value.ndim and all(
-            r.lowerBound <= n <= r.upperBound for n, r in zip(value.shape, ranges, strict=True)
-        )
+    if feature.type.HasField("imageType"):
+        image, dtype, sizes = feature.type.imageType, "uint8", value.shape[2:]
+        bounds = image.imageSizeRange
+        ranges = [bounds.heightRange, bounds.widthRange] if image.HasField("imageSizeRange") else []
+        shapes = [(size.height, size.width) for size in image.enumeratedSizes.sizes or [image]]
     else:
-        shapes = [listed.shape for listed in array.enumeratedShapes.shapes] or [array.shape]
-        fits = value.shape in map(tuple, shapes)
-    if not fits:
-        raise ValueError(f"the input {feature.name} doesn't take the shape {value.shape}")
-    return value.astype(_ARRAY_TYPES[array.dataType])
+        array, sizes = feature.type.multiArrayType, value.shape
+        dtype, ranges = _ARRAY_TYPES[array.dataType], array.shapeRange.sizeRanges
+        shapes = [tuple(listed.shape) for listed in array.enumeratedShapes.shapes or [array]]
+    in_range = len(ranges) == len(sizes) and all(
+        r.lowerBound <= size <= r.upperBound for size, r in zip(sizes, ranges, strict=True)
+    )
+    if not in_range and sizes not in shapes:
+        raise ValueError(f"the input {feature.name} doesn't take the shape {list(value.shape)}")
+    return value.astype(dtype)

@@ -22,7 +22,7 @@ _DATA_TYPES = {
     23: "int32",
     31: "uint8",
 }
-_BLOB_TYPES = {1: "float16", 2: "float32", 3: "uint8", 4: "int8"}
+_BLOB_TYPES = {1: "float16", 2: "float32", 3: "uint8", 4: "int8", 14: "int32"}
 
 
 def _type(value_type: Any) -> tuple[str, list[int | None]]:
@@ -60,6 +60,15 @@ def _sources(operation: Any) -> list[str]:
     return [b.name for given in operation.inputs.values() for b in given.arguments if b.name]
 
 
+def class_labels(program: Any) -> list[str]:
+    function = program.functions["main"]
+    last = function.block_specializations[function.opset].operations[-1]
+    if last.type != "classify":
+        return []
+    items = last.inputs["classes"].arguments[0].value.immediateValue.list.values
+    return [item.immediateValue.tensor.strings.values[0] for item in items]
+
+
 def run_program(
     program: Any, folder: Path, inputs: dict[str, Array], wanted: Sequence[str]
 ) -> dict[str, Array]:
@@ -71,6 +80,9 @@ def run_program(
             operations.append(operation)
     values = {p.name: inputs[p.name].astype(_type(p.type)[0]) for p in function.inputs}
     for operation in reversed(operations):
+        if operation.type == "classify":
+            values[operation.outputs[1].name] = values[_sources(operation)[0]]
+            continue
         results = _results(operation, values, folder)
         for output, result in zip(operation.outputs, results, strict=True):
             dtype, shape = _type(output.type)

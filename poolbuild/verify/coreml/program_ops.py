@@ -122,8 +122,14 @@ def _split(x: Any, axis: Any, num_splits: Any = None, split_sizes: Any = None) -
 
 
 def _upsample_bilinear(
-    x: Any, scale_factor_height: Any, scale_factor_width: Any, align_corners: Any
+    x: Any,
+    scale_factor_height: Any,
+    scale_factor_width: Any,
+    align_corners: Any,
+    half_pixel_centers: Any = None,
 ) -> Any:
+    if half_pixel_centers is not None and half_pixel_centers == align_corners:
+        raise ValueError("the evaluator lacks that sampling mode")
     sizes = int(x.shape[-2] * scale_factor_height), int(x.shape[-1] * scale_factor_width)
     return kernels.bilinear(
         x, sizes, "STRICT_ALIGN_CORNERS" if align_corners else "UNALIGN_CORNERS"
@@ -184,7 +190,9 @@ OPS: dict[str, Callable[..., Any]] = {
     "expand_dims": lambda x, axes: np.expand_dims(x, tuple(axes)),
     "fill": lambda shape, value: np.full(shape, value),
     "floor_div": _of_x_and_y(np.floor_divide),
-    "gather": lambda x, indices, axis: np.take(x, indices, int(axis)),
+    "gather": lambda x, indices, axis, batch_dims=0, validate_indices=False: np.take(
+        x, indices, int(axis)
+    ),
     "gelu": lambda x, mode: {"EXACT": kernels.gelu}[mode](x),
     "identity": lambda x: x,
     "instance_norm": lambda x, epsilon, gamma=None, beta=None: _scaled(
@@ -214,12 +222,15 @@ OPS: dict[str, Callable[..., Any]] = {
     "relu": lambda x: np.maximum(x, 0),
     "relu6": lambda x: np.clip(x, 0, 6),
     "reshape": lambda x, shape: x.reshape(shape),
+    "resize": lambda x, shape, resized_dims, interpolation_mode, sampling_mode: {
+        ("LINEAR", 2): kernels.bilinear
+    }[interpolation_mode, int(resized_dims)](x, shape[-2:], sampling_mode),
     "resize_bilinear": lambda x, target_size_height, target_size_width, sampling_mode: (
         kernels.bilinear(x, (int(target_size_height), int(target_size_width)), sampling_mode)
     ),
-    "scatter_along_axis": lambda data, indices, updates, axis, mode: {"update": kernels.scatter}[
-        mode
-    ](data, indices, updates, int(axis)),
+    "scatter_along_axis": lambda data, indices, updates, axis, mode, validate_indices=False: {
+        "update": kernels.scatter
+    }[mode](data, indices, updates, int(axis)),
     "select": lambda cond, a, b: np.where(cond, a, b),
     "shape": lambda x: np.array(x.shape),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),

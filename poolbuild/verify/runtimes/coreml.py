@@ -34,5 +34,14 @@ def _predict(
     import coremltools
 
     compiled = coremltools.models.MLModel(str(path), compute_units=coremltools.ComputeUnit.CPU_ONLY)
-    results = compiled.predict(model.typed_inputs(inputs))
+    fed: dict[str, object] = dict(model.typed_inputs(inputs))
+    for image, color in model.colors.items():
+        from PIL import Image
+
+        planes = inputs[image][0, :: -1 if color == "BGR" else 1].astype(np.uint8)
+        fed[image] = Image.fromarray(planes[0] if color == "GRAY" else planes.transpose(1, 2, 0))
+    results, labels = compiled.predict(fed), model.labels()
+    for output, value in results.items():
+        if isinstance(value, dict):
+            results[output] = [value[label] for label in labels]
     return {output: np.asarray(results[output]) for output in wanted}

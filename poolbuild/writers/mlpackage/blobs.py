@@ -9,7 +9,7 @@ from poolbuild.encoding.chunks import Chunk, Payload
 _ALIGNMENT = 64
 _VERSION = 2
 _SENTINEL = 0xDEADBEEF
-_TYPES = {"float16": 1, "float32": 2, "int8": 4}
+_TYPES = {"float16": 1, "float32": 2, "int8": 4, "int32": 14}
 
 
 class BlobFile:

@@ -1,4 +1,4 @@
-"""The ops that an ML Program has natively, as of iOS 15.
+"""The ops that an ML Program has natively, as of iOS 15 unless noted.
 
 Every input that Apple's exporter writes is written here too, defaults included: Core ML is
 reported to reject a program that leaves one out.
@@ -57,6 +57,13 @@ def _padding(windows: tuple[Window, ...]) -> dict[str, Argument]:
     return {"pad_type": "custom" if any(pads) else "valid", "pad": pads}
 
 
+def _gather_defaults(out: Program) -> dict[str, Argument]:
+    return {
+        "batch_dims": 0 if out.ios >= 16 else None,
+        "validate_indices": False if out.ios >= 17 else None,
+    }
+
+
 def _bias(node: Node) -> Node | None:
     return node.inputs[2] if len(node.inputs) > 2 else None
 
@@ -90,6 +97,7 @@ def unpool(out: Program, node: Node, op: ops.Unpool) -> None:
         indices=out.step(node, "reshape", "int32", given, x=node.inputs[1], shape=given),
         axis=1,
         mode="update",
+        validate_indices=False if out.ios >= 17 else None,
     )
     out.emit(node, "reshape", x=placed, shape=fixed_shape(node.shape))
 
@@ -280,7 +288,14 @@ def slice_(out: Program, node: Node, op: ops.Slice) -> None:
 
 @OPS.emits(ops.Gather, when=is_number)
 def gather(out: Program, node: Node, op: ops.Gather) -> None:
-    out.emit(node, "gather", x=node.inputs[0], indices=node.inputs[1], axis=op.axis)
+    out.emit(
+        node,
+        "gather",
+        x=node.inputs[0],
+        indices=node.inputs[1],
+        axis=op.axis,
+        **_gather_defaults(out),
+    )
 
 
 @OPS.emits(ops.Pad, when=lambda node, op: is_float(node, op) and is_native_pad(node, op))
@@ -337,7 +352,10 @@ def resize_bilinear(out: Program, node: Node, op: ops.Resize) -> None:
 def upsample_bilinear(out: Program, node: Node, op: ops.Resize) -> None:
     aligns = op.common_form(node.inputs[0].shape) == "align_corners"
     factors = _whole_factors(node, op, "half_pixel", "align_corners")
-    out.emit(node, "upsample_bilinear", x=node.inputs[0], align_corners=aligns, **factors)
+    centres = {"half_pixel_centers": not aligns} if out.ios >= 16 else {}
+    out.emit(
+        node, "upsample_bilinear", x=node.inputs[0], align_corners=aligns, **centres, **factors
+    )
 
 
 def _whole_factors(node: Node, op: ops.Resize, *forms: str) -> dict[str, int]:
@@ -345,3 +363,40 @@ def _whole_factors(node: Node, op: ops.Resize, *forms: str) -> dict[str, int]:
     if not factors or op.common_form(node.inputs[0].shape) not in forms:
         return {}
     return {"scale_factor_height": factors[2], "scale_factor_width": factors[3]}
+
+
+@OPS.emits(ops.SizeOf)
+def size_of(out: Program, node: Node, op: ops.SizeOf) -> None:
+    (x,) = node.inputs
+    shape = out.step(node, "shape", "int32", (x.rank,), x=out.vars[x])
+    out.emit(node, "gather", x=shape, indices=[op.axis], axis=0, **_gather_defaults(out))
+
+
+@OPS.emits(ops.DynamicReshape)
+def dynamic_reshape(out: Program, node: Node, op: ops.DynamicReshape) -> None:
+    out.emit(node, "reshape", x=node.inputs[0], shape=node.inputs[1])
+
+
+@OPS.emits(ops.DynamicSlice)
+def dynamic_slice(out: Program, node: Node, op: ops.DynamicSlice) -> None:
+    masks = dict.fromkeys(("begin_mask", "end_mask", "squeeze_mask"), (False,) * node.rank)
+    bounds: dict[str, Argument] = {
+        "begin": op.starts,
+        "end": node.inputs[1],
+        "stride": [1] * node.rank,
+    }
+    out.emit(node, "slice_by_index", x=node.inputs[0], **bounds, **masks)
+
+
+# From iOS 17.
+@OPS.emits(ops.DynamicResize)
+def dynamic_resize(out: Program, node: Node, op: ops.DynamicResize) -> None:
+    out.emit(
+        node,
+        "resize",
+        x=node.inputs[0],
+        shape=node.inputs[1],
+        resized_dims=2,
+        interpolation_mode="LINEAR",
+        sampling_mode=_SAMPLING[op.form],
+    )

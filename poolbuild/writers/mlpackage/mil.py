@@ -5,7 +5,7 @@ Loading the generated classes would take longer than converting a small model.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 import numpy as np
@@ -14,7 +14,15 @@ from poolbuild.encoding.wire import delimited, integer, packed, text
 from poolbuild.ir.sizes import Shape, Varying
 from poolbuild.ir.tensors import Array
 
-DATA_TYPES = {"bool": 1, "string": 2, "float16": 10, "float32": 11, "int8": 21, "int32": 23}
+DATA_TYPES = {
+    "bool": 1,
+    "string": 2,
+    "float16": 10,
+    "float32": 11,
+    "float64": 12,
+    "int8": 21,
+    "int32": 23,
+}
 WEIGHTS_FILE = "@model_path/weights/weight.bin"
 
 
@@ -59,25 +67,36 @@ def blob_value(value_type: bytes, offset: int) -> bytes:
     return delimited(2, value_type) + delimited(5, text(1, WEIGHTS_FILE), integer(2, offset))
 
 
+def string_list_value(values: Sequence[str]) -> bytes:
+    length = delimited(2, delimited(1, integer(1, len(values))))
+    list_type = delimited(2, delimited(1, tensor_type("string", ())), length)
+    items = (delimited(1, string_value(value)) for value in values)
+    return delimited(2, list_type) + delimited(3, delimited(3, *items))
+
+
+SCORES_BY_LABEL = delimited(
+    4, delimited(1, tensor_type("string", ())), delimited(2, tensor_type("float64", ()))
+)
+
+
+def _binding(source: str | bytes) -> bytes:
+    return delimited(1, text(1, source) if isinstance(source, str) else delimited(2, source))
+
+
 def operation(
     op_type: str,
-    inputs: dict[str, Sequence[str]],
-    name: str,
-    value_type: bytes,
+    inputs: Mapping[str, Sequence[str | bytes]],
+    outputs: dict[str, bytes],
     attributes: dict[str, bytes] | None = None,
 ) -> bytes:
-    """An operation with one output, as a field of its block."""
-    arguments = (
-        _entry(2, parameter, b"".join(delimited(1, text(1, source)) for source in sources))
-        for parameter, sources in sorted(inputs.items())
-    )
-    values = sorted({"name": string_value(name), **(attributes or {})}.items())
+    """An operation, as a field of its block. An input is a variable's name, or a value."""
+    values = {"name": string_value(next(iter(outputs))), **(attributes or {})}
     return delimited(
         3,
         text(1, op_type),
-        *arguments,
-        delimited(3, named(name, value_type)),
-        *(_entry(5, key, value) for key, value in values),
+        *(_entry(2, key, b"".join(map(_binding, inputs[key]))) for key in sorted(inputs)),
+        *(delimited(3, named(name, value_type)) for name, value_type in outputs.items()),
+        *(_entry(5, key, values[key]) for key in sorted(values)),
     )
 
 

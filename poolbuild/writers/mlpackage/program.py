@@ -8,11 +8,12 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from poolbuild.ir.graph import Layer, Node, Port
-from poolbuild.ir.ops import Constant
+from poolbuild.ir.ops import Constant, ConvTranspose
 from poolbuild.ir.sizes import Shape
 from poolbuild.writers.mlpackage import mil
 from poolbuild.writers.mlpackage.blobs import BlobFile
 from poolbuild.writers.names import Namer, wish_of
+from poolbuild.writers.quantize import quantize
 from poolbuild.writers.weights import payload, require_int32
 
 # Apple's exporter keeps smaller float tensors in the program, and puts the rest in weight.bin.
@@ -31,7 +32,10 @@ Argument: TypeAlias = Node | Var | str | bool | int | float | Sequence[int] | Se
 
 
 class Program:
-    def __init__(self, namer: Namer, is_half: Callable[[Node], bool]) -> None:
+    def __init__(self, namer: Namer, is_half: Callable[[Node], bool], ios: int) -> None:
+        self.ios = ios
+        # The nodes whose weights are stored as int8.
+        self.quantized: set[Node] = set()
         self.operations: list[bytes] = []
         self.blobs = BlobFile()
         self.emitted: dict[Layer, list[str]] = {}
@@ -75,11 +79,13 @@ class Program:
 
     def _append(self, op_type: str, inputs: dict[str, Sequence[str]], result: Var) -> None:
         value_type = mil.tensor_type(result.dtype, result.shape)
-        self.operations.append(mil.operation(op_type, inputs, result.name, value_type))
+        self.operations.append(mil.operation(op_type, inputs, {result.name: value_type}))
 
     def _bound(self, user: Node, parameter: str, value: Argument) -> Sequence[str]:
         if isinstance(value, Var):
             return [value.name]
+        if isinstance(value, Node) and parameter == "weight" and user in self.quantized:
+            return [self._dequantized(user).name]
         if isinstance(value, Node):
             return [self.var(value, self.dtype(value, user), f"{wish_of(user)}_{parameter}").name]
         if isinstance(value, float):
@@ -112,17 +118,42 @@ class Program:
     def _const(self, wish: str, dtype: str, shape: Shape, value: bytes) -> Var:
         name = self._namer.fresh(wish)
         value_type = mil.tensor_type(dtype, shape)
-        self.operations.append(mil.operation("const", {}, name, value_type, {"val": value}))
+        self.operations.append(mil.operation("const", {}, {name: value_type}, {"val": value}))
         return Var(name, dtype, shape)
 
     def _stored(self, weights: Constant, dtype: str) -> bytes:
-        if dtype.startswith("float") and weights.array.size >= _SMALLEST_BLOB:
+        in_blobs = ("float16", "float32", "int8") + ("int32",) * (self.ios >= 18)
+        if dtype in in_blobs and weights.array.size >= _SMALLEST_BLOB:
             offset = self.blobs.add(payload(weights, dtype), dtype)
             return mil.blob_value(mil.tensor_type(dtype, weights.array.shape), offset)
         values = weights.evaluate(())
         if dtype == "int32":
             require_int32(values)
         return mil.array_value(np.asarray(values, dtype))
+
+    def _dequantized(self, user: Node) -> Var:
+        weights, dtype = user.inputs[1], self.dtype(user)
+        axis = int(isinstance(user.op, ConvTranspose))
+        scales, values = quantize(weights.weights, axis, dtype)
+        offset = self.blobs.add(values, "int8")
+        attributes = {
+            "quantized_data": mil.blob_value(mil.tensor_type("int8", weights.shape), offset),
+            "zero_point": self._stored(Constant(np.zeros(len(scales), np.int8)), "int8"),
+            "scale": self._stored(Constant(scales), dtype),
+            "axis": mil.array_value(np.array(axis, np.int32)),
+        }
+        name = self._namer.fresh(f"{wish_of(user)}_weight")
+        result = {name: mil.tensor_type(dtype, weights.shape)}
+        self.operations.append(mil.operation("constexpr_affine_dequantize", {}, result, attributes))
+        return Var(name, dtype, weights.shape)
+
+    def classify(self, scores: Port, top_label: str, by_label: str) -> None:
+        inputs: dict[str, Sequence[str | bytes]] = {
+            "probabilities": [self.var(scores.node, "float32", "scores").name],
+            "classes": [mil.string_list_value(scores.labels)],
+        }
+        results = {top_label: mil.tensor_type("string", ()), by_label: mil.SCORES_BY_LABEL}
+        self.operations.append(mil.operation("classify", inputs, results))
 
     def var(self, node: Node, dtype: str, wish: str) -> Var:
         """The node's value in that element type. `wish` names it if it is a constant."""

@@ -6,19 +6,19 @@ import json
 
 from poolbuild.encoding import wire
 from poolbuild.encoding.chunks import Chunk
+from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph
 from poolbuild.jobs import Options
 from poolbuild.passes.capabilities import Capabilities
 from poolbuild.writers.base import Plan, Writer
-from poolbuild.writers.coreml.forms import MAX_RANK
-from poolbuild.writers.coreml.interface import description, without_scalar_ports
-from poolbuild.writers.coreml.names import identifier
+from poolbuild.writers.coreml.forms import MAX_RANK, SETTINGS
+from poolbuild.writers.coreml.interface import Interface
+from poolbuild.writers.coreml.versions import chosen_ios, specification_version
 from poolbuild.writers.half import single_precision_nodes
 from poolbuild.writers.mlpackage import mil
 from poolbuild.writers.mlpackage.emitters import OPS, POOLS
 from poolbuild.writers.mlpackage.program import Program, Var
-from poolbuild.writers.names import Namer
-from poolbuild.writers.ports import with_port_types
+from poolbuild.writers.quantize import worth_quantizing
 
 # Apple draws these at random. They only have to differ within a package.
 _MODEL_ID = "5B1D0E4A-7C39-4F62-9A80-3E6C1F2D8B47"
@@ -29,34 +29,42 @@ _WEIGHTS_PATH = "com.apple.CoreML/weights"
 
 def plan(graph: Graph, options: Options) -> Plan:
     notes: list[str] = []
-    graph = with_port_types(graph, "mlpackage", ("float32", "float16", "int32"), notes)
-    graph = without_scalar_ports(graph, notes)
+    # Half-precision inputs and outputs came with iOS 16.
+    dtypes = ("float32", "int32") + ("float16",) * (options.deployment_target != "iOS15")
+    interface = Interface(graph, options, "mlpackage", dtypes, notes)
+    graph, inputs, outputs = interface.graph, interface.inputs, interface.outputs
+    ios = chosen_ios(*_oldest_ios(graph, options), options, "mlpackage")
     is_half = options.precision != "fp32"
     single = single_precision_nodes(graph, notes) if is_half else set()
-    namer = Namer(identifier)
-    inputs, outputs = namer.for_ports(graph)
-    program = Program(namer, lambda node: is_half and node not in single)
+    program = Program(interface.namer, lambda node: is_half and node not in single, ios)
+    if options.precision == "int8":
+        program.quantized = set(filter(worth_quantizing, graph.nodes))
 
     for port in graph.inputs:
         program.vars[port.node] = Var(inputs[port.name], port.dtype, port.node.shape)
-    for port in graph.outputs:
+    tensors_out = [port for port in graph.outputs if not port.labels]
+    for port in tensors_out:
         if program.dtype(port.node) == port.dtype:
             program.output_names.setdefault(port.node, outputs[port.name])
     for node in graph.nodes:
         if node.inputs:
             OPS.emit(program, node)
-    for port in graph.outputs:
+    for port in tensors_out:
         program.expose(port, outputs[port.name])
+    results = [outputs[port.name] for port in tensors_out]
+    if scores := interface.scores:
+        outputs[scores.name] = interface.namer.fresh(f"{interface.top_label}_probs")
+        results[:0] = interface.top_label, outputs[scores.name]
+        program.classify(scores, interface.top_label, outputs[scores.name])
 
-    # Half-precision inputs and outputs came with iOS 16.
-    version = 7 if any(port.dtype == "float16" for port in (*graph.inputs, *graph.outputs)) else 6
+    version = specification_version(ios)
     parameters = [
         mil.named(inputs[p.name], mil.tensor_type(p.dtype, p.node.shape)) for p in graph.inputs
     ]
     model: list[Chunk] = [
         wire.integer(1, version),
-        description(graph, inputs, outputs),
-        mil.program(f"CoreML{version - 1}", parameters, program.operations, list(outputs.values())),
+        interface.description(label_first=True),
+        mil.program(f"CoreML{version - 1}", parameters, program.operations, results),
     ]
     files = {
         f"Data/{_MODEL_PATH}": model,
@@ -65,6 +73,17 @@ def plan(graph: Graph, options: Options) -> Plan:
     }
     tensors = {node: var.name for node, var in program.vars.items()}
     return Plan(files, inputs, outputs, program.emitted, tensors, notes)
+
+
+def _oldest_ios(graph: Graph, options: Options) -> tuple[int, str]:
+    """The oldest iOS that can run the program, and what holds it there."""
+    if any(isinstance(node.op, ops.DynamicResize) for node in graph.nodes):
+        return 17, "a resize to a flexible size"
+    if options.precision == "int8" and any(map(worth_quantizing, graph.nodes)):
+        return 16, "int8"
+    if any(port.dtype == "float16" for port in (*graph.inputs, *graph.outputs)):
+        return 16, "a float16 input or output"
+    return 15, "any model"
 
 
 def _package_manifest() -> Chunk:
@@ -83,4 +102,4 @@ def _package_manifest() -> Chunk:
     return json.dumps(manifest, indent=4).encode() + b"\n"
 
 
-WRITER = Writer(Capabilities("mlpackage", OPS.has, POOLS, MAX_RANK), plan)
+WRITER = Writer(Capabilities("mlpackage", OPS.has, POOLS, MAX_RANK, flexible=True), plan, SETTINGS)

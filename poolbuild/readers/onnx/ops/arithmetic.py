@@ -14,7 +14,7 @@ from poolbuild.ir.sizes import broadcast, mismatch
 from poolbuild.ir.tensors import check_size
 from poolbuild.readers.onnx.registry import Call, reads
 
-_UNARY = ("Abs", "Ceil", "Cos", "Erf", "Exp", "Floor", "Log", "Neg", "Not", "Round", "Sign", "Sin")
+_UNARY = ("Abs", "Ceil", "Cos", "Erf", "Exp", "Floor", "Log", "Neg", "Round", "Sign", "Sin")
 _BINARY = {
     **{name: name.lower() for name in ("Add", "Sub", "Mul", "Div", "And", "Or", "Greater", "Less")},
     "GreaterOrEqual": "greater_equal",
@@ -22,6 +22,7 @@ _BINARY = {
 }
 
 
+@reads("Not", since=1)
 @reads(*_UNARY, "Sqrt")
 def one_input(call: Call, x: Node) -> Node:
     return unary(call.op_type.lower(), x)

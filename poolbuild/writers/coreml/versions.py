@@ -1,0 +1,24 @@
+"""Which iOS an artifact is for."""
+
+from poolbuild.errors import ModelError
+from poolbuild.jobs import Options
+
+_SPECIFICATIONS = {13: 4, 14: 5, 15: 6, 16: 7, 17: 8, 18: 9, 26: 10}
+
+
+def specification_version(ios: int) -> int:
+    return _SPECIFICATIONS[ios]
+
+
+def chosen_ios(needed: int, why: str, options: Options, target: str) -> int:
+    """The deployment target, or else the oldest iOS that can run the artifact."""
+    wanted = (
+        int(options.deployment_target.removeprefix("iOS")) if options.deployment_target else needed
+    )
+    if wanted < needed:
+        other = ", or choose the mlmodel target" if target == "mlpackage" and wanted < 15 else ""
+        raise ModelError(
+            f"deployment-target is iOS{wanted}, and {why} needs iOS{needed} in {target}",
+            f'set deployment-target = "iOS{needed}"{other}',
+        )
+    return wanted

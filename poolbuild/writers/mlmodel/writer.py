@@ -1,0 +1,91 @@
+"""Laying out an .mlmodel file."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from poolbuild.encoding import chunks, wire
+from poolbuild.encoding.messages import encode, require_loadable
+from poolbuild.encoding.schemas import coreml_schema
+from poolbuild.ir import ops
+from poolbuild.ir.graph import Graph, Node, Port
+from poolbuild.jobs import Options
+from poolbuild.passes.capabilities import Capabilities
+from poolbuild.writers.base import Plan, Writer
+from poolbuild.writers.coreml.forms import MAX_RANK, SETTINGS
+from poolbuild.writers.coreml.interface import Interface
+from poolbuild.writers.coreml.versions import chosen_ios, specification_version
+from poolbuild.writers.half import weights_out_of_range
+from poolbuild.writers.mlmodel.emitters import OPS, POOLS
+from poolbuild.writers.mlmodel.network import Network
+
+# Fields of the Model message.
+_NEURAL_NETWORK, _CLASSIFIER = 500, 403
+_BIAS_FIELDS = {
+    "RGB": ("redBias", "greenBias", "blueBias"),
+    "BGR": ("blueBias", "greenBias", "redBias"),
+    "GRAY": ("grayBias",),
+}
+
+
+def plan(graph: Graph, options: Options) -> Plan:
+    notes: list[str] = []
+    interface = Interface(graph, options, "mlmodel", ("float32", "int32"), notes)
+    graph, inputs, outputs = interface.graph, interface.inputs, interface.outputs
+    is_half = options.precision == "fp16"
+    single = weights_out_of_range(graph, notes) if is_half else set()
+    out = Network(interface.namer, lambda node: is_half and node not in single)
+
+    for port in graph.outputs:
+        out.output_names.setdefault(port.node, outputs[port.name])
+    scalers = []
+    for port in graph.inputs:
+        out.names[port.node] = inputs[port.name]
+        if port.color:
+            scaled, scaler = _scaler(graph, port)
+            out.names[scaled] = inputs[port.name]
+            scalers.append({"featureName": inputs[port.name], "scaler": scaler})
+    for node in graph.nodes:
+        if node.inputs and node not in out.names:
+            OPS.emit(out, node)
+    for port in graph.outputs:
+        if out.blob(port.node) != outputs[port.name]:
+            out.copy(out.blob(port.node), outputs[port.name])
+
+    network: dict[str, Any] = {
+        "layers": out.layers,
+        "preprocessing": scalers,
+        "arrayInputShapeMapping": "EXACT_ARRAY_MAPPING",
+        "imageInputShapeMapping": "RANK4_IMAGE_MAPPING",
+    }
+    schema = coreml_schema("NeuralNetwork")
+    number, message = _NEURAL_NETWORK, schema.NeuralNetwork
+    if interface.scores:
+        number, message = _CLASSIFIER, schema.NeuralNetworkClassifier
+        network["stringClassLabels"] = {"vector": interface.scores.labels}
+        network["labelProbabilityLayerName"] = outputs[interface.scores.name]
+    # Newer systems run it as it is, so a later deployment target changes nothing.
+    chosen_ios(out.ios, "one of its layers", options, "mlmodel")
+    model = [
+        wire.integer(1, specification_version(out.ios)),
+        interface.description(),
+        *chunks.delimited(number, *encode(message.DESCRIPTOR, network)),
+    ]
+    tensors = {node: name for node, name in out.names.items() if node.inputs}
+    return Plan(
+        {"": require_loadable(model, "mlmodel")}, inputs, outputs, out.emitted, tensors, notes
+    )
+
+
+def _scaler(graph: Graph, port: Port) -> tuple[Node, dict[str, float]]:
+    """The node that the image's scaler computes. A scaler has one scale for all channels."""
+    first = next((node for node in graph.nodes if port.node in node.inputs), None)
+    if first and isinstance(first.op, ops.ScaleShift) and graph.uses[port.node] == 1:
+        scale, shift = (vector.value.tolist() for vector in first.inputs[1:])
+        if len(set(scale)) == 1 and scale[0]:
+            biases = dict(zip(_BIAS_FIELDS[port.color or ""], shift, strict=True))
+            return first, {"channelScale": scale[0], **biases}
+    return port.node, {"channelScale": 1.0}
+
+
+WRITER = Writer(Capabilities("mlmodel", OPS.has, POOLS, MAX_RANK), plan, SETTINGS)

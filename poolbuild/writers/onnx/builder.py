@@ -1,0 +1,124 @@
+"""Collecting an ONNX graph's nodes and initializers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from poolbuild.ir.graph import Layer, Node, constant
+from poolbuild.ir.tensors import Array
+from poolbuild.writers.names import Namer, wish_of
+from poolbuild.writers.weights import payload
+
+ELEMENT_CODES = {
+    "float32": 1,
+    "uint8": 2,
+    "int8": 3,
+    "uint16": 4,
+    "int16": 5,
+    "int32": 6,
+    "int64": 7,
+    "bool": 9,
+    "float16": 10,
+    "float64": 11,
+}
+DTYPES = {"float": "float32", "int": "int64", "bool": "bool"}
+_SMALLEST_HALVED = 16
+
+# A node, the name of a tensor, or the value of an initializer. None leaves an input out.
+Source: TypeAlias = "Node | str | Array | None"
+
+
+def _attribute(name: str, value: Any) -> dict[str, Any]:
+    if isinstance(value, list | tuple):
+        return {"name": name, "type": "INTS", "ints": value}
+    kind, field = {float: ("FLOAT", "f"), str: ("STRING", "s")}.get(type(value), ("INT", "i"))
+    return {"name": name, "type": kind, field: value}
+
+
+class GraphBuilder:
+    def __init__(self, namer: Namer, stores_half: Callable[[Node], bool]) -> None:
+        self.nodes: list[dict[str, Any]] = []
+        self.initializers: list[dict[str, Any]] = []
+        self.emitted: dict[Layer, list[str]] = {}
+        self.names: dict[Node, str] = {}
+        # The node whose tensor is a model output as it stands, and the name that it must take.
+        self.output_names: dict[Node, str] = {}
+        # Each MaxPool by its input and windows, so that its indices can be its second output.
+        self.max_pools: dict[object, dict[str, Any]] = {}
+        self._namer = namer
+        self._node_namer = Namer()
+        self._stores_half = stores_half
+        self._stored: dict[tuple[Node, bool], str] = {}
+
+    def name(self, node: Node) -> str:
+        self.names[node] = self.output_names.get(node) or self._namer.for_node(node)
+        return self.names[node]
+
+    def emit(self, node: Node, op_type: str, *inputs: Source, **attributes: Any) -> None:
+        """The op that gives the node's value."""
+        self._add(node, op_type, inputs, self.name(node), attributes)
+
+    def step(self, node: Node, op_type: str, *inputs: Source, **attributes: Any) -> str:
+        """An op on the way to the node's value."""
+        name = self._namer.fresh(f"{wish_of(node)}_{op_type}")
+        self._add(node, op_type, inputs, name, attributes)
+        return name
+
+    def _add(
+        self,
+        node: Node,
+        op_type: str,
+        inputs: tuple[Source, ...],
+        output: str,
+        attributes: dict[str, Any],
+    ) -> None:
+        names = [self.tensor(source, node) for source in inputs]
+        self.plain(op_type, names, output, node.layer.name if node.layer else "", **attributes)
+        if node.layer:
+            self.emitted.setdefault(node.layer, []).append(op_type)
+
+    def plain(
+        self, op_type: str, inputs: list[str], output: str, label: str = "", /, **attributes: Any
+    ) -> None:
+        self.nodes.append(
+            {
+                "op_type": op_type,
+                "name": self._node_namer.fresh(label or output),
+                "input": inputs,
+                "output": [output],
+                "attribute": [_attribute(*item) for item in sorted(attributes.items())],
+            }
+        )
+
+    def tensor(self, source: Source, user: Node) -> str:
+        if source is None or isinstance(source, str):
+            return source or ""
+        node = source if isinstance(source, Node) else constant(source)
+        if not node.is_constant:
+            return self.names[node]
+        is_large = node.kind == "float" and node.weights.array.size >= _SMALLEST_HALVED
+        halved = is_large and self._stores_half(user)
+        if (node, halved) not in self._stored:
+            self._stored[node, halved] = self._initializer(
+                node, f"{wish_of(user)}_constant", halved
+            )
+        return self._stored[node, halved]
+
+    def _initializer(self, node: Node, wish: str, halved: bool) -> str:
+        name, dtype = self._namer.fresh(wish), "float16" if halved else DTYPES[node.kind]
+        data = payload(node.weights, dtype)
+        self.initializers.append(
+            {"name": name, "dims": node.shape, "data_type": ELEMENT_CODES[dtype], "raw_data": data}
+        )
+        if not halved:
+            return name
+        widened = self._namer.fresh(f"{name}_fp32")
+        self.plain("Cast", [name], widened, to=ELEMENT_CODES["float32"])
+        return widened
+
+
+def ints(values: Any) -> Array:
+    return np.array(list(values), np.int64)
