@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +18,9 @@ from poolbuild.readers.assembly import Assembly
 from poolbuild.readers.caffe.net import LayerSpec, Net, parse_net
 from poolbuild.readers.caffe.reader import convert_net
 from poolbuild.readers.caffe.weights import Weights
+from poolbuild.readers.dispatch import read_model
 from poolbuild.readers.files import read_text
+from poolbuild.readers.model import Model
 
 # A layer's name, its type and its blobs.
 Stored = tuple[str, str, Sequence[Array]]
@@ -147,3 +150,16 @@ def layer(layer_type: str, bottoms: str, tops: str, body: str = "", name: str = 
     wiring = [f'bottom: "{b}"' for b in bottoms.split()] + [f'top: "{t}"' for t in tops.split()]
     name = name or (tops or layer_type).split()[0]
     return f'layer {{ name: "{name}" type: "{layer_type}" {" ".join(wiring)} {body} }}\n'
+
+
+def run_net(folder: Path, text: str) -> tuple[dict[str, Array], dict[str, Array]]:
+    """The seeded inputs of a net with seeded weights, and what our reading of it gives."""
+    graph = read_model(write_net(folder, text), Options()).graph()
+    inputs = seeded_inputs(graph)
+    return inputs, run_graph(graph, inputs)
+
+
+def read_net(folder: Path, text: str, **options: Any) -> Model:
+    """Read a prototxt that has no weights."""
+    (folder / "net.prototxt").write_text(text, encoding="utf-8")
+    return read_model(caffe_source(folder / "net.prototxt"), Options(**options))

@@ -77,8 +77,8 @@ class Call:
         value = self.node.attributes[name] if name in self else default
         if value is None:
             raise ModelError(f"it has no attribute {name!r}", _CORRECT)
-        if isinstance(value, int) and kind in (float, bool):
-            value = float(value) if kind is float else bool(value)
+        if isinstance(value, int) and kind in (int, float, bool):
+            value = float(value) if kind is float else bool(value) if kind is bool else int(value)
         if not isinstance(value, kind) or (isinstance(value, float) and not math.isfinite(value)):
             raise ModelError(f"its attribute {name!r} is no valid {kind.__name__}", _CORRECT)
         return value
