@@ -4,13 +4,22 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: models test lint clean
+.PHONY: models test test-install bench-engine lint clean
 
 models: $(VENV)/.base
 	$(BIN)/invoke build-models
 
 test: $(VENV)/.test
 	$(BIN)/pytest -n auto $(ARGS)
+
+# Installs this checkout's wheel, and its last commit by a git URL, into new environments.
+test-install: $(VENV)/.test
+	$(BIN)/pytest -m install tests/frontends/test_install.py
+
+bench-engine: $(VENV)/.test
+	$(BIN)/python -m pip install --quiet doit
+	$(BIN)/python -m benchmarks.noop
+	$(BIN)/python -m benchmarks.watch
 
 lint: $(VENV)/.test $(VENV)/.lint
 	$(BIN)/ruff check .
