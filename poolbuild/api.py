@@ -11,10 +11,11 @@ import os
 from collections.abc import Generator, Iterable, Mapping
 from typing import Any, TypeAlias
 
-from poolbuild.engine.plan import Request
-from poolbuild.engine.run import build_project
+from poolbuild.engine.layout import BOOKKEEPING
+from poolbuild.engine.request import Request
 from poolbuild.engine.session import Session
 from poolbuild.errors import UsageError
+from poolbuild.jobs import CompileJob
 from poolbuild.project import values
 from poolbuild.project.model import Location, model_at
 from poolbuild.project.root import find_root, is_within, load_project
@@ -41,8 +42,7 @@ def build_models(
     request = _request(models, targets)._replace(
         force=force, dry_run=dry_run, explain=explain, pools_only=pools_only, verify=verify
     )
-    with _session(jobs, observer) as session:
-        return build_project(load_project(find_root(root)), request, session)
+    return _build(root, request, _session(jobs, observer))
 
 
 def verify_models(
@@ -66,8 +66,7 @@ def verify_models(
         inputs=None if inputs is None else os.fspath(inputs),
         repair=False,
     )
-    with _session(jobs, observer) as session:
-        return build_project(load_project(find_root(root)), request, session)
+    return _build(root, request, _session(jobs, observer))
 
 
 def check_models(
@@ -80,12 +79,12 @@ def check_models(
     observer: Observer | None = None,
 ) -> BuildResult:
     """Build, then compare with poolbuild.lock, or with `update` write it."""
+    if dry_run:
+        return _build(root, Request(force=rebuild, dry_run=True), _session(jobs, observer))
     from poolbuild.engine.lockfile import check_project
 
     project = load_project(find_root(root))
     with _session(jobs, observer) as session:
-        if dry_run:
-            return build_project(project, Request(force=rebuild, dry_run=True), session)
         return check_project(project, session, update=update, rebuild=rebuild)
 
 
@@ -131,7 +130,7 @@ def inspect_model(
 
     A model in the project has its settings, and `settings` go over them. Raises ModelError.
     """
-    from poolbuild.engine.single import inspect_one
+    from poolbuild.engine.executor import InspectJob
 
     project = load_project(find_root(root))
     folder, file = os.path.split(os.path.abspath(path))
@@ -143,6 +142,9 @@ def inspect_model(
     merged = resolve({**table, **parse_table(dict(settings or {}), "model")})
     model = model_at(graph, name, merged, project.root)._replace(settings_table=header)
     with Session() as session:
+        session.warm_up(InspectJob)
+        from poolbuild.engine.single import inspect_one
+
         return inspect_one(model, session.executor)
 
 
@@ -155,15 +157,15 @@ def convert_model(
     force: bool = False,
 ) -> ModelResult:
     """Convert one file, with no project. `settings` is a model's table, as in poolbuild.toml."""
-    from poolbuild.engine.single import convert_one, target_named_by
-
     source, destination = os.fspath(source), os.fspath(destination).rstrip("/")
-    target_named_by(destination)
     name = os.path.splitext(os.path.basename(source))[0]
     resolved = resolve(parse_table(dict(settings or {}), "model"))
     model = model_at(Location(os.path.abspath(source), source), name, resolved, os.getcwd())
     depfile = None if depfile is None else os.fspath(depfile)
     with Session() as session:
+        session.warm_up(CompileJob)
+        from poolbuild.engine.single import convert_one
+
         return convert_one(model, destination, session.executor, depfile=depfile, force=force)
 
 
@@ -174,6 +176,17 @@ def init_project(folder: PathLike | None = None) -> list[str]:
     from poolbuild.project.scaffold import add_to_project
 
     return list(add_to_project(Path(folder or ".").resolve()))
+
+
+def _build(root: PathLike | None, request: Request, session: Session) -> BuildResult:
+    project = load_project(find_root(root))
+    with session:
+        is_first_build = not os.path.isdir(f"{project.output}/{BOOKKEEPING}")
+        if (is_first_build or request.force) and not request.dry_run:
+            session.warm_up(CompileJob)
+        from poolbuild.engine.run import build_project
+
+        return build_project(project, request, session)
 
 
 def _request(models: Iterable[str], targets: Iterable[str]) -> Request:

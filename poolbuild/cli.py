@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import os
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn
 
 from poolbuild import __version__, commands
@@ -67,8 +69,10 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = _parser()
-    parsed, rest = parser.parse_known_args(argv)
+    words = sys.argv[1:] if argv is None else argv
+    # Making a parser takes a millisecond, so only the one that is needed is made.
+    parser = _parser(words[:1] if words and words[0] in COMMANDS else COMMANDS)
+    parsed, rest = parser.parse_known_args(words)
     arguments = vars(parsed)
     # argparse takes one run of positionals only, and models may stand on both sides of a flag.
     if rest and ("models" not in arguments or any(word.startswith("-") for word in rest)):
@@ -84,21 +88,24 @@ def main(argv: Sequence[str] | None = None) -> int:
         except OSError as error:
             Console(json=arguments.get("json", False)).abort(UsageError(*describe_os_error(error)))
             return commands.BAD_USAGE
-    return commands.run(getattr(commands, command), **arguments)
+    status = commands.run(getattr(commands, command), **arguments)
+    # Spares the process a collection on its way out, which is a tenth of a no-op build.
+    gc.freeze()
+    return status
 
 
-def _parser() -> _Parser:
+def _parser(offered: Iterable[str]) -> _Parser:
     parser = _Parser(
         prog="poolbuild", description="Build a project's models for on-device runtimes."
     )
     parser.add_argument("--version", action="version", version=f"poolbuild {__version__}")
     parser.add_argument("-C", dest="directory", metavar="DIR", help="Run as if started in DIR.")
     subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", prog="poolbuild")
-    for command, names in _COMMAND_ARGUMENTS.items():
+    for command in offered:
         subparser = subparsers.add_parser(
             command, help=COMMANDS[command], description=COMMANDS[command]
         )
-        for name in names.split():
+        for name in _COMMAND_ARGUMENTS[command].split():
             spellings = [_SHORT[name], name] if name in _SHORT else [name]
             options = _ARGUMENTS.get(name, _SWITCH)
             subparser.add_argument(*spellings, **options, help=FLAGS[name.lstrip("-")])

@@ -15,7 +15,8 @@ from poolbuild.engine.executor import Cancelled
 from poolbuild.engine.keys import artifact_key, description_key, pool_key, precision_for
 from poolbuild.engine.ledger import Product, Record
 from poolbuild.engine.outcomes import as_model_error, result_of
-from poolbuild.engine.plan import Plan, Request, plan_model
+from poolbuild.engine.plan import Plan, plan_model
+from poolbuild.engine.request import Request
 from poolbuild.engine.snapshot import SourceChanged
 from poolbuild.engine.supply import Conversion, Got, Supply, Want
 from poolbuild.engine.tree import Tree

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+BOOKKEEPING = ".poolbuild"
 _POOLS = "pools/"
 # Far below any file system's limit, even where each character takes four bytes.
 _LONGEST_STEM = 56

@@ -46,11 +46,12 @@ class Ledger:
         self._path, self._journal = f"{folder}/ledger", f"{folder}/journal"
         saved = read_sealed(self._path, _SUBJECT)
         self.was_found = saved is not None
-        saved = saved or {"tools": None, "owned": {}, "records": {}}
+        saved = saved or {"owned": {}, "records": {}}
         # Paths within the output folder, by model.
         self.owned: dict[str, list[str]] = saved["owned"]
         self.records: dict[str, Record] = saved["records"]
-        self.digests = Digests(saved["digests"] if saved["tools"] == tools_digest() else None)
+        is_current = self.was_found and saved["tools"] == tools_digest()
+        self.digests = Digests(saved["digests"] if is_current else None)
         self.is_changed = False
         self._replay_journal()
 

@@ -10,7 +10,7 @@ from poolbuild.encoding.text import decode_text
 from poolbuild.engine.differences import file_changes, pool_changes, setting_changes
 from poolbuild.engine.files import write_whole
 from poolbuild.engine.manifest import MANIFEST_SUFFIX, read_manifest, render
-from poolbuild.engine.plan import Request
+from poolbuild.engine.request import Request
 from poolbuild.engine.run import built_tree
 from poolbuild.engine.session import Session
 from poolbuild.engine.tree import Tree

@@ -10,27 +10,12 @@ from poolbuild.engine.keys import artifact_key, tools_digest
 from poolbuild.engine.layout import product_name, target_of
 from poolbuild.engine.ledger import Product, Record
 from poolbuild.engine.manifest import MANIFEST_SUFFIX
+from poolbuild.engine.request import Request
 from poolbuild.engine.snapshot import Snapshot, take_snapshot
 from poolbuild.engine.tree import Tree
 from poolbuild.jobs import Json
 from poolbuild.project.model import Model
 from poolbuild.targets import TARGETS
-
-
-class Request(NamedTuple):
-    # Names or globs. None means every model.
-    models: tuple[str, ...] = ()
-    # None means each model's own.
-    targets: tuple[str, ...] = ()
-    force: bool = False
-    dry_run: bool = False
-    explain: bool = False
-    pools_only: bool = False
-    verify: bool = False
-    # An .npz to verify with.
-    inputs: str | None = None
-    # False leaves an edited artifact as it lies, so that verification judges what would ship.
-    repair: bool = True
 
 
 class Plan(NamedTuple):
@@ -41,7 +26,7 @@ class Plan(NamedTuple):
     wanted: list[str]
     # The products that are current and whole, asked for or not.
     kept: dict[str, Product]
-    # Why there is work to do. None if the model is fresh.
+    # Why there is work to do. Empty if the model is fresh.
     reasons: list[str]
 
     @property
@@ -50,7 +35,7 @@ class Plan(NamedTuple):
 
 
 def plan_model(model: Model, tree: Tree, request: Request) -> Plan:
-    snapshot = take_snapshot(model, tree.ledger.digests)
+    snapshot = take_snapshot(model, tree.ledger.digests, needs_weights=not request.pools_only)
     basis = {
         "tools": tools_digest(),
         "files": {

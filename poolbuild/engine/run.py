@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 from poolbuild.engine.files import remove
 from poolbuild.engine.outcomes import failure, result_of
-from poolbuild.engine.plan import Plan, Request, plan_model
+from poolbuild.engine.plan import Plan, plan_model
+from poolbuild.engine.request import Request
 from poolbuild.engine.session import Session
 from poolbuild.engine.snapshot import FileState, identify_source, read_state
 from poolbuild.engine.tree import Tree, locked_tree
@@ -69,8 +70,8 @@ class _Run:
         inputs = self._read_inputs()
         removed = [] if request.models else self._remove_orphans(everything)
         models = [found for found in chosen if isinstance(found, Model)]
-        if any(request.force or model.name not in self._tree.ledger.records for model in models):
-            self._start_a_worker()
+        if not request.dry_run and any(m.name not in self._tree.ledger.records for m in models):
+            self._session.warm_up(CompileJob)
         if stale := [plan for found in chosen if (plan := self._plan(found))]:
             self._build_stale(stale)
         if request.verify and not request.dry_run:
@@ -101,11 +102,6 @@ class _Run:
         from poolbuild.engine.cache import open_cache
 
         return open_cache(self._project.top_level.get("cache-size"))
-
-    def _start_a_worker(self) -> None:
-        """Early, so that it imports the compiler while this process hashes the sources."""
-        if not self._request.dry_run:
-            self._session.executor.prepare(CompileJob, 1)
 
     def _remove_orphans(self, everything: list[Found]) -> list[str]:
         present = {found.name for found in everything if not isinstance(found, Skipped)}

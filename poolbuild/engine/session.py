@@ -40,6 +40,10 @@ class Session:
             self._executor = LocalWorkers()
         return self._executor
 
+    def warm_up(self, kind: type[Job]) -> None:
+        """Start a worker early, so that it imports the compiler while this process gets ready."""
+        self.executor.prepare(kind, 1)
+
     def run(
         self, tasks: Sequence[Task], kind: type[Job], on_result: Callable[[ModelResult], None]
     ) -> None:

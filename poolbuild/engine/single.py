@@ -17,7 +17,7 @@ from poolbuild.engine.outcomes import as_model_error
 from poolbuild.engine.snapshot import Snapshot, SourceChanged, take_snapshot
 from poolbuild.engine.supply import Conversion, Supply, Want
 from poolbuild.errors import ModelError, UsageError, did_you_mean, listing
-from poolbuild.jobs import CompileJob, Inspection, Json
+from poolbuild.jobs import Inspection, Json
 from poolbuild.project.model import Model
 from poolbuild.project.root import is_within
 from poolbuild.results import Artifact, ModelResult, Status
@@ -25,9 +25,8 @@ from poolbuild.targets import TARGETS
 
 
 def inspect_one(model: Model, executor: Executor) -> Json:
-    executor.prepare(InspectJob, 1)
     try:
-        snapshot = take_snapshot(model, Digests())
+        snapshot = take_snapshot(model, Digests(), needs_weights=False)
         found: Inspection = executor.run(InspectJob(snapshot.source(), model.settings.options))
     except (ModelError, OSError) as error:
         raise as_model_error(error).at(file=model.graph.label) from None
@@ -38,7 +37,7 @@ def inspect_one(model: Model, executor: Executor) -> Json:
     }
 
 
-def target_named_by(destination: str) -> str:
+def _target_named_by(destination: str) -> str:
     extension = os.path.splitext(destination)[1][1:].lower()
     if extension not in TARGETS:
         remedy = f"{did_you_mean(extension, TARGETS)} end it in one of {listing(TARGETS)}"
@@ -50,9 +49,8 @@ def convert_one(
     model: Model, destination: str, executor: Executor, *, depfile: str | None, force: bool
 ) -> ModelResult:
     """The destination is always written anew, as Make expects of a recipe."""
-    started, target, cache = time.perf_counter(), target_named_by(destination), open_cache()
+    started, target, cache = time.perf_counter(), _target_named_by(destination), open_cache()
     result = ModelResult(model.name, "failed", "asked for", source=model.graph.label)
-    executor.prepare(CompileJob, 1)
     try:
         snapshot = take_snapshot(model, Digests())
         _protect(snapshot, destination, target, depfile)

@@ -55,8 +55,12 @@ class Snapshot(NamedTuple):
             raise SourceChanged
 
 
-def take_snapshot(model: Model, digests: Digests) -> Snapshot:
-    files = {role: read_state(location, digests) for role, location in model.files.items()}
+def take_snapshot(model: Model, digests: Digests, *, needs_weights: bool = True) -> Snapshot:
+    files = {
+        role: read_state(location, digests)
+        for role, location in model.files.items()
+        if needs_weights or role != "weights" or os.path.exists(location.path)
+    }
     if model.format == "onnx":
         graph = model.graph
         for name in digests.fact(graph.path, files["graph"].status, "external", _external):

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from poolbuild.engine.files import is_plain_relative, locked, put_in_place, remove, unique_name
+from poolbuild.engine.layout import BOOKKEEPING
 from poolbuild.engine.ledger import Ledger
 from poolbuild.engine.manifest import MANIFEST_SUFFIX, read_manifest
 from poolbuild.project.root import Project
 
-BOOKKEEPING = ".poolbuild"
 _SET_ASIDE = "set-aside"
 
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from poolbuild.engine.digests import signature_at
 from poolbuild.engine.events import FileEvents
-from poolbuild.engine.plan import Request
+from poolbuild.engine.request import Request
 from poolbuild.engine.run import build_project
 from poolbuild.engine.session import Session
 from poolbuild.errors import PoolbuildError, UsageError, describe_os_error
@@ -48,7 +48,7 @@ class Watcher:
 
     def builds(self) -> Iterator[BuildResult]:
         # Before any thread starts, while a worker can still be forked.
-        self._session.executor.prepare(CompileJob, 1)
+        self._session.warm_up(CompileJob)
         try:
             is_first = True
             while True:

@@ -112,9 +112,9 @@ def _read_toml(folder: str, name: str) -> Json | None:
         place = re.search(r" \(at line (\d+), column \d+\)", str(error))
         cause = str(error).replace(place[0], "") if place else str(error)
         line = int(place[1]) if place else None
-        raise UsageError(
-            f"not valid TOML: {cause}", "fix the syntax", file=name, line=line
-        ) from None
+        # repr shows what an editor hides, such as a no-break space.
+        remedy = f"fix the line {text.split(chr(10))[line - 1]!r:.200}" if line else "fix its end"
+        raise UsageError(f"not valid TOML: {cause}", remedy, file=name, line=line) from None
 
 
 def _header(settings_file: str | None, name: str) -> str:

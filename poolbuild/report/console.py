@@ -50,9 +50,13 @@ class Console(Observer):
 
     def finish(self, result: BuildResult, *, summary: bool = True) -> None:
         self._bar.reset()
+        # Skipped files are listed beside other news, but not by every build with nothing to do.
+        lists_skipped = summary and bool(
+            self.explain or self._shown or all(m.status == "skipped" for m in result.models)
+        )
         for model in result.models:
             is_told = model.model in self._shown or model.verifications
-            if not is_told and (summary or model.status != "skipped"):
+            if not is_told and (lists_skipped or model.status != "skipped"):
                 self._show_status(model)
             self._show_verdicts(model)
             self._show_problems(model)

@@ -91,7 +91,6 @@ def test_a_dead_worker_fails_only_its_model(project, death, message):
         project.add_caffe(f"net{kernel}", kernel)
     build, worker = start_with_a_stuck_worker(project, "--jobs", "1", "--json")
     os.kill(worker, death)
-    os.kill(worker, signal.SIGCONT)
     models = json.loads(build.communicate(timeout=PATIENCE)[0])["models"]
     assert sorted(model["status"] for model in models) == ["built", "built", "failed"]
     assert message in "".join(model["error"] or "" for model in models)

@@ -1,5 +1,6 @@
 """--pools-only: an artifact and a cache entry per layer."""
 
+from poolbuild import inspect_model
 from poolbuild.engine.layout import pool_outputs
 from tests.engine.workspace import statuses
 
@@ -37,7 +38,9 @@ def test_pools_need_no_weights_and_no_cache(project, monkeypatch):
         convolution = 'type: "Convolution" convolution_param { num_output: 2 kernel_size: 1 }'
         layer = f'layer {{ name: "conv" bottom: "out1" top: "conv" {convolution} }}'
         source.write_text(source.read_text() + layer)
+    project.configure('[models.b]\nweights = "not/fetched.caffemodel"')
     assert set(statuses(project.build()).values()) == {"failed"}
+    assert len(inspect_model(source, root=project.root)["pools"]) == 2
     assert project.build(pools_only=True).ok
     assert len(list(project.output.glob("*.pools/*.mlpackage"))) == 4
 

@@ -15,7 +15,7 @@ from unittest import mock
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from poolbuild.engine.plan import Request
+from poolbuild.engine.request import Request
 from poolbuild.engine.run import build_project
 from poolbuild.engine.session import Session
 from poolbuild.jobs import VerifyJob

@@ -15,7 +15,8 @@ layer { name: "data" type: "Data" top: "data" top: "label" include { phase: TRAI
 layer { name: "loss" type: "SoftmaxWithLoss" bottom: "data" bottom: "label" top: "loss" }
 """
 MMDNN_JSON = '{"node": [{"name": "data", "op": "DataInput"}]}'
-MMDNN_PB = b"\x0a\x11\x0a\x04data\x12\x09DataInput"
+MMDNN_PB = b"\x0a\x1a\x0a\x04data\x12\x09DataInput\x22\x07\x0a\x05shape"
+TENSORFLOW_PB = b"\x0a\x1c\x0a\x04data\x12\x0bPlaceholder\x2a\x07\x0a\x05shape"
 
 
 def found(project):
@@ -66,7 +67,7 @@ def test_a_folder_as_people_keep_it(project):
     project.write("models/train_val.prototxt", TRAINING_NET)
     project.write("models/alone/train_val.prototxt", TRAINING_NET)
     project.write("models/deploy.json", '{"labels": ["cat"]}')
-    project.write("models/frozen.pb", b"\x0a\x13\x0a\x04data\x12\x0bPlaceholder")
+    project.write("models/frozen.pb", TENSORFLOW_PB)
     project.write("models/ir.json", MMDNN_JSON)
     project.write("models/ir.pb", MMDNN_PB)
     everything = found(project)

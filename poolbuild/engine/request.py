@@ -1,0 +1,19 @@
+"""What a user asked of one build."""
+
+from typing import NamedTuple
+
+
+class Request(NamedTuple):
+    # Names or globs. Empty means every model.
+    models: tuple[str, ...] = ()
+    # Empty means each model's own.
+    targets: tuple[str, ...] = ()
+    force: bool = False
+    dry_run: bool = False
+    explain: bool = False
+    pools_only: bool = False
+    verify: bool = False
+    # An .npz to verify with.
+    inputs: str | None = None
+    # False leaves an edited artifact as it lies, so that verification judges what would ship.
+    repair: bool = True
