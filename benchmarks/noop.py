@@ -1,0 +1,82 @@
+"""Times a build with nothing to do, beside doit's no-op and `invoke --list`.
+
+Run from the repository's root: python -m benchmarks.noop
+"""
+
+from __future__ import annotations
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from poolbuild import init_project
+from poolbuild.engine.digests import SETTLING_NS
+from tests.engine.workspace import Workspace
+
+ROUNDS = 15
+COMMANDS = ("poolbuild build", "doit", "invoke build-models", "invoke --list")
+# doit has less to do: one output per model, which it checks only for being there.
+DODO = """
+import glob, os, shutil
+
+def copy(source, target):
+    os.makedirs("copies", exist_ok=True)
+    shutil.copyfile(source, target)
+
+def task_convert():
+    for source in sorted(glob.glob("models/**/*.onnx", recursive=True)):
+        target = "copies/" + os.path.basename(source)
+        yield {"name": source, "file_dep": [source], "targets": [target],
+               "actions": [(copy, [source, target])]}
+"""
+
+
+def seconds_for(command: str, folder: Path) -> float:
+    program, *arguments = command.split()
+    started = time.perf_counter()
+    subprocess.run(
+        [Path(sys.executable).with_name(program), *arguments],
+        cwd=folder,
+        # The peers were compiled when they were installed, and an editable poolbuild was not.
+        env={**os.environ, "PYTHONDONTWRITEBYTECODE": ""},
+        check=True,
+        stdout=subprocess.DEVNULL,
+    )
+    return time.perf_counter() - started
+
+
+def measure(folder: Path, count: int) -> dict[str, float]:
+    project = Workspace(folder)
+    init_project(folder)
+    project.write("dodo.py", DODO)
+    for index in range(count):
+        project.add_onnx(f"group{index // 20}/net{index}", index)
+    # The first round builds, and the second remembers the digests of what the first wrote.
+    for _ in range(2):
+        for command in COMMANDS:
+            seconds_for(command, folder)
+        time.sleep(SETTLING_NS / 1e9)
+    rounds = [[seconds_for(command, folder) for command in COMMANDS] for _ in range(ROUNDS)]
+    return dict(zip(COMMANDS, map(statistics.median, zip(*rounds, strict=True)), strict=True))
+
+
+def main() -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        os.environ["POOLBUILD_CACHE_DIR"] = f"{scratch}/cache"
+        for count in (200, 2000):
+            medians = measure(Path(scratch, str(count)), count)
+            ours, doit, task, listing = medians.values()
+            print(f"{count} models, median of {ROUNDS} whole processes run in turn")
+            for command, seconds in medians.items():
+                print(f"  {command:<22}{seconds * 1000:7.0f} ms")
+            print(f"  poolbuild build / doit: {ours / doit:.2f}")
+            print(f"  invoke build-models / invoke --list: {task / listing:.2f}")
+            print(f"  poolbuild build per model: {ours / count * 1000:.3f} ms")
+
+
+if __name__ == "__main__":
+    main()
