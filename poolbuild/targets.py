@@ -19,6 +19,7 @@ TARGETS = {
         "poolbuild.writers.mlpackage", "poolbuild.verify.runtimes.coreml", "fp16", is_folder=True
     ),
     "mlmodel": Target("poolbuild.writers.mlmodel", "poolbuild.verify.runtimes.coreml"),
+    "mnn": Target("poolbuild.writers.mnn", "poolbuild.verify.runtimes.mnn"),
     "onnx": Target("poolbuild.writers.onnx", "poolbuild.verify.runtimes.onnxruntime"),
     "tflite": Target("poolbuild.writers.tflite", "poolbuild.verify.runtimes.litert"),
     "circle": Target("poolbuild.writers.tflite.circle", "poolbuild.verify.runtimes.onert"),

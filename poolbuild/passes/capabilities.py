@@ -24,6 +24,8 @@ class PoolForms(NamedTuple):
     # The ranks that have an Lp pool, and whether p may be a whole number other than 2.
     lp_ranks: tuple[int, ...] = ()
     any_whole_p: bool = False
+    # Whether a max starts from a value above the lowest float, which an empty window then gives.
+    max_has_floor: bool = False
 
     def says(self, pool: ops.Pool) -> bool:
         windows = pool.windows
@@ -42,6 +44,11 @@ class PoolForms(NamedTuple):
         ):
             return False
         return self.says_pads(windows)
+
+    def misses_empty_windows(self, pool: ops.Pool) -> bool:
+        """Whether no padding can make the format's max give the lowest float in this pool."""
+        has_floor = self.max_has_floor and pool.kind == "max"
+        return has_floor and any(window.has_empty_windows for window in pool.windows)
 
     def says_pads(self, windows: tuple[Window, ...]) -> bool:
         if self.explicit_pads and not has_flexible_pads(windows):

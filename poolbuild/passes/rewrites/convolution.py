@@ -7,6 +7,8 @@ import operator
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from poolbuild.ir import compose, ops
 from poolbuild.ir.graph import Node, apply
 from poolbuild.ir.sizes import count, fixed, fixed_shape, replaced
@@ -96,6 +98,18 @@ def _group_by_group(node: Node, op: ops.Conv | ops.ConvTranspose) -> Node | None
             shares.append(compose.narrow(source, axis, size * group, size))
         parts.append(apply(replace(op, groups=1), *shares))
     return compose.concat(parts, 1)
+
+
+@rewrites(ops.Conv)
+def conv_over_repeated_channels(node: Node, op: ops.Conv, target: Capabilities) -> Node | None:
+    """With each channel repeated, a depth multiplier is a plain depthwise convolution."""
+    x, weights, *bias = node.inputs
+    outputs = fixed(weights.shape[0])
+    if weights.shape[1] != 1 or op.groups in (1, outputs):
+        return None
+    repeated = compose.take(x, np.arange(outputs) // (outputs // op.groups), 1)
+    depthwise = apply(replace(op, groups=outputs), repeated, weights, *bias)
+    return depthwise if target.is_native(depthwise) else None
 
 
 @rewrites(ops.Conv)

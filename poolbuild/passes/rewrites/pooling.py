@@ -47,7 +47,7 @@ def lp_as_average(node: Node, op: ops.Pool, target: Capabilities) -> Node | None
 @rewrites(ops.Pool)
 def as_2d_pools(node: Node, op: ops.Pool, target: Capabilities) -> Node | None:
     """Max and both averages are separable: pool the last two axes, then the others."""
-    if len(op.windows) in target.pools.spatial_ranks:
+    if len(op.windows) in target.pools.spatial_ranks or target.pools.misses_empty_windows(op):
         return None
     (x,) = node.inputs
     batch, channels = x.shape[:2]
@@ -124,8 +124,9 @@ def over_explicit_padding(node: Node, op: ops.Pool, target: Capabilities) -> Nod
 def _whole_windows(padded: Node, op: ops.Pool, target: Capabilities) -> Node:
     """Pool without padding. A dilated axis that the target lacks is combined from slices."""
     windows = list(unpadded(padded, op.windows))
+    is_all_slices = target.pools.misses_empty_windows(op)
     for axis, w in enumerate(list(windows), 2):
-        if w.is_dilated and not target.pools.dilation:
+        if is_all_slices or (w.is_dilated and not target.pools.dilation):
             cells = [
                 compose.narrow(padded, axis, cell * w.dilation, w.output, w.stride)
                 for cell in unrolled(w.kernel)

@@ -1,0 +1,69 @@
+"""MNN's Module API, on the CPU in single precision.
+
+`MNN.tools` must never be imported: it reports the machine to a server.
+"""
+
+from __future__ import annotations
+
+import mmap
+import struct
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import MNN
+import numpy as np
+
+from poolbuild.ir.tensors import Array
+
+_TENSOR_NAMES_SLOT = 7
+_EXPR = MNN.expr
+
+
+def name() -> str:
+    return f"MNN {MNN.version()}"
+
+
+def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
+    known = _tensor_names(path)
+    shown = [tensor for tensor in dict.fromkeys(wanted) if tensor in known and tensor not in inputs]
+    module = MNN.nn.load_module_from_file(
+        str(path), list(inputs), shown, precision_mode=_EXPR.PrecisionMode.High
+    )
+    info = module.get_info()
+    declared = dict(zip(info["inputNames"], info["inputs"], strict=True))
+    results = module.onForward([_variable(inputs[name], declared[name]) for name in inputs])
+    if len(results) != len(shown):
+        raise RuntimeError("MNN could not run the file")
+    return dict(zip(shown, map(_array, results), strict=True))
+
+
+def _variable(value: Array, declared: Any) -> Any:
+    """MNN's Python binding has no int8 arrays, so narrow integers cross it as int32."""
+    is_float = declared.dtype == _EXPR.float
+    given = np.ascontiguousarray(value, np.float32 if is_float else np.int32)
+    held = _EXPR.float if is_float else _EXPR.int
+    variable = _EXPR.const(given, list(np.shape(value)), declared.data_format, held)
+    return variable if declared.dtype == held else _EXPR.cast(variable, declared.dtype)
+
+
+def _array(result: Any) -> Array:
+    if result.data_format == _EXPR.NC4HW4:
+        result = _EXPR.convert(result, _EXPR.NCHW)
+    if result.dtype == _EXPR.int8:
+        return _array(_EXPR.cast(result, _EXPR.int)).astype(np.int8)
+    return np.array(result.read()).reshape(result.shape)
+
+
+def _tensor_names(path: Path) -> set[str]:
+    """MNN refuses a whole request for one unknown name, and can't list the names it knows."""
+    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+
+        def number(at: int, code: str = "<I") -> int:
+            return int(struct.unpack_from(code, data, at)[0])
+
+        root = number(0)
+        field = root + number(root - number(root, "<i") + 4 + 2 * _TENSOR_NAMES_SLOT, "<H")
+        vector = field + number(field)
+        starts = (at + number(at) for at in range(vector + 4, vector + 4 + 4 * number(vector), 4))
+        return {data[at + 4 : at + 4 + number(at)].decode() for at in starts}

@@ -1,0 +1,128 @@
+"""Elementwise ops, reductions and products.
+
+MNN's ROUND takes halves away from zero and its softplus stops at 87, so both are rewritten.
+"""
+
+from __future__ import annotations
+
+from poolbuild.encoding.flatbuffer import Table, boolean, f32, i8, i32, ints
+from poolbuild.ir import ops
+from poolbuild.ir.graph import Node
+from poolbuild.ir.tensors import LOWEST
+from poolbuild.writers.base import is_float
+from poolbuild.writers.mnn.images import global_pool
+from poolbuild.writers.mnn.net import OPS, Net, Tensor
+from poolbuild.writers.mnn.packing import is_scalar
+from poolbuild.writers.mnn.schema import BINARY, DATA_TYPES, HELD_AS, REDUCTIONS, UNARY, Format
+
+# On the 0 and 1 that stand for booleans.
+_LOGIC = {"and": "min", "or": "max"}
+
+
+def _data_type(node: Node) -> bytes:
+    return i32(DATA_TYPES[HELD_AS[node.kind]])
+
+
+def function_of_two(name: str, kind: str) -> Table:
+    return {0: i32(BINARY[name]), 1: i32(DATA_TYPES[HELD_AS[kind]])}
+
+
+def cast_between(source: str, result: str) -> Table:
+    return {0: i32(DATA_TYPES[source]), 1: i32(DATA_TYPES[result])}
+
+
+@OPS.emits(ops.Unary, UNARY)
+def unary(out: Net, node: Node, op: ops.Unary) -> None:
+    out.emit(node, "UnaryOp", {0: i32(UNARY[op.function]), 1: _data_type(node)}, *node.inputs)
+
+
+@OPS.emits(ops.Unary, ("not",))
+def logical_not(out: Net, node: Node, op: ops.Unary) -> None:
+    out.emit(node, "BinaryOp", function_of_two("sub", "int"), out.scalar(1, "int"), *node.inputs)
+
+
+@OPS.emits(ops.Unary, ("relu",), when=is_float)
+@OPS.emits(ops.LeakyRelu)
+def relu(out: Net, node: Node, op: ops.Unary | ops.LeakyRelu) -> None:
+    out.emit(node, "ReLU", {0: f32(op.alpha if isinstance(op, ops.LeakyRelu) else 0)}, *node.inputs)
+
+
+@OPS.emits(ops.Clip, when=lambda node, op: LOWEST < op.low < op.high < -LOWEST)
+def clip(out: Net, node: Node, op: ops.Clip) -> None:
+    out.emit(node, "ReLU6", {0: f32(op.low), 1: f32(op.high)}, *node.inputs)
+
+
+@OPS.emits(ops.Binary)
+def binary(out: Net, node: Node, op: ops.Binary) -> None:
+    if node in out.fusions.silus:
+        out.emit(node, "UnaryOp", {0: i32(UNARY["silu"])}, out.fusions.silus[node])
+        return
+    parameters = function_of_two(_LOGIC.get(op.function, op.function), node.inputs[0].kind)
+    parameters[2] = i32(out.activation_of(node) is not None)
+    # Without axes, a scalar needs no layout and takes no part in choosing that of the result.
+    is_packed = out.layout_of(node) == Format.NC4HW4
+    operands = (
+        out.scalar(x.value.item(), x.kind) if is_packed and is_scalar(x) else x for x in node.inputs
+    )
+    out.emit(node, "BinaryOp", parameters, *operands)
+
+
+@OPS.emits(ops.Where)
+def where(out: Net, node: Node, op: ops.Where) -> None:
+    condition, chosen, otherwise = node.inputs
+    last: Node | Tensor = otherwise
+    # Select broadcasts its last input only when it has to broadcast the one before.
+    if otherwise.shape != node.shape and not is_scalar(otherwise):
+        for other in (chosen, condition):
+            if other.shape != otherwise.shape:
+                last = out.step(
+                    node, "BroadcastTo", None, last, out.step(node, "Shape", None, other)
+                )
+    out.emit(node, "Select", None, condition, chosen, last)
+
+
+@OPS.emits(ops.Cast)
+def cast(out: Net, node: Node, op: ops.Cast) -> None:
+    (x,) = node.inputs
+    if op.to == "bool":
+        # MNN's own cast tests the bits, and so takes -0.0 for true.
+        out.emit(node, "BinaryOp", function_of_two("not_equal", x.kind), x, out.scalar(0, x.kind))
+    else:
+        out.emit(node, "Cast", cast_between(HELD_AS[x.kind], HELD_AS[op.to]), x)
+
+
+@OPS.emits(ops.Reduce)
+def reduce(out: Net, node: Node, op: ops.Reduce) -> None:
+    if out.layout_of(node) == Format.NC4HW4:
+        global_pool(out, node, "average")
+        return
+    parameters: Table = {
+        0: i8(REDUCTIONS[op.function]),
+        1: ints(op.axes),
+        3: boolean(True),  # keepDims
+        4: _data_type(node),
+    }
+    out.emit(node, "Reduction", parameters, *node.inputs)
+
+
+@OPS.emits(ops.ArgReduce, when=is_float)
+def arg_reduce(out: Net, node: Node, op: ops.ArgReduce) -> None:
+    op_type = "ArgMax" if op.function == "max" else "ArgMin"
+    found = out.step(node, op_type, {1: i32(1), 2: i32(op.axis)}, *node.inputs)
+    out.emit(node, "Unsqueeze", {0: ints([op.axis])}, found)
+
+
+@OPS.emits(ops.Softmax)
+def softmax(out: Net, node: Node, op: ops.Softmax) -> None:
+    out.emit(node, "Softmax", {0: i32(op.axis)}, *node.inputs)
+
+
+@OPS.emits(ops.Standardize, when=lambda node, op: op.axes == tuple(range(op.axes[0], node.rank)))
+def layer_norm(out: Net, node: Node, op: ops.Standardize) -> None:
+    axes = ints(range(-len(op.axes), 0))
+    out.emit(node, "LayerNorm", {0: axes, 1: f32(op.epsilon)}, *node.inputs)
+
+
+@OPS.emits(ops.MatMul)
+def matmul(out: Net, node: Node, op: ops.MatMul) -> None:
+    out.emit(node, "MatMul", {0: _data_type(node)}, *(out.table(node, x) for x in node.inputs))

@@ -1,0 +1,91 @@
+"""The ops that copy elements. MNN merges a run of them into one copy."""
+
+from __future__ import annotations
+
+from poolbuild.encoding.flatbuffer import Table, i8, i32, ints
+from poolbuild.ir import ops
+from poolbuild.ir.graph import Node
+from poolbuild.ir.sizes import Varying, smallest
+from poolbuild.writers.mnn.net import OPS, Net
+from poolbuild.writers.mnn.schema import Format
+from poolbuild.writers.slicing import slice_bounds
+
+_PAD_MODES = {"constant": 0, "reflect": 1, "edge": 3}
+
+
+@OPS.emits(ops.Reshape)
+def reshape(out: Net, node: Node, op: ops.Reshape) -> None:
+    sizes = [-1 if isinstance(size, Varying) else size for size in op.shape]
+    out.emit(node, "Reshape", {0: ints(sizes), 1: i8(Format.NCHW)}, *node.inputs)
+
+
+@OPS.emits(ops.Transpose)
+def transpose(out: Net, node: Node, op: ops.Transpose) -> None:
+    out.emit(node, "Permute", {0: ints(op.perm)}, *node.inputs)
+
+
+@OPS.emits(ops.Concat)
+def concat(out: Net, node: Node, op: ops.Concat) -> None:
+    out.emit(node, "Concat", {0: i32(op.axis)}, *node.inputs)
+
+
+def _is_native_slice(node: Node, op: ops.Slice) -> bool:
+    """Going backward, MNN doesn't count a negative end from the end."""
+    bounds = slice_bounds(node, op)
+    return bounds is not None and all(axis.step > 0 or (axis.end or 0) >= 0 for axis in bounds)
+
+
+@OPS.emits(ops.Slice, when=_is_native_slice)
+def slice_(out: Net, node: Node, op: ops.Slice) -> None:
+    bounds = slice_bounds(node, op) or []
+    end_mask = sum(1 << axis for axis, bound in enumerate(bounds) if bound.end is None)
+    vectors = zip(*((bound.begin, bound.end or 0, bound.step) for bound in bounds), strict=True)
+    out.emit(node, "StridedSlice", {3: i32(end_mask)}, *node.inputs, *map(out.vector, vectors))
+
+
+@OPS.emits(ops.Gather)
+def gather(out: Net, node: Node, op: ops.Gather) -> None:
+    x, indices = node.inputs
+    out.emit(node, "GatherV2", None, out.table(node, x), indices, out.scalar(op.axis, "int"))
+
+
+def _is_native_pad(node: Node, op: ops.Pad) -> bool:
+    if op.mode == "reflect":
+        sizes = node.inputs[0].shape
+        return all(max(op.pairs[axis]) < smallest(sizes[axis]) for axis in op.padded_axes)
+    return op.mode in _PAD_MODES
+
+
+@OPS.emits(ops.Pad, when=_is_native_pad)
+def pad(out: Net, node: Node, op: ops.Pad) -> None:
+    amounts = out.vector([amount for pair in op.pairs for amount in pair])
+    fill = [out.scalar(op.value, node.kind)] if op.mode == "constant" and op.value else []
+    out.emit(node, "Padding", {0: i8(_PAD_MODES[op.mode])}, *node.inputs, amounts, *fill)
+
+
+@OPS.emits(ops.Tile)
+def tile(out: Net, node: Node, op: ops.Tile) -> None:
+    out.emit(node, "Tile", None, *node.inputs, out.vector(op.repeats))
+
+
+@OPS.emits(ops.DepthToSpace)
+def depth_to_space(out: Net, node: Node, op: ops.DepthToSpace) -> None:
+    parameters: Table = {0: i32(op.block), 1: i8(op.mode == "CRD")}
+    out.emit(node, "DepthToSpace", parameters, *node.inputs)
+
+
+@OPS.emits(ops.SizeOf)
+def size_of(out: Net, node: Node, op: ops.SizeOf) -> None:
+    shape = out.step(node, "Shape", None, out.tensors[node.inputs[0]])
+    out.emit(node, "GatherV2", None, shape, out.vector([op.axis]), out.scalar(0, "int"))
+
+
+@OPS.emits(ops.DynamicReshape)
+def dynamic_reshape(out: Net, node: Node, op: ops.DynamicReshape) -> None:
+    out.emit(node, "Reshape", {1: i8(Format.NCHW)}, *node.inputs)
+
+
+@OPS.emits(ops.DynamicSlice)
+def dynamic_slice(out: Net, node: Node, op: ops.DynamicSlice) -> None:
+    x, stops = node.inputs
+    out.emit(node, "StridedSlice", {}, x, out.vector(op.starts), stops, out.vector([1] * x.rank))

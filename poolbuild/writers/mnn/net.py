@@ -1,0 +1,156 @@
+"""An MNN network under construction: its ops, its tensors and their layouts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from poolbuild.encoding.flatbuffer import Table, Vector, i8, i32, ints, union
+from poolbuild.ir import ops
+from poolbuild.ir.graph import BETWEEN_LAYERS, Graph, Layer, Node, constant
+from poolbuild.ir.sizes import fixed_shape
+from poolbuild.writers.base import OpTable
+from poolbuild.writers.mnn.fusion import find_fusions
+from poolbuild.writers.mnn.packing import packed_nodes
+from poolbuild.writers.mnn.schema import DATA_TYPES, HELD_AS, OP_TYPES, Format
+from poolbuild.writers.names import Namer, wish_of
+from poolbuild.writers.weights import payload
+
+_BLOB_DATA_SLOTS = {"float16": 3, "int32": 5, "float32": 7}
+
+
+class Tensor(NamedTuple):
+    number: int
+    format: Format
+
+
+class Net:
+    def __init__(self, graph: Graph, namer: Namer, precision_of: Callable[[Node], str]) -> None:
+        # How a node's weights are stored.
+        self.precision_of = precision_of
+        self.fusions = find_fusions(graph)
+        self.tensors: dict[Node, Tensor] = {}
+        self.emitted: dict[Layer, list[str]] = {}
+        # Each op makes one tensor, so both have the same number and the same name.
+        self.names: list[str] = []
+        self.ports: set[Tensor] = set()
+        self._operations: list[Table] = []
+        self._namer = namer
+        self._packed = packed_nodes(graph)
+        self._converted: dict[tuple[Tensor, Format], Tensor] = {}
+        self._constants: dict[tuple[Node, str], Tensor] = {}
+        self._vectors: dict[tuple[int, ...], Tensor] = {}
+
+    def operations(self) -> list[Table]:
+        return [{**op, 3: name} for op, name in zip(self._operations, self.names, strict=True)]
+
+    def add(
+        self,
+        op_type: str,
+        parameters: Table | None,
+        inputs: Sequence[Tensor],
+        wish: str,
+        layout: Format = Format.NCHW,
+    ) -> Tensor:
+        """Append an op that belongs to no layer."""
+        number, member = OP_TYPES[op_type]
+        result = Tensor(len(self.names), layout)
+        self.names.append(self._namer.fresh(wish))
+        self._operations.append(
+            {
+                0: ints([x.number for x in inputs]),
+                **({} if parameters is None else union(1, member, parameters)),
+                4: ints([result.number]),
+                5: i32(number),
+                6: i8(Format.NCHW),
+            }
+        )
+        return result
+
+    def name_port(self, tensor: Tensor, name: str) -> None:
+        self.names[tensor.number] = name
+        self.ports.add(tensor)
+
+    def step(
+        self, node: Node, op_type: str, parameters: Table | None, *inputs: Node | Tensor
+    ) -> Tensor:
+        """One op on the way to a node's result. Inputs that are nodes arrive in its layout."""
+        return self._add_for(node, op_type, parameters, inputs, f"{wish_of(node)}/{op_type}")
+
+    def emit(
+        self, node: Node, op_type: str, parameters: Table | None, *inputs: Node | Tensor
+    ) -> None:
+        """The op that gives a node's result, with its activation if that is fused."""
+        result = self.fusions.activations.get(node, node)
+        self.tensors[result] = self._add_for(node, op_type, parameters, inputs, wish_of(result))
+
+    def _add_for(
+        self,
+        node: Node,
+        op_type: str,
+        parameters: Table | None,
+        inputs: Sequence[Node | Tensor],
+        wish: str,
+    ) -> Tensor:
+        layout = self.layout_of(node)
+        tensors = [x if isinstance(x, Tensor) else self.tensor(x, layout) for x in inputs]
+        self.emitted.setdefault(node.layer or BETWEEN_LAYERS, []).append(op_type)
+        return self.add(op_type, parameters, tensors, wish, layout)
+
+    def layout_of(self, node: Node) -> Format:
+        return Format.NC4HW4 if node in self._packed else Format.NCHW
+
+    def activation_of(self, node: Node) -> ops.Op | None:
+        fused = self.fusions.activations.get(node)
+        return fused.op if fused else None
+
+    def tensor(self, node: Node, layout: Format = Format.NCHW) -> Tensor:
+        return self.converted(self.stored(node) if node.is_constant else self.tensors[node], layout)
+
+    def converted(self, source: Tensor, layout: Format) -> Tensor:
+        if source.format == layout:
+            return source
+        if (source, layout) not in self._converted:
+            wish = f"{self.names[source.number]}/{layout.name}"
+            formats: Table = {0: i8(source.format), 1: i8(layout)}
+            self._converted[source, layout] = self.add(
+                "ConvertTensor", formats, [source], wish, layout
+            )
+            self.emitted.setdefault(BETWEEN_LAYERS, []).append("ConvertTensor")
+        return self._converted[source, layout]
+
+    def stored(self, node: Node, dtype: str = "") -> Tensor:
+        """A constant as a Const op."""
+        dtype = dtype or HELD_AS[node.kind]
+        if (node, dtype) not in self._constants:
+            blob: Table = {
+                0: ints(fixed_shape(node.shape)),
+                1: i8(Format.NCHW),
+                2: i32(DATA_TYPES[dtype]),
+                _BLOB_DATA_SLOTS[dtype]: Vector(
+                    payload(node.weights, dtype), 1 if dtype == "float16" else 4
+                ),
+            }
+            self._constants[node, dtype] = self.add("Const", blob, [], wish_of(node))
+        return self._constants[node, dtype]
+
+    def table(self, node: Node, source: Node) -> Tensor:
+        """An input of `node` that counts as weights if it is constant, and so may be fp16."""
+        is_weights = source.is_constant and source.kind == "float"
+        if is_weights and self.precision_of(node) == "fp16":
+            return self.stored(source, "float16")
+        return self.tensor(source)
+
+    def scalar(self, value: float, kind: str) -> Tensor:
+        return self.stored(constant(np.asarray(value, HELD_AS[kind])))
+
+    def vector(self, values: Sequence[int]) -> Tensor:
+        key = tuple(values)
+        if key not in self._vectors:
+            self._vectors[key] = self.stored(constant(np.array(key, np.int64)))
+        return self._vectors[key]
+
+
+OPS: OpTable[Net] = OpTable()
