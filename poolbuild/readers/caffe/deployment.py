@@ -154,6 +154,8 @@ def _outputs(layers: Sequence[LayerSpec], scoring: set[LayerSpec]) -> list[str]:
             predictions.update(learned.intersection(layer.bottoms) or layer.bottoms[:1])
             targets.update(layer.bottoms)
             continue
+        if not layer.tops and layer.type != "Silence":
+            raise layer.error("it has no top", "name its result, or remove the layer")
         unread.difference_update(layer.bottoms)
         unread.update(layer.tops)
         learns = any(word in layer.type.lower() for word in _LEARNING_WORDS)
@@ -174,6 +176,4 @@ def _needed_for(
             kept.append(layer)
             needed.difference_update(layer.tops)
             needed.update(layer.bottoms)
-        elif not layer.tops and layer.type != "Silence":
-            raise layer.error("it has no top", "name its result, or remove the layer")
     return kept[::-1], needed

@@ -78,17 +78,13 @@ def current_type(old: str | int) -> str:
     return _CURRENT_TYPES.get(str(old), str(old))
 
 
-def is_v0(layer: Entry) -> bool:
-    return any(entry.name == "layer" for entry in entries_of(layer))
-
-
 def upgraded(layers: Block) -> Block:
     """The `layers` entries of a net, as `layer` entries."""
     paddings: dict[str, tuple[Entry, Entry]] = {}
     result = []
     for layer in layers:
         entries = entries_of(layer)
-        if is_v0(layer):
+        if any(entry.name == "layer" for entry in entries):
             entries = _from_v0(entries, paddings)
         if entries:
             result.append(Entry("layer", _from_v1(entries), layer.line))
@@ -152,6 +148,6 @@ def _from_v1(entries: Block) -> Block:
             seen[entry.name] += 1
         elif entry.name == "type" and isinstance(entry.value, str):
             result.append(entry._replace(value=f'"{current_type(unquoted(entry.value))}"'))
-        elif entry.name != "weight_decay":
+        else:
             result.append(entry)
     return result + [Entry("param", spec, spec[0].line) for spec in specs]

@@ -61,7 +61,8 @@ _LAYER_FIELDS = {
     "include": repeated(_RULE),
     "exclude": repeated(_RULE),
     "loss_weight": repeated(real()),
-    **dict.fromkeys(("propagate_down", "engine", *_NUMBER_FORMATS), UNUSED),
+    **dict.fromkeys(("propagate_down", "blobs_lr", "weight_decay", "engine"), UNUSED),
+    **dict.fromkeys(_NUMBER_FORMATS, UNUSED),
 }
 _AS_WRITTEN = repeated(Field(lambda entry: entry))
 _NET_FIELDS = {
@@ -104,7 +105,6 @@ class Net(NamedTuple):
     # The TEST net, and the layers that their rules keep out of it.
     layers: list[LayerSpec]
     excluded: list[LayerSpec]
-    has_v0_layers: bool
 
 
 def parse_net(source_text: str) -> Net:
@@ -134,7 +134,7 @@ def parse_net(source_text: str) -> Net:
             layers.append(layer)
         else:
             excluded.append(layer)
-    return Net(_inputs(net), layers, excluded, any(map(legacy.is_v0, net["layers"])))
+    return Net(_inputs(net), layers, excluded)
 
 
 def _layer(written: Entry) -> LayerSpec:
@@ -161,7 +161,7 @@ def _extras(entries: Block) -> dict[str, Entry]:
     for entry in entries:
         if entry.name in _LAYER_FIELDS:
             continue
-        is_block = "_par" in entry.name
+        is_block = entry.name.endswith("_param")
         if not is_block and is_misspelling(entry.name, _LAYER_FIELDS):
             raise unknown_field("a layer", entry, _LAYER_FIELDS)
         if is_block and entry.name in extras:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from poolbuild.errors import ModelError, UnsupportedError, did_you_mean
+from poolbuild.ir.tensors import TensorType
 from poolbuild.jobs import Options, Source
 from poolbuild.readers.assembly import Assembly, Results, Step
 from poolbuild.readers.caffe.aliasing import overwriting_layers
@@ -42,9 +43,16 @@ def convert_net(net: Net, weights: Weights, assembly: Assembly) -> Model:
             convert = partial(_convert, RULES[spec.type], spec, weights)
         elif all(map(assembly.tensors.get, spec.bottoms)) and is_misspelling(spec.type, RULES):
             convert = _refuse_misspelt_type
+        assembly.guess_type = partial(_type_if_in_place, assembly, spec)
         layer = assembly.new_layer(spec.name, spec.type, spec.line)
         assembly.add_layer(layer, spec.bottoms, spec.tops, convert)
     return assembly.finish(plan.outputs)
+
+
+def _type_if_in_place(assembly: Assembly, spec: LayerSpec, top: str) -> TensorType | None:
+    """Even a layer that we lack keeps the shape of a tensor that it changes in place."""
+    node = assembly.tensors[top] if top in spec.bottoms else None
+    return node.type if node else None
 
 
 def _add_input(assembly: Assembly, feed: Feed, plan: Deployment, weights: Weights) -> None:

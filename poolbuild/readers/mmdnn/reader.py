@@ -10,6 +10,8 @@ from poolbuild import limits
 from poolbuild.encoding.wire import WireError
 from poolbuild.errors import ModelError, UnsupportedError
 from poolbuild.ir.graph import Node
+from poolbuild.ir.sizes import Size
+from poolbuild.ir.tensors import TensorType
 from poolbuild.jobs import Options, Source, SourceFile
 from poolbuild.readers.assembly import Assembly, Step
 from poolbuild.readers.files import FETCH_AGAIN, damaged, map_file, read_text
@@ -74,6 +76,8 @@ def convert_nodes(nodes: Sequence[NodeDef], weights: Weights, assembly: Assembly
         x.shape[1:] == (_stated_shape(node) or ())[1:]
         for node, x in zip(inputs, added, strict=True)
     )
+    if is_as_recorded and added and added[0].shape:
+        assembly.guess_type = lambda name: _recorded_type(recorded[name], added[0].shape[0])
     for index in order:
         node, wiring = nodes[index], wirings[index]
         if node.op != _INPUT:
@@ -115,6 +119,13 @@ def _further_outputs(node: NodeDef, highest_read: dict[str, int]) -> int:
     if isinstance(parts, int | list):
         return min(len(parts) if isinstance(parts, list) else parts, limits.UNROLLED_STEPS) - 1
     return highest_read.get(node.name, 0)
+
+
+def _recorded_type(sizes: tuple[int | None, ...] | None, batch: Size) -> TensorType | None:
+    """Lets shapes be followed past an op that we lack."""
+    if sizes is None or None in sizes[1:]:
+        return None
+    return TensorType((batch, *filter(None, sizes[1:])))
 
 
 def _stated_shape(node: NodeDef) -> tuple[int | None, ...] | None:

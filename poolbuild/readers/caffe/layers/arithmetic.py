@@ -148,7 +148,7 @@ RULES = {
         {"out_max_val": flag(False), "top_k": natural(1), "axis": integer()},
         in_opencv=False,
     ),
-    "Axpy": Rule(_axpy, bottoms=(3, 3)),
+    "Axpy": Rule(_axpy, bottoms=(3, 3), in_opencv=False),
     "Bias": Rule(_bias, "bias_param", _SPAN, bottoms=(1, 2), in_opencv=False),
     "Eltwise": Rule(
         _eltwise,

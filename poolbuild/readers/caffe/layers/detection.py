@@ -69,11 +69,12 @@ def _prior_box(call: Call) -> Node:
     variances = params["variance"] or [0.1]
     if len(variances) not in (1, 4):
         raise ModelError(f"it has {len(variances)} variances", "give one or four")
-    if any(size % 1 for size in params["min_size"] + params["max_size"]):
-        call.step.distrust_runtime("OpenCV doesn't truncate box sizes as SSD does")
-    image = np.array(
-        _stated_pair(params, "img_size", "img") or fixed_shape(call.image(1).shape[2:])[::-1]
-    )
+    stated_image = _stated_pair(params, "img_size", "img")
+    if stated_image or any(size % 1 for size in params["min_size"] + params["max_size"]):
+        call.step.distrust_runtime("OpenCV ignores the image size, and doesn't truncate box sizes")
+    elif "clip" not in params or "variance" not in params:
+        call.step.distrust_runtime("OpenCV lacks SSD's defaults for clip and variance")
+    image = np.array(stated_image or fixed_shape(call.image(1).shape[2:])[::-1])
     step = np.array(_stated_pair(params, "step", "step") or image / (columns, rows))
     cells = np.stack(np.meshgrid(np.arange(columns), np.arange(rows)), axis=-1)
     centres = ((cells + params["offset"]) * step)[:, :, None]

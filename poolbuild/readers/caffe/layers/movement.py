@@ -69,6 +69,8 @@ def _tile(call: Call) -> Node:
 
 def _permute(call: Call) -> Node:
     order = call.params["order"]
+    if len(order) < call.x.rank:
+        call.step.distrust_runtime("OpenCV needs every axis in the order")
     return compose.transpose(call.x, order + [a for a in range(call.x.rank) if a not in order])
 
 

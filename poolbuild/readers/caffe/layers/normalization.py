@@ -99,6 +99,10 @@ def _mvn(call: Call) -> Node:
 def _normalize(call: Call) -> Node:
     x, channels = call.x, call.channels()
     axes = range(1, x.rank if call.params["across_spatial"] else 2)
+    if call.params["across_spatial"] or call.params["channel_shared"]:
+        call.step.distrust_runtime(
+            "OpenCV has Normalize only per position, with a scale per channel"
+        )
     (scale,) = call.blobs(() if call.params["channel_shared"] else channels)
     length = compose.unary("sqrt", compose.reduce("sum", x * x, axes) + call.params["eps"])
     return compose.precise(x / length, x) * compose.on_channels(scale, x.rank)

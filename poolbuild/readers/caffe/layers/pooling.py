@@ -115,9 +115,10 @@ def _pooling(call: Call) -> Results:
             raise ModelError(
                 "global_pooling takes no kernel, stride or pad", "remove them, or global_pooling"
             )
+        if has_mask or "pool" not in params:
+            step.distrust_runtime("OpenCV's global pooling has no mask, and no default method")
         if not has_mask:
             return _global_pool(step, x, params)
-        step.distrust_runtime("OpenCV has no mask for global pooling")
         windows = _whole_plane(x)
     else:
         windows = _windows(x, _pair(params, "kernel_size"), strides, pads, down=down)

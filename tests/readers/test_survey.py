@@ -1,0 +1,85 @@
+"""Telling models from the other files in a folder."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from poolbuild.encoding.wire import delimited
+from poolbuild.readers.survey import identify
+from tests.support.caffe_nets import input_layer, layer
+from tests.support.mmdnn_nets import data_input, encode_graph, node
+
+NODES = [node("y", "Relu", "x"), data_input("x", 4)]
+GRAPH_JSON = json.dumps({"node": NODES})
+DEPLOY = input_layer("x", 1, 4) + layer("ReLU", "x", "y")
+POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n"
+TENSORFLOW_NODE = delimited(
+    1, delimited(2, b"Placeholder") + delimited(4, b"/cpu:0") + delimited(5, delimited(1, b"dtype"))
+)
+
+
+def identity(folder, name, content):
+    (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return identify(folder / name)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.PROTOTXT", DEPLOY.encode("utf-16")),
+        ("a.prototxt", "# base_lr: 0.1\n" + DEPLOY),
+        ("a.prototxt", 'name: "cut short" lay'),
+        ("a.pb", encode_graph(NODES)),
+        ("a.pb", encode_graph(NODES)[:-5]),
+        ("a.json", GRAPH_JSON.replace('"', "'").encode("utf-8-sig")),
+        ("a.json", '{"version": 1, ' + GRAPH_JSON[1:]),
+        ("a.json", GRAPH_JSON[:6]),
+        ("a.json", GRAPH_JSON[:20]),
+        *((f"a.{ext}", text) for ext in ("prototxt", "pb", "json") for text in ("", POINTER)),
+    ],
+    ids=lambda value: value[:12] if isinstance(value, str) else "",
+)
+def test_models_count_even_when_damaged(name, content, tmp_path):
+    expected = "caffe" if name.lower().endswith("prototxt") else "mmdnn"
+    assert identity(tmp_path, name, content) == (expected, "", False)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "reason"),
+    [
+        ("a.prototxt", 'net: "train.prototxt"\nbase_lr: 0.1', "solver"),
+        ("a.prototxt", 'item { name: "cat" label: 1 }', "label map"),
+        ("a.pb", TENSORFLOW_NODE * 3, "TensorFlow"),
+        ("a.pb", 'node {\n name: "x"\n}', "TensorFlow"),
+        ("a.pb", b"\x08\x01" + delimited(2, b"a saved model"), "no MMdnn graph"),
+        ("a.json", '{"node": [{"op": "Placeholder"}]}', "TensorFlow"),
+        ("a.json", '{"node": [{"version": 20}]}', "no MMdnn graph"),
+        ("a.json", '{"0": "cat"}', "no MMdnn graph"),
+        ("a.json", "[" + "1," * 100_000 + "1]", "no MMdnn graph"),
+    ],
+    ids=lambda value: value[:12] if isinstance(value, str) else "",
+)
+def test_other_files_are_passed_over_with_a_reason(name, content, reason, tmp_path):
+    found = identity(tmp_path, name, content)
+    assert found.format is None
+    assert reason in found.reason
+
+
+@pytest.mark.parametrize(
+    ("extra", "is_training"),
+    [
+        (layer("SoftmaxWithLoss", "y", "loss"), True),
+        ("layers { type: IMAGE_DATA }", True),
+        (layer("MemoryData", "", "z"), False),
+        ("# " + layer("Accuracy", "y", "z"), False),
+    ],
+)
+def test_training_nets(extra, is_training, tmp_path):
+    assert identity(tmp_path, "a.prototxt", DEPLOY + extra).is_training == is_training
+
+
+def test_it_imports_nothing_heavy():
+    code = "import sys, poolbuild.readers.survey; print({'numpy', 'google'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
