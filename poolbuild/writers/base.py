@@ -8,9 +8,10 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from poolbuild.encoding.chunks import Chunk
 from poolbuild.ir.graph import Graph, Layer, Node
-from poolbuild.ir.ops import Op
+from poolbuild.ir.ops import ChannelsLast, Op
 from poolbuild.jobs import Options
 from poolbuild.passes.capabilities import Capabilities
+from poolbuild.targets import PRECISIONS
 
 Builder = TypeVar("Builder")
 AnyOp = TypeVar("AnyOp", bound=Op)
@@ -30,7 +31,7 @@ class Plan(NamedTuple):
     # The artifact's name for each node, which verification uses to find where values diverge.
     tensors: dict[Node, str]
     warnings: list[str]
-    # By the artifact's name for a port that `layout` changed: the transpose back to the source's.
+    # By the artifact's name for a port whose layout changed: the transpose back to the source's.
     port_axes: Mapping[str, tuple[int, ...]] = MappingProxyType({})
 
 
@@ -42,6 +43,8 @@ class Writer(NamedTuple):
     settings: tuple[str, ...] = ()
     # Whether `layout = "nhwc"` applies. The graph then arrives with transposes at its ports.
     nhwc_ports: bool = False
+    # Asked for another precision, it writes fp32 and says so.
+    precisions: tuple[str, ...] = PRECISIONS
 
 
 class _Entry(NamedTuple):
@@ -71,7 +74,8 @@ class OpTable(Generic[Builder]):
 
         return register
 
-    def _find(self, node: Node, op: Op) -> _Entry | None:
+    def _find(self, node: Node) -> _Entry | None:
+        op = _unwrapped(node.op)
         for entry in self._entries.get(type(op), ()):
             is_named = entry.names is None or op.name in entry.names
             if is_named and (entry.when is None or entry.when(node, op)):
@@ -79,12 +83,16 @@ class OpTable(Generic[Builder]):
         return None
 
     def has(self, node: Node) -> bool:
-        return self._find(node, node.op) is not None
+        return self._find(node) is not None
 
     def emit(self, builder: Builder, node: Node) -> Any:
-        entry = self._find(node, node.op)
+        entry = self._find(node)
         assert entry, f"{node} was not lowered"
-        return entry.emit(builder, node, node.op)
+        return entry.emit(builder, node, _unwrapped(node.op))
+
+
+def _unwrapped(op: Op) -> Op:
+    return op.op if isinstance(op, ChannelsLast) else op
 
 
 def is_float(node: Node, op: Op) -> bool:

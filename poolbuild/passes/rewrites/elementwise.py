@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 
 from poolbuild.ir import ops
-from poolbuild.ir.compose import binary, cast, clip, holds, on_channels, precise, unary
+from poolbuild.ir.compose import binary, cast, clip, holds, on_channels, precise, unary, where
 from poolbuild.ir.graph import Node, apply
 from poolbuild.ir.tensors import LOWEST
 from poolbuild.passes.capabilities import Capabilities
@@ -66,6 +66,38 @@ def logic_as_arithmetic(node: Node, op: ops.Binary, target: Capabilities) -> Nod
 @rewrites(ops.Cast)
 def cast_to_bool_as_comparison(node: Node, op: ops.Cast, target: Capabilities) -> Node | None:
     return binary("greater", unary("abs", node.inputs[0]), 0) if op.to == "bool" else None
+
+
+@rewrites(ops.Binary)
+def extreme_of_integers_as_choice(node: Node, op: ops.Binary, target: Capabilities) -> Node | None:
+    if node.kind != "int" or op.function not in ("max", "min"):
+        return None
+    a, b = node.inputs
+    return where(binary("greater" if op.function == "max" else "less", a, b), a, b)
+
+
+@rewrites(ops.Binary)
+def integer_division_by_floats(node: Node, op: ops.Binary, target: Capabilities) -> Node | None:
+    """A float quotient is rough beyond 2**24, so the remainder is divided again, then checked."""
+    if node.kind != "int" or op.function != "div":
+        return None
+    a, b = (unary("abs", x) for x in node.inputs)
+    quotient = cast(cast(a, "float") / cast(b, "float"), "int")
+    quotient = quotient + cast(cast(a - quotient * b, "float") / cast(b, "float"), "int")
+    rest = a - quotient * b
+    step = cast(binary("greater_equal", rest, b), "int") - cast(binary("less", rest, 0), "int")
+    signs = unary("sign", node.inputs[0]) * unary("sign", node.inputs[1])
+    return precise((quotient + step) * signs, *node.inputs)
+
+
+@rewrites(ops.Where)
+def choice_of_integers_as_arithmetic(
+    node: Node, op: ops.Where, target: Capabilities
+) -> Node | None:
+    if node.kind == "float":
+        return None
+    chosen, a, b = (cast(x, "int") for x in node.inputs)
+    return cast(chosen * a + (1 - chosen) * b, node.kind)
 
 
 @rewrites(ops.Clip)

@@ -9,7 +9,7 @@ from itertools import groupby
 
 from poolbuild.ir import compose, ops
 from poolbuild.ir.graph import Node, apply
-from poolbuild.ir.sizes import count, replaced
+from poolbuild.ir.sizes import count, is_flexible, replaced
 from poolbuild.passes.capabilities import Capabilities
 from poolbuild.passes.rewrites.registry import rewrites
 
@@ -31,7 +31,10 @@ def _elementwise(node: Node) -> Node | None:
     axes = [axis for axis in range(node.rank) if node.shape[axis] != 1]
     runs = [list(run) for _, run in groupby(axes, lambda a: [x.shape[a] == 1 for x in inputs])]
     if len(runs) == node.rank:
-        return None
+        if is_flexible(node.shape):
+            return None
+        # No two axes merge until the broadcasts are written out.
+        inputs, runs = [compose.expand(x, node.shape) for x in inputs], [axes]
     views = [
         compose.reshape(x, [count(x.shape[a] for a in run) for run in runs] or [1]) for x in inputs
     ]

@@ -1,0 +1,33 @@
+"""Samsung ONE's runtime, on its CPU back end."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+from onert import infer
+
+from poolbuild.ir.tensors import Array
+from poolbuild.verify.runtimes.tflite_file import exposing
+
+_PLANNER = "CPU_MEMORY_PLANNER"
+
+
+def name() -> str:
+    return f"onert {version('onert')}"
+
+
+def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
+    with exposing(path, wanted) as model:
+        # It reuses the memory of an output that a later op reads, unless it reuses none at all.
+        os.environ.pop(_PLANNER, None)
+        if model.path != path:
+            os.environ[_PLANNER] = "Bump"
+        session = infer.session(str(model.path), "cpu")
+        # It reads an array's memory as it lies, and takes a scalar as a vector.
+        given = session.infer([np.ascontiguousarray(inputs[port]) for port in model.inputs])
+        results = inputs | dict(zip(model.outputs, map(np.array, given), strict=True))
+    return {tensor: results[tensor] for tensor in wanted if tensor in results}

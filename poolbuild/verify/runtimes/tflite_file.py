@@ -1,0 +1,105 @@
+"""Making any tensors the outputs of a saved .tflite or .circle, as runtimes show no others."""
+
+from __future__ import annotations
+
+import contextlib
+import mmap
+import shutil
+import struct
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+# Field slots of Model, SubGraph, Tensor and Operator.
+_SUBGRAPHS, _SIGNATURES = 2, 7
+_TENSORS, _INPUTS, _OUTPUTS, _OPERATORS = range(4)
+_NAME = 3
+_READS, _WRITES = 1, 2
+
+
+class Exposed(NamedTuple):
+    path: Path
+    # Tensor names, in the file's order.
+    inputs: list[str]
+    outputs: list[str]
+
+
+class _Table(NamedTuple):
+    data: mmap.mmap
+    start: int
+
+    def _number(self, at: int, kind: str = "<i") -> int:
+        return int(struct.unpack_from(kind, self.data, at)[0])
+
+    def field(self, slot: int) -> int:
+        """Where the field's offset is stored."""
+        vtable = self.start - self._number(self.start)
+        is_listed = 4 + 2 * slot < self._number(vtable, "<H")
+        place = self._number(vtable + 4 + 2 * slot, "<H") if is_listed else 0
+        if not place:
+            raise ValueError("the file lacks a field that every model has")
+        return self.start + place
+
+    def vector(self, slot: int) -> tuple[int, int]:
+        """Where the vector's items start, and how many there are."""
+        at = self.field(slot) + self._number(self.field(slot))
+        return at + 4, self._number(at)
+
+    def ints(self, slot: int) -> tuple[int, ...]:
+        first, count = self.vector(slot)
+        return struct.unpack_from(f"<{count}i", self.data, first)
+
+    def text(self, slot: int) -> str:
+        first, count = self.vector(slot)
+        return self.data[first : first + count].decode()
+
+    def tables(self, slot: int) -> list[_Table]:
+        first, _ = self.vector(slot)
+        return [_Table(self.data, first + 4 * i + to) for i, to in enumerate(self.ints(slot))]
+
+
+@contextlib.contextmanager
+def exposing(path: Path, wanted: Sequence[str]) -> Iterator[Exposed]:
+    """The file itself if it gives all of `wanted`, else a copy that computes just those."""
+    with open(path, "rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        model = _Table(data, struct.unpack_from("<I", data)[0])
+        main = model.tables(_SUBGRAPHS)[0]
+        names = [tensor.text(_NAME) for tensor in main.tables(_TENSORS)]
+        inputs, outputs = ([names[i] for i in main.ints(side)] for side in (_INPUTS, _OUTPUTS))
+        chosen = set(wanted).difference(inputs)
+        tensors = [index for index, name in enumerate(names) if name in chosen]
+        is_as_saved = not tensors or chosen == set(outputs)
+        patches = {} if is_as_saved else _patches(model, main, tensors)
+    if is_as_saved:
+        yield Exposed(path, inputs, outputs)
+        return
+    with tempfile.TemporaryDirectory(prefix="poolbuild-") as folder:
+        copy = Path(shutil.copyfile(path, Path(folder, f"exposed{path.suffix}")))
+        with open(copy, "r+b") as patched:
+            for at, replacement in patches.items():
+                patched.seek(at)
+                patched.write(replacement)
+        yield Exposed(copy, inputs, [names[index] for index in tensors])
+
+
+def _patches(model: _Table, main: _Table, tensors: list[int]) -> dict[int, bytes]:
+    """Bytes to write, by position: new outputs, only the operators behind them, no signature."""
+    needed, kept = set(tensors), []
+    for operator in reversed(main.tables(_OPERATORS)):
+        if needed.intersection(operator.ints(_WRITES)):
+            needed.update(operator.ints(_READS))
+            kept.append(operator.start)
+    first, _ = main.vector(_OPERATORS)
+    offsets = [start - (first + 4 * index) for index, start in enumerate(reversed(kept))]
+    end = len(main.data) + -len(main.data) % 4
+    return {
+        first - 4: _vector(offsets),
+        main.field(_OUTPUTS): struct.pack("<I", end - main.field(_OUTPUTS)),
+        end: _vector(tensors),
+        model.vector(_SIGNATURES)[0] - 4: _vector([]),
+    }
+
+
+def _vector(items: list[int]) -> bytes:
+    return struct.pack(f"<I{len(items)}i", len(items), *items)

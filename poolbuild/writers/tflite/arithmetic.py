@@ -1,0 +1,111 @@
+"""Emitters of activations, arithmetic and reductions."""
+
+from __future__ import annotations
+
+from poolbuild.encoding import flatbuffer as fb
+from poolbuild.ir import ops
+from poolbuild.ir.graph import Node
+from poolbuild.writers.base import is_float
+from poolbuild.writers.tflite import schema
+from poolbuild.writers.tflite.subgraph import DTYPES, Subgraph
+from poolbuild.writers.tflite.tables import LITERT, ONERT, both_emit, fits, floats_fit, numbers_fit
+
+# The others are their own names in capitals.
+_NAMES = {
+    "and": "LOGICAL_AND",
+    "max": "MAXIMUM",
+    "min": "MINIMUM",
+    "not": "LOGICAL_NOT",
+    "or": "LOGICAL_OR",
+    "reduce_mean": "MEAN",
+    "reduce_sum": "SUM",
+    "sigmoid": "LOGISTIC",
+    "where": "SELECT_V2",
+}
+_FUNCTIONS = ("abs", "cos", "exp", "floor", "log", "neg", "relu", "sigmoid", "sin", "sqrt", "tanh")
+_COMPARISONS = ("equal", "greater", "greater_equal", "less", "less_equal")
+_CLIPS = {(-1.0, 1.0): "RELU_N1_TO_1", (0.0, 6.0): "RELU6"}
+FUSING = ("add", "sub", "mul", "div")
+
+
+def _name(op: ops.Op) -> str:
+    return _NAMES.get(op.name) or op.name.upper()
+
+
+@both_emit(ops.Unary, _FUNCTIONS, when=floats_fit)
+@both_emit(ops.Unary, ("not",), when=fits)
+@LITERT.emits(ops.Unary, ("ceil", "hard_swish", "round"), when=floats_fit)
+@both_emit(ops.Binary, _COMPARISONS, when=numbers_fit)
+@both_emit(ops.Binary, ("max", "min", "pow"), when=floats_fit)
+@LITERT.emits(ops.Binary, ("max", "min"), when=numbers_fit)
+@both_emit(ops.Binary, ("and", "or"), when=fits)
+@LITERT.emits(ops.Where, when=lambda node, op: node.rank <= 4 and node.kind != "bool")
+@ONERT.emits(ops.Where, when=lambda node, op: node.rank <= 4 and node.kind == "float")
+@LITERT.emits(ops.Elu, when=lambda node, op: op.alpha == 1)
+def without_options(graph: Subgraph, node: Node, op: ops.Op) -> None:
+    graph.emit(_name(op), node)
+
+
+@LITERT.emits(ops.Binary, FUSING, when=numbers_fit)
+@ONERT.emits(ops.Binary, ("add", "sub", "mul"), when=numbers_fit)
+@ONERT.emits(ops.Binary, ("div",), when=floats_fit)
+def arithmetic(graph: Subgraph, node: Node, op: ops.Binary) -> None:
+    graph.emit(_name(op), node, options={0: graph.activation(node)})
+
+
+@LITERT.emits(ops.Unary, ("gelu",), when=is_float)
+def gelu(graph: Subgraph, node: Node, op: ops.Unary) -> None:
+    graph.emit("GELU", node, options={0: fb.boolean(False)})
+
+
+@both_emit(ops.LeakyRelu, when=fits)
+def leaky_relu(graph: Subgraph, node: Node, op: ops.LeakyRelu) -> None:
+    graph.emit("LEAKY_RELU", node, options={0: fb.f32(op.alpha)})
+
+
+@LITERT.emits(ops.Clip, when=lambda node, op: node.rank <= 4 and (op.low, op.high) in _CLIPS)
+@ONERT.emits(ops.Clip, when=lambda node, op: node.rank <= 4 and (op.low, op.high) == (0, 6))
+def clip(graph: Subgraph, node: Node, op: ops.Clip) -> None:
+    graph.emit(_CLIPS[op.low, op.high], node)
+
+
+@both_emit(ops.HardSigmoid, when=fits)
+def hard_sigmoid(graph: Subgraph, node: Node, op: ops.HardSigmoid) -> None:
+    """As relu6(6 * alpha * x + 6 * beta) / 6, where the clip is free and alpha is mostly 1/6."""
+
+    def step(name: str, x: int, number: float, output: int, activation: int = 0) -> int:
+        operand = graph.literal([number] if node.rank else number, "float32")
+        return graph.add(name, (x, operand), output, {0: fb.i8(activation)})
+
+    x = graph[node.inputs[0]]
+    if fb.f32(op.alpha) != fb.f32(1 / 6):
+        x = step("MUL", x, 6 * op.alpha, graph.inner("scaled", node.shape, "float32"))
+    clipped = graph.inner("clipped", node.shape, "float32")
+    step("ADD", x, 6 * op.beta, clipped, schema.ACTIVATIONS[0, 6])
+    step("MUL", clipped, 1 / 6, graph.result(node))
+
+
+@both_emit(ops.Cast, when=fits)
+def cast(graph: Subgraph, node: Node, op: ops.Cast) -> None:
+    (x,) = node.inputs
+    graph.cast(graph[x], DTYPES[x.kind], graph.result(node), DTYPES[node.kind])
+
+
+@both_emit(ops.Softmax, when=lambda node, op: op.axis == node.rank - 1 <= 3)
+def softmax(graph: Subgraph, node: Node, op: ops.Softmax) -> None:
+    graph.emit("SOFTMAX", node, options={0: fb.f32(1)})
+
+
+@LITERT.emits(ops.Reduce, when=numbers_fit)
+@ONERT.emits(ops.Reduce, when=lambda node, op: numbers_fit(node, op) and op.function != "min")
+def reduce(graph: Subgraph, node: Node, op: ops.Reduce) -> None:
+    graph.emit(_name(op), node, graph.literal(op.axes), options={0: fb.boolean(True)})
+
+
+@both_emit(ops.ArgReduce, when=numbers_fit)
+def arg_reduce(graph: Subgraph, node: Node, op: ops.ArgReduce) -> None:
+    # The op drops its axis, which ours keeps.
+    found = graph.inner("found", node.shape[: op.axis] + node.shape[op.axis + 1 :], "int32")
+    inputs = graph[node.inputs[0]], graph.literal([op.axis])
+    graph.add(_name(op), inputs, found, {0: fb.i8(schema.TENSOR_TYPES["int32"])})
+    graph.reshape(found, node.shape, graph.result(node))

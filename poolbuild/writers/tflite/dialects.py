@@ -1,0 +1,49 @@
+"""All that differs between a .tflite for LiteRT and a .circle for onert."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from poolbuild.writers.base import OpTable
+from poolbuild.writers.tflite import arithmetic, layers, movement  # noqa: F401 (fill the tables)
+from poolbuild.writers.tflite.subgraph import Subgraph
+from poolbuild.writers.tflite.tables import LITERT, ONERT
+
+
+class Dialect(NamedTuple):
+    target: str
+    identifier: bytes
+    schema_version: int
+    ops: OpTable[Subgraph]
+    port_types: tuple[str, ...]
+    # Whether the runtime loads weights stored as fp16 or int8.
+    narrow_weights: bool
+    # What stands for the shape of a scalar: onert can't be fed one that has no axis.
+    scalar_shape: tuple[int, ...]
+    # onert reuses an output's memory once the last op that reads it has run.
+    overwrites_outputs: bool
+
+
+_PORT_TYPES = ("float32", "int32", "int64", "bool")
+_MORE_PORT_TYPES = ("float16", "float64", "int8", "uint8", "int16", "uint16", "uint32")
+
+TFLITE = Dialect(
+    "tflite",
+    b"TFL3",
+    3,
+    LITERT,
+    _PORT_TYPES + _MORE_PORT_TYPES,
+    narrow_weights=True,
+    scalar_shape=(),
+    overwrites_outputs=False,
+)
+CIRCLE = Dialect(
+    "circle",
+    b"CIR0",
+    0,
+    ONERT,
+    _PORT_TYPES,
+    narrow_weights=False,
+    scalar_shape=(1,),
+    overwrites_outputs=True,
+)
