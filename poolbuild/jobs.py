@@ -26,8 +26,8 @@ class Source(NamedTuple):
 
     # "onnx", "caffe" or "mmdnn".
     format: str
-    # By role: "graph", "weights", and "external:<location>" for ONNX's external data. A file that
-    # doesn't exist is left out; the reader says so if it needs it.
+    # By role: "graph", "weights", "labels", "mean:<input>", and "external:<location>" for ONNX's
+    # external data. A file that doesn't exist is left out; its reader says so.
     files: dict[str, SourceFile]
     # For remedies only: the header of the model's settings table, or None on the command line.
     settings_table: str | None = None
@@ -36,12 +36,12 @@ class Source(NamedTuple):
 
 
 class ImageInput(NamedTuple):
-    """The model takes (pixel - mean) / std. A mean image is the source's file "mean:<input>"."""
+    """The model takes (pixel - mean) / std."""
 
     # The order of the model's channels: "RGB", "BGR" or "GRAY".
     color: str = "RGB"
-    # One value for all channels, or one for each.
-    mean: tuple[float, ...] = (0.0,)
+    # One value for all channels, or one for each. A path is the source's file "mean:<input>".
+    mean: tuple[float, ...] | str = (0.0,)
     std: tuple[float, ...] = (1.0,)
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from poolbuild.compiler.description import describe
 from poolbuild.compiler.planning import plan_artifact
+from poolbuild.compiler.preparation import prepare
 from poolbuild.compiler.single_pool import POOL_LAYER, pool_graph, pool_options
 from poolbuild.errors import ModelError
 from poolbuild.ir.graph import Graph
 from poolbuild.jobs import Inspection, Options, Source
 from poolbuild.passes.lowering import TargetLacksError
-from poolbuild.passes.simplify import simplify
 from poolbuild.readers.dispatch import read_model
 from poolbuild.readers.model import Model, PoolRecord
 from poolbuild.targets import TARGETS
@@ -21,7 +21,8 @@ def inspect_source(source: Source, options: Options) -> Inspection:
     if model.missing_weights:
         note = f"it can't be built yet: {model.missing_weights.cause}"
         description = description._replace(warnings=(*description.warnings, note))
-    graph = simplify(Graph(model.inputs, model.outputs))
+    graph = Graph(model.inputs, model.outputs)
+    graph = graph if model.unsupported else prepare(graph, model, source, options, [])
     return Inspection(
         description,
         {

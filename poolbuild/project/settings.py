@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from poolbuild.errors import UsageError, did_you_mean, listing
 from poolbuild.jobs import Json, Options
-from poolbuild.project import values
+from poolbuild.project import app_values, values
 from poolbuild.targets import DEFAULT_TARGET
 
 
@@ -35,8 +35,18 @@ SETTINGS = {
     "cache-size": Setting(values.byte_count, "project"),
     "targets": Setting(values.targets, "both"),
     "precision": Setting(values.precision, "both"),
+    "layout": Setting(values.layout, "both"),
     "input-shapes": Setting(values.input_shapes, "both", values.show_input_shapes),
     "outputs": Setting(values.texts, "both"),
+    "average-divisor": Setting(values.average_divisor, "both"),
+    "keep-fp32": Setting(values.texts, "both"),
+    "image-inputs": Setting(
+        app_values.image_inputs, "both", app_values.show_image_inputs, app_values.mean_files
+    ),
+    "labels": Setting(values.path, "both", files=lambda path: {"labels": path}),
+    "rename": Setting(app_values.renames, "both", dict),
+    "metadata": Setting(app_values.metadata, "both", dict),
+    "deployment-target": Setting(app_values.deployment_target, "both"),
     "weights": Setting(values.path, "model", files=lambda path: {"weights": path}),
 }
 

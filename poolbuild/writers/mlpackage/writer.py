@@ -53,7 +53,8 @@ def plan(graph: Graph, options: Options) -> Plan:
         program.expose(port, outputs[port.name])
     results = [outputs[port.name] for port in tensors_out]
     if scores := interface.scores:
-        outputs[scores.name] = interface.namer.fresh(f"{interface.top_label}_probs")
+        if scores.name not in dict(options.rename).values():
+            outputs[scores.name] = interface.namer.fresh(f"{interface.top_label}_probs")
         results[:0] = interface.top_label, outputs[scores.name]
         program.classify(scores, interface.top_label, outputs[scores.name])
 

@@ -1,0 +1,58 @@
+"""From what a reader gives to the one graph that every target starts from."""
+
+from __future__ import annotations
+
+from fnmatch import fnmatchcase
+
+from poolbuild.compiler.images import normalizations, taking_pixels
+from poolbuild.compiler.labels import with_labels
+from poolbuild.errors import ModelError, did_you_mean, listing
+from poolbuild.ir.graph import Graph, Layer
+from poolbuild.jobs import Options, Source
+from poolbuild.passes.precision import keep_in_fp32
+from poolbuild.passes.simplify import simplify
+from poolbuild.readers.model import Model
+
+
+def prepare(
+    graph: Graph, model: Model, source: Source, options: Options, notes: list[str]
+) -> Graph:
+    """Apply the settings that are the same for every target, and simplify."""
+    try:
+        _check_renames(graph, dict(options.rename))
+        graph = keep_in_fp32(graph, _layers_named(model, options.keep_fp32))
+        graph = taking_pixels(graph, normalizations(graph, source, options, notes))
+        if "labels" in source.files:
+            graph = with_labels(graph, source.files["labels"], notes)
+    except ModelError as error:
+        raise error.at(file=source.files["graph"].label) from None
+    return simplify(graph)
+
+
+def _layers_named(model: Model, patterns: tuple[str, ...]) -> set[Layer]:
+    layers = {record.layer for record in model.layers} | {pool.layer for pool in model.pools}
+    chosen: set[Layer] = set()
+    for pattern in patterns:
+        matching = {
+            each for each in layers if each.name == pattern or fnmatchcase(each.name, pattern)
+        }
+        if not matching:
+            names = (layer.name for layer in layers)
+            remedy = did_you_mean(pattern, names, "the manifest's `layers` has their names")
+            raise ModelError(f"keep-fp32 names {pattern!r}, which is no layer", remedy)
+        chosen |= matching
+    return chosen
+
+
+def _check_renames(graph: Graph, renames: dict[str, str]) -> None:
+    names = list(dict.fromkeys(port.name for port in (*graph.inputs, *graph.outputs)))
+    for old in renames:
+        if old not in names:
+            raise ModelError(
+                f"rename names {old!r}, and the inputs and outputs are {listing(names)}",
+                did_you_mean(old, names, "use one of those names"),
+            )
+    new = [renames.get(name, name) for name in names]
+    for name in new:
+        if new.count(name) > 1:
+            raise ModelError(f"rename gives two tensors the name {name!r}", "choose another name")

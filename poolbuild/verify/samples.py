@@ -1,0 +1,117 @@
+"""The sizes and the inputs that a model is tried on."""
+
+from __future__ import annotations
+
+import math
+import zipfile
+from collections.abc import Iterator
+
+import numpy as np
+
+from poolbuild.errors import ModelError, did_you_mean, listing
+from poolbuild.ir import ops
+from poolbuild.ir.graph import Graph, Node, Port
+from poolbuild.ir.ops.pooling import plane_offsets
+from poolbuild.ir.sizes import Size, Varying, cases, fixed_shape
+from poolbuild.ir.tensors import Array
+from poolbuild.jobs import SourceFile
+
+Shapes = dict[str, tuple[int, ...]]
+Feeds = dict[str, Array]
+
+# Beyond this many elements in an input, a larger size costs minutes and shows nothing new.
+_LARGEST_TRIED = 1 << 22
+
+
+def shapes_to_try(graph: Graph) -> Iterator[Shapes]:
+    """A flexible model's first shape, two neighbours (so odd and even), and its last."""
+
+    def at(size: Size, place: float, step: int) -> int:
+        if not isinstance(size, Varying):
+            return size
+        tables = size.tables.values()
+        return size.scale * math.prod(
+            t[min(int(place * len(t)) + step, len(t) - 1)] for t in tables
+        )
+
+    tried: list[Shapes] = []
+    for place, step in ((0, 0), (0, 1), (0.1, 1), (0.1, 2), (1, 0)):
+        shapes = {p.name: tuple(at(n, place, step) for n in p.node.shape) for p in graph.inputs}
+        is_large = max(map(math.prod, shapes.values()), default=0) > _LARGEST_TRIED
+        if shapes not in tried and not (tried and is_large):
+            tried.append(shapes)
+            yield shapes
+
+
+def seeded_feeds(graph: Graph, images: set[str]) -> Feeds:
+    random = np.random.default_rng(0)
+    feeds = {}
+    for port in graph.inputs:
+        shape = fixed_shape(port.node.shape)
+        value = _meaningful(graph, port, random)
+        if value is None and (port.name in images or port.dtype == "uint8"):
+            value = random.integers(0, 256, shape)
+        elif value is None:
+            is_float = port.node.kind == "float"
+            value = random.standard_normal(shape) if is_float else random.integers(0, 2, shape)
+        feeds[port.name] = np.asarray(value, port.dtype)
+    return feeds
+
+
+def _comes_from(node: Node, source: Node) -> bool:
+    while node is not source and (node.op.moves_data or isinstance(node.op, ops.Cast)):
+        node = node.inputs[0]
+    return node is source
+
+
+def _meaningful(graph: Graph, port: Port, random: np.random.Generator) -> Array | None:
+    """Indices and regions that are in range, where the input is one of those."""
+    shape = fixed_shape(port.node.shape)
+    for node in graph.nodes:
+        op = node.op
+        if isinstance(op, ops.Unpool) and _comes_from(node.inputs[1], port.node):
+            if op.windows:
+                noise = random.standard_normal(fixed_shape(node.shape))
+                return ops.MaxIndices(op.windows, op.across_planes).evaluate([noise])
+            plane, given = math.prod(op.sizes), fixed_shape(node.inputs[1].shape)
+            cells = np.resize(random.permutation(plane), given[2:])
+            return np.reshape(cells + plane_offsets(given, plane) * op.across_planes, shape)
+        if isinstance(op, ops.RoiAlign | ops.RoiMaxPool):
+            images, _, height, width = fixed_shape(node.inputs[0].shape)
+            regions = fixed_shape(node.shape)[0]
+            which = random.integers(0, images, (regions, 1))
+            corners = np.sort(random.uniform(0, (width, height), (regions, 2, 2)), axis=1)
+            boxes = corners.reshape(-1, 4) / (op.scale or 1)
+            parts = [
+                a for a, x in ((which, 2), (boxes, 1)) if _comes_from(node.inputs[x], port.node)
+            ]
+            if parts and sum(part.size for part in parts) == math.prod(shape):
+                return np.hstack(parts).reshape(shape)
+    return None
+
+
+def given_feeds(file: SourceFile, graph: Graph) -> Feeds:
+    """The arrays of an .npz, by input name. "in:NAME" works too, and so does a lone array."""
+    remedy = "save it with numpy.savez(path, INPUT_NAME=array)"
+    try:
+        with np.load(file.path, allow_pickle=False) as archive:
+            arrays = {name.removeprefix("in:"): archive[name] for name in archive.files}
+    except (ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
+        raise ModelError(
+            f"it is not an .npz of arrays ({error})", remedy, file=file.label
+        ) from None
+    if len(arrays) == len(graph.inputs) == 1:
+        arrays = {graph.inputs[0].name: arrays.popitem()[1]}
+    for port in graph.inputs:
+        if port.name not in arrays or arrays[port.name].dtype.kind not in "fiub":
+            cause = f"it has no numbers for the input {port.name!r}, only {listing(arrays)}"
+            raise ModelError(cause, did_you_mean(port.name, arrays, remedy), file=file.label)
+        sizes = arrays[port.name].shape
+        if len(sizes) != port.node.rank or not all(map(_allows, port.node.shape, sizes)):
+            cause = f"{port.name!r} is {list(sizes)}, and the model takes {list(port.node.shape)}"
+            raise ModelError(cause, "save an array of that shape", file=file.label)
+    return {port.name: arrays[port.name].astype(port.dtype) for port in graph.inputs}
+
+
+def _allows(size: Size, given: int) -> bool:
+    return (given,) in cases(size)
