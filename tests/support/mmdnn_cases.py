@@ -139,7 +139,24 @@ CASES = {
         "Affine", lambda x, w: x * w["scale"] + w["bias"], use_scale=True, use_bias=True, gamma=1.0
     ),
     "prelu": _case("PRelu", lambda x, w: np.where(x < 0, x * w["gamma"], x), gamma=0.25),
-    "variable factor": _case("Mul", lambda x, w: x * w["alpha"]),
+    "variable factor": _case("Mul", lambda x, w: x * w["weights"], feed_weights=True, scope="a/b"),
+    "conv from Darknet, whose SAME is an even pad": _case(
+        "Conv",
+        lambda x, w: convolved(x, w["weights"], _ONE_AROUND, 2),
+        kernel_shape=[3, 3, 4, 2],
+        **_SAME | _HALVING | {"auto_pad": "SAME"},
+    ),
+    "l2 pool": _case(
+        "Pool",
+        lambda x, _: np.sqrt(x[:, :, ::2] ** 2 + x[:, :, 1::2] ** 2),
+        pooling_type="L2",
+        kernel_shape=[1, 1, 2, 1],
+        strides=[1, 1, 2, 1],
+    ),
+    "scaled tanh": _case("ScaledTanh", lambda x, _: 2 * np.tanh(3 * x), alpha=2.0, beta=3.0),
+    "nearest to a size": _case(
+        "ResizeNearestNeighbor", lambda x, _: x[:, [0, 1, 3]][:, :, [0, 1, 3, 4]], (3, 4, 4)
+    ),
     "lrn": _case("LRN", lambda x, _: normalised_locally(x, 2, 2), size=5, bias=2.0, **_LRN),
     "early lrn": _case("LRN", lambda x, _: normalised_locally(x, 2, 2), size=3, k=2.0, **_LRN),
     "softmax": _case("Softmax", lambda x, _: np.exp(x) / np.exp(x).sum(3, keepdims=True)),

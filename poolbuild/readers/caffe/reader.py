@@ -31,7 +31,7 @@ def convert_net(net: Net, weights: Weights, assembly: Assembly) -> Model:
     assembly.check_inputs(plan.input_names)
     assembly.warnings += plan.notes
     if not plan.is_as_written:
-        assembly.runtime_objection = "OpenCV doesn't run the data and loss layers of a training net"
+        assembly.runtime_objection = "the net has data layers, losses or inputs that we leave out"
     for feed in plan.feeds:
         _add_input(assembly, feed, plan, weights)
     overwritten = overwriting_layers(plan.layers, plan.outputs)
@@ -60,7 +60,7 @@ def _add_input(assembly: Assembly, feed: Feed, plan: Deployment, weights: Weight
         assembly.add_input(feed.name, feed.shape)
         return
     shape = list(feed.shape) if feed.shape else None
-    origins = ["its " + " and ".join(feed.stated_by)] if feed.stated_by else []
+    origins = ["its " + ", ".join(feed.stated_by)] if feed.stated_by else []
     if shape and len(shape) == 4 and shape[1] is None:
         shape[1] = _trained_channels(feed.name, plan, weights)
         if shape[1]:

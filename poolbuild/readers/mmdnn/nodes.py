@@ -39,7 +39,8 @@ class NodeDef(NamedTuple):
 
     def recorded(self, output: int = 0) -> tuple[int | None, ...] | None:
         """The shape that the source framework gave this output, if MMdnn noted it."""
-        shapes = self.attributes.get("_output_shapes")
+        # The Darknet parser spells it without the s.
+        shapes = self.attributes.get("_output_shapes", self.attributes.get("_output_shape"))
         found = shapes[output] if isinstance(shapes, list) and output < len(shapes) else None
         return (found.sizes or None) if isinstance(found, Dims) else None
 

@@ -21,6 +21,8 @@ from poolbuild.readers.remedies import no_weights_error
 _MAGIC = b"\x93NUMPY"
 _WHAT = "MMdnn's weights"
 _NUMERIC_TYPE = re.compile("f[248]|[iu][1248]|b1")
+# Core ML's Scale stores its sizes among its arrays.
+_NOTES = ("shapeScale", "shapeBias")
 _MATCHING_FILES = "use the .npy that MMdnn wrote with this graph"
 
 
@@ -49,7 +51,7 @@ class Weights:
             # MMdnn leaves the blobs of a lone Caffe Scale layer unnamed.
             entry = dict(zip(("scale", "bias"), entry, strict=False))
         try:
-            return {name: _array(value) for name, value in entry.items()}
+            return {name: _array(value) for name, value in entry.items() if name not in _NOTES}
         except (ValueError, TypeError, AttributeError, IndexError, OverflowError):
             raise damaged(self._file, _WHAT, f"{node.name!r} holds more than arrays") from None
 

@@ -11,15 +11,14 @@ from poolbuild.readers.caffe.layers import (
     resampling,
 )
 
-_FAMILIES = (
-    activations,
-    arithmetic,
-    detection,
-    learned,
-    movement,
-    normalization,
-    pooling,
-    resampling,
-)
-RULES = {name: rule for family in _FAMILIES for name, rule in family.RULES.items()}
+RULES = {
+    **activations.RULES,
+    **arithmetic.RULES,
+    **detection.RULES,
+    **learned.RULES,
+    **movement.RULES,
+    **normalization.RULES,
+    **pooling.RULES,
+    **resampling.RULES,
+}
 KNOWN_BLOCKS = {rule.block for rule in RULES.values()} | {"loss_param", "transform_param"}

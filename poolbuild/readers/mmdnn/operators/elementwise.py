@@ -25,8 +25,6 @@ _UNARY = {
     for name in ("Abs", "Ceil", "Exp", "Floor", "Log", "Neg", "Sigmoid", "Softplus", "Sqrt", "Tanh")
 }
 _COMBINING = {
-    "Add": "add",
-    "AddV2": "add",
     "Div": "div",
     "Max": "max",
     "Maximum": "max",
@@ -53,13 +51,28 @@ def _combine(function: str, call: Call) -> Node:
     return reduce(partial(compose.binary, function), operands)
 
 
-def _multiply(call: Call) -> Node:
+def _commutative(function: str, call: Call) -> Node:
     if len(call.inputs) > 1:
-        return _combine("mul", call)
-    # A TensorFlow variable that multiplies is kept with the weights.
-    stored = call.weights.peek(call.node).get("alpha")
-    (alpha,) = call.arrays(alpha=call.x.shape[-1:] if stored is None else stored.shape)
-    return call.x * alpha
+        return _combine(function, call)
+    # The other operand was a TensorFlow variable, stored under either of two names or both.
+    stored = call.weights.peek(call.node)
+    shapes = {name: stored[name].shape for name in ("weights", "alpha") if name in stored}
+    variable, *_ = call.arrays(**shapes or {"weights": call.x.shape[-1:]})
+    return compose.binary(function, call.x, variable)
+
+
+def _alpha_and_beta(call: Call) -> tuple[float, float]:
+    return call.get("alpha", float), call.get("beta", float)
+
+
+def _linear(call: Call) -> Node:
+    alpha, beta = _alpha_and_beta(call)
+    return call.x * alpha + beta
+
+
+def _scaled_tanh(call: Call) -> Node:
+    alpha, beta = _alpha_and_beta(call)
+    return compose.unary("tanh", call.x * beta) * alpha
 
 
 def _relu(call: Call) -> Node:
@@ -89,17 +102,17 @@ def _lrn(call: Call) -> Node:
 
 
 def _constant(call: Call) -> Node:
-    is_whole = "int" in call.get("dtype", str, "float32")
+    dtype = call.get("dtype", str, "")
     recorded = [size or 1 for size in call.recorded.output or ()]
     if "value" not in call:
         stored = call.weights.peek(call.node).get("value")
         (value,) = call.arrays(value=tuple(recorded) if stored is None else stored.shape)
-        return compose.cast(value, "int" if is_whole else "float")
+        return compose.cast(value, "int" if "int" in dtype else "float")
     written = call.node.attributes["value"]
     items = written if isinstance(written, list) else [written]
     if not all(isinstance(item, int | float) for item in items):
         raise UnsupportedError("its value is not written as numbers", "keep it in the .npy")
-    is_whole = is_whole and all(isinstance(item, int) for item in items)
+    is_whole = "float" not in dtype and all(isinstance(item, int) for item in items)
     array = np.array(written, np.int64 if is_whole else np.float32)
     fits = recorded and math.prod(recorded) == array.size and len(recorded) <= 8
     return constant(array.reshape(recorded) if fits else array)
@@ -124,6 +137,7 @@ _CONSTANT = Rule(_constant, ("value",), inputs=(0, 0))
 RULES = {
     **{op: Rule(_unary(function)) for op, function in _UNARY.items()},
     **{op: Rule(partial(_combine, f), inputs=(2, MANY)) for op, f in _COMBINING.items()},
+    **dict.fromkeys(("Add", "AddV2"), Rule(partial(_commutative, "add"), inputs=(1, MANY))),
     "Avg": Rule(lambda call: _combine("add", call) / len(call.inputs), inputs=(2, MANY)),
     "CRelu": Rule(
         lambda call: compose.unary(
@@ -144,12 +158,17 @@ RULES = {
         lambda call: apply(ops.LeakyRelu(call.get("alpha", float)), call.x), ("alpha",)
     ),
     "MatMul": Rule(_matmul, inputs=(2, 2)),
-    "Mul": Rule(_multiply, inputs=(1, MANY)),
+    "Mul": Rule(partial(_commutative, "mul"), inputs=(1, MANY)),
     "Reciprocal": Rule(lambda call: 1 / call.x),
     "Relu": Rule(_relu, ("max_value",)),
     "Relu6": Rule(lambda call: compose.clip(call.x, 0, 6), ("max_value",)),
     "Rsqrt": Rule(lambda call: 1 / compose.unary("sqrt", call.x)),
+    "ScaledTanh": Rule(_scaled_tanh, ("alpha", "beta")),
+    "SigmoidHard": Rule(
+        lambda call: apply(ops.HardSigmoid(*_alpha_and_beta(call)), call.x), ("alpha", "beta")
+    ),
     "Softmax": Rule(_softmax, ("dim",)),
     "Softsign": Rule(lambda call: call.x / (compose.unary("abs", call.x) + 1)),
     "Square": Rule(lambda call: call.x * call.x),
+    "linear": Rule(_linear, ("alpha", "beta")),
 }

@@ -16,13 +16,14 @@ from poolbuild.readers.mmdnn.operators.rule import (
     widened,
 )
 
-_CONVOLUTION = (*WINDOW, "group", "use_bias")
+_CONVOLUTION = (*WINDOW, "group", "use_bias", "isDeconvolution")
 
 
 def _convolved(call: Call) -> tuple[Node, tuple[int, ...], tuple[int, ...]]:
     """The input, channels first, the kernel's sizes, and the two channel counts after them."""
     stated = tuple(call.ints("kernel_shape"))
-    x = channels_first(widened(call.x, min(len(stated), 5)))
+    # TensorFlow's transposed convolution takes its output size first.
+    x = channels_first(widened(call.inputs[-1], min(len(stated), 5)))
     if x.rank < 3 or len(stated) != x.rank or min(stated) < 1:
         raise mismatch(f"kernel_shape {list(stated[:8])} doesn't suit {list(call.x.shape)}")
     return x, stated[:-2], stated[-2:]
@@ -167,12 +168,13 @@ _SCALE = Rule(
 RULES = {
     "Affine": _SCALE,
     "BatchNorm": Rule(
-        _batch_norm, ("axis", "epsilon", "scale", "bias", "momentum", "use_global_stats")
+        _batch_norm,
+        ("axis", "epsilon", "scale", "bias", "use_bias", "momentum", "use_global_stats"),
     ),
     "Conv": Rule(_conv, _CONVOLUTION),
-    "ConvTranspose": Rule(_conv_transpose, _CONVOLUTION),
+    "ConvTranspose": Rule(_conv_transpose, _CONVOLUTION, inputs=(1, 2)),
     "DepthwiseConv": Rule(_depthwise_conv, _CONVOLUTION),
-    "FullyConnected": Rule(_fully_connected, ("units", "use_bias")),
+    "FullyConnected": Rule(_fully_connected, ("units", "use_bias", "in_features")),
     "PRelu": Rule(_prelu, ("gamma",)),
     "Scale": _SCALE,
     "SeparableConv": Rule(_separable_conv, (*WINDOW, "use_bias")),

@@ -50,8 +50,8 @@ def _reshape(call: Call) -> Node:
     if len(call.inputs) == 2 and "shape" not in call:
         return compose.reshape(x, _numbers(call, "shape", 1))
     sizes = call.ints("shape")
-    if len(sizes) == 1 and len(after or ()) > 1:
-        # From PyTorch, without the batch.
+    if after and len(sizes) < len(after):
+        # From PyTorch or CNTK, without the batch.
         return compose.reshape(x, (*x.shape[:1], *sizes))
     if after and len(sizes) == 4 and (*sizes[2:], sizes[1]) == after[1:] != tuple(sizes[1:]):
         # From Caffe, still channels-first.

@@ -9,7 +9,7 @@ from poolbuild.ir import compose, ops
 from poolbuild.ir.graph import Node, apply
 from poolbuild.ir.ops.pooling import PoolKind
 from poolbuild.ir.ops.reduction import Reduction
-from poolbuild.ir.ops.resize import Coordinates
+from poolbuild.ir.ops.resize import Coordinates, Interpolation
 from poolbuild.ir.sizes import axis_of, mismatch
 from poolbuild.ir.windows import Rounding, Window, with_output
 from poolbuild.readers import pools
@@ -24,14 +24,14 @@ from poolbuild.readers.mmdnn.operators.rule import (
 )
 from poolbuild.readers.remedies import setting_line
 
-_KINDS: dict[str, PoolKind] = {"MAX": "max", "AVG": "average", "AVE": "average"}
+_KINDS: dict[str, PoolKind] = {"MAX": "max", "AVG": "average", "AVE": "average", "L2": "lp"}
 _BY_SIZES = (None,) * 4
 
 
 def _pool(call: Call) -> Node:
     method = call.get("pooling_type", str)
     if method not in _KINDS:
-        raise ModelError(f"the pooling_type is {method!r}", "use MAX or AVG")
+        raise ModelError(f"the pooling_type is {method!r}", "use MAX, AVG or L2")
     x = channels_first(widened(call.x, 4))
     axes = pools.spatial_axes(x)
     if call.get("global_pooling", bool, False):
@@ -42,7 +42,10 @@ def _pool(call: Call) -> Node:
     is_padded = any(axis.pads and axis.pads[0] for axis in stated)
     roundings: list[Rounding] = ["up"] if is_padded else ["up-keep", "up"]
     windows = tuple(resolve(a, n, roundings) for a, n in zip(stated, x.shape[2:], strict=True))
-    op = ops.Pool("max", windows) if method == "MAX" else _average(call, windows, stated[0].is_same)
+    kind = _KINDS[method]
+    op = (
+        _average(call, windows, stated[0].is_same) if kind == "average" else ops.Pool(kind, windows)
+    )
     return channels_last(pools.add_pool(call.step, x, op, call.declared()))
 
 
@@ -79,7 +82,7 @@ def _image(call: Call) -> Node:
     return channels_first(x)
 
 
-def _bilinear_grid(call: Call) -> Coordinates:
+def _sampling_grid(call: Call) -> Coordinates:
     if "align_corners" not in call:
         call.step.warn("MMdnn doesn't record how it samples; it follows TensorFlow 1's default")
     return "align_corners" if call.get("align_corners", bool, False) else "asymmetric"
@@ -92,28 +95,31 @@ def _upsampling(call: Call) -> Node:
     if method == "nearest":
         op = ops.Resize("nearest", shape, _BY_SIZES, "half_pixel", "round_prefer_floor")
     elif method == "bilinear":
-        op = ops.Resize("linear", shape, _BY_SIZES, _bilinear_grid(call))
+        op = ops.Resize("linear", shape, _BY_SIZES, _sampling_grid(call))
     else:
         raise ModelError(f"the interpolation_type is {method!r}", "use nearest or bilinear")
     return channels_last(apply(op, x))
 
 
-def _resize_bilinear(call: Call) -> Node:
+def _resize(mode: Interpolation, call: Call) -> Node:
     x, sizes = _image(call), [size for size in (call.recorded.output or ())[1:3] if size]
     if len(sizes) != 2 or not call.recorded.are_current:
         raise ModelError(
             "MMdnn records its size only for the graph's own input size",
             "build at that size, or from the original model",
         )
-    op = ops.Resize("linear", (*x.shape[:2], *sizes), _BY_SIZES, _bilinear_grid(call))
+    op = ops.Resize(mode, (*x.shape[:2], *sizes), _BY_SIZES, _sampling_grid(call))
     return channels_last(apply(op, x))
 
 
 RULES = {
-    "Pool": Rule(_pool, (*WINDOW, "pooling_type", "global_pooling")),
+    "Pool": Rule(
+        _pool, (*WINDOW, "pooling_type", "global_pooling", "global_pooling_coreml", "shape_coreml")
+    ),
     "ReduceMax": Rule(partial(_reduce, "max"), ("axes", "keepdims")),
     "ReduceMean": Rule(partial(_reduce, "mean"), ("axes", "keepdims")),
     "ReduceSum": Rule(partial(_reduce, "sum"), ("axes", "keepdims")),
-    "ResizeBilinear": Rule(_resize_bilinear, ("align_corners",)),
+    "ResizeBilinear": Rule(partial(_resize, "linear"), ("align_corners",), inputs=(1, 2)),
+    "ResizeNearestNeighbor": Rule(partial(_resize, "nearest"), ("size",), inputs=(1, 2)),
     "UpSampling2D": Rule(_upsampling, ("scales", "interpolation_type")),
 }

@@ -21,10 +21,10 @@ T = TypeVar("T")
 Sizes: TypeAlias = tuple[int | None, ...]
 
 MANY = limits.UNROLLED_STEPS
-WINDOW = ("kernel_shape", "strides", "dilations", "pads", "auto_pad")
+WINDOW = ("kernel_shape", "strides", "dilations", "dilation", "pads", "auto_pad")
 # MMdnn copies these from the source framework onto any node. The graph is channels-last whatever
 # `data_format` says, and the recorded shapes are checked against that.
-_DESCRIPTIVE = ("dtype", "shape", "data_format", "padding")
+_DESCRIPTIVE = ("dtype", "shape", "data_format", "padding", "paddings", "scope", "feed_weights")
 _CORRECT = "correct the graph, or have MMdnn write it again"
 
 
@@ -147,16 +147,18 @@ class Call:
         mode = self.get("auto_pad", str, "VALID")
         if mode not in ("VALID", "NOTSET", "SAME", "SAME_UPPER", "SAME_LOWER"):
             raise ModelError(f"auto_pad is {mode!r}", "use VALID, SAME_UPPER or SAME_LOWER")
+        # Plain SAME is what the Darknet and Paddle parsers call any explicit pads.
+        is_same = mode.startswith("SAME") and not (mode == "SAME" and "pads" in self)
         sizes, outputs = (
             shape[1:-1] if shape and len(shape) == x.rank else (None,) * axes
-            for shape in (self.recorded.inputs[0], self.recorded.output)
+            for shape in (self.recorded.inputs[-1], self.recorded.output)
         )
         columns = (
             kernel,
             self.spatial("strides", axes),
-            self.spatial("dilations", axes),
+            self.spatial("dilation" if "dilation" in self else "dilations", axes),
             self._pads(axes),
-            [mode.startswith("SAME")] * axes,
+            [is_same] * axes,
             fixed_shape(x.shape[2:]) if self.recorded.are_current else sizes,
             outputs,
         )
