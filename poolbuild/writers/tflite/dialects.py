@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from poolbuild.targets import PRECISIONS
 from poolbuild.writers.base import OpTable
 from poolbuild.writers.tflite import arithmetic, layers, movement  # noqa: F401 (fill the tables)
 from poolbuild.writers.tflite.subgraph import Subgraph
@@ -16,8 +17,8 @@ class Dialect(NamedTuple):
     schema_version: int
     ops: OpTable[Subgraph]
     port_types: tuple[str, ...]
-    # Whether the runtime loads weights stored as fp16 or int8.
-    narrow_weights: bool
+    # onert can't load narrower weights.
+    precisions: tuple[str, ...]
     # What stands for the shape of a scalar: onert can't be fed one that has no axis.
     scalar_shape: tuple[int, ...]
     # onert reuses an output's memory once the last op that reads it has run.
@@ -33,7 +34,7 @@ TFLITE = Dialect(
     3,
     LITERT,
     _PORT_TYPES + _MORE_PORT_TYPES,
-    narrow_weights=True,
+    precisions=PRECISIONS,
     scalar_shape=(),
     overwrites_outputs=False,
 )
@@ -43,7 +44,7 @@ CIRCLE = Dialect(
     0,
     ONERT,
     _PORT_TYPES,
-    narrow_weights=False,
+    precisions=("fp32",),
     scalar_shape=(1,),
     overwrites_outputs=True,
 )

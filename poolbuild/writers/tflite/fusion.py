@@ -23,6 +23,9 @@ def fuse_activations(graph: Graph) -> tuple[Graph, dict[Node, int]]:
     fused: dict[Node, int] = {}
 
     def rule(node: Node, original: Node) -> Node | None:
+        if isinstance(node.op, ops.Reshape) and isinstance(node.inputs[0].op, ops.Reshape):
+            # The activation between them is gone.
+            return compose.reshape(node.inputs[0].inputs[0], node.shape)
         activation = _activation(node)
         if activation is None:
             return None

@@ -60,7 +60,8 @@ def _is_depthwise(node: Node, op: ops.Conv) -> bool:
 @both_emit(ops.Conv, when=_is_depthwise)
 def depthwise_conv(graph: Subgraph, node: Node, op: ops.Conv) -> None:
     height, width = op.windows
-    inputs = graph[node.inputs[0]], weights_of(graph, node, 1, (1, 2, 3, 0)), _bias(graph, node)
+    weights = weights_of(graph, node, 1, (1, 2, 3, 0), outputs_axis=3)
+    inputs = graph[node.inputs[0]], weights, _bias(graph, node)
     options = _window_options(op.windows) | {
         3: fb.i32(fixed(node.shape[-1]) // op.groups),
         4: graph.activation(node),
@@ -114,7 +115,8 @@ def linear(graph: Subgraph, node: Node, op: ops.Linear) -> None:
 
 @LITERT.emits(ops.MatMul, when=fits)
 def matmul(graph: Subgraph, node: Node, op: ops.MatMul) -> None:
-    graph.emit("BATCH_MATMUL", node, options={})
+    inputs = weights_of(graph, node, 0), weights_of(graph, node, 1)
+    graph.add("BATCH_MATMUL", inputs, graph.result(node), {})
 
 
 @ONERT.emits(ops.MatMul, when=fits)

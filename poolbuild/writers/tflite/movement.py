@@ -8,6 +8,7 @@ from poolbuild.ir.graph import Node
 from poolbuild.ir.sizes import fixed, fixed_shape
 from poolbuild.writers.tflite.subgraph import DTYPES, Subgraph
 from poolbuild.writers.tflite.tables import LITERT, ONERT, both_emit, floats_fit, numbers_fit
+from poolbuild.writers.tflite.weights import weights_of
 
 
 @both_emit(ops.Reshape)
@@ -42,7 +43,7 @@ def strided_slice(graph: Subgraph, node: Node, op: ops.Slice) -> None:
 
 @both_emit(ops.Gather, when=numbers_fit)
 def gather(graph: Subgraph, node: Node, op: ops.Gather) -> None:
-    inputs = graph[node.inputs[0]], graph[node.inputs[1]]
+    inputs = weights_of(graph, node, 0), graph[node.inputs[1]]
     graph.add("GATHER", inputs, graph.result(node), {0: fb.i32(op.axis)})
 
 

@@ -41,8 +41,8 @@ class Subgraph:
         self.port_names: dict[Node, str] = {}
         self.activations: dict[Node, int] = {}
         self.precisions: dict[Node, str] = {}
-        # Weights by their node, order of axes and precision, so that shared ones are stored once.
-        self.stored: dict[tuple[Node, tuple[int, ...], str], int] = {}
+        # Weights by their node and the form that they took, so that shared ones are stored once.
+        self.stored: dict[tuple[Node, tuple[int, ...], int, str], int] = {}
         self._codes: dict[tuple[str, int], int] = {}
         self._literals: dict[tuple[str, tuple[int, ...], bytes], int] = {}
         self._layer = BETWEEN_LAYERS

@@ -34,7 +34,8 @@ def writer_of(dialect: Dialect) -> Writer:
     capabilities = Capabilities(
         dialect.target, emits_or_waits, POOLS, _MAX_RANK, channels_last=True
     )
-    return Writer(capabilities, partial(_plan, dialect, capabilities), nhwc_ports=True)
+    plan = partial(_plan, dialect, capabilities)
+    return Writer(capabilities, plan, nhwc_ports=True, precisions=dialect.precisions)
 
 
 def _plan(dialect: Dialect, capabilities: Capabilities, graph: Graph, options: Options) -> Plan:
@@ -51,13 +52,7 @@ def _plan(dialect: Dialect, capabilities: Capabilities, graph: Graph, options: O
     inputs, outputs = namer.for_ports(graph)
     subgraph = Subgraph(namer, dialect.scalar_shape)
     subgraph.activations = activations
-    precision = options.precision or "fp32"
-    if dialect.narrow_weights:
-        subgraph.precisions = narrowed_layers(graph, precision, notes)
-    elif precision != "fp32":
-        notes.append(
-            f"{dialect.target} stays in fp32, because onert can't load {precision} weights"
-        )
+    subgraph.precisions = narrowed_layers(graph, options.precision, notes)
 
     fed = {port.name: _take(subgraph, port, inputs[port.name], notes) for port in graph.inputs}
     for port in graph.outputs:
