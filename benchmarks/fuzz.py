@@ -125,6 +125,14 @@ def _interrupt(*_: object) -> None:
     raise Overdue
 
 
+def _timed_outcome(source: Source, seconds: float) -> str:
+    signal.setitimer(signal.ITIMER_PROF, seconds)
+    try:
+        return outcome(source)
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+
 def _run(name: str, arguments: argparse.Namespace, folder: Path) -> Counter[str]:
     tally: Counter[str] = Counter()
     places = set()
@@ -132,11 +140,9 @@ def _run(name: str, arguments: argparse.Namespace, folder: Path) -> Counter[str]
     for case, source in enumerate(mutants(PARSERS[name], folder, arguments.seed)):
         if time.monotonic() > deadline:
             break
-        signal.setitimer(signal.ITIMER_PROF, arguments.case_seconds)
         try:
-            tally[outcome(source)] += 1
+            tally[_timed_outcome(source, arguments.case_seconds)] += 1
         except (Exception, Overdue) as error:
-            signal.setitimer(signal.ITIMER_PROF, 0)
             tally["findings"] += 1
             frames = traceback.extract_tb((error.__cause__ or error).__traceback__)
             place = type(error), tuple((frame.filename, frame.lineno) for frame in frames[-3:])
@@ -147,7 +153,6 @@ def _run(name: str, arguments: argparse.Namespace, folder: Path) -> Counter[str]
                 for file in source.files.values():
                     shutil.copyfile(file.path, kept / f"model{file.path.suffix}")
                 print(f"{kept}:", *traceback.format_exception(error, limit=-4), flush=True)
-    signal.setitimer(signal.ITIMER_PROF, 0)
     return tally
 
 

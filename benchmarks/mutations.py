@@ -30,7 +30,7 @@ _NUMBERS = (
 _ODD_TOKENS = (b"1e38", b"-1e38", b"1e999", b"1e-45", b"0.5", b"nan", b"inf", b"null", b'""', b"[]")
 _TOKEN = re.compile(rb'"[^"\n]*"|[\w.+-]+')
 _NUMBER = re.compile(rb"(?<![\w.])-?\d[\d.]*")
-_FIELD = re.compile(rb'"?\w+"?: *(?:"[^"\n]*"|[\w.+-]+),?|"?\w+"?:? *\{[^{}]*\},?')
+_FIELD = re.compile(rb'"?\b\w++"?(?:: *+(?:"[^"\n]*+"|[\w.+-]++)|:? *+\{[^{}]*+\}),?')
 _DEEPEST = 8
 
 
