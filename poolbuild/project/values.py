@@ -62,6 +62,14 @@ def precision(value: object) -> str:
     return choice(value, PRECISIONS, "precision")
 
 
+def layout(value: object) -> str:
+    return choice(value, ("source", "nhwc"), "layout")
+
+
+def average_divisor(value: object) -> str:
+    return choice(value, ("input", "padded"), "divisor")
+
+
 def byte_count(value: object) -> int:
     written = re.fullmatch(r"\s*(\d{1,18}(?:\.\d+)?)\s*(?:([KMGT])(I?))?B?\s*", str(value).upper())
     if not written:
