@@ -15,8 +15,8 @@ from poolbuild.writers.mnn.net import OPS, Net, Tensor
 from poolbuild.writers.mnn.packing import is_scalar
 from poolbuild.writers.mnn.schema import BINARY, DATA_TYPES, HELD_AS, REDUCTIONS, UNARY, Format
 
-# On the 0 and 1 that stand for booleans.
-_LOGIC = {"and": "min", "or": "max"}
+# MNN's LESS gets the order of two negative floats wrong, so it is GREATER with the sides swapped.
+_SAID_AS = {"and": "min", "or": "max", "less": "greater"}
 
 
 def _data_type(node: Node) -> bytes:
@@ -57,12 +57,13 @@ def binary(out: Net, node: Node, op: ops.Binary) -> None:
     if node in out.fusions.silus:
         out.emit(node, "UnaryOp", {0: i32(UNARY["silu"])}, out.fusions.silus[node])
         return
-    parameters = function_of_two(_LOGIC.get(op.function, op.function), node.inputs[0].kind)
+    parameters = function_of_two(_SAID_AS.get(op.function, op.function), node.inputs[0].kind)
     parameters[2] = i32(out.activation_of(node) is not None)
     # Without axes, a scalar needs no layout and takes no part in choosing that of the result.
     is_packed = out.layout_of(node) == Format.NC4HW4
+    sides = node.inputs[::-1] if op.function == "less" else node.inputs
     operands = (
-        out.scalar(x.value.item(), x.kind) if is_packed and is_scalar(x) else x for x in node.inputs
+        out.scalar(x.value.item(), x.kind) if is_packed and is_scalar(x) else x for x in sides
     )
     out.emit(node, "BinaryOp", parameters, *operands)
 

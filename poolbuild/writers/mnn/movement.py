@@ -6,7 +6,7 @@ from poolbuild.encoding.flatbuffer import Table, i8, i32, ints
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Node
 from poolbuild.ir.sizes import Varying, smallest
-from poolbuild.writers.mnn.net import OPS, Net
+from poolbuild.writers.mnn.net import OPS, Net, Tensor
 from poolbuild.writers.mnn.schema import Format
 from poolbuild.writers.slicing import slice_bounds
 
@@ -21,7 +21,12 @@ def reshape(out: Net, node: Node, op: ops.Reshape) -> None:
 
 @OPS.emits(ops.Transpose)
 def transpose(out: Net, node: Node, op: ops.Transpose) -> None:
-    out.emit(node, "Permute", {0: ints(op.perm)}, *node.inputs)
+    x = out.tensor(node.inputs[0])
+    if node in out.fences.before:
+        x = out.fenced(x)
+    out.emit(node, "Permute", {0: ints(op.perm)}, x)
+    if node in out.fences.after:
+        out.tensors[node] = out.fenced(out.tensors[node])
 
 
 @OPS.emits(ops.Concat)
@@ -29,13 +34,8 @@ def concat(out: Net, node: Node, op: ops.Concat) -> None:
     out.emit(node, "Concat", {0: i32(op.axis)}, *node.inputs)
 
 
-def _is_native_slice(node: Node, op: ops.Slice) -> bool:
-    """Going backward, MNN doesn't count a negative end from the end."""
-    bounds = slice_bounds(node, op)
-    return bounds is not None and all(axis.step > 0 or (axis.end or 0) >= 0 for axis in bounds)
-
-
-@OPS.emits(ops.Slice, when=_is_native_slice)
+# Going backward, StridedSlice gives wrong values or writes out of bounds.
+@OPS.emits(ops.Slice, when=lambda node, op: min(op.steps) > 0 and slice_bounds(node, op))
 def slice_(out: Net, node: Node, op: ops.Slice) -> None:
     bounds = slice_bounds(node, op) or []
     end_mask = sum(1 << axis for axis, bound in enumerate(bounds) if bound.end is None)
@@ -58,9 +58,18 @@ def _is_native_pad(node: Node, op: ops.Pad) -> bool:
 
 @OPS.emits(ops.Pad, when=_is_native_pad)
 def pad(out: Net, node: Node, op: ops.Pad) -> None:
-    amounts = out.vector([amount for pair in op.pairs for amount in pair])
+    def amounts(*axes: int) -> Tensor:
+        pairs = (pair if axis in axes else (0, 0) for axis, pair in enumerate(op.pairs))
+        return out.vector([amount for pair in pairs for amount in pair])
+
+    mode: Table = {0: i8(_PAD_MODES[op.mode])}
     fill = [out.scalar(op.value, node.kind)] if op.mode == "constant" and op.value else []
-    out.emit(node, "Padding", {0: i8(_PAD_MODES[op.mode])}, *node.inputs, amounts, *fill)
+    x: Node | Tensor = node.inputs[0]
+    # Padding is right for three runs of axes at most: one axis, or the last two.
+    axes = op.padded_axes
+    while len(axes) > 1 and axes[0] < node.rank - 2:
+        x = out.step(node, "Padding", mode, x, amounts(axes.pop(0)), *fill)
+    out.emit(node, "Padding", mode, x, amounts(*axes), *fill)
 
 
 @OPS.emits(ops.Tile)

@@ -12,9 +12,10 @@ from poolbuild.ir import ops
 from poolbuild.ir.graph import BETWEEN_LAYERS, Graph, Layer, Node, constant
 from poolbuild.ir.sizes import fixed_shape
 from poolbuild.writers.base import OpTable
+from poolbuild.writers.mnn.fences import find_fences
 from poolbuild.writers.mnn.fusion import find_fusions
 from poolbuild.writers.mnn.packing import packed_nodes
-from poolbuild.writers.mnn.schema import DATA_TYPES, HELD_AS, OP_TYPES, Format
+from poolbuild.writers.mnn.schema import BINARY, DATA_TYPES, HELD_AS, OP_TYPES, Format
 from poolbuild.writers.names import Namer, wish_of
 from poolbuild.writers.weights import payload
 
@@ -30,7 +31,9 @@ class Net:
     def __init__(self, graph: Graph, namer: Namer, precision_of: Callable[[Node], str]) -> None:
         # How a node's weights are stored.
         self.precision_of = precision_of
+        self._packed = packed_nodes(graph)
         self.fusions = find_fusions(graph)
+        self.fences = find_fences(graph, self._packed)
         self.tensors: dict[Node, Tensor] = {}
         self.emitted: dict[Layer, list[str]] = {}
         # Each op makes one tensor, so both have the same number and the same name.
@@ -38,7 +41,6 @@ class Net:
         self.ports: set[Tensor] = set()
         self._operations: list[Table] = []
         self._namer = namer
-        self._packed = packed_nodes(graph)
         self._converted: dict[tuple[Tensor, Format], Tensor] = {}
         self._constants: dict[tuple[Node, str], Tensor] = {}
         self._vectors: dict[tuple[int, ...], Tensor] = {}
@@ -113,13 +115,22 @@ class Net:
         if source.format == layout:
             return source
         if (source, layout) not in self._converted:
-            wish = f"{self.names[source.number]}/{layout.name}"
-            formats: Table = {0: i8(source.format), 1: i8(layout)}
-            self._converted[source, layout] = self.add(
-                "ConvertTensor", formats, [source], wish, layout
-            )
-            self.emitted.setdefault(BETWEEN_LAYERS, []).append("ConvertTensor")
+            self._converted[source, layout] = self._convert(source, layout)
         return self._converted[source, layout]
+
+    def _convert(self, source: Tensor, layout: Format) -> Tensor:
+        wish = f"{self.names[source.number]}/{layout.name}"
+        self.emitted.setdefault(BETWEEN_LAYERS, []).append("ConvertTensor")
+        return self.add(
+            "ConvertTensor", {0: i8(source.format), 1: i8(layout)}, [source], wish, layout
+        )
+
+    def fenced(self, source: Tensor) -> Tensor:
+        """The same floats, from an op that MNN can't merge with the copies around it."""
+        inputs = source, self.scalar(1, "float")
+        wish = f"{self.names[source.number]}/fence"
+        self.emitted.setdefault(BETWEEN_LAYERS, []).append("BinaryOp")
+        return self.add("BinaryOp", {0: i32(BINARY["mul"])}, inputs, wish, source.format)
 
     def stored(self, node: Node, dtype: str = "") -> Tensor:
         """A constant as a Const op."""

@@ -86,7 +86,6 @@ BINARY = {
     "max": 9,
     "greater": 10,
     "greater_equal": 11,
-    "less": 12,
     "equal": 15,
     "less_equal": 16,
     "not_equal": 22,
