@@ -2,15 +2,52 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+ZOO ?= .work/zoo
+EXPORT_ZOO ?= ../shared/tools/export_zoo.py
+NETWORKS := resnet50 squeezenet1_1 densenet121 googlenet inception_v3 mobilenet_v2 \
+	mobilenet_v3_large efficientnet_b0 shufflenet_v2_x1_0 s3d resnet18
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: models test test-install bench-engine lint clean
+.PHONY: models example-models test test-coreml test-corpus test-zoo zoo bench bench-runtimes
+.PHONY: test-install bench-engine lint clean
 
 models: $(VENV)/.base
 	$(BIN)/invoke build-models
 
+example-models: $(VENV)/.test
+	$(BIN)/python -m scripts.example_models models
+
 test: $(VENV)/.test
 	$(BIN)/pytest -n auto $(ARGS)
+
+# On a Mac these run in Apple's runtime. Elsewhere they run in our evaluator.
+test-coreml: $(VENV)/.test
+	$(BIN)/pytest -n auto tests/targets tests/verify -k "mlpackage or mlmodel or half_precision" $(ARGS)
+
+test-corpus: $(VENV)/.test
+	$(BIN)/pytest -n auto -m whole_corpus tests/networks $(ARGS)
+
+test-zoo: $(VENV)/.test zoo
+	POOLBUILD_ZOO=$(ZOO) $(BIN)/pytest -n auto -m zoo tests/networks $(ARGS)
+
+# torchvision's networks from both PyTorch exporters. PyTorch takes several gigabytes.
+zoo: $(ZOO)/.exported
+
+$(ZOO)/.exported:
+	$(PYTHON) -m venv .work/torch
+	.work/torch/bin/python -m pip install --quiet torch==2.14.1 torchvision==0.29.1 \
+		onnx onnxscript safetensors huggingface_hub
+	.work/torch/bin/python $(EXPORT_ZOO) $(ZOO)/legacy $(NETWORKS)
+	.work/torch/bin/python $(EXPORT_ZOO) $(ZOO)/dynamo $(NETWORKS:=:dynamo)
+	touch $@
+
+bench: $(VENV)/.test zoo
+	$(BIN)/python -m benchmarks.convert $(ZOO)/legacy
+	$(BIN)/python -m benchmarks.scaling
+
+bench-runtimes: $(VENV)/.test zoo
+	$(BIN)/python -m benchmarks.runtime_mnn $(ZOO)/legacy
+	$(BIN)/python -m benchmarks.runtime_litert $(ZOO)/legacy
 
 # Installs this checkout's wheel, and its last commit by a git URL, into new environments.
 test-install: $(VENV)/.test

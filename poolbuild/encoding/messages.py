@@ -25,7 +25,7 @@ def encode(descriptor: Any, values: Mapping[str, Any]) -> list[Chunk]:
         value = values[field.name]
         if isinstance(value, Payload):
             chunks += delimited(field.number, value)
-        elif value is None or (not value and not field.has_presence):
+        elif value is None or _is_default(field, value):
             continue
         elif not isinstance(value, list | tuple):
             chunks += _single(field, value)
@@ -36,6 +36,12 @@ def encode(descriptor: Any, values: Mapping[str, Any]) -> list[Chunk]:
             for item in value:
                 chunks += _single(field, item)
     return chunks
+
+
+def _is_default(field: Any, value: Any) -> bool:
+    """proto3 leaves out a zero, and the first value of an enum."""
+    is_first = field.enum_type and value == field.enum_type.values[0].name
+    return not field.has_presence and bool(is_first or not value)
 
 
 def _number(field: Any, value: Any) -> bytes:

@@ -45,7 +45,8 @@ def lower(graph: Graph, target: Capabilities) -> Graph:
     lowered = merge_reshapes(graph.rewritten(rule))
     if has_flexible_inputs and not refused:
         lowered = lowered.rewritten(lambda node, _: reshape_to_run_time_sizes(node))
-    for node in () if refused else (*(port.node for port in lowered.inputs), *lowered.nodes):
+    ends = [port.node for port in (*lowered.inputs, *lowered.outputs)]
+    for node in ends if refused else (*ends, *lowered.nodes):
         if node.rank > target.max_rank:
             refuse(node, f"a tensor of rank {node.rank}, above its limit of {target.max_rank}")
         elif 0 in node.shape:

@@ -30,7 +30,7 @@ class _Tolerances(NamedTuple):
 
 _TOLERANCES = {
     "fp32": _Tolerances(1e-3, 1e-3, 1e-3),
-    "fp16": _Tolerances(5e-2, 1e-2, 1e-2),
+    "fp16": _Tolerances(0.1, 1e-2, 1e-2),
     "int8": _Tolerances(0.25, 5e-2, 1e-2),
 }
 
@@ -98,11 +98,14 @@ def _judge(
         verdict = verdict._replace(error=max(verdict.error or 0, distance))
         try:
             wrong = first_wrong_pool(subject, trial, limits.pool)
+            if not wrong and distance > limits.layer:
+                # More than one layer's rounding is allowed only if it has built up from many.
+                wrong = first_wrong_layer(subject, trial, limits.layer)
         except RuntimeFailedError:
             # The outputs are right, and this runtime won't show what lies between.
             wrong = None
         if wrong:
-            detail = f"the outputs agree{where}, but this pool is off by {wrong.error:.2g}"
+            detail = f"the outputs are close{where}, but this layer is off by {wrong.error:.2g}"
             return failed._replace(error=distance, layer=wrong.layer.name, detail=detail)
         if precision == "int8":
             verdict = verdict._replace(detail=_cost_of_int8(actual, trial.expected))

@@ -43,7 +43,9 @@ def single_precision_nodes(graph: Graph, warnings: list[str]) -> set[Node]:
     for node in graph.nodes:
         op = node.op
         inherits = op.moves_data or op.name in _RESCALING
-        if _loses_too_much(node) or (inherits and not kept.isdisjoint(node.inputs)):
+        if _loses_too_much(node) or (
+            inherits and any(x in kept for x in node.inputs if x.kind == "float")
+        ):
             kept.add(node)
     return kept
 

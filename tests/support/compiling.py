@@ -57,12 +57,14 @@ def runtime(module):
 class Artifact:
     """A saved artifact, in fp32 unless the options say otherwise."""
 
-    def __init__(self, source, target, folder=None, pool=None, **options):
+    def __init__(self, source, target, folder=None, pool=None, files=None, **options):
         self.target = target
         self.path = Path(folder or source.parent) / f"artifact{next(_serial)}.{target}"
         self.order = Order(target, self.path, pool)
         options = options_of(**{"precision": "fp32", **options})
-        self.job = CompileJob(source_of(source), options, (self.order,))
+        found = source_of(source)
+        found.files.update(files or {})
+        self.job = CompileJob(found, options, (self.order,))
         self.description, (self.made,) = compile_model(self.job)
         if isinstance(self.made, ModelError):
             raise self.made

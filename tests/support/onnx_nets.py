@@ -54,9 +54,9 @@ class Net:
 
         return add
 
-    def conv(self, x, inputs, outputs, *kernel, **attributes):
-        weights = self.weights(outputs, inputs // attributes.get("group", 1), *kernel)
-        return self.Conv(x, weights, self.noise(outputs), **attributes)
+    def conv(self, x, inputs, filters, *kernel, **attributes):
+        weights = self.weights(filters, inputs // attributes.get("group", 1), *kernel)
+        return self.Conv(x, weights, self.noise(filters), **attributes)
 
     def batch_norm(self, x, channels):
         scale, shift, mean, root = (self.noise(channels) for _ in range(4))

@@ -224,6 +224,7 @@ LAYERS: dict[str, Callable[..., Any]] = {
     "sliceStatic": lambda p, x: kernels.sliced(
         x, p.beginIds, p.endIds, p.strides, p.beginMasks, p.endMasks
     ),
+    "softmax": lambda p, x: kernels.softmax(x, -3),
     "softmaxND": lambda p, x: kernels.softmax(x, p.axis),
     "squeeze": lambda p, x: x.squeeze(None if p.squeezeAll else tuple(p.axes)),
     "tile": lambda p, x: np.tile(x, p.reps),

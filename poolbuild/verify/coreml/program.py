@@ -21,6 +21,7 @@ _DATA_TYPES = {
     21: "int8",
     23: "int32",
     31: "uint8",
+    33: "uint32",
 }
 _BLOB_TYPES = {1: "float16", 2: "float32", 3: "uint8", 4: "int8", 14: "int32"}
 

@@ -217,8 +217,12 @@ OPS: dict[str, Callable[..., Any]] = {
         x, int(upscale_factor), shuffle=True
     ),
     "prelu": lambda x, alpha: np.where(x > 0, x, kernels.per_channel(alpha, x) * x),
-    "reduce_argmax": lambda x, axis, keep_dims: x.argmax(int(axis), keepdims=bool(keep_dims)),
-    "reduce_argmin": lambda x, axis, keep_dims: x.argmin(int(axis), keepdims=bool(keep_dims)),
+    "reduce_argmax": lambda x, axis, keep_dims, output_dtype="int32": x.argmax(
+        int(axis), keepdims=bool(keep_dims)
+    ),
+    "reduce_argmin": lambda x, axis, keep_dims, output_dtype="int32": x.argmin(
+        int(axis), keepdims=bool(keep_dims)
+    ),
     "relu": lambda x: np.maximum(x, 0),
     "relu6": lambda x: np.clip(x, 0, 6),
     "reshape": lambda x, shape: x.reshape(shape),
@@ -237,6 +241,9 @@ OPS: dict[str, Callable[..., Any]] = {
     "sigmoid_hard": lambda x, alpha, beta: np.clip(alpha * x + beta, 0, 1),
     "silu": lambda x: x / (1 + np.exp(-x)),
     "slice_by_index": _slice_by_index,
+    "slice_by_size": lambda x, begin, size: kernels.sliced(
+        x, begin, begin + size, size * 0 + 1, begin < 0, size < 0
+    ),
     "softmax": lambda x, axis: kernels.softmax(x, int(axis)),
     "softplus": lambda x: np.logaddexp(x, 0),
     "split": _split,

@@ -71,7 +71,7 @@ def _learned(out: Network, node: Node) -> dict[str, Any]:
 @OPS.emits(ops.Pool)
 def pool(out: Network, node: Node, op: ops.Pool) -> None:
     kind = "L2" if op.kind == "lp" else op.kind.upper()
-    excludes = op.kind == "average" and not op.counts_padding
+    excludes = not op.counts_padding
     if len(op.windows) == 2:
         geometry = _geometry_2d(op.windows)
         out.emit(
@@ -93,7 +93,16 @@ def pool(out: Network, node: Node, op: ops.Pool) -> None:
 def global_pool(out: Network, node: Node, op: ops.Reduce) -> None:
     kind = "MAX" if op.function == "max" else "AVERAGE"
     sizes = {"kernelSize": node.inputs[0].shape[2:], "stride": (1, 1)}
-    out.emit(node, "pooling", node.inputs, type=kind, valid={}, globalPooling=True, **sizes)
+    out.emit(
+        node,
+        "pooling",
+        node.inputs,
+        type=kind,
+        valid={},
+        avgPoolExcludePadding=True,
+        globalPooling=True,
+        **sizes,
+    )
 
 
 @OPS.emits(ops.Unpool, when=lambda node, op: op.windows is None)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from poolbuild.ir import compose, ops
 from poolbuild.ir.graph import Node
-from poolbuild.ir.sizes import Varying, count, fixed, fixed_shape, is_flexible
+from poolbuild.ir.sizes import Shape, Varying, count, fixed, fixed_shape, is_flexible
 from poolbuild.ir.windows import Window
 from poolbuild.passes.capabilities import PoolForms, has_flexible_pads
 from poolbuild.writers.base import OpTable, has_constant_weights, is_float, is_number
@@ -62,6 +62,10 @@ def _gather_defaults(out: Program) -> dict[str, Argument]:
         "batch_dims": 0 if out.ios >= 16 else None,
         "validate_indices": False if out.ios >= 17 else None,
     }
+
+
+def _with_open_sizes(shape: Shape) -> list[int]:
+    return [-1 if isinstance(size, Varying) else size for size in shape]
 
 
 def _bias(node: Node) -> Node | None:
@@ -244,7 +248,15 @@ def reduce(out: Program, node: Node, op: ops.Reduce) -> None:
 
 @OPS.emits(ops.ArgReduce)
 def arg_reduce(out: Program, node: Node, op: ops.ArgReduce) -> None:
-    out.emit(node, f"reduce_arg{op.function}", x=node.inputs[0], axis=op.axis, keep_dims=True)
+    dtype = "int32" if out.ios >= 17 else None
+    out.emit(
+        node,
+        f"reduce_arg{op.function}",
+        x=node.inputs[0],
+        axis=op.axis,
+        keep_dims=True,
+        output_dtype=dtype,
+    )
 
 
 @OPS.emits(ops.Reshape)
@@ -255,9 +267,7 @@ def reshape(out: Program, node: Node, op: ops.Reshape) -> None:
     elif not x.rank:
         out.emit(node, "expand_dims", x=x, axes=list(range(node.rank)))
     else:
-        out.emit(
-            node, "reshape", x=x, shape=[-1 if isinstance(n, Varying) else n for n in op.shape]
-        )
+        out.emit(node, "reshape", x=x, shape=_with_open_sizes(op.shape))
 
 
 @OPS.emits(ops.Transpose)
@@ -272,17 +282,26 @@ def concat(out: Program, node: Node, op: ops.Concat) -> None:
 
 @OPS.emits(ops.Slice, when=slice_bounds)
 def slice_(out: Program, node: Node, op: ops.Slice) -> None:
-    bounds = slice_bounds(node, op) or []
+    (x,), bounds = node.inputs, slice_bounds(node, op) or []
+    arguments: dict[str, Argument] = {
+        "x": x,
+        "begin": [axis.begin for axis in bounds],
+        "end": [axis.end or 0 for axis in bounds],
+        "stride": [axis.step for axis in bounds],
+        "begin_mask": [False] * node.rank,
+        "end_mask": [axis.end is None for axis in bounds],
+        "squeeze_mask": [False] * node.rank,
+    }
+    inferred = tuple(
+        a if isinstance(a, Varying) else b for a, b in zip(x.shape, node.shape, strict=True)
+    )
+    if _with_open_sizes(inferred) == _with_open_sizes(node.shape):
+        out.emit(node, "slice_by_index", **arguments)
+        return
+    # Core ML takes any slice of a flexible axis to be flexible, until a size is stated.
+    sliced = out.step(node, "slice_by_index", out.dtype(node), inferred, **arguments)
     out.emit(
-        node,
-        "slice_by_index",
-        x=node.inputs[0],
-        begin=[axis.begin for axis in bounds],
-        end=[axis.end or 0 for axis in bounds],
-        stride=[axis.step for axis in bounds],
-        begin_mask=[False] * node.rank,
-        end_mask=[axis.end is None for axis in bounds],
-        squeeze_mask=[False] * node.rank,
+        node, "slice_by_size", x=sliced, begin=[0] * node.rank, size=_with_open_sizes(node.shape)
     )
 
 
@@ -379,7 +398,8 @@ def dynamic_reshape(out: Program, node: Node, op: ops.DynamicReshape) -> None:
 
 @OPS.emits(ops.DynamicSlice)
 def dynamic_slice(out: Program, node: Node, op: ops.DynamicSlice) -> None:
-    masks = dict.fromkeys(("begin_mask", "end_mask", "squeeze_mask"), (False,) * node.rank)
+    masks = dict.fromkeys(("begin_mask", "squeeze_mask"), (False,) * node.rank)
+    masks["end_mask"] = tuple(a == b for a, b in zip(node.shape, node.inputs[0].shape, strict=True))
     bounds: dict[str, Argument] = {
         "begin": op.starts,
         "end": node.inputs[1],
@@ -396,7 +416,7 @@ def dynamic_resize(out: Program, node: Node, op: ops.DynamicResize) -> None:
         "resize",
         x=node.inputs[0],
         shape=node.inputs[1],
-        resized_dims=2,
+        resized_dims=out.unsigned("resized_dims", 2),
         interpolation_mode="LINEAR",
         sampling_mode=_SAMPLING[op.form],
     )

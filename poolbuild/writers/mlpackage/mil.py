@@ -22,6 +22,7 @@ DATA_TYPES = {
     "float64": 12,
     "int8": 21,
     "int32": 23,
+    "uint32": 33,
 }
 WEIGHTS_FILE = "@model_path/weights/weight.bin"
 

@@ -100,6 +100,9 @@ class Program:
         is_mask = bool(items) and isinstance(items[0], bool)
         return [self._literal(parameter, items, "bool" if is_mask else "int32")]
 
+    def unsigned(self, parameter: str, value: int) -> Var:
+        return Var(self._literal(parameter, value, "uint32"), "uint32", ())
+
     def _literal(self, parameter: str, value: object, dtype: str) -> str:
         """Equal attribute values share one constant."""
         if (dtype, value) not in self._literals:

@@ -1,0 +1,82 @@
+"""Public Caffe and MMdnn networks in every target. `make test-corpus` adds the large ones."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from poolbuild.jobs import VerifyJob
+from poolbuild.targets import TARGETS
+from poolbuild.verify.compare import verify_artifacts
+from tests.support.caffe_nets import write_seeded_caffemodel
+from tests.support.compiling import EVERY_TARGET, Artifact, assert_close, options_of, read
+from tests.support.corpus import CORPUS, needs_corpus
+from tests.support.mmdnn_nets import write_seeded_npy
+
+pytestmark = needs_corpus
+# What their errors ask for.
+SETTINGS = {
+    "bvlc-lenet-traintest": {"shapes": {"data": (1, 1, 28, 28)}},
+    "bvlc-siamese-traintest": {"shapes": {"pair_data": (1, 2, 28, 28)}},
+    "mobilenet-ssd": {"outputs": ("mbox_loc", "mbox_conf_flatten", "mbox_priorbox")},
+    "made-caffe-avgpad-lossy": {"average_divisor": "padded"},
+}
+NOT_NETWORKS = ("bvlc-lenet-solver", "keras-rnn")
+GRAPHS = [
+    path
+    for path in sorted([*CORPUS.glob("caffe/*/*.prototxt"), *CORPUS.glob("mmdnn/*/*.pb")])
+    if path.parent.name not in NOT_NETWORKS
+]
+
+
+def folder_name(path):
+    return path.parent.name
+
+
+@pytest.mark.parametrize("target", EVERY_TARGET)
+@pytest.mark.parametrize("name", ["det1", "det2"])
+def test_trained_caffe_nets_give_what_caffe_recorded(name, target, tmp_path):
+    folder = CORPUS / "caffe" / f"mtcnn-{name}"
+    recorded = np.load(folder / "io.npz")
+    results = Artifact(folder / f"{name}.prototxt", target, tmp_path).run(
+        {"data": recorded["in:data"]}
+    )
+    assert len(results) == 2
+    for output, value in results.items():
+        assert_close(value, recorded[f"out:{output}"], 2e-4, output)
+
+
+@pytest.mark.parametrize("target", EVERY_TARGET)
+@pytest.mark.parametrize(
+    "graph", [p for p in GRAPHS if folder_name(p).startswith("made")], ids=folder_name
+)
+def test_mmdnn_models_give_what_their_framework_recorded(graph, target, tmp_path):
+    x, y = (np.load(graph.parent / "io.npz")[key] for key in ("input", "output"))
+    if "caffe" in folder_name(graph):
+        x, y = np.moveaxis(x, 1, -1), np.moveaxis(y, 1, -1)
+    artifact = Artifact(graph, target, tmp_path, **SETTINGS.get(folder_name(graph), {}))
+    (result,) = artifact.run(dict.fromkeys(artifact.made.inputs, x)).values()
+    assert_close(result, y, 2e-4)
+
+
+@pytest.mark.whole_corpus
+@pytest.mark.parametrize("original", GRAPHS, ids=folder_name)
+def test_every_network_builds_and_verifies_in_every_target(original, tmp_path, record_property):
+    settings = SETTINGS.get(folder_name(original), {})
+    graph = (
+        shutil.copytree(original.parent, tmp_path / "net", copy_function=shutil.copyfile)
+        / original.name
+    )
+    graph.parent.chmod(0o755)
+    if read(graph, **settings).missing_weights:
+        if graph.suffix == ".pb":
+            write_seeded_npy(graph, options=options_of(**settings))
+        else:
+            write_seeded_caffemodel(graph, graph.with_suffix(".caffemodel"), options_of(**settings))
+    for precision, targets in (("fp32", TARGETS), ("fp16", ["mlpackage"])):
+        artifacts = [Artifact(graph, target, precision=precision, **settings) for target in targets]
+        source, options, _ = artifacts[0].job
+        verdicts = verify_artifacts(VerifyJob(source, options, tuple(a.order for a in artifacts)))
+        record_property(precision, [verdicts[0].source_runtime, *(v.error for v in verdicts)])
+        assert {t: v for t, v in zip(targets, verdicts, strict=True) if not v.passed} == {}
+    shutil.rmtree(tmp_path)

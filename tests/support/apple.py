@@ -1,0 +1,61 @@
+"""coremltools as a judge of our Core ML files. Nothing here runs Apple's runtime."""
+
+import logging
+import warnings
+
+logging.getLogger("coremltools").setLevel(logging.ERROR)
+
+import coremltools as ct  # noqa: E402
+from coremltools.converters.mil.backend.mil.load import MILProtoExporter  # noqa: E402
+from coremltools.converters.mil.frontend.milproto.load import load  # noqa: E402
+
+
+def spec_of(path):
+    return ct.utils.load_spec(str(path))
+
+
+def block_of(spec):
+    function = spec.mlProgram.functions["main"]
+    return function.block_specializations[function.opset]
+
+
+def op_types(spec):
+    if spec.HasField("mlProgram"):
+        return [op.type for op in block_of(spec).operations if op.type != "const"]
+    return [layer.WhichOneof("layer") for layer in getattr(spec, spec.WhichOneof("Type")).layers]
+
+
+def _difference(ours, theirs):
+    return "\n".join(" ".join(str(op).split()) for op in (ours, "Apple writes:", theirs))
+
+
+def assert_apple_reexports_it_unchanged(package, scratch):
+    """Apple's loader infers every type again, and Apple's exporter then writes what we wrote."""
+    spec, weights = spec_of(package), package / "Data/com.apple.CoreML/weights"
+    program = load(spec, spec.specificationVersion, str(weights))
+    folder = scratch / f"{package.stem}-weights"
+    folder.mkdir()
+    program._add_essential_scope_source([])
+    exporter = MILProtoExporter(program, str(folder), spec.specificationVersion)
+    theirs = exporter.export().functions["main"]
+    # The weights are flushed when their writer is dropped.
+    del exporter
+    ours = spec.mlProgram.functions["main"]
+    assert (ours.opset, ours.inputs) == (theirs.opset, theirs.inputs)
+    our_block, their_block = (f.block_specializations[f.opset] for f in (ours, theirs))
+    assert our_block.outputs == their_block.outputs
+    for our_op, their_op in zip(our_block.operations, their_block.operations, strict=True):
+        assert our_op == their_op, _difference(our_op, their_op)
+    if (folder / "weight.bin").exists():
+        assert (weights / "weight.bin").read_bytes() == (folder / "weight.bin").read_bytes()
+    else:
+        assert (weights / "weight.bin").read_bytes()[:4] == bytes(4)
+
+
+def convert(program, path, **options):
+    """Save what Apple's converter makes of a MIL program."""
+    kind = "mlprogram" if path.suffix == ".mlpackage" else "neuralnetwork"
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        ct.convert(program, convert_to=kind, skip_model_load=True, **options).save(str(path))
+    return spec_of(path)

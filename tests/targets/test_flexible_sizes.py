@@ -1,0 +1,165 @@
+import numpy as np
+import pytest
+
+from poolbuild.errors import ModelError
+from poolbuild.jobs import VerifyJob
+from poolbuild.verify.compare import verify_artifacts
+from poolbuild.verify.isolation import RuntimeFailedError
+from tests.support import apple
+from tests.support.apple import ct
+from tests.support.compiling import Artifact, assert_close, assert_outputs_close, runtime
+from tests.support.corpus import CORPUS, needs_corpus
+from tests.support.onnx_nets import Net, run_onnxruntime
+from tests.support.op_catalogue import ints
+
+FLEXIBLE_TARGETS = ["mlpackage", "onnx", "mnn"]
+RANGES = {"x": ((1, 3), 3, (12, 40), (12, 48))}
+SIZES = [(1, 12, 12), (1, 13, 12), (2, 14, 15), (1, 15, 16), (3, 16, 17), (1, 17, 48), (1, 40, 19)]
+
+
+def pools(net, x):
+    up = {"kernel_shape": [3, 3], "strides": [2, 2], "ceil_mode": 1}
+    return [
+        net.MaxPool(x, **up),
+        net.MaxPool(x, kernel_shape=[2, 2], strides=[3, 3], ceil_mode=1),
+        net.AveragePool(x, **up),
+        net.AveragePool(x, pads=[1] * 4, count_include_pad=1, **up),
+        net.MaxPool(x, dilations=[2, 2], pads=[1] * 4, **up),
+        net.AveragePool(x, dilations=[2, 1], pads=[1] * 4, **up),
+        net.LpPool(x, **up),
+        net.MaxPool(x, kernel_shape=[3, 3], strides=[2, 2], auto_pad="SAME_UPPER"),
+        net.GlobalMaxPool(x),
+        net.Flatten(net.GlobalAveragePool(x)),
+    ]
+
+
+def segmenter(net, x):
+    small = net.Relu(net.conv(x, 3, 4, 3, 3, strides=[2, 2], auto_pad="SAME_UPPER"))
+    sizes = net.Concat(net.Shape(small, end=2), net.Shape(x, start=2), axis=0)
+    grown = net.ConvTranspose(small, net.weights(4, 3, 4, 4), strides=[2, 2])
+    cropped = net.Slice(grown, ints(1, 1), net.Add(net.Shape(x, start=2), 1), ints(2, 3))
+    return [
+        net.Softmax(net.Resize(small, None, None, sizes, mode="linear"), axis=1),
+        net.Resize(small, None, [1.0, 1, 2, 2]),
+        net.Resize(small, None, [1.0, 1, 2, 2], mode="linear"),
+        net.Add(cropped, x),
+    ]
+
+
+def detector(net, x):
+    boxes = net.Transpose(net.conv(x, 3, 8, 3, 3), perm=[0, 2, 3, 1])
+    batch, rest = net.Shape(x, end=1), net.Shape(x, start=2)
+    return [
+        net.Reshape(boxes, net.Concat(batch, ints(-1, 4), axis=0)),
+        net.Reshape(
+            net.Relu(net.Reshape(x, ints(0, 3, -1))), net.Concat(batch, ints(3), rest, axis=0)
+        ),
+        net.Slice(x, ints(1, -3), ints(-2, 2**31), ints(2, 3)),
+    ]
+
+
+def flexible(folder, layers):
+    net = Net()
+    outputs = layers(net, net.input((1, 3, 12, 12), declared=["N", 3, "H", "W"]))
+    return net, net.save(folder, *outputs)
+
+
+@pytest.mark.parametrize("layers", [pools, segmenter, detector])
+@pytest.mark.parametrize("target", FLEXIBLE_TARGETS)
+def test_one_artifact_is_right_at_every_size(target, layers, tmp_path):
+    net, path = flexible(tmp_path, layers)
+    artifact = Artifact(path, target, shapes=RANGES)
+    for batch, height, width in SIZES:
+        feeds = {"x": net.noise(batch, 3, height, width) - 2}
+        assert_outputs_close(artifact.run(feeds), run_onnxruntime(path, feeds))
+    (verdict,) = verify_artifacts(VerifyJob(*artifact.job))
+    assert (verdict.passed, verdict.detail) == (True, "at 5 sizes")
+
+
+@pytest.mark.parametrize("layers", [pools, segmenter, detector])
+def test_apple_loads_and_reexports_flexible_programs(layers, tmp_path):
+    package = Artifact(
+        flexible(tmp_path, layers)[1], "mlpackage", shapes=RANGES, precision="fp16"
+    ).path
+    apple.assert_apple_reexports_it_unchanged(package, tmp_path)
+
+
+@pytest.mark.parametrize("target", FLEXIBLE_TARGETS)
+def test_a_list_of_shapes(target, tmp_path):
+    net, path = flexible(tmp_path, pools)
+    shapes = [(1, 3, 20, 16), (2, 3, 13, 15), (1, 3, 13, 32)]
+    artifact = Artifact(path, target, shapes={"x": shapes})
+    for shape in shapes:
+        feeds = {"x": net.noise(*shape)}
+        assert_outputs_close(artifact.run(feeds), run_onnxruntime(path, feeds))
+    if target == "mlpackage":
+        with pytest.raises(RuntimeFailedError, match="doesn't take the shape"):
+            artifact.run({"x": net.noise(1, 3, 20, 32)})
+
+
+@pytest.mark.parametrize(
+    ("setting", "request_"),
+    [
+        (
+            (1, 3, (12, 40), (12, 48)),
+            lambda: ct.Shape((1, 3, ct.RangeDim(12, 40), ct.RangeDim(12, 48))),
+        ),
+        (
+            [(1, 3, 20, 16), (1, 3, 13, 15)],
+            lambda: ct.EnumeratedShapes([(1, 3, 20, 16), (1, 3, 13, 15)]),
+        ),
+    ],
+)
+def test_the_interface_is_the_one_that_apple_writes(setting, request_, tmp_path):
+    _, path = flexible(tmp_path, lambda net, x: [net.Relu(x, outputs=["y"])])
+    ours = apple.spec_of(Artifact(path, "mlpackage", shapes={"x": setting}).path)
+    mb, shape = ct.converters.mil.Builder, request_()
+    program = mb.program(input_specs=[mb.TensorSpec(shape.symbolic_shape)])(
+        lambda x: mb.relu(x=x, name="y")
+    )
+    options = {"inputs": [ct.TensorType("x", shape)], "compute_precision": ct.precision.FLOAT32}
+    theirs = apple.convert(program, tmp_path / "apple.mlpackage", **options)
+    assert ours.description.input == theirs.description.input
+    assert ours.description.output == theirs.description.output
+    assert ours.mlProgram.functions == theirs.mlProgram.functions
+
+
+def test_a_layer_that_needs_one_size_is_named(tmp_path):
+    _, path = flexible(
+        tmp_path, lambda net, x: [net.Gemm(net.Flatten(x), net.weights(432, 2), name="fc")]
+    )
+    with pytest.raises(ModelError, match=r"layer 'fc'.*432\.\.5760"):
+        Artifact(path, "mlpackage", shapes=RANGES)
+
+
+@pytest.mark.parametrize("target", ["mlmodel", "tflite", "circle"])
+def test_other_targets_refuse(target, tmp_path):
+    with pytest.raises(ModelError, match="flexible input sizes"):
+        Artifact(flexible(tmp_path, pools)[1], target, shapes=RANGES)
+
+
+@needs_corpus
+@pytest.mark.parametrize("target", FLEXIBLE_TARGETS)
+def test_mtcnn_matches_opencv_at_ten_sizes(target, tmp_path):
+    source = CORPUS / "caffe/mtcnn-det1/det1.prototxt"
+    artifact = Artifact(source, target, tmp_path, shapes={"data": (1, 3, (12, 512), (12, 512))})
+    random = np.random.default_rng(0)
+    for size in [
+        (12, 12),
+        (13, 13),
+        (14, 15),
+        (15, 14),
+        (31, 64),
+        (64, 33),
+        (99, 100),
+        (128, 128),
+        (255, 12),
+        (511, 512),
+    ]:
+        feeds = {"data": random.uniform(-1, 1, (1, 3, *size)).astype("f")}
+        files = source, source.with_suffix(".caffemodel")
+        expected = runtime("poolbuild.verify.runtimes.opencv").run(
+            files, feeds, ["conv4-2", "prob1"]
+        )
+        for name, value in artifact.run(feeds).items():
+            assert_close(value, expected[name], 2e-4, f"{name} at {size}")
