@@ -8,6 +8,7 @@ from __future__ import annotations
 from poolbuild.encoding.flatbuffer import Table, boolean, f32, i8, i32, ints
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Node
+from poolbuild.ir.sizes import count
 from poolbuild.ir.tensors import LOWEST
 from poolbuild.writers.base import is_float
 from poolbuild.writers.mnn.images import global_pool
@@ -59,27 +60,33 @@ def binary(out: Net, node: Node, op: ops.Binary) -> None:
         return
     parameters = function_of_two(_SAID_AS.get(op.function, op.function), node.inputs[0].kind)
     parameters[2] = i32(out.activation_of(node) is not None)
-    # Without axes, a scalar needs no layout and takes no part in choosing that of the result.
-    is_packed = out.layout_of(node) == Format.NC4HW4
     sides = node.inputs[::-1] if op.function == "less" else node.inputs
-    operands = (
-        out.scalar(x.value.item(), x.kind) if is_packed and is_scalar(x) else x for x in sides
-    )
-    out.emit(node, "BinaryOp", parameters, *operands)
+    out.emit(node, "BinaryOp", parameters, *(_operand(out, node, x) for x in sides))
+
+
+def _operand(out: Net, node: Node, x: Node) -> Node | Tensor:
+    if is_scalar(x) and out.layout_of(node) == Format.NC4HW4:
+        # Without axes, it needs no layout and takes no part in choosing that of the result.
+        return out.scalar(x.value.item(), x.kind)
+    # BinaryOp broadcasts into the result's type, and would compare the bits of floats as integers.
+    return _broadcast(out, node, x) if (x.kind, node.kind) == ("float", "bool") else x
+
+
+def _broadcast(out: Net, node: Node, x: Node) -> Node | Tensor:
+    """An input of an elementwise node in the shape of its result, unless it is one number."""
+    if x.shape == node.shape or count(x.shape) == 1:
+        return x
+    full = [other for other in node.inputs if other.shape == node.shape]
+    result: Node | Tensor = x
+    for other in full[:1] or [other for other in node.inputs if other.shape != x.shape]:
+        result = out.step(node, "BroadcastTo", None, result, out.step(node, "Shape", None, other))
+    return result
 
 
 @OPS.emits(ops.Where)
 def where(out: Net, node: Node, op: ops.Where) -> None:
-    condition, chosen, otherwise = node.inputs
-    last: Node | Tensor = otherwise
     # Select broadcasts its last input only when it has to broadcast the one before.
-    if otherwise.shape != node.shape and not is_scalar(otherwise):
-        for other in (chosen, condition):
-            if other.shape != otherwise.shape:
-                last = out.step(
-                    node, "BroadcastTo", None, last, out.step(node, "Shape", None, other)
-                )
-    out.emit(node, "Select", None, condition, chosen, last)
+    out.emit(node, "Select", None, *node.inputs[:2], _broadcast(out, node, node.inputs[2]))
 
 
 @OPS.emits(ops.Cast)

@@ -21,12 +21,7 @@ def reshape(out: Net, node: Node, op: ops.Reshape) -> None:
 
 @OPS.emits(ops.Transpose)
 def transpose(out: Net, node: Node, op: ops.Transpose) -> None:
-    x = out.tensor(node.inputs[0])
-    if node in out.fences.before:
-        x = out.fenced(x)
-    out.emit(node, "Permute", {0: ints(op.perm)}, x)
-    if node in out.fences.after:
-        out.tensors[node] = out.fenced(out.tensors[node])
+    out.emit(node, "Permute", {0: ints(op.perm)}, *node.inputs)
 
 
 @OPS.emits(ops.Concat)

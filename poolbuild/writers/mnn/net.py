@@ -42,6 +42,7 @@ class Net:
         self._operations: list[Table] = []
         self._namer = namer
         self._converted: dict[tuple[Tensor, Format], Tensor] = {}
+        self._fenced: dict[Tensor, Tensor] = {}
         self._constants: dict[tuple[Node, str], Tensor] = {}
         self._vectors: dict[tuple[int, ...], Tensor] = {}
 
@@ -86,7 +87,8 @@ class Net:
     ) -> None:
         """The op that gives a node's result, with its activation if that is fused."""
         result = self.fusions.activations.get(node, node)
-        self.tensors[result] = self._add_for(node, op_type, parameters, inputs, wish_of(result))
+        tensor = self._add_for(node, op_type, parameters, inputs, wish_of(result))
+        self.tensors[result] = self.fenced(tensor) if node in self.fences.after else tensor
 
     def _add_for(
         self,
@@ -98,6 +100,8 @@ class Net:
     ) -> Tensor:
         layout = self.layout_of(node)
         tensors = [x if isinstance(x, Tensor) else self.tensor(x, layout) for x in inputs]
+        if node in self.fences.before:
+            tensors[0] = self.fenced(tensors[0])
         self.emitted.setdefault(node.layer or BETWEEN_LAYERS, []).append(op_type)
         return self.add(op_type, parameters, tensors, wish, layout)
 
@@ -127,10 +131,12 @@ class Net:
 
     def fenced(self, source: Tensor) -> Tensor:
         """The same floats, from an op that MNN can't merge with the copies around it."""
-        inputs = source, self.scalar(1, "float")
-        wish = f"{self.names[source.number]}/fence"
-        self.emitted.setdefault(BETWEEN_LAYERS, []).append("BinaryOp")
-        return self.add("BinaryOp", {0: i32(BINARY["mul"])}, inputs, wish, source.format)
+        if source not in self._fenced:
+            inputs = source, self.scalar(1, "float")
+            wish = f"{self.names[source.number]}/fence"
+            self._fenced[source] = self.add("BinaryOp", {0: i32(BINARY["mul"])}, inputs, wish)
+            self.emitted.setdefault(BETWEEN_LAYERS, []).append("BinaryOp")
+        return self._fenced[source]
 
     def stored(self, node: Node, dtype: str = "") -> Tensor:
         """A constant as a Const op."""
