@@ -51,8 +51,9 @@ def with_nhwc_ports(graph: Graph, notes: list[str]) -> tuple[Graph, dict[Port, O
         noted("output", new, _transposed(new.node, TO_NHWC)) if old.node in images else new
         for old, new in zip(graph.outputs, results, strict=True)
     ]
-    if not turned:
-        notes.append('layout = "nhwc" changes nothing: no input or output is an NCHW image')
+    for port in (*inputs, *outputs):
+        if port.node.rank == 4 and port not in turned:
+            notes.append(f"{port.name!r} stays {list(port.node.shape)}: no layer treats it as NCHW")
     return Graph(inputs, outputs), turned
 
 

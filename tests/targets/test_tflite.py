@@ -8,6 +8,7 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from onnx import TensorProto
 
+from poolbuild.errors import ModelError
 from poolbuild.targets import TARGETS
 from tests.support.compiling import (
     EVERY_TARGET,
@@ -144,6 +145,25 @@ def test_large_values_do_not_overflow_an_activation(target, tmp_path):
     checked(net, target, tmp_path, *powers, *(getattr(net, name)(x) for name in names))
 
 
+@both
+def test_the_mean_of_a_million_cells_does_not_drift(target, tmp_path):
+    net = Net()
+    image = net.noise(1, 2, 1024, 1024) * np.float32(0.01) + np.float32(1.1)
+    net.GlobalAveragePool(net.input(image.shape, value=image), outputs=["mean"])
+    result = Artifact(net.save(tmp_path), target).run(net.feeds)["mean"]
+    assert_close(result, image.mean((2, 3), np.float64, keepdims=True), 1e-5)
+
+
+@both
+def test_a_step_beyond_16_bits_is_rewritten_or_refused(target, tmp_path):
+    dilated, strided = Net(), Net()
+    dilated.conv(dilated.input((1, 1, 40_003)), 1, 1, 2, dilations=[40_000])
+    checked(dilated, target, tmp_path)
+    strided.conv(strided.input((1, 1, 80_003)), 1, 1, 2, strides=[40_000], name="wide")
+    with pytest.raises(ModelError, match="'wide'"):
+        Artifact(strided.save(tmp_path), target)
+
+
 def test_the_signature_has_the_sources_names_order_and_types(tmp_path):
     net = Net()
     pixels = net.input((2, 3), "z/pixels", np.arange(250, 256, dtype=np.uint8).reshape(2, 3))
@@ -173,9 +193,11 @@ def test_nhwc_turns_the_images_and_drops_their_transposes(target, tmp_path):
     results = artifact.run(net.feeds | {"x": net.feeds["x"].transpose(0, 2, 3, 1)})
     assert_outputs_close(results, {"image": expected["last"], "last": expected["last"]})
     assert "TRANSPOSE" not in operators(artifact)
-    assert [note.split(" is NHWC")[0] for note in artifact.made.warnings] == [
-        "input 'x'",
-        "output 'image'",
+    assert [note.split(" [")[0] for note in artifact.made.warnings] == [
+        "input 'x' is NHWC",
+        "output 'image' is NHWC",
+        "'already' stays",
+        "'last' stays",
     ]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from poolbuild.encoding import flatbuffer as fb
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Node
+from poolbuild.ir.sizes import count, fixed, replaced
 from poolbuild.writers.base import is_float
 from poolbuild.writers.tflite import schema
 from poolbuild.writers.tflite.subgraph import DTYPES, Subgraph
@@ -25,6 +26,9 @@ _NAMES = {
 _FUNCTIONS = ("abs", "cos", "exp", "floor", "log", "neg", "relu", "sigmoid", "sin", "sqrt", "tanh")
 _COMPARISONS = ("equal", "greater", "greater_equal", "less", "less_equal")
 _CLIPS = {(-1.0, 1.0): "RELU_N1_TO_1", (0.0, 6.0): "RELU6"}
+# Both runtimes keep one running sum, which drifts by 0.5% over a million cells. Beyond this many,
+# the axes are reduced one at a time.
+_LONGEST_SUM = 2**14
 FUSING = ("add", "sub", "mul", "div")
 
 
@@ -99,7 +103,16 @@ def softmax(graph: Subgraph, node: Node, op: ops.Softmax) -> None:
 @LITERT.emits(ops.Reduce, when=numbers_fit)
 @ONERT.emits(ops.Reduce, when=lambda node, op: numbers_fit(node, op) and op.function != "min")
 def reduce(graph: Subgraph, node: Node, op: ops.Reduce) -> None:
-    graph.emit(_name(op), node, graph.literal(op.axes), options={0: fb.boolean(True)})
+    (x,) = node.inputs
+    source, shape, axes = graph[x], x.shape, op.axes
+    keep_axes: fb.Table = {0: fb.boolean(True)}
+    adds_up = x.kind == "float" and op.function in ("sum", "mean")
+    while adds_up and len(axes) > 1 and fixed(count(shape[a] for a in axes)) > _LONGEST_SUM:
+        shape = replaced(shape, axes[0], 1)
+        part = graph.inner("partial", shape, "float32")
+        source = graph.add(_name(op), (source, graph.literal(axes[:1])), part, keep_axes)
+        axes = axes[1:]
+    graph.add(_name(op), (source, graph.literal(axes)), graph.result(node), keep_axes)
 
 
 @both_emit(ops.ArgReduce, when=numbers_fit)

@@ -26,7 +26,7 @@ class Dialect(NamedTuple):
 
 
 _PORT_TYPES = ("float32", "int32", "int64", "bool")
-_MORE_PORT_TYPES = ("float16", "float64", "int8", "uint8", "int16", "uint16", "uint32")
+_MORE_PORT_TYPES = ("float16", "float64", "int8", "uint8", "int16", "uint16")
 
 TFLITE = Dialect(
     "tflite",

@@ -16,6 +16,8 @@ from poolbuild.writers.tflite.tables import LITERT, ONERT, both_emit, fits
 from poolbuild.writers.tflite.weights import weights_of
 
 POOLS = PoolForms(spatial_ranks=(2,), explicit_pads=False, padded_divisor="none")
+# Kernels keep strides, dilations and pads in 16 bits, and onert lets them wrap around.
+_LARGEST_STEP = 2**15 - 1
 # The ops that these formats have in NHWC alone.
 CHANNELS_LAST = (
     ops.Conv,
@@ -50,7 +52,8 @@ def pool(graph: Subgraph, node: Node, op: ops.Pool) -> None:
 
 
 def _is_2d(node: Node, op: ops.Conv) -> bool:
-    return len(op.windows) == 2 and POOLS.says_pads(op.windows)
+    steps = (n for w in op.windows for n in (w.stride, w.dilation, fixed(w.pad_begin)))
+    return len(op.windows) == 2 and POOLS.says_pads(op.windows) and max(steps) <= _LARGEST_STEP
 
 
 def _is_depthwise(node: Node, op: ops.Conv) -> bool:

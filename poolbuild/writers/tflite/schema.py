@@ -10,7 +10,6 @@ TENSOR_TYPES = {
     "int16": 7,
     "int8": 9,
     "float64": 10,
-    "uint32": 15,
     "uint16": 16,
 }
 

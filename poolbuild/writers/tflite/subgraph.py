@@ -128,7 +128,7 @@ class Subgraph:
         return self.add("RESHAPE", [source, self.literal(sizes)], output, {0: fb.ints(sizes)})
 
     def cast(self, source: int, old: str, output: int, new: str) -> int:
-        versions = {"uint32": 2, "uint16": 3, "float16": 5, "float64": 5}
+        versions = {"uint16": 3, "float16": 5, "float64": 5}
         options: fb.Table = {0: fb.i8(schema.TENSOR_TYPES[old]), 1: fb.i8(schema.TENSOR_TYPES[new])}
         version = max(versions.get(old, 1), versions.get(new, 1))
         return self.add("CAST", [source], output, options, version)

@@ -81,8 +81,8 @@ def _take(subgraph: Subgraph, port: Port, name: str, notes: list[str]) -> int:
     subgraph.of_node[node] = tensor = subgraph.tensor(name, node.shape, port.dtype)
     if port.dtype != inner:
         subgraph.cast(tensor, port.dtype, subgraph.result(node), inner)
-    if port.dtype in ("int64", "uint32"):
-        notes.append(f"input {port.name!r} is {port.dtype}, but its values must fit in an int32")
+    if port.dtype == "int64":
+        notes.append(f"input {port.name!r} is int64, but its values must fit in an int32")
     return tensor
 
 
