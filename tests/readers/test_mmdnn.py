@@ -145,6 +145,7 @@ def test_recorded_shapes_carry_on_past_an_unknown_op(tmp_path):
         (".json", as_json(X, node("y", "Relu", "x", (2, 2, 1))), "the file records"),
         (".json", as_json(X, node("y", "Relu", "z")), "nothing makes its input 'z'"),
         (".json", as_json(X, node("a", "Add", "x b"), node("b", "Relu", "a")), "cycle"),
+        (".json", as_json(X, node("y", "Relu", ":0")), "has no name"),
         (".json", as_json(X, node("y", "GRU", "x")), "GRU: layer 'y'"),
         (".json", as_json(X, node("y", "FullyConnected", "x", units=2**40)), "beyond the limit"),
         (".json", as_json(X, node("y", "FullyConnected", "x", units=2)), r"save them as net\.npy"),

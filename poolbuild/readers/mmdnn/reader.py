@@ -96,12 +96,14 @@ def _wirings(nodes: Sequence[NodeDef]) -> list[Wiring]:
     names = {node.name for node in nodes}
     extra: dict[str, int] = {}
     for node in nodes:
-        if "" in node.inputs:
+        if not all(name.removesuffix(":0") for name in node.inputs):
             raise ModelError("one of its inputs has no name", FETCH_AGAIN, layer=node.name)
         for name in node.inputs:
             maker, _, index = name.rpartition(":")
             if name not in names and index.isdecimal() and len(index) < 4:
                 extra[maker] = max(extra.get(maker, 0), int(index))
+    if sum(_further_outputs(node, extra) for node in nodes) > limits.LAYERS:
+        raise ModelError(f"the graph is beyond the limit of {limits.LAYERS:,} tensors", FETCH_AGAIN)
     return [
         Wiring(
             node.name,
@@ -117,7 +119,7 @@ def _further_outputs(node: NodeDef, highest_read: dict[str, int]) -> int:
         return 0
     parts = node.attributes.get("split") if node.op == "Split" else None
     if isinstance(parts, int | list):
-        return min(len(parts) if isinstance(parts, list) else parts, limits.UNROLLED_STEPS) - 1
+        return max(len(parts) if isinstance(parts, list) else parts, 1) - 1
     return highest_read.get(node.name, 0)
 
 

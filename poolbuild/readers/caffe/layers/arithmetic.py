@@ -118,10 +118,11 @@ def _largest(x: Node, axis: int, how_many: int) -> tuple[Node, Node]:
     size = fixed(x.shape[axis])
     if how_many > min(size, limits.UNROLLED_STEPS):
         raise mismatch(f"top_k is {how_many}, and there are {size} values to choose from")
-    check_size((size,), limits.COMPUTED_ELEMENTS)
+    numbered = size if how_many > 1 else 1
+    check_size((numbered,), limits.COMPUTED_ELEMENTS // 8)
     indices: list[Node] = []
     values: list[Node] = []
-    positions = _lined_up(compose.floats(np.arange(size if how_many > 1 else 1)), axis, x.rank)
+    positions = _lined_up(compose.floats(np.arange(numbered)), axis, x.rank)
     for _ in range(how_many):
         if indices:
             x = compose.where(compose.binary("equal", indices[-1], positions), x.operand(LOWEST), x)

@@ -6,7 +6,7 @@ import numpy as np
 
 from poolbuild.errors import ModelError
 from poolbuild.ir import compose, ops
-from poolbuild.ir.graph import Node, apply
+from poolbuild.ir.graph import Node, apply, constant
 from poolbuild.ir.windows import slide
 from poolbuild.readers.caffe.fields import FILLER, UNUSED, choice, flag, integer, natural, real
 from poolbuild.readers.caffe.layers.rule import Call, Rule
@@ -36,7 +36,7 @@ def _batch_norm(call: Call) -> Node:
     *sums, total = call.blobs(channels, channels, (1,))
     with np.errstate(all="ignore"):
         factor = np.float32(1) / total.value if total.value[0] else total.value
-        mean, variance = (compose.floats(blob.value * factor) for blob in sums)
+    mean, variance = (constant(blob.weights.array, factor) for blob in sums)
     ones, zeros = (compose.expand(compose.floats(value), channels) for value in (1, 0))
     return apply(ops.BatchNorm(epsilon), call.x, ones, zeros, mean, variance)
 
