@@ -3,49 +3,49 @@
 from __future__ import annotations
 
 from poolbuild.compiler.description import describe
-from poolbuild.compiler.planning import lowering_of, plan_artifact
+from poolbuild.compiler.planning import plan_artifact
 from poolbuild.compiler.preparation import prepare
-from poolbuild.compiler.saving import save
+from poolbuild.compiler.saving import save_all
 from poolbuild.compiler.single_pool import POOL_LAYER, pool_graph, pool_options
 from poolbuild.errors import ModelError
-from poolbuild.ir.graph import Graph
-from poolbuild.jobs import Compiled, CompileJob, Made, Options, Order
+from poolbuild.jobs import Compiled, CompileJob, Made, Order, SavedFile
 from poolbuild.readers.dispatch import read_model
 from poolbuild.readers.model import Model
+from poolbuild.writers.base import Plan
 
 
 def compile_model(job: CompileJob) -> Compiled:
     """Raises ModelError for what is wrong with the source, whatever the target."""
-    model = read_model(job.source, job.options)
-    whole = None
+    source, options, orders = job
+    model = read_model(source, options)
     notes: list[str] = []
-    if any(order.pool is None for order in job.orders):
-        whole = prepare(model.graph(), model, job.source, job.options, notes)
-    results: list[Made | ModelError] = []
-    for order in job.orders:
+    if any(order.pool is None for order in orders):
+        whole = prepare(model.graph(), model, source, options, notes)
+    plans: dict[Order, Plan] = {}
+    results: dict[Order, Made | ModelError] = {}
+    for order in orders:
+        pool = None if order.pool is None else model.pools[order.pool]
         try:
-            results.append(_made(model, whole, order, job.options, notes))
+            if pool:
+                plans[order] = plan_artifact(pool_graph(pool), order.target, pool_options(options))
+            else:
+                plans[order] = plan_artifact(whole, order.target, options)
         except ModelError as error:
-            layer = None if order.pool is None else model.pools[order.pool].layer.name
-            plain = ModelError(
-                error.cause, error.remedy, line=error.line, layer=layer or error.layer
-            )
-            results.append(plain.at(file=job.source.files["graph"].label))
-    return Compiled(describe(model), tuple(results))
+            # Only the plain class survives the trip to the engine.
+            layer = pool.layer.name if pool else error.layer
+            refusal = ModelError(error.cause, error.remedy, line=error.line, layer=layer)
+            results[order] = refusal.at(file=source.files["graph"].label)
+    saved = save_all([(plan, order.path) for order, plan in plans.items()])
+    for (order, plan), files in zip(plans.items(), saved, strict=True):
+        results[order] = _made(model, order, plan, files, notes)
+    return Compiled(describe(model), tuple(results[order] for order in orders))
 
 
 def _made(
-    model: Model, whole: Graph | None, order: Order, options: Options, notes: list[str]
+    model: Model, order: Order, plan: Plan, files: tuple[SavedFile, ...], notes: list[str]
 ) -> Made:
-    if order.pool is None:
-        assert whole
-        plan = plan_artifact(whole, order.target, options)
-        plan = plan._replace(warnings=notes + plan.warnings)
-        lowering = tuple(lowering_of(pool, plan) for pool in model.pools)
-    else:
-        plan = plan_artifact(
-            pool_graph(model.pools[order.pool]), order.target, pool_options(options)
-        )
-        lowering = (tuple(plan.emitted.get(POOL_LAYER, ())),)
-    warnings = tuple(dict.fromkeys(plan.warnings))
-    return Made(save(plan, order.path), plan.inputs, plan.outputs, lowering, warnings)
+    is_whole = order.pool is None
+    layers = [pool.layer for pool in model.pools] if is_whole else [POOL_LAYER]
+    lowering = tuple(tuple(plan.emitted.get(layer, ())) for layer in layers)
+    warnings = dict.fromkeys([*notes, *plan.warnings] if is_whole else plan.warnings)
+    return Made(files, plan.inputs, plan.outputs, lowering, tuple(warnings))

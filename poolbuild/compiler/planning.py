@@ -11,7 +11,6 @@ from poolbuild.jobs import Options
 from poolbuild.passes.layout import Order
 from poolbuild.passes.lowering import lower
 from poolbuild.passes.nhwc_ports import with_nhwc_ports
-from poolbuild.readers.model import PoolRecord
 from poolbuild.targets import TARGETS
 from poolbuild.writers.base import Plan, Writer
 
@@ -79,7 +78,3 @@ def _unheld_settings(graph: Graph, target: str, writer: Writer, options: Options
     if options.precision not in (None, *writer.precisions):
         notes.append(f"{target} stays fp32: poolbuild writes no {options.precision} weights for it")
     return notes
-
-
-def lowering_of(pool: PoolRecord, plan: Plan) -> tuple[str, ...]:
-    return tuple(plan.emitted.get(pool.layer, ()))

@@ -92,6 +92,9 @@ def delimited_header(number: int, size: int) -> bytes:
 def delimited(number: int, *parts: bytes) -> bytes:
     """A message or bytes field."""
     payload = b"".join(parts)
+    if number < 16 and len(payload) < 0x80:
+        # Most fields are this short, and a model has a hundred of them per layer.
+        return b"%c%c%b" % (number << 3 | DELIMITED, len(payload), payload)
     return delimited_header(number, len(payload)) + payload
 
 

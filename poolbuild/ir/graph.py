@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Sequence
 from functools import cached_property
@@ -160,7 +161,7 @@ def walk(results: Iterable[Node], stop: Callable[[Node], bool] | None = None) ->
         elif node not in seen and not (stop and stop(node)):
             seen.add(node)
             pending.append((node, True))
-            pending.extend((source, False) for source in reversed(node.inputs))
+            pending += [(source, False) for source in node.inputs[::-1]]
     return order
 
 
@@ -205,10 +206,12 @@ class Graph:
         """
         done: dict[Node, Node] = {}
         for original in self.nodes:
-            inputs = tuple(done[source] for source in original.inputs)
+            inputs = tuple(map(done.__getitem__, original.inputs))
             node = original if inputs == original.inputs else original.with_inputs(inputs)
             replacement = rule(node, original)
             done[original] = node if replacement is None else stand_in(replacement, node)
+        if all(map(operator.is_, done, done.values())):
+            return self
         return Graph(
             [port._replace(node=done.get(port.node, port.node)) for port in self.inputs],
             [port._replace(node=done[port.node]) for port in self.outputs],

@@ -8,7 +8,6 @@ from poolbuild.ir.sizes import is_flexible
 from poolbuild.passes.capabilities import Capabilities
 from poolbuild.passes.flexible import reshape_to_run_time_sizes
 from poolbuild.passes.identities import merge_reshapes
-from poolbuild.passes.rewrites import rewrite
 
 # Each rewrite makes a node simpler, so real chains are short. A longer one is going in circles.
 _DEEPEST_REWRITE = 16
@@ -60,6 +59,9 @@ def lower(graph: Graph, target: Capabilities) -> Graph:
 def _lowered(node: Node, target: Capabilities, depth: int) -> Node:
     if not node.inputs or target.is_native(node):
         return node
+    # Many models need no rewrite at all.
+    from poolbuild.passes.rewrites import rewrite
+
     replacement = rewrite(node, target) if depth < _DEEPEST_REWRITE else None
     if replacement is None:
         x = node.inputs[0]

@@ -1,4 +1,4 @@
-"""torchvision's networks from both PyTorch exporters, against onnxruntime. Run by `make test-zoo`."""
+"""torchvision's networks from both PyTorch exporters, against onnxruntime."""
 
 import functools
 import os

@@ -92,10 +92,10 @@ def products(net):
 @case(opset=22)
 def activations(net):
     x = net.Mul(net.input((2, 5, 4, 3)), 3.0)
-    plain = "Relu Sigmoid Tanh Softplus Softsign HardSwish HardSigmoid Selu Mish Gelu Erf ThresholdedRelu"
+    plain = "Relu Sigmoid Tanh Softplus Softsign HardSwish HardSigmoid Selu Mish Gelu Erf"
     return [
         *(getattr(net, op)(x) for op in plain.split()),
-        *(getattr(net, op)(x, alpha=0.3) for op in ("LeakyRelu", "Elu", "Celu")),
+        *(getattr(net, op)(x, alpha=0.3) for op in ("LeakyRelu", "Elu", "Celu", "ThresholdedRelu")),
         net.Gelu(x, approximate="tanh"),
         net.Clip(x, 0.0, 6.0),
         net.Clip(x, None, 0.5),

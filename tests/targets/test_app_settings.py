@@ -102,7 +102,7 @@ def test_a_mean_image_is_cropped_at_its_centre_and_is_part_of_the_key(target, pr
         (project.root / "mean.binaryproto").write_bytes(sizes + wire.delimited(5, mean.tobytes()))
 
     project.classifier()
-    settings = 'precision = "fp32"\nimage-inputs.x = { color = "BGR", mean = "mean.binaryproto", std = 50 }'
+    settings = 'precision = "fp32"\nimage-inputs.x = { mean = "mean.binaryproto", std = 50 }'
     given = pixels(1, 3, 8, 10)
     for mean in (pixels(1, 3, 12, 13), 255 - pixels(1, 3, 12, 13)):
         save(mean)

@@ -1,4 +1,4 @@
-"""A pooling parameter is changed in a saved artifact. Verification must fail, and name the layer."""
+"""A pooling parameter is changed in a saved artifact. Verification must name the layer."""
 
 import onnx
 import pytest

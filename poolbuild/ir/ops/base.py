@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
 from typing import ClassVar, TypeAlias
 
 import numpy as np
 
 from poolbuild.errors import ModelError
+from poolbuild.ir.record import Record
 from poolbuild.ir.sizes import mismatch
 from poolbuild.ir.tensors import NUMPY_TYPES, Array, TensorType, kind_of
 from poolbuild.ir.windows import Window
@@ -25,8 +25,7 @@ def snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
 
-@dataclass(frozen=True, eq=False)
-class Op:
+class Op(Record):
     # It only copies elements, so it is exact for every element type.
     moves_data: ClassVar[bool] = False
     # Its evaluation allocates nothing.
@@ -34,6 +33,7 @@ class Op:
     _name: ClassVar[str]
 
     def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
         cls._name = cls.__dict__.get("_name") or snake_case(cls.__name__)
 
     @property
@@ -42,7 +42,7 @@ class Op:
 
     def params(self) -> dict[str, object]:
         """The resolved parameters, as the manifest shows them."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return dict(vars(self))
 
     def infer(self, inputs: Types) -> TensorType:
         """The result's type. Raises ModelError if the inputs don't suit the op."""
@@ -56,12 +56,14 @@ class Input(Op):
     pass
 
 
-@dataclass(frozen=True, eq=False)
 class Constant(Op):
     """`array * scale`. The array is usually a view of the source file, and stays one."""
 
     array: Array
     scale: Array | None = None
+
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
 
     def params(self) -> dict[str, object]:
         return {}

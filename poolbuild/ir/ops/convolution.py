@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -38,7 +37,6 @@ def _with_bias(result: Array, inputs: Arrays) -> Array:
     return result + along_channels(inputs[2], result.ndim) if len(inputs) > 2 else result
 
 
-@dataclass(frozen=True)
 class Conv(Op):
     """Inputs: [N, C, ...], weights [outputs, C / groups, ...], and optionally a bias."""
 
@@ -74,7 +72,6 @@ class Conv(Op):
         return _with_bias(total.reshape(len(x), len(weights), *sizes), inputs)
 
 
-@dataclass(frozen=True)
 class ConvTranspose(Op):
     """Inputs: [N, C, ...], weights [C, outputs / groups, ...], and optionally a bias.
 

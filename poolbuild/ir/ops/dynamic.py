@@ -5,7 +5,7 @@ Each takes the data and an integer vector with one entry per axis of the result.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from poolbuild.ir.sizes import Shape
 from poolbuild.ir.tensors import Array, TensorType
 
 
-@dataclass(frozen=True)
 class SizeOf(Op):
     """The size of one axis, as a vector of one integer."""
 
@@ -28,7 +27,6 @@ class SizeOf(Op):
         return np.array([inputs[0].shape[self.axis]])
 
 
-@dataclass(frozen=True)
 class _Dynamic(Op):
     shape: Shape
 
@@ -45,7 +43,6 @@ class DynamicReshape(_Dynamic):
         return inputs[0].reshape(inputs[1].tolist())
 
 
-@dataclass(frozen=True)
 class DynamicSlice(_Dynamic):
     """The vector is where each axis stops. The steps are 1."""
 
@@ -56,7 +53,6 @@ class DynamicSlice(_Dynamic):
         return inputs[0][tuple(map(slice, self.starts, inputs[1].tolist()))]
 
 
-@dataclass(frozen=True)
 class DynamicResize(_Dynamic):
     """Bilinear on the last two of four axes. The vector is the new shape."""
 

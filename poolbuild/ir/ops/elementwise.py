@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -92,7 +91,6 @@ def _require_kind(name: str, source: TensorType, *allowed: Kind) -> None:
         raise mismatch(f"{name} takes {' or '.join(allowed)} elements, not {source.kind}")
 
 
-@dataclass(frozen=True)
 class Unary(Elementwise):
     function: str
 
@@ -114,7 +112,6 @@ class Unary(Elementwise):
         return UNARY[self.function](inputs[0])
 
 
-@dataclass(frozen=True)
 class Binary(Elementwise):
     """Broadcasts as numpy does. Integer division rounds toward zero."""
 
@@ -153,7 +150,6 @@ class Where(Elementwise):
         return np.where(inputs[0], inputs[1], inputs[2])
 
 
-@dataclass(frozen=True)
 class Cast(Elementwise):
     """Float to int rounds toward zero."""
 
@@ -166,7 +162,6 @@ class Cast(Elementwise):
         return inputs[0].astype(NUMPY_TYPES[self.to])
 
 
-@dataclass(frozen=True)
 class Clip(Elementwise):
     low: float
     high: float
@@ -175,7 +170,6 @@ class Clip(Elementwise):
         return np.asarray(np.minimum(np.maximum(inputs[0], self.low), self.high))
 
 
-@dataclass(frozen=True)
 class LeakyRelu(Elementwise):
     alpha: float
 
@@ -183,7 +177,6 @@ class LeakyRelu(Elementwise):
         return np.where(inputs[0] < 0, inputs[0] * self.alpha, inputs[0])
 
 
-@dataclass(frozen=True)
 class Elu(Elementwise):
     alpha: float
 
@@ -191,7 +184,6 @@ class Elu(Elementwise):
         return np.where(inputs[0] < 0, np.expm1(inputs[0]) * self.alpha, inputs[0])
 
 
-@dataclass(frozen=True)
 class HardSigmoid(Elementwise):
     alpha: float
     beta: float

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from poolbuild.ir.ops.base import Arrays, Op, Types
 from poolbuild.ir.tensors import Array, TensorType
 
 
-@dataclass(frozen=True)
 class ChannelsLast(Op):
     """`op`, with its first input and its result as [N, ..., C]. Weights keep their layout."""
 

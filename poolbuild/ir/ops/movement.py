@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -28,7 +27,6 @@ class Movement(Op):
     moves_data = True
 
 
-@dataclass(frozen=True)
 class Reshape(Movement):
     gives_view = True
     shape: Shape
@@ -43,7 +41,6 @@ class Reshape(Movement):
         return inputs[0].reshape(fixed_shape(self.shape))
 
 
-@dataclass(frozen=True)
 class Transpose(Movement):
     gives_view = True
     perm: tuple[int, ...]
@@ -58,7 +55,6 @@ class Transpose(Movement):
         return inputs[0].transpose(self.perm)
 
 
-@dataclass(frozen=True)
 class Concat(Movement):
     axis: int
 
@@ -78,7 +74,6 @@ class Concat(Movement):
         return np.concatenate(inputs, self.axis)
 
 
-@dataclass(frozen=True)
 class Slice(Movement):
     """On each axis, `sizes` elements from `starts`, `steps` apart."""
 
@@ -109,7 +104,6 @@ class Slice(Movement):
         return inputs[0][picks][tuple(slice(fixed(size)) for size in self.sizes)]
 
 
-@dataclass(frozen=True)
 class Gather(Movement):
     """Inputs: the data, and a vector of indices that are not negative."""
 
@@ -125,7 +119,6 @@ class Gather(Movement):
         return np.take(inputs[0], inputs[1], self.axis)
 
 
-@dataclass(frozen=True)
 class Pad(Movement):
     before: tuple[int, ...]
     after: tuple[int, ...]
@@ -151,7 +144,6 @@ class Pad(Movement):
         return np.pad(inputs[0], self.pairs, self.mode)
 
 
-@dataclass(frozen=True)
 class Tile(Movement):
     repeats: tuple[int, ...]
 
@@ -166,7 +158,6 @@ class Tile(Movement):
         return np.tile(inputs[0], self.repeats)
 
 
-@dataclass(frozen=True)
 class DepthToSpace(Movement):
     """Channels are read as (row, column, depth) in mode DCR, as (depth, row, column) in CRD."""
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from poolbuild.ir.ops.base import Arrays, Op, Types, along_channels, require_float
@@ -21,7 +19,6 @@ class _PerChannel(Op):
         return inputs[0]
 
 
-@dataclass(frozen=True)
 class BatchNorm(_PerChannel):
     """Inputs: the tensor, scale, shift, mean and variance."""
 
@@ -41,7 +38,6 @@ class ScaleShift(_PerChannel):
         return np.asarray(x * along_channels(scale, x.ndim) + along_channels(shift, x.ndim))
 
 
-@dataclass(frozen=True)
 class Standardize(_PerChannel):
     """(x - mean) / sqrt(variance + epsilon) over `axes`: layer, instance and group norm."""
 
@@ -54,7 +50,6 @@ class Standardize(_PerChannel):
         return np.asarray(centred / np.sqrt(x.var(self.axes, keepdims=True) + self.epsilon))
 
 
-@dataclass(frozen=True)
 class Lrn(Op):
     """x / (bias + alpha / size * sum of squares over `size` neighbouring channels) ** beta."""
 
@@ -78,7 +73,6 @@ class Lrn(Op):
         return np.asarray(x / (self.bias + self.alpha / self.size * sums) ** self.beta)
 
 
-@dataclass(frozen=True)
 class Softmax(_PerChannel):
     axis: int
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -29,7 +28,6 @@ def _pooled(x: TensorType, windows: tuple[Window, ...]) -> TensorType:
     return TensorType((*x.shape[:2], *(window.output for window in windows)))
 
 
-@dataclass(frozen=True)
 class Pool(Op):
     """A window with no input cell gives the lowest float for a max, and 0 otherwise."""
 
@@ -82,7 +80,6 @@ class Pool(Op):
         return np.asarray(total / np.maximum(divisor_map(self.windows, self.divisor), 1))
 
 
-@dataclass(frozen=True)
 class MaxIndices(Op):
     """Where each window's first maximum lies in the flattened plane, or -1 if it has none.
 
@@ -122,7 +119,6 @@ def plane_offsets(shape: tuple[int, ...], plane: int) -> Array:
     return (np.arange(shape[0] * shape[1]) * plane).reshape(shape[:2] + (1,) * (len(shape) - 2))
 
 
-@dataclass(frozen=True)
 class Unpool(Op):
     """Inputs: values and their indices, which place them among zeros. A later value wins.
 

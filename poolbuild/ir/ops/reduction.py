@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -20,7 +19,6 @@ def _reduced(x: TensorType, axes: tuple[int, ...]) -> Shape:
     return tuple(1 if axis in axes else size for axis, size in enumerate(x.shape))
 
 
-@dataclass(frozen=True)
 class Reduce(Op):
     function: Reduction
     axes: tuple[int, ...]
@@ -40,7 +38,6 @@ class Reduce(Op):
         return np.asarray(getattr(np, self.function)(x, self.axes, keepdims=True))
 
 
-@dataclass(frozen=True)
 class ArgReduce(Op):
     """The index of the first largest or smallest element."""
 

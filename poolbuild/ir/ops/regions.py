@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -23,7 +22,6 @@ def _pooled_regions(inputs: Types, bins: tuple[int, int]) -> TensorType:
     return TensorType((boxes.shape[0], x.shape[1], *bins))
 
 
-@dataclass(frozen=True)
 class RoiAlign(Op):
     """Inputs: [N, C, H, W], boxes as (x1, y1, x2, y2), and the image that each box is in.
 
@@ -69,7 +67,6 @@ class RoiAlign(Op):
         return result
 
 
-@dataclass(frozen=True)
 class RoiMaxPool(Op):
     """Fast R-CNN's pooling, with the inputs of RoiAlign. An empty bin gives 0."""
 

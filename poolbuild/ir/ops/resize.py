@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -27,7 +26,6 @@ NearestRule: TypeAlias = Literal["round_prefer_floor", "round_prefer_ceil", "flo
 CommonForm: TypeAlias = Literal["repeat", "half_pixel", "align_corners", "asymmetric"]
 
 
-@dataclass(frozen=True)
 class Resize(Op):
     """Attributes mean what ONNX's do. A scale of None is output size over input size."""
 

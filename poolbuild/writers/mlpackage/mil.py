@@ -6,7 +6,7 @@ Loading the generated classes would take longer than converting a small model.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import lru_cache
 
 import numpy as np
 
@@ -32,7 +32,7 @@ def _entry(number: int, key: str, value: bytes) -> bytes:
     return delimited(number, text(1, key), delimited(2, value))
 
 
-@cache
+@lru_cache(maxsize=1024)
 def tensor_type(dtype: str, shape: Shape) -> bytes:
     sizes = (
         delimited(3, delimited(2) if isinstance(n, Varying) else delimited(1, integer(1, n)))
@@ -80,6 +80,11 @@ SCORES_BY_LABEL = delimited(
 )
 
 
+@lru_cache(maxsize=1024)
+def _argument(parameter: str, *sources: str | bytes) -> bytes:
+    return _entry(2, parameter, b"".join(map(_binding, sources)))
+
+
 def _binding(source: str | bytes) -> bytes:
     return delimited(1, text(1, source) if isinstance(source, str) else delimited(2, source))
 
@@ -95,7 +100,7 @@ def operation(
     return delimited(
         3,
         text(1, op_type),
-        *(_entry(2, key, b"".join(map(_binding, inputs[key]))) for key in sorted(inputs)),
+        *(_argument(key, *inputs[key]) for key in sorted(inputs)),
         *(delimited(3, named(name, value_type)) for name, value_type in outputs.items()),
         *(_entry(5, key, values[key]) for key in sorted(values)),
     )
