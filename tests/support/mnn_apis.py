@@ -3,15 +3,17 @@
 import MNN
 import numpy as np
 
+from poolbuild.verify.runtimes.mnn import forward
+
 
 def run(path, inputs, wanted):
     way, file = path
     return _WAYS[way](str(file), inputs, wanted)
 
 
-def _forward(module, given):
-    (result,) = module.onForward([MNN.expr.const(given, list(given.shape), MNN.expr.NCHW)])
-    return np.array(result.read())
+def _defaults(file, inputs, wanted, **settings):
+    module = MNN.nn.load_module_from_file(file, list(inputs), wanted, **settings)
+    return forward(module, inputs, wanted)
 
 
 def _names(file, inputs, wanted):
@@ -21,12 +23,11 @@ def _names(file, inputs, wanted):
 
 def _in_turn(file, inputs, wanted):
     module = MNN.nn.load_module_from_file(file, [], [])
-    return {turn: _forward(module, given) for turn, given in inputs.items()}
+    return {turn: forward(module, {"x": given}, ["y"])["y"] for turn, given in inputs.items()}
 
 
 def _low_memory(file, inputs, wanted):
-    module = MNN.nn.load_module_from_file(file, [], [], memory_mode=MNN.expr.MemoryMode.Low)
-    return {wanted[0]: _forward(module, *inputs.values())}
+    return _defaults(file, inputs, wanted, memory_mode=MNN.expr.MemoryMode.Low)
 
 
 def _host_tensor(like, values):
@@ -50,4 +51,10 @@ def _session(file, inputs, wanted):
     return results
 
 
-_WAYS = {"names": _names, "in turn": _in_turn, "low memory": _low_memory, "session": _session}
+_WAYS = {
+    "defaults": _defaults,
+    "names": _names,
+    "in turn": _in_turn,
+    "low memory": _low_memory,
+    "session": _session,
+}

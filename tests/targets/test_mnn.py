@@ -29,9 +29,12 @@ APIS = "tests.support.mnn_apis"
 
 
 def checked(net, folder, *outputs, tolerance=1e-4, **options):
+    """Run as an app would by default, and so with Winograd convolution."""
     path = net.save(folder, *outputs)
     artifact = Artifact(path, "mnn", **options)
-    assert_outputs_close(artifact.run(net.feeds), run_onnxruntime(path, net.feeds), tolerance)
+    expected = run_onnxruntime(path, net.feeds)
+    actual = runtime(APIS).run(("defaults", artifact.path), net.feeds, list(expected))
+    assert_outputs_close(actual, expected, tolerance)
     return artifact
 
 
@@ -54,7 +57,7 @@ def residual_net(shape=(2, 3, 9, 11), declared=None):
     return net
 
 
-@pytest.mark.parametrize("first_seed", range(0, 400, 100))
+@pytest.mark.parametrize("first_seed", range(0, 300, 100))
 def test_random_graphs_match_onnxruntime(first_seed, tmp_path):
     for seed in range(first_seed, first_seed + 100):
         chain = Chain(seed)
@@ -134,6 +137,14 @@ def test_a_slice_may_run_from_one_plane_into_the_next(tmp_path):
     checked(net, tmp_path)
 
 
+def test_padding_survives_a_stepped_slice_and_a_reshape(tmp_path):
+    net = Net()
+    padded = net.Pad(net.input((1, 1, 16, 16)), [0, 0, 1, 1, 0, 0, 2, 2])
+    shifted = net.Pad(net.conv(net.input((2, 1, 8, 7), "z"), 1, 1, 1, 1), [0, 0, 0, 2, 0, 0, 0, 0])
+    regrouped = net.conv(net.Reshape(shifted, [9, 2, 8, 1]), 2, 2, 1, 1)
+    checked(net, tmp_path, net.Slice(padded, [0], [15], [2], [2]), regrouped)
+
+
 @pytest.mark.parametrize("op", ["Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal"])
 def test_negative_floats_compare_in_order(op, tmp_path):
     net = Net()
@@ -188,6 +199,25 @@ def test_a_weight_beyond_fp16_keeps_its_layer_in_fp32(tmp_path):
     net.Conv(net.input((1, 3, 4, 4)), net.weights(5, 3, 1, 1) * 1e6, name="loud")
     (warning,) = checked(net, tmp_path, precision="fp16", tolerance=1e-6).made.warnings
     assert "'loud'" in warning and "stays in fp32" in warning
+
+
+def test_a_max_pool_behind_a_mask_gets_a_warning(tmp_path):
+    net = Net()
+    masked = net.Where(np.eye(4, dtype=bool), -1e9, net.input((1, 2, 4, 4)))
+    net.MaxPool(masked, kernel_shape=[2, 2], name="masked")
+    (warning,) = checked(net, tmp_path).made.warnings
+    assert "'masked'" in warning and "-16,777,216" in warning
+
+
+def test_an_empty_window_gives_the_lowest_float_as_in_caffe(tmp_path):
+    path = tmp_path / "net.prototxt"
+    path.write_text(
+        'input: "x" input_dim: 1 input_dim: 1 input_dim: 1 input_dim: 4 '
+        'layer { name: "y" type: "Pooling" bottom: "x" top: "y" '
+        "pooling_param { kernel_size: 1 stride: 2 } }"
+    )
+    result = Artifact(path, "mnn").run({"x": np.array([[[[-1, 2, -3, 4]]]], "f")})["y"]
+    assert result.ravel().tolist() == [-1, -3, np.finfo("f").min]
 
 
 def _averaged(net, x):

@@ -1,5 +1,8 @@
 """MNN's Module API, on the CPU in single precision.
 
+Winograd convolution is turned off. It rounds hundreds of times more coarsely, whoever wrote the
+file, and would hide a fault of that size.
+
 `MNN.tools` must never be imported: it reports the machine to a server.
 """
 
@@ -17,19 +20,25 @@ import numpy as np
 from poolbuild.ir.tensors import Array
 
 _TENSOR_NAMES_SLOT = 7
+_WINOGRAD_MEMORY_LEVEL = 3
 _EXPR = MNN.expr
 
 
 def name() -> str:
-    return f"MNN {MNN.version()}"
+    return f"MNN {MNN.version()} (without Winograd convolution)"
 
 
 def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
     known = _tensor_names(path)
     shown = [tensor for tensor in dict.fromkeys(wanted) if tensor in known and tensor not in inputs]
-    module = MNN.nn.load_module_from_file(
-        str(path), list(inputs), shown, precision_mode=_EXPR.PrecisionMode.High
-    )
+    manager = MNN.nn.create_runtime_manager(({"backend": 0, "precision": "high", "numThread": 1},))
+    manager.set_hint(_WINOGRAD_MEMORY_LEVEL, 0)
+    module = MNN.nn.load_module_from_file(str(path), list(inputs), shown, runtime_manager=manager)
+    return forward(module, inputs, shown)
+
+
+def forward(module: Any, inputs: dict[str, Array], shown: Sequence[str]) -> dict[str, Array]:
+    """Run a module that was loaded with these inputs and outputs."""
     info = module.get_info()
     declared = dict(zip(info["inputNames"], info["inputs"], strict=True))
     results = module.onForward([_variable(inputs[name], declared[name]) for name in inputs])

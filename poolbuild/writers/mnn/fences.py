@@ -1,9 +1,12 @@
-"""Finding the copies that MNN must not merge with a change of layout.
+"""Finding the copies that MNN must not merge with their neighbours.
 
-MNN merges a run of copies into one, and takes shortcuts if that copy packs or unpacks a tensor. It
-tells the transpose between NCHW and NHWC from the others by sizes alone, and it assumes that a part
-which starts within a plane stays in that plane. Either can give wrong values. An op that computes
-something is a fence: no copy merges across it.
+MNN merges a run of copies into one, with shortcuts that give wrong values at some sizes:
+
+- It tells the transpose between NCHW and NHWC from the others by sizes alone.
+- Between packed tensors, it assumes that a part which starts within a plane stays in that plane.
+- It can lose a part of a padded or joined tensor that is then read with a step.
+
+An op that computes something is a fence: no copy merges across it.
 """
 
 from __future__ import annotations
@@ -14,9 +17,11 @@ from typing import NamedTuple
 
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph, Node
-from poolbuild.ir.sizes import Shape, smallest
+from poolbuild.ir.sizes import Shape, count, smallest
 from poolbuild.passes.layout import Order
 from poolbuild.passes.nhwc_ports import TO_NCHW, TO_NHWC
+
+_MADE_OF_PARTS = (ops.Concat, ops.Pad, ops.Tile)
 
 
 class Fences(NamedTuple):
@@ -26,11 +31,11 @@ class Fences(NamedTuple):
 
 class _Direction(NamedTuple):
     neighbours: Callable[[Node], Sequence[Node]]
-    # The shape of the tensor between a node and a neighbour.
-    shared: Callable[[Node, Node], Shape]
+    # The tensor between a node and a neighbour.
+    between: Callable[[Node, Node], Node]
     # The transpose that MNN is right to take for a change of layout.
     understood: Order
-    has_offset: Callable[[Node], bool]
+    has_offset: Callable[[ops.Op], bool]
 
 
 def find_fences(graph: Graph, packed: set[Node]) -> Fences:
@@ -39,34 +44,42 @@ def find_fences(graph: Graph, packed: set[Node]) -> Fences:
         for source in node.inputs:
             users[source].append(node)
     reading = _Direction(
-        lambda node: node.inputs, lambda _, source: source.shape, TO_NHWC, _reads_from_an_offset
+        lambda node: node.inputs,
+        lambda node, source: source,
+        TO_NHWC,
+        lambda op: isinstance(op, ops.Slice | ops.DynamicSlice) and set(op.starts) != {0},
     )
     writing = _Direction(
-        users.__getitem__, lambda node, _: node.shape, TO_NCHW, _writes_at_an_offset
+        users.__getitem__,
+        lambda node, user: node,
+        TO_NCHW,
+        lambda op: isinstance(op, _MADE_OF_PARTS),
     )
     return Fences(
-        _fenced(graph.nodes, packed, reading), _fenced(reversed(graph.nodes), packed, writing)
+        _near_packed(graph.nodes, packed, reading) | _steps_over_parts(graph),
+        _near_packed(reversed(graph.nodes), packed, writing),
     )
 
 
-def _fenced(nodes: Iterable[Node], packed: set[Node], direction: _Direction) -> set[Node]:
+def _near_packed(nodes: Iterable[Node], packed: set[Node], direction: _Direction) -> set[Node]:
     """Follow the runs of copies that lead away from packed nodes."""
     fenced = set()
-    # For each node of a run, the shapes of the packed tensors at its ends.
+    # For each node of a run, the planes of the packed tensors that it leads from.
     reached: dict[Node, set[Shape]] = {}
     # These are past the transpose that MNN understands, which a second one would disguise.
     turned: set[Node] = set()
     for node in nodes:
-        if node in packed or not node.op.moves_data or node.kind != "float":
+        if not node.op.moves_data or node.kind != "float":
             continue
         near = direction.neighbours(node)
-        ends = {direction.shared(node, x) for x in near if x in packed}
-        ends.update(*(reached.get(x, ()) for x in near))
+        ends = {_planes(direction.between(node, x)) for x in near if x in packed}
+        ends.update(*(reached.get(x, ()) for x in near if x not in packed))
         if not ends:
             continue
         is_turned = not turned.isdisjoint(near)
         if not isinstance(node.op, ops.Transpose):
-            is_unsafe = direction.has_offset(node) and ends != {direction.shared(node, near[0])}
+            own = _planes(direction.between(node, near[0]))
+            is_unsafe = direction.has_offset(node.op) and ends != {own}
         elif node.op.perm == direction.understood and packed.issuperset(near):
             is_unsafe, is_turned = False, True
         else:
@@ -80,13 +93,21 @@ def _fenced(nodes: Iterable[Node], packed: set[Node], direction: _Direction) -> 
     return fenced
 
 
-def _reads_from_an_offset(node: Node) -> bool:
-    return isinstance(node.op, ops.Slice | ops.DynamicSlice) and set(node.op.starts) != {0}
-
-
-def _writes_at_an_offset(node: Node) -> bool:
-    return isinstance(node.op, ops.Concat | ops.Pad | ops.Tile)
+def _planes(x: Node) -> Shape:
+    """The batch size and the size of a plane."""
+    return (*x.shape[:1], count(x.shape[2:]))
 
 
 def _keeps_rows(node: Node, op: ops.Transpose) -> bool:
     return op.perm[-1] == node.rank - 1 and smallest(node.shape[-1]) > 1
+
+
+def _steps_over_parts(graph: Graph) -> set[Node]:
+    fenced, in_parts = set(), set[Node]()
+    for node in graph.nodes:
+        follows_parts = node.op.moves_data and not in_parts.isdisjoint(node.inputs)
+        if follows_parts and isinstance(node.op, ops.Slice) and max(node.op.steps) > 1:
+            fenced.add(node)
+        elif follows_parts or isinstance(node.op, _MADE_OF_PARTS):
+            in_parts.add(node)
+    return fenced

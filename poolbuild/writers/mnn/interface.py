@@ -40,13 +40,13 @@ def take_in(out: Net, port: Port, name: str, transpose: Node | None) -> None:
     if port.dtype != held:
         tensor = out.add("Cast", cast_between(port.dtype, held), [tensor], f"{name}/Cast", layout)
     if transpose in out.fences.after:
-        tensor = out.fenced(out.converted(tensor, Format.NCHW))
+        tensor = out.fenced(out.converted(tensor, Format.NCHW), port.node)
     out.tensors[transpose or port.node] = tensor
 
 
 def give_out(out: Net, port: Port, name: str, transpose: Node | None) -> None:
     if transpose in out.fences.before:
-        tensor = out.converted(out.fenced(out.tensor(port.node.inputs[0])), Format.NHWC)
+        tensor = out.converted(out.fenced(out.tensor(port.node.inputs[0]), port.node), Format.NHWC)
     else:
         tensor = (
             out.tensor(transpose.inputs[0], Format.NHWC) if transpose else out.tensor(port.node)

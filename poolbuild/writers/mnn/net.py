@@ -88,7 +88,7 @@ class Net:
         """The op that gives a node's result, with its activation if that is fused."""
         result = self.fusions.activations.get(node, node)
         tensor = self._add_for(node, op_type, parameters, inputs, wish_of(result))
-        self.tensors[result] = self.fenced(tensor) if node in self.fences.after else tensor
+        self.tensors[result] = self.fenced(tensor, node) if node in self.fences.after else tensor
 
     def _add_for(
         self,
@@ -101,7 +101,7 @@ class Net:
         layout = self.layout_of(node)
         tensors = [x if isinstance(x, Tensor) else self.tensor(x, layout) for x in inputs]
         if node in self.fences.before:
-            tensors[0] = self.fenced(tensors[0])
+            tensors[0] = self.fenced(tensors[0], node)
         self.emitted.setdefault(node.layer or BETWEEN_LAYERS, []).append(op_type)
         return self.add(op_type, parameters, tensors, wish, layout)
 
@@ -129,12 +129,14 @@ class Net:
             "ConvertTensor", {0: i8(source.format), 1: i8(layout)}, [source], wish, layout
         )
 
-    def fenced(self, source: Tensor) -> Tensor:
-        """The same floats, from an op that MNN can't merge with the copies around it."""
+    def fenced(self, source: Tensor, node: Node) -> Tensor:
+        """The same values, from an op that MNN can't merge with the copies around it."""
         if source not in self._fenced:
-            inputs = source, self.scalar(1, "float")
+            inputs = source, self.scalar(1, node.kind)
             wish = f"{self.names[source.number]}/fence"
-            self._fenced[source] = self.add("BinaryOp", {0: i32(BINARY["mul"])}, inputs, wish)
+            self._fenced[source] = self.add(
+                "BinaryOp", {0: i32(BINARY["mul"])}, inputs, wish, source.format
+            )
             self.emitted.setdefault(BETWEEN_LAYERS, []).append("BinaryOp")
         return self._fenced[source]
 

@@ -12,6 +12,7 @@ from poolbuild.passes.capabilities import Capabilities
 from poolbuild.writers.base import Plan, Writer
 from poolbuild.writers.half import weights_out_of_range
 from poolbuild.writers.mnn import arithmetic, images, movement  # noqa: F401 (they fill OPS)
+from poolbuild.writers.mnn.floor import floor_warnings
 from poolbuild.writers.mnn.interface import PORT_TYPES, give_out, nhwc_transposes, take_in
 from poolbuild.writers.mnn.net import OPS, Net
 from poolbuild.writers.mnn.schema import Format
@@ -27,7 +28,7 @@ _SCHEMA_VERSION = "3.6.1"
 
 
 def plan(graph: Graph, options: Options) -> Plan:
-    notes: list[str] = []
+    notes = floor_warnings(graph)
     graph = with_port_types(graph, "mnn", PORT_TYPES, notes)
     namer = Namer(lambda name: name.replace("\0", "_") or "_")
     inputs, outputs = namer.for_ports(graph)
