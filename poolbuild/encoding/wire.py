@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, Protocol
+from typing import BinaryIO, NamedTuple, Protocol
 
 VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
 # A tag and a varint.
@@ -16,6 +16,17 @@ class WireError(ValueError):
 
 class Sliceable(Protocol):
     def __getitem__(self, span: slice, /) -> bytes | memoryview: ...
+
+
+class FileSlices:
+    """Reads instead of mapping: a mapped file that shrinks would kill the whole build."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+
+    def __getitem__(self, span: slice) -> bytes:
+        self._stream.seek(span.start)
+        return self._stream.read(span.stop - span.start)
 
 
 class Field(NamedTuple):

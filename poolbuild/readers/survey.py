@@ -6,7 +6,6 @@ counts as a model, so that its reader reports the damage.
 
 from __future__ import annotations
 
-import mmap
 import re
 from itertools import islice
 from pathlib import Path
@@ -60,8 +59,7 @@ def identify(path: Path) -> Identity:
                 return _identify_json(head)
             if re.match(r"node\s*\{", head):
                 return _TENSORFLOW
-            with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
-                return _identify_binary(data)
+            return _identify_binary(wire.FileSlices(stream), stream.seek(0, 2))
     except OSError:
         return _CAFFE if extension == ".prototxt" else _MMDNN
 
@@ -94,9 +92,9 @@ def _identify_json(head: str) -> Identity:
     return Identity(None, "it is JSON, but no MMdnn graph")
 
 
-def _identify_binary(data: mmap.mmap) -> Identity:
+def _identify_binary(data: wire.FileSlices, size: int) -> Identity:
     try:
-        for field in islice(wire.fields(data, 0, len(data)), _FIELDS_TO_SAMPLE):
+        for field in islice(wire.fields(data, 0, size), _FIELDS_TO_SAMPLE):
             is_node = (field.number, field.wire_type) == (1, wire.DELIMITED)
             if is_node and (identity := _identify_node(data, field)):
                 return identity
@@ -105,7 +103,7 @@ def _identify_binary(data: mmap.mmap) -> Identity:
     return _OTHER_PROTOBUF
 
 
-def _identify_node(data: mmap.mmap, node: wire.Field) -> Identity | None:
+def _identify_node(data: wire.FileSlices, node: wire.Field) -> Identity | None:
     try:
         for field in islice(wire.fields(data, node.payload, node.end), _FIELDS_TO_SAMPLE):
             # A map entry starts with its key, where TensorFlow's field 4 is a device's name.

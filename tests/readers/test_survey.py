@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from poolbuild.encoding import wire
 from poolbuild.encoding.wire import delimited
 from poolbuild.readers.survey import identify
 from tests.support.caffe_nets import input_layer, layer
@@ -83,3 +84,15 @@ def test_training_nets(extra, is_training, tmp_path):
 def test_it_imports_nothing_heavy():
     code = "import sys, poolbuild.readers.survey; print({'numpy', 'google'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_graph_cut_short_while_it_is_read_counts_as_a_model(tmp_path, monkeypatch):
+    path, fields = tmp_path / "a.pb", wire.fields
+    path.write_bytes(delimited(2, bytes(1 << 20)) * 2 + encode_graph(NODES))
+
+    def truncating(*arguments):
+        path.write_bytes(b"")
+        return fields(*arguments)
+
+    monkeypatch.setattr(wire, "fields", truncating)
+    assert identify(path).format == "mmdnn"

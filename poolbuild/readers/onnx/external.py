@@ -5,7 +5,6 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
 
 from poolbuild import limits
 from poolbuild.encoding import wire
@@ -29,21 +28,10 @@ def inside_folder(location: str) -> str | None:
     return None if leaves or "\0" in plain else plain
 
 
-class _Slices:
-    """Reads instead of mapping: a mapped file that shrinks would kill the whole build."""
-
-    def __init__(self, stream: BinaryIO) -> None:
-        self._stream = stream
-
-    def __getitem__(self, span: slice) -> bytes:
-        self._stream.seek(span.start)
-        return self._stream.read(span.stop - span.start)
-
-
 def locations(path: Path) -> list[str]:
     with open(path, "rb") as stream:
         try:
-            found = set(_locations(_Slices(stream), 0, stream.seek(0, 2), "model", 0))
+            found = set(_locations(wire.FileSlices(stream), 0, stream.seek(0, 2), "model", 0))
         except wire.WireError:
             return []
     return sorted({plain for plain in map(inside_folder, found) if plain})
