@@ -80,29 +80,24 @@ class Builder(NamedTuple):
         }
         self._refuse_to_overwrite_sources(plan, wants)
         obtained = dict(zip(wants, conversion.obtain(list(wants.values())), strict=True))
-        errors = [got for got in obtained.values() if isinstance(got, ModelError)]
-        refused = {
-            wants[out].target for out, got in obtained.items() if isinstance(got, ModelError)
-        }
+        errors = {out: got for out, got in obtained.items() if isinstance(got, ModelError)}
+        new = {out: got for out, got in obtained.items() if isinstance(got, Got)}
+        faulted = {wants[output].target for output in errors}
+        refused = faulted - {wants[output].target for output in new}
         served = [target for target in map(layout.target_of, plan.wanted) if target not in refused]
         if not served:
-            return result_of(plan, self.tree, "failed", {}, {}).failing(*errors)
+            return result_of(plan, self.tree, "failed", {}, {}).failing(*errors.values())
 
         description = conversion.describe(Want(artifact_key(snapshot, served[0]), served[0]))
-        new = {
-            output: got
-            for output, got in obtained.items()
-            if isinstance(got, Got) and wants[output].target in served
-        }
         products = dict(plan.kept)
         for target in set(plan.missing_targets) - refused:
             own = {
-                out: (wants[out], got) for out, got in new.items() if wants[out].target == target
+                out: (want, new.get(out)) for out, want in wants.items() if want.target == target
             }
             name = layout.product_name(target, pools_only=pools_only)
             products[name] = self._product(plan, description, target, own)
         old_pools = self._old_pools(plan)
-        warnings = self._publish(plan, description, products, new, staging)
+        warnings = self._publish(plan, description, products, new, list(errors), staging)
 
         statuses: dict[str, Status] = {
             output: "built" if got.was_converted else "restored" for output, got in new.items()
@@ -113,7 +108,7 @@ class Builder(NamedTuple):
             () if old_pools is None else pool_changes(old_pools, description.sections["pools"])
         )
         result = result._replace(warnings=(*result.warnings, *warnings), changes=tuple(changes))
-        return result.failing(*errors) if errors else result
+        return result.failing(*errors.values()) if errors else result
 
     def _wants(self, plan: Plan, description: Description | None) -> dict[str, Want]:
         """By output. Only pools need the description."""
@@ -122,20 +117,27 @@ class Builder(NamedTuple):
         for target in plan.missing_targets:
             if description is None or not self.request.pools_only:
                 want = Want(artifact_key(snapshot, target), target)
-                wants[layout.whole_output(model.name, target)] = want
+                wants[layout.whole_output(model.stem, target)] = want
                 continue
             names = (pool["name"] for pool in description.sections["pools"])
-            for index, output in enumerate(layout.pool_outputs(model.name, names, target)):
+            for index, output in enumerate(layout.pool_outputs(model.stem, names, target)):
                 key = pool_key(description.pool_digests[index], model.settings.options, target)
                 wants[output] = Want(key, target, index)
         return wants
 
     def _product(
-        self, plan: Plan, description: Description, target: str, own: dict[str, tuple[Want, Got]]
+        self,
+        plan: Plan,
+        description: Description,
+        target: str,
+        own: dict[str, tuple[Want, Got | None]],
     ) -> Product:
         outputs, artifacts, lowering = {}, [], list[tuple[str, ...]]()
         warnings = list(description.warnings)
         for output, (want, got) in own.items():
+            if got is None:
+                lowering.append(())
+                continue
             outputs[output] = artifact_digest(got.made.files)
             artifact: Json = {"target": target, "path": output, "sha256": outputs[output]}
             if want.pool is not None:
@@ -150,6 +152,7 @@ class Builder(NamedTuple):
             outputs=outputs,
             warnings=list(dict.fromkeys(warnings)),
             details=json.dumps({"artifacts": artifacts, "lowering": lowering}),
+            is_partial=len(outputs) < len(own),
         )
 
     def _publish(
@@ -158,6 +161,7 @@ class Builder(NamedTuple):
         description: Description,
         products: dict[str, Product],
         new: dict[str, Got],
+        failed: list[str],
         staging: str,
     ) -> list[str]:
         model = plan.snapshot.model
@@ -165,19 +169,15 @@ class Builder(NamedTuple):
         with open(f"{staging}/manifest", "wb") as file:
             file.write(text)
         staged = {out: (got.staged, artifact_digest(got.made.files)) for out, got in new.items()}
-        manifest_output, digest = model.name + manifest.MANIFEST_SUFFIX, sha256(text).hexdigest()
+        manifest_output, digest = model.stem + manifest.MANIFEST_SUFFIX, sha256(text).hexdigest()
         staged[manifest_output] = (f"{staging}/manifest", digest)
-        warnings = self.tree.publish(model.name, staged)
+        warnings = self.tree.publish(model.stem, staged)
 
         current = [output for product in products.values() for output in product["outputs"]]
-        last_good = [
-            output
-            for name in set(plan.wanted) - set(products)
-            for output in self.tree.ledger.owned[model.name]
-            if layout.belongs_to(name, model.name, output)
-        ]
-        self.tree.keep_only(model.name, [manifest_output, *current, *last_good])
-        self.tree.ledger.records[model.name] = Record(
+        # What failed keeps its last good artifact.
+        self.tree.keep_only(model.stem, [manifest_output, *current, *failed])
+        self.tree.ledger.records[model.stem] = Record(
+            model=model.name,
             basis=plan.basis,
             configured=list(model.settings.targets),
             products=products,
@@ -204,7 +204,7 @@ class Builder(NamedTuple):
         """The pools of the last build, if they may have changed."""
         if plan.record is None or plan.record["basis"] == plan.basis:
             return None
-        path = self.tree.path(plan.snapshot.model.name + manifest.MANIFEST_SUFFIX)
+        path = self.tree.path(plan.snapshot.model.stem + manifest.MANIFEST_SUFFIX)
         old = manifest.read_manifest(path)
         return old["pools"] if old else None
 

@@ -6,6 +6,7 @@ import os
 
 from poolbuild.engine.cache import LocalCache, cache_folder
 from poolbuild.engine.files import remove, unique_name
+from poolbuild.engine.layout import REPORT, REPORT_OWNER
 from poolbuild.engine.tree import Tree, locked_tree
 from poolbuild.project.root import Project
 from poolbuild.results import BuildResult, Observer
@@ -13,14 +14,21 @@ from poolbuild.results import BuildResult, Observer
 
 def clean_tree(project: Project, observer: Observer, *, dry_run: bool) -> BuildResult:
     if dry_run or not os.path.isdir(project.output):
-        return BuildResult(removed=tuple(sorted(Tree(project).ledger.owned)), dry_run=dry_run)
+        return BuildResult(removed=_owners(Tree(project)), dry_run=dry_run)
     with locked_tree(project, observer.waiting) as tree:
-        owned = dict(tree.ledger.owned)
-        for model, outputs in owned.items():
-            tree.keep_only(model, ())
+        removed = _owners(tree)
+        for stem, outputs in list(tree.ledger.owned.items()):
+            tree.keep_only(stem, ())
             tree.prune_folders(outputs)
         tree.remove_bookkeeping()
-    return BuildResult(removed=tuple(sorted(owned)))
+    return BuildResult(removed=removed)
+
+
+def _owners(tree: Tree) -> tuple[str, ...]:
+    names = {
+        REPORT if stem == REPORT_OWNER else tree.ledger.model_at(stem) for stem in tree.ledger.owned
+    }
+    return tuple(sorted(names))
 
 
 def clear_cache() -> None:

@@ -6,6 +6,9 @@ import re
 from collections.abc import Iterable
 
 BOOKKEEPING = ".poolbuild"
+REPORT = "report.html"
+# Owns the report in the ledger. No model's stem starts with a dot.
+REPORT_OWNER = ".report"
 _POOLS = "pools/"
 # Far below any file system's limit, even where each character takes four bytes.
 _LONGEST_STEM = 56
@@ -19,11 +22,11 @@ def target_of(product: str) -> str:
     return product.removeprefix(_POOLS)
 
 
-def whole_output(model: str, target: str) -> str:
-    return f"{model}.{target}"
+def whole_output(model_stem: str, target: str) -> str:
+    return f"{model_stem}.{target}"
 
 
-def pool_outputs(model: str, layer_names: Iterable[str], target: str) -> list[str]:
+def pool_outputs(model_stem: str, layer_names: Iterable[str], target: str) -> list[str]:
     """Layer names may hold anything. Each gets a plain file name, distinct even ignoring case."""
     outputs, taken, repeats = [], set(), dict[str, int]()
     for name in layer_names:
@@ -32,12 +35,5 @@ def pool_outputs(model: str, layer_names: Iterable[str], target: str) -> list[st
             repeats[plain] = repeats.get(plain, 1) + 1
             stem = f"{plain}-{repeats[plain]}"
         taken.add(stem.casefold())
-        outputs.append(f"{model}.pools/{stem}.{target}")
+        outputs.append(f"{model_stem}.pools/{stem}.{target}")
     return outputs
-
-
-def belongs_to(product: str, model: str, output: str) -> bool:
-    target = target_of(product)
-    if product == target:
-        return output == whole_output(model, target)
-    return output.startswith(f"{model}.pools/") and output.endswith(f".{target}")

@@ -26,9 +26,12 @@ class Product(TypedDict):
     warnings: list[str]
     # Its share of the manifest. Left as JSON text, which a build with nothing to do needn't parse.
     details: str
+    # Some of its pools were refused, and it holds the others.
+    is_partial: bool
 
 
 class Record(TypedDict):
+    model: str
     # The sources, settings and tools that all of the products are current for.
     basis: Json
     # The targets that the settings named. A product of any other was asked for by a flag.
@@ -47,7 +50,7 @@ class Ledger:
         saved = read_sealed(self._path, _SUBJECT)
         self.was_found = saved is not None
         saved = saved or {"owned": {}, "records": {}}
-        # Paths within the output folder, by model.
+        # Both are by `Model.stem`, so each path has one owner even while models swap names.
         self.owned: dict[str, list[str]] = saved["owned"]
         self.records: dict[str, Record] = saved["records"]
         is_current = self.was_found and saved["tools"] == tools_digest()
@@ -55,16 +58,20 @@ class Ledger:
         self.is_changed = False
         self._replay_journal()
 
-    def claim(self, model: str, paths: Iterable[str]) -> None:
-        owned = set(self.owned.get(model, ()))
+    def model_at(self, stem: str) -> str:
+        """The name of the model that was last built there."""
+        return self.records[stem].get("model", stem) if stem in self.records else stem
+
+    def claim(self, stem: str, paths: Iterable[str]) -> None:
+        owned = set(self.owned.get(stem, ()))
         if new := [path for path in paths if path not in owned]:
             # The leading newline ends whatever a killed build left half written.
             with open(self._journal, "ab") as journal:
-                journal.write(b"\n" + json.dumps([1, model, new]).encode())
-            self.own(model, new)
+                journal.write(b"\n" + json.dumps([1, stem, new]).encode())
+            self.own(stem, new)
 
-    def own(self, model: str, paths: Iterable[str]) -> None:
-        self.owned[model] = sorted({*self.owned.get(model, ()), *paths})
+    def own(self, stem: str, paths: Iterable[str]) -> None:
+        self.owned[stem] = sorted({*self.owned.get(stem, ()), *paths})
         self.is_changed = True
 
     def save(self, *, saw_everything: bool, scratch_folder: str) -> None:
@@ -88,6 +95,6 @@ class Ledger:
             return
         for line in lines:
             with suppress(ValueError, TypeError):
-                version, model, paths = json.loads(line)
+                version, stem, paths = json.loads(line)
                 if version == 1:
-                    self.own(model, filter(is_plain_relative, paths))
+                    self.own(stem, filter(is_plain_relative, paths))

@@ -16,6 +16,7 @@ from poolbuild.engine.session import Session
 from poolbuild.engine.tree import Tree
 from poolbuild.errors import ModelError, PoolbuildError, UsageError
 from poolbuild.jobs import Json
+from poolbuild.project.model import output_stem
 from poolbuild.project.root import Project
 from poolbuild.results import BuildResult, ModelResult
 
@@ -33,7 +34,9 @@ def check_project(
     locked = {} if update else _read_lock(path)
     with built_tree(project, Request(force=rebuild), session) as (result, tree):
         built = {
-            model.model: _entry(tree, model)
+            model.model: _entry(
+                tree, output_stem(model.model, project.table_for(model.model)), model
+            )
             for model in result.models
             if model.status not in ("failed", "skipped")
         }
@@ -47,9 +50,9 @@ def check_project(
     return result
 
 
-def _entry(tree: Tree, result: ModelResult) -> Json:
+def _entry(tree: Tree, stem: str, result: ModelResult) -> Json:
     """Only what the settings ask for: not what a flag added to this tree, nor any version."""
-    manifest = read_manifest(tree.path(result.model + MANIFEST_SUFFIX))
+    manifest = read_manifest(tree.path(stem + MANIFEST_SUFFIX))
     if manifest is None:
         raise PoolbuildError(
             f"the manifest of {result.model} changed during the check", "run again"

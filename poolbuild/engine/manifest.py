@@ -51,6 +51,7 @@ def read_manifest(path: str) -> Json | None:
             manifest["schema"] == SCHEMA
             and "poolbuild" in manifest["tools"]
             and isinstance(manifest["model"], str)
+            and isinstance(manifest["settings"], dict)
             and all(isinstance(pool["name"], str) for pool in manifest["pools"])
             and all(
                 isinstance(artifact["path"], str) and "sha256" in artifact

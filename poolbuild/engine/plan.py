@@ -46,7 +46,7 @@ def plan_model(model: Model, tree: Tree, request: Request) -> Plan:
     }
     targets = request.targets or model.settings.targets
     wanted = [product_name(target, pools_only=request.pools_only) for target in targets]
-    record = tree.ledger.records.get(model.name)
+    record = tree.ledger.records.get(model.stem)
     if record is None:
         return Plan(snapshot, basis, None, wanted, {}, ["not built yet"])
 
@@ -61,6 +61,8 @@ def plan_model(model: Model, tree: Tree, request: Request) -> Plan:
             continue
         if name in record["configured"] and name not in (*model.settings.targets, *wanted):
             reasons.append(f"{name} is no longer a target")
+        elif name in wanted and product.get("is_partial"):
+            reasons.append(f"{target} refused some of its pools")
         elif is_same_basis or (
             target in TARGETS and product["key"] == artifact_key(snapshot, target)
         ):
@@ -70,9 +72,9 @@ def plan_model(model: Model, tree: Tree, request: Request) -> Plan:
                 kept[name] = product
     reasons += [f"{name} is not built yet" for name in wanted if name not in record["products"]]
     if not reasons:
-        reasons += _faults(tree, {model.name + MANIFEST_SUFFIX: record["manifest"]}, repair=True)
+        reasons += _faults(tree, {model.stem + MANIFEST_SUFFIX: record["manifest"]}, repair=True)
     accounted_for = 1 + sum(len(product["outputs"]) for product in kept.values())
-    if not reasons and len(tree.ledger.owned.get(model.name, ())) != accounted_for:
+    if not reasons and len(tree.ledger.owned.get(model.stem, ())) != accounted_for:
         reasons.append("an earlier build left outputs behind")
     return Plan(snapshot, basis, record, wanted, kept, reasons)
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from poolbuild.engine.files import remove
+from poolbuild.engine.leftovers import find_leftovers
 from poolbuild.engine.outcomes import failure, result_of
 from poolbuild.engine.plan import Plan, plan_model
 from poolbuild.engine.request import Request
@@ -60,6 +61,7 @@ class _Run:
     def __init__(self, project: Project, request: Request, session: Session, tree: Tree) -> None:
         self._project, self._request, self._session, self._tree = project, request, session, tree
         self._results: dict[str, ModelResult] = {}
+        self._former_stems: dict[str, list[str]] = {}
         self._owned_before = dict(tree.ledger.owned)
         session.sources_seen = tree.ledger.digests.sources_seen
 
@@ -68,17 +70,22 @@ class _Run:
         everything = discover(self._project, partial(identify_source, self._tree.ledger.digests))
         chosen = select(everything, request.models)
         inputs = self._read_inputs()
-        removed = [] if request.models else self._remove_orphans(everything)
+        orphans, self._former_stems = find_leftovers(self._project, everything, self._tree.ledger)
+        orphans = {} if request.models else orphans
+        self._remove(orphans)
         models = [found for found in chosen if isinstance(found, Model)]
-        if not request.dry_run and any(m.name not in self._tree.ledger.records for m in models):
+        if not request.dry_run and any(m.stem not in self._tree.ledger.records for m in models):
             self._session.warm_up(CompileJob)
         if stale := [plan for found in chosen if (plan := self._plan(found))]:
             self._build_stale(stale)
+        for name, stems in self._former_stems.items():
+            if name in self._results and self._results[name].status != "failed":
+                self._remove(stems)
         if request.verify and not request.dry_run:
             self._verify(models, inputs)
         return BuildResult(
             tuple(self._results[found.name] for found in chosen),
-            tuple(removed),
+            tuple(sorted(set(orphans.values()))),
             tuple(unused_tables(self._project, everything)),
             dry_run=request.dry_run,
         )
@@ -87,8 +94,8 @@ class _Run:
         """Returns warnings: by now the outputs are right, whatever happens to the bookkeeping."""
         tree, ledger = self._tree, self._tree.ledger
         warnings = self._cache.finish() if "_cache" in vars(self) else []
-        for model, outputs in self._owned_before.items() if ledger.is_changed else ():
-            tree.prune_folders(set(outputs) - set(ledger.owned.get(model, ())))
+        for stem, outputs in self._owned_before.items() if ledger.is_changed else ():
+            tree.prune_folders(set(outputs) - set(ledger.owned.get(stem, ())))
         try:
             ledger.save(saw_everything=saw_everything, scratch_folder=tree.scratch)
         except OSError as error:
@@ -103,17 +110,9 @@ class _Run:
 
         return open_cache(self._project.top_level.get("cache-size"))
 
-    def _remove_orphans(self, everything: list[Found]) -> list[str]:
-        present = {found.name for found in everything if not isinstance(found, Skipped)}
-        # A folder that can't be listed may well still hold its models.
-        unlisted = tuple(name.removeprefix("/") for name in present if name.endswith("/"))
-        owners = self._tree.ledger.owned
-        orphans = sorted(
-            name for name in owners if name not in present and not name.startswith(unlisted)
-        )
-        for name in () if self._request.dry_run else orphans:
-            self._tree.keep_only(name, ())
-        return orphans
+    def _remove(self, stems: Iterable[str]) -> None:
+        for stem in () if self._request.dry_run else stems:
+            self._tree.keep_only(stem, ())
 
     def _plan(self, found: Found) -> Plan | None:
         """None if it has its result already."""
@@ -128,6 +127,8 @@ class _Run:
         except (ModelError, OSError) as error:
             self._report(failure(found.name, found.graph, error))
             return None
+        if plan.record is None and found.name in self._former_stems:
+            return plan._replace(reasons=["setting name changed"])
         if plan.reasons or plan.record is None:
             return plan
         if plan.record["configured"] != list(found.settings.targets):

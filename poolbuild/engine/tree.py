@@ -10,6 +10,7 @@ from poolbuild.engine.files import is_plain_relative, locked, put_in_place, remo
 from poolbuild.engine.layout import BOOKKEEPING
 from poolbuild.engine.ledger import Ledger
 from poolbuild.engine.manifest import MANIFEST_SUFFIX, read_manifest
+from poolbuild.project.model import output_stem
 from poolbuild.project.root import Project
 
 _SET_ASIDE = "set-aside"
@@ -47,12 +48,12 @@ class Tree:
             with suppress(OSError):
                 remove(folder)
 
-    def publish(self, model: str, staged: dict[str, tuple[str | None, str]]) -> list[str]:
+    def publish(self, stem: str, staged: dict[str, tuple[str | None, str]]) -> list[str]:
         """Move outputs into place, given where each is staged and its digest. Returns warnings.
 
         One whose bytes are there already is left alone, and need not have been staged.
         """
-        owned = set(self.ledger.owned.get(model, ()))
+        owned = set(self.ledger.owned.get(stem, ()))
         moves, warnings = [], []
         for output, (staged_path, digest) in staged.items():
             present = self.digest(output)
@@ -63,22 +64,22 @@ class Tree:
             moves.append((staged_path, self.path(output)))
         for _, destination in moves:
             os.makedirs(os.path.dirname(destination), exist_ok=True)
-        self.ledger.claim(model, staged)
+        self.ledger.claim(stem, staged)
         for staged_path, destination in moves:
             put_in_place(staged_path, destination)
         return warnings
 
-    def keep_only(self, model: str, outputs: Iterable[str]) -> None:
+    def keep_only(self, stem: str, outputs: Iterable[str]) -> None:
         """Remove the model's other outputs. With none to keep, forget the model."""
-        owned, kept = set(self.ledger.owned.get(model, ())), set(outputs)
+        owned, kept = set(self.ledger.owned.get(stem, ())), set(outputs)
         self.ledger.is_changed = True
         for output in filter(is_plain_relative, sorted(owned - kept)):
             self._discard(self.path(output))
         if kept:
-            self.ledger.owned[model] = sorted(kept & owned)
+            self.ledger.owned[stem] = sorted(kept & owned)
         else:
-            self.ledger.owned.pop(model, None)
-            self.ledger.records.pop(model, None)
+            self.ledger.owned.pop(stem, None)
+            self.ledger.records.pop(stem, None)
 
     def prune_folders(self, outputs: Iterable[str]) -> None:
         """Remove the folders that these outputs left empty. Not while others are published."""
@@ -119,16 +120,16 @@ class Tree:
                     self._adopt(f"{folder}/{name}"[len(self.folder) + 1 :])
 
     def _adopt(self, manifest_output: str) -> None:
-        model = manifest_output.removesuffix(MANIFEST_SUFFIX)
+        stem = manifest_output.removesuffix(MANIFEST_SUFFIX)
         manifest = read_manifest(self.path(manifest_output))
-        if manifest is None or manifest["model"] != model:
+        if manifest is None or output_stem(manifest["model"], manifest["settings"]) != stem:
             return
         outputs = [manifest_output]
         for artifact in manifest["artifacts"]:
             output = artifact["path"].removeprefix(f"{self.folder_label}/")
-            if output.startswith(f"{model}.") and self.digest(output) == artifact["sha256"]:
+            if output.startswith(f"{stem}.") and self.digest(output) == artifact["sha256"]:
                 outputs.append(output)
-        self.ledger.own(model, outputs)
+        self.ledger.own(stem, outputs)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from poolbuild.errors import ModelError, UsageError, describe_os_error, did_you_mean
 from poolbuild.project.globs import matches
-from poolbuild.project.model import Location, Model, assemble
+from poolbuild.project.model import Location, Model, assemble, output_stem
 from poolbuild.project.root import Project
 from poolbuild.project.walk import GRAPH_EXTENSIONS, WEIGHT_EXTENSIONS, Folder, walk
 
@@ -43,14 +43,32 @@ def discover(project: Project, identify: Identify) -> list[Found]:
             if isinstance(found, Skipped):
                 skipped.append(found)
             else:
-                # On a Mac, names that differ only in case would share their outputs.
-                name = found.name.casefold() if sys.platform == "darwin" else found.name
-                rivals.setdefault(name, []).append(found)
-    by_name = {group[0].name: _settle(group, rivals) for group in rivals.values()}
+                rivals.setdefault(found.name, []).append(found)
+    by_stem: dict[str, list[Found]] = {}
+    for found in map(_only_source, rivals.values()):
+        by_stem.setdefault(_as_stored(stem_of(project, found)), []).append(found)
+    by_name = {
+        found.name: _with_own_outputs(found, stem, by_stem)
+        for stem, group in by_stem.items()
+        for found in group
+    }
     for found in skipped:
         name = found.graph.label if found.name in by_name else found.name
         by_name[name] = found._replace(name=name)
     return [by_name[name] for name in sorted(by_name)]
+
+
+def stem_of(project: Project, found: Found) -> str:
+    if isinstance(found, Model):
+        return found.stem
+    return output_stem(found.name, project.table_for(found.name))
+
+
+def shard_of(chosen: list[Found], index: int, count: int) -> list[Found]:
+    """Deals the models out in order of name, so the same sources split alike on every machine."""
+    # A stray file that is skipped must not shift the models after it.
+    dealt = sorted(chosen, key=lambda found: isinstance(found, Skipped))[index - 1 :: count]
+    return sorted(dealt, key=lambda found: found.name)
 
 
 def select(everything: list[Found], patterns: Sequence[str]) -> list[Found]:
@@ -126,15 +144,28 @@ def _sort_folder(project: Project, folder: Folder, identify: Identify) -> Iterat
             yield model._replace(settings_table=project.table_header(name))
 
 
-def _settle(group: list[Found], rivals: dict[str, list[Found]]) -> Found:
-    """The one source of a name, or the reason why its outputs would collide with others."""
-    first = group[0]
+def _only_source(group: list[Found]) -> Found:
+    if len(group) == 1:
+        return group[0]
+    labels = " and ".join(found.graph.label for found in group)
     remedy = "rename one of them, or leave it out with `exclude`"
-    if len(group) > 1:
-        labels = " and ".join(found.graph.label for found in group)
-        return Broken(first.name, first.graph, ModelError(f"{labels} share one name", remedy))
-    owner, in_pools, _ = first.name.partition(".pools/")
-    if in_pools and owner in rivals:
-        cause = f"its outputs would lie among the pools of {rivals[owner][0].graph.label}"
-        return Broken(first.name, first.graph, ModelError(cause, remedy))
-    return first
+    return Broken(group[0].name, group[0].graph, ModelError(f"{labels} share one name", remedy))
+
+
+def _as_stored(stem: str) -> str:
+    """On a Mac, paths that differ only in case are one file."""
+    return stem.casefold() if sys.platform == "darwin" else stem
+
+
+def _with_own_outputs(found: Found, stem: str, by_stem: dict[str, list[Found]]) -> Found:
+    """The model, or the reason why its outputs would collide with another's."""
+    owner, in_pools, _ = stem.partition(".pools/")
+    if len(by_stem[stem]) > 1:
+        labels = " and ".join(sorted(rival.graph.label for rival in by_stem[stem]))
+        cause = f"{labels} would both be built as {stem!r}"
+    elif in_pools and owner in by_stem:
+        cause = f"its outputs would lie among the pools of {by_stem[owner][0].graph.label}"
+    else:
+        return found
+    remedy = "give one of them another `name`, or leave it out with `exclude`"
+    return Broken(found.name, found.graph, ModelError(cause, remedy))

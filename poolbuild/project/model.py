@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from poolbuild.errors import ModelError, UsageError
+from poolbuild.jobs import Json
 from poolbuild.project.settings import ModelSettings
 from poolbuild.project.walk import GRAPH_EXTENSIONS, WEIGHT_EXTENSIONS, is_model_file
 
@@ -34,6 +35,16 @@ class Model(NamedTuple):
     def graph(self) -> Location:
         return self.files["graph"]
 
+    @property
+    def stem(self) -> str:
+        return output_stem(self.name, self.settings.shown)
+
+
+def output_stem(name: str, shown_settings: Json) -> str:
+    """The path of a model's outputs within the output folder, less their extensions."""
+    folder, slash, own = name.rpartition("/")
+    return f"{folder}{slash}{shown_settings.get('name', own)}"
+
 
 def assemble(
     name: str,
@@ -59,6 +70,9 @@ def assemble(
         chosen = [file for file in candidates if file[: -len(extension)] == stem] or candidates
         if len(chosen) == 1:
             files["weights"], candidates = graph.beside(chosen[0]), []
+    if named := {"labels", "weights"} & settings.files.keys() & files.keys():
+        shown = settings.shown | {role: files[role].label for role in named}
+        settings = settings._replace(shown=dict(sorted(shown.items())))
     labels = tuple(graph.beside(file).label for file in candidates)
     return Model(name, source_format, files, settings, weight_candidates=labels)
 

@@ -48,13 +48,14 @@ SETTINGS = {
     "metadata": Setting(app_values.metadata, "both", dict),
     "deployment-target": Setting(app_values.deployment_target, "both"),
     "weights": Setting(values.path, "model", files=lambda path: {"weights": path}),
+    "name": Setting(values.file_name, "model"),
 }
 
 
 class ModelSettings(NamedTuple):
     targets: tuple[str, ...]
     options: Options
-    # The options that differ from their defaults, as the manifest shows them.
+    # Those that differ from their defaults, as the manifest shows them.
     shown: Json
     # Paths from the project root, by role.
     files: dict[str, str]
@@ -85,6 +86,8 @@ def resolve(parsed: Json) -> ModelSettings:
         if field in Options._fields and value != Options._field_defaults[field]:
             fields[field] = value
             shown[key] = setting.show(value)
+        elif key == "name":
+            shown[key] = value
         if setting.files:
             files.update(setting.files(value))
     return ModelSettings(parsed.get("targets", (DEFAULT_TARGET,)), Options(**fields), shown, files)

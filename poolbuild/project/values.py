@@ -43,6 +43,16 @@ def paths(value: object) -> tuple[str, ...]:
     return tuple(path(item) for item in texts(value))
 
 
+def file_name(value: object) -> str:
+    name = text(value)
+    if re.search(r"[/\\]|^\.", name) or not name.isprintable() or len(name.encode()) > 200:
+        raise unexpected(value, "a short file name, with no folder and no leading dot")
+    stem, _, extension = name.rpartition(".")
+    if stem and extension in TARGETS:
+        raise UsageError("each target adds its own extension", f"write {stem!r}")
+    return name
+
+
 def choice(value: object, known: Collection[str], noun: str) -> str:
     word = text(value)
     if word not in known:

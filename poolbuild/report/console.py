@@ -128,7 +128,7 @@ class Console(Observer):
         if self._dry_run or result.status not in ("built", "restored"):
             return ""
         made = [each for each in result.artifacts if each.status != "fresh"]
-        pools = [each for each in result.artifacts if f"/{result.model}.pools/" in each.path]
+        pools = [each for each in result.artifacts if os.path.dirname(each.path).endswith(".pools")]
         if pools:
             converted = sum(each.status == "built" for each in pools)
             what = f"{counted(len(pools), 'pool')}, {converted} converted"

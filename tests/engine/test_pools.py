@@ -1,8 +1,8 @@
 """--pools-only: an artifact and a cache entry per layer."""
 
-from poolbuild import inspect_model
+from poolbuild import ModelError, inspect_model
 from poolbuild.engine.layout import pool_outputs
-from tests.engine.workspace import statuses
+from tests.engine.workspace import files_under, statuses
 
 
 def test_only_the_changed_pool_is_converted_again(project):
@@ -78,3 +78,35 @@ def test_any_layer_name_gives_a_plain_and_distinct_file():
         "池" * 56,
         "pool-3",
     ]
+
+
+def test_a_refused_pool_fails_its_model_and_the_others_are_delivered(project, monkeypatch):
+    def refuse_the_second(job):
+        compiled = run(job)
+        results = (
+            ModelError("refused") if order.pool == 1 else made
+            for order, made in zip(job.orders, compiled.results, strict=True)
+        )
+        return compiled._replace(results=tuple(results))
+
+    run = project.executor.run
+    project.add_caffe("net", 2, 3, 4)
+    project.build(pools_only=True)
+    last_good = files_under(project.output / "net.pools/pool2.mlpackage")
+    project.add_caffe("net", 5, 6, 7)
+    with monkeypatch.context() as patch:
+        patch.setattr(project.executor, "run", refuse_the_second)
+        for converted in ([0, 1, 2], [1]):
+            [result] = project.build(pools_only=True).models
+            assert result.status == "failed" and len(result.artifacts) == 2
+            assert [order.pool for order in project.executor.orders] == converted
+    manifest = project.manifest("net")
+    assert [each["pool"] for each in manifest["artifacts"]] == ["pool1", "pool3"]
+    assert [bool(pool["lowering"]["mlpackage"]) for pool in manifest["pools"]] == [
+        True,
+        False,
+        True,
+    ]
+    assert files_under(project.output / "net.pools/pool2.mlpackage") == last_good
+    assert project.build(pools_only=True).ok
+    assert project.outputs() == project.clean_build(pools_only=True)
