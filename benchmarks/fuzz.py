@@ -26,7 +26,7 @@ from poolbuild.errors import ModelError
 from poolbuild.jobs import Options, Source, SourceFile
 from poolbuild.readers.dispatch import read_model
 from poolbuild.readers.survey import identify
-from tests.support import caffe_nets, mmdnn_cases, mmdnn_nets
+from tests.support import caffe_nets, mmdnn_cases, mmdnn_nets, op_catalogue
 from tests.support.corpus import CORPUS
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -63,7 +63,12 @@ def _generated(source_format: str, folder: Path) -> Iterator[Source]:
         lines = (data / "caffe_layers.jsonl").read_text().splitlines()
         for index, text in enumerate(texts + [json.loads(line)["prototxt"] for line in lines]):
             yield caffe_nets.write_net(folder, text, f"seed{index}")
-    elif source_format == "mmdnn":
+    elif source_format == "onnx":
+        for name in op_catalogue.CATALOGUE:
+            (folder / name).mkdir()
+            op_catalogue.write(name, folder / name)
+        yield from _found("onnx", folder)
+    else:
         for index, case in enumerate(mmdnn_cases.CASES.values()):
             for extension in _EXTENSIONS["mmdnn"]:
                 yield mmdnn_nets.write_graph(folder / f"seed{index}{extension}", case.nodes)
