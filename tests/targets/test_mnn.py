@@ -142,7 +142,9 @@ def test_padding_survives_a_stepped_slice_and_a_reshape(tmp_path):
     padded = net.Pad(net.input((1, 1, 16, 16)), [0, 0, 1, 1, 0, 0, 2, 2])
     shifted = net.Pad(net.conv(net.input((2, 1, 8, 7), "z"), 1, 1, 1, 1), [0, 0, 0, 2, 0, 0, 0, 0])
     regrouped = net.conv(net.Reshape(shifted, [9, 2, 8, 1]), 2, 2, 1, 1)
-    checked(net, tmp_path, net.Slice(padded, [0], [15], [2], [2]), regrouped)
+    rows = net.Reshape(net.Pad(net.input((6, 8), "rows"), [0, 1, 0, 1]), [6, 5, 2])
+    twice = net.Pad(rows, [0, 2, 0, 0, 1, 0])
+    checked(net, tmp_path, net.Slice(padded, [0], [15], [2], [2]), regrouped, twice)
 
 
 @pytest.mark.parametrize("op", ["Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal"])

@@ -4,7 +4,7 @@ MNN merges a run of copies into one, with shortcuts that give wrong values at so
 
 - It tells the transpose between NCHW and NHWC from the others by sizes alone.
 - Between packed tensors, it assumes that a part which starts within a plane stays in that plane.
-- It can lose a part of a padded or joined tensor that is then read with a step.
+- It can lose a part of a padded or joined tensor that is then padded, or read with a step.
 
 An op that computes something is a fence: no copy merges across it.
 """
@@ -21,7 +21,7 @@ from poolbuild.ir.sizes import Shape, count, smallest
 from poolbuild.passes.layout import Order
 from poolbuild.passes.nhwc_ports import TO_NCHW, TO_NHWC
 
-_MADE_OF_PARTS = (ops.Concat, ops.Pad, ops.Tile)
+_MADE_OF_PARTS = (ops.Concat, ops.Tile)
 
 
 class Fences(NamedTuple):
@@ -53,11 +53,15 @@ def find_fences(graph: Graph, packed: set[Node]) -> Fences:
         users.__getitem__,
         lambda node, user: node,
         TO_NCHW,
-        lambda op: isinstance(op, _MADE_OF_PARTS),
+        lambda op: isinstance(op, (ops.Pad, *_MADE_OF_PARTS)),
     )
+    # A fence costs little after a pad, which a copy seldom follows.
+    pads = {
+        x for x in users if isinstance(x.op, ops.Pad) and any(y.op.moves_data for y in users[x])
+    }
     return Fences(
-        _near_packed(graph.nodes, packed, reading) | _steps_over_parts(graph),
-        _near_packed(reversed(graph.nodes), packed, writing),
+        _near_packed(graph.nodes, packed, reading) | _cutting_across_parts(graph),
+        _near_packed(reversed(graph.nodes), packed, writing) | pads,
     )
 
 
@@ -102,12 +106,13 @@ def _keeps_rows(node: Node, op: ops.Transpose) -> bool:
     return op.perm[-1] == node.rank - 1 and smallest(node.shape[-1]) > 1
 
 
-def _steps_over_parts(graph: Graph) -> set[Node]:
+def _cutting_across_parts(graph: Graph) -> set[Node]:
     fenced, in_parts = set(), set[Node]()
     for node in graph.nodes:
         follows_parts = node.op.moves_data and not in_parts.isdisjoint(node.inputs)
-        if follows_parts and isinstance(node.op, ops.Slice) and max(node.op.steps) > 1:
+        is_stepped = isinstance(node.op, ops.Slice) and max(node.op.steps) > 1
+        if follows_parts and (is_stepped or isinstance(node.op, ops.Pad)):
             fenced.add(node)
-        elif follows_parts or isinstance(node.op, _MADE_OF_PARTS):
+        if isinstance(node.op, _MADE_OF_PARTS) or (follows_parts and not is_stepped):
             in_parts.add(node)
     return fenced
