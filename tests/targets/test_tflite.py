@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
-from onnx import TensorProto
+from onnx import TensorProto, numpy_helper
 
 from poolbuild.errors import ModelError
 from poolbuild.targets import TARGETS
@@ -162,6 +162,15 @@ def test_a_step_beyond_16_bits_is_rewritten_or_refused(target, tmp_path):
     strided.conv(strided.input((1, 1, 80_003)), 1, 1, 2, strides=[40_000], name="wide")
     with pytest.raises(ModelError, match="'wide'"):
         Artifact(strided.save(tmp_path), target)
+
+
+def test_a_model_beyond_2_gib_is_refused(tmp_path):
+    net, half = Net(), numpy_helper.from_array(np.array([0.5], "f"))
+    x = net.input((1, 16_000))
+    for _ in range(3):
+        x = net.Gemm(x, net.ConstantOfShape([16_000, 16_000], value=half), transB=1)
+    with pytest.raises(ModelError, match=r"net\.onnx: the file would take 2\.86 GiB"):
+        Artifact(net.save(tmp_path), "tflite")
 
 
 def test_the_signature_has_the_sources_names_order_and_types(tmp_path):
