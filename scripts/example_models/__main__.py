@@ -1,10 +1,7 @@
 """Write the example models: python -m scripts.example_models models"""
 
-import os
 import sys
 from pathlib import Path
-
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 from scripts.example_models import caffe_models, mmdnn_models, onnx_models
 

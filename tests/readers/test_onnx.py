@@ -124,6 +124,7 @@ def rewire(model, node, name):
         (lambda m: set_attribute(m, "stride", [1, 1]), "did you mean 'strides'?"),
         (lambda m: set_attribute(m, "strides", "2"), "'strides' is not of type ints"),
         (lambda m: set_attribute(m, "kernel_shape", [20, 20]), "a window of 20 doesn't fit"),
+        (lambda m: set_attribute(m, "ceil_mode", 2), "set it to 0 or 1"),
         (lambda m: set_attribute(m, "auto_pad", "SAME"), "auto_pad is 'SAME'"),
         (lambda m: setattr(m.opset_import[0], "version", 9), "it exists from opset 10"),
         (lambda m: setattr(m.opset_import[0], "version", 999), "at opset 999 is not known"),

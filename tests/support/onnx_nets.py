@@ -1,8 +1,9 @@
 """Writing small ONNX models, and running them in onnxruntime."""
 
+import os
+
 import numpy as np
 import onnx
-import onnxruntime
 from onnx import helper, numpy_helper
 
 
@@ -76,6 +77,10 @@ class Net:
 
 
 def run_onnxruntime(path, feeds):
+    # It reports its use unless this is set before it is imported.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    import onnxruntime
+
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.intra_op_num_threads = 1

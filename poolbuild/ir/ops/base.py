@@ -117,6 +117,11 @@ def require_windows_fit(source: TensorType, windows: Sequence[Window]) -> None:
         raise mismatch(f"a {len(windows)}-D window doesn't suit an input of {list(source.shape)}")
 
 
+def check_indices(indices: Array, size: int) -> None:
+    if ((indices < 0) | (indices >= size)).any():
+        raise mismatch(f"an index is out of range for an axis of {size}")
+
+
 def window_params(windows: Sequence[Window]) -> dict[str, object]:
     return {
         "kernel": [window.kernel for window in windows],

@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from poolbuild.ir.ops.base import Arrays, Op, Types, require_one_kind
+from poolbuild.ir.ops.base import Arrays, Op, Types, check_indices, require_one_kind
 from poolbuild.ir.sizes import (
     Shape,
     Size,
@@ -116,6 +116,7 @@ class Gather(Movement):
         return TensorType(replaced(x.shape, self.axis, indices.shape[0]), x.kind)
 
     def evaluate(self, inputs: Arrays) -> Array:
+        check_indices(inputs[1], inputs[0].shape[self.axis])
         return np.take(inputs[0], inputs[1], self.axis)
 
 

@@ -145,6 +145,8 @@ class Unpool(Op):
         x, indices = inputs
         result = np.zeros((*x.shape[:2], *self.sizes), x.dtype)
         offsets = 0 if self.across_planes else plane_offsets(x.shape, math.prod(self.sizes))
+        if (indices >= (result.size if self.across_planes else math.prod(self.sizes))).any():
+            raise mismatch(f"an index is out of range for a result of {list(result.shape)}")
         placed = indices >= 0
         np.put(result, np.asarray(indices + offsets, np.int64)[placed], x[placed])
         return result

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from poolbuild.ir.ops.base import Arrays, Op, Types, require_float
+from poolbuild.ir.ops.base import Arrays, Op, Types, check_indices, require_float
 from poolbuild.ir.sizes import mismatch
 from poolbuild.ir.tensors import Array, TensorType
 
@@ -54,6 +54,7 @@ class RoiAlign(Op):
 
     def evaluate(self, inputs: Arrays) -> Array:
         x, boxes, images = inputs
+        check_indices(images, len(x))
         result = np.zeros((len(boxes), x.shape[1], *self.bins), x.dtype)
         for region, (x1, y1, x2, y2) in enumerate(boxes):
             rows, row_weights = self._taps(y1, y2, self.bins[0], x.shape[2])
@@ -78,6 +79,7 @@ class RoiMaxPool(Op):
 
     def evaluate(self, inputs: Arrays) -> Array:
         x, boxes, images = inputs
+        check_indices(images, len(x))
         scaled = boxes.astype(np.float32) * np.float32(self.scale)
         corners = np.trunc(scaled + np.copysign(0.5, scaled)).astype(int)
         result = np.zeros((len(boxes), x.shape[1], *self.bins), x.dtype)

@@ -16,7 +16,7 @@ from poolbuild.ir.graph import Node
 from poolbuild.ir.ops.pooling import plane_offsets
 from poolbuild.ir.sizes import count, fixed, fixed_shape
 from poolbuild.ir.tensors import Array, check_size
-from poolbuild.ir.windows import Window, kernel_cells
+from poolbuild.ir.windows import Window
 from poolbuild.passes.capabilities import Capabilities
 from poolbuild.passes.rewrites.registry import rewrites, unrolled
 
@@ -35,8 +35,12 @@ def _cells_of_windows(windows: tuple[Window, ...]) -> Array:
     sizes = fixed_shape(window.size for window in windows)
     _require_exact(math.prod(sizes))
     check_size(tuple(w.output * w.kernel for w in windows), limits.COMPUTED_ELEMENTS // 8)
-    numbering = np.arange(math.prod(sizes)).reshape(sizes)
-    return np.stack([under.reshape(-1) for _, under in kernel_cells(numbering, windows, -1)], 1)
+    cells = np.zeros((1, 1), np.int64)
+    for window, size in zip(windows, sizes, strict=True):
+        before, along = cells[:, None, :, None], window.positions()[None, :, None, :]
+        joined = np.where((before < 0) | (along < 0) | (along >= size), -1, before * size + along)
+        cells = joined.reshape(len(cells) * along.shape[1], -1)
+    return cells
 
 
 def _planes(x: Node) -> Node:

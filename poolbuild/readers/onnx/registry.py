@@ -19,6 +19,8 @@ from poolbuild.readers.assembly import Results, Step
 OLDEST_OPSET = 7
 NEWEST_OPSET = 29
 
+# Runtimes disagree on what any value but 0 or 1 means.
+Flag: TypeAlias = int
 Ints: TypeAlias = tuple[int, ...]
 Floats: TypeAlias = tuple[float, ...]
 Handler = TypeVar("Handler", bound=Callable[..., Results])
@@ -27,6 +29,7 @@ Handler = TypeVar("Handler", bound=Callable[..., Results])
 _ATTRIBUTE_TYPES = {
     "float": (1, "f"),
     "int": (2, "i"),
+    "Flag": (2, "i"),
     "str": (3, "s"),
     "Node": (4, "t"),
     "Floats": (6, "floats"),
@@ -134,7 +137,7 @@ def _changed_since_newest(op_type: str, opset: int) -> bool:
 
     if opset > defs.onnx_opset_version():
         return True
-    return bool(defs.get_schema(op_type, opset).since_version > NEWEST_OPSET)
+    return defs.has(op_type) and bool(defs.get_schema(op_type, opset).since_version > NEWEST_OPSET)
 
 
 def convert(step: Step, node: Any, opset: int, tensor: Callable[[Any], Node]) -> Results:
@@ -181,6 +184,8 @@ def _value(attribute: Any, annotation: str, tensor: Callable[[Any], Node]) -> ob
             "export the model again",
         )
     value = getattr(attribute, field)
+    if annotation == "Flag" and value not in (0, 1):
+        raise ModelError(f"the attribute {attribute.name!r} is {value}", "set it to 0 or 1")
     if annotation == "str":
         return value.decode(errors="replace")
     if annotation == "Node":

@@ -53,12 +53,22 @@ def string_value(value: str) -> bytes:
     return _immediate(tensor_type("string", ()), delimited(4, text(1, value)))
 
 
+def _packed_integers(array: Array) -> bytes:
+    """Field 1. Index tables can have millions of entries, which numpy encodes all at once."""
+    values = array.astype(np.int64).ravel()
+    if values.size < 256 or values.min() < 0:
+        return packed(1, values.tolist())
+    groups = values.astype(np.uint32)[:, None] >> np.arange(0, 32, 7, dtype=np.uint32)
+    is_written = groups > 0
+    is_written[:, 0] = True
+    octets = (groups & 0x7F).astype(np.uint8) | (groups > 0x7F) * np.uint8(0x80)
+    return delimited(1, octets[is_written].tobytes())
+
+
 def array_value(array: Array) -> bytes:
     dtype = array.dtype.name
     if dtype in ("int32", "bool"):
-        tensor = delimited(
-            2 if dtype == "int32" else 3, packed(1, array.astype(np.int64).ravel().tolist())
-        )
+        tensor = delimited(2 if dtype == "int32" else 3, _packed_integers(array))
     else:
         tensor = delimited(1 if dtype == "float32" else 7, delimited(1, array.tobytes()))
     return _immediate(tensor_type(dtype, array.shape), tensor)

@@ -12,7 +12,7 @@ from poolbuild.ir.compose import binary, cast, unary, where
 from poolbuild.ir.graph import Node, constant
 from poolbuild.ir.sizes import broadcast, mismatch
 from poolbuild.ir.tensors import check_size
-from poolbuild.readers.onnx.registry import Call, reads
+from poolbuild.readers.onnx.registry import Call, Flag, reads
 
 _UNARY = ("Abs", "Ceil", "Cos", "Erf", "Exp", "Floor", "Log", "Neg", "Round", "Sign", "Sin")
 _BINARY = {
@@ -60,7 +60,7 @@ def power(call: Call, base: Node, exponent: Node) -> Node:
 
 
 @reads("Mod", since=10)
-def modulo(call: Call, a: Node, b: Node, *, fmod: int = 0) -> Node:
+def modulo(call: Call, a: Node, b: Node, *, fmod: Flag = 0) -> Node:
     """For shape arithmetic: no runtime's float remainder is exact."""
     check_size(broadcast(a.shape, b.shape), limits.COMPUTED_ELEMENTS)
     if a.value.dtype == object and not b.value.all():
@@ -82,3 +82,8 @@ def where_(call: Call, condition: Node, a: Node, b: Node) -> Node:
     if a.kind == "bool":
         return cast(where(condition, cast(a, "float"), cast(b, "float")), "bool")
     return where(condition, a, b)
+
+
+@reads("Tan")
+def tan(call: Call, x: Node) -> Node:
+    return unary("sin", x) / unary("cos", x)

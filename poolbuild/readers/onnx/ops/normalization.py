@@ -17,7 +17,7 @@ from poolbuild.ir.compose import (
 )
 from poolbuild.ir.graph import Node, apply
 from poolbuild.ir.sizes import axis_of, count, mismatch
-from poolbuild.readers.onnx.registry import Call, Ints, reads
+from poolbuild.readers.onnx.registry import Call, Flag, Ints, reads
 from poolbuild.readers.pools import spatial_axes
 
 
@@ -32,8 +32,8 @@ def batch_normalization(
     *,
     epsilon: float = 1e-5,
     momentum: float = 0.9,
-    spatial: int = 1,
-    training_mode: int = 0,
+    spatial: Flag = 1,
+    training_mode: Flag = 0,
 ) -> Node:
     if training_mode or any(call.outputs[1:]):
         raise UnsupportedError("it is in training mode", "export the model in evaluation mode")

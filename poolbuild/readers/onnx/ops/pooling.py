@@ -13,7 +13,7 @@ from poolbuild.ir.tensors import LOWEST
 from poolbuild.ir.windows import Window
 from poolbuild.readers import pools
 from poolbuild.readers.onnx.ops.geometry import per_axis, windows_of
-from poolbuild.readers.onnx.registry import Call, Ints, ints_in, one_of, reads
+from poolbuild.readers.onnx.registry import Call, Flag, Ints, ints_in, one_of, reads
 
 _GLOBAL: dict[str, PoolKind] = {"GlobalAveragePool": "average", "GlobalMaxPool": "max"}
 
@@ -90,14 +90,18 @@ def max_pool(
     x: Node,
     *,
     auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,
+    ceil_mode: Flag = 0,
     dilations: Ints = (),
     kernel_shape: Ints,
     pads: Ints = (),
-    storage_order: int = 0,
+    storage_order: Flag = 0,
     strides: Ints = (),
 ) -> list[Node]:
     windows = _windows(call, x, kernel_shape, strides, dilations, pads, auto_pad, ceil_mode)
+    if x.kind != "float" and any(window.has_empty_windows for window in windows):
+        raise mismatch(
+            "some of its windows hold no input cell, and integers have no value for that"
+        )
     # ONNX allows 8-bit integers here, which floats hold exactly.
     values = cast(x, "float")
     if not call.wants(1):
@@ -113,8 +117,8 @@ def average_pool(
     x: Node,
     *,
     auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,
-    count_include_pad: int = 0,
+    ceil_mode: Flag = 0,
+    count_include_pad: Flag = 0,
     dilations: Ints = (),
     kernel_shape: Ints,
     pads: Ints = (),
@@ -138,7 +142,7 @@ def lp_pool(
     x: Node,
     *,
     auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,
+    ceil_mode: Flag = 0,
     dilations: Ints = (),
     kernel_shape: Ints,
     p: int = 2,

@@ -8,7 +8,7 @@ from poolbuild.ir.graph import Node
 from poolbuild.ir.ops.pooling import PoolKind
 from poolbuild.ir.ops.reduction import Reduction
 from poolbuild.ir.sizes import axis_of
-from poolbuild.readers.onnx.registry import Call, Ints, ints_in, reads
+from poolbuild.readers.onnx.registry import Call, Flag, Ints, ints_in, reads
 from poolbuild.readers.pools import add_global_pool
 
 _PLAIN: dict[str, Reduction] = {
@@ -29,8 +29,8 @@ def reduction(
     axes_input: Node | None = None,
     *,
     axes: Ints = (),
-    keepdims: int = 1,
-    noop_with_empty_axes: int = 0,
+    keepdims: Flag = 1,
+    noop_with_empty_axes: Flag = 0,
 ) -> Node:
     given = ints_in(axes_input) if axes_input else axes
     every = () if noop_with_empty_axes else range(x.rank)
@@ -70,7 +70,7 @@ def _reduced(op_type: str, x: Node, axes: list[int]) -> Node:
 
 @reads("ArgMax", "ArgMin", since=1, select_last_index=12)
 def arg_extreme(
-    call: Call, x: Node, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0
+    call: Call, x: Node, *, axis: int = 0, keepdims: Flag = 1, select_last_index: Flag = 0
 ) -> Node:
     axis = axis_of(axis, x.rank)
     found = arg_reduce(

@@ -12,7 +12,7 @@ from poolbuild.ir import ops
 from poolbuild.ir.graph import Node, apply
 from poolbuild.ir.ops.resize import Coordinates, Interpolation, NearestRule
 from poolbuild.ir.sizes import Shape, Size, axis_of, count, fixed, mismatch, pointwise
-from poolbuild.readers.onnx.registry import Call, Floats, Ints, one_of, reads, sizes_in
+from poolbuild.readers.onnx.registry import Call, Flag, Floats, Ints, one_of, reads, sizes_in
 
 
 def _scales_in(node: Node) -> Floats:
@@ -82,11 +82,11 @@ def resize(
     scales: Node | None = None,
     sizes: Node | None = None,
     *,
-    antialias: int = 0,
+    antialias: Flag = 0,
     axes: Ints = (),
     coordinate_transformation_mode: str = "half_pixel",
     cubic_coeff_a: float = -0.75,
-    exclude_outside: int = 0,
+    exclude_outside: Flag = 0,
     extrapolation_value: float = 0.0,
     keep_aspect_ratio_policy: str = "stretch",
     mode: str = "nearest",

@@ -5,11 +5,11 @@ from __future__ import annotations
 from poolbuild.ir import compose, ops
 from poolbuild.ir.graph import Node, apply
 from poolbuild.ir.sizes import Size, axis_of, mismatch, smallest
-from poolbuild.readers.onnx.registry import Call, Ints, ints_in, one_of, reads, sizes_in
+from poolbuild.readers.onnx.registry import Call, Flag, Ints, ints_in, one_of, reads, sizes_in
 
 
 @reads("Reshape", since=5, allowzero=14)
-def reshape(call: Call, x: Node, shape: Node, *, allowzero: int = 0) -> Node:
+def reshape(call: Call, x: Node, shape: Node, *, allowzero: Flag = 0) -> Node:
     sizes = sizes_in(shape)
     if not allowzero:
         if 0 in sizes[x.rank :]:

@@ -1,0 +1,125 @@
+"""Cold builds against other converters, as whole processes, taking turns in one run.
+
+usage: python -m benchmarks.convert ZOO [--rounds N] [--only SECTION]
+"""
+
+from __future__ import annotations
+
+import argparse
+import itertools
+import statistics
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from benchmarks import peers
+from benchmarks.processes import WORK, Command, cold_build, peak_megabytes, remove, seconds
+from poolbuild.targets import TARGETS
+
+MODELS = ("resnet50", "densenet121", "squeezenet1_1")
+FLOOR = """
+import hashlib, sys
+digest = hashlib.sha256()
+with open(sys.argv[1], "rb") as source, open("copy", "wb") as copy:
+    while block := source.read(1 << 18):
+        digest.update(block)
+        copy.write(block)
+"""
+
+
+class Bench:
+    def __init__(self, zoo: Path, scratch: Path, rounds: int) -> None:
+        self.zoo, self.rounds = zoo, rounds
+        self._folders = (scratch / str(number) for number in itertools.count())
+
+    def folder(self) -> Path:
+        folder = next(self._folders)
+        folder.mkdir()
+        return folder
+
+    def ours(self, model: str, *targets: str, precision: str = "") -> Command:
+        settings = f"targets = {list(targets)}\n" + (precision and f'precision = "{precision}"')
+        return cold_build(self.folder(), [self.zoo / f"{model}.onnx"], settings=settings)
+
+    def floor(self, model: str) -> Command:
+        folder = self.folder()
+        arguments = [sys.executable, "-c", FLOOR, self.zoo / f"{model}.onnx"]
+        return Command(arguments, folder, lambda: remove(folder / "copy"), folder / "copy")
+
+    def race(self, *sides: Sequence[Command]) -> list[list[float]]:
+        """Each side's seconds in each round, after one round that warms the page cache."""
+        rounds = [[sum(map(seconds, side)) for side in sides] for _ in range(self.rounds + 1)]
+        return [list(times) for times in zip(*rounds[1:], strict=True)]
+
+    def against(self, label: str, model: str, ours: Sequence[Command], peer: Command) -> None:
+        our_times, their_times, floor_times = self.race(ours, [peer], [self.floor(model)])
+        times = " | ".join(f"{statistics.median(t):.2f} s" for t in (our_times, their_times))
+        memory = f"{max(map(peak_megabytes, ours)):.0f} MB | {peak_megabytes(peer):.0f} MB"
+        floor = statistics.median(floor_times)
+        row(
+            f"{model} to {label}",
+            times,
+            f"{ratio(their_times, our_times):.1f}",
+            f"{floor:.2f} s",
+            memory,
+        )
+
+
+def ratio(slow: Sequence[float], fast: Sequence[float]) -> float:
+    return statistics.median(a / b for a, b in zip(slow, fast, strict=True))
+
+
+def row(*cells: str) -> None:
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
+def mlpackage(bench: Bench) -> None:
+    for model in MODELS:
+        peer = peers.onnx2coreml(bench.zoo / f"{model}.onnx", bench.folder())
+        bench.against("mlpackage (onnx2coreml)", model, [bench.ours(model, "mlpackage")], peer)
+
+
+def tflite(bench: Bench) -> None:
+    for model in MODELS:
+        # onnx2tf writes both files in one run. We take a process for each.
+        both = [bench.ours(model, "tflite", precision=p) for p in ("fp32", "fp16")]
+        peer = peers.onnx2tf(bench.zoo / f"{model}.onnx", bench.folder())
+        bench.against("tflite, fp32 and fp16 (onnx2tf)", model, both, peer)
+
+
+def mnn(bench: Bench) -> None:
+    for model in ("resnet50", "squeezenet1_1"):
+        peer = peers.mnn_converter(bench.zoo / f"{model}.onnx", bench.folder())
+        bench.against("mnn (MNN's converter)", model, [bench.ours(model, "mnn")], peer)
+
+
+def sharing(bench: Bench) -> None:
+    for model in MODELS:
+        apart = [bench.ours(model, target) for target in TARGETS]
+        share = ratio(*bench.race([bench.ours(model, *TARGETS)], apart))
+        print(f"{model} to all six targets takes {share:.2f} of the time of six builds", flush=True)
+    sources = sorted(bench.zoo.glob("*.onnx"))
+    one, two = (cold_build(bench.folder(), sources, "--jobs", jobs) for jobs in "12")
+    gain = ratio(*bench.race([one], [two]))
+    print(f"{len(sources)} models build {gain:.2f} times as fast with two jobs as with one")
+
+
+def main() -> None:
+    sections = {section.__name__: section for section in (mlpackage, tflite, mnn, sharing)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("zoo", type=Path)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--only", choices=sections, action="append")
+    arguments = parser.parse_args()
+    WORK.mkdir(exist_ok=True)
+    row("Cold build", "Ours", "Peer", "Times as fast", "Floor", "Our memory", "Peer's memory")
+    row(*["---"] * 7)
+    with tempfile.TemporaryDirectory(dir=WORK) as scratch:
+        bench = Bench(arguments.zoo.resolve(), Path(scratch), arguments.rounds)
+        for name in arguments.only or sections:
+            sections[name](bench)
+
+
+if __name__ == "__main__":
+    main()

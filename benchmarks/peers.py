@@ -1,0 +1,55 @@
+"""The other converters, each installed in an environment of its own on first use."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.processes import Command, peer_environment, remove
+
+# MNN's `mnnconvert` script reports the machine to a server. The native module behind it doesn't.
+_MNN_NATIVE_CONVERTER = "import sys, _tools; _tools.mnnconvert(['mnnconvert', *sys.argv[1:]])"
+# onnx2tf downloads these images unless they are in its folder. They only serve its own checks.
+_ONNX2TF_SAMPLES = "calibration_image_sample_data_20x128x128x3_float32.npy"
+
+
+def onnx2coreml(source: Path, folder: Path) -> Command:
+    programs, product = (
+        peer_environment("onnx2coreml", "onnx2coreml==1.1.*"),
+        folder / "peer.mlpackage",
+    )
+    arguments = [programs / "onnx2coreml", "convert", source, "-o", product]
+    return Command(arguments, folder, lambda: remove(product), product)
+
+
+def onnx2tf(source: Path, folder: Path) -> Command:
+    """Its product is the fp32 file. It always writes an fp16 one beside it."""
+    programs = peer_environment("onnx2tf", "onnx2tf==1.29.24")
+    np.save(
+        folder / _ONNX2TF_SAMPLES, np.random.default_rng(0).random((20, 128, 128, 3), np.float32)
+    )
+
+    def reset() -> None:
+        remove(folder / "converted")
+        # It overwrites its input.
+        for file in source.parent.glob(f"{source.name}*"):
+            shutil.copyfile(file, folder / file.name)
+
+    return Command(
+        [programs / "onnx2tf", "-i", source.name, "-o", "converted", "-n"],
+        folder,
+        reset,
+        folder / "converted" / f"{source.stem}_float32.tflite",
+        # It finds onnxsim on the path.
+        (("PATH", f"{programs}{os.pathsep}{os.environ['PATH']}"),),
+    )
+
+
+def mnn_converter(source: Path, folder: Path) -> Command:
+    programs, product = peer_environment("mnn", "MNN==3.6.*"), folder / "peer.mnn"
+    flags = ["-f", "ONNX", "--modelFile", source, "--MNNModel", product, "--bizCode", "mnn"]
+    arguments = [programs / "python", "-c", _MNN_NATIVE_CONVERTER, *flags]
+    return Command(arguments, folder, lambda: remove(product), product)

@@ -1,0 +1,109 @@
+"""Timing whole processes, and finding their peak memory. Linux only."""
+
+from __future__ import annotations
+
+import compileall
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import poolbuild
+
+WORK = Path(__file__).parents[1] / ".work"
+
+
+class Command(NamedTuple):
+    arguments: list[str | Path]
+    folder: Path
+    # Run before each start, off the clock: it makes the start a cold one.
+    reset: Callable[[], None]
+    # What must exist afterwards. Some converters report success whatever happens.
+    product: Path
+    environment: tuple[tuple[str, str], ...] = ()
+
+
+def _start(command: Command) -> subprocess.Popen[bytes]:
+    environment = {**os.environ, "ORT_DISABLE_TELEMETRY": "1", **dict(command.environment)}
+    with open(command.folder / "log", "wb") as log:
+        return subprocess.Popen(
+            command.arguments, cwd=command.folder, env=environment, stdout=log, stderr=log
+        )
+
+
+def _check(command: Command, status: int) -> None:
+    if status or not command.product.exists():
+        sys.exit(f"{command.arguments} failed:\n{(command.folder / 'log').read_text()[-2000:]}")
+
+
+def seconds(command: Command) -> float:
+    command.reset()
+    # Or one tool would pay for writing back what the one before it left.
+    os.sync()
+    started = time.perf_counter()
+    status = _start(command).wait()
+    elapsed = time.perf_counter() - started
+    _check(command, status)
+    return elapsed
+
+
+def _family(pid: int) -> Iterator[int]:
+    yield pid
+    with suppress(OSError):
+        for thread in Path(f"/proc/{pid}/task").iterdir():
+            for child in (thread / "children").read_text().split():
+                yield from _family(int(child))
+
+
+def peak_megabytes(command: Command, field: str = "VmHWM") -> float:
+    """The sum of each process's own peak. VmHWM includes mapped files, and RssAnon doesn't."""
+    command.reset()
+    process, peaks = _start(command), {}
+    while process.poll() is None:
+        for pid in _family(process.pid):
+            with suppress(OSError, IndexError):
+                status = Path(f"/proc/{pid}/status").read_text()
+                peaks[pid] = max(peaks.get(pid, 0), int(status.split(f"{field}:")[1].split()[0]))
+        time.sleep(0.002)
+    _check(command, process.returncode)
+    return sum(peaks.values()) * 1024 / 1e6
+
+
+def remove(*paths: Path) -> None:
+    for path in paths:
+        shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+
+
+def cold_build(folder: Path, sources: Iterable[Path], *flags: str, settings: str = "") -> Command:
+    """`poolbuild build` in a new project that links to the sources, with an empty cache."""
+    # An installed package has its bytecode, and a checkout may not.
+    compileall.compile_dir(Path(poolbuild.__file__).parent, quiet=1)
+    (folder / "models").mkdir(parents=True)
+    (folder / "poolbuild.toml").write_text(settings)
+    for source in sources:
+        for file in source.parent.glob(f"{source.name}*"):
+            (folder / "models" / file.name).symlink_to(file.resolve())
+    return Command(
+        [Path(sys.executable).parent / "poolbuild", "build", *flags],
+        folder,
+        lambda: remove(folder / "build", folder / "cache"),
+        folder / "build",
+        (("POOLBUILD_CACHE_DIR", str(folder / "cache")),),
+    )
+
+
+def peer_environment(name: str, *requirements: str) -> Path:
+    """The folder of programs of an environment that holds just that peer."""
+    folder = WORK / name
+    if not (folder / ".installed").exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run(
+            [folder / "bin/python", "-m", "pip", "install", "--quiet", *requirements], check=True
+        )
+        (folder / ".installed").touch()
+    return folder / "bin"

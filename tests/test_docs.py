@@ -1,0 +1,45 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from poolbuild.ir import ops
+from poolbuild.project.settings import SETTINGS
+from scripts import op_table
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# Bases, leaves, and ops that only passes make.
+NOT_FROM_SOURCES = ("Op", "Elementwise", "Input", "Constant", "ChannelsLast", "SizeOf")
+
+
+def test_the_table_of_ops_is_current():
+    assert op_table.PAGE.read_text() == op_table.render(), "run: python -m scripts.op_table"
+
+
+def test_the_table_of_ops_has_every_op():
+    expected = {n for n in ops.__all__ if n not in NOT_FROM_SOURCES and not n.startswith("Dynamic")}
+    assert {type(node.op).__name__ for node in op_table.samples().values()} == expected
+
+
+def test_every_setting_is_documented():
+    page = (ROOT / "docs/settings.md").read_text()
+    assert [key for key in SETTINGS if f"`{key}`" not in page] == []
+
+
+def anchors(page):
+    titles = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / file if file else page
+        assert linked.exists(), file
+        assert not anchor or anchor in anchors(linked), f"{file}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []

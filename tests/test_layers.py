@@ -1,0 +1,88 @@
+"""The import rules that keep data flowing one way. docs/architecture.md explains them."""
+
+import ast
+from pathlib import Path
+
+import pytest
+
+PACKAGE = Path(__file__).parents[1] / "poolbuild"
+EVERYONE = {"errors", "jobs", "limits", "targets"}
+BUILD_TOOL = {"project", "engine", "report", "results", "__version__"}
+# By layer, what else it may import. The front ends are the modules that aren't listed.
+MAY_IMPORT = {
+    **{name: set() for name in EVERYONE},
+    "encoding": set(),
+    "ir": set(),
+    "readers": {"ir", "encoding"},
+    "passes": {"ir"},
+    "writers": {"ir", "encoding", "passes"},
+    "compiler": {"ir", "encoding", "readers", "passes", "writers"},
+    "verify": {"ir", "encoding", "readers", "writers", "compiler"},
+    "results": set(),
+    "project": {"encoding.text", "readers.survey"},
+    "engine": {"project", "results", "encoding.text", "readers.survey", "__version__"},
+    "report": {"engine", "project", "results", "__version__"},
+}
+HEAVY = {"numpy", "google", "onnx", "coremltools"}
+RUNTIMES = {"onnxruntime", "cv2", "MNN", "ai_edge_litert", "onert", "coremltools"}
+MODULES = sorted(path.relative_to(PACKAGE).with_suffix("").parts for path in PACKAGE.rglob("*.py"))
+
+
+def imports_of(module):
+    for node in ast.walk(ast.parse(PACKAGE.joinpath(*module).with_suffix(".py").read_text())):
+        if isinstance(node, ast.Import):
+            yield from (tuple(alias.name.split(".")) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, "imports are absolute"
+            yield from ((*node.module.split("."), alias.name) for alias in node.names)
+
+
+def own_imports(module):
+    return [name[1:] for name in imports_of(module) if name[0] == "poolbuild" and name[1:]]
+
+
+def violations(is_allowed, modules=MODULES, imports=own_imports):
+    found = ((m, name) for m in modules for name in imports(m) if not is_allowed(m, name))
+    return [f"{'.'.join(module)} imports {'.'.join(name)}" for module, name in found]
+
+
+def test_each_layer_imports_only_those_below_it():
+    def is_allowed(module, name):
+        if module[0] not in MAY_IMPORT:
+            return name[0] in EVERYONE | BUILD_TOOL or name[0] not in MAY_IMPORT
+        allowed = {module[0], *EVERYONE, *MAY_IMPORT[module[0]]}
+        return name[0] in allowed or ".".join(name[:2]) in allowed
+
+    assert violations(is_allowed) == []
+
+
+@pytest.mark.parametrize("layer", ["readers", "writers"])
+def test_no_format_imports_another(layer):
+    formats = {module[1] for module in MODULES if module[0] == layer and len(module) > 2} - {
+        "coreml"
+    }
+
+    def is_allowed(module, name):
+        return name[0] != layer or name[1] not in formats - {module[1]}
+
+    # The survey asks each reader about its own files.
+    modules = [m for m in MODULES if m[0] == layer and m[1] != "survey"]
+    assert violations(is_allowed, modules) == []
+
+
+def test_heavy_libraries_stay_where_they_are_needed():
+    def is_allowed(module, name):
+        if name[0] in RUNTIMES:
+            return module[:2] == ("verify", "runtimes")
+        if module[0] in ("ir", "passes"):
+            return name[0] not in HEAVY - {"numpy"}
+        is_compiler = module[0] in MAY_IMPORT and module[0] not in EVERYONE | BUILD_TOOL
+        return is_compiler or name[0] not in HEAVY
+
+    assert violations(is_allowed, imports=imports_of) == []
+
+
+def test_the_core_ml_evaluator_shares_no_computation_with_what_it_judges():
+    modules = [module for module in MODULES if module[:2] == ("verify", "coreml")]
+    allowed = [("verify", "coreml"), ("encoding", "schemas"), ("ir", "tensors")]
+    assert violations(lambda _, name: name[:2] in allowed, modules) == []
