@@ -9,7 +9,7 @@ NETWORKS := resnet50 squeezenet1_1 densenet121 googlenet inception_v3 mobilenet_
 export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: models example-models test test-coreml test-corpus test-zoo zoo bench bench-runtimes
-.PHONY: test-install bench-engine lint clean
+.PHONY: test-remote test-report test-install bench-engine lint clean
 
 models: $(VENV)/.base
 	$(BIN)/invoke build-models
@@ -23,6 +23,14 @@ test: $(VENV)/.test
 # On a Mac these run in Apple's runtime. Elsewhere they run in our evaluator.
 test-coreml: $(VENV)/.test
 	$(BIN)/pytest -n auto tests/targets tests/verify -k "mlpackage or mlmodel or half_precision" $(ARGS)
+
+# Needs Chromium.
+test-report: $(VENV)/.test $(VENV)/.test-report
+	$(BIN)/pytest -m browser tests/report $(ARGS)
+
+# Needs nginx with its DAV module, and SeaweedFS's `weed`.
+test-remote: $(VENV)/.test $(VENV)/.test-remote
+	$(BIN)/pytest -n 2 --dist loadfile -m servers tests/remote $(ARGS)
 
 test-corpus: $(VENV)/.test
 	$(BIN)/pytest -n auto -m whole_corpus tests/networks $(ARGS)
@@ -73,6 +81,6 @@ $(VENV)/.base: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.test $(VENV)/.lint: $(VENV)/.%: pyproject.toml | $(BIN)/python
+$(addprefix $(VENV)/.,test lint test-remote test-report): $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
 	touch $@

@@ -3,6 +3,7 @@ from poolbuild.tasks import (  # noqa: F401
     check_models,
     clean_models,
     inspect_model,
+    report_models,
     verify_models,
     watch_models,
 )

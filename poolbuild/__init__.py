@@ -20,6 +20,7 @@ __all__ = [
     "convert_model",
     "init_project",
     "inspect_model",
+    "report_models",
     "verify_models",
     "watch_models",
 ]
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
         convert_model,
         init_project,
         inspect_model,
+        report_models,
         verify_models,
         watch_models,
     )

@@ -11,7 +11,7 @@ import os
 from collections.abc import Generator, Iterable, Mapping
 from typing import Any, TypeAlias
 
-from poolbuild.engine.layout import BOOKKEEPING
+from poolbuild.engine.layout import BOOKKEEPING, REPORT
 from poolbuild.engine.request import Request
 from poolbuild.engine.session import Session
 from poolbuild.errors import UsageError
@@ -105,6 +105,35 @@ def watch_models(
     request = _request(models, targets)._replace(pools_only=pools_only, verify=verify)
     with _session(jobs, observer) as session:
         yield from Watcher(find_root(root), request, session, poll=poll).builds()
+
+
+def report_models(
+    models: Iterable[str] = (),
+    *,
+    root: PathLike | None = None,
+    targets: Iterable[str] = (),
+    jobs: int | None = None,
+    dry_run: bool = False,
+    pools_only: bool = False,
+    verify: bool = False,
+    observer: Observer | None = None,
+) -> BuildResult:
+    """Build what is stale, then write the HTML report, also if models failed."""
+    from poolbuild.engine.findings import gather_findings, publish_report
+    from poolbuild.engine.run import built_tree
+    from poolbuild.report.page.document import render_page
+
+    request = _request(models, targets)._replace(
+        dry_run=dry_run, pools_only=pools_only, verify=verify, repair=False
+    )
+    project = load_project(find_root(root))
+    with _session(jobs, observer) as session, built_tree(project, request, session) as built:
+        result, tree = built
+        if not dry_run:
+            page = render_page(list(gather_findings(project, tree, result)))
+            warnings = publish_report(tree, page.encode())
+            result = result._replace(warnings=(*result.warnings, *warnings))
+        return result._replace(report=tree.label(REPORT))
 
 
 def clean_models(

@@ -47,6 +47,7 @@ _COMMAND_ARGUMENTS = {
     "verify": f"{_SELECTION} --force --inputs --junit --json",
     "check": "--update --rebuild --jobs --junit --json",
     "inspect": f"path {_MODEL_SETTINGS} --json",
+    "report": f"{_SELECTION} --verify --json",
     "clean": "--cache --dry-run --json",
     "convert": f"source --output {_MODEL_SETTINGS} --depfile --force --json",
     "init": "",

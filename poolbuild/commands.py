@@ -81,6 +81,13 @@ def watch(console: Console, **arguments: Any) -> int:
     return DONE
 
 
+def report(console: Console, **arguments: Any) -> int:
+    result = api.report_models(**arguments, observer=console)
+    status = _finish(console, result)
+    console.say(f"{'would write' if result.dry_run else 'wrote'} {result.report}")
+    return status
+
+
 def clean(console: Console, *, cache: bool, **arguments: Any) -> int:
     result = api.clean_models(**arguments, cache=cache, observer=console)
     console.finish(result, summary=False)

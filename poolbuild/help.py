@@ -6,6 +6,7 @@ COMMANDS = {
     "verify": "Run the artifacts and compare them with their sources.",
     "check": "Compare the build with poolbuild.lock.",
     "inspect": "Show a model's pooling layers, and what each target lacks for it.",
+    "report": "Build, then write report.html in the output folder.",
     "clean": "Remove what poolbuild wrote.",
     "convert": "Convert one file, with no project.",
     "init": "Add the tasks and settings to the project in this folder.",

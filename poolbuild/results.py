@@ -88,6 +88,8 @@ class BuildResult(NamedTuple):
     # What went wrong with the command as a whole.
     error: str | None = None
     dry_run: bool = False
+    # The path of the HTML report from the project root, if that was asked for.
+    report: str | None = None
 
     @property
     def ok(self) -> bool:

@@ -17,6 +17,7 @@ __all__ = [
     "check_models",
     "clean_models",
     "inspect_model",
+    "report_models",
     "verify_models",
     "watch_models",
 ]
@@ -167,6 +168,26 @@ def inspect_model(
         precision=precision,
         weights=weights,
         assignments=set or (),
+        json=json,
+    )
+
+
+@_task
+def report_models(
+    c: Context,
+    model: _Repeated = None,
+    target: _Repeated = None,
+    jobs: str | int = "",
+    pools_only: bool = False,
+    verify: bool = False,
+    json: bool = False,
+) -> None:
+    _run(
+        "report",
+        **_selection(model, target, jobs),
+        dry_run=c.config.run.dry,
+        pools_only=pools_only,
+        verify=verify,
         json=json,
     )
 

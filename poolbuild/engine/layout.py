@@ -9,6 +9,10 @@ BOOKKEEPING = ".poolbuild"
 REPORT = "report.html"
 # Owns the report in the ledger. No model's stem starts with a dot.
 REPORT_OWNER = ".report"
+REPORT_OPENING = (
+    '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
+    '<meta name="generator" content="poolbuild">\n'
+)
 _POOLS = "pools/"
 # Far below any file system's limit, even where each character takes four bytes.
 _LONGEST_STEM = 56

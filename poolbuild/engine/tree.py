@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from poolbuild.engine.files import is_plain_relative, locked, put_in_place, remove, unique_name
-from poolbuild.engine.layout import BOOKKEEPING
+from poolbuild.engine.layout import BOOKKEEPING, REPORT, REPORT_OPENING, REPORT_OWNER
 from poolbuild.engine.ledger import Ledger
 from poolbuild.engine.manifest import MANIFEST_SUFFIX, read_manifest
 from poolbuild.project.model import output_stem
@@ -112,7 +112,10 @@ class Tree:
         return f"poolbuild didn't write {self.label(output)}; moved it to {self.label(place)}"
 
     def _recover_ownership(self) -> None:
-        """Without a ledger, our manifests still say what we wrote."""
+        """Without a ledger, our manifests still say what we wrote, and the report says who did."""
+        with suppress(OSError), open(self.path(REPORT), "rb") as report:
+            if report.read(len(REPORT_OPENING)) == REPORT_OPENING.encode():
+                self.ledger.own(REPORT_OWNER, [REPORT])
         for folder, subfolders, names in os.walk(self.folder):
             subfolders[:] = [name for name in subfolders if not name.startswith(".")]
             for name in names:

@@ -113,24 +113,27 @@ class Verifier(NamedTuple):
 
 
 def last_verdicts(tree: Tree) -> dict[str, Json]:
-    """The last verification of each artifact that hasn't been rebuilt since, by its path."""
+    """The last verification of each artifact whose bytes and source are still those, by path."""
     saved = read_sealed(f"{tree.bookkeeping}/verdicts", _SUBJECT) or {}
-    built = {
-        tree.label(output): digest
-        for record in tree.ledger.records.values()
-        for product in record["products"].values()
-        for output, digest in product["outputs"].items()
-    }
+    states = _states(tree)
     return {
-        path: verdict for path, verdict in saved.items() if built.get(path) == verdict["sha256"]
+        path: verdict for path, verdict in saved.items() if states.get(path) == verdict.get("of")
     }
 
 
 def record_verdicts(tree: Tree, results: Iterable[ModelResult]) -> None:
-    verdicts = last_verdicts(tree)
+    verdicts, states = last_verdicts(tree), _states(tree)
     for result in results:
-        digests = {artifact.path: artifact.sha256 for artifact in result.artifacts}
         for each in result.verifications:
-            verdicts[each.path] = {**each._asdict(), "sha256": digests.get(each.path)}
+            verdicts[each.path] = {**each._asdict(), "of": states[each.path]}
     os.makedirs(tree.scratch, exist_ok=True)
     write_whole(f"{tree.bookkeeping}/verdicts", seal(verdicts, _SUBJECT), tree.scratch)
+
+
+def _states(tree: Tree) -> dict[str, str]:
+    return {
+        tree.label(output): f"{product['key']} {tree.digest(output)}"
+        for record in tree.ledger.records.values()
+        for product in record["products"].values()
+        for output in product["outputs"]
+    }

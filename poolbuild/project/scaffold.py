@@ -16,6 +16,7 @@ TASKS = (
     "check_models",
     "clean_models",
     "inspect_model",
+    "report_models",
     "verify_models",
     "watch_models",
 )
