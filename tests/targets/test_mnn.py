@@ -133,8 +133,9 @@ def test_a_transpose_is_not_mistaken_for_a_change_of_layout(shape, perm, tmp_pat
 def test_a_slice_may_run_from_one_plane_into_the_next(tmp_path):
     net = Net()
     x = net.Reshape(net.conv(net.input((2, 3, 4, 4)), 3, 3, 1, 1), [4, 1, 8, 3])
-    net.conv(net.Slice(x, [0, 3, 1], [1, 8, 2], [0, 2, 3], [1, 2, 1]), 1, 2, 1, 1)
-    checked(net, tmp_path)
+    stepped = net.conv(net.Slice(x, [0, 3, 1], [1, 8, 2], [0, 2, 3], [1, 2, 1]), 1, 2, 1, 1)
+    row = net.Slice(net.conv(net.input((2, 1, 7, 13), "z"), 1, 1, 1, 1), [4], [5], [2])
+    checked(net, tmp_path, stepped, net.conv(net.Reshape(row, [13, 1, 1, 2]), 1, 2, 1, 1))
 
 
 def test_padding_survives_a_stepped_slice_and_a_reshape(tmp_path):

@@ -35,7 +35,8 @@ class _Direction(NamedTuple):
     between: Callable[[Node, Node], Node]
     # The transpose that MNN is right to take for a change of layout.
     understood: Order
-    has_offset: Callable[[ops.Op], bool]
+    # The ops that reach only a part of that tensor at a time.
+    partial: tuple[type[ops.Op], ...]
 
 
 def find_fences(graph: Graph, packed: set[Node]) -> Fences:
@@ -47,13 +48,13 @@ def find_fences(graph: Graph, packed: set[Node]) -> Fences:
         lambda node: node.inputs,
         lambda node, source: source,
         TO_NHWC,
-        lambda op: isinstance(op, ops.Slice | ops.DynamicSlice) and set(op.starts) != {0},
+        (ops.Slice, ops.DynamicSlice),
     )
     writing = _Direction(
         users.__getitem__,
         lambda node, user: node,
         TO_NCHW,
-        lambda op: isinstance(op, (ops.Pad, *_MADE_OF_PARTS)),
+        (ops.Pad, *_MADE_OF_PARTS),
     )
     # A fence costs little after a pad, which a copy seldom follows.
     pads = {
@@ -81,9 +82,12 @@ def _near_packed(nodes: Iterable[Node], packed: set[Node], direction: _Direction
         if not ends:
             continue
         is_turned = not turned.isdisjoint(near)
-        if not isinstance(node.op, ops.Transpose):
+        if isinstance(node.op, ops.Reshape | ops.DynamicReshape):
+            is_of_a_part = any(isinstance(x.op, direction.partial) for x in near)
+            is_unsafe = is_of_a_part and _planes(node) != _planes(node.inputs[0])
+        elif not isinstance(node.op, ops.Transpose):
             own = _planes(direction.between(node, near[0]))
-            is_unsafe = direction.has_offset(node.op) and ends != {own}
+            is_unsafe = isinstance(node.op, direction.partial) and ends != {own}
         elif node.op.perm == direction.understood and packed.issuperset(near):
             is_unsafe, is_turned = False, True
         else:
