@@ -34,6 +34,7 @@ class Step:
         self.params: dict[str, object] = {}
 
     def warn(self, message: str) -> None:
+        """The message is cached with the artifact, so it must name no file and no model."""
         self.assembly.warnings.append(f"layer {self.layer.name!r}: {message}")
 
     def distrust_runtime(self, why: str) -> None:
@@ -163,7 +164,11 @@ class Assembly:
             return "constant", {}
         main = [node for node in made if not isinstance(node.op, ops.Reshape | ops.Transpose)]
         if len(main or made) == 1 and len(results) == 1:
-            return (main or made)[0].op.name, (main or made)[0].op.params()
+            (node,) = main or made
+            if isinstance(node.op, ops.Conv | ops.ConvTranspose | ops.Linear):
+                learned = {"weights": node.inputs[1].shape, "bias": len(node.inputs) > 2}
+                return node.op.name, {**node.op.params(), **learned}
+            return node.op.name, node.op.params()
         return snake_case(step.layer.type), step.params
 
     def _unique(self, *wishes: str) -> str:

@@ -22,7 +22,6 @@ from poolbuild.readers.mmdnn.operators.rule import (
     channels_last,
     widened,
 )
-from poolbuild.readers.remedies import setting_line
 
 _KINDS: dict[str, PoolKind] = {"MAX": "max", "AVG": "average", "AVE": "average", "L2": "lp"}
 _BY_SIZES = (None,) * 4
@@ -60,7 +59,7 @@ def _average(call: Call, windows: tuple[Window, ...], is_same: bool) -> ops.Pool
         call.step.warn(
             "MMdnn doesn't record whether an average counts its padding, and here it isn't "
             "counted; for a net that came from Caffe, PyTorch or MXNet, "
-            + setting_line(assembly.source, 'average-divisor = "padded"')
+            'set average-divisor = "padded"'
         )
     return ops.Pool("average", windows, "input")
 
