@@ -28,9 +28,9 @@ test-coreml: $(VENV)/.test
 test-report: $(VENV)/.test $(VENV)/.test-report
 	$(BIN)/pytest -m browser tests/report $(ARGS)
 
-# Needs nginx with its DAV module, and SeaweedFS's `weed`.
+# Needs nginx with its DAV module, and SeaweedFS's `weed`: see .ci/install-servers.
 test-remote: $(VENV)/.test $(VENV)/.test-remote
-	$(BIN)/pytest -n 2 --dist loadfile -m servers tests/remote $(ARGS)
+	PATH="$$PATH:$(CURDIR)/.work/seaweedfs/bin" $(BIN)/pytest -n 2 --dist loadfile -m servers tests/remote $(ARGS)
 
 test-corpus: $(VENV)/.test
 	$(BIN)/pytest -n auto -m whole_corpus tests/networks $(ARGS)

@@ -36,10 +36,12 @@ def build_models(
     explain: bool = False,
     pools_only: bool = False,
     verify: bool = False,
+    shard: str | None = None,
+    scheduler: str | None = None,
     observer: Observer | None = None,
 ) -> BuildResult:
     """Build what changed. With `explain`, a dry run reads changed models to compare their pools."""
-    request = _request(models, targets)._replace(
+    request = _request(models, targets, shard, scheduler)._replace(
         force=force, dry_run=dry_run, explain=explain, pools_only=pools_only, verify=verify
     )
     return _build(root, request, _session(jobs, observer))
@@ -55,10 +57,12 @@ def verify_models(
     dry_run: bool = False,
     pools_only: bool = False,
     inputs: PathLike | None = None,
+    shard: str | None = None,
+    scheduler: str | None = None,
     observer: Observer | None = None,
 ) -> BuildResult:
     """Build what is stale, then run each artifact as it lies and compare it with its source."""
-    request = _request(models, targets)._replace(
+    request = _request(models, targets, shard, scheduler)._replace(
         force=force,
         dry_run=dry_run,
         pools_only=pools_only,
@@ -211,16 +215,26 @@ def _build(root: PathLike | None, request: Request, session: Session) -> BuildRe
     project = load_project(find_root(root))
     with session:
         is_first_build = not os.path.isdir(f"{project.output}/{BOOKKEEPING}")
-        if (is_first_build or request.force) and not request.dry_run:
+        if (is_first_build or request.force) and not (request.dry_run or request.scheduler):
             session.warm_up(CompileJob)
         from poolbuild.engine.run import build_project
 
         return build_project(project, request, session)
 
 
-def _request(models: Iterable[str], targets: Iterable[str]) -> Request:
+def _request(
+    models: Iterable[str],
+    targets: Iterable[str],
+    shard: str | None = None,
+    scheduler: str | None = None,
+) -> Request:
     names, chosen = (values.texts(x if isinstance(x, str) else list(x)) for x in (models, targets))
-    return Request(names, values.targets(chosen) if chosen else ())
+    return Request(
+        names,
+        values.targets(chosen) if chosen else (),
+        shard=None if shard is None else values.shard(shard),
+        scheduler=scheduler,
+    )
 
 
 def _session(jobs: int | None, observer: Observer | None) -> Session:

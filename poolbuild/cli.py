@@ -23,6 +23,8 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
     "--model": {"action": "append", "default": [], "metavar": "NAME"},
     "--target": {"action": "append", "default": [], "metavar": "T", "dest": "targets"},
     "--jobs": {"type": int, "metavar": "N"},
+    "--shard": {"metavar": "I/N"},
+    "--scheduler": {"metavar": "ADDRESS"},
     "--inputs": {"metavar": "FILE"},
     "--junit": {"metavar": "FILE"},
     "--output": {"required": True, "metavar": "DST"},
@@ -40,11 +42,12 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
 }
 _SHORT = {"--jobs": "-j", "--output": "-o", "--dry-run": "-n"}
 _SELECTION = "models --model --target --jobs --pools-only"
+_SPREAD = "--shard --scheduler"
 _MODEL_SETTINGS = "--input-shape --output-tensor --precision --weights --set"
 _COMMAND_ARGUMENTS = {
-    "build": f"{_SELECTION} --force --dry-run --explain --verify --junit --json",
+    "build": f"{_SELECTION} {_SPREAD} --force --dry-run --explain --verify --junit --json",
     "watch": f"{_SELECTION} --verify --poll --json",
-    "verify": f"{_SELECTION} --force --inputs --junit --json",
+    "verify": f"{_SELECTION} {_SPREAD} --force --inputs --junit --json",
     "check": "--update --rebuild --jobs --junit --json",
     "inspect": f"path {_MODEL_SETTINGS} --json",
     "report": f"{_SELECTION} --verify --json",

@@ -110,3 +110,6 @@ class Observer:
 
     def built(self, result: ModelResult) -> None:
         """A model was built or restored, or failed to be."""
+
+    def transferred(self, downloaded: int, uploaded: int) -> None:
+        """The bytes that this build has moved from and to the remote cache so far."""

@@ -71,6 +71,8 @@ def build_models(
     explain: bool = False,
     pools_only: bool = False,
     verify: bool = False,
+    shard: str = "",
+    scheduler: str = "",
     junit: str = "",
     json: bool = False,
 ) -> None:
@@ -82,6 +84,8 @@ def build_models(
         explain=explain,
         pools_only=pools_only,
         verify=verify,
+        shard=shard or None,
+        scheduler=scheduler or None,
         junit=junit,
         json=json,
     )
@@ -114,6 +118,8 @@ def verify_models(
     force: bool = False,
     pools_only: bool = False,
     inputs: str = "",
+    shard: str = "",
+    scheduler: str = "",
     junit: str = "",
     json: bool = False,
 ) -> None:
@@ -124,6 +130,8 @@ def verify_models(
         dry_run=c.config.run.dry,
         pools_only=pools_only,
         inputs=inputs or None,
+        shard=shard or None,
+        scheduler=scheduler or None,
         junit=junit,
         json=json,
     )

@@ -15,4 +15,5 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def private_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("POOLBUILD_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
-    monkeypatch.delenv("POOLBUILD_REMOTE_CACHE", raising=False)
+    for name in [name for name in os.environ if name.startswith("POOLBUILD_REMOTE_")]:
+        monkeypatch.delenv(name)

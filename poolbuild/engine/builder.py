@@ -9,6 +9,7 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from poolbuild.engine import entries, layout, manifest
+from poolbuild.engine.cache import LocalCache
 from poolbuild.engine.differences import pool_changes
 from poolbuild.engine.digests import artifact_digest
 from poolbuild.engine.executor import Cancelled
@@ -41,6 +42,23 @@ class Builder(NamedTuple):
         except Exception as error:
             result = result_of(plan, self.tree, "failed", {}, {}).failing(as_model_error(error))
         return result._replace(seconds=time.perf_counter() - started)
+
+    def look_ahead(self, plans: list[Plan]) -> None:
+        """Ask for all models' entries at once, and then for their files, as a remote is far."""
+        cache, pools_only = self.supply.cache, self.request.pools_only
+        if self.request.force or isinstance(cache, LocalCache):
+            return
+        cache.expect(description_key(plan.snapshot, pools_only=pools_only) for plan in plans)
+        wants: dict[str, Want] = {}
+        for plan in plans:
+            description = self._cached_description(plan) if pools_only else None
+            own = self._wants(plan, description) if description or not pools_only else {}
+            cache.expect(want.key for want in own.values())
+            wants |= own
+        for output, want in wants.items():
+            made = entries.recall_artifact(cache, want.key)
+            if made and artifact_digest(made.files) != self.tree.digest(output):
+                cache.expect(files=made.files)
 
     def is_cached(self, plan: Plan) -> bool:
         description = self._cached_description(plan)

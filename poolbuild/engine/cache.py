@@ -10,16 +10,19 @@ import os
 import stat
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from hashlib import sha256
 from typing import Protocol
 
 from poolbuild.engine.digests import hash_file
 from poolbuild.engine.files import copy_file, locked, remove, unique_name, write_whole
 from poolbuild.engine.sealed import read_sealed, seal
 from poolbuild.errors import UsageError
-from poolbuild.jobs import Json
+from poolbuild.jobs import Json, SavedFile
+from poolbuild.project.remote_address import RemoteAddress
 from poolbuild.project.values import byte_count
+from poolbuild.results import Observer
 
 DEFAULT_SIZE = 10_000_000_000
 # Trimming goes below the cap, so that the next build needn't trim again.
@@ -36,8 +39,17 @@ class Cache(Protocol):
     def put(self, key: str, entry: Json, files: Mapping[str, str]) -> None:
         """Store an entry, after the files that it names: their paths, by digest."""
 
-    def fetch(self, sha256: str, destination: str) -> bool:
+    def fetch(self, file: SavedFile, destination: str) -> bool:
         """Write the file with this digest, and say whether it was there and whole."""
+
+    def expect(self, keys: Iterable[str] = (), files: Iterable[SavedFile] = ()) -> None:
+        """A hint that these will soon be asked for."""
+
+    def show_progress(self) -> None:
+        """Tell the observer how transfers are going."""
+
+    def abandon(self) -> None:
+        """Stop all transfers, as the build is being interrupted."""
 
     def finish(self) -> list[str]:
         """End a build, and return its warnings."""
@@ -52,6 +64,10 @@ def cache_folder() -> str:
     )
 
 
+def entry_subject(key: str) -> str:
+    return f"entry 1 {key}"
+
+
 def open_cache(size_setting: int | None = None) -> LocalCache:
     size = DEFAULT_SIZE if size_setting is None else size_setting
     if written := os.environ.get("POOLBUILD_CACHE_SIZE"):
@@ -62,9 +78,19 @@ def open_cache(size_setting: int | None = None) -> LocalCache:
     return LocalCache(cache_folder(), size)
 
 
+def with_remote(
+    local: LocalCache, address: RemoteAddress | None, observer: Observer, *, dry_run: bool = False
+) -> Cache:
+    if address is None:
+        return local
+    from poolbuild.engine.remote.cache import SharedCache
+
+    return SharedCache(local, address, observer, dry_run=dry_run)
+
+
 class LocalCache:
     def __init__(self, folder: str, size: int = DEFAULT_SIZE) -> None:
-        self._folder = folder
+        self.folder = folder
         # All of it lies in one subfolder, so that clearing it touches nothing of anyone else's.
         self.store = f"{folder}/store-v1"
         self._scratch = f"{self.store}/scratch"
@@ -74,7 +100,7 @@ class LocalCache:
 
     def get(self, key: str) -> Json | None:
         path = self._path("entries", key)
-        entry = read_sealed(path, f"entry 1 {key}")
+        entry = read_sealed(path, entry_subject(key))
         if entry is not None:
             _mark_used(path)
         return entry
@@ -82,25 +108,65 @@ class LocalCache:
     def put(self, key: str, entry: Json, files: Mapping[str, str]) -> None:
         try:
             os.makedirs(self._scratch, exist_ok=True)
-            for sha256, source in files.items():
-                self._put_file(source, self._path("files", sha256))
-            path, sealed = self._path("entries", key), seal(entry, f"entry 1 {key}")
+            for digest, source in files.items():
+                self._put_file(source, self.file_path(digest))
+            path, sealed = self._path("entries", key), seal(entry, entry_subject(key))
             os.makedirs(os.path.dirname(path), exist_ok=True)
             write_whole(path, sealed, self._scratch)
             self._added.append(len(sealed))
         except OSError as error:
             self._fault = error
 
-    def fetch(self, sha256: str, destination: str) -> bool:
-        path = self._path("files", sha256)
+    def fetch(self, file: SavedFile, destination: str) -> bool:
+        path = self.file_path(file.sha256)
         try:
             copy_file(path, destination)
-            if hash_file(destination) == sha256:
+            if hash_file(destination) == file.sha256:
                 _mark_used(path)
                 return True
         except OSError:
             pass
         return False
+
+    def expect(self, keys: Iterable[str] = (), files: Iterable[SavedFile] = ()) -> None:
+        pass
+
+    def show_progress(self) -> None:
+        pass
+
+    def abandon(self) -> None:
+        pass
+
+    def has_entry(self, key: str) -> bool:
+        return os.path.exists(self._path("entries", key))
+
+    def file_path(self, digest: str) -> str:
+        return self._path("files", digest)
+
+    def is_writable(self) -> bool:
+        with suppress(OSError):
+            os.makedirs(self._scratch, exist_ok=True)
+        return os.access(self._scratch, os.W_OK)
+
+    def receive(self, digest: str, chunks: Iterable[bytes]) -> bool:
+        """Store a file as it arrives, if it turns out to have this digest."""
+        scratch, path, found = f"{self._scratch}/{unique_name()}", self.file_path(digest), sha256()
+        try:
+            with open(scratch, "xb") as file:
+                for chunk in chunks:
+                    found.update(chunk)
+                    file.write(chunk)
+            if found.hexdigest() != digest:
+                return False
+            self._added.append(os.path.getsize(scratch))
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            os.replace(scratch, path)
+        except OSError as error:
+            self._fault = error
+            return False
+        finally:
+            remove(scratch)
+        return True
 
     def finish(self) -> list[str]:
         if self._added:
@@ -111,7 +177,7 @@ class LocalCache:
         if self._fault is None:
             return []
         return [
-            f"can't write to the cache in {self._folder}: {self._fault.strerror}; "
+            f"can't write to the cache in {self.folder}: {self._fault.strerror}; "
             "building without it (POOLBUILD_CACHE_DIR moves it)"
         ]
 

@@ -12,7 +12,7 @@ from poolbuild.engine.snapshot import Snapshot
 from poolbuild.jobs import Options
 from poolbuild.targets import TARGETS
 
-_CONVERTING_LIBRARIES = ("coremltools", "flatbuffers", "numpy", "onnx", "protobuf")
+_CONVERTING_LIBRARIES = ("coremltools", "numpy", "onnx", "protobuf")
 # Prefixes, as several come in variants such as onnxruntime_gpu.
 _RUNTIMES = ("ai_edge_litert", "mnn", "onert", "onnxruntime", "opencv", "tflite")
 
@@ -48,6 +48,10 @@ def verdict_key(artifact: str, pool: int | None, sha256: str, inputs_sha256: str
 @cache
 def tools_digest() -> str:
     """Covers poolbuild's own code, and the versions of the libraries that shape its bytes."""
+    return read_tools_digest()
+
+
+def read_tools_digest() -> str:
     package = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
     digest = sha256()
     for folder, subfolders, names in os.walk(package):

@@ -17,3 +17,7 @@ class Request(NamedTuple):
     inputs: str | None = None
     # False leaves an edited artifact as it lies, so that verification judges what would ship.
     repair: bool = True
+    # Which of how many, counting from 1.
+    shard: tuple[int, int] | None = None
+    # The address of a Dask scheduler to convert on.
+    scheduler: str | None = None

@@ -18,17 +18,26 @@ from poolbuild.engine.snapshot import FileState, identify_source, read_state
 from poolbuild.engine.tree import Tree, locked_tree
 from poolbuild.errors import ModelError, UsageError, describe_os_error
 from poolbuild.jobs import CompileJob, VerifyJob
-from poolbuild.project.discovery import Broken, Found, Skipped, discover, select, unused_tables
+from poolbuild.project.discovery import (
+    Broken,
+    Found,
+    Skipped,
+    discover,
+    select,
+    shard_of,
+    unused_tables,
+)
 from poolbuild.project.model import Location, Model
+from poolbuild.project.remote_address import chosen_remote
 from poolbuild.project.root import Project
 from poolbuild.project.walk import require_sources
 from poolbuild.results import BuildResult, ModelResult
 
 if TYPE_CHECKING:
-    from poolbuild.engine.cache import Cache
+    from poolbuild.engine.cache import Cache, LocalCache
 
 # Peak memory per byte of source. Verifying holds the weights in two runtimes at once.
-_COMPILE_MEMORY, _VERIFY_MEMORY = 2, 6
+_VERIFY_MEMORY = 6
 
 
 def build_project(project: Project, request: Request, session: Session) -> BuildResult:
@@ -42,6 +51,8 @@ def built_tree(
 ) -> Iterator[tuple[BuildResult, Tree]]:
     """Builds, and holds the tree while the caller reads it."""
     require_sources(project)
+    if request.scheduler:
+        _require_writable_remote(project)
     if request.dry_run:
         tree = Tree(project)
         yield _Run(project, request, session, tree).build(), tree
@@ -53,31 +64,56 @@ def built_tree(
         except BaseException:
             run.wrap_up(saw_everything=False)
             raise
-        warnings = run.wrap_up(saw_everything=not request.models)
+        warnings = run.wrap_up(saw_everything=not (request.models or request.shard))
         yield result._replace(warnings=(*result.warnings, *warnings)), tree
+
+
+def _require_writable_remote(project: Project) -> None:
+    remote = chosen_remote(project.top_level, project.root)
+    if remote is None or remote.is_read_only:
+        raise UsageError(
+            "--scheduler needs a remote cache that can be written, as models travel through it",
+            "set remote-cache, or POOLBUILD_REMOTE_CACHE",
+        )
 
 
 class _Run:
     def __init__(self, project: Project, request: Request, session: Session, tree: Tree) -> None:
         self._project, self._request, self._session, self._tree = project, request, session, tree
         self._results: dict[str, ModelResult] = {}
+        self._cache: Cache | None = None
         self._former_stems: dict[str, list[str]] = {}
         self._owned_before = dict(tree.ledger.owned)
         session.sources_seen = tree.ledger.digests.sources_seen
 
     def build(self) -> BuildResult:
+        try:
+            result = self._build()
+            warnings = self._cache.finish() if self._cache else []
+        except BaseException:
+            if self._cache:
+                self._cache.abandon()
+                self._cache.finish()
+            raise
+        return result._replace(warnings=(*result.warnings, *warnings))
+
+    def _build(self) -> BuildResult:
         request = self._request
         everything = discover(self._project, partial(identify_source, self._tree.ledger.digests))
         chosen = select(everything, request.models)
+        chosen = shard_of(chosen, *request.shard) if request.shard else chosen
+        warnings = list(unused_tables(self._project, everything))
         inputs = self._read_inputs()
         orphans, self._former_stems = find_leftovers(self._project, everything, self._tree.ledger)
         orphans = {} if request.models else orphans
         self._remove(orphans)
         models = [found for found in chosen if isinstance(found, Model)]
-        if not request.dry_run and any(m.stem not in self._tree.ledger.records for m in models):
+        if not (request.dry_run or request.scheduler) and any(
+            m.stem not in self._tree.ledger.records for m in models
+        ):
             self._session.warm_up(CompileJob)
         if stale := [plan for found in chosen if (plan := self._plan(found))]:
-            self._build_stale(stale)
+            warnings += self._build_stale(stale)
         for name, stems in self._former_stems.items():
             if name in self._results and self._results[name].status != "failed":
                 self._remove(stems)
@@ -86,14 +122,14 @@ class _Run:
         return BuildResult(
             tuple(self._results[found.name] for found in chosen),
             tuple(sorted(set(orphans.values()))),
-            tuple(unused_tables(self._project, everything)),
+            tuple(warnings),
             dry_run=request.dry_run,
         )
 
     def wrap_up(self, *, saw_everything: bool) -> list[str]:
         """Returns warnings: by now the outputs are right, whatever happens to the bookkeeping."""
         tree, ledger = self._tree, self._tree.ledger
-        warnings = self._cache.finish() if "_cache" in vars(self) else []
+        warnings = []
         for stem, outputs in self._owned_before.items() if ledger.is_changed else ():
             tree.prune_folders(set(outputs) - set(ledger.owned.get(stem, ())))
         try:
@@ -105,10 +141,12 @@ class _Run:
         return warnings
 
     @cached_property
-    def _cache(self) -> Cache:
+    def _local_cache(self) -> LocalCache:
         from poolbuild.engine.cache import open_cache
 
-        return open_cache(self._project.top_level.get("cache-size"))
+        local = open_cache(self._project.top_level.get("cache-size"))
+        self._cache = self._cache or local
+        return local
 
     def _remove(self, stems: Iterable[str]) -> None:
         for stem in () if self._request.dry_run else stems:
@@ -141,23 +179,16 @@ class _Run:
         self._results[result.model] = result
         self._session.observer.built(result)
 
-    def _build_stale(self, plans: list[Plan]) -> None:
-        from poolbuild.engine.builder import Builder
-        from poolbuild.engine.scheduler import Task
-        from poolbuild.engine.supply import Supply
+    def _build_stale(self, plans: list[Plan]) -> list[str]:
+        from poolbuild.engine.cache import with_remote
+        from poolbuild.engine.stale import build_stale
 
-        supply = Supply(self._cache, self._session.executor, force=self._request.force)
-        builder = Builder(self._tree, supply, self._request)
-        tasks = [
-            Task(
-                plan.snapshot.model.name,
-                _COMPILE_MEMORY * plan.snapshot.size,
-                partial(builder.run, plan),
-                needs_worker=not (self._request.dry_run or builder.is_cached(plan)),
-            )
-            for plan in plans
-        ]
-        self._session.run(tasks, CompileJob, self._report)
+        request, session = self._request, self._session
+        remote = chosen_remote(self._project.top_level, self._project.root)
+        self._cache = with_remote(
+            self._local_cache, remote, session.observer, dry_run=request.dry_run
+        )
+        return build_stale(plans, self._tree, self._cache, request, session, self._report)
 
     def _read_inputs(self) -> FileState | None:
         if self._request.inputs is None:
@@ -173,7 +204,8 @@ class _Run:
         from poolbuild.engine.verification import Verifier, record_verdicts
 
         tree, session = self._tree, self._session
-        verifier = Verifier(tree, self._cache, session.executor, inputs, self._request.force)
+        # Verdicts are never shared: verifying is how a machine checks what it downloaded.
+        verifier = Verifier(tree, self._local_cache, session.executor, inputs, self._request.force)
         as_it_lies = self._request._replace(force=False, repair=False)
         tasks = []
         for model in models:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Generator, Sequence
 from queue import Empty, SimpleQueue
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from poolbuild.engine.executor import Executor, Job
 from poolbuild.engine.jobserver import Jobserver
@@ -32,8 +32,21 @@ class Limits(NamedTuple):
     jobserver: Jobserver | None = None
 
 
+class Background(Protocol):
+    """Work that tasks may be waiting for, other than the executor's."""
+
+    def show_progress(self) -> None: ...
+
+    def abandon(self) -> None: ...
+
+
 def run_tasks(
-    tasks: Sequence[Task], kind: type[Job], limits: Limits, executor: Executor, observer: Observer
+    tasks: Sequence[Task],
+    kind: type[Job],
+    limits: Limits,
+    executor: Executor,
+    observer: Observer,
+    background: Background | None = None,
 ) -> Generator[ModelResult, None, None]:
     """Yields results as they come. If it is left early, it closes the executor to stop the rest."""
     # The largest go first, so that none of them is left to run alone at the end.
@@ -67,6 +80,8 @@ def run_tasks(
                 thread.start()
             hold_tokens(len(running))
             observer.progress(len(tasks) - len(pending) - len(running), len(tasks), list(running))
+            if background:
+                background.show_progress()
             try:
                 task, outcome = finished.get(timeout=_TICK_SECONDS)
             except Empty:
@@ -75,9 +90,13 @@ def run_tasks(
             if isinstance(outcome, BaseException):
                 raise outcome
             yield outcome
+        if tasks:
+            observer.progress(len(tasks), len(tasks), [])
     finally:
         if running:
             executor.close()
+            if background:
+                background.abandon()
         for _, thread in running.values():
             if thread.is_alive():
                 thread.join()

@@ -14,16 +14,21 @@ def seal(document: Json, subject: str) -> bytes:
     return _header(subject, body) + b"\n" + body
 
 
+def unseal(sealed: bytes, subject: str) -> Json | None:
+    header, _, body = sealed.partition(b"\n")
+    try:
+        document = json.loads(body) if header == _header(subject, body) else None
+    except (ValueError, RecursionError):
+        return None
+    return document if isinstance(document, dict) else None
+
+
 def read_sealed(path: str, subject: str) -> Json | None:
     try:
         with open(path, "rb") as file:
-            header, body = file.readline(), file.read()
+            return unseal(file.read(), subject)
     except OSError:
         return None
-    if header != _header(subject, body) + b"\n":
-        return None
-    document: Json = json.loads(body)
-    return document
 
 
 def _header(subject: str, body: bytes) -> bytes:

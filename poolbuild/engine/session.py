@@ -11,7 +11,7 @@ from poolbuild.results import ModelResult, Observer
 if TYPE_CHECKING:
     from poolbuild.engine.executor import Executor, Job
     from poolbuild.engine.jobserver import Jobserver
-    from poolbuild.engine.scheduler import Task
+    from poolbuild.engine.scheduler import Background, Limits, Task
 
 
 class Session:
@@ -24,7 +24,7 @@ class Session:
         executor: Executor | None = None,
     ) -> None:
         self.observer = observer or Observer()
-        self._jobs = jobs
+        self.jobs = jobs
         self._executor = executor
         self._jobserver: Jobserver | None = None
         # The signature of each source file when the last build looked at it.
@@ -45,14 +45,24 @@ class Session:
         self.executor.prepare(kind, 1)
 
     def run(
-        self, tasks: Sequence[Task], kind: type[Job], on_result: Callable[[ModelResult], None]
+        self,
+        tasks: Sequence[Task],
+        kind: type[Job],
+        on_result: Callable[[ModelResult], None],
+        *,
+        background: Background | None = None,
+        elsewhere: tuple[Executor, Limits] | None = None,
     ) -> None:
         from poolbuild.engine.machine import free_memory, usable_cores
         from poolbuild.engine.scheduler import Limits, run_tasks
 
-        executor = self.executor
-        limits = Limits(self._jobs or usable_cores(), free_memory(), self._jobserver)
-        with closing(run_tasks(tasks, kind, limits, executor, self.observer)) as results:
+        executor, limits = elsewhere or (
+            self.executor,
+            Limits(self.jobs or usable_cores(), free_memory(), self._jobserver),
+        )
+        with closing(
+            run_tasks(tasks, kind, limits, executor, self.observer, background)
+        ) as results:
             for result in results:
                 on_result(result)
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from poolbuild.engine import manifest
-from poolbuild.engine.cache import open_cache
+from poolbuild.engine.cache import open_cache, with_remote
 from poolbuild.engine.digests import Digests, artifact_digest
 from poolbuild.engine.executor import Executor, InspectJob
 from poolbuild.engine.files import locked, put_in_place, remove
@@ -19,8 +19,9 @@ from poolbuild.engine.supply import Conversion, Supply, Want
 from poolbuild.errors import ModelError, UsageError, did_you_mean, listing
 from poolbuild.jobs import Inspection, Json
 from poolbuild.project.model import Model
+from poolbuild.project.remote_address import chosen_remote
 from poolbuild.project.root import is_within
-from poolbuild.results import Artifact, ModelResult, Status
+from poolbuild.results import Artifact, ModelResult, Observer, Status
 from poolbuild.targets import TARGETS
 
 
@@ -49,7 +50,8 @@ def convert_one(
     model: Model, destination: str, executor: Executor, *, depfile: str | None, force: bool
 ) -> ModelResult:
     """The destination is always written anew, as Make expects of a recipe."""
-    started, target, cache = time.perf_counter(), _target_named_by(destination), open_cache()
+    started, target = time.perf_counter(), _target_named_by(destination)
+    cache = with_remote(open_cache(), chosen_remote({}, os.getcwd()), Observer())
     result = ModelResult(model.name, "failed", "asked for", source=model.graph.label)
     try:
         snapshot = take_snapshot(model, Digests())

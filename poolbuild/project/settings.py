@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from poolbuild.errors import UsageError, did_you_mean, listing
 from poolbuild.jobs import Json, Options
-from poolbuild.project import app_values, values
+from poolbuild.project import app_values, remote_address, values
 from poolbuild.targets import DEFAULT_TARGET
 
 
@@ -33,6 +33,8 @@ SETTINGS = {
     "exclude": Setting(values.paths, "project"),
     "output": Setting(values.path, "project"),
     "cache-size": Setting(values.byte_count, "project"),
+    "remote-cache": Setting(remote_address.parse_setting, "project"),
+    "remote-cache-read-only": Setting(values.switch, "project"),
     "targets": Setting(values.targets, "both"),
     "precision": Setting(values.precision, "both"),
     "layout": Setting(values.layout, "both"),

@@ -72,6 +72,19 @@ def precision(value: object) -> str:
     return choice(value, PRECISIONS, "precision")
 
 
+def switch(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise unexpected(value, "true or false")
+    return value
+
+
+def shard(value: str) -> tuple[int, int]:
+    written = re.fullmatch(r"(\d{1,9})/(\d{1,9})", value)
+    if not written or not 1 <= int(written[1]) <= int(written[2]):
+        raise UsageError(f"there is no shard {value!r}", "write I/N, with I from 1 to N")
+    return int(written[1]), int(written[2])
+
+
 def layout(value: object) -> str:
     return choice(value, ("source", "nhwc"), "layout")
 

@@ -13,7 +13,7 @@ from typing import TextIO
 from poolbuild.errors import PoolbuildError
 from poolbuild.jobs import Json
 from poolbuild.report.progress import ProgressBar
-from poolbuild.report.text import counted, printable
+from poolbuild.report.text import byte_size, counted, printable
 from poolbuild.results import BuildResult, ModelResult, Observer
 
 _COLOURS = {"error:": 31, "failed": 31, "warning:": 33, "built": 32, "restored": 32, "verified": 32}
@@ -35,6 +35,7 @@ class Console(Observer):
         self._as_json, self._dry_run, self._junit = json, dry_run, junit
         self._bar = ProgressBar(sys.stderr)
         self._shown: dict[str, ModelResult] = {}
+        self._transfers: list[str] = []
         self._started = time.perf_counter()
 
     def waiting(self) -> None:
@@ -42,6 +43,11 @@ class Console(Observer):
 
     def progress(self, done: int, total: int, running: list[str]) -> None:
         self._bar.show(done, total, running)
+
+    def transferred(self, downloaded: int, uploaded: int) -> None:
+        counts = {"downloaded": downloaded, "uploaded": uploaded}
+        self._transfers = [f"{byte_size(count)} {way}" for way, count in counts.items() if count]
+        self._bar.show_transfers(", ".join(self._transfers))
 
     def built(self, result: ModelResult) -> None:
         if not (self.is_watching and result.error):
@@ -145,6 +151,7 @@ class Console(Observer):
         verdicts = [each.passed for model in result.models for each in model.verifications]
         if verdicts:
             parts.append(f"{sum(verdicts)} of {counted(len(verdicts), 'artifact')} verified")
+        parts += self._transfers
         return f"{', '.join(parts)} in {time.perf_counter() - self._started:.2f} s"
 
     def _verb(self, status: str) -> str:

@@ -19,21 +19,15 @@ class ProgressBar:
         self._stream = stream
         self._is_enabled = stream.isatty() and os.environ.get("TERM") != "dumb"
         self._shown = ""
-        self._started: float | None = None
+        self.reset()
 
     def show(self, done: int, total: int, running: list[str]) -> None:
-        if not self._is_enabled:
-            return
-        if self._started is None:
-            self._started = time.monotonic()
-        filled, seconds = _WIDTH * done // total, time.monotonic() - self._started
-        names = printable(", ".join(running).replace("\n", " "))
-        line = f"[{'#' * filled:-<{_WIDTH}}] {done}/{total} {seconds:.0f}s {names}"
-        # A line that wraps can't be erased. Beyond ASCII, a character may take two columns.
-        columns = os.get_terminal_size(self._stream.fileno()).columns or 80
-        line = line[: columns - 1 - sum(not character.isascii() for character in line[:columns])]
-        if line != self._shown:
-            self._write(line)
+        self._done, self._total, self._running = done, total, running
+        self._draw()
+
+    def show_transfers(self, words: str) -> None:
+        self._transfers = words
+        self._draw()
 
     def erase(self) -> None:
         if self._shown:
@@ -41,7 +35,25 @@ class ProgressBar:
 
     def reset(self) -> None:
         self.erase()
-        self._started = None
+        self._started: float | None = None
+        self._done, self._total, self._running, self._transfers = 0, 0, list[str](), ""
+
+    def _draw(self) -> None:
+        if not self._is_enabled:
+            return
+        if self._started is None:
+            self._started = time.monotonic()
+        parts = [f"{time.monotonic() - self._started:.0f}s"]
+        if self._total:
+            filled = _WIDTH * self._done // self._total
+            parts.insert(0, f"[{'#' * filled:-<{_WIDTH}}] {self._done}/{self._total}")
+        parts += [f"({self._transfers})"] if self._transfers else []
+        line = " ".join([*parts, printable(", ".join(self._running).replace("\n", " "))])
+        # A line that wraps can't be erased. Beyond ASCII, a character may take two columns.
+        columns = os.get_terminal_size(self._stream.fileno()).columns or 80
+        line = line[: columns - 1 - sum(not character.isascii() for character in line[:columns])]
+        if line != self._shown:
+            self._write(line)
 
     def _write(self, line: str) -> None:
         self._shown = line

@@ -21,7 +21,9 @@ def store(folder, name, size):
 
 def use(cache, folder, name):
     entry = cache.get(name * 64)
-    return entry is not None and cache.fetch(entry["file"], str(folder / "fetched"))
+    return entry is not None and cache.fetch(
+        SavedFile("", entry["file"], 1000), str(folder / "fetched")
+    )
 
 
 def test_the_cap_drops_what_was_used_least_recently(tmp_path):

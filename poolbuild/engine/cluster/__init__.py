@@ -1,0 +1,1 @@
+"""Runs conversions on a Dask cluster. Imported only under --scheduler."""

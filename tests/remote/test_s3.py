@@ -1,0 +1,126 @@
+"""An S3 remote, on SeaweedFS."""
+
+import json
+import os
+from contextlib import suppress
+
+import pytest
+
+from poolbuild.engine.remote.objects import ObjectStore
+from tests.engine.workspace import wait_for
+from tests.remote.servers import LOOPBACK, Server, free_ports, program, refusing_port
+
+pytestmark = pytest.mark.servers
+
+SECRET = "hunter2"
+RIGHTS = {"writer": ["Admin", "Read", "Write", "List"], "reader": ["Read", "List"]}
+
+
+@pytest.fixture(scope="module")
+def seaweed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("seaweed")
+    identities = [
+        {
+            "name": name,
+            "credentials": [{"accessKey": name, "secretKey": SECRET}],
+            "actions": actions,
+        }
+        for name, actions in RIGHTS.items()
+    ]
+    (folder / "s3.json").write_text(json.dumps({"identities": identities}))
+    services = [
+        f"{name}.port{grpc}"
+        for name in ("s3", "master", "volume", "filer")
+        for grpc in ("", ".grpc")
+    ]
+    ports = dict(zip(services, free_ports(len(services)), strict=True))
+    command = [
+        program("weed"),
+        "server",
+        "-dir=.",
+        f"-ip={LOOPBACK}",
+        f"-ip.bind={LOOPBACK}",
+        "-master.telemetry=false",
+    ]
+    command += [
+        "-master.peers=none",
+        "-master.volumeSizeLimitMB=64",
+        "-volume.max=100",
+        "-volume.minFreeSpace=0",
+    ]
+    command += ["-s3", "-s3.config=s3.json", "-s3.port.iceberg=0"]
+    command += [f"-{service}={port}" for service, port in ports.items()]
+    with pytest.MonkeyPatch.context() as patch, Server(command, folder, ports["s3.port"]) as server:
+        for name in list(os.environ):
+            if name.startswith(("AWS_", "FSSPEC_")) or name.lower().endswith("_proxy"):
+                patch.delenv(name)
+        for name, value in {
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_CONFIG_FILE": os.devnull,
+            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+            "AWS_ENDPOINT_URL": f"http://{LOOPBACK}:{ports['s3.port']}",
+            "AWS_ACCESS_KEY_ID": "writer",
+            "AWS_SECRET_ACCESS_KEY": SECRET,
+            "AWS_DEFAULT_REGION": "us-east-1",
+        }.items():
+            patch.setenv(name, value)
+        from s3fs import S3FileSystem
+
+        server.files = S3FileSystem(skip_instance_cache=True, use_listings_cache=False)
+
+        def takes_files():
+            with suppress(OSError):
+                server.files.makedirs("models", exist_ok=True)
+                server.files.pipe_file("models/probe", os.urandom(10_000))
+                return True
+
+        wait_for(takes_files)
+        yield server
+
+
+@pytest.fixture
+def prefix(team, seaweed, tmp_path):
+    team.use(f"s3://models/{tmp_path.name}")
+    return f"models/{tmp_path.name}"
+
+
+def test_a_second_checkout_converts_nothing(team, prefix):
+    team.channels = 400
+    team.build("built")
+    team.build("restored")
+
+
+def test_two_writers_at_once(team, prefix):
+    team.build_twice_at_once()
+    team.build("restored")
+
+
+@pytest.mark.parametrize("length", [0, 100])
+def test_a_truncated_blob_is_a_miss_and_is_mended(team, seaweed, prefix, length):
+    team.build("built")
+    for path in seaweed.files.find(f"{prefix}/v1/files"):
+        seaweed.files.pipe_file(path, seaweed.files.cat_file(path)[:length])
+    team.build("built")
+    team.build("restored")
+
+
+def test_each_refusal_costs_one_warning(team, prefix, monkeypatch):
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", "reader")
+    team.build("built", "refused an upload (HTTP 403)")
+    team.use("s3://absent")
+    team.build("built", "no such bucket")
+    team.use(f"s3://{prefix}")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", f"not-{SECRET}")
+    assert SECRET not in str(team.build("built", "refused access (HTTP 403)"))
+    with refusing_port() as port:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{LOOPBACK}:{port}")
+        team.build("built", "can't be reached")
+
+
+def test_stopped_mid_download(team, seaweed, prefix):
+    """Last, as it ends the server."""
+    team.channels = 256
+    team.build("built")
+    stops = team.stop_mid_transfer(ObjectStore, "read", seaweed.kill)
+    team.build(None, "building without it")
+    assert stops
