@@ -50,7 +50,12 @@ def seaweed(tmp_path_factory):
     ]
     command += ["-s3", "-s3.config=s3.json", "-s3.port.iceberg=0"]
     command += [f"-{service}={port}" for service, port in ports.items()]
-    with pytest.MonkeyPatch.context() as patch, Server(command, folder, ports["s3.port"]) as server:
+    # Given more than one volume to make, a new server stalls writes for a quarter of a minute.
+    env = {**os.environ, "WEED_MASTER_VOLUME_GROWTH_COPY_1": "1"}
+    with (
+        pytest.MonkeyPatch.context() as patch,
+        Server(command, folder, ports["s3.port"], env=env) as server,
+    ):
         for name in list(os.environ):
             if name.startswith(("AWS_", "FSSPEC_")) or name.lower().endswith("_proxy"):
                 patch.delenv(name)

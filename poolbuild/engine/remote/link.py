@@ -17,12 +17,13 @@ from poolbuild.project.remote_address import RemoteAddress
 
 T = TypeVar("T")
 _PATIENCE_SECONDS = 4.0
+# The cause and the remedy.
 _WORDS = {
-    "unreachable": "can't be reached ({}); check its address and the network",
-    "slow": "is too slow ({}); POOLBUILD_REMOTE_TIMEOUT waits longer",
-    "refusing": "refused access ({}); check the credentials",
-    "failing": "is failing ({})",
-    "unusable": "can't be used ({})",
+    "unreachable": ("can't be reached", "check its address and the network"),
+    "slow": ("is too slow", "to wait longer, set POOLBUILD_REMOTE_TIMEOUT to a number of seconds"),
+    "refusing": ("refused access", "check the credentials"),
+    "failing": ("is failing", "check the server's log"),
+    "unusable": ("can't be used", ""),
 }
 
 
@@ -40,7 +41,7 @@ class Link:
     def is_up(self) -> bool:
         """Whoever waits for a transfer must keep asking, as a stuck one can't tell."""
         if self._is_up and self._patience.is_exhausted():
-            self._give_up(RemoteFault("slow", f"it stalled for {self._seconds:g} s"))
+            self._give_up(RemoteFault("slow", f"it stalled for {self._patience.seconds:g} s"))
         return self._is_up
 
     @property
@@ -92,6 +93,7 @@ class Link:
                         self.uploaded += len(chunk)
                     yield chunk
 
+            self._patience.seconds = self._seconds + store.write_grace
             store.write(name, file.seek(0, io.SEEK_END), body)
             return True
 
@@ -125,14 +127,14 @@ class Link:
             return self._store
 
     def _give_up(self, fault: RemoteFault, *, on_write: bool = False) -> None:
-        words, outcome = _WORDS[fault.kind], "building without it"
+        cause, remedy = _WORDS[fault.kind]
+        outcome = "building without it"
         still_reads = on_write and fault.kind in ("refusing", "failing")
         if still_reads:
             outcome = "nothing more is uploaded"
             if fault.kind == "refusing":
-                words = "refused an upload ({}); check the credentials, or make it read-only"
-        cause, _, remedy = words.partition("; ")
-        message = f"the remote cache {self._address!r} {cause.format(fault.detail)}; {outcome}"
+                cause, remedy = "refused an upload", "check the credentials, or make it read-only"
+        message = f"the remote cache {self._address!r} {cause} ({fault.detail}); {outcome}"
         with self._lock:
             if self._is_up:
                 self.warning = self.warning or f"{message}\n  {remedy}".rstrip()

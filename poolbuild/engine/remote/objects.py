@@ -18,12 +18,15 @@ _PAST_THE_END = 416
 
 
 class ObjectStore:
+    # A sound store can take this long to allocate space or to join the parts of an upload.
+    write_grace = 12.0
+
     def __init__(self, address: RemoteAddress, timeout: float) -> None:
         self._is_s3 = address.scheme in ("s3", "s3a")
         # Left to itself, s3fs tries a dead server for half a minute.
         config = {
             "connect_timeout": timeout,
-            "read_timeout": timeout,
+            "read_timeout": timeout + self.write_grace,
             "retries": {"total_max_attempts": 1},
         }
         options = {"config_kwargs": config} if self._is_s3 else {}

@@ -21,7 +21,7 @@ _LONGEST_STEP_SECONDS = 1.0
 
 class Patience:
     def __init__(self, seconds: float, clock: Callable[[], float] = time.monotonic) -> None:
-        self._seconds, self._clock = seconds, clock
+        self.seconds, self._clock = seconds, clock
         self._lock = threading.Lock()
         self._debt, self._settled_at = 0.0, clock()
         # Per transfer, the size of its last chunk. An upload counts a chunk before it travels.
@@ -50,7 +50,7 @@ class Patience:
     def is_exhausted(self) -> bool:
         with self._lock:
             self._settle()
-            return self._debt > self._seconds
+            return self._debt > self.seconds
 
     def _settle(self, paid: float = 0.0) -> None:
         before, self._settled_at = self._settled_at, self._clock()

@@ -27,6 +27,9 @@ class RemoteFault(Exception):
 class Store(Protocol):
     """Called from several threads. Both methods raise RemoteFault, and may block for good."""
 
+    # Seconds of delay to put up with, beyond the timeout, in a build that uploads.
+    write_grace: float
+
     def read(self, name: str) -> Generator[bytes, None, None]:
         """Raises Missing."""
 
