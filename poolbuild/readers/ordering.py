@@ -18,7 +18,7 @@ class Wiring(NamedTuple):
 
 def check_outputs_exist(wanted: Sequence[str], known: Collection[str]) -> None:
     for name in wanted:
-        if name not in known:
+        if not name or name not in known:
             raise ModelError(
                 f"the output {name!r} is no tensor of the model",
                 did_you_mean(name, known, "`poolbuild inspect --json` lists the layers"),

@@ -128,6 +128,7 @@ def rewire(model, node, name):
         (lambda m: set_attribute(m, "auto_pad", "SAME"), "auto_pad is 'SAME'"),
         (lambda m: setattr(m.opset_import[0], "version", 9), "it exists from opset 10"),
         (lambda m: setattr(m.opset_import[0], "version", 999), "at opset 999 is not known"),
+        (lambda m: (m.graph.initializer.add(), m.graph.output.add()), "the output '' is no tensor"),
         (lambda m: rewire(m, 0, "pool_out"), "form a cycle"),
         (lambda m: rewire(m, 1, "conv_ou"), "nothing makes its input 'conv_ou'"),
         (lambda m: m.graph.initializer[0].dims.append(2), "needs 6,912 bytes and holds 3,456"),
