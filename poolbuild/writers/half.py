@@ -13,6 +13,8 @@ _LARGE_WINDOW = 1024
 _SUSPECT_PADDED_KERNEL = 7
 # These turn a value that half precision would flush or overflow back into an ordinary one.
 _RESCALING = ("sqrt", "log", "pow", "div")
+# PyTorch's local response norm takes the most steps, about ten.
+_LONGEST_NORM = 16
 
 
 def weights_out_of_range(graph: Graph, warnings: list[str]) -> set[Node]:
@@ -42,12 +44,50 @@ def single_precision_nodes(graph: Graph, warnings: list[str]) -> set[Node]:
     kept = weights_out_of_range(graph, warnings)
     for node in graph.nodes:
         op = node.op
+        kept.update(_steps_from_power_to_root(node))
+        sources = [x for x in node.inputs if x.kind == "float" and x in kept]
         inherits = op.moves_data or op.name in _RESCALING
-        if _loses_too_much(node) or (
-            inherits and any(x in kept for x in node.inputs if x.kind == "float")
+        if (
+            _loses_too_much(node)
+            or (inherits and sources)
+            or (op.name == "mul" and any(map(_is_reciprocal, sources)))
         ):
             kept.add(node)
     return kept
+
+
+def _exponent(node: Node) -> float | None:
+    if node.op.name == "sqrt":
+        return 0.5
+    if node.op.name == "mul" and node.inputs[0] is node.inputs[1]:
+        return 2
+    if node.op.name == "pow" and node.inputs[1].is_constant and count(node.inputs[1].shape) == 1:
+        return float(node.inputs[1].value.item())
+    return None
+
+
+def _is_reciprocal(node: Node) -> bool:
+    """That of a tiny epsilon overflows, so multiplying by it is a division like any other."""
+    if node.op.name == "div":
+        return node.inputs[0].is_constant
+    return (_exponent(node) or 0) < 0
+
+
+def _steps_from_power_to_root(root: Node) -> list[Node]:
+    """The steps of a norm that an exporter wrote out. Squares overflow from 256."""
+    exponent = _exponent(root)
+    steps = [root] if exponent is not None and exponent < 1 else []
+    while 0 < len(steps) < _LONGEST_NORM:
+        sources = {x for x in steps[-1].inputs if not x.is_constant}
+        if len(sources) != 1:
+            break
+        steps += sources
+        if (_exponent(steps[-1]) or 0) > 1:
+            return steps
+        op = steps[-1].op
+        if not (op.moves_data or isinstance(op, ops.Elementwise | ops.Reduce | ops.Pool)):
+            break
+    return []
 
 
 def _loses_too_much(node: Node) -> bool:
