@@ -48,11 +48,7 @@ def clip(x: Node, low: float, high: float) -> Node:
 
 
 def cast(x: Node, kind: Kind) -> Node:
-    if x.kind == kind:
-        return x
-    if x.is_constant and x.value.dtype == object:
-        fixed_shape(x.value.flat)
-    return apply(ops.Cast(kind), x)
+    return x if x.kind == kind else apply(ops.Cast(kind), x)
 
 
 def holds(comparison: str, a: Node, b: Operand) -> Node:

@@ -13,8 +13,9 @@ import numpy as np
 from poolbuild import limits
 from poolbuild.errors import UnsupportedError
 from poolbuild.ir.ops import Binary, Constant, Input, Op, Transpose
+from poolbuild.ir.size_arithmetic import evaluate_on_sizes, kind_in, refuse_flexible_value, settled
 from poolbuild.ir.sizes import Shape
-from poolbuild.ir.tensors import NUMPY_TYPES, Array, Kind, TensorType, check_size, kind_of
+from poolbuild.ir.tensors import NUMPY_TYPES, Array, Kind, TensorType, check_size
 
 
 class Layer(NamedTuple):
@@ -108,7 +109,7 @@ class Node:
 
 
 def constant(array: Array, scale: Array | None = None) -> Node:
-    return Node(Constant(array, scale), (), TensorType(array.shape, kind_of(array.dtype)))
+    return Node(Constant(array, scale), (), TensorType(array.shape, kind_in(array)))
 
 
 def placeholder(shape: Shape, kind: Kind = "float") -> Node:
@@ -123,10 +124,7 @@ def apply(op: Op, *inputs: Node) -> Node:
     if all(node.is_constant for node in inputs):
         return _folded(op, inputs, result)
     if any(node.is_constant and node.weights.array.dtype == object for node in inputs):
-        raise UnsupportedError(
-            "it computes with the size of a flexible axis",
-            "give that axis one size in input-shapes",
-        )
+        refuse_flexible_value()
     return Node(op, inputs, result)
 
 
@@ -143,10 +141,9 @@ def _folded(op: Op, inputs: Sequence[Node], result: TensorType) -> Node:
         # that, so the bytes don't depend on the processor.
         values = [v.astype(np.float64) if v.dtype == np.float32 else v for v in values]
     with np.errstate(all="ignore"):
-        value = np.asarray(op.evaluate(values))
-        if value.dtype != object or all(isinstance(v, int | np.integer) for v in value.flat):
-            value = value.astype(NUMPY_TYPES[result.kind], copy=False)
-    return constant(value)
+        is_plain = all(v.dtype != object for v in values)
+        value = op.evaluate(values) if is_plain else evaluate_on_sizes(op, values, result.kind)
+        return constant(settled(np.asarray(value), result.kind))
 
 
 def walk(results: Iterable[Node], stop: Callable[[Node], bool] | None = None) -> list[Node]:

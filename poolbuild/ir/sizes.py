@@ -76,6 +76,9 @@ class Varying:
     def __mod__(self, other: Size) -> Size:
         return self - self // other * other
 
+    def __rmod__(self, other: Size) -> Size:
+        return other - other // self * self
+
 
 Size: TypeAlias = int | Varying
 Shape: TypeAlias = tuple[Size, ...]
@@ -192,7 +195,8 @@ def broadcast(*shapes: Shape) -> Shape:
             if result[axis] == 1:
                 result[axis] = size
             elif size not in (1, result[axis]):
-                raise mismatch("shapes " + " and ".join(str(list(s)) for s in shapes) + " differ")
+                listed = " and ".join(str(list(s)) for s in shapes)
+                raise disagreement(f"shapes {listed} differ", [size], [result[axis]])
     return tuple(result)
 
 
@@ -205,3 +209,14 @@ def axis_of(axis: int, rank: int) -> int:
 
 def mismatch(cause: str) -> ModelError:
     return ModelError(cause, "check this layer's parameters and the model's input size")
+
+
+def disagreement(cause: str, first: Sequence[Size], second: Sequence[Size]) -> ModelError:
+    """Flexible sizes can print alike and still differ, at odd inputs for one."""
+    pairs = zip(first, second, strict=False)
+    if not any(a != b and isinstance(a, Varying) and isinstance(b, Varying) for a, b in pairs):
+        return mismatch(cause)
+    return ModelError(
+        f"{cause} at some sizes of the flexible input",
+        "list only shapes that the model works at in input-shapes, such as multiples of its stride",
+    )

@@ -52,8 +52,21 @@ def _simpler(node: Node, original: Node) -> Node | None:
             is_number = other.is_constant and count(other.shape) == 1
             if is_number and kept.shape == node.shape and other.value == _NEUTRAL[op.function]:
                 return kept
+    if isinstance(op, ops.Binary):
+        return _without_expanding(node)
     if isinstance(op, ops.Conv) and isinstance(x.op, ops.Pad):
         return _conv_with_pad(node, op, x.op)
+    return None
+
+
+def _without_expanding(node: Node) -> Node | None:
+    """Arithmetic broadcasts by itself what `expand_as` wrote out."""
+    for position, x in enumerate(node.inputs):
+        other = node.inputs[1 - position]
+        if isinstance(x.op, ops.Tile) and other.shape == node.shape and not other.is_constant:
+            (source,) = x.inputs
+            if all(1 in pair for pair in zip(source.shape, x.op.repeats, strict=True)):
+                return apply(node.op, *((other, source) if position else (source, other)))
     return None
 
 

@@ -186,6 +186,12 @@ class Assembly:
         for name in outputs:
             node = self.tensors[name]
             if node is not None:
+                if node.is_constant and node.weights.array.dtype == object:
+                    raise UnsupportedError(
+                        f"the output {name!r} holds the size of a flexible axis",
+                        "leave it out with outputs, or give that axis one size in input-shapes",
+                        file=self.file,
+                    )
                 declared = (dtypes or {}).get(name)
                 fits = declared and kind_of(declared) == node.kind
                 ports.append(Port(name, node, declared if declared and fits else usual[node.kind]))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Node
-from poolbuild.ir.sizes import Size, Varying, cases, largest
+from poolbuild.ir.sizes import Size, Varying, cases, is_flexible, largest
 
 
 class Bounds(NamedTuple):
@@ -25,6 +25,10 @@ def slice_bounds(node: Node, op: ops.Slice) -> list[Bounds] | None:
 
 
 def _bounds(size: Size, start: Size, length: Size, step: int) -> Bounds | None:
+    if (start, length, step) == (0, size, 1):
+        return Bounds(0, None, 1)
+    if isinstance(start, int) and isinstance(length, int) and step > 0 and is_flexible([size]):
+        return Bounds(start, start + (length - 1) * step + 1, step)
     begin = start - size if isinstance(start, Varying) else start
     if isinstance(begin, Varying):
         return None

@@ -85,3 +85,12 @@ def test_a_large_average_runs_in_single_precision(attributes, tmp_path):
     fp16, fp32 = apple.ct.proto.MIL_pb2.FLOAT16, apple.ct.proto.MIL_pb2.FLOAT32
     assert (types["relu"], types["avg_pool" if attributes else "reduce_mean"]) == (fp16, fp32)
     assert [value.item() for value in artifact.run(net.feeds).values()] == [1]
+
+
+def test_an_expand_goes_where_arithmetic_broadcasts_anyway(tmp_path):
+    net = Net()
+    x = net.input((1, 3, 4, 4))
+    gate = net.Expand(net.ReduceMax(x, ints(1)), net.Shape(x))
+    repeated = net.Tile(net.input((1, 3, 2, 4), "half"), ints(1, 1, 2, 1))
+    net.Add(net.Sub(gate, x), repeated)
+    assert simplified_ops(net.save(tmp_path), net.feeds) == ["reduce_max", "sub", "tile", "add"]

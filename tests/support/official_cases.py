@@ -18,11 +18,14 @@ _SHAPING_INPUTS = {
     ),
     **dict.fromkeys((op for op in VERSIONS if op.startswith("Reduce")), (1,)),
     "ConstantOfShape": (0,),
+    "CumSum": (1,),
     "Dropout": (1, 2),
     "MaxUnpool": (2,),
     "Pad": (1, 2, 3),
     "Range": (0, 1, 2),
     "Resize": (1, 2, 3),
+    "ScatterElements": (1,),
+    "ScatterND": (1,),
     "Slice": (1, 2, 3, 4),
 }
 

@@ -319,3 +319,68 @@ def odd_ports(net):
     x, _ = net.input((2, 3)), net.input((1,), "unused")
     twice = net.Relu(x)
     return [net.Identity(x), twice, net.Identity(twice), net.Add(net.noise(12), 1.0)]
+
+
+@case
+def indexing_by_element(net):
+    x = net.input((2, 3, 4, 5))
+    picks = net.input((2, 2, 4, 3), "picks", net.random.integers(-3, 3, (2, 2, 4, 3)))
+    pairs = ints(1, -1, 0, 2, 1, 0).reshape(3, 2)
+    return [
+        net.GatherElements(x, picks, axis=1),
+        net.GatherElements(x, net.feeds[picks], axis=-1),
+        net.GatherND(x, pairs),
+        net.GatherND(x, picks, batch_dims=1),
+    ]
+
+
+@case
+def assignments(net):
+    x = net.input((2, 3, 4, 5))
+    every = np.moveaxis(np.indices((2, 3, 4, 5)), 0, -1)
+    places = net.input((4, 1), "places", ints(7, 0, -1, 3).reshape(4, 1))
+
+    def assign(*slices):
+        return net.ScatterND(x, every[slices], net.noise(*every[slices].shape[:-1]))
+
+    whole = slice(None)
+    return [
+        assign(whole, whole, whole, slice(0, 2)),
+        assign(whole, slice(0, 3, 2)),
+        assign(whole, slice(1, 3), slice(1, 3)),
+        net.ScatterND(x, ints(1, -1, 0, 0).reshape(2, 2), net.noise(2, 4, 5)),
+        net.ScatterElements(x, np.full((2, 3, 1, 5), 3), net.ReduceMax(x, ints(2)), axis=2),
+        net.ScatterND(np.zeros(12, "f"), places, net.input((4,), "values")),
+    ]
+
+
+@case
+def running_sums(net):
+    x = net.input((2, 5, 8))
+    return [
+        *(net.CumSum(x, 1, exclusive=e, reverse=r) for e in (0, 1) for r in (0, 1)),
+        net.Add(net.CumSum(x, -1), net.CumSum(net.noise(5, 8), 0)),
+    ]
+
+
+@case
+def einstein_sums(net):
+    x, y = net.input((2, 3, 4, 5)), net.input((2, 6, 5), "y")
+    return [
+        net.Einsum(x, x, equation="bchw,bdhw->bcd"),
+        net.Einsum(x, y, equation="bchw, bnw -> nbhc"),
+        net.Einsum(x, net.noise(5, 2), equation="...i,ij"),
+        net.Einsum(x, net.noise(3), equation="bchw,c->bcw"),
+        net.Einsum(x, y, net.noise(6, 3), equation="bchw,bnw,nc->bh"),
+        net.Einsum(x, equation="b...w->w...b"),
+    ]
+
+
+@case(opset=23)
+def attention(net):
+    query, key = net.input((2, 4, 5, 3)), net.input((2, 2, 6, 3), "key")
+    tokens = net.input((2, 5, 8), "tokens")
+    return [
+        net.Attention(query, key, net.Relu(key), net.noise(5, 6), scale=0.3),
+        net.Attention(tokens, tokens, tokens, q_num_heads=2, kv_num_heads=2, softcap=1.5),
+    ]

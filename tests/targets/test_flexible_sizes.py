@@ -58,13 +58,71 @@ def detector(net, x):
     ]
 
 
+def size_arithmetic(net, x):
+    sizes = net.Shape(x, start=2)
+    height, axes = net.Slice(sizes, ints(0), ints(1)), ints(2, 3)
+    scaled = net.Cast(net.Floor(net.Mul(net.Cast(sizes, to=1), 0.7)), to=7)
+    is_even = net.Not(net.Cast(net.Mod(sizes, 2), to=9))
+    stops = [
+        scaled,
+        net.Div(net.Neg(sizes), 5),
+        net.Sub(net.Mod(net.Neg(sizes), 5, fmod=1), 1),
+        net.Add(net.Mod(100, sizes), 1),
+        net.Abs(net.Sub(5, sizes)),
+        net.Where(is_even, sizes, net.Sub(sizes, 1)),
+    ]
+    doubling = net.Div(net.Cast(net.Mul(height, 2), to=1), net.Cast(height, to=1))
+    return [
+        *(net.Slice(x, ints(0, 0), stop, axes) for stop in stops),
+        net.Resize(x, None, net.Concat([1.0, 1], doubling, doubling, axis=0)),
+    ]
+
+
+def attention(net, x):
+    tokens = net.Transpose(net.Reshape(x, ints(0, 3, -1)), perm=[0, 2, 1])
+    query, key, _ = net.Split(tokens, axis=2, num_outputs=3, outputs=3)
+    gate = net.Expand(net.Sigmoid(net.GlobalAveragePool(x)), net.Shape(x))
+    normal = net.LayerNormalization(tokens, net.noise(3))
+    return [normal, net.Mul(query, key), net.Gather(tokens, 0, axis=1), net.Mul(x, gate), gate]
+
+
+def pyramid(net, x):
+    sizes = net.Shape(x, start=2)
+    halved = net.MaxPool(x, kernel_shape=[2, 2], strides=[2, 2])
+    doubled = net.Resize(halved, None, [1.0, 1, 2, 2])
+    missing = net.Concat(ints(0, 0), net.Sub(sizes, net.Shape(doubled, start=2)), axis=0)
+    strided = net.conv(x, 3, 3, 3, 3, strides=[2, 2], pads=[1] * 4)
+    floor = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    return [
+        net.Add(x, net.Pad(doubled, missing, None, ints(2, 3))),
+        net.Add(x, net.Pad(doubled, missing, None, ints(2, 3), mode="reflect")),
+        net.Add(x, net.Resize(strided, None, None, net.Shape(x), **floor)),
+        net.Gather(x, -1, axis=2),
+    ]
+
+
+def grids(net, x):
+    height, width = (net.Gather(net.Shape(x), axis) for axis in (2, 3))
+    rows = net.Unsqueeze(net.Range(0, height, 1), ints(1))
+    columns = net.Range(0.5, net.Cast(width, to=1), 1.0)
+    return [
+        net.Add(x, net.Cast(net.Expand(rows, net.Shape(x, start=2)), to=1)),
+        net.Add(x, net.Div(columns, net.Sqrt(net.Cast(width, to=1)))),
+        net.Concat(x, net.ConstantOfShape(net.Shape(x)), axis=1),
+        net.Div(x, net.Sub(net.Cast(net.Mul(height, width), to=1), 1.0)),
+    ]
+
+
+LAYERS = [pools, segmenter, detector, size_arithmetic, attention, pyramid, grids]
+
+
 def flexible(folder, layers):
     net = Net()
     outputs = layers(net, net.input((1, 3, 12, 12), declared=["N", 3, "H", "W"]))
     return net, net.save(folder, *outputs)
 
 
-@pytest.mark.parametrize("layers", [pools, segmenter, detector])
+@pytest.mark.parametrize("layers", LAYERS)
 @pytest.mark.parametrize("target", FLEXIBLE_TARGETS)
 def test_one_artifact_is_right_at_every_size(target, layers, tmp_path):
     net, path = flexible(tmp_path, layers)
@@ -76,7 +134,7 @@ def test_one_artifact_is_right_at_every_size(target, layers, tmp_path):
     assert (verdict.passed, verdict.detail) == (True, "at 5 sizes")
 
 
-@pytest.mark.parametrize("layers", [pools, segmenter, detector])
+@pytest.mark.parametrize("layers", LAYERS)
 def test_apple_loads_and_reexports_flexible_programs(layers, tmp_path):
     package = Artifact(
         flexible(tmp_path, layers)[1], "mlpackage", shapes=RANGES, precision="fp16"
@@ -130,6 +188,41 @@ def test_a_layer_that_needs_one_size_is_named(tmp_path):
     )
     with pytest.raises(ModelError, match=r"layer 'fc'.*432\.\.5760"):
         Artifact(path, "mlpackage", shapes=RANGES)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda net, x, height: net.Range(height, 0, -1),
+        lambda net, x, height: net.ReduceMax(net.Shape(x)),
+        lambda net, x, height: net.Gather(np.arange(50), net.Shape(x)),
+        lambda net, x, height: net.Shape(x),
+        lambda net, x, height: net.Cast(height, to=1),
+        lambda net, x, height: net.Clip(x, None, net.Cast(height, to=1)),
+        lambda net, x, height: net.Resize(x, None, net.Cast(net.Shape(x), to=1)),
+    ],
+)
+def test_a_flexible_size_is_refused_as_a_value(use, tmp_path):
+    _, path = flexible(tmp_path, lambda net, x: [use(net, x, net.Gather(net.Shape(x), 2))])
+    with pytest.raises(ModelError, match="size of a flexible axis"):
+        Artifact(path, "onnx", shapes=RANGES)
+
+
+@pytest.mark.parametrize("join", ["Add", "Concat"])
+def test_branches_that_differ_at_odd_sizes_are_explained(join, tmp_path):
+    def branches(net, x):
+        halves = [net.Slice(x, ints(first), ints(99), ints(2), ints(2)) for first in (0, 1)]
+        return [net.Add(*halves) if join == "Add" else net.Concat(*halves, axis=1)]
+
+    with pytest.raises(ModelError, match="at some sizes of the flexible input"):
+        Artifact(flexible(tmp_path, branches)[1], "onnx", shapes=RANGES)
+
+
+def test_only_the_unknown_layer_is_blamed(tmp_path):
+    _, path = flexible(tmp_path, lambda net, x: [net.Add(net.Hardmax(x), x, name="sum")])
+    with pytest.raises(ModelError, match="Hardmax") as caught:
+        Artifact(path, "onnx", shapes=RANGES)
+    assert "'sum'" not in caught.value.cause
 
 
 @pytest.mark.parametrize("target", ["mlmodel", "tflite", "circle"])

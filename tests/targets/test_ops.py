@@ -1,9 +1,12 @@
 """Every op in every target's runtime, against onnxruntime on the source."""
 
+import math
+
+import numpy as np
 import pytest
 
 from tests.support.compiling import EVERY_TARGET, Artifact, assert_outputs_close, read
-from tests.support.onnx_nets import run_onnxruntime
+from tests.support.onnx_nets import Net, run_onnxruntime
 from tests.support.op_catalogue import CATALOGUE, write
 
 
@@ -40,3 +43,28 @@ def test_onnx_artifact_passes_the_full_checker(name, tmp_path):
     model = onnx.load(Artifact(path, "onnx").path)
     onnx.checker.check_model(model, full_check=True)
     assert not {a.name for n in model.graph.node for a in n.attribute} & {"auto_pad", "ceil_mode"}
+
+
+@pytest.mark.parametrize("gain", [0, 1e-4, 1000])
+def test_norms_that_are_written_out_survive_half_precision(gain, tmp_path):
+    net = Net(opset=13)
+    x = net.input((1, 8, 3, 3), value=net.noise(1, 8, 3, 3) * np.float32(gain))
+    variance = net.ReduceMean(net.Pow(x, 2.0), axes=[1])
+    energy = net.Max(net.ReduceSum(net.Mul(x, x), np.array([1])), 1e-12)
+    cubes = net.GlobalAveragePool(net.Pow(net.Abs(x), 3.0))
+    path = net.save(
+        tmp_path,
+        net.Div(x, net.Sqrt(net.Add(variance, 1e-3))),
+        net.Mul(x, net.Reciprocal(net.Sqrt(energy))),
+        net.Pow(cubes, 1 / 3),
+    )
+    results = Artifact(path, "mlpackage", precision="fp16").run(net.feeds)
+    assert_outputs_close(results, run_onnxruntime(path, net.feeds), 1e-2)
+
+
+@pytest.mark.parametrize("target", EVERY_TARGET)
+def test_the_erfc_of_tf2onnx(target, tmp_path):
+    net = Net()
+    y = net.Erfc(net.input((2, 9)))
+    results = Artifact(net.save(tmp_path), target).run(net.feeds)
+    assert_outputs_close(results, {y: np.vectorize(math.erfc)(net.feeds["x"])})

@@ -15,7 +15,7 @@ from poolbuild.ir.ops.base import (
     require_float,
     require_one_kind,
 )
-from poolbuild.ir.sizes import broadcast, mismatch, pointwise
+from poolbuild.ir.sizes import broadcast, mismatch
 from poolbuild.ir.tensors import NUMPY_TYPES, Array, Kind, TensorType
 
 
@@ -26,15 +26,7 @@ def _erf(x: Array) -> Array:
 def _divide(a: Array, b: Array) -> Array:
     if a.dtype.kind == "f":
         return np.asarray(a / b)
-    if object in (a.dtype, b.dtype):
-        return np.asarray(a // b)
     return np.asarray(np.sign(a) * np.sign(b) * (np.abs(a) // np.abs(b)))
-
-
-def _on_sizes(numeric: Callable[..., Array], plain: Callable[..., int]) -> Callable[..., Array]:
-    """`numeric`, extended to shape vectors that hold flexible sizes."""
-    lifted = np.frompyfunc(lambda a, b: pointwise(plain, a, b), 2, 1)
-    return lambda a, b: np.asarray((lifted if object in (a.dtype, b.dtype) else numeric)(a, b))
 
 
 UNARY: dict[str, Callable[[Array], Array]] = {
@@ -64,15 +56,15 @@ ARITHMETIC: dict[str, Callable[[Array, Array], Array]] = {
     "mul": np.multiply,
     "div": _divide,
     "pow": np.power,
-    "max": _on_sizes(np.maximum, max),
-    "min": _on_sizes(np.minimum, min),
+    "max": np.maximum,
+    "min": np.minimum,
 }
 COMPARISONS: dict[str, Callable[[Array, Array], Array]] = {
-    "equal": _on_sizes(np.equal, lambda a, b: int(a == b)),
-    "greater": _on_sizes(np.greater, lambda a, b: int(a > b)),
-    "greater_equal": _on_sizes(np.greater_equal, lambda a, b: int(a >= b)),
-    "less": _on_sizes(np.less, lambda a, b: int(a < b)),
-    "less_equal": _on_sizes(np.less_equal, lambda a, b: int(a <= b)),
+    "equal": np.equal,
+    "greater": np.greater,
+    "greater_equal": np.greater_equal,
+    "less": np.less,
+    "less_equal": np.less_equal,
 }
 LOGIC: dict[str, Callable[[Array, Array], Array]] = {"and": np.logical_and, "or": np.logical_or}
 BINARY = ARITHMETIC | COMPARISONS | LOGIC

@@ -11,6 +11,7 @@ from poolbuild.ir.sizes import (
     Shape,
     Size,
     count,
+    disagreement,
     fixed,
     fixed_shape,
     largest,
@@ -66,7 +67,8 @@ class Concat(Movement):
             if len(shape) != len(first) or replaced(shape, self.axis, 0) != replaced(
                 first, self.axis, 0
             ):
-                raise mismatch(f"{list(first)} and {list(shape)} can't join on axis {self.axis}")
+                cause = f"{list(first)} and {list(shape)} can't join on axis {self.axis}"
+                raise disagreement(cause, *(replaced(s, self.axis, 0) for s in (first, shape)))
             total = total + shape[self.axis]
         return TensorType(replaced(first, self.axis, total), inputs[0].kind)
 
@@ -91,8 +93,17 @@ class Slice(Movement):
 
     def infer(self, inputs: Types) -> TensorType:
         (x,) = inputs
-        for have, size, *ends in zip(x.shape, self.sizes, self.starts, self.lasts, strict=True):
-            outside = any(smallest(end) < 0 or largest(end - have) >= 0 for end in ends)
+        for have, size, start, step in zip(
+            x.shape, self.sizes, self.starts, self.steps, strict=True
+        ):
+            if (start, size, step) == (0, have, 1):
+                continue
+            ends = start, start + (size - 1) * step
+            # A product of flexible axes can be compared with a bound, but not subtracted from it.
+            outside = any(
+                smallest(end) < 0 or (largest(end) >= smallest(have) and largest(end - have) >= 0)
+                for end in ends
+            )
             if smallest(size) < 0 or (size != 0 and outside):
                 raise mismatch(f"{size} elements from {ends[0]} don't fit an axis of {have}")
         return TensorType(self.sizes, x.kind)

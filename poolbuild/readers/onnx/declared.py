@@ -7,7 +7,7 @@ from typing import Any
 
 from poolbuild.encoding.schemas import onnx_schema
 from poolbuild.ir.graph import Port
-from poolbuild.ir.sizes import default
+from poolbuild.ir.sizes import fixed_shape, is_flexible
 from poolbuild.ir.tensors import TensorType, kind_of
 from poolbuild.readers.onnx.loading import ELEMENT_TYPES
 
@@ -22,11 +22,14 @@ def declared_shape(value: Any) -> list[int | str | None] | None:
 
 def inferred_types(model: Any, inputs: Sequence[Port]) -> dict[str, TensorType]:
     """Slow, since it imports onnx: only for seeing past a layer that we lack."""
+    if any(is_flexible(port.node.shape) for port in inputs):
+        # A guess holds at one size, and later layers would be blamed for disagreeing with it.
+        return {}
     from onnx import checker, shape_inference
 
     copy = onnx_schema().ModelProto()
     copy.CopyFrom(model)
-    sizes = {port.name: [default(size) for size in port.node.shape] for port in inputs}
+    sizes = {port.name: fixed_shape(port.node.shape) for port in inputs}
     for value in (value for value in copy.graph.input if value.name in sizes):
         stated = declared_shape(value) or ()
         if any(

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar, get_args
 
 from poolbuild.errors import ModelError, UnsupportedError, did_you_mean, listing
 from poolbuild.ir.graph import Node
+from poolbuild.ir.size_arithmetic import refuse_flexible_value
 from poolbuild.ir.sizes import Size, Varying, fixed_shape, mismatch
 from poolbuild.readers.assembly import Results, Step
 
@@ -48,6 +49,11 @@ class Call(NamedTuple):
     def wants(self, output: int) -> bool:
         return len(self.outputs) > output and bool(self.outputs[output])
 
+    @property
+    def model_inputs(self) -> list[Node]:
+        """Every flexible size can be worked out from theirs."""
+        return [port.node for port in self.step.assembly.inputs]
+
 
 class _Version(NamedTuple):
     since: int
@@ -82,8 +88,10 @@ def ints_in(node: Node) -> Ints:
 
 
 def number_in(node: Node) -> float:
-    if set(node.shape) - {1} or node.value.dtype == object:
+    if set(node.shape) - {1}:
         raise mismatch(f"it takes one number where it is given a tensor of {list(node.shape)}")
+    if node.value.dtype == object:
+        refuse_flexible_value()
     return float(node.value.item())
 
 

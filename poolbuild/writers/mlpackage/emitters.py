@@ -14,7 +14,7 @@ from poolbuild.passes.capabilities import PoolForms, has_flexible_pads
 from poolbuild.writers.base import OpTable, has_constant_weights, is_float, is_number
 from poolbuild.writers.coreml.forms import is_native_pad
 from poolbuild.writers.mlpackage.program import Argument, Program
-from poolbuild.writers.slicing import slice_bounds
+from poolbuild.writers.slicing import Bounds, slice_bounds
 
 OPS: OpTable[Program] = OpTable()
 POOLS = PoolForms(spatial_ranks=(1, 2, 3), lp_ranks=(1, 2))
@@ -280,6 +280,14 @@ def concat(out: Program, node: Node, op: ops.Concat) -> None:
     out.emit(node, "concat", values=node.inputs, axis=op.axis, interleave=False)
 
 
+def _is_plainly_one_cell(axis: Bounds) -> bool:
+    """Whether Core ML sees that from the bounds alone."""
+    begin, end, step = axis
+    if end is None:
+        return begin == (-1 if step > 0 else 0)
+    return (begin < 0) == (end < 0) == (step < 0) and len(range(begin, end, step)) == 1
+
+
 @OPS.emits(ops.Slice, when=slice_bounds)
 def slice_(out: Program, node: Node, op: ops.Slice) -> None:
     (x,), bounds = node.inputs, slice_bounds(node, op) or []
@@ -293,12 +301,13 @@ def slice_(out: Program, node: Node, op: ops.Slice) -> None:
         "squeeze_mask": [False] * node.rank,
     }
     inferred = tuple(
-        a if isinstance(a, Varying) else b for a, b in zip(x.shape, node.shape, strict=True)
+        a if isinstance(a, Varying) and not _is_plainly_one_cell(axis) else b
+        for a, b, axis in zip(x.shape, node.shape, bounds, strict=True)
     )
     if _with_open_sizes(inferred) == _with_open_sizes(node.shape):
         out.emit(node, "slice_by_index", **arguments)
         return
-    # Core ML takes any slice of a flexible axis to be flexible, until a size is stated.
+    # Core ML takes any other slice of a flexible axis to be flexible, until a size is stated.
     sliced = out.step(node, "slice_by_index", out.dtype(node), inferred, **arguments)
     out.emit(
         node, "slice_by_size", x=sliced, begin=[0] * node.rank, size=_with_open_sizes(node.shape)

@@ -188,7 +188,11 @@ def lrn(out: GraphBuilder, node: Node, op: ops.Lrn) -> None:
     out.emit(node, "LRN", *node.inputs, size=op.size, **numbers)
 
 
-@OPS.emits(ops.Standardize, when=lambda node, op: op.axes == tuple(range(2, node.rank)))
+def _is_instance_norm(node: Node, op: ops.Standardize) -> bool:
+    return op.axes == tuple(range(2, node.rank)) and not is_flexible(node.shape[1:2])
+
+
+@OPS.emits(ops.Standardize, when=_is_instance_norm)
 def instance_norm(out: GraphBuilder, node: Node, op: ops.Standardize) -> None:
     zeros = np.zeros(fixed(node.shape[1]), np.float32)
     out.emit(

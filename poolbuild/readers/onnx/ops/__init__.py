@@ -3,7 +3,10 @@
 from poolbuild.readers.onnx.ops import (
     activations,
     arithmetic,
+    attention,
     convolution,
+    einsum,
+    elements,
     experimental,
     indexing,
     normalization,
@@ -17,7 +20,10 @@ from poolbuild.readers.onnx.ops import (
 __all__ = [
     "activations",
     "arithmetic",
+    "attention",
     "convolution",
+    "einsum",
+    "elements",
     "experimental",
     "indexing",
     "normalization",

@@ -1,4 +1,4 @@
-"""Ops that ONNX has withdrawn, and that models from CNTK and WinMLTools still hold."""
+"""Ops that ONNX withdrew or never had, in models from CNTK, WinMLTools and tf2onnx."""
 
 from __future__ import annotations
 
@@ -33,3 +33,10 @@ def crop_(call: Call, x: Node, *, border: Ints, scale: Ints = ()) -> Node:
     left, top, right, bottom = border
     sizes = scale or (x.shape[2] - top - bottom, x.shape[3] - left - right)
     return crop(x, (0, 0, top, left), (*x.shape[:2], *sizes))
+
+
+@reads("Erfc")
+def erfc(call: Call, x: Node) -> Node:
+    """tf2onnx writes Keras's GELU with it."""
+    call.step.distrust_runtime("onnxruntime has no Erfc")
+    return 1 - unary("erf", x)

@@ -9,7 +9,18 @@ import numpy as np
 from poolbuild.ir import compose
 from poolbuild.ir.graph import Node
 from poolbuild.ir.ops.movement import PadMode
-from poolbuild.ir.sizes import Size, axis_of, count, fixed, mismatch, pointwise, smallest
+from poolbuild.ir.size_arithmetic import refuse_flexible_value
+from poolbuild.ir.sizes import (
+    Size,
+    axis_of,
+    count,
+    fixed,
+    is_flexible,
+    largest,
+    mismatch,
+    pointwise,
+    smallest,
+)
 from poolbuild.readers.onnx.registry import Call, Ints, ints_in, number_in, one_of, reads, sizes_in
 
 
@@ -71,8 +82,10 @@ def gather(call: Call, x: Node, indices: Node, *, axis: int = 0) -> Node:
         (index,) = sizes_in(compose.reshape(indices, (1,)))
         picked = compose.narrow(x, axis, size + index if smallest(index) < 0 else index, 1)
         return compose.reshape(picked, (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
-    picks = compose.cast(indices, "int").value
-    if picks.dtype == object or ((picks < -smallest(size)) | (picks >= smallest(size))).any():
+    picks = indices.value
+    if picks.dtype == object:
+        refuse_flexible_value()
+    if ((picks < -smallest(size)) | (picks >= smallest(size))).any():
         raise mismatch(f"an index is out of range for an axis of {size}")
     return compose.take(x, picks % fixed(size) if np.any(picks < 0) else picks, axis)
 
@@ -83,6 +96,13 @@ def _padded(x: Node, pads: Sequence[Size], axes: Ints, mode: str, value: float) 
     pairs: list[tuple[Size, Size]] = [(0, 0)] * x.rank
     for index, axis in enumerate(axes):
         pairs[axis_of(axis, x.rank)] = (pads[index], pads[index + len(axes)])
+    if is_flexible(after for _, after in pairs):
+        # U-Nets pad a map to the size of its skip connection: pad by the most, then crop.
+        most = [*(before for before, _ in pairs), *(largest(after) for _, after in pairs)]
+        padded = _padded(x, most, tuple(range(x.rank)), mode, value)
+        if mode == "constant" or all(smallest(after) >= 0 for _, after in pairs):
+            sizes = tuple(n + a + b for n, (a, b) in zip(x.shape, pairs, strict=True))
+            return compose.crop(padded, (0,) * x.rank, sizes)
     if mode != "constant" and any(
         n + min(fixed(a), 0) + min(fixed(b), 0) == 0
         for n, (a, b) in zip(x.shape, pairs, strict=True)

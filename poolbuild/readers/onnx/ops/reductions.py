@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from poolbuild.ir import ops
+from poolbuild.ir import compose, ops
 from poolbuild.ir.compose import arg_reduce, cast, lp_norm, precise, reduce, reshape, squeeze, unary
 from poolbuild.ir.graph import Node
 from poolbuild.ir.ops.pooling import PoolKind
 from poolbuild.ir.ops.reduction import Reduction
-from poolbuild.ir.sizes import axis_of
+from poolbuild.ir.sizes import axis_of, count, fixed, mismatch
 from poolbuild.readers.onnx.registry import Call, Flag, Ints, ints_in, reads
 from poolbuild.readers.pools import add_global_pool
 
@@ -77,3 +77,24 @@ def arg_extreme(
         "max" if call.op_type == "ArgMax" else "min", x, axis, last=bool(select_last_index)
     )
     return found if keepdims else squeeze(found, [axis])
+
+
+@reads("CumSum", since=11)
+def cumulative_sum(
+    call: Call, x: Node, axis_input: Node, *, exclusive: Flag = 0, reverse: Flag = 0
+) -> Node:
+    if count(axis_input.shape) != 1:
+        raise mismatch("it takes one axis")
+    axis = axis_of(ints_in(reshape(axis_input, ()))[0], x.rank)
+    size = fixed(x.shape[axis])
+
+    def shifted(values: Node, by: int) -> Node:
+        return compose.pad_axis(values, axis, (-by, by) if reverse else (by, -by))
+
+    if size <= 1:
+        return compose.expand(x.operand(0), x.shape) if exclusive else x
+    total = shifted(x, 1) if exclusive else x
+    # Each step doubles the run of cells that a sum covers.
+    for power in range((size - 1).bit_length()):
+        total = total + shifted(total, 1 << power)
+    return precise(total, x)

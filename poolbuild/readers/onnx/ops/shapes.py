@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from poolbuild.ir import compose, ops
+from poolbuild.ir import compose, ops, run_time_sizes
 from poolbuild.ir.graph import Node, apply
 from poolbuild.ir.sizes import Size, axis_of, mismatch, smallest
 from poolbuild.readers.onnx.registry import Call, Flag, Ints, ints_in, one_of, reads, sizes_in
@@ -77,7 +77,7 @@ def expand(call: Call, x: Node, shape: Node) -> Node:
     sizes = sizes_in(shape)
     if any(smallest(size) < 0 for size in sizes):
         raise mismatch(f"it can't expand to {list(sizes)}")
-    return compose.expand(x, sizes)
+    return run_time_sizes.expand(x, sizes, *call.model_inputs)
 
 
 @reads("Tile", since=6)

@@ -8,12 +8,22 @@ import numpy as np
 
 from poolbuild import limits
 from poolbuild.errors import UnsupportedError
-from poolbuild.ir import compose
+from poolbuild.ir import compose, run_time_sizes
 from poolbuild.ir.graph import Node, constant
-from poolbuild.ir.sizes import Size, count, is_flexible, mismatch
-from poolbuild.ir.tensors import check_size, kind_of
+from poolbuild.ir.size_arithmetic import Derived, from_bits, refuse_flexible_value
+from poolbuild.ir.sizes import (
+    Size,
+    Varying,
+    count,
+    is_flexible,
+    largest,
+    mismatch,
+    pointwise,
+    smallest,
+)
+from poolbuild.ir.tensors import Kind, check_size, kind_of
 from poolbuild.readers.onnx.loading import element_type
-from poolbuild.readers.onnx.registry import Call, Floats, Ints, ints_in, number_in, reads
+from poolbuild.readers.onnx.registry import Call, Floats, Ints, number_in, reads, sizes_in
 
 NARROW_INTEGERS = ("int8", "uint8", "int16", "uint16")
 
@@ -41,22 +51,33 @@ def constant_(
 
 @reads("ConstantOfShape", since=9)
 def constant_of_shape(call: Call, shape: Node, *, value: Node | None = None) -> Node:
-    sizes = ints_in(shape)
+    sizes = sizes_in(shape)
     fill = compose.reshape(value or compose.floats(0), ())
-    if min(sizes, default=0) < 0:
+    if min(map(smallest, sizes), default=0) < 0:
         raise mismatch(f"its shape is {list(sizes)}")
     check_size(sizes, limits.COMPUTED_ELEMENTS)
-    return compose.expand(fill, sizes)
+    return run_time_sizes.expand(fill, sizes, *call.model_inputs)
 
 
 @reads("Range", since=11)
 def range_(call: Call, start: Node, limit: Node, delta: Node, *, stash_type: int = 1) -> Node:
-    first, stop, step = map(number_in, (start, limit, delta))
-    if not step or not math.isfinite((stop - first) / step):
-        raise mismatch(f"it runs from {first} to {stop} in steps of {step}")
-    length = max(math.ceil((stop - first) / step), 0)
+    first, step = number_in(start), number_in(delta)
+
+    def length_to(stop: float) -> int:
+        if not step or not math.isfinite((stop - first) / step):
+            raise mismatch(f"it runs from {first} to {stop} in steps of {step}")
+        return max(math.ceil((stop - first) / step), 0)
+
+    end = compose.reshape(limit, ()).value.item()
+    if isinstance(end, Derived):
+        length = pointwise(
+            lambda bits: length_to(from_bits(np.array(bits), end.kind).item()), end.bits
+        )
+    else:
+        length = pointwise(length_to, end)
     check_size((length,), limits.COMPUTED_ELEMENTS)
-    return constant((start.value + np.arange(length) * delta.value).astype(start.value.dtype))
+    values = (start.value + np.arange(largest(length)) * delta.value).astype(start.value.dtype)
+    return run_time_sizes.leading(values.reshape(-1), length, *call.model_inputs)
 
 
 def _size_constant(sizes: tuple[Size, ...]) -> Node:
@@ -105,13 +126,23 @@ def cast(call: Call, x: Node, *, to: int, saturate: int = 1, round_mode: str = "
     if x.is_constant and x.value.dtype != object and dtype not in ("float32", "float64", "int64"):
         with np.errstate(all="ignore"):
             return constant(x.value.astype(dtype))
+    if x.is_constant and dtype in (*NARROW_INTEGERS, "float16"):
+        refuse_flexible_value()
     if dtype in NARROW_INTEGERS and x.kind == "int":
         raise UnsupportedError(f"a cast of integers to {dtype} may wrap", "cast to int32 instead")
-    return compose.cast(x, kind_of(dtype))
+    return _as_kind(call, x, kind_of(dtype))
 
 
 @reads("CastLike", since=15)
 def cast_like(
     call: Call, x: Node, like: Node, *, saturate: int = 1, round_mode: str = "up"
 ) -> Node:
-    return compose.cast(x, like.kind)
+    return _as_kind(call, x, like.kind)
+
+
+def _as_kind(call: Call, x: Node, kind: Kind) -> Node:
+    sizes = x.value.flat if x.is_constant and x.weights.array.dtype == object else ()
+    # An area has no one table of values, so what follows from it can't be folded.
+    if kind != x.kind and any(isinstance(n, Varying) and len(n.tables) > 1 for n in sizes):
+        x = run_time_sizes.at_run_time(x, *call.model_inputs)
+    return compose.cast(x, kind)

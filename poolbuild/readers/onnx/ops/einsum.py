@@ -1,0 +1,91 @@
+"""Einsum, as transposes and matrix products."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Container, Sequence
+from typing import NamedTuple
+
+from poolbuild.errors import UnsupportedError
+from poolbuild.ir import compose, ops
+from poolbuild.ir.graph import Node, apply
+from poolbuild.ir.sizes import Shape, count, mismatch
+from poolbuild.readers.onnx.registry import Call, reads
+
+_TERM = r"[A-Za-z]*(\.\.\.[A-Za-z]*)?"
+# They stand for the axes of an ellipsis, which line up at the end as in broadcasting.
+_ELLIPSIS_LABELS = "0123456789!#$%&*"
+
+
+class _Operand(NamedTuple):
+    node: Node
+    labels: str
+
+    def sizes(self, labels: str) -> Shape:
+        return tuple(self.node.shape[self.labels.index(label)] for label in labels)
+
+    def ordered(self, labels: str) -> Node:
+        return compose.transpose(self.node, map(self.labels.index, labels))
+
+    def keeping(self, wanted: Container[str]) -> _Operand:
+        """Summed over its other axes."""
+        axes = [axis for axis, label in enumerate(self.labels) if label not in wanted]
+        kept = "".join(label for label in self.labels if label in wanted)
+        return _Operand(compose.reduce("sum", self.node, axes, keep=False), kept)
+
+
+@reads("Einsum", since=12)
+def einsum(call: Call, *inputs: Node, equation: str) -> Node:
+    (result, *others), output = _parsed(equation.replace(" ", ""), inputs)
+    for index, other in enumerate(others):
+        later = output + "".join(operand.labels for operand in others[index + 1 :])
+        a, b = result.keeping(later + other.labels), other.keeping(later + result.labels)
+        result = _product(a, b, later)
+    return result.keeping(output).ordered(output)
+
+
+def _parsed(equation: str, inputs: Sequence[Node]) -> tuple[list[_Operand], str]:
+    left, arrow, output = equation.partition("->")
+    terms = left.split(",")
+    unsuited = mismatch(f"the equation {equation[:80]!r} doesn't suit its inputs")
+    if len(terms) != len(inputs) or not all(re.fullmatch(_TERM, t) for t in (*terms, output)):
+        raise unsuited
+    operands, widest = [], ""
+    for x, term in zip(inputs, terms, strict=True):
+        spread = _ELLIPSIS_LABELS[: max(x.rank - len(term) + 3, 0) * ("..." in term)][::-1]
+        widest, labels = max(widest, spread, key=len), term.replace("...", spread)
+        if len(labels) != x.rank:
+            raise unsuited
+        if len(set(labels)) != x.rank:
+            raise UnsupportedError("it takes a diagonal", "write that part without Einsum")
+        operands.append(_Operand(x, labels))
+    if not arrow:
+        output = "..." + "".join(sorted(c for c in set(left) if c.isalpha() and left.count(c) == 1))
+    output = output.replace("...", widest)
+    if len(set(output)) != len(output) or not set(output) <= set(left + widest):
+        raise unsuited
+    return operands, output
+
+
+def _product(a: _Operand, b: _Operand, wanted: str) -> _Operand:
+    """Summed over the axes that both have and that aren't wanted."""
+    batch = "".join(c for c in a.labels if c in b.labels and c in wanted)
+    inner = "".join(c for c in a.labels if c in b.labels and c not in wanted)
+    rows = "".join(c for c in a.labels if c not in b.labels)
+    columns = "".join(c for c in b.labels if c not in a.labels)
+    labels = batch + rows + columns
+    if a.node.kind != "float" or not inner or a.sizes(batch + inner) != b.sizes(batch + inner):
+        every = labels + inner
+        return _Operand(_spread(a, every) * _spread(b, every), every).keeping(labels)
+    left, right = _grouped(a, batch, rows, inner), _grouped(b, batch, inner, columns)
+    product = apply(ops.MatMul(), left, right)
+    return _Operand(compose.reshape(product, a.sizes(batch + rows) + b.sizes(columns)), labels)
+
+
+def _grouped(x: _Operand, *groups: str) -> Node:
+    return compose.reshape(x.ordered("".join(groups)), (count(x.sizes(g)) for g in groups))
+
+
+def _spread(x: _Operand, labels: str) -> Node:
+    """With an axis of size 1 for each label that it lacks."""
+    return _grouped(x, *(label if label in x.labels else "" for label in labels))
