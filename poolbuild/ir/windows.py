@@ -54,6 +54,8 @@ class Window(NamedTuple):
     @property
     def reach(self) -> Size:
         """How far the last window really goes past the input."""
+        if self == unit(self.size):
+            return 0
         end = (self.output - 1) * self.stride + self.span - self.pad_begin - self.size
         return pointwise(lambda cells: max(cells, 0), end)
 
@@ -133,6 +135,9 @@ def slide(
     begin, end = pads
     if smallest(begin) < 0 or smallest(end) < 0:
         raise ModelError(f"the pads {list(pads)} are negative", "give pads of 0 or more")
+    if (kernel, stride, dilation, begin, end) == (1, 1, 1, 0, 0) and smallest(size) >= 1:
+        # This holds for an axis of rows times columns too, which has no one table of sizes.
+        return unit(size)
     span = (kernel - 1) * dilation + 1
 
     def windows_in(cells: int, before: int, after: int) -> int:

@@ -365,3 +365,12 @@ def test_corpus_models_verify(name, target, tmp_path):
 @needs_corpus
 def test_a_model_from_before_opsets_is_refused():
     assert "names no opset" in error_of(CORPUS / "onnx/super-resolution/super_resolution.onnx")
+
+
+@pytest.mark.parametrize("is_output", [True, False])
+def test_a_sequence_is_not_taken_for_a_tensor(is_output, tmp_path):
+    net = Net()
+    parts = net.SplitToSequence(net.input((2, 3)))
+    path = net.save(tmp_path, parts if is_output else net.Relu(parts))
+    with pytest.raises(ModelError, match="not a tensor" if is_output else "given a sequence"):
+        read(path).graph()

@@ -384,3 +384,13 @@ def attention(net):
         net.Attention(query, key, net.Relu(key), net.noise(5, 6), scale=0.3),
         net.Attention(tokens, tokens, tokens, q_num_heads=2, kv_num_heads=2, softcap=1.5),
     ]
+
+
+@case
+def splits_through_sequences(net):
+    x = net.input((2, 5, 3))
+    return [
+        net.SequenceAt(net.SplitToSequence(x, ints(1, 4), axis=1), 1),
+        net.SequenceAt(net.SplitToSequence(x, 2, axis=1), -1),
+        net.SequenceAt(net.SplitToSequence(x, axis=-1, keepdims=0), 2),
+    ]

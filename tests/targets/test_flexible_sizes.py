@@ -49,7 +49,9 @@ def segmenter(net, x):
 def detector(net, x):
     boxes = net.Transpose(net.conv(x, 3, 8, 3, 3), perm=[0, 2, 3, 1])
     batch, rest = net.Shape(x, end=1), net.Shape(x, start=2)
+    bins = net.Softmax(net.Reshape(x, ints(0, 3, 1, -1)), axis=1)
     return [
+        net.conv(bins, 3, 1, 1, 1),
         net.Reshape(boxes, net.Concat(batch, ints(-1, 4), axis=0)),
         net.Reshape(
             net.Relu(net.Reshape(x, ints(0, 3, -1))), net.Concat(batch, ints(3), rest, axis=0)

@@ -35,7 +35,8 @@ class Reshape(Movement):
     def infer(self, inputs: Types) -> TensorType:
         (x,) = inputs
         if any(smallest(size) < 0 for size in self.shape) or count(x.shape) != count(self.shape):
-            raise mismatch(f"a tensor of {list(x.shape)} can't be reshaped to {list(self.shape)}")
+            cause = f"a tensor of {list(x.shape)} can't be reshaped to {list(self.shape)}"
+            raise disagreement(cause, [count(x.shape)], [count(self.shape)])
         return TensorType(self.shape, x.kind)
 
     def evaluate(self, inputs: Arrays) -> Array:

@@ -71,6 +71,11 @@ class _Reader:
                 self._add_input(name, value)
         self._add_nodes(order, opset, 0)
         self._load(wanted)
+        for name in wanted:
+            if isinstance(self.assembly.tensors[name], registry.Parts):
+                raise UnsupportedError(
+                    f"output {name!r} is not a tensor", "export the model with tensor outputs"
+                )
         codes = {v.name: v.type.tensor_type.elem_type for v in self.graph.output}
         return self.assembly.finish(
             wanted, {n: element_type(c) for n, c in codes.items() if c and n in wanted}

@@ -13,8 +13,10 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar, get_args
 
 from poolbuild.errors import ModelError, UnsupportedError, did_you_mean, listing
 from poolbuild.ir.graph import Node
+from poolbuild.ir.ops import Input
 from poolbuild.ir.size_arithmetic import refuse_flexible_value
 from poolbuild.ir.sizes import Size, Varying, fixed_shape, mismatch
+from poolbuild.ir.tensors import TensorType
 from poolbuild.readers.assembly import Results, Step
 
 OLDEST_OPSET = 7
@@ -53,6 +55,16 @@ class Call(NamedTuple):
     def model_inputs(self) -> list[Node]:
         """Every flexible size can be worked out from theirs."""
         return [port.node for port in self.step.assembly.inputs]
+
+
+class Parts(Node):
+    """A sequence. It is no tensor, so only SequenceAt may take it."""
+
+    __slots__ = ("parts",)
+
+    def __init__(self, parts: Sequence[Node]) -> None:
+        super().__init__(Input(), (), TensorType((len(parts),)))
+        self.parts = parts
 
 
 class _Version(NamedTuple):
@@ -155,6 +167,8 @@ def convert(step: Step, node: Any, opset: int, tensor: Callable[[Any], Node]) ->
     inputs = list(step.inputs)
     while inputs and inputs[-1] is None:
         inputs.pop()
+    if Parts in map(type, inputs[node.op_type == "SequenceAt" :]):
+        raise UnsupportedError("it is given a sequence", "export the model with Split")
     required = inputs if schema.most_inputs is None else inputs[: schema.required_inputs]
     if len(required) < schema.required_inputs or None in required:
         raise ModelError(f"{node.op_type} lacks an input", "export the model again")

@@ -13,6 +13,7 @@ from poolbuild.readers.onnx.ops import (
     pooling,
     reductions,
     resize,
+    sequences,
     shapes,
     values,
 )
@@ -30,6 +31,7 @@ __all__ = [
     "pooling",
     "reductions",
     "resize",
+    "sequences",
     "shapes",
     "values",
 ]
