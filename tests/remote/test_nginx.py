@@ -144,6 +144,7 @@ def test_ctrl_c_does_not_wait_for_a_download(team, filled):
 def test_a_refused_upload_leaves_reading_alone(team, nginx):
     team.use(f"{nginx.url}/read-only")
     team.build("built", "refused an upload (HTTP 403)")
+    assert "uploaded" not in team.checkout().poolbuild("build").stdout
     team.use(f"{nginx.url}/open")
     team.checkout().build(models=("a",))
     team.use(f"{nginx.url}/read-only")

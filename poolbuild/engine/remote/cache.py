@@ -106,7 +106,8 @@ class SharedCache:
 
     def show_progress(self) -> None:
         link = self._link
-        if link.is_up and threading.current_thread() is self._home_thread:
+        link.check_patience()
+        if threading.current_thread() is self._home_thread:
             self._observer.transferred(link.downloaded, link.uploaded)
 
     def abandon(self) -> None:

@@ -35,13 +35,23 @@ class Link:
         self._store: Store | None = None
         self._is_up, self._may_write = True, not address.is_read_only
         self.warning: str | None = None
-        self.downloaded = self.uploaded = 0
+        self.downloaded = self._stored = 0
+        self._in_flight: dict[str, int] = {}
+
+    @property
+    def uploaded(self) -> int:
+        """What is on its way counts only while it can still arrive."""
+        with self._lock:
+            return self._stored + (sum(self._in_flight.values()) if self._may_write else 0)
+
+    def check_patience(self) -> None:
+        """Must be called often while transfers run, as a stuck one can't tell."""
+        if self._is_up and self._patience.is_exhausted():
+            self._give_up(RemoteFault("slow", f"it stalled for {self._patience.seconds:g} s"))
 
     @property
     def is_up(self) -> bool:
-        """Whoever waits for a transfer must keep asking, as a stuck one can't tell."""
-        if self._is_up and self._patience.is_exhausted():
-            self._give_up(RemoteFault("slow", f"it stalled for {self._patience.seconds:g} s"))
+        self.check_patience()
         return self._is_up
 
     @property
@@ -90,14 +100,18 @@ class Link:
                         raise Missing
                     count(len(chunk))
                     with self._lock:
-                        self.uploaded += len(chunk)
+                        self._in_flight[name] = file.tell()
                     yield chunk
 
             self._patience.seconds = self._seconds + store.write_grace
             store.write(name, file.seek(0, io.SEEK_END), body)
             return True
 
-        return bool(self._try(attempt, is_write=True))
+        is_stored = bool(self._try(attempt, is_write=True))
+        with self._lock:
+            sent = self._in_flight.pop(name, 0)
+            self._stored += sent if is_stored else 0
+        return is_stored
 
     def _try(
         self, attempt: Callable[[Store, Callable[[int], None]], T], *, is_write: bool
