@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import os
 import shutil
+import sys
 from pathlib import Path
-
-import numpy as np
 
 from benchmarks.processes import Command, peer_environment, remove
 
 # MNN's `mnnconvert` script reports the machine to a server. The native module behind it doesn't.
 _MNN_NATIVE_CONVERTER = "import sys, _tools; _tools.mnnconvert(['mnnconvert', *sys.argv[1:]])"
-# onnx2tf downloads these images unless they are in its folder. They only serve its own checks.
-_ONNX2TF_SAMPLES = "calibration_image_sample_data_20x128x128x3_float32.npy"
 
 
 def onnx2coreml(source: Path, folder: Path) -> Command:
@@ -27,10 +24,9 @@ def onnx2coreml(source: Path, folder: Path) -> Command:
 
 def onnx2tf(source: Path, folder: Path) -> Command:
     """Its product is the fp32 file. It always writes an fp16 one beside it."""
-    programs = peer_environment("onnx2tf", "onnx2tf==1.29.24")
-    np.save(
-        folder / _ONNX2TF_SAMPLES, np.random.default_rng(0).random((20, 128, 128, 3), np.float32)
-    )
+    # Its fast backend came with version 2, which needs Python 3.12.
+    python = sys.executable if sys.version_info >= (3, 12) else "python3.12"
+    programs = peer_environment("onnx2tf", "onnx2tf==2.6.9", os.environ.get("PEER_PYTHON", python))
 
     def reset() -> None:
         remove(folder / "converted")

@@ -1,6 +1,6 @@
 """How fast our .mnn files run, against those that MNN's own converter makes.
 
-    python benchmarks/runtime_mnn.py ZOO [MODEL ...]
+    python -m benchmarks.runtime_mnn ZOO [MODEL ...]
 
 ZOO is a folder of .onnx files. The two files of a model take turns on one thread, and each turn is
 measured in CPU time, so that a busy machine slows both alike. Exits with 1 if ours is more than 10%
@@ -9,7 +9,6 @@ slower, or if the two disagree.
 
 import argparse
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -18,27 +17,23 @@ from pathlib import Path
 import MNN
 import numpy as np
 
+from benchmarks import peers
+from benchmarks.processes import seconds
+from poolbuild import convert_model
+
 MODELS = ("resnet50", "mobilenet_v2", "googlenet")
 SLOWEST_RATIO = 1.1
 LARGEST_DIFFERENCE = 1e-3
 # Speed depends a little on where a module's memory lands, so each file is loaded several times.
 LOADS = 3
-# MNN's `mnnconvert` script reports the machine to a server. The native module behind it doesn't.
-NATIVE_CONVERTER = "import sys, MNN, _tools; _tools.mnnconvert(['mnnconvert', *sys.argv[1:]])"
 
 
 def convert_both(source, folder):
-    ours, theirs = folder / f"{source.stem}.mnn", folder / f"{source.stem}.native.mnn"
-    native_flags = ["-f", "ONNX", "--modelFile", source, "--MNNModel", theirs, "--bizCode", "mnn"]
-    for made, arguments in (
-        (ours, ["-m", "poolbuild", "convert", source, "-o", ours]),
-        (theirs, ["-c", NATIVE_CONVERTER, *native_flags]),
-    ):
-        done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
-        # The native converter reports success whatever happens.
-        if not made.exists():
-            sys.exit(f"{made.name} was not made:\n{done.stdout}{done.stderr}")
-    return ours, theirs
+    ours, peer = folder / f"{source.stem}.mnn", peers.mnn_converter(source.resolve(), folder)
+    if not (result := convert_model(source, ours)).ok:
+        sys.exit(result.models[0].error)
+    seconds(peer)
+    return ours, peer.product
 
 
 def runner(path):

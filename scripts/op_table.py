@@ -131,9 +131,9 @@ def render() -> str:
         [
             INTRODUCTION + "\n",
             *(f"| {' | '.join(row)} |\n" for row in rows),
-            _section("Read from [ONNX](onnx.md)", [*ONNX_OPS, "If"]),
-            _section("Read from [Caffe](caffe.md)", CAFFE_LAYERS),
-            _section("Read from [MMdnn](mmdnn.md)", MMDNN_OPS),
+            _section("Read from ONNX", [*ONNX_OPS, "If"]),
+            _section("Read from Caffe", CAFFE_LAYERS),
+            _section("Read from MMdnn", MMDNN_OPS),
         ]
     )
 

@@ -35,7 +35,9 @@ def inspection_lines(document: Json) -> Iterator[str]:
 def _row(pool: Json) -> tuple[str, ...]:
     begin, end = _sizes(pool.get("pads_begin"), ","), _sizes(pool.get("pads_end"), ",")
     notes = [
-        f"{field} {_sizes(value, ',') if isinstance(value, list) else value}"
+        field
+        if value is True
+        else f"{field} {_sizes(value, ',') if isinstance(value, list) else value}"
         for field, value in pool.items()
         if field not in _ELSEWHERE and not _is_neutral(field, value)
     ]

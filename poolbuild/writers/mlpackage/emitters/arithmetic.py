@@ -1,0 +1,133 @@
+"""Activations, arithmetic, normalisations and reductions."""
+
+from __future__ import annotations
+
+from poolbuild.ir import ops
+from poolbuild.ir.graph import Node
+from poolbuild.writers.base import has_constant_weights, is_float
+from poolbuild.writers.mlpackage.emitters.table import OPS
+from poolbuild.writers.mlpackage.program import Program
+
+_FLOAT_UNARY = (
+    "ceil",
+    "cos",
+    "erf",
+    "exp",
+    "floor",
+    "relu",
+    "sigmoid",
+    "sin",
+    "softplus",
+    "sqrt",
+    "tanh",
+)
+
+
+_BINARY = {
+    **{
+        name: name
+        for name in ("add", "sub", "mul", "equal", "greater", "greater_equal", "less", "less_equal")
+    },
+    "max": "maximum",
+    "min": "minimum",
+    "and": "logical_and",
+    "or": "logical_or",
+}
+
+
+@OPS.emits(ops.Unary, _FLOAT_UNARY, when=is_float)
+@OPS.emits(ops.Unary, ("abs", "sign", "not"))
+def unary(out: Program, node: Node, op: ops.Unary) -> None:
+    out.emit(node, "logical_not" if op.name == "not" else op.name, x=node.inputs[0])
+
+
+@OPS.emits(ops.Unary, ("log",))
+def log(out: Program, node: Node, op: ops.Unary) -> None:
+    out.emit(node, "log", x=node.inputs[0], epsilon=1e-45)
+
+
+@OPS.emits(ops.Unary, ("gelu",))
+def gelu(out: Program, node: Node, op: ops.Unary) -> None:
+    out.emit(node, "gelu", x=node.inputs[0], mode="EXACT")
+
+
+@OPS.emits(ops.Binary, _BINARY)
+@OPS.emits(ops.Binary, ("div", "pow"), when=is_float)
+def binary(out: Program, node: Node, op: ops.Binary) -> None:
+    op_type = {**_BINARY, "div": "real_div", "pow": "pow"}[op.name]
+    out.emit(node, op_type, x=node.inputs[0], y=node.inputs[1])
+
+
+@OPS.emits(ops.Where)
+def where(out: Program, node: Node, op: ops.Where) -> None:
+    out.emit(node, "select", cond=node.inputs[0], a=node.inputs[1], b=node.inputs[2])
+
+
+@OPS.emits(ops.Cast)
+def cast(out: Program, node: Node, op: ops.Cast) -> None:
+    to = {"float": "fp32", "int": "int32", "bool": "bool"}[op.to]
+    out.emit(node, "cast", x=node.inputs[0], dtype=to)
+
+
+@OPS.emits(ops.Clip, when=lambda node, op: op.low < op.high)
+def clip(out: Program, node: Node, op: ops.Clip) -> None:
+    if (op.low, op.high) == (0, 6):
+        out.emit(node, "relu6", x=node.inputs[0])
+    else:
+        out.emit(node, "clip", x=node.inputs[0], alpha=float(op.low), beta=float(op.high))
+
+
+@OPS.emits(ops.LeakyRelu)
+@OPS.emits(ops.Elu)
+def with_alpha(out: Program, node: Node, op: ops.LeakyRelu | ops.Elu) -> None:
+    out.emit(node, op.name, x=node.inputs[0], alpha=float(op.alpha))
+
+
+@OPS.emits(ops.HardSigmoid)
+def hard_sigmoid(out: Program, node: Node, op: ops.HardSigmoid) -> None:
+    out.emit(node, "sigmoid_hard", x=node.inputs[0], alpha=float(op.alpha), beta=float(op.beta))
+
+
+@OPS.emits(ops.PRelu, when=lambda node, op: node.rank == 4 and has_constant_weights(node))
+def prelu(out: Program, node: Node, op: ops.PRelu) -> None:
+    out.emit(node, "prelu", x=node.inputs[0], alpha=node.inputs[1])
+
+
+@OPS.emits(ops.Softmax)
+def softmax(out: Program, node: Node, op: ops.Softmax) -> None:
+    out.emit(node, "softmax", x=node.inputs[0], axis=op.axis)
+
+
+# Apple doesn't say where an even window is centred.
+@OPS.emits(ops.Lrn, when=lambda node, op: node.rank == 4 and op.size % 2)
+def lrn(out: Program, node: Node, op: ops.Lrn) -> None:
+    numbers = {"alpha": float(op.alpha), "beta": float(op.beta), "k": float(op.bias)}
+    out.emit(node, "local_response_norm", x=node.inputs[0], size=op.size, **numbers)
+
+
+@OPS.emits(ops.Standardize, when=lambda node, op: node.rank == 4 and op.axes == (2, 3))
+def instance_norm(out: Program, node: Node, op: ops.Standardize) -> None:
+    out.emit(node, "instance_norm", x=node.inputs[0], epsilon=float(op.epsilon))
+
+
+@OPS.emits(ops.Standardize, when=lambda node, op: op.axes == tuple(range(op.axes[0], node.rank)))
+def layer_norm(out: Program, node: Node, op: ops.Standardize) -> None:
+    out.emit(node, "layer_norm", x=node.inputs[0], axes=op.axes, epsilon=float(op.epsilon))
+
+
+@OPS.emits(ops.Reduce)
+def reduce(out: Program, node: Node, op: ops.Reduce) -> None:
+    out.emit(node, op.name, x=node.inputs[0], axes=op.axes, keep_dims=True)
+
+
+@OPS.emits(ops.ArgReduce)
+def arg_reduce(out: Program, node: Node, op: ops.ArgReduce) -> None:
+    dtype = "int32" if out.ios >= 17 else None
+    out.emit(
+        node,
+        f"reduce_arg{op.function}",
+        x=node.inputs[0],
+        axis=op.axis,
+        keep_dims=True,
+        output_dtype=dtype,
+    )

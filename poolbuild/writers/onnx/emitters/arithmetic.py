@@ -1,0 +1,101 @@
+"""Activations, arithmetic, normalisations and reductions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from poolbuild.ir import ops
+from poolbuild.ir.graph import Node
+from poolbuild.ir.ops.base import along_channels
+from poolbuild.ir.sizes import fixed, is_flexible
+from poolbuild.writers.base import has_constant_weights, is_float
+from poolbuild.writers.onnx.builder import DTYPES, ELEMENT_CODES, GraphBuilder, ints
+from poolbuild.writers.onnx.emitters.table import OPS, op_type
+
+_FLOAT_UNARY = "ceil cos erf exp floor hard_swish log relu round sigmoid sin softplus sqrt tanh"
+
+
+@OPS.emits(ops.Unary, _FLOAT_UNARY.split(), when=is_float)
+@OPS.emits(ops.Unary, ("abs", "neg", "not", "sign"))
+@OPS.emits(ops.Binary)
+@OPS.emits(ops.MatMul)
+@OPS.emits(ops.Where)
+def without_attributes(out: GraphBuilder, node: Node, op: ops.Op) -> None:
+    out.emit(node, op_type(op), *node.inputs)
+
+
+@OPS.emits(ops.LeakyRelu)
+@OPS.emits(ops.Elu)
+@OPS.emits(ops.HardSigmoid)
+def with_float_attributes(out: GraphBuilder, node: Node, op: Any) -> None:
+    out.emit(node, op_type(op), *node.inputs, **{k: float(v) for k, v in op.params().items()})
+
+
+@OPS.emits(ops.Softmax)
+@OPS.emits(ops.Concat)
+@OPS.emits(ops.Gather)
+@OPS.emits(ops.Transpose)
+def with_own_attributes(out: GraphBuilder, node: Node, op: ops.Op) -> None:
+    out.emit(node, op_type(op), *node.inputs, **op.params())
+
+
+@OPS.emits(ops.Cast)
+def cast(out: GraphBuilder, node: Node, op: ops.Cast) -> None:
+    out.emit(node, "Cast", *node.inputs, to=ELEMENT_CODES[DTYPES[op.to]])
+
+
+@OPS.emits(ops.Clip)
+def clip(out: GraphBuilder, node: Node, op: ops.Clip) -> None:
+    out.emit(node, "Clip", *node.inputs, *(np.array(v, np.float32) for v in (op.low, op.high)))
+
+
+@OPS.emits(ops.PRelu, when=lambda node, op: has_constant_weights(node))
+def prelu(out: GraphBuilder, node: Node, op: ops.PRelu) -> None:
+    out.emit(node, "PRelu", node.inputs[0], along_channels(node.inputs[1].value, node.rank))
+
+
+@OPS.emits(ops.ScaleShift, when=lambda node, op: node.rank > 2)
+def scale_shift(out: GraphBuilder, node: Node, op: ops.ScaleShift) -> None:
+    zeros = np.zeros(fixed(node.shape[1]), np.float32)
+    out.emit(node, "BatchNormalization", *node.inputs, zeros, zeros + 1, epsilon=0.0)
+
+
+@OPS.emits(
+    ops.Lrn, when=lambda node, op: node.rank == 4 and op.size % 2 and min(op.alpha, op.beta) > 0
+)
+def lrn(out: GraphBuilder, node: Node, op: ops.Lrn) -> None:
+    numbers = {"alpha": float(op.alpha), "beta": float(op.beta), "bias": float(op.bias)}
+    out.emit(node, "LRN", *node.inputs, size=op.size, **numbers)
+
+
+def _is_instance_norm(node: Node, op: ops.Standardize) -> bool:
+    return op.axes == tuple(range(2, node.rank)) and not is_flexible(node.shape[1:2])
+
+
+@OPS.emits(ops.Standardize, when=_is_instance_norm)
+def instance_norm(out: GraphBuilder, node: Node, op: ops.Standardize) -> None:
+    zeros = np.zeros(fixed(node.shape[1]), np.float32)
+    out.emit(
+        node, "InstanceNormalization", *node.inputs, zeros + 1, zeros, epsilon=float(op.epsilon)
+    )
+
+
+def _is_global(node: Node, op: ops.Reduce) -> bool:
+    return is_float(node, op) and op.axes == tuple(range(2, node.rank))
+
+
+@OPS.emits(ops.Reduce, ("reduce_mean", "reduce_max"), when=_is_global)
+def global_pool(out: GraphBuilder, node: Node, op: ops.Reduce) -> None:
+    out.emit(node, "GlobalMaxPool" if op.function == "max" else "GlobalAveragePool", *node.inputs)
+
+
+@OPS.emits(ops.Reduce)
+def reduce(out: GraphBuilder, node: Node, op: ops.Reduce) -> None:
+    out.emit(node, op_type(op), *node.inputs, ints(op.axes), keepdims=1)
+
+
+@OPS.emits(ops.ArgReduce)
+def arg_reduce(out: GraphBuilder, node: Node, op: ops.ArgReduce) -> None:
+    out.emit(node, op_type(op), *node.inputs, axis=op.axis, keepdims=1)

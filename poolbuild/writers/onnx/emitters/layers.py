@@ -1,0 +1,120 @@
+"""Convolutions, products and pools."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from poolbuild.ir import ops
+from poolbuild.ir.graph import Node
+from poolbuild.ir.sizes import count, fixed
+from poolbuild.ir.windows import Window
+from poolbuild.passes.capabilities import has_flexible_pads
+from poolbuild.writers.onnx.builder import GraphBuilder, ints
+from poolbuild.writers.onnx.emitters.table import OPS, POOLS, op_type
+
+
+def _geometry(windows: tuple[Window, ...]) -> dict[str, Any]:
+    attributes: dict[str, Any] = {
+        "kernel_shape": [window.kernel for window in windows],
+        "strides": [window.stride for window in windows],
+    }
+    if any(window.is_dilated for window in windows):
+        attributes["dilations"] = [window.dilation for window in windows]
+    if not has_flexible_pads(windows):
+        attributes["pads"] = [w.pad_begin for w in windows] + [w.pad_after for w in windows]
+    elif any(window.is_padded for window in windows):
+        attributes["auto_pad"] = "SAME_UPPER"
+    return attributes
+
+
+@OPS.emits(ops.Pool)
+def pool(out: GraphBuilder, node: Node, op: ops.Pool) -> None:
+    attributes = _geometry(op.windows)
+    key = (node.inputs[0], op.windows)
+    if op.kind == "max" and key in out.max_pools and node not in out.output_names:
+        out.names[node] = out.max_pools[key]["output"][0]
+        return
+    if op.kind == "average":
+        attributes["count_include_pad"] = op.counts_padding
+    elif op.kind == "lp":
+        attributes["p"] = int(op.p)
+    out.emit(node, op_type(op), node.inputs[0], **attributes)
+    if op.kind == "max":
+        out.max_pools[key] = out.nodes[-1]
+
+
+def _has_native_indices(node: Node, op: ops.MaxIndices) -> bool:
+    return op.across_planes and not op.column_major and POOLS.says(ops.Pool("max", op.windows))
+
+
+@OPS.emits(ops.MaxIndices, when=_has_native_indices)
+def max_indices(out: GraphBuilder, node: Node, op: ops.MaxIndices) -> None:
+    key = (node.inputs[0], op.windows)
+    if key not in out.max_pools or len(out.max_pools[key]["output"]) > 1:
+        out.step(node, "MaxPool", node.inputs[0], **_geometry(op.windows))
+        out.max_pools[key] = out.nodes[-1]
+    out.max_pools[key]["output"].append(out.name(node))
+
+
+# Runtimes read MaxUnpool's indices differently once it has an output shape. A scatter is plain.
+@OPS.emits(ops.Unpool, when=lambda node, op: not any(w.has_empty_windows for w in op.windows or ()))
+def unpool(out: GraphBuilder, node: Node, op: ops.Unpool) -> None:
+    rows = 1 if op.across_planes else fixed(count(node.shape[:2]))
+    zeros = out.step(node, "ConstantOfShape", ints((rows, fixed(count(node.shape)) // rows)))
+    values, indices = (out.step(node, "Reshape", x, ints((rows, -1))) for x in node.inputs)
+    placed = out.step(node, "ScatterElements", zeros, indices, values, axis=1)
+    out.emit(node, "Reshape", placed, ints(node.shape))
+
+
+@OPS.emits(ops.RoiAlign)
+def roi_align(out: GraphBuilder, node: Node, op: ops.RoiAlign) -> None:
+    out.emit(
+        node,
+        "RoiAlign",
+        *node.inputs,
+        coordinate_transformation_mode="half_pixel" if op.half_pixel else "output_half_pixel",
+        mode="max" if op.mode == "max" else "avg",
+        output_height=op.bins[0],
+        output_width=op.bins[1],
+        sampling_ratio=op.samples,
+        spatial_scale=float(op.scale),
+    )
+
+
+@OPS.emits(ops.RoiMaxPool)
+def roi_max_pool(out: GraphBuilder, node: Node, op: ops.RoiMaxPool) -> None:
+    x, boxes, images = node.inputs
+    column = out.step(node, "Unsqueeze", out.step(node, "Cast", images, to=1), ints([1]))
+    regions = out.step(node, "Concat", column, boxes, axis=1)
+    out.emit(node, "MaxRoiPool", x, regions, pooled_shape=op.bins, spatial_scale=float(op.scale))
+
+
+@OPS.emits(ops.Conv, when=lambda node, op: POOLS.says_pads(op.windows))
+def conv(out: GraphBuilder, node: Node, op: ops.Conv) -> None:
+    out.emit(node, "Conv", *node.inputs, group=op.groups, **_geometry(op.windows))
+
+
+def _extends_less_than_a_stride(node: Node, op: ops.ConvTranspose) -> bool:
+    return min(op.pads_begin) >= 0 and all(
+        -e < s for e, s in zip(op.pads_end, op.strides, strict=True)
+    )
+
+
+@OPS.emits(ops.ConvTranspose, when=_extends_less_than_a_stride)
+def conv_transpose(out: GraphBuilder, node: Node, op: ops.ConvTranspose) -> None:
+    out.emit(
+        node,
+        "ConvTranspose",
+        *node.inputs,
+        dilations=op.dilations,
+        group=op.groups,
+        kernel_shape=node.inputs[1].shape[2:],
+        output_padding=[max(-end, 0) for end in op.pads_end],
+        pads=[*op.pads_begin, *(max(end, 0) for end in op.pads_end)],
+        strides=op.strides,
+    )
+
+
+@OPS.emits(ops.Linear)
+def linear(out: GraphBuilder, node: Node, op: ops.Linear) -> None:
+    out.emit(node, "Gemm", *node.inputs, transB=1)

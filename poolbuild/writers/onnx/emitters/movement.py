@@ -1,0 +1,103 @@
+"""Ops that copy or resample."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from poolbuild.ir import ops
+from poolbuild.ir.graph import Node
+from poolbuild.ir.sizes import Varying, fixed_shape, is_flexible, smallest
+from poolbuild.writers.base import is_float, is_number
+from poolbuild.writers.onnx.builder import DTYPES, GraphBuilder, ints
+from poolbuild.writers.onnx.emitters.table import OPS
+from poolbuild.writers.slicing import slice_bounds
+
+
+@OPS.emits(ops.Reshape)
+def reshape(out: GraphBuilder, node: Node, op: ops.Reshape) -> None:
+    out.emit(
+        node, "Reshape", *node.inputs, ints(-1 if isinstance(n, Varying) else n for n in op.shape)
+    )
+
+
+@OPS.emits(ops.Slice, when=slice_bounds)
+def slice_(out: GraphBuilder, node: Node, op: ops.Slice) -> None:
+    bounds = slice_bounds(node, op) or []
+    starts, steps = ints(axis.begin for axis in bounds), ints(axis.step for axis in bounds)
+    edges = np.where(steps > 0, np.iinfo(np.int64).max, np.iinfo(np.int64).min)
+    ends = ints(
+        edge if axis.end is None else axis.end for axis, edge in zip(bounds, edges, strict=True)
+    )
+    out.emit(node, "Slice", *node.inputs, starts, ends, ints(range(node.rank)), steps)
+
+
+def _is_native_pad(node: Node, op: ops.Pad) -> bool:
+    sizes = node.inputs[0].shape
+    is_short = all(max(op.pairs[axis]) < smallest(sizes[axis]) for axis in op.padded_axes)
+    return is_number(node, op) and (op.mode in ("constant", "edge") or is_short)
+
+
+@OPS.emits(ops.Pad, when=_is_native_pad)
+def pad(out: GraphBuilder, node: Node, op: ops.Pad) -> None:
+    value = np.array(op.value, DTYPES[node.kind])
+    out.emit(node, "Pad", *node.inputs, ints(op.before + op.after), value, mode=op.mode)
+
+
+@OPS.emits(ops.Tile)
+def tile(out: GraphBuilder, node: Node, op: ops.Tile) -> None:
+    out.emit(node, "Tile", *node.inputs, ints(op.repeats))
+
+
+@OPS.emits(ops.DepthToSpace, when=is_float)
+def depth_to_space(out: GraphBuilder, node: Node, op: ops.DepthToSpace) -> None:
+    out.emit(node, "DepthToSpace", *node.inputs, blocksize=op.block, mode=op.mode)
+
+
+def _sampling(form: str | None) -> dict[str, Any]:
+    if form == "repeat":
+        return {
+            "mode": "nearest",
+            "coordinate_transformation_mode": "asymmetric",
+            "nearest_mode": "floor",
+        }
+    return {"mode": "linear", "coordinate_transformation_mode": form}
+
+
+def _is_native_resize(node: Node, op: ops.Resize) -> bool:
+    shape = node.inputs[0].shape
+    return bool(
+        op.common_form(shape) and (op.whole_factors(shape) or not is_flexible(node.shape[2:]))
+    )
+
+
+@OPS.emits(ops.Resize, when=_is_native_resize)
+def resize(out: GraphBuilder, node: Node, op: ops.Resize) -> None:
+    (x,) = node.inputs
+    sampling = _sampling(op.common_form(x.shape))
+    if factors := op.whole_factors(x.shape):
+        out.emit(node, "Resize", x, None, np.array(factors, np.float32), **sampling)
+    else:
+        sizes = ints(fixed_shape(node.shape[2:]))
+        out.emit(node, "Resize", x, None, None, sizes, axes=[2, 3], **sampling)
+
+
+@OPS.emits(ops.SizeOf)
+def size_of(out: GraphBuilder, node: Node, op: ops.SizeOf) -> None:
+    out.emit(node, "Shape", *node.inputs, start=op.axis, end=op.axis + 1)
+
+
+@OPS.emits(ops.DynamicReshape)
+def dynamic_reshape(out: GraphBuilder, node: Node, op: ops.DynamicReshape) -> None:
+    out.emit(node, "Reshape", *node.inputs)
+
+
+@OPS.emits(ops.DynamicSlice)
+def dynamic_slice(out: GraphBuilder, node: Node, op: ops.DynamicSlice) -> None:
+    out.emit(node, "Slice", node.inputs[0], ints(op.starts), node.inputs[1])
+
+
+@OPS.emits(ops.DynamicResize)
+def dynamic_resize(out: GraphBuilder, node: Node, op: ops.DynamicResize) -> None:
+    out.emit(node, "Resize", node.inputs[0], None, None, node.inputs[1], **_sampling(op.form))

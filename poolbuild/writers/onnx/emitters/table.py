@@ -1,0 +1,19 @@
+"""The table of emitters, and what several of them share."""
+
+from __future__ import annotations
+
+from poolbuild.ir import ops
+from poolbuild.passes.capabilities import PoolForms
+from poolbuild.writers.base import OpTable
+from poolbuild.writers.onnx.builder import GraphBuilder
+
+OPSET = 19
+OPS: OpTable[GraphBuilder] = OpTable()
+POOLS = PoolForms((1, 2, 3), dilation=True, lp_ranks=(1, 2, 3), any_whole_p=True)
+
+
+RENAMED = {"greater_equal": "GreaterOrEqual", "less_equal": "LessOrEqual", "matmul": "MatMul"}
+
+
+def op_type(op: ops.Op) -> str:
+    return RENAMED.get(op.name) or op.name.title().replace("_", "")
