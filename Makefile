@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 ZOO ?= .work/zoo
 EXPORT_ZOO ?= ../shared/tools/export_zoo.py
 NETWORKS := resnet50 squeezenet1_1 densenet121 googlenet inception_v3 mobilenet_v2 \
-	mobilenet_v3_large efficientnet_b0 shufflenet_v2_x1_0 s3d resnet18
+	mobilenet_v3_large efficientnet_b0 shufflenet_v2_x1_0 s3d resnet18 lraspp_mobilenet_v3_large
 export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: models example-models test test-coreml test-corpus test-zoo zoo bench bench-runtimes
@@ -79,8 +79,10 @@ $(BIN)/python:
 
 $(VENV)/.base: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m compileall -q poolbuild
 	touch $@
 
 $(addprefix $(VENV)/.,test lint test-remote test-report): $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	$(BIN)/python -m compileall -q poolbuild
 	touch $@

@@ -30,7 +30,7 @@ class Roster:
         try:
             from distributed import Client
         except ImportError:
-            raise UsageError("--scheduler needs Dask", "install poolbuild[dask]") from None
+            raise UsageError("--scheduler needs Dask", "install poolbuild's `dask` extra") from None
         if is_only_user and not os.environ.get("POOLBUILD_DEBUG"):
             _silence_dask()
         try:
