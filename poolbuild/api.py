@@ -199,7 +199,7 @@ def convert_model(
         session.warm_up(CompileJob)
         from poolbuild.engine.single import convert_one
 
-        return convert_one(model, destination, session.executor, depfile=depfile, force=force)
+        return convert_one(model, destination, session, depfile=depfile, force=force)
 
 
 def init_project(folder: PathLike | None = None) -> list[str]:

@@ -85,6 +85,8 @@ class CompileJob(NamedTuple):
     source: Source
     options: Options
     orders: tuple[Order, ...] = ()
+    # The cores that it may keep busy. They never change the bytes.
+    threads: int = 1
 
 
 class SavedFile(NamedTuple):

@@ -16,7 +16,7 @@ from poolbuild.writers.base import Plan
 
 def compile_model(job: CompileJob) -> Compiled:
     """Raises ModelError for what is wrong with the source, whatever the target."""
-    source, options, orders = job
+    source, options, orders, threads = job
     model = read_model(source, options)
     notes: list[str] = []
     if any(order.pool is None for order in orders):
@@ -35,7 +35,7 @@ def compile_model(job: CompileJob) -> Compiled:
             layer = pool.layer.name if pool else error.layer
             refusal = ModelError(error.cause, error.remedy, line=error.line, layer=layer)
             results[order] = refusal.at(file=source.files["graph"].label)
-    saved = save_all([(plan, order.path) for order, plan in plans.items()])
+    saved = save_all([(plan, order.path) for order, plan in plans.items()], threads)
     for (order, plan), files in zip(plans.items(), saved, strict=True):
         results[order] = _made(model, order, plan, files, notes)
     return Compiled(describe(model), tuple(results[order] for order in orders))

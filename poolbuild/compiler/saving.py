@@ -1,18 +1,15 @@
-"""Writing plans to disk, and hashing them on the way.
-
-Converting, writing and hashing all release the interpreter's lock, so threads overlap them.
-"""
+"""Writing plans to disk, and hashing them on the way."""
 
 from __future__ import annotations
 
 import hashlib
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from queue import Queue
 
 from poolbuild.encoding.chunks import Chunk, buffers, size_of
 from poolbuild.jobs import SavedFile
+from poolbuild.threads import in_parallel
 from poolbuild.writers.base import Plan
 
 # Large enough that handing one to another thread costs nothing, and small enough to stay in cache.
@@ -20,42 +17,20 @@ _BATCH_BYTES = 1 << 19
 _BATCHES_IN_FLIGHT = 4
 
 
-def save_all(plans: Sequence[tuple[Plan, Path]]) -> list[tuple[SavedFile, ...]]:
-    """Two artifacts are written at a time."""
-    saved: dict[int, tuple[SavedFile, ...]] = {}
-    pending = iter(list(enumerate(plans)))
+def save_all(plans: Sequence[tuple[Plan, Path]], threads: int) -> list[tuple[SavedFile, ...]]:
+    """Threads go to whole artifacts first. With some to spare, each is hashed on a second one."""
 
-    def drain() -> None:
-        for index, (plan, path) in pending:
-            saved[index] = tuple(
-                SavedFile(name, _write(chunks, path / name), size_of(chunks))
-                for name, chunks in sorted(plan.files.items())
-            )
+    def save(planned: tuple[Plan, Path]) -> tuple[SavedFile, ...]:
+        plan, path = planned
+        saved = []
+        for name, chunks in sorted(plan.files.items()):
+            digest, size = hashlib.sha256(), size_of(chunks)
+            is_worth_a_thread = threads > len(plans) and size > _BATCH_BYTES
+            (_write_beside if is_worth_a_thread else _write)(chunks, path / name, digest.update)
+            saved.append(SavedFile(name, digest.hexdigest(), size))
+        return tuple(saved)
 
-    if len(plans) > 1:
-        _side_by_side(drain, drain)
-    else:
-        drain()
-    return [saved[index] for index in range(len(plans))]
-
-
-def _side_by_side(here: Callable[[], None], beside: Callable[[], None]) -> None:
-    failures: list[BaseException] = []
-
-    def guarded() -> None:
-        try:
-            beside()
-        except BaseException as error:
-            failures.append(error)
-
-    thread = threading.Thread(target=guarded, daemon=True)
-    thread.start()
-    try:
-        here()
-    finally:
-        thread.join()
-    if failures:
-        raise failures[0]
+    return in_parallel(save, plans, threads)
 
 
 def _batches(chunks: list[Chunk]) -> Iterator[bytes | memoryview]:
@@ -70,29 +45,29 @@ def _batches(chunks: list[Chunk]) -> Iterator[bytes | memoryview]:
     yield b"".join(batch)
 
 
-def _write(chunks: list[Chunk], path: Path) -> str:
+def _write(chunks: list[Chunk], path: Path, witness: Callable[[bytes | memoryview], None]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    digest, size = hashlib.sha256(), size_of(chunks)
-    # A small file is hashed afterwards, and its few batches fit in the queue.
+    with open(path, "xb") as stream:
+        for batch in _batches(chunks):
+            witness(batch)
+            stream.write(batch)
+        assert stream.tell() == size_of(chunks), "a payload was not of its promised size"
+
+
+def _write_beside(
+    chunks: list[Chunk], path: Path, witness: Callable[[bytes | memoryview], None]
+) -> None:
+    """`witness` runs on another thread."""
     written: Queue[bytes | memoryview | None] = Queue(_BATCHES_IN_FLIGHT)
 
     def write() -> None:
         try:
-            with open(path, "xb") as stream:
-                for batch in _batches(chunks):
-                    written.put(batch)
-                    stream.write(batch)
-                assert stream.tell() == size, "a payload was not of its promised size"
+            _write(chunks, path, written.put)
         finally:
             written.put(None)
 
-    def hash_written() -> None:
+    def watch() -> None:
         while (batch := written.get()) is not None:
-            digest.update(batch)
+            witness(batch)
 
-    if size < _BATCH_BYTES:
-        write()
-        hash_written()
-    else:
-        _side_by_side(write, hash_written)
-    return digest.hexdigest()
+    in_parallel(lambda side: side(), [write, watch], 2)

@@ -38,6 +38,8 @@ if TYPE_CHECKING:
 
 # Peak memory per byte of source. Verifying holds the weights in two runtimes at once.
 _VERIFY_MEMORY = 6
+# They start before it is known whether the cache has everything, in which case they are wasted.
+_EARLY_WORKERS = 2
 
 
 def build_project(project: Project, request: Request, session: Session) -> BuildResult:
@@ -108,11 +110,10 @@ class _Run:
         orphans = {} if request.models else orphans
         self._remove(orphans)
         models = [found for found in chosen if isinstance(found, Model)]
-        if not (request.dry_run or request.scheduler) and any(
-            m.stem not in self._tree.ledger.records for m in models
-        ):
-            self._session.warm_up(CompileJob)
-        if stale := [plan for found in chosen if (plan := self._plan(found))]:
+        early = self._plan_new([m for m in models if m.stem not in self._tree.ledger.records])
+        if stale := [
+            plan for found in chosen if (plan := self._plan(found, early.get(found.name)))
+        ]:
             warnings += self._build_stale(stale)
         for name, stems in self._former_stems.items():
             if name in self._results and self._results[name].status != "failed":
@@ -152,7 +153,23 @@ class _Run:
         for stem in () if self._request.dry_run else stems:
             self._tree.keep_only(stem, ())
 
-    def _plan(self, found: Found) -> Plan | None:
+    def _plan_new(self, models: list[Model]) -> dict[str, Plan | None]:
+        """Hash the models that were never built, on all cores, while workers start."""
+        if not models or self._request.dry_run or self._request.scheduler:
+            return {}
+        from poolbuild.threads import in_parallel
+
+        def attempt(model: Model) -> tuple[str, Plan | None]:
+            # `_plan` meets a failure again, and reports it in its turn.
+            with suppress(ModelError, OSError):
+                return model.name, plan_model(model, self._tree, self._request)
+            return model.name, None
+
+        cores = self._session.cores
+        self._session.warm_up(CompileJob, min(len(models), cores, _EARLY_WORKERS))
+        return dict(in_parallel(attempt, models, cores))
+
+    def _plan(self, found: Found, early: Plan | None) -> Plan | None:
         """None if it has its result already."""
         if isinstance(found, Skipped):
             result = ModelResult(found.name, "skipped", found.reason, source=found.graph.label)
@@ -161,7 +178,7 @@ class _Run:
         try:
             if isinstance(found, Broken):
                 raise found.error
-            plan = plan_model(found, self._tree, self._request)
+            plan = early or plan_model(found, self._tree, self._request)
         except (ModelError, OSError) as error:
             self._report(failure(found.name, found.graph, error))
             return None

@@ -40,9 +40,18 @@ class Session:
             self._executor = LocalWorkers()
         return self._executor
 
-    def warm_up(self, kind: type[Job]) -> None:
-        """Start a worker early, so that it imports the compiler while this process gets ready."""
-        self.executor.prepare(kind, 1)
+    @property
+    def cores(self) -> int:
+        """Those that it may keep busy. Under make, any beyond the first needs a token."""
+        from poolbuild.engine.machine import usable_cores
+
+        if self.executor and self._jobserver:
+            return 1
+        return min(self.jobs, usable_cores()) if self.jobs else usable_cores()
+
+    def warm_up(self, kind: type[Job], count: int = 1) -> None:
+        """Start workers early, so that they import the compiler while this process gets ready."""
+        self.executor.prepare(kind, count)
 
     def run(
         self,

@@ -14,6 +14,7 @@ from poolbuild.engine.executor import Executor, InspectJob
 from poolbuild.engine.files import locked, put_in_place, remove
 from poolbuild.engine.keys import artifact_key
 from poolbuild.engine.outcomes import as_model_error
+from poolbuild.engine.session import Session
 from poolbuild.engine.snapshot import Snapshot, SourceChanged, take_snapshot
 from poolbuild.engine.supply import Conversion, Supply, Want
 from poolbuild.errors import ModelError, UsageError, did_you_mean, listing
@@ -47,7 +48,7 @@ def _target_named_by(destination: str) -> str:
 
 
 def convert_one(
-    model: Model, destination: str, executor: Executor, *, depfile: str | None, force: bool
+    model: Model, destination: str, session: Session, *, depfile: str | None, force: bool
 ) -> ModelResult:
     """The destination is always written anew, as Make expects of a recipe."""
     started, target = time.perf_counter(), _target_named_by(destination)
@@ -57,7 +58,7 @@ def convert_one(
         snapshot = take_snapshot(model, Digests())
         _protect(snapshot, destination, target, depfile)
         with _staging_beside(os.path.abspath(destination)) as staging:
-            supply = Supply(cache, executor, force=force)
+            supply = Supply(cache, session.executor, force=force, threads=session.cores)
             conversion = Conversion(supply, snapshot, staging, pools_only=False)
             want = Want(artifact_key(snapshot, target), target)
             [got] = conversion.obtain([want])

@@ -35,7 +35,9 @@ def build_stale(
     on_result: Callable[[ModelResult], None],
 ) -> list[str]:
     """Returns warnings."""
-    supply = Supply(cache, session.executor, force=request.force)
+    supply = Supply(
+        cache, session.executor, force=request.force, threads=max(session.cores // len(plans), 1)
+    )
     builder = Builder(tree, supply, request)
     builder.look_ahead(plans)
     tasks = [

@@ -17,6 +17,7 @@ from poolbuild.engine.keys import description_key
 from poolbuild.engine.snapshot import Snapshot
 from poolbuild.errors import ModelError
 from poolbuild.jobs import Compiled, CompileJob, Description, Made, Order
+from poolbuild.threads import in_parallel
 
 
 class Want(NamedTuple):
@@ -37,8 +38,12 @@ class Got(NamedTuple):
 class Supply:
     """What the models of one build share, so that no key is converted twice."""
 
-    def __init__(self, cache: Cache, executor: Executor, *, force: bool = False) -> None:
+    def __init__(
+        self, cache: Cache, executor: Executor, *, force: bool = False, threads: int = 1
+    ) -> None:
         self.cache, self.executor = cache, executor
+        # The cores that each model may keep busy.
+        self.threads = threads
         self._force = force
         self._claims: dict[str, threading.Event] = {}
 
@@ -125,7 +130,9 @@ class Conversion:
     def _compile(self, wants: list[Want]) -> tuple[Description, dict[str, Got | ModelError]]:
         snapshot, cache = self._snapshot, self._supply.cache
         orders = tuple(Order(want.target, Path(self._new_path(want)), want.pool) for want in wants)
-        job = CompileJob(snapshot.source(), snapshot.model.settings.options, orders)
+        job = CompileJob(
+            snapshot.source(), snapshot.model.settings.options, orders, self._supply.threads
+        )
         self.ran_compiler = True
         try:
             compiled: Compiled = self._supply.executor.run(job)
@@ -137,14 +144,15 @@ class Conversion:
         if self._description is None:
             self._description = compiled.description
             entries.store_description(cache, self._description_key, compiled.description)
-        by_key: dict[str, Got | ModelError] = {}
-        for want, order, result in zip(wants, orders, compiled.results, strict=True):
+
+        def store(index: int) -> tuple[str, Got | ModelError]:
+            key, path, result = wants[index].key, str(orders[index].path), compiled.results[index]
             if isinstance(result, ModelError):
-                by_key[want.key] = result
-            else:
-                entries.store_artifact(cache, want.key, result, str(order.path))
-                by_key[want.key] = Got(result, str(order.path), was_converted=True)
-        return compiled.description, by_key
+                return key, result
+            entries.store_artifact(cache, key, result, path)
+            return key, Got(result, path, was_converted=True)
+
+        return compiled.description, dict(in_parallel(store, range(len(wants)), job.threads))
 
     def _new_path(self, want: Want) -> str:
         return f"{self._staging}/{unique_name()}.{want.target}"

@@ -75,7 +75,7 @@ def test_every_network_builds_and_verifies_in_every_target(original, tmp_path, r
             write_seeded_caffemodel(graph, graph.with_suffix(".caffemodel"), options_of(**settings))
     for precision, targets in (("fp32", TARGETS), ("fp16", ["mlpackage"])):
         artifacts = [Artifact(graph, target, precision=precision, **settings) for target in targets]
-        source, options, _ = artifacts[0].job
+        source, options, *_ = artifacts[0].job
         verdicts = verify_artifacts(VerifyJob(source, options, tuple(a.order for a in artifacts)))
         record_property(precision, [verdicts[0].source_runtime, *(v.error for v in verdicts)])
         assert {t: v for t, v in zip(targets, verdicts, strict=True) if not v.passed} == {}

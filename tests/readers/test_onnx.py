@@ -7,8 +7,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from poolbuild.compiler.inspection import inspect_source
 from poolbuild.errors import ModelError
-from poolbuild.jobs import Options, VerifyJob
-from poolbuild.verify.compare import verify_artifacts
+from poolbuild.jobs import Options
 from tests.support.compiling import EVERY_TARGET, Artifact, assert_outputs_close, read, source_of
 from tests.support.corpus import CORPUS, needs_corpus
 from tests.support.onnx_nets import Net, run_onnxruntime
@@ -67,7 +66,7 @@ def test_external_data_is_read_through_links(tmp_path):
         (tmp_path / name).symlink_to(tmp_path / "store" / f"blob-{name}")
     artifact = Artifact(tmp_path / "net.onnx", "mlpackage")
     assert_outputs_close(artifact.run(feeds), expected)
-    assert verify_artifacts(VerifyJob(*artifact.job))[0].passed
+    assert artifact.verdict().passed
 
 
 @pytest.mark.parametrize(
@@ -358,7 +357,7 @@ CORPUS_SHAPES = {
 @pytest.mark.parametrize("name", CORPUS_SHAPES)
 def test_corpus_models_verify(name, target, tmp_path):
     artifact = Artifact(CORPUS / "onnx" / name, target, tmp_path, shapes=CORPUS_SHAPES[name])
-    (verdict,) = verify_artifacts(VerifyJob(*artifact.job))
+    verdict = artifact.verdict()
     assert verdict.passed and verdict.source_runtime.startswith("onnxruntime"), verdict
 
 

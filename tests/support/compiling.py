@@ -11,10 +11,11 @@ import pytest
 
 from poolbuild.compiler.compile import compile_model
 from poolbuild.errors import ModelError
-from poolbuild.jobs import CompileJob, Options, Order, Source, SourceFile
+from poolbuild.jobs import CompileJob, Options, Order, Source, SourceFile, VerifyJob
 from poolbuild.readers.dispatch import read_model
 from poolbuild.readers.survey import external_locations
 from poolbuild.targets import TARGETS
+from poolbuild.verify.compare import verify_artifacts
 from poolbuild.verify.isolation import Runtime
 
 _FORMATS = {".onnx": "onnx", ".prototxt": "caffe", ".pb": "mmdnn", ".json": "mmdnn"}
@@ -68,6 +69,10 @@ class Artifact:
         self.description, (self.made,) = compile_model(self.job)
         if isinstance(self.made, ModelError):
             raise self.made
+
+    def verdict(self):
+        (verdict,) = verify_artifacts(VerifyJob(self.job.source, self.job.options, self.job.orders))
+        return verdict
 
     def run(self, inputs):
         """Takes and returns tensors by their source names."""

@@ -2,8 +2,6 @@ import numpy as np
 import pytest
 
 from poolbuild.errors import ModelError
-from poolbuild.jobs import VerifyJob
-from poolbuild.verify.compare import verify_artifacts
 from poolbuild.verify.isolation import RuntimeFailedError
 from tests.support import apple
 from tests.support.apple import ct
@@ -132,7 +130,7 @@ def test_one_artifact_is_right_at_every_size(target, layers, tmp_path):
     for batch, height, width in SIZES:
         feeds = {"x": net.noise(batch, 3, height, width) - 2}
         assert_outputs_close(artifact.run(feeds), run_onnxruntime(path, feeds))
-    (verdict,) = verify_artifacts(VerifyJob(*artifact.job))
+    verdict = artifact.verdict()
     assert (verdict.passed, verdict.detail) == (True, "at 5 sizes")
 
 

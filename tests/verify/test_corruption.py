@@ -3,8 +3,6 @@
 import onnx
 import pytest
 
-from poolbuild.jobs import VerifyJob
-from poolbuild.verify.compare import verify_artifacts
 from tests.support import apple
 from tests.support.compiling import EVERY_TARGET, Artifact
 from tests.support.onnx_nets import Net
@@ -17,11 +15,6 @@ def build(folder, target, **options):
     x = net.AveragePool(net.conv(x, 8, 8, 1, 1), name="second", kernel_shape=[3, 3], pads=[1] * 4)
     net.Gemm(net.Flatten(net.GlobalAveragePool(net.Sigmoid(x))), net.weights(8, 4))
     return Artifact(net.save(folder), target, **options)
-
-
-def verdict_on(artifact):
-    (verdict,) = verify_artifacts(VerifyJob(*artifact.job))
-    return verdict
 
 
 def corrupt_mlpackage(path, fault):
@@ -78,7 +71,7 @@ CORRUPTERS = {"mlpackage": corrupt_mlpackage, "mlmodel": corrupt_mlmodel, "onnx"
 
 @pytest.mark.parametrize("target", EVERY_TARGET)
 def test_a_sound_artifact_passes_and_both_runtimes_are_named(target, tmp_path):
-    verdict = verdict_on(build(tmp_path, target))
+    verdict = build(tmp_path, target).verdict()
     assert verdict.passed and verdict.error < 1e-4
     assert verdict.source_runtime.startswith("onnxruntime ") and verdict.artifact_runtime
 
@@ -90,14 +83,14 @@ def test_a_sound_artifact_passes_and_both_runtimes_are_named(target, tmp_path):
 def test_a_corrupt_pool_is_named(target, precision, fault, tmp_path):
     artifact = build(tmp_path, target, precision=precision)
     CORRUPTERS[target](artifact.path, fault)
-    verdict = verdict_on(artifact)
+    verdict = artifact.verdict()
     assert (verdict.passed, verdict.layer) == (False, "second")
 
 
 @pytest.mark.parametrize("target", CORRUPTERS)
 def test_a_corrupt_single_pool_is_named(target, tmp_path):
     artifact = build(tmp_path, target, pool=1)
-    assert verdict_on(artifact).passed
+    assert artifact.verdict().passed
     if target == "onnx":
         model = onnx.load(artifact.path)
         model.graph.node[0].op_type = "LpPool"
@@ -108,7 +101,7 @@ def test_a_corrupt_single_pool_is_named(target, tmp_path):
         artifact.job = artifact.job._replace(
             orders=(artifact.order._replace(path=build(tmp_path, target, pool=0).path),)
         )
-    verdict = verdict_on(artifact)
+    verdict = artifact.verdict()
     assert (verdict.passed, verdict.layer) == (False, "second")
 
 
@@ -118,7 +111,7 @@ def test_a_corrupt_weight_is_laid_at_its_layer(tmp_path):
     first = model.graph.initializer[0]
     first.raw_data = first.raw_data[4:] + first.raw_data[:4]
     onnx.save(model, artifact.path)
-    verdict = verdict_on(artifact)
+    verdict = artifact.verdict()
     assert (verdict.passed, verdict.layer) == (False, "conv0")
 
 
@@ -131,6 +124,6 @@ def test_a_file_that_does_not_load_fails_and_blames_no_layer(target, tmp_path):
         else artifact.path
     )
     file.write_bytes(file.read_bytes()[:100])
-    verdict = verdict_on(artifact)
+    verdict = artifact.verdict()
     assert (verdict.passed, verdict.error, verdict.layer) == (False, None, None)
     assert "didn't run" in verdict.detail
