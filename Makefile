@@ -50,7 +50,7 @@ $(ZOO)/.exported:
 	touch $@
 
 bench: $(VENV)/.test zoo
-	$(BIN)/python -m benchmarks.convert $(ZOO)/legacy
+	$(BIN)/python -m benchmarks.convert $(ZOO)/legacy $(ARGS)
 	$(BIN)/python -m benchmarks.scaling
 
 bench-runtimes: $(VENV)/.test zoo

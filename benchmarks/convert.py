@@ -8,24 +8,23 @@ from __future__ import annotations
 import argparse
 import itertools
 import statistics
-import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks import peers
-from benchmarks.processes import WORK, Command, cold_build, peak_megabytes, remove, seconds
+from benchmarks.processes import (
+    WORK,
+    Command,
+    cold_build,
+    floor,
+    link_model,
+    peak_megabytes,
+    seconds,
+)
 from poolbuild.targets import TARGETS
 
 MODELS = ("resnet50", "densenet121", "squeezenet1_1")
-FLOOR = """
-import hashlib, sys
-digest = hashlib.sha256()
-with open(sys.argv[1], "rb") as source, open("copy", "wb") as copy:
-    while block := source.read(1 << 18):
-        digest.update(block)
-        copy.write(block)
-"""
 
 
 class Bench:
@@ -38,30 +37,26 @@ class Bench:
         folder.mkdir()
         return folder
 
-    def ours(self, model: str, *targets: str, precision: str = "") -> Command:
-        settings = f"targets = {list(targets)}\n" + (precision and f'precision = "{precision}"')
+    def ours(self, model: str, *targets: str) -> Command:
+        settings = f"targets = {list(targets)}"
         return cold_build(self.folder(), [self.zoo / f"{model}.onnx"], settings=settings)
-
-    def floor(self, model: str) -> Command:
-        folder = self.folder()
-        arguments = [sys.executable, "-c", FLOOR, self.zoo / f"{model}.onnx"]
-        return Command(arguments, folder, lambda: remove(folder / "copy"), folder / "copy")
 
     def race(self, *sides: Sequence[Command]) -> list[list[float]]:
         """Each side's seconds in each round, after one round that warms the page cache."""
         rounds = [[sum(map(seconds, side)) for side in sides] for _ in range(self.rounds + 1)]
         return [list(times) for times in zip(*rounds[1:], strict=True)]
 
-    def against(self, label: str, model: str, ours: Sequence[Command], peer: Command) -> None:
-        our_times, their_times, floor_times = self.race(ours, [peer], [self.floor(model)])
+    def against(self, label: str, model: str, ours: Command, peer: Command) -> None:
+        our_times, their_times, floor_times = self.race(
+            [ours], [peer], [floor(self.folder(), self.zoo / f"{model}.onnx")]
+        )
         times = " | ".join(f"{statistics.median(t):.2f} s" for t in (our_times, their_times))
-        memory = f"{max(map(peak_megabytes, ours)):.0f} MB | {peak_megabytes(peer):.0f} MB"
-        floor = statistics.median(floor_times)
+        memory = f"{peak_megabytes(ours):.0f} MB | {peak_megabytes(peer):.0f} MB"
         row(
             f"{model} to {label}",
             times,
             f"{ratio(their_times, our_times):.1f}",
-            f"{floor:.2f} s",
+            f"{statistics.median(floor_times):.2f} s",
             memory,
         )
 
@@ -77,21 +72,24 @@ def row(*cells: str) -> None:
 def mlpackage(bench: Bench) -> None:
     for model in MODELS:
         peer = peers.onnx2coreml(bench.zoo / f"{model}.onnx", bench.folder())
-        bench.against("mlpackage (onnx2coreml)", model, [bench.ours(model, "mlpackage")], peer)
+        bench.against("mlpackage (onnx2coreml)", model, bench.ours(model, "mlpackage"), peer)
 
 
 def tflite(bench: Bench) -> None:
     for model in MODELS:
-        # onnx2tf writes both files in one run. We take a process for each.
-        both = [bench.ours(model, "tflite", precision=p) for p in ("fp32", "fp16")]
-        peer = peers.onnx2tf(bench.zoo / f"{model}.onnx", bench.folder())
+        source = bench.zoo / f"{model}.onnx"
+        # onnx2tf writes both files in one run. So does a build that has the model under two names.
+        settings = 'targets = ["tflite"]\n[models."half/*"]\nprecision = "fp16"'
+        both = cold_build(bench.folder(), [source], settings=settings)
+        link_model(source, both.folder / "models" / "half")
+        peer = peers.onnx2tf(source, bench.folder())
         bench.against("tflite, fp32 and fp16 (onnx2tf)", model, both, peer)
 
 
 def mnn(bench: Bench) -> None:
     for model in ("resnet50", "squeezenet1_1"):
         peer = peers.mnn_converter(bench.zoo / f"{model}.onnx", bench.folder())
-        bench.against("mnn (MNN's converter)", model, [bench.ours(model, "mnn")], peer)
+        bench.against("mnn (MNN's converter)", model, bench.ours(model, "mnn"), peer)
 
 
 def sharing(bench: Bench) -> None:

@@ -16,6 +16,14 @@ from typing import NamedTuple
 import poolbuild
 
 WORK = Path(__file__).parents[1] / ".work"
+_FLOOR = """
+import hashlib, sys
+digest = hashlib.sha256()
+with open(sys.argv[1], "rb") as source, open("copy", "wb") as copy:
+    while block := source.read(1 << 18):
+        digest.update(block)
+        copy.write(block)
+"""
 
 
 class Command(NamedTuple):
@@ -79,15 +87,25 @@ def remove(*paths: Path) -> None:
         shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
 
 
+def floor(folder: Path, file: Path) -> Command:
+    """The least that a converter could do: read the file, hash it and copy it."""
+    arguments: list[str | Path] = [sys.executable, "-c", _FLOOR, file]
+    return Command(arguments, folder, lambda: remove(folder / "copy"), folder / "copy")
+
+
+def link_model(source: Path, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for file in source.parent.glob(f"{source.name}*"):
+        (folder / file.name).symlink_to(file.resolve())
+
+
 def cold_build(folder: Path, sources: Iterable[Path], *flags: str, settings: str = "") -> Command:
     """`poolbuild build` in a new project that links to the sources, with an empty cache."""
     # An installed package has its bytecode, and a checkout may not.
     compileall.compile_dir(Path(poolbuild.__file__).parent, quiet=1)
-    (folder / "models").mkdir(parents=True)
-    (folder / "poolbuild.toml").write_text(settings)
     for source in sources:
-        for file in source.parent.glob(f"{source.name}*"):
-            (folder / "models" / file.name).symlink_to(file.resolve())
+        link_model(source, folder / "models")
+    (folder / "poolbuild.toml").write_text(settings)
     return Command(
         [Path(sys.executable).parent / "poolbuild", "build", *flags],
         folder,

@@ -31,7 +31,7 @@ LOADS = 3
 def convert_both(source, folder):
     ours, peer = folder / f"{source.stem}.mnn", peers.mnn_converter(source.resolve(), folder)
     if not (result := convert_model(source, ours)).ok:
-        sys.exit(result.models[0].error)
+        sys.exit(result.error)
     seconds(peer)
     return ours, peer.product
 

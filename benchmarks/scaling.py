@@ -14,7 +14,7 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from benchmarks.processes import WORK, cold_build, peak_megabytes, remove, seconds
+from benchmarks.processes import WORK, cold_build, floor, peak_megabytes, remove, seconds
 from poolbuild.engine.digests import SETTLING_NS
 from poolbuild.targets import TARGETS
 
@@ -56,11 +56,14 @@ def write_chain(path: Path, blocks: int, channels: int) -> None:
 def measure(
     scratch: Path, blocks: int, channels: int, targets: list[str]
 ) -> tuple[list[float], float]:
-    """The seconds for each target, and the first one's private memory."""
+    """The seconds for each target and then for the floor, and the first target's private memory."""
     scratch.mkdir()
     write_chain(scratch / "chain.onnx", blocks, channels)
     builds = [cold_build(scratch / t, [scratch / "chain.onnx"], "--target", t) for t in targets]
-    times = [statistics.median(seconds(build) for _ in range(ROUNDS)) for build in builds]
+    times = []
+    for command in (*builds, floor(scratch, scratch / "chain.onnx.data")):
+        times.append(statistics.median(seconds(command) for _ in range(ROUNDS)))
+        command.reset()
     memory = peak_megabytes(builds[0], "RssAnon")
     remove(scratch)
     return times, memory
@@ -71,20 +74,20 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=WORK) as folder:
         scratch, targets = Path(folder) / "model", list(TARGETS)
         start_up, _ = measure(scratch, 1, 8, targets)
-        print("Beyond start-up, for", ", ".join(targets))
+        print("Beyond start-up, for", ", ".join(targets), "and the floor")
         for layers in (1_000, 3_000, 10_000):
             times, _ = measure(scratch, layers // 4, 8, targets)
             costs = (
-                f"{(t - base) / layers * 1e6:.0f}" for t, base in zip(times, start_up, strict=True)
+                f"{(t - base) / layers * 1e6:.0f}"
+                for t, base in zip(times[:-1], start_up, strict=False)
             )
             print(f"{layers:,} layers: {', '.join(costs)} microseconds per layer", flush=True)
         for blocks in (6, 18, 60, 180):
             size = blocks * 2048**2 * 4
             # The other formats end at 2 GiB.
             times, memory = measure(scratch, blocks, 2048, targets if size < 2**31 else targets[:1])
-            costs = (
-                f"{(t - base) / size * 1e9:.1f}" for t, base in zip(times, start_up, strict=False)
-            )
+            bases = [*start_up[: len(times) - 1], start_up[-1]]
+            costs = (f"{(t - base) / size * 1e9:.1f}" for t, base in zip(times, bases, strict=True))
             print(
                 f"{size / 1e6:,.0f} MB: {', '.join(costs)} ms per MB; {memory:.0f} MB private",
                 flush=True,

@@ -55,6 +55,10 @@ class ModelResult(NamedTuple):
     verifications: tuple[Verification, ...] = ()
     seconds: float = 0.0
 
+    @property
+    def ok(self) -> bool:
+        return self.status != "failed"
+
     def failing(self, *errors: PoolbuildError) -> ModelResult:
         """The same result, failed with these errors too."""
         located = [error.at(file=self.source or None) for error in errors]
@@ -93,7 +97,7 @@ class BuildResult(NamedTuple):
 
     @property
     def ok(self) -> bool:
-        return self.error is None and all(model.status != "failed" for model in self.models)
+        return self.error is None and all(model.ok for model in self.models)
 
     def to_json(self) -> Json:
         return {**self._asdict(), "models": [model.to_json() for model in self.models]}

@@ -24,7 +24,7 @@ def plan_artifact(graph: Graph, target: str, options: Options) -> Plan:
     """`graph` is already prepared."""
     writer = writer_for(target)
     notes = _unheld_settings(graph, target, writer, options)
-    precision = precision_of(target, options)
+    precision = TARGETS[target].precision(options.precision)
     # By a port's source name: the transpose from the artifact's layout back to the source's.
     inputs_turned: dict[str, Order] = {}
     outputs_turned: dict[str, Order] = {}
@@ -57,12 +57,6 @@ def plan_artifact(graph: Graph, target: str, options: Options) -> Plan:
     )
 
 
-def precision_of(target: str, options: Options) -> str:
-    """The precision that the artifact really has."""
-    wanted = options.precision or TARGETS[target].default_precision
-    return wanted if wanted in writer_for(target).precisions else "fp32"
-
-
 def _unheld_settings(graph: Graph, target: str, writer: Writer, options: Options) -> list[str]:
     """A note for each setting that the format has no place for. The artifact is right without."""
     given = {
@@ -75,6 +69,6 @@ def _unheld_settings(graph: Graph, target: str, writer: Writer, options: Options
     notes = [
         f"{target} has no place for the setting {key}, and is built without it" for key in unheld
     ]
-    if options.precision not in (None, *writer.precisions):
+    if options.precision not in (None, *TARGETS[target].precisions):
         notes.append(f"{target} stays fp32: poolbuild writes no {options.precision} weights for it")
     return notes

@@ -13,7 +13,7 @@ from poolbuild.engine.cache import LocalCache
 from poolbuild.engine.differences import pool_changes
 from poolbuild.engine.digests import artifact_digest
 from poolbuild.engine.executor import Cancelled
-from poolbuild.engine.keys import artifact_key, description_key, pool_key, precision_for
+from poolbuild.engine.keys import artifact_key, description_key, pool_key
 from poolbuild.engine.ledger import Product, Record
 from poolbuild.engine.outcomes import as_model_error, result_of
 from poolbuild.engine.plan import Plan, plan_model
@@ -24,6 +24,7 @@ from poolbuild.engine.tree import Tree
 from poolbuild.errors import ModelError
 from poolbuild.jobs import CompileJob, Description, Json
 from poolbuild.results import ModelResult, Status
+from poolbuild.targets import TARGETS
 
 _ATTEMPTS = 3
 
@@ -161,7 +162,8 @@ class Builder(NamedTuple):
             if want.pool is not None:
                 artifact["pool"] = description.sections["pools"][want.pool]["name"]
             artifact["bytes"] = sum(file.size for file in got.made.files)
-            artifact["precision"] = precision_for(plan.snapshot.model.settings.options, target)
+            asked = plan.snapshot.model.settings.options.precision
+            artifact["precision"] = TARGETS[target].precision(asked)
             artifacts.append({**artifact, "inputs": got.made.inputs, "outputs": got.made.outputs})
             lowering += got.made.lowering
             warnings += got.made.warnings

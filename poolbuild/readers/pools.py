@@ -26,6 +26,9 @@ def record(
     resolved: dict[str, object],
     declared: Declared,
 ) -> None:
+    if outputs[0].is_constant:
+        # It was folded, and no artifact holds it.
+        return
     complete = {**{key: [] for key in _GEOMETRY}, "divisor": None, **resolved}
     step.assembly.pools.append(
         PoolRecord(step.layer, kind, tuple(inputs), tuple(outputs), complete, declared)

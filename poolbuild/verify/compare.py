@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from functools import cache
 from typing import NamedTuple
 
-from poolbuild.compiler.planning import plan_artifact, precision_of
+from poolbuild.compiler.planning import plan_artifact
 from poolbuild.compiler.preparation import prepare
 from poolbuild.compiler.single_pool import pool_graph, pool_options
 from poolbuild.jobs import Verdict, VerifyJob
@@ -45,7 +45,7 @@ def verify_artifacts(job: VerifyJob) -> tuple[Verdict, ...]:
         for target, path, pool in job.orders:
             runtime, precision = (
                 runtimes(TARGETS[target].runtime),
-                precision_of(target, job.options),
+                TARGETS[target].precision(job.options.precision),
             )
             # Planning again gives the names of the artifact's tensors.
             if pool is None:

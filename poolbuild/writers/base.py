@@ -11,7 +11,6 @@ from poolbuild.ir.graph import Graph, Layer, Node
 from poolbuild.ir.ops import ChannelsLast, Op
 from poolbuild.jobs import Options
 from poolbuild.passes.capabilities import Capabilities
-from poolbuild.targets import PRECISIONS
 
 Builder = TypeVar("Builder")
 AnyOp = TypeVar("AnyOp", bound=Op)
@@ -43,8 +42,6 @@ class Writer(NamedTuple):
     settings: tuple[str, ...] = ()
     # Whether `layout = "nhwc"` applies. The graph then arrives with transposes at its ports.
     nhwc_ports: bool = False
-    # Asked for another precision, it writes fp32 and says so.
-    precisions: tuple[str, ...] = PRECISIONS
 
 
 class _Entry(NamedTuple):

@@ -6,10 +6,16 @@ import numpy as np
 import pytest
 
 from poolbuild.jobs import VerifyJob
-from poolbuild.targets import TARGETS
 from poolbuild.verify.compare import verify_artifacts
 from tests.support.caffe_nets import write_seeded_caffemodel
-from tests.support.compiling import EVERY_TARGET, Artifact, assert_close, options_of, read
+from tests.support.compiling import (
+    EVERY_TARGET,
+    RUNNABLE_TARGETS,
+    Artifact,
+    assert_close,
+    options_of,
+    read,
+)
 from tests.support.corpus import CORPUS, needs_corpus
 from tests.support.mmdnn_nets import write_seeded_npy
 
@@ -73,7 +79,7 @@ def test_every_network_builds_and_verifies_in_every_target(original, tmp_path, r
             write_seeded_npy(graph, options=options_of(**settings))
         else:
             write_seeded_caffemodel(graph, graph.with_suffix(".caffemodel"), options_of(**settings))
-    for precision, targets in (("fp32", TARGETS), ("fp16", ["mlpackage"])):
+    for precision, targets in (("fp32", RUNNABLE_TARGETS), ("fp16", ["mlpackage"])):
         artifacts = [Artifact(graph, target, precision=precision, **settings) for target in targets]
         source, options, *_ = artifacts[0].job
         verdicts = verify_artifacts(VerifyJob(source, options, tuple(a.order for a in artifacts)))

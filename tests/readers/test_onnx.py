@@ -373,3 +373,10 @@ def test_a_sequence_is_not_taken_for_a_tensor(is_output, tmp_path):
     path = net.save(tmp_path, parts if is_output else net.Relu(parts))
     with pytest.raises(ModelError, match="not a tensor" if is_output else "given a sequence"):
         read(path).graph()
+
+
+def test_a_pool_of_a_constant_is_folded_and_is_no_pool(tmp_path):
+    net = Net()
+    net.Mul(net.input((1, 2, 3, 3)), net.MaxPool(net.noise(1, 2, 4, 4), kernel_shape=[2, 2]))
+    assert pools_of(net.save(tmp_path)) == []
+    assert_matches_onnxruntime(net.save(tmp_path), net.feeds)

@@ -235,6 +235,7 @@ def test_other_targets_hold_a_setting_or_say_that_they_do_not(project):
     assert {p.key: p.value for p in onnx.load(project.path).metadata_props}["license"] == "MIT"
     assert ["labels" in note for note in result.warnings] == [True, False]
     assert "stays fp32" in result.warnings[1]
+    assert project.manifest["artifacts"][0]["precision"] == "fp32"
 
 
 def size_of(path):

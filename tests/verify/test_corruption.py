@@ -8,11 +8,13 @@ from tests.support.compiling import EVERY_TARGET, Artifact
 from tests.support.onnx_nets import Net
 
 
-def build(folder, target, **options):
+def build(folder, target, second="AveragePool", **options):
     net = Net()
     x = net.Relu(net.batch_norm(net.conv(net.input((1, 3, 40, 40)), 3, 8, 3, 3, pads=[1] * 4), 8))
     x = net.MaxPool(x, name="first", kernel_shape=[2, 2], strides=[2, 2])
-    x = net.AveragePool(net.conv(x, 8, 8, 1, 1), name="second", kernel_shape=[3, 3], pads=[1] * 4)
+    x = getattr(net, second)(
+        net.conv(x, 8, 8, 1, 1), name="second", kernel_shape=[3, 3], pads=[1] * 4
+    )
     net.Gemm(net.Flatten(net.GlobalAveragePool(net.Sigmoid(x))), net.weights(8, 4))
     return Artifact(net.save(folder), target, **options)
 
@@ -101,6 +103,15 @@ def test_a_corrupt_single_pool_is_named(target, tmp_path):
         artifact.job = artifact.job._replace(
             orders=(artifact.order._replace(path=build(tmp_path, target, pool=0).path),)
         )
+    verdict = artifact.verdict()
+    assert (verdict.passed, verdict.layer) == (False, "second")
+
+
+@pytest.mark.parametrize("target", EVERY_TARGET)
+def test_a_pool_of_the_wrong_kind_is_named(target, tmp_path):
+    wrong = build(tmp_path, target, second="MaxPool")
+    artifact = build(tmp_path, target)
+    artifact.job = artifact.job._replace(orders=(wrong.order,))
     verdict = artifact.verdict()
     assert (verdict.passed, verdict.layer) == (False, "second")
 

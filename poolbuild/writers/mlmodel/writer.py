@@ -88,6 +88,4 @@ def _scaler(graph: Graph, port: Port) -> tuple[Node, dict[str, float]]:
     return port.node, {"channelScale": 1.0}
 
 
-WRITER = Writer(
-    Capabilities("mlmodel", OPS.has, POOLS, MAX_RANK), plan, SETTINGS, precisions=("fp16", "fp32")
-)
+WRITER = Writer(Capabilities("mlmodel", OPS.has, POOLS, MAX_RANK), plan, SETTINGS)

@@ -78,8 +78,5 @@ def _value_info(port: Port, name: str, labels: dict[Varying, str]) -> dict[str, 
 
 
 WRITER = Writer(
-    Capabilities("onnx", OPS.has, POOLS, limits.RANK, flexible=True),
-    plan,
-    ("metadata",),
-    precisions=("fp16", "fp32"),
+    Capabilities("onnx", OPS.has, POOLS, limits.RANK, flexible=True), plan, ("metadata",)
 )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from poolbuild.targets import PRECISIONS
 from poolbuild.writers.base import OpTable
 from poolbuild.writers.tflite import arithmetic, layers, movement  # noqa: F401 (fill the tables)
 from poolbuild.writers.tflite.subgraph import Subgraph
@@ -17,8 +16,6 @@ class Dialect(NamedTuple):
     schema_version: int
     ops: OpTable[Subgraph]
     port_types: tuple[str, ...]
-    # onert can't load narrower weights.
-    precisions: tuple[str, ...]
     # What stands for the shape of a scalar: onert can't be fed one that has no axis.
     scalar_shape: tuple[int, ...]
     # onert reuses an output's memory once the last op that reads it has run.
@@ -34,7 +31,6 @@ TFLITE = Dialect(
     3,
     LITERT,
     _PORT_TYPES + _MORE_PORT_TYPES,
-    precisions=PRECISIONS,
     scalar_shape=(),
     overwrites_outputs=False,
 )
@@ -44,7 +40,6 @@ CIRCLE = Dialect(
     0,
     ONERT,
     _PORT_TYPES,
-    precisions=("fp32",),
     scalar_shape=(1,),
     overwrites_outputs=True,
 )

@@ -35,7 +35,7 @@ def writer_of(dialect: Dialect) -> Writer:
         dialect.target, emits_or_waits, POOLS, _MAX_RANK, channels_last=True
     )
     plan = partial(_plan, dialect, capabilities)
-    return Writer(capabilities, plan, nhwc_ports=True, precisions=dialect.precisions)
+    return Writer(capabilities, plan, nhwc_ports=True)
 
 
 def _plan(dialect: Dialect, capabilities: Capabilities, graph: Graph, options: Options) -> Plan:
