@@ -37,7 +37,11 @@ class ObjectStore:
                 address.location, skip_instance_cache=True, **options
             )
         except (ImportError, ValueError):
-            package = "poolbuild's `s3` extra" if self._is_s3 else f"fsspec and its {address.scheme} driver"
+            package = (
+                "poolbuild's `s3` extra"
+                if self._is_s3
+                else f"fsspec and its {address.scheme} driver"
+            )
             raise RemoteFault("unusable", f"install {package}") from None
         if self._is_s3:
             self._system.retries = 1
