@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import json
 import os
-import signal
 import statistics
 import tempfile
 import time
@@ -54,7 +53,7 @@ def main() -> None:
                 if rebuild in (10, 50, 100, REBUILDS):
                     memory[rebuild] = resident_megabytes(watcher.pid)
         finally:
-            watcher.send_signal(signal.SIGINT)
+            watcher.terminate()
             watcher.wait()
 
     delay = statistics.median(delays)
