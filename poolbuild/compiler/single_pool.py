@@ -6,12 +6,12 @@ import hashlib
 
 from poolbuild.ir.graph import Graph, Layer, Node, Port, placeholder, walk
 from poolbuild.ir.sizes import Varying
+from poolbuild.ir.tensors import DTYPES
 from poolbuild.jobs import Options
 from poolbuild.readers.model import PoolRecord
 
 # The artifact is shared between equal layers, so it holds none of their names.
 POOL_LAYER = Layer(1, "pool", "pool")
-_DTYPES = {"float": "float32", "int": "int64", "bool": "bool"}
 _MORE_INPUTS = {
     "unpool": ("indices",),
     "roi_align": ("rois", "batch_indices"),
@@ -27,7 +27,7 @@ def pool_graph(pool: PoolRecord) -> Graph:
         copies[node] = copy
 
     def ports(names: tuple[str, ...], nodes: tuple[Node, ...]) -> list[Port]:
-        return [Port(n, copies[x], _DTYPES[x.kind]) for n, x in zip(names, nodes, strict=False)]
+        return [Port(n, copies[x], DTYPES[x.kind]) for n, x in zip(names, nodes, strict=False)]
 
     inputs = ports(("input", *_MORE_INPUTS.get(pool.kind, ())), pool.inputs)
     return Graph(inputs, ports(("output", "indices"), pool.outputs))

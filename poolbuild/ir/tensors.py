@@ -18,6 +18,10 @@ Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
 Kind: TypeAlias = Literal["float", "int", "bool"]
 
 NUMPY_TYPES: dict[Kind, type[np.generic]] = {"float": np.float32, "int": np.int64, "bool": np.bool_}
+# The element type of a port for which the source states none.
+DTYPES: dict[Kind, str] = {"float": "float32", "int": "int64", "bool": "bool"}
+# Whole numbers below this are exact in single precision.
+EXACT_IN_FLOAT = 2**24
 LOWEST = float(np.finfo(np.float32).min)
 _KINDS: dict[str, Kind] = {"f": "float", "i": "int", "u": "int", "O": "int", "b": "bool"}
 

@@ -13,7 +13,7 @@ from poolbuild.ir import ops
 from poolbuild.ir.graph import Layer, Node, Port, constant, placeholder, unclaimed
 from poolbuild.ir.ops.base import snake_case
 from poolbuild.ir.sizes import Shape, fixed_shape
-from poolbuild.ir.tensors import TensorType, check_size, kind_of
+from poolbuild.ir.tensors import DTYPES, TensorType, check_size, kind_of
 from poolbuild.jobs import Options, Source
 from poolbuild.readers.inputs import Declared, check_input_names, resolve_shape
 from poolbuild.readers.model import LayerRecord, Model, PoolRecord
@@ -181,7 +181,6 @@ class Assembly:
         """`dtypes` has the element types that the source declares for its outputs."""
         if not outputs:
             raise ModelError("the model has no outputs", "check that the file is a whole model")
-        usual = {"float": "float32", "int": "int64", "bool": "bool"}
         ports = []
         for name in outputs:
             node = self.tensors[name]
@@ -194,7 +193,7 @@ class Assembly:
                     )
                 declared = (dtypes or {}).get(name)
                 fits = declared and kind_of(declared) == node.kind
-                ports.append(Port(name, node, declared if declared and fits else usual[node.kind]))
+                ports.append(Port(name, node, declared if declared and fits else DTYPES[node.kind]))
         lines = self._unread_lines()
         return Model(
             self.inputs,

@@ -15,18 +15,16 @@ from poolbuild.ir import compose, ops
 from poolbuild.ir.graph import Node
 from poolbuild.ir.ops.pooling import plane_offsets
 from poolbuild.ir.sizes import count, fixed, fixed_shape
-from poolbuild.ir.tensors import Array, check_size
+from poolbuild.ir.tensors import EXACT_IN_FLOAT, Array, check_size
 from poolbuild.ir.windows import Window
 from poolbuild.passes.capabilities import Capabilities
 from poolbuild.passes.rewrites.registry import rewrites, unrolled
 
-_EXACT_IN_FLOAT = 2**24
-
 
 def _require_exact(cells: int) -> None:
-    if cells >= _EXACT_IN_FLOAT:
+    if cells >= EXACT_IN_FLOAT:
         raise UnsupportedError(
-            f"its indices go beyond {_EXACT_IN_FLOAT:,}", "use a smaller input, or the onnx target"
+            f"its indices go beyond {EXACT_IN_FLOAT:,}", "use a smaller input, or the onnx target"
         )
 
 

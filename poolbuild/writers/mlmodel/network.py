@@ -9,10 +9,9 @@ import numpy as np
 
 from poolbuild.errors import UnsupportedError
 from poolbuild.ir.graph import Layer, Node
+from poolbuild.ir.tensors import EXACT_IN_FLOAT
 from poolbuild.writers.names import Namer, wish_of
 from poolbuild.writers.weights import payload
-
-_EXACT_IN_FLOAT = 2**24
 
 
 class Network:
@@ -47,9 +46,9 @@ class Network:
 
     def blob(self, node: Node) -> str:
         if node not in self.names:
-            if node.kind == "int" and np.abs(node.value).max(initial=0) >= _EXACT_IN_FLOAT:
+            if node.kind == "int" and np.abs(node.value).max(initial=0) >= EXACT_IN_FLOAT:
                 raise UnsupportedError(
-                    f"mlmodel holds integers as floats, and one here is over {_EXACT_IN_FLOAT:,}",
+                    f"mlmodel holds integers as floats, and one here is over {EXACT_IN_FLOAT:,}",
                     "choose the mlpackage target",
                 )
             data = {"floatValue": payload(node.weights, "float32")}

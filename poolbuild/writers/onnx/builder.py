@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from poolbuild.ir.graph import Layer, Node, constant
-from poolbuild.ir.tensors import Array
+from poolbuild.ir.tensors import DTYPES, Array
 from poolbuild.writers.names import Namer, wish_of
 from poolbuild.writers.weights import payload
 
@@ -24,7 +24,6 @@ ELEMENT_CODES = {
     "float16": 10,
     "float64": 11,
 }
-DTYPES = {"float": "float32", "int": "int64", "bool": "bool"}
 _SMALLEST_HALVED = 16
 
 # A node, the name of a tensor, or the value of an initializer. None leaves an input out.

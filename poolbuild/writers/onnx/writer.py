@@ -9,12 +9,13 @@ from poolbuild.encoding.messages import encode, require_loadable
 from poolbuild.encoding.schemas import onnx_schema
 from poolbuild.ir.graph import Graph, Port
 from poolbuild.ir.sizes import Varying
+from poolbuild.ir.tensors import DTYPES
 from poolbuild.jobs import Options
 from poolbuild.passes.capabilities import Capabilities
 from poolbuild.writers.base import Plan, Writer
 from poolbuild.writers.half import weights_out_of_range
 from poolbuild.writers.names import Namer
-from poolbuild.writers.onnx.builder import DTYPES, ELEMENT_CODES, GraphBuilder
+from poolbuild.writers.onnx.builder import ELEMENT_CODES, GraphBuilder
 from poolbuild.writers.onnx.emitters import OPS, OPSET, POOLS
 
 _IR_VERSION = 9

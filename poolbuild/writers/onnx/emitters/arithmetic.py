@@ -10,8 +10,9 @@ from poolbuild.ir import ops
 from poolbuild.ir.graph import Node
 from poolbuild.ir.ops.base import along_channels
 from poolbuild.ir.sizes import fixed, is_flexible
+from poolbuild.ir.tensors import DTYPES
 from poolbuild.writers.base import has_constant_weights, is_float
-from poolbuild.writers.onnx.builder import DTYPES, ELEMENT_CODES, GraphBuilder, ints
+from poolbuild.writers.onnx.builder import ELEMENT_CODES, GraphBuilder, ints
 from poolbuild.writers.onnx.emitters.table import OPS, op_type
 
 _FLOAT_UNARY = "ceil cos erf exp floor hard_swish log relu round sigmoid sin softplus sqrt tanh"

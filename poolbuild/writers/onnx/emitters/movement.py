@@ -9,8 +9,9 @@ import numpy as np
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Node
 from poolbuild.ir.sizes import Varying, fixed_shape, is_flexible, smallest
+from poolbuild.ir.tensors import DTYPES
 from poolbuild.writers.base import is_float, is_number
-from poolbuild.writers.onnx.builder import DTYPES, GraphBuilder, ints
+from poolbuild.writers.onnx.builder import GraphBuilder, ints
 from poolbuild.writers.onnx.emitters.table import OPS
 from poolbuild.writers.slicing import slice_bounds
 
