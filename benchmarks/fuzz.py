@@ -23,7 +23,7 @@ from typing import NamedTuple
 
 from benchmarks.mutations import mutate_bytes, mutate_message, mutate_text
 from poolbuild.errors import ModelError
-from poolbuild.jobs import Options, Source, SourceFile
+from poolbuild.jobs import ReadOptions, Source, SourceFile
 from poolbuild.readers.dispatch import read_model
 from poolbuild.readers.survey import identify
 from tests.support import caffe_nets, mmdnn_cases, mmdnn_nets, op_catalogue
@@ -118,7 +118,7 @@ def outcome(source: Source) -> str:
         if source.format != "onnx":
             identify(source.files["graph"].path)
         try:
-            read_model(source, Options()).graph()
+            read_model(source, ReadOptions()).graph()
         except ModelError as error:
             if not error.remedy or not error.file:
                 raise AssertionError(f"no file or no remedy: {error}") from error

@@ -15,7 +15,7 @@ from poolbuild.engine.layout import BOOKKEEPING, REPORT
 from poolbuild.engine.request import Request
 from poolbuild.engine.session import Session
 from poolbuild.errors import UsageError
-from poolbuild.jobs import CompileJob
+from poolbuild.jobs import CompileJob, InspectJob
 from poolbuild.project import values
 from poolbuild.project.model import Location, model_at
 from poolbuild.project.root import find_root, is_within, load_project
@@ -163,8 +163,6 @@ def inspect_model(
 
     A model in the project has its settings, and `settings` go over them. Raises ModelError.
     """
-    from poolbuild.engine.executor import InspectJob
-
     project = load_project(find_root(root))
     folder, file = os.path.split(os.path.abspath(path))
     absolute, name, table = os.path.join(folder, file), os.path.splitext(file)[0], {}

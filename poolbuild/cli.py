@@ -35,6 +35,7 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
         "metavar": "NAME=SIZES",
         "dest": "input_shapes",
     },
+    "--size": {"action": "append", "default": [], "metavar": "NAME=VALUE", "dest": "sizes"},
     "--output-tensor": {"action": "append", "metavar": "NAME", "dest": "outputs"},
     "--precision": {"metavar": "P"},
     "--weights": {"metavar": "FILE"},
@@ -43,7 +44,7 @@ _ARGUMENTS: dict[str, dict[str, Any]] = {
 _SHORT = {"--jobs": "-j", "--output": "-o", "--dry-run": "-n"}
 _SELECTION = "models --model --target --jobs --pools-only"
 _SPREAD = "--shard --scheduler"
-_MODEL_SETTINGS = "--input-shape --output-tensor --precision --weights --set"
+_MODEL_SETTINGS = "--input-shape --size --output-tensor --precision --weights --set"
 _COMMAND_ARGUMENTS = {
     "build": f"{_SELECTION} {_SPREAD} --force --dry-run --explain --verify --junit --json",
     "watch": f"{_SELECTION} --verify --poll --json",

@@ -11,7 +11,7 @@ from typing import Any
 from poolbuild import api
 from poolbuild.errors import PoolbuildError, UsageError, describe_os_error
 from poolbuild.jobs import Json
-from poolbuild.project.values import input_shape_flags
+from poolbuild.project.size_values import input_shape_flags, size_flags
 from poolbuild.report.console import Console
 from poolbuild.results import BuildResult
 
@@ -125,6 +125,7 @@ def _finish(console: Console, result: BuildResult) -> int:
 
 def _settings(
     input_shapes: Sequence[str] = (),
+    sizes: Sequence[str] = (),
     assignments: Sequence[str] = (),
     weights: str | None = None,
     **named: Any,
@@ -133,6 +134,8 @@ def _settings(
     table = {key: value for key, value in named.items() if value}
     if input_shapes:
         table["input-shapes"] = input_shape_flags(input_shapes)
+    if sizes:
+        table["sizes"] = size_flags(sizes)
     if weights:
         table["weights"] = os.path.abspath(weights)
     for assignment in assignments:

@@ -35,6 +35,7 @@ FLAGS = {
     "scheduler": "Convert on the Dask cluster at this address. Needs a remote cache.",
     "set": "Any of a model's settings, as a line of TOML. Repeatable.",
     "shard": "Only the I-th of N shares of the models, such as 2/4.",
+    "size": "A size by its axis's name, such as seq=1..64. Repeatable.",
     "source": "An .onnx, .prototxt, .pb or .json file.",
     "target": "Only this target, configured or not. Repeatable.",
     "update": "Write the lock instead of comparing with it.",

@@ -11,8 +11,37 @@ from typing import Any, NamedTuple, TypeAlias
 from poolbuild.errors import ModelError
 
 Json: TypeAlias = dict[str, Any]
-# Each size is fixed, or a range as (lowest, highest).
-ShapeSetting: TypeAlias = tuple[int | tuple[int, int], ...]
+
+
+class SizeRange(NamedTuple):
+    """Every `step`-th size from `low` to `high`. Both are among the sizes, and they differ."""
+
+    low: int
+    high: int
+    step: int = 1
+
+    def __str__(self) -> str:
+        return f"{self.low}..{self.high}" + (f":{self.step}" if self.step > 1 else "")
+
+
+class SizeList(NamedTuple):
+    """Two or more different sizes, in the order they were given. The first is the default."""
+
+    values: tuple[int, ...]
+
+
+class SizeSum(NamedTuple):
+    """The sum of other named sizes and a constant. A name counts as often as it appears."""
+
+    names: tuple[str, ...]
+    constant: int = 0
+
+    def __str__(self) -> str:
+        return " + ".join([*self.names, str(self.constant)] if self.constant else self.names)
+
+
+SizeSetting: TypeAlias = int | SizeRange | SizeList | SizeSum
+ShapeSetting: TypeAlias = tuple[int | SizeRange, ...]
 
 
 class SourceFile(NamedTuple):
@@ -45,12 +74,21 @@ class ImageInput(NamedTuple):
     std: tuple[float, ...] = (1.0,)
 
 
-class Options(NamedTuple):
-    """The settings that shape one model's artifacts. All of them are part of its keys."""
+class ReadOptions(NamedTuple):
+    """The settings that decide what graph a source is read as."""
 
     # Per input, the shapes that it may take. The first is the default.
     input_shapes: tuple[tuple[str, tuple[ShapeSetting, ...]], ...] = ()
+    # By the source's own axis names. A sum names only other entries, and never leads to itself.
+    sizes: tuple[tuple[str, SizeSetting], ...] = ()
     outputs: tuple[str, ...] = ()
+    # For MMdnn, which doesn't record it: "input" or "padded". None is "input", with a warning.
+    average_divisor: str | None = None
+
+
+class ArtifactOptions(NamedTuple):
+    """The settings that turn a graph, once it is read, into one artifact."""
+
     # None leaves it to each target.
     precision: str | None = None
     # Layer names, or globs on them.
@@ -64,27 +102,26 @@ class Options(NamedTuple):
     deployment_target: str | None = None
     # "nhwc" makes the NCHW images among the inputs and outputs channels-last.
     layout: str = "source"
-    # For MMdnn, which doesn't record it: "input" or "padded". None is "input", with a warning.
-    average_divisor: str | None = None
 
 
-class Order(NamedTuple):
+class ArtifactRequest(NamedTuple):
     """One artifact: the whole model, or the pool with this index in the manifest's `pools`."""
 
     target: str
     path: Path
+    options: ArtifactOptions = ArtifactOptions()
     pool: int | None = None
 
 
 class CompileJob(NamedTuple):
-    """Read the source once and write each order to its path, which must not exist yet.
+    """Read the source once and write each requested artifact to its path, which must be free.
 
-    With no order for a whole model, it needs no weights and passes over unknown layers.
+    With no request for a whole model, it needs no weights and passes over unknown layers.
     """
 
     source: Source
-    options: Options
-    orders: tuple[Order, ...] = ()
+    read_options: ReadOptions
+    requests: tuple[ArtifactRequest, ...] = ()
     # The cores that it may keep busy. They never change the bytes.
     threads: int = 1
 
@@ -120,8 +157,16 @@ class Description(NamedTuple):
 
 class Compiled(NamedTuple):
     description: Description
-    # One per order. A target's refusal doesn't stop the others.
+    # One per request. A target's refusal doesn't stop the others.
     results: tuple[Made | ModelError, ...]
+
+
+class InspectJob(NamedTuple):
+    """Read the source without its weights, and see what each target lacks for it."""
+
+    source: Source
+    read_options: ReadOptions
+    options: ArtifactOptions
 
 
 class Inspection(NamedTuple):
@@ -133,11 +178,11 @@ class Inspection(NamedTuple):
 
 
 class VerifyJob(NamedTuple):
-    """Run the saved artifacts at the orders' paths, and compare them with the source."""
+    """Run the saved artifacts at the requests' paths, and compare them with the source."""
 
     source: Source
-    options: Options
-    orders: tuple[Order, ...]
+    read_options: ReadOptions
+    requests: tuple[ArtifactRequest, ...]
     # An .npz with an array per input. Without one, inputs are seeded.
     inputs: SourceFile | None = None
 

@@ -24,7 +24,7 @@ __all__ = [
 
 # Invoke passes a list. It takes a flag's type from any default but None.
 _Repeated = list[str] | None
-_REPEATABLE = ("model", "target", "input_shape", "output_tensor", "set")
+_REPEATABLE = ("model", "target", "input_shape", "size", "output_tensor", "set")
 
 
 def _task(body: Callable[..., None]) -> Task[Callable[..., None]]:
@@ -167,11 +167,13 @@ def inspect_model(
     weights: str = "",
     set: _Repeated = None,
     json: bool = False,
+    size: _Repeated = None,
 ) -> None:
     _run(
         "inspect",
         path=path,
         input_shapes=input_shape or (),
+        sizes=size or (),
         outputs=output_tensor,
         precision=precision,
         weights=weights,

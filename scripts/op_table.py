@@ -16,7 +16,7 @@ from poolbuild.ir.graph import BETWEEN_LAYERS, Graph, Layer, Node, Port, apply, 
 from poolbuild.ir.ops.elementwise import BINARY, LOGIC, UNARY
 from poolbuild.ir.tensors import NUMPY_TYPES
 from poolbuild.ir.windows import slide
-from poolbuild.jobs import Options
+from poolbuild.jobs import ArtifactOptions
 from poolbuild.readers.caffe.layers import RULES as CAFFE_LAYERS
 from poolbuild.readers.mmdnn.operators import RULES as MMDNN_OPS
 from poolbuild.readers.onnx.registry import VERSIONS as ONNX_OPS
@@ -109,7 +109,7 @@ def _cell(node: Node, target: str) -> str:
     given = dict.fromkeys(x for x in node.inputs if not x.is_constant)
     graph = Graph([port(f"x{index}", x) for index, x in enumerate(given)], [port("y", node)])
     try:
-        plan = plan_artifact(graph, target, Options(precision="fp32"))
+        plan = plan_artifact(graph, target, ArtifactOptions(precision="fp32"))
     except ModelError:
         return "refused"
     # A transpose belongs to no layer once the layout pass has moved it.

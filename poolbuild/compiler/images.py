@@ -11,7 +11,7 @@ from poolbuild.ir import compose, ops
 from poolbuild.ir.graph import BETWEEN_LAYERS, Graph, Node, Port, apply, placeholder, unclaimed
 from poolbuild.ir.sizes import fixed_shape, is_flexible
 from poolbuild.ir.tensors import Array
-from poolbuild.jobs import ImageInput, Options, Source, SourceFile
+from poolbuild.jobs import ArtifactOptions, ImageInput, Source, SourceFile
 from poolbuild.passes.simplify import simplify
 
 TO_FIRST, TO_LAST = (0, 3, 1, 2), (0, 2, 3, 1)
@@ -43,7 +43,7 @@ def _is_channels_last(port: Port, color: str) -> bool:
 
 
 def normalizations(
-    graph: Graph, source: Source, options: Options, notes: list[str]
+    graph: Graph, source: Source, options: ArtifactOptions, notes: list[str]
 ) -> dict[str, Normalization]:
     ports = {port.name: port for port in graph.inputs}
     found = {}

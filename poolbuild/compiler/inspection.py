@@ -8,15 +8,16 @@ from poolbuild.compiler.preparation import prepare
 from poolbuild.compiler.single_pool import POOL_LAYER, pool_graph, pool_options
 from poolbuild.errors import ModelError
 from poolbuild.ir.graph import Graph
-from poolbuild.jobs import Inspection, Options, Source
+from poolbuild.jobs import ArtifactOptions, Inspection, InspectJob
 from poolbuild.passes.lowering import TargetLacksError
 from poolbuild.readers.dispatch import read_model
 from poolbuild.readers.model import Model, PoolRecord
 from poolbuild.targets import TARGETS
 
 
-def inspect_source(source: Source, options: Options) -> Inspection:
-    model = read_model(source, options)
+def inspect_source(job: InspectJob) -> Inspection:
+    source, read_options, options = job
+    model = read_model(source, read_options)
     description = describe(model)
     if model.missing_weights:
         note = f"it can't be built yet: {model.missing_weights.cause}"
@@ -33,7 +34,7 @@ def inspect_source(source: Source, options: Options) -> Inspection:
     )
 
 
-def _lowering(pool: PoolRecord, target: str, options: Options) -> tuple[str, ...]:
+def _lowering(pool: PoolRecord, target: str, options: ArtifactOptions) -> tuple[str, ...]:
     try:
         plan = plan_artifact(pool_graph(pool), target, pool_options(options))
     except ModelError:
@@ -41,7 +42,7 @@ def _lowering(pool: PoolRecord, target: str, options: Options) -> tuple[str, ...
     return tuple(plan.emitted.get(POOL_LAYER, ()))
 
 
-def _lacks(model: Model, graph: Graph, target: str, options: Options) -> tuple[str, ...]:
+def _lacks(model: Model, graph: Graph, target: str, options: ArtifactOptions) -> tuple[str, ...]:
     if model.unsupported:
         return tuple(model.unsupported)
     try:

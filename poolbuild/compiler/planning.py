@@ -7,7 +7,7 @@ import importlib
 from poolbuild.compiler.images import TO_LAST, with_real_images
 from poolbuild.compiler.labels import require_one_prediction
 from poolbuild.ir.graph import Graph
-from poolbuild.jobs import Options
+from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.layout import Order
 from poolbuild.passes.lowering import lower
 from poolbuild.passes.nhwc_ports import with_nhwc_ports
@@ -20,7 +20,7 @@ def writer_for(target: str) -> Writer:
     return writer
 
 
-def plan_artifact(graph: Graph, target: str, options: Options) -> Plan:
+def plan_artifact(graph: Graph, target: str, options: ArtifactOptions) -> Plan:
     """`graph` is already prepared."""
     writer = writer_for(target)
     notes = _unheld_settings(graph, target, writer, options)
@@ -57,7 +57,9 @@ def plan_artifact(graph: Graph, target: str, options: Options) -> Plan:
     )
 
 
-def _unheld_settings(graph: Graph, target: str, writer: Writer, options: Options) -> list[str]:
+def _unheld_settings(
+    graph: Graph, target: str, writer: Writer, options: ArtifactOptions
+) -> list[str]:
     """A note for each setting that the format has no place for. The artifact is right without."""
     given = {
         "labels": any(port.labels for port in graph.outputs),

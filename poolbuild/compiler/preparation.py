@@ -8,14 +8,21 @@ from poolbuild.compiler.images import normalizations, taking_pixels
 from poolbuild.compiler.labels import with_labels
 from poolbuild.errors import ModelError, did_you_mean, listing
 from poolbuild.ir.graph import Graph, Layer
-from poolbuild.jobs import Options, Source
+from poolbuild.jobs import ArtifactOptions, Source
 from poolbuild.passes.precision import keep_in_fp32
 from poolbuild.passes.simplify import simplify
 from poolbuild.readers.model import Model
 
 
+def shared_options(options: ArtifactOptions) -> ArtifactOptions:
+    """The options that `prepare` uses. Artifacts that agree in these share one prepared graph."""
+    return ArtifactOptions(
+        keep_fp32=options.keep_fp32, image_inputs=options.image_inputs, rename=options.rename
+    )
+
+
 def prepare(
-    graph: Graph, model: Model, source: Source, options: Options, notes: list[str]
+    graph: Graph, model: Model, source: Source, options: ArtifactOptions, notes: list[str]
 ) -> Graph:
     """Apply the settings that are the same for every target, and simplify."""
     try:

@@ -7,7 +7,7 @@ import hashlib
 from poolbuild.ir.graph import Graph, Layer, Node, Port, placeholder, walk
 from poolbuild.ir.sizes import Varying
 from poolbuild.ir.tensors import DTYPES
-from poolbuild.jobs import Options
+from poolbuild.jobs import ArtifactOptions
 from poolbuild.readers.model import PoolRecord
 
 # The artifact is shared between equal layers, so it holds none of their names.
@@ -33,9 +33,9 @@ def pool_graph(pool: PoolRecord) -> Graph:
     return Graph(inputs, ports(("output", "indices"), pool.outputs))
 
 
-def pool_options(options: Options) -> Options:
+def pool_options(options: ArtifactOptions) -> ArtifactOptions:
     """The settings that reach a pool's artifact. The rest describe the whole model."""
-    return Options(precision=options.precision)
+    return ArtifactOptions(precision=options.precision)
 
 
 def pool_digest(pool: PoolRecord) -> str:

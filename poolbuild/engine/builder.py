@@ -73,7 +73,7 @@ class Builder(NamedTuple):
         result = result_of(plan, self.tree, status, plan.kept, {})
         if not (self.request.explain and (old_pools := self._old_pools(plan)) is not None):
             return result
-        job = CompileJob(plan.snapshot.source(), plan.snapshot.model.settings.options)
+        job = CompileJob(plan.snapshot.source(), plan.snapshot.model.settings.read_options)
         description = self._cached_description(plan) or self.supply.executor.run(job).description
         return result._replace(
             changes=tuple(pool_changes(old_pools, description.sections["pools"]))

@@ -2,15 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
-from poolbuild.jobs import CompileJob, Options, Source, VerifyJob
-
-
-class InspectJob(NamedTuple):
-    source: Source
-    options: Options
-
+from poolbuild.jobs import CompileJob, InspectJob, VerifyJob
 
 Job: TypeAlias = CompileJob | InspectJob | VerifyJob
 

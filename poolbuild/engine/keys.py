@@ -9,7 +9,7 @@ from functools import cache
 from hashlib import sha256
 
 from poolbuild.engine.snapshot import Snapshot
-from poolbuild.jobs import Options
+from poolbuild.jobs import ArtifactOptions
 from poolbuild.targets import TARGETS
 
 _CONVERTING_LIBRARIES = ("coremltools", "numpy", "onnx", "protobuf")
@@ -17,22 +17,23 @@ _CONVERTING_LIBRARIES = ("coremltools", "numpy", "onnx", "protobuf")
 _RUNTIMES = ("ai_edge_litert", "mnn", "onert", "onnxruntime", "opencv", "tflite")
 
 
-def precision_for(options: Options, target: str) -> str:
+def precision_for(options: ArtifactOptions, target: str) -> str:
     return options.precision or TARGETS[target].default_precision
 
 
 def description_key(snapshot: Snapshot, *, pools_only: bool) -> str:
-    options = snapshot.model.settings.options._replace(precision=None)
-    return _key("description", _content(snapshot), options._asdict(), pools_only)
+    return _key("description", _content(snapshot), snapshot.model.settings.read_options, pools_only)
 
 
 def artifact_key(snapshot: Snapshot, target: str) -> str:
     options = snapshot.model.settings.options
     options = options._replace(precision=precision_for(options, target))
-    return _key("artifact", _content(snapshot), options._asdict(), target)
+    return _key(
+        "artifact", _content(snapshot), snapshot.model.settings.read_options, options, target
+    )
 
 
-def pool_key(pool_digest: str, options: Options, target: str) -> str:
+def pool_key(pool_digest: str, options: ArtifactOptions, target: str) -> str:
     return _key("pool", pool_digest, precision_for(options, target), target)
 
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from poolbuild.engine import manifest
 from poolbuild.engine.cache import open_cache, with_remote
 from poolbuild.engine.digests import Digests, artifact_digest
-from poolbuild.engine.executor import Executor, InspectJob
+from poolbuild.engine.executor import Executor
 from poolbuild.engine.files import locked, put_in_place, remove
 from poolbuild.engine.keys import artifact_key
 from poolbuild.engine.outcomes import as_model_error
@@ -18,7 +18,7 @@ from poolbuild.engine.session import Session
 from poolbuild.engine.snapshot import Snapshot, SourceChanged, take_snapshot
 from poolbuild.engine.supply import Conversion, Supply, Want
 from poolbuild.errors import ModelError, UsageError, did_you_mean, listing
-from poolbuild.jobs import Inspection, Json
+from poolbuild.jobs import Inspection, InspectJob, Json
 from poolbuild.project.model import Model
 from poolbuild.project.remote_address import chosen_remote
 from poolbuild.project.root import is_within
@@ -29,7 +29,8 @@ from poolbuild.targets import TARGETS
 def inspect_one(model: Model, executor: Executor) -> Json:
     try:
         snapshot = take_snapshot(model, Digests(), needs_weights=False)
-        found: Inspection = executor.run(InspectJob(snapshot.source(), model.settings.options))
+        job = InspectJob(snapshot.source(), model.settings.read_options, model.settings.options)
+        found: Inspection = executor.run(job)
     except (ModelError, OSError) as error:
         raise as_model_error(error).at(file=model.graph.label) from None
     return {

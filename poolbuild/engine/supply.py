@@ -16,7 +16,7 @@ from poolbuild.engine.files import unique_name
 from poolbuild.engine.keys import description_key
 from poolbuild.engine.snapshot import Snapshot
 from poolbuild.errors import ModelError
-from poolbuild.jobs import Compiled, CompileJob, Description, Made, Order
+from poolbuild.jobs import ArtifactRequest, Compiled, CompileJob, Description, Made
 from poolbuild.threads import in_parallel
 
 
@@ -129,9 +129,14 @@ class Conversion:
 
     def _compile(self, wants: list[Want]) -> tuple[Description, dict[str, Got | ModelError]]:
         snapshot, cache = self._snapshot, self._supply.cache
-        orders = tuple(Order(want.target, Path(self._new_path(want)), want.pool) for want in wants)
+        requests = tuple(
+            ArtifactRequest(
+                want.target, Path(self._new_path(want)), snapshot.model.settings.options, want.pool
+            )
+            for want in wants
+        )
         job = CompileJob(
-            snapshot.source(), snapshot.model.settings.options, orders, self._supply.threads
+            snapshot.source(), snapshot.model.settings.read_options, requests, self._supply.threads
         )
         self.ran_compiler = True
         try:
@@ -146,7 +151,7 @@ class Conversion:
             entries.store_description(cache, self._description_key, compiled.description)
 
         def store(index: int) -> tuple[str, Got | ModelError]:
-            key, path, result = wants[index].key, str(orders[index].path), compiled.results[index]
+            key, path, result = wants[index].key, str(requests[index].path), compiled.results[index]
             if isinstance(result, ModelError):
                 return key, result
             entries.store_artifact(cache, key, result, path)

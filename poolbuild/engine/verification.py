@@ -19,7 +19,7 @@ from poolbuild.engine.sealed import read_sealed, seal
 from poolbuild.engine.snapshot import FileState, SourceChanged
 from poolbuild.engine.tree import Tree
 from poolbuild.errors import ModelError
-from poolbuild.jobs import Json, Order, Verdict, VerifyJob
+from poolbuild.jobs import ArtifactRequest, Json, Verdict, VerifyJob
 from poolbuild.results import ModelResult, Verification
 
 _SUBJECT = "verdicts 1"
@@ -27,7 +27,7 @@ _SUBJECT = "verdicts 1"
 
 class _Trial(NamedTuple):
     output: str
-    order: Order
+    request: ArtifactRequest
     digest: str | None
     is_as_built: bool
     key: str
@@ -63,7 +63,7 @@ class Verifier(NamedTuple):
         for trial in trials:
             label, verdict = self.tree.label(trial.output), verdicts[trial]
             verification = Verification(
-                trial.order.target, label, **verdict._asdict(), cached=trial in recalled
+                trial.request.target, label, **verdict._asdict(), cached=trial in recalled
             )
             result = result._replace(verifications=(*result.verifications, verification))
             modified = f"{label} was modified since it was built; a build restores it"
@@ -79,9 +79,9 @@ class Verifier(NamedTuple):
         if not trials:
             return {}
         snapshot = plan.snapshot
-        orders = tuple(trial.order for trial in trials)
+        requests = tuple(trial.request for trial in trials)
         inputs = self.inputs.to_source_file() if self.inputs else None
-        job = VerifyJob(snapshot.source(), snapshot.model.settings.options, orders, inputs)
+        job = VerifyJob(snapshot.source(), snapshot.model.settings.read_options, requests, inputs)
         verdicts = dict(zip(trials, self.executor.run(job), strict=True))
         snapshot.confirm()
         if self.inputs and not self.inputs.is_unchanged():
@@ -98,13 +98,16 @@ class Verifier(NamedTuple):
             if product is None:
                 continue
             for index, (output, built) in enumerate(product["outputs"].items()):
-                order = Order(
-                    target, Path(self.tree.path(output)), None if name == target else index
+                request = ArtifactRequest(
+                    target,
+                    Path(self.tree.path(output)),
+                    plan.snapshot.model.settings.options,
+                    None if name == target else index,
                 )
                 digest = self.tree.digest(output)
                 inputs = self.inputs.sha256 if self.inputs else None
-                key = verdict_key(product["key"], order.pool, str(digest), inputs)
-                trials.append(_Trial(output, order, digest, digest == built, key))
+                key = verdict_key(product["key"], request.pool, str(digest), inputs)
+                trials.append(_Trial(output, request, digest, digest == built, key))
         return trials
 
     def _recall(self, trial: _Trial) -> Verdict | None:

@@ -104,8 +104,7 @@ def _listen(descriptor: int, jobs: SimpleQueue[bytes]) -> NoReturn:
 
 def _run(module: str, function: str, job: Any) -> object:
     try:
-        entry_point = getattr(import_module(module), function)
-        return entry_point(*job) if function == "inspect_source" else entry_point(job)
+        return getattr(import_module(module), function)(job)
     except (ModelError, OSError) as error:
         return error
     except MemoryError:

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 from poolbuild.errors import UsageError, did_you_mean, listing
-from poolbuild.jobs import Json, Options
-from poolbuild.project import app_values, remote_address, values
+from poolbuild.jobs import ArtifactOptions, Json, ReadOptions
+from poolbuild.project import app_values, remote_address, size_values, values
 from poolbuild.targets import DEFAULT_TARGET
 
 
@@ -17,7 +17,7 @@ def _as_json(value: object) -> Any:
 
 
 class Setting(NamedTuple):
-    """A key named like a field of `Options` fills that field, and so reaches keys and manifests."""
+    """A key named like a field of `ReadOptions` or `ArtifactOptions` fills that field."""
 
     parse: Callable[[Any], Any]
     # "both" is a model's setting that the top level may set for all models.
@@ -38,7 +38,8 @@ SETTINGS = {
     "targets": Setting(values.targets, "both"),
     "precision": Setting(values.precision, "both"),
     "layout": Setting(values.layout, "both"),
-    "input-shapes": Setting(values.input_shapes, "both", values.show_input_shapes),
+    "input-shapes": Setting(size_values.input_shapes, "both", size_values.show_input_shapes),
+    "sizes": Setting(size_values.sizes, "both", size_values.show_sizes),
     "outputs": Setting(values.texts, "both"),
     "average-divisor": Setting(values.average_divisor, "both"),
     "keep-fp32": Setting(values.texts, "both"),
@@ -56,7 +57,8 @@ SETTINGS = {
 
 class ModelSettings(NamedTuple):
     targets: tuple[str, ...]
-    options: Options
+    read_options: ReadOptions
+    options: ArtifactOptions
     # Those that differ from their defaults, as the manifest shows them.
     shown: Json
     # Paths from the project root, by role.
@@ -82,17 +84,24 @@ def parse_table(table: object, scope: Literal["project", "model"], header: str =
 
 def resolve(parsed: Json) -> ModelSettings:
     """Sort parsed settings into what the compiler, the manifest and discovery each need."""
-    fields, shown, files = {}, {}, {}
+    defaults = ReadOptions._field_defaults | ArtifactOptions._field_defaults
+    fields, shown, files = dict(defaults), {}, {}
     for key, value in sorted(parsed.items()):
         setting, field = SETTINGS[key], key.replace("-", "_")
-        if field in Options._fields and value != Options._field_defaults[field]:
+        if field in defaults and value != defaults[field]:
             fields[field] = value
             shown[key] = setting.show(value)
         elif key == "name":
             shown[key] = value
         if setting.files:
             files.update(setting.files(value))
-    return ModelSettings(parsed.get("targets", (DEFAULT_TARGET,)), Options(**fields), shown, files)
+    return ModelSettings(
+        parsed.get("targets", (DEFAULT_TARGET,)),
+        ReadOptions._make(fields[name] for name in ReadOptions._fields),
+        ArtifactOptions._make(fields[name] for name in ArtifactOptions._fields),
+        shown,
+        files,
+    )
 
 
 def _misplaced(key: str, value: object, scope: str, allowed: list[str], where: str) -> UsageError:

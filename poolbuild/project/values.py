@@ -4,14 +4,10 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Collection, Iterable
-from typing import Any
+from collections.abc import Collection
 
 from poolbuild.errors import UsageError, did_you_mean, listing
-from poolbuild.jobs import Json, ShapeSetting
 from poolbuild.targets import PRECISIONS, TARGETS
-
-InputShapes = tuple[tuple[str, tuple[ShapeSetting, ...]], ...]
 
 
 def unexpected(value: object, expected: str) -> UsageError:
@@ -99,54 +95,3 @@ def byte_count(value: object) -> int:
         raise unexpected(value, 'a size such as "500MB" or "10GB"')
     number, prefix, binary = written.groups()
     return int(float(number) * (1024 if binary else 1000) ** " KMGT".index(prefix or " "))
-
-
-def input_shapes(value: object) -> InputShapes:
-    if not isinstance(value, dict):
-        raise unexpected(value, "a table such as { data = [1, 3, 224, 224] }")
-    return tuple((text(name), _shapes(value[name])) for name in sorted(value))
-
-
-def show_input_shapes(value: InputShapes) -> Json:
-    shown = {}
-    for name, shapes in value:
-        lists = [
-            [size if isinstance(size, int) else f"{size[0]}..{size[1]}" for size in shape]
-            for shape in shapes
-        ]
-        shown[name] = lists[0] if len(lists) == 1 else lists
-    return shown
-
-
-def input_shape_flags(flags: Iterable[str]) -> Json:
-    """`NAME=1,3,32..512,224` flags as the setting's table. A repeated name lists shapes."""
-    table: dict[str, list[Any]] = {}
-    for flag in flags:
-        name, _, sizes = flag.rpartition("=")
-        if not name:
-            raise UsageError(
-                f"--input-shape {flag!r} names no input",
-                "write it as NAME=1,3,224,224",
-            )
-        table.setdefault(name, []).append(re.split("[,x]", sizes.strip("[]() ")))
-    return table
-
-
-def _shapes(value: object) -> tuple[ShapeSetting, ...]:
-    if not isinstance(value, list | tuple):
-        raise unexpected(value, "a shape such as [1, 3, 224, 224], or a list of shapes")
-    is_several = bool(value) and all(isinstance(item, list | tuple) for item in value)
-    listed = value if is_several else [value]
-    shapes = tuple(dict.fromkeys(tuple(_size(size) for size in shape) for shape in listed))
-    if len({len(shape) for shape in shapes}) > 1:
-        raise unexpected(value, "shapes of one rank")
-    return shapes
-
-
-def _size(value: object) -> int | tuple[int, int]:
-    written = re.fullmatch(r"\s*(\d{1,18})\s*(?:\.\.\s*(\d{1,18})\s*)?", str(value))
-    if written:
-        lowest, highest = int(written[1]), int(written[2] or written[1])
-        if 0 < lowest <= highest:
-            return lowest if lowest == highest else (lowest, highest)
-    raise unexpected(value, 'a size above 0, or a rising range such as "32..512"')

@@ -14,7 +14,7 @@ from poolbuild.ir.graph import Layer, Node, Port, constant, placeholder, unclaim
 from poolbuild.ir.ops.base import snake_case
 from poolbuild.ir.sizes import Shape, fixed_shape
 from poolbuild.ir.tensors import DTYPES, TensorType, check_size, kind_of
-from poolbuild.jobs import Options, Source
+from poolbuild.jobs import ReadOptions, Source
 from poolbuild.readers.inputs import Declared, check_input_names, resolve_shape
 from poolbuild.readers.model import LayerRecord, Model, PoolRecord
 from poolbuild.readers.remedies import outputs_setting
@@ -43,7 +43,7 @@ class Step:
 
 
 class Assembly:
-    def __init__(self, source: Source, options: Options) -> None:
+    def __init__(self, source: Source, options: ReadOptions) -> None:
         self.source = source
         self.options = options
         self.file = source.files["graph"].label

@@ -5,11 +5,11 @@ from __future__ import annotations
 import importlib
 
 from poolbuild.errors import ModelError
-from poolbuild.jobs import Options, Source
+from poolbuild.jobs import ReadOptions, Source
 from poolbuild.readers.model import Model
 
 
-def read_model(source: Source, options: Options) -> Model:
+def read_model(source: Source, options: ReadOptions) -> Model:
     """The reader of a format is `read` in `poolbuild.readers.<format>.reader`."""
     reader = importlib.import_module(f"poolbuild.readers.{source.format}.reader")
     try:

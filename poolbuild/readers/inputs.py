@@ -8,7 +8,7 @@ from typing import TypeAlias
 from poolbuild import limits
 from poolbuild.errors import ModelError, did_you_mean, listing
 from poolbuild.ir.sizes import LIST_VARIABLE, Shape, Size, varying
-from poolbuild.jobs import Options, ShapeSetting, Source
+from poolbuild.jobs import ReadOptions, ShapeSetting, Source
 from poolbuild.readers.remedies import input_shapes_setting
 
 # An open size is None, or the name that the source gives it. An unknown rank is None.
@@ -17,7 +17,7 @@ Declared: TypeAlias = Sequence[int | str | None] | None
 _EXAMPLE = (1, 3, 224, 224)
 
 
-def check_input_names(source: Source, options: Options, names: Sequence[str]) -> None:
+def check_input_names(source: Source, options: ReadOptions, names: Sequence[str]) -> None:
     for name, _ in options.input_shapes:
         if name not in names:
             raise ModelError(
@@ -27,7 +27,7 @@ def check_input_names(source: Source, options: Options, names: Sequence[str]) ->
 
 
 def resolve_shape(
-    source: Source, options: Options, name: str, declared: Declared, notes: list[str]
+    source: Source, options: ReadOptions, name: str, declared: Declared, notes: list[str]
 ) -> Shape:
     given = dict(options.input_shapes).get(name)
     if given:
@@ -84,12 +84,12 @@ def _ranged(shape: ShapeSetting, declared: Declared) -> Shape:
         if isinstance(size, int):
             sizes.append(size)
             continue
-        low, high = size
-        if high - low >= limits.SIZES_IN_A_RANGE:
+        low, high, step = size
+        if (high - low) // step >= limits.SIZES_IN_A_RANGE:
             raise ModelError(
-                f"the range {low}..{high} is beyond the limit of {limits.SIZES_IN_A_RANGE:,} sizes",
+                f"the range {size} is beyond the limit of {limits.SIZES_IN_A_RANGE:,} sizes",
                 "give a narrower range",
             )
         label = declared[axis] if declared and axis and isinstance(declared[axis], str) else ""
-        sizes.append(varying(f"axis {axis} {label} {low}..{high}", range(low, high + 1)))
+        sizes.append(varying(f"axis {axis} {label} {size}", range(low, high + 1, step)))
     return tuple(sizes)

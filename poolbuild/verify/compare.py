@@ -9,7 +9,7 @@ from functools import cache
 from typing import NamedTuple
 
 from poolbuild.compiler.planning import plan_artifact
-from poolbuild.compiler.preparation import prepare
+from poolbuild.compiler.preparation import prepare, shared_options
 from poolbuild.compiler.single_pool import pool_graph, pool_options
 from poolbuild.jobs import Verdict, VerifyJob
 from poolbuild.readers.dispatch import read_model
@@ -36,23 +36,24 @@ _TOLERANCES = {
 
 
 def verify_artifacts(job: VerifyJob) -> tuple[Verdict, ...]:
-    model = read_model(job.source, job.options)
+    model = read_model(job.source, job.read_options)
     with ExitStack() as stack:
         runtimes = cache(lambda module: stack.enter_context(Runtime(module)))
-        whole = cache(lambda: prepare(model.graph(), model, job.source, job.options, []))
-        trials = cache(lambda: list(model_trials(job, model, runtimes)))
+        whole = cache(lambda options: prepare(model.graph(), model, job.source, options, []))
+        trials = cache(lambda options: list(model_trials(job, options, model, runtimes)))
         verdicts = []
-        for target, path, pool in job.orders:
+        for target, path, options, pool in job.requests:
             runtime, precision = (
                 runtimes(TARGETS[target].runtime),
-                TARGETS[target].precision(job.options.precision),
+                TARGETS[target].precision(options.precision),
             )
             # Planning again gives the names of the artifact's tensors.
             if pool is None:
-                subject = Subject(path, plan_artifact(whole(), target, job.options), runtime)
-                verdicts.append(_judge(subject, trials(), runtime, precision))
+                shared = shared_options(options)
+                subject = Subject(path, plan_artifact(whole(shared), target, options), runtime)
+                verdicts.append(_judge(subject, trials(shared), runtime, precision))
                 continue
-            plan = plan_artifact(pool_graph(model.pools[pool]), target, pool_options(job.options))
+            plan = plan_artifact(pool_graph(model.pools[pool]), target, pool_options(options))
             tried = list(pool_trials(job, model, pool))
             precision = "fp16" if precision == "int8" else precision
             verdict = _judge(

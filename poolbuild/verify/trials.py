@@ -9,7 +9,7 @@ from poolbuild.compiler.images import normalizations
 from poolbuild.compiler.single_pool import pool_graph
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.sizes import fixed_shape, is_flexible
-from poolbuild.jobs import VerifyJob
+from poolbuild.jobs import ArtifactOptions, VerifyJob
 from poolbuild.readers.dispatch import read_model
 from poolbuild.readers.model import Model
 from poolbuild.verify.isolation import Runtime, RuntimeFailedError
@@ -34,7 +34,7 @@ def _at_sizes(job: VerifyJob, model: Model, shapes: Shapes) -> Model:
     if not any(is_flexible(port.node.shape) for port in model.inputs):
         return model
     fixed = tuple((name, (shape,)) for name, shape in shapes.items())
-    return read_model(job.source, job.options._replace(input_shapes=fixed))
+    return read_model(job.source, job.read_options._replace(input_shapes=fixed))
 
 
 def _by_reference(graph: Graph, feeds: Feeds) -> Feeds:
@@ -42,9 +42,11 @@ def _by_reference(graph: Graph, feeds: Feeds) -> Feeds:
     return {port.name: values[port.node] for port in graph.outputs}
 
 
-def model_trials(job: VerifyJob, model: Model, runtimes: Runtimes) -> Iterator[Trial]:
+def model_trials(
+    job: VerifyJob, options: ArtifactOptions, model: Model, runtimes: Runtimes
+) -> Iterator[Trial]:
     whole = model.graph()
-    images = normalizations(whole, job.source, job.options, [])
+    images = normalizations(whole, job.source, options, [])
     given = given_feeds(job.inputs, whole) if job.inputs else None
     for shapes in [{name: x.shape for name, x in given.items()}] if given else shapes_to_try(whole):
         sized = _at_sizes(job, model, shapes)

@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from poolbuild.encoding.chunks import Chunk
 from poolbuild.ir.graph import Graph, Layer, Node
 from poolbuild.ir.ops import ChannelsLast, Op
-from poolbuild.jobs import Options
+from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.capabilities import Capabilities
 
 Builder = TypeVar("Builder")
@@ -37,7 +37,7 @@ class Plan(NamedTuple):
 class Writer(NamedTuple):
     capabilities: Capabilities
     # Takes a graph lowered to those capabilities, and options whose precision is set.
-    plan: Callable[[Graph, Options], Plan]
+    plan: Callable[[Graph, ArtifactOptions], Plan]
     # The settings that the format has a place for. The others get a note, or work in the graph.
     settings: tuple[str, ...] = ()
     # Whether `layout = "nhwc"` applies. The graph then arrives with transposes at its ports.

@@ -8,12 +8,12 @@ from tests.engine.workspace import files_under, statuses
 def test_only_the_changed_pool_is_converted_again(project):
     project.add_caffe("net", 2, 3, 4)
     project.build(pools_only=True)
-    assert len(project.executor.orders) == 3
+    assert len(project.executor.requests) == 3
     assert statuses(project.build(pools_only=True)) == {"net": "fresh"}
 
     project.add_caffe("net", 2, 5)
     [result] = project.build(pools_only=True).models
-    assert [order.pool for order in project.executor.orders] == [1]
+    assert [request.pool for request in project.executor.requests] == [1]
     assert [(each.path, each.status) for each in result.artifacts] == [
         ("build/net.pools/pool1.mlpackage", "restored"),
         ("build/net.pools/pool2.mlpackage", "built"),
@@ -25,10 +25,10 @@ def test_equal_layers_are_converted_once_across_a_parallel_build(project):
     for index in range(6):
         project.add_caffe(f"net{index}", 2, 3, 2, names=(f"a{index}", f"b{index}", f"c{index}"))
     assert project.build(jobs=6, pools_only=True).ok
-    assert len(project.executor.orders) == 2
+    assert len(project.executor.requests) == 2
     assert len(list(project.output.glob("*.pools/*.mlpackage"))) == 18
     assert project.build(jobs=6, pools_only=True, force=True).ok
-    assert len(project.executor.orders) == 2
+    assert len(project.executor.requests) == 2
 
 
 def test_pools_need_no_weights_and_no_cache(project, monkeypatch):
@@ -84,8 +84,8 @@ def test_a_refused_pool_fails_its_model_and_the_others_are_delivered(project, mo
     def refuse_the_second(job):
         compiled = run(job)
         results = (
-            ModelError("refused") if order.pool == 1 else made
-            for order, made in zip(job.orders, compiled.results, strict=True)
+            ModelError("refused") if request.pool == 1 else made
+            for request, made in zip(job.requests, compiled.results, strict=True)
         )
         return compiled._replace(results=tuple(results))
 
@@ -99,7 +99,7 @@ def test_a_refused_pool_fails_its_model_and_the_others_are_delivered(project, mo
         for converted in ([0, 1, 2], [1]):
             [result] = project.build(pools_only=True).models
             assert result.status == "failed" and len(result.artifacts) == 2
-            assert [order.pool for order in project.executor.orders] == converted
+            assert [request.pool for request in project.executor.requests] == converted
     manifest = project.manifest("net")
     assert [each["pool"] for each in manifest["artifacts"]] == ["pool1", "pool3"]
     assert [bool(pool["lowering"]["mlpackage"]) for pool in manifest["pools"]] == [

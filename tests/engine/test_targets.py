@@ -15,7 +15,7 @@ def test_an_extra_target_stays_while_it_is_current(project):
     project.add_onnx("net")
     project.build()
     project.build(targets=("mlmodel",))
-    assert [order.target for order in project.executor.orders] == ["mlmodel"]
+    assert [request.target for request in project.executor.requests] == ["mlmodel"]
     assert statuses(project.build()) == {"net": "fresh"}
     assert listed(project) == ["mlmodel", "mlpackage"]
     assert project.outputs() == project.clean_build(targets=("mlpackage", "mlmodel"))
@@ -54,5 +54,5 @@ def test_one_targets_refusal_keeps_its_last_artifact_and_stops_no_other(project,
     assert [each["target"] for each in project.manifest("net")["artifacts"]] == ["mlpackage"]
 
     assert project.build().ok
-    assert [order.target for order in project.executor.orders] == ["mlmodel"]
+    assert [request.target for request in project.executor.requests] == ["mlmodel"]
     assert project.outputs() == project.clean_build()

@@ -129,8 +129,8 @@ class InProcess:
         pass
 
     @property
-    def orders(self) -> list:
-        return [order for job in self.jobs for order in job.orders]
+    def requests(self) -> list:
+        return [request for job in self.jobs for request in job.requests]
 
 
 class Workspace:

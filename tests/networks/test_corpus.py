@@ -13,8 +13,8 @@ from tests.support.compiling import (
     RUNNABLE_TARGETS,
     Artifact,
     assert_close,
-    options_of,
     read,
+    read_options_of,
 )
 from tests.support.corpus import CORPUS, needs_corpus
 from tests.support.mmdnn_nets import write_seeded_npy
@@ -76,13 +76,15 @@ def test_every_network_builds_and_verifies_in_every_target(original, tmp_path, r
     graph.parent.chmod(0o755)
     if read(graph, **settings).missing_weights:
         if graph.suffix == ".pb":
-            write_seeded_npy(graph, options=options_of(**settings))
+            write_seeded_npy(graph, options=read_options_of(**settings))
         else:
-            write_seeded_caffemodel(graph, graph.with_suffix(".caffemodel"), options_of(**settings))
+            write_seeded_caffemodel(
+                graph, graph.with_suffix(".caffemodel"), read_options_of(**settings)
+            )
     for precision, targets in (("fp32", RUNNABLE_TARGETS), ("fp16", ["mlpackage"])):
         artifacts = [Artifact(graph, target, precision=precision, **settings) for target in targets]
         source, options, *_ = artifacts[0].job
-        verdicts = verify_artifacts(VerifyJob(source, options, tuple(a.order for a in artifacts)))
+        verdicts = verify_artifacts(VerifyJob(source, options, tuple(a.request for a in artifacts)))
         record_property(precision, [verdicts[0].source_runtime, *(v.error for v in verdicts)])
         assert {t: v for t, v in zip(targets, verdicts, strict=True) if not v.passed} == {}
     shutil.rmtree(tmp_path)

@@ -1,8 +1,8 @@
 import pytest
 
 from poolbuild.errors import UsageError
-from poolbuild.jobs import Options
-from poolbuild.project import values
+from poolbuild.jobs import ArtifactOptions, ReadOptions, SizeRange
+from poolbuild.project import size_values, values
 from poolbuild.project.root import find_root, load_project
 from poolbuild.project.settings import SETTINGS
 
@@ -22,11 +22,13 @@ def load(project, text):
 def test_no_setting_is_required(tmp_path):
     loaded = load_project(str(tmp_path))
     assert (loaded.sources, loaded.output) == ((f"{tmp_path}/models",), f"{tmp_path}/build")
-    assert loaded.settings_for("net") == (("mlpackage",), Options(), {}, {})
+    assert loaded.settings_for("net") == (("mlpackage",), ReadOptions(), ArtifactOptions(), {}, {})
 
 
 def test_every_option_has_a_setting():
-    assert {field.replace("_", "-") for field in Options._fields} <= set(SETTINGS)
+    assert {
+        field.replace("_", "-") for field in ReadOptions._fields + ArtifactOptions._fields
+    } <= set(SETTINGS)
 
 
 def test_later_tables_win_key_by_key(project):
@@ -51,14 +53,14 @@ def test_text_as_people_save_it(project, encoding, newline):
     ("written", "flags", "parsed"),
     [
         ([1, 3], ["x=1,3"], ((1, 3),)),
-        ([1, "32..512"], ["x=1x32..512"], ((1, (32, 512)),)),
+        ([1, "32..512"], ["x=1x32..512"], ((1, SizeRange(32, 512)),)),
         ([[1, 3], [2, 3]], ["x=1,3", "x=[2, 3]"], ((1, 3), (2, 3))),
     ],
 )
 def test_shapes_in_settings_and_flags(written, flags, parsed):
-    assert values.input_shapes({"x": written}) == (("x", parsed),)
-    assert values.input_shapes(values.input_shape_flags(flags)) == (("x", parsed),)
-    assert values.show_input_shapes((("x", parsed),)) == {"x": written}
+    assert size_values.input_shapes({"x": written}) == (("x", parsed),)
+    assert size_values.input_shapes(size_values.input_shape_flags(flags)) == (("x", parsed),)
+    assert size_values.show_input_shapes((("x", parsed),)) == {"x": written}
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from poolbuild.jobs import Options
+from poolbuild.jobs import ReadOptions
 from poolbuild.readers.dispatch import read_model
 from tests.support.caffe_nets import (
     caffe_source,
@@ -30,10 +30,10 @@ def source_of(name):
 @pytest.mark.parametrize("name", sorted(path.parent.name for path in NETS.glob("*/shapes.json")))
 def test_shapes(name):
     recorded = json.loads((NETS / name / "shapes.json").read_text())
-    options = Options()
+    options = ReadOptions()
     if name in UNSIZED_INPUTS:
         shape = tuple(json.loads(re.search(r"\[.*\]", recorded["edits"][0])[0]))
-        options = Options(input_shapes=((UNSIZED_INPUTS[name], (shape,)),))
+        options = ReadOptions(input_shapes=((UNSIZED_INPUTS[name], (shape,)),))
     model = read_model(source_of(name), options)
     assert model.unsupported == []
     assert recorded["pools"] == {
@@ -49,7 +49,7 @@ def test_shapes(name):
 @pytest.mark.parametrize("name", ["mtcnn-det1", "mtcnn-det2"])
 def test_trained_nets(name):
     recorded = np.load(NETS / name / "io.npz")
-    graph = read_model(source_of(name), Options()).graph()
+    graph = read_model(source_of(name), ReadOptions()).graph()
     for output, value in run_graph(graph, {"data": recorded["in:data"]}).items():
         np.testing.assert_allclose(value, recorded[f"out:{output}"], atol=1e-5)
 
@@ -60,8 +60,8 @@ def test_trained_nets(name):
 def test_seeded_nets_match_opencv(name, tmp_path):
     prototxt = source_of(name).files["graph"].path
     source = caffe_source(prototxt, write_seeded_caffemodel(prototxt, tmp_path / "net.caffemodel"))
-    declared = read_model(source, Options()).inputs[0]
-    options = Options(input_shapes=((declared.name, ((1, *declared.node.shape[1:]),)),))
+    declared = read_model(source, ReadOptions()).inputs[0]
+    options = ReadOptions(input_shapes=((declared.name, ((1, *declared.node.shape[1:]),)),))
     model = read_model(source, options)
     assert model.runtime_objection is None
     inputs = seeded_inputs(model.graph())

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from poolbuild.errors import ModelError, UnsupportedError
-from poolbuild.jobs import Options
+from poolbuild.jobs import ReadOptions
 from poolbuild.readers.dispatch import read_model
 from tests.support.caffe_nets import (
     encode_caffemodel,
@@ -56,7 +56,7 @@ def interp(fields):
 )
 def test_opencv_agrees_exactly_where_we_trust_it(layers, tmp_path):
     source = write_net(tmp_path, X + layers)
-    model = read_model(source, Options())
+    model = read_model(source, ReadOptions())
     inputs = seeded_inputs(model.graph())
     ours = run_graph(model.graph(), inputs)["y"]
     try:
@@ -144,7 +144,7 @@ def test_the_two_layers_called_bn(fields, count, meaning, tmp_path):
     source = write_net(tmp_path, X + layer("BN", "x", "y", f"bn_param {{ {fields} }}"))
     blobs = list(np.random.RandomState(0).uniform(0.5, 2, (count, 1, 6, 1, 1)))
     source.files["weights"].path.write_bytes(encode_caffemodel([("y", "BN", blobs)]))
-    graph = read_model(source, Options()).graph()
+    graph = read_model(source, ReadOptions()).graph()
     inputs = seeded_inputs(graph)
     expected = meaning(inputs["x"], *blobs)
     np.testing.assert_allclose(run_graph(graph, inputs)["y"], expected, atol=1e-5)

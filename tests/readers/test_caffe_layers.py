@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 from poolbuild.ir.sizes import default
-from poolbuild.jobs import Options
+from poolbuild.jobs import ReadOptions, SizeRange
 from poolbuild.readers.dispatch import read_model
 from tests.support.caffe_nets import (
     caffe_source,
@@ -32,7 +32,7 @@ EXAMPLES = [ROOT / "models" / "caffe" / f"{name}.prototxt" for name in ("classif
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
 def test_matches_caffe_and_so_does_opencv_where_we_trust_it(case, tmp_path):
     source = write_net(tmp_path, case["prototxt"])
-    model = read_model(source, Options())
+    model = read_model(source, ReadOptions())
     inputs = seeded_inputs(model.graph())
     result = run_graph(model.graph(), inputs)["y"]
     assert list(result.shape) == case["output_shape"]
@@ -45,7 +45,7 @@ def test_matches_caffe_and_so_does_opencv_where_we_trust_it(case, tmp_path):
 @pytest.mark.parametrize("prototxt", EXAMPLES, ids=lambda path: path.stem)
 def test_example_models_match_opencv(prototxt):
     source = caffe_source(prototxt, prototxt.with_suffix(".caffemodel"))
-    model = read_model(source, Options())
+    model = read_model(source, ReadOptions())
     assert (model.warnings, model.runtime_objection) == ([], None)
     inputs = seeded_inputs(model.graph())
     (result,) = run_graph(model.graph(), inputs).values()
@@ -54,7 +54,7 @@ def test_example_models_match_opencv(prototxt):
 
 def test_a_fully_convolutional_net_takes_a_range_of_sizes():
     source = caffe_source(EXAMPLES[1], EXAMPLES[1].with_suffix(".caffemodel"))
-    options = Options(input_shapes=(("data", ((1, 3, (17, 64), (20, 40)),)),))
+    options = ReadOptions(input_shapes=(("data", ((1, 3, SizeRange(17, 64), SizeRange(20, 40)),)),))
     graph = read_model(source, options).graph()
     shape = graph.outputs[0].node.shape
     assert shape[2:] == graph.inputs[0].node.shape[2:]

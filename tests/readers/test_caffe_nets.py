@@ -7,7 +7,7 @@ import pytest
 
 from poolbuild import limits
 from poolbuild.errors import ModelError, UnsupportedError
-from poolbuild.jobs import Options
+from poolbuild.jobs import ReadOptions
 from poolbuild.readers.dispatch import read_model
 from tests.support.caffe_nets import (
     caffe_source,
@@ -54,8 +54,8 @@ def test_a_training_net_becomes_its_test_net_and_says_how(tmp_path):
 
 def test_a_data_layer_takes_its_channels_from_the_weights(tmp_path):
     text = layer("Data", "", "x label", "transform_param { crop_size: 4 }") + CONV
-    source = write_net(tmp_path, text, options=Options(input_shapes=(("x", ((1, 5, 4, 4),)),)))
-    assert read_model(source, Options()).inputs[0].node.shape == (1, 5, 4, 4)
+    source = write_net(tmp_path, text, options=ReadOptions(input_shapes=(("x", ((1, 5, 4, 4),)),)))
+    assert read_model(source, ReadOptions()).inputs[0].node.shape == (1, 5, 4, 4)
 
 
 @pytest.mark.parametrize(
@@ -149,7 +149,7 @@ def test_sound_nets_that_we_cannot_build_can_still_be_inspected(layers, cause, t
 )
 def test_text_as_people_save_it(saved, tmp_path):
     (tmp_path / "net.prototxt").write_bytes(saved(X + POOL))
-    graph = read_model(caffe_source(tmp_path / "net.prototxt"), Options()).graph()
+    graph = read_model(caffe_source(tmp_path / "net.prototxt"), ReadOptions()).graph()
     x = np.arange(32, dtype=np.float32).reshape(1, 2, 4, 4)
     np.testing.assert_array_equal(run_graph(graph, {"x": x})["y"], x[..., 1::2, 1::2])
 

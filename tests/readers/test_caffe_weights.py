@@ -7,7 +7,7 @@ import pytest
 
 from poolbuild.encoding.wire import delimited, varint
 from poolbuild.errors import ModelError
-from poolbuild.jobs import Options, SourceFile
+from poolbuild.jobs import ReadOptions, SourceFile
 from poolbuild.readers.caffe.mean import read_mean
 from poolbuild.readers.dispatch import read_model
 from tests.support.caffe_nets import (
@@ -30,7 +30,9 @@ NET = input_layer("x", 1, 10) + layer("InnerProduct", "x", "y", PRODUCT)
 def read(folder, weights, text=NET):
     (folder / "net.prototxt").write_text(text)
     (folder / "net.caffemodel").write_bytes(weights)
-    return read_model(caffe_source(folder / "net.prototxt", folder / "net.caffemodel"), Options())
+    return read_model(
+        caffe_source(folder / "net.prototxt", folder / "net.caffemodel"), ReadOptions()
+    )
 
 
 def legacy_shape(*sizes):
@@ -119,7 +121,7 @@ def test_absent_weights_name_the_file_and_the_setting(tmp_path):
         settings_table="[models.net]", weight_candidates=("a.caffemodel", "b.caffemodel")
     )
     with pytest.raises(ModelError, match=r"(?s)'b\.caffemodel'.*weights = \"a\.caffemodel\""):
-        read_model(source, Options()).graph()
+        read_model(source, ReadOptions()).graph()
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from poolbuild.errors import ModelError
-from poolbuild.jobs import Options
+from poolbuild.jobs import ReadOptions
 from poolbuild.readers.dispatch import read_model
 from tests.support.caffe_nets import run_graph, seeded_inputs
 from tests.support.corpus import CORPUS, needs_corpus
@@ -28,7 +28,7 @@ X = data_input("x", 4, 4, 1)
 @pytest.mark.parametrize("name", CASES)
 def test_ops(name, extension, tmp_path):
     path = tmp_path / f"net{extension}"
-    graph = read_model(write_graph(path, CASES[name].nodes[::-1]), Options()).graph()
+    graph = read_model(write_graph(path, CASES[name].nodes[::-1]), ReadOptions()).graph()
     inputs = seeded_inputs(graph)
     expected = CASES[name].meaning(inputs["x"], seeded_layers(path).get("y"))
     result = run_graph(graph, inputs)["y"]
@@ -41,7 +41,7 @@ def pooled_line(folder, recorded, cells, options=None, **attributes):
     pool = node("y", "Pool", "x", (recorded[1], 1), **attributes)
     source = write_graph(folder / "net.pb", [data_input("x", recorded[0], 1), pool])
     shapes = (("x", ((1, cells, 1),)),)
-    model = read_model(source, (options or Options())._replace(input_shapes=shapes))
+    model = read_model(source, (options or ReadOptions())._replace(input_shapes=shapes))
     x = np.arange(1, cells + 1).reshape(1, cells, 1)
     return run_graph(model.graph(), {"x": x})["y"].ravel().tolist(), model.warnings
 
@@ -75,7 +75,7 @@ def test_the_source_rule_is_recovered_for_any_size(attributes, recorded, cells, 
     [(None, [1.5, 3, 4], True), ("input", [1.5, 3, 4], False), ("padded", [1, 3, 2], False)],
 )
 def test_average_divisor(divisor, expected, warns, tmp_path):
-    options = Options(average_divisor=divisor)
+    options = ReadOptions(average_divisor=divisor)
     result, warnings = pooled_line(
         tmp_path, (4, 3), 4, options, pooling_type="AVG", **window(3, 2, 1, 2)
     )
@@ -88,7 +88,7 @@ def test_average_divisor(divisor, expected, warns, tmp_path):
 def test_global_pools(sizes, method, meaning, tmp_path):
     pool = node("y", "Pool", "x", (6,), pooling_type=method, global_pooling=True)
     model = read_model(
-        write_graph(tmp_path / "a.pb", [data_input("x", *sizes, 6), pool]), Options()
+        write_graph(tmp_path / "a.pb", [data_input("x", *sizes, 6), pool]), ReadOptions()
     )
     inputs = seeded_inputs(model.graph())
     expected = meaning(inputs["x"].reshape(1, -1, 6), axis=1)
@@ -107,7 +107,7 @@ def test_global_pools(sizes, method, meaning, tmp_path):
 def test_json_as_people_save_it(saved, tmp_path):
     nodes = [X, node("y", "ReduceMean", "x", axes=[1, 2], keepdims=False)]
     (tmp_path / "net.json").write_bytes(saved(json.dumps({"node": nodes}, indent=1)))
-    graph = read_model(mmdnn_source(tmp_path / "net.json"), Options()).graph()
+    graph = read_model(mmdnn_source(tmp_path / "net.json"), ReadOptions()).graph()
     assert run_graph(graph, {"x": np.arange(16).reshape(1, 4, 4, 1)})["y"].tolist() == [[7.5]]
 
 
@@ -123,7 +123,7 @@ def max_pool(gives=(), **attributes):
 
 def test_recorded_shapes_carry_on_past_an_unknown_op(tmp_path):
     nodes = [data_input("in", 9), node("x", "Odd", "in", (4, 4, 2)), max_pool()]
-    model = read_model(write_graph(tmp_path / "net.pb", nodes), Options())
+    model = read_model(write_graph(tmp_path / "net.pb", nodes), ReadOptions())
     assert model.unsupported == ["Odd: layer 'x'"]
     assert model.pools[0].outputs[0].shape == (1, 2, 3, 3)
 
@@ -155,14 +155,14 @@ def test_recorded_shapes_carry_on_past_an_unknown_op(tmp_path):
 def test_bad_graphs(extension, content, message, tmp_path):
     (tmp_path / f"net{extension}").write_bytes(content)
     with pytest.raises(ModelError, match=message):
-        read_model(mmdnn_source(tmp_path / f"net{extension}"), Options()).graph()
+        read_model(mmdnn_source(tmp_path / f"net{extension}"), ReadOptions()).graph()
 
 
 @needs_corpus
 @pytest.mark.parametrize("path", GRAPHS, ids=lambda path: path.parent.name + path.suffix)
 def test_public_graphs_have_their_recorded_pools_and_outputs(path):
     name, folder = path.parent.name, path.parent
-    options = Options(average_divisor="padded" if name.endswith("lossy") else None)
+    options = ReadOptions(average_divisor="padded" if name.endswith("lossy") else None)
     model = read_model(mmdnn_source(path, next(folder.glob("*.npy"), None)), options)
     assert bool(model.unsupported) == (name == "keras-rnn")
     pools = {pool.layer.name: pool.outputs[0].shape for pool in model.pools}

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from poolbuild.errors import ModelError
-from poolbuild.jobs import Options
+from poolbuild.jobs import ReadOptions
 from poolbuild.readers.dispatch import read_model
 from tests.support.caffe_nets import run_graph
 from tests.support.mmdnn_nets import data_input, node, write_graph
@@ -29,7 +29,7 @@ def npy(layers, protocol=3):
 def read(folder, content, op=DENSE):
     source = write_graph(folder / "net.json", [data_input("x", 3), op])
     source.files["weights"].path.write_bytes(content)
-    return read_model(source, Options())
+    return read_model(source, ReadOptions())
 
 
 @pytest.mark.parametrize("protocol", [2, 3, 4])

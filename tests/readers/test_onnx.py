@@ -7,7 +7,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from poolbuild.compiler.inspection import inspect_source
 from poolbuild.errors import ModelError
-from poolbuild.jobs import Options
+from poolbuild.jobs import ArtifactOptions, InspectJob, ReadOptions
 from tests.support.compiling import EVERY_TARGET, Artifact, assert_outputs_close, read, source_of
 from tests.support.corpus import CORPUS, needs_corpus
 from tests.support.onnx_nets import Net, run_onnxruntime
@@ -165,7 +165,9 @@ def test_every_unknown_op_is_listed_at_once_and_inspection_sees_past_them(tmp_pa
         'outputs = ["features"]',
     ):
         assert line in error
-    inspection = inspect_source(source_of(tmp_path / "net.onnx"), Options())
+    inspection = inspect_source(
+        InspectJob(source_of(tmp_path / "net.onnx"), ReadOptions(), ArtifactOptions())
+    )
     assert [(p["name"], p["output_shape"]) for p in inspection.description.sections["pools"]] == [
         ("pool", [1, 2, 4, 4])
     ]

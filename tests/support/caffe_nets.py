@@ -13,7 +13,7 @@ from poolbuild.encoding.wire import delimited, varint
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.sizes import fixed_shape
 from poolbuild.ir.tensors import Array
-from poolbuild.jobs import Options, Source, SourceFile
+from poolbuild.jobs import ReadOptions, Source, SourceFile
 from poolbuild.readers.assembly import Assembly
 from poolbuild.readers.caffe.net import LayerSpec, Net, parse_net
 from poolbuild.readers.caffe.reader import convert_net
@@ -68,16 +68,21 @@ class _SeededWeights(Weights):
         return np.asarray(self._random.uniform(low, high, shape), np.float32)
 
 
-def seeded_layers(prototxt: Path, options: Options | None = None, seed: int = 0) -> list[Stored]:
+def seeded_layers(
+    prototxt: Path, options: ReadOptions | None = None, seed: int = 0
+) -> list[Stored]:
     source = caffe_source(prototxt)
     net = parse_net(read_text(source.files["graph"]))
     weights = _SeededWeights(source, net, seed)
-    convert_net(net, weights, Assembly(source, options or Options()))
+    convert_net(net, weights, Assembly(source, options or ReadOptions()))
     return weights.made
 
 
 def write_seeded_caffemodel(
-    prototxt: Path, caffemodel: Path | None = None, options: Options | None = None, seed: int = 0
+    prototxt: Path,
+    caffemodel: Path | None = None,
+    options: ReadOptions | None = None,
+    seed: int = 0,
 ) -> Path:
     """Write weights for a net, by default beside it. `options` has the input shapes it needs."""
     path = caffemodel or prototxt.with_suffix(".caffemodel")
@@ -85,7 +90,9 @@ def write_seeded_caffemodel(
     return path
 
 
-def write_net(folder: Path, text: str, name: str = "net", options: Options | None = None) -> Source:
+def write_net(
+    folder: Path, text: str, name: str = "net", options: ReadOptions | None = None
+) -> Source:
     """Save a prototxt, with seeded weights if it has learnable layers."""
     prototxt = folder / f"{name}.prototxt"
     prototxt.write_text(text, encoding="utf-8", newline="\n")
@@ -154,7 +161,7 @@ def layer(layer_type: str, bottoms: str, tops: str, body: str = "", name: str = 
 
 def run_net(folder: Path, text: str) -> tuple[dict[str, Array], dict[str, Array]]:
     """The seeded inputs of a net with seeded weights, and what our reading of it gives."""
-    graph = read_model(write_net(folder, text), Options()).graph()
+    graph = read_model(write_net(folder, text), ReadOptions()).graph()
     inputs = seeded_inputs(graph)
     return inputs, run_graph(graph, inputs)
 
@@ -162,4 +169,4 @@ def run_net(folder: Path, text: str) -> tuple[dict[str, Array], dict[str, Array]
 def read_net(folder: Path, text: str, **options: Any) -> Model:
     """Read a prototxt that has no weights."""
     (folder / "net.prototxt").write_text(text, encoding="utf-8")
-    return read_model(caffe_source(folder / "net.prototxt"), Options(**options))
+    return read_model(caffe_source(folder / "net.prototxt"), ReadOptions(**options))

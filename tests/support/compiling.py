@@ -11,7 +11,17 @@ import pytest
 
 from poolbuild.compiler.compile import compile_model
 from poolbuild.errors import ModelError
-from poolbuild.jobs import CompileJob, Options, Order, Source, SourceFile, VerifyJob
+from poolbuild.jobs import (
+    ArtifactOptions,
+    ArtifactRequest,
+    CompileJob,
+    ReadOptions,
+    SizeRange,
+    Source,
+    SourceFile,
+    VerifyJob,
+)
+from poolbuild.project import size_values
 from poolbuild.readers.dispatch import read_model
 from poolbuild.readers.survey import external_locations
 from poolbuild.targets import TARGETS
@@ -38,15 +48,34 @@ def source_of(path):
     return Source(kind, {role: SourceFile(p, p.name) for role, p in paths.items() if p.exists()})
 
 
-def options_of(shapes=None, **options):
-    """`shapes` maps an input to one shape, as a tuple, or to a list of them."""
+def read_options_of(shapes=None, **options):
+    """The options that are for reading. The rest are passed over.
+
+    `shapes` maps an input to one shape, as a tuple, or to a list of them. A size within a shape
+    may be (low, high) or (low, high, step). `sizes` may be the table that the setting takes.
+    """
     listed = {name: s if isinstance(s, list) else [s] for name, s in (shapes or {}).items()}
-    input_shapes = tuple((name, tuple(choices)) for name, choices in listed.items())
-    return Options(input_shapes=input_shapes, **options)
+    input_shapes = tuple(
+        (name, tuple(tuple(map(_size, shape)) for shape in choices))
+        for name, choices in listed.items()
+    )
+    own = {key: value for key, value in options.items() if key in ReadOptions._fields}
+    if isinstance(own.get("sizes"), dict):
+        own["sizes"] = size_values.sizes(own["sizes"])
+    return ReadOptions(input_shapes=input_shapes, **own)
+
+
+def _size(size):
+    return SizeRange(*size) if isinstance(size, tuple) else size
+
+
+def options_of(shapes=None, **options):
+    """The options that are for an artifact. Those for reading are passed over."""
+    return ArtifactOptions(**{k: v for k, v in options.items() if k not in ReadOptions._fields})
 
 
 def read(path, **options):
-    return read_model(source_of(path), options_of(**options))
+    return read_model(source_of(path), read_options_of(**options))
 
 
 @functools.cache
@@ -62,17 +91,20 @@ class Artifact:
     def __init__(self, source, target, folder=None, pool=None, files=None, **options):
         self.target = target
         self.path = Path(folder or source.parent) / f"artifact{next(_serial)}.{target}"
-        self.order = Order(target, self.path, pool)
-        options = options_of(**{"precision": "fp32", **options})
+        self.request = ArtifactRequest(
+            target, self.path, options_of(**{"precision": "fp32", **options}), pool
+        )
         found = source_of(source)
         found.files.update(files or {})
-        self.job = CompileJob(found, options, (self.order,))
+        self.job = CompileJob(found, read_options_of(**options), (self.request,))
         self.description, (self.made,) = compile_model(self.job)
         if isinstance(self.made, ModelError):
             raise self.made
 
     def verdict(self):
-        (verdict,) = verify_artifacts(VerifyJob(self.job.source, self.job.options, self.job.orders))
+        (verdict,) = verify_artifacts(
+            VerifyJob(self.job.source, self.job.read_options, self.job.requests)
+        )
         return verdict
 
     def run(self, inputs):

@@ -14,7 +14,7 @@ import numpy as np
 
 from poolbuild.encoding.wire import delimited, varint
 from poolbuild.ir.tensors import Array
-from poolbuild.jobs import Options, Source, SourceFile
+from poolbuild.jobs import ReadOptions, Source, SourceFile
 from poolbuild.readers.assembly import Assembly
 from poolbuild.readers.mmdnn.nodes import NodeDef
 from poolbuild.readers.mmdnn.reader import convert_nodes, read_nodes
@@ -53,11 +53,11 @@ class _SeededWeights(Weights):
         return list(arrays.values())
 
 
-def seeded_layers(graph: Path, options: Options | None = None, seed: int = 0) -> Layers:
+def seeded_layers(graph: Path, options: ReadOptions | None = None, seed: int = 0) -> Layers:
     source = mmdnn_source(graph)
     weights = _SeededWeights(source, seed)
     convert_nodes(
-        read_nodes(source.files["graph"]), weights, Assembly(source, options or Options())
+        read_nodes(source.files["graph"]), weights, Assembly(source, options or ReadOptions())
     )
     return weights.made
 
@@ -69,7 +69,7 @@ def save_npy(path: Path, layers: object) -> Path:
 
 
 def write_seeded_npy(
-    graph: Path, npy: Path | None = None, options: Options | None = None, seed: int = 0
+    graph: Path, npy: Path | None = None, options: ReadOptions | None = None, seed: int = 0
 ) -> Path:
     """Write weights for a .pb or .json graph, by default beside it."""
     return save_npy(npy or graph.with_suffix(".npy"), seeded_layers(graph, options, seed))

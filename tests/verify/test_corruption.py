@@ -101,7 +101,7 @@ def test_a_corrupt_single_pool_is_named(target, tmp_path):
     else:
         # The first pool's artifact has the same names, and another meaning.
         artifact.job = artifact.job._replace(
-            orders=(artifact.order._replace(path=build(tmp_path, target, pool=0).path),)
+            requests=(artifact.request._replace(path=build(tmp_path, target, pool=0).path),)
         )
     verdict = artifact.verdict()
     assert (verdict.passed, verdict.layer) == (False, "second")
@@ -111,7 +111,7 @@ def test_a_corrupt_single_pool_is_named(target, tmp_path):
 def test_a_pool_of_the_wrong_kind_is_named(target, tmp_path):
     wrong = build(tmp_path, target, second="MaxPool")
     artifact = build(tmp_path, target)
-    artifact.job = artifact.job._replace(orders=(wrong.order,))
+    artifact.job = artifact.job._replace(requests=(wrong.request,))
     verdict = artifact.verdict()
     assert (verdict.passed, verdict.layer) == (False, "second")
 

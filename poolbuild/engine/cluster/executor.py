@@ -136,7 +136,7 @@ class Cluster:
         return workers
 
     def _download(self, job: CompileJob, compiled: Compiled) -> bool:
-        paths = [str(order.path) for order in job.orders]
+        paths = [str(request.path) for request in job.requests]
         made = {
             path: each
             for path, each in zip(paths, compiled.results, strict=True)

@@ -75,16 +75,16 @@ def _convert_in(
         files[role] = SourceFile(folder / f"source{index}{file.path.suffix}", file.label)
         if not cache.fetch(parcel.files[role], str(files[role].path)):
             return Undelivered("a worker didn't find the sources in the remote cache")
-    orders = tuple(order._replace(path=folder / order.path.name) for order in job.orders)
+    requests = tuple(request._replace(path=folder / request.path.name) for request in job.requests)
     try:
         compiled: Compiled = _COMPILERS.run(
-            CompileJob(job.source._replace(files=files), job.options, orders)
+            CompileJob(job.source._replace(files=files), job.read_options, requests)
         )
     except ModelError as error:
         return error
     paths = {
-        file.sha256: str(order.path / file.name)
-        for order, made in zip(orders, compiled.results, strict=True)
+        file.sha256: str(request.path / file.name)
+        for request, made in zip(requests, compiled.results, strict=True)
         if isinstance(made, Made)
         for file in made.files
     }

@@ -7,7 +7,7 @@ from functools import partial
 
 from poolbuild.errors import ModelError, UnsupportedError, did_you_mean
 from poolbuild.ir.tensors import TensorType
-from poolbuild.jobs import Options, Source
+from poolbuild.jobs import ReadOptions, Source
 from poolbuild.readers.assembly import Assembly, Results, Step
 from poolbuild.readers.caffe.aliasing import overwriting_layers
 from poolbuild.readers.caffe.deployment import Deployment, deploy
@@ -21,7 +21,7 @@ from poolbuild.readers.files import read_text
 from poolbuild.readers.model import Model
 
 
-def read(source: Source, options: Options) -> Model:
+def read(source: Source, options: ReadOptions) -> Model:
     net = parse_net(read_text(source.files["graph"]))
     return convert_net(net, Weights(source, net), Assembly(source, options))
 

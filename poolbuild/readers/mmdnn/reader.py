@@ -12,7 +12,7 @@ from poolbuild.errors import ModelError, UnsupportedError
 from poolbuild.ir.graph import Node
 from poolbuild.ir.sizes import Size
 from poolbuild.ir.tensors import TensorType
-from poolbuild.jobs import Options, Source, SourceFile
+from poolbuild.jobs import ReadOptions, Source, SourceFile
 from poolbuild.readers.assembly import Assembly, Step
 from poolbuild.readers.files import FETCH_AGAIN, damaged, map_file, read_text
 from poolbuild.readers.mmdnn import binary_graph, json_graph
@@ -29,7 +29,7 @@ _LEFTOVERS = (_INPUT, "Shape", "Const", "Constant")
 _INPUT_TYPES = ("float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8")
 
 
-def read(source: Source, options: Options) -> Model:
+def read(source: Source, options: ReadOptions) -> Model:
     nodes = read_nodes(source.files["graph"])
     return convert_nodes(nodes, Weights(source), Assembly(source, options))
 

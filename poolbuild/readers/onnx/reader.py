@@ -10,7 +10,7 @@ import poolbuild.readers.onnx.ops  # noqa: F401 (fills the registry)
 from poolbuild import limits
 from poolbuild.errors import ModelError, UnsupportedError
 from poolbuild.ir.graph import Node
-from poolbuild.jobs import Options, Source
+from poolbuild.jobs import ReadOptions, Source
 from poolbuild.readers.assembly import Assembly, Results, Step
 from poolbuild.readers.model import Model
 from poolbuild.readers.onnx import inlining, registry
@@ -25,7 +25,7 @@ _MAY_WRAP = {"Add", "Sub", "Mul", "Div", "Pow", "Neg", "Abs", "Sum", "ReduceSum"
 _MAKE_INDICES = {"Shape", "Size", "ArgMax", "ArgMin"}
 
 
-def read(source: Source, options: Options) -> Model:
+def read(source: Source, options: ReadOptions) -> Model:
     return _Reader(Assembly(source, options)).read()
 
 

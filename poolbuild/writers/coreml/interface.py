@@ -20,7 +20,7 @@ from poolbuild.ir.sizes import (
     largest,
     smallest,
 )
-from poolbuild.jobs import Options
+from poolbuild.jobs import ArtifactOptions
 from poolbuild.writers.coreml.names import identifier
 from poolbuild.writers.names import Namer
 from poolbuild.writers.ports import with_port_types
@@ -34,7 +34,12 @@ class Interface:
     """`graph` has ports that Core ML can hold, and `inputs` and `outputs` name them."""
 
     def __init__(
-        self, graph: Graph, options: Options, target: str, dtypes: Collection[str], notes: list[str]
+        self,
+        graph: Graph,
+        options: ArtifactOptions,
+        target: str,
+        dtypes: Collection[str],
+        notes: list[str],
     ) -> None:
         self.graph = _without_scalar_ports(with_port_types(graph, target, dtypes, notes), notes)
         self.namer = Namer(identifier)

@@ -1,7 +1,7 @@
 """Which iOS an artifact is for."""
 
 from poolbuild.errors import ModelError
-from poolbuild.jobs import Options
+from poolbuild.jobs import ArtifactOptions
 
 _SPECIFICATIONS = {13: 4, 14: 5, 15: 6, 16: 7, 17: 8, 18: 9, 26: 10}
 
@@ -10,7 +10,7 @@ def specification_version(ios: int) -> int:
     return _SPECIFICATIONS[ios]
 
 
-def chosen_ios(needed: int, why: str, options: Options, target: str) -> int:
+def chosen_ios(needed: int, why: str, options: ArtifactOptions, target: str) -> int:
     """The deployment target, or else the oldest iOS that can run the artifact."""
     wanted = (
         int(options.deployment_target.removeprefix("iOS")) if options.deployment_target else needed

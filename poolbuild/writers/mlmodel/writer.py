@@ -9,7 +9,7 @@ from poolbuild.encoding.messages import encode, require_loadable
 from poolbuild.encoding.schemas import coreml_schema
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph, Node, Port
-from poolbuild.jobs import Options
+from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.capabilities import Capabilities
 from poolbuild.writers.base import Plan, Writer
 from poolbuild.writers.coreml.forms import MAX_RANK, SETTINGS
@@ -28,7 +28,7 @@ _BIAS_FIELDS = {
 }
 
 
-def plan(graph: Graph, options: Options) -> Plan:
+def plan(graph: Graph, options: ArtifactOptions) -> Plan:
     notes: list[str] = []
     interface = Interface(graph, options, "mlmodel", ("float32", "int32"), notes)
     graph, inputs, outputs = interface.graph, interface.inputs, interface.outputs

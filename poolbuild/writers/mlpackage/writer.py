@@ -8,7 +8,7 @@ from poolbuild.encoding import wire
 from poolbuild.encoding.chunks import Chunk
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph
-from poolbuild.jobs import Options
+from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.capabilities import Capabilities
 from poolbuild.writers.base import Plan, Writer
 from poolbuild.writers.coreml.forms import MAX_RANK, SETTINGS
@@ -27,7 +27,7 @@ _MODEL_PATH = "com.apple.CoreML/model.mlmodel"
 _WEIGHTS_PATH = "com.apple.CoreML/weights"
 
 
-def plan(graph: Graph, options: Options) -> Plan:
+def plan(graph: Graph, options: ArtifactOptions) -> Plan:
     notes: list[str] = []
     # Half-precision inputs and outputs came with iOS 16.
     dtypes = ("float32", "int32") + ("float16",) * (options.deployment_target != "iOS15")
@@ -76,7 +76,7 @@ def plan(graph: Graph, options: Options) -> Plan:
     return Plan(files, inputs, outputs, program.emitted, tensors, notes)
 
 
-def _oldest_ios(graph: Graph, options: Options) -> tuple[int, str]:
+def _oldest_ios(graph: Graph, options: ArtifactOptions) -> tuple[int, str]:
     """The oldest iOS that can run the program, and what holds it there."""
     if any(isinstance(node.op, ops.DynamicResize) for node in graph.nodes):
         return 17, "a resize to a flexible size"

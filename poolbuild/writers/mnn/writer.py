@@ -7,7 +7,7 @@ from collections.abc import Callable
 from poolbuild.encoding.flatbuffer import Table, i8, i32, serialise
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph, Node
-from poolbuild.jobs import Options
+from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.capabilities import Capabilities
 from poolbuild.writers.base import Plan, Writer
 from poolbuild.writers.half import weights_out_of_range
@@ -27,7 +27,7 @@ _SOURCE_TYPES = {"nhwc": 1, "source": 3}
 _SCHEMA_VERSION = "3.6.1"
 
 
-def plan(graph: Graph, options: Options) -> Plan:
+def plan(graph: Graph, options: ArtifactOptions) -> Plan:
     notes = floor_warnings(graph)
     graph = with_port_types(graph, "mnn", PORT_TYPES, notes)
     namer = Namer(lambda name: name.replace("\0", "_") or "_")

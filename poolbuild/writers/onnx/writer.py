@@ -10,7 +10,7 @@ from poolbuild.encoding.schemas import onnx_schema
 from poolbuild.ir.graph import Graph, Port
 from poolbuild.ir.sizes import Varying
 from poolbuild.ir.tensors import DTYPES
-from poolbuild.jobs import Options
+from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.capabilities import Capabilities
 from poolbuild.writers.base import Plan, Writer
 from poolbuild.writers.half import weights_out_of_range
@@ -21,7 +21,7 @@ from poolbuild.writers.onnx.emitters import OPS, OPSET, POOLS
 _IR_VERSION = 9
 
 
-def plan(graph: Graph, options: Options) -> Plan:
+def plan(graph: Graph, options: ArtifactOptions) -> Plan:
     notes: list[str] = []
     is_half = options.precision == "fp16"
     single = weights_out_of_range(graph, notes) if is_half else set()

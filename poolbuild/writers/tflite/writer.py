@@ -7,7 +7,7 @@ from functools import partial
 from poolbuild.encoding import flatbuffer as fb
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph, Node, Port
-from poolbuild.jobs import Options
+from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.capabilities import Capabilities
 from poolbuild.passes.layout import ANY_LAYOUT, to_channels_last
 from poolbuild.passes.lowering import lower
@@ -38,7 +38,9 @@ def writer_of(dialect: Dialect) -> Writer:
     return Writer(capabilities, plan, nhwc_ports=True)
 
 
-def _plan(dialect: Dialect, capabilities: Capabilities, graph: Graph, options: Options) -> Plan:
+def _plan(
+    dialect: Dialect, capabilities: Capabilities, graph: Graph, options: ArtifactOptions
+) -> Plan:
     notes: list[str] = []
     graph = with_port_types(graph, dialect.target, dialect.port_types, notes)
     for port in (*graph.inputs, *graph.outputs):
