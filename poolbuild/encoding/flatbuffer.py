@@ -1,19 +1,19 @@
-"""Serialising flatbuffers from plain values, front to back, with the weights streamed last.
+"""Writing flatbuffers from plain values, front to back, with the weights streamed last.
 
-A table is a dict from field slot to value, and a value's type says how it is stored:
+Declare a table with its fields in the schema's order, up to the last one that you need. Then call
+the declaration to make a table:
 
-    {0: "name", 1: i32(3), 2: ints([1, 2]), 3: {...}, 4: [{...}, {...}], 5: None}
+    Point = TableType("Point", label=STRING, legacy=UNUSED, position=Vector(FLOAT))
+    serialise(Point(label="origin", position=[0, 0]))
 
-Slots count from 0 in the schema's order, and a union takes two. None leaves a field out. Every
-other field is written, even where it equals the schema's default.
+None leaves a field out. Every other value is written, even where it equals the schema's default.
 """
 
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
 from functools import cache
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from poolbuild.encoding.chunks import Chunk, Payload
 from poolbuild.errors import UnsupportedError
@@ -24,40 +24,75 @@ LARGEST_FILE = 2**31 - 1
 _PAYLOAD_ALIGNMENT = 16
 
 
-class Vector(NamedTuple):
-    """Little-endian scalars of `item_size` bytes each. A Payload is placed after the structure."""
+class Scalar(NamedTuple):
+    # As the struct module spells it.
+    code: str
+    size: int
 
-    data: Chunk
-    item_size: int = 1
+
+BOOL = Scalar("?", 1)
+BYTE = Scalar("b", 1)
+UBYTE = Scalar("B", 1)
+SHORT = Scalar("h", 2)
+INT = Scalar("i", 4)
+UINT = Scalar("I", 4)
+LONG = Scalar("q", 8)
+FLOAT = Scalar("f", 4)
+STRING = str
+# Keeps the place of a field that we never write.
+UNUSED = None
+
+
+class Vector(NamedTuple):
+    """Takes a sequence. One of scalars also takes their little-endian bytes, or a Payload."""
+
+    item: Scalar | type[str] | TableType
     alignment: int = 4
 
 
-# `bytes` is one scalar, as the packers below make it.
-Value: TypeAlias = "bytes | str | Vector | Table | Sequence[Table] | Sequence[str] | None"
-Table: TypeAlias = dict[int, Value]
+class Union:
+    """Takes a table of any of its members."""
 
-boolean = struct.Struct("<?").pack
-i8 = struct.Struct("<b").pack
-u8 = struct.Struct("<B").pack
-i16 = struct.Struct("<h").pack
-i32 = struct.Struct("<i").pack
-u32 = struct.Struct("<I").pack
-i64 = struct.Struct("<q").pack
-f32 = struct.Struct("<f").pack
-_put_offset = struct.Struct("<I").pack_into
+    def __init__(self) -> None:
+        self.numbers: dict[TableType, int] = {}
+
+    def member(self, name: str, number: int, /, **fields: FieldType) -> TableType:
+        """Declare a table, with its place in the union. Places count from 1."""
+        table_type = TableType(name, **fields)
+        self.numbers[table_type] = number
+        return table_type
 
 
-def ints(values: Sequence[int]) -> Vector:
-    return Vector(struct.pack(f"<{len(values)}i", *values), 4)
+class TableType:
+    def __init__(self, name: str, /, **fields: FieldType) -> None:
+        self.name = name
+        # A union is stored as two fields: which member it holds, and then that member.
+        stored: dict[str, FieldType] = {}
+        for field, kind in fields.items():
+            if isinstance(kind, Union):
+                stored[f"{field}_type"] = UBYTE
+            stored[field] = kind
+        self.slots = {field: slot for slot, field in enumerate(stored)}
+        self.fields = {field: kind for field, kind in stored.items() if kind is not UNUSED}
+        self._unions = {field: kind for field, kind in fields.items() if isinstance(kind, Union)}
+
+    def __call__(self, /, **values: Any) -> Table:
+        if not values.keys() <= self.fields.keys():
+            unknown = ", ".join(sorted(values.keys() - self.fields.keys()))
+            raise TypeError(f"{self.name} has no field {unknown}")
+        values = {field: value for field, value in values.items() if value is not None}
+        for field, union in self._unions.items():
+            if field in values:
+                values[f"{field}_type"] = union.numbers[values[field].type]
+        return Table(self, values)
 
 
-def floats(values: Sequence[float]) -> Vector:
-    return Vector(struct.pack(f"<{len(values)}f", *values), 4)
+FieldType: TypeAlias = Scalar | type[str] | Vector | Union | TableType | None
 
 
-def union(slot: int, member: int, table: Table) -> Table:
-    """The two fields of a union, to merge into their table. Members count from 1."""
-    return {slot: u8(member), slot + 1: table}
+class Table(NamedTuple):
+    type: TableType
+    values: dict[str, Any]
 
 
 def serialise(root: Table, identifier: bytes = b"") -> list[Chunk]:
@@ -65,25 +100,50 @@ def serialise(root: Table, identifier: bytes = b"") -> list[Chunk]:
     return _Serialiser(identifier).finish(root)
 
 
+_uint = struct.Struct("<I").pack
+_put_offset = struct.Struct("<I").pack_into
+
+
 class _Layout(NamedTuple):
     vtable: bytes
-    # Widest field first, so that none needs padding.
-    slots: tuple[int, ...]
     alignment: int
+    # Packs the distance to the vtable and then `scalars`, and leaves the offsets blank.
+    packer: struct.Struct
+    scalars: list[str]
+    # The other fields, and where each one's offset is within the table.
+    children: list[tuple[str, FieldType, int]]
 
 
 @cache
-def _layout(widths: tuple[tuple[int, int], ...]) -> _Layout:
-    """Where the fields go, given each one's slot and width."""
-    ordered = sorted(widths, key=lambda field: (-field[1], field[0]))
-    places = [0] * max((slot + 1 for slot, _ in widths), default=0)
-    size = 4
-    for slot, width in ordered:
-        places[slot] = size
-        size += width
+def _layout(table_type: TableType, present: tuple[str, ...]) -> _Layout:
+    """Where these fields go: the widest first, so that none needs padding."""
+    kinds, slots = table_type.fields, table_type.slots
+    widths = {name: kind.size if isinstance(kind, Scalar) else 4 for name, kind in kinds.items()}
+    places = [0] * max((slots[name] + 1 for name in present), default=0)
+    size, codes, scalars = 4, "<i", []
+    children: list[tuple[str, FieldType, int]] = []
+    for name in sorted(present, key=lambda name: (-widths[name], slots[name])):
+        kind = kinds[name]
+        if isinstance(kind, Scalar):
+            codes += kind.code
+            scalars.append(name)
+        else:
+            codes += "4x"
+            children.append((name, kind, size))
+        places[slots[name]] = size
+        size += widths[name]
     vtable = struct.pack(f"<{len(places) + 2}H", 2 * len(places) + 4, size, *places)
-    alignment = max([4, *(width for _, width in widths)])
-    return _Layout(vtable, tuple(slot for slot, _ in ordered), alignment)
+    alignment = max([4, *(widths[name] for name in present)])
+    return _Layout(vtable, alignment, struct.Struct(codes), scalars, children)
+
+
+class _Streamed(NamedTuple):
+    """A vector that is placed after the structure."""
+
+    pointer: int
+    payload: Payload
+    length: int
+    alignment: int
 
 
 class _Serialiser:
@@ -92,26 +152,26 @@ class _Serialiser:
     def __init__(self, identifier: bytes) -> None:
         self._out = bytearray(4) + identifier
         self._vtables: dict[bytes, int] = {}
-        self._streamed: list[tuple[int, Vector, Payload]] = []
+        self._streamed: list[_Streamed] = []
 
     def finish(self, root: Table) -> list[Chunk]:
         self._table(0, root)
         end = len(self._out)
         tail: list[Chunk] = []
         starts = []
-        for _, vector, payload in self._streamed:
+        for vector in self._streamed:
             gap = -(end + 4) % max(vector.alignment, _PAYLOAD_ALIGNMENT)
             starts.append(end + gap)
-            end += gap + 4 + payload.size
+            end += gap + 4 + vector.payload.size
             if end <= LARGEST_FILE:
-                tail += [bytes(gap) + u32(payload.size // vector.item_size), payload]
+                tail += [bytes(gap) + _uint(vector.length), vector.payload]
         if end > LARGEST_FILE:
             raise UnsupportedError(
                 f"the file would take {end / 2**30:.2f} GiB, and the format holds less than 2 GiB",
                 "lower the precision, cut the model with outputs, or choose mlpackage or onnx",
             )
-        for (pointer, _, _), start in zip(self._streamed, starts, strict=True):
-            _put_offset(self._out, pointer, start - pointer)
+        for vector, start in zip(self._streamed, starts, strict=True):
+            _put_offset(self._out, vector.pointer, start - vector.pointer)
         # Vector instructions may read a little past the last weight.
         return [bytes(self._out), *tail, bytes(-end % _PAYLOAD_ALIGNMENT + _PAYLOAD_ALIGNMENT)]
 
@@ -122,43 +182,39 @@ class _Serialiser:
         _put_offset(out, pointer, len(out) - pointer)
         return len(out)
 
+    def _place(self, pointer: int, kind: FieldType, value: Any) -> None:
+        if kind is STRING:
+            text = value.encode(errors="replace")
+            self._begin(pointer, 4)
+            self._out += _uint(len(text)) + text + b"\0"
+        elif not isinstance(kind, Vector):
+            assert isinstance(kind, Union) or value.type is kind, f"misplaced {value.type.name}"
+            self._table(pointer, value)
+        elif isinstance(kind.item, Scalar):
+            self._scalars(pointer, kind.item, kind.alignment, value)
+        else:
+            first = self._begin(pointer, 4) + 4
+            self._out += _uint(len(value)) + bytes(4 * len(value))
+            for index, item in enumerate(value):
+                self._place(first + 4 * index, kind.item, item)
+
     def _table(self, pointer: int, table: Table) -> None:
-        out = self._out
-        widths = [(s, len(v) if type(v) is bytes else 4) for s, v in table.items() if v is not None]
-        vtable, slots, alignment = _layout(tuple(widths))
+        out, values = self._out, table.values
+        vtable, alignment, packer, scalars, children = _layout(table.type, tuple(values))
         if vtable not in self._vtables:
             out += bytes(len(out) % 2)
             self._vtables[vtable] = len(out)
             out += vtable
-        out += i32(self._begin(pointer, alignment) - self._vtables[vtable])
-        children = []
-        for slot in slots:
-            value = table[slot]
-            if type(value) is bytes:
-                out += value
-            else:
-                children.append((len(out), value))
-                out += b"\0\0\0\0"
-        for place, child in children:
-            self._place(place, child)
+        start = self._begin(pointer, alignment)
+        out += packer.pack(start - self._vtables[vtable], *[values[name] for name in scalars])
+        for name, kind, place in children:
+            self._place(start + place, kind, values[name])
 
-    def _place(self, pointer: int, value: Value) -> None:
-        out = self._out
-        if isinstance(value, dict):
-            self._table(pointer, value)
-        elif isinstance(value, Vector):
-            if isinstance(value.data, Payload):
-                self._streamed.append((pointer, value, value.data))
-            else:
-                self._begin(pointer, max(value.alignment, value.item_size))
-                out += u32(len(value.data) // value.item_size) + value.data
-        elif isinstance(value, str):
-            text = value.encode(errors="replace")
-            self._begin(pointer, 4)
-            out += u32(len(text)) + text + b"\0"
-        else:
-            assert isinstance(value, list | tuple), f"a flatbuffer can't hold {value!r}"
-            first = self._begin(pointer, 4) + 4
-            out += u32(len(value)) + bytes(4 * len(value))
-            for index, item in enumerate(value):
-                self._place(first + 4 * index, item)
+    def _scalars(self, pointer: int, item: Scalar, alignment: int, value: Any) -> None:
+        if isinstance(value, Payload):
+            self._streamed.append(_Streamed(pointer, value, value.size // item.size, alignment))
+            return
+        if not isinstance(value, bytes):
+            value = struct.pack(f"<{len(value)}{item.code}", *value)
+        self._begin(pointer, max(alignment, item.size))
+        self._out += _uint(len(value) // item.size) + value

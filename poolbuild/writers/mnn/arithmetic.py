@@ -5,12 +5,13 @@ MNN's ROUND takes halves away from zero and its softplus stops at 87, so both ar
 
 from __future__ import annotations
 
-from poolbuild.encoding.flatbuffer import Table, boolean, f32, i8, i32, ints
+from poolbuild.encoding.flatbuffer import Table
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Node
 from poolbuild.ir.sizes import count
 from poolbuild.ir.tensors import LOWEST
 from poolbuild.writers.base import is_float
+from poolbuild.writers.mnn import schema
 from poolbuild.writers.mnn.images import global_pool
 from poolbuild.writers.mnn.net import OPS, Net, Tensor
 from poolbuild.writers.mnn.packing import is_scalar
@@ -20,21 +21,24 @@ from poolbuild.writers.mnn.schema import BINARY, DATA_TYPES, HELD_AS, REDUCTIONS
 _SAID_AS = {"and": "min", "or": "max", "less": "greater"}
 
 
-def _data_type(node: Node) -> bytes:
-    return i32(DATA_TYPES[HELD_AS[node.kind]])
+def _data_type(node: Node) -> int:
+    return DATA_TYPES[HELD_AS[node.kind]]
 
 
-def function_of_two(name: str, kind: str) -> Table:
-    return {0: i32(BINARY[name]), 1: i32(DATA_TYPES[HELD_AS[kind]])}
+def function_of_two(name: str, kind: str, with_relu: bool | None = None) -> Table:
+    return schema.BinaryOp(
+        opType=BINARY[name], T=DATA_TYPES[HELD_AS[kind]], activationType=with_relu
+    )
 
 
 def cast_between(source: str, result: str) -> Table:
-    return {0: i32(DATA_TYPES[source]), 1: i32(DATA_TYPES[result])}
+    return schema.CastParam(srcT=DATA_TYPES[source], dstT=DATA_TYPES[result])
 
 
 @OPS.emits(ops.Unary, UNARY)
 def unary(out: Net, node: Node, op: ops.Unary) -> None:
-    out.emit(node, "UnaryOp", {0: i32(UNARY[op.function]), 1: _data_type(node)}, *node.inputs)
+    parameters = schema.UnaryOp(opType=UNARY[op.function], T=_data_type(node))
+    out.emit(node, "UnaryOp", parameters, *node.inputs)
 
 
 @OPS.emits(ops.Unary, ("not",))
@@ -45,21 +49,23 @@ def logical_not(out: Net, node: Node, op: ops.Unary) -> None:
 @OPS.emits(ops.Unary, ("relu",), when=is_float)
 @OPS.emits(ops.LeakyRelu)
 def relu(out: Net, node: Node, op: ops.Unary | ops.LeakyRelu) -> None:
-    out.emit(node, "ReLU", {0: f32(op.alpha if isinstance(op, ops.LeakyRelu) else 0)}, *node.inputs)
+    slope = op.alpha if isinstance(op, ops.LeakyRelu) else 0
+    out.emit(node, "ReLU", schema.Relu(slope=slope), *node.inputs)
 
 
 @OPS.emits(ops.Clip, when=lambda node, op: LOWEST < op.low < op.high < -LOWEST)
 def clip(out: Net, node: Node, op: ops.Clip) -> None:
-    out.emit(node, "ReLU6", {0: f32(op.low), 1: f32(op.high)}, *node.inputs)
+    out.emit(node, "ReLU6", schema.Relu6(minValue=op.low, maxValue=op.high), *node.inputs)
 
 
 @OPS.emits(ops.Binary)
 def binary(out: Net, node: Node, op: ops.Binary) -> None:
     if node in out.fusions.silus:
-        out.emit(node, "UnaryOp", {0: i32(UNARY["silu"])}, out.fusions.silus[node])
+        out.emit(node, "UnaryOp", schema.UnaryOp(opType=UNARY["silu"]), out.fusions.silus[node])
         return
-    parameters = function_of_two(_SAID_AS.get(op.function, op.function), node.inputs[0].kind)
-    parameters[2] = i32(out.activation_of(node) is not None)
+    function = _SAID_AS.get(op.function, op.function)
+    with_relu = out.activation_of(node) is not None
+    parameters = function_of_two(function, node.inputs[0].kind, with_relu)
     sides = node.inputs[::-1] if op.function == "less" else node.inputs
     out.emit(node, "BinaryOp", parameters, *(_operand(out, node, x) for x in sides))
 
@@ -104,33 +110,31 @@ def reduce(out: Net, node: Node, op: ops.Reduce) -> None:
     if out.layout_of(node) == Format.NC4HW4:
         global_pool(out, node, "average")
         return
-    parameters: Table = {
-        0: i8(REDUCTIONS[op.function]),
-        1: ints(op.axes),
-        3: boolean(True),  # keepDims
-        4: _data_type(node),
-    }
+    parameters = schema.ReductionParam(
+        operation=REDUCTIONS[op.function], dim=op.axes, keepDims=True, dType=_data_type(node)
+    )
     out.emit(node, "Reduction", parameters, *node.inputs)
 
 
 @OPS.emits(ops.ArgReduce, when=is_float)
 def arg_reduce(out: Net, node: Node, op: ops.ArgReduce) -> None:
     op_type = "ArgMax" if op.function == "max" else "ArgMin"
-    found = out.step(node, op_type, {1: i32(1), 2: i32(op.axis)}, *node.inputs)
-    out.emit(node, "Unsqueeze", {0: ints([op.axis])}, found)
+    found = out.step(node, op_type, schema.ArgMax(topK=1, axis=op.axis), *node.inputs)
+    out.emit(node, "Unsqueeze", schema.SqueezeParam(squeezeDims=[op.axis]), found)
 
 
 @OPS.emits(ops.Softmax)
 def softmax(out: Net, node: Node, op: ops.Softmax) -> None:
-    out.emit(node, "Softmax", {0: i32(op.axis)}, *node.inputs)
+    out.emit(node, "Softmax", schema.Axis(axis=op.axis), *node.inputs)
 
 
 @OPS.emits(ops.Standardize, when=lambda node, op: op.axes == tuple(range(op.axes[0], node.rank)))
 def layer_norm(out: Net, node: Node, op: ops.Standardize) -> None:
-    axes = ints(range(-len(op.axes), 0))
-    out.emit(node, "LayerNorm", {0: axes, 1: f32(op.epsilon)}, *node.inputs)
+    parameters = schema.LayerNorm(axis=range(-len(op.axes), 0), epsilon=op.epsilon)
+    out.emit(node, "LayerNorm", parameters, *node.inputs)
 
 
 @OPS.emits(ops.MatMul)
 def matmul(out: Net, node: Node, op: ops.MatMul) -> None:
-    out.emit(node, "MatMul", {0: _data_type(node)}, *(out.table(node, x) for x in node.inputs))
+    inputs = [out.table(node, x) for x in node.inputs]
+    out.emit(node, "MatMul", schema.MatMul(T=_data_type(node)), *inputs)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
-from poolbuild.encoding.flatbuffer import Table, Vector, boolean, f32, i8, i32, ints
+from poolbuild.encoding.flatbuffer import Table
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Node
 from poolbuild.ir.sizes import fixed, fixed_shape, is_flexible
 from poolbuild.ir.windows import Window
 from poolbuild.passes.capabilities import PoolForms, has_flexible_pads
 from poolbuild.writers.base import has_constant_weights
+from poolbuild.writers.mnn import schema
 from poolbuild.writers.mnn.fusion import RELU, RELU6
 from poolbuild.writers.mnn.kernels import float_vector, kernel_fields
 from poolbuild.writers.mnn.net import OPS, Net
@@ -19,15 +21,11 @@ POOLS = PoolForms(spatial_ranks=(2,), padded_divisor="mirrored", max_has_floor=T
 
 # Convolutions and pools number their pad modes alike.
 _EXPLICIT, _SAME = 0, 2
+_POOL_TYPES = {"max": 0, "average": 1}
 _INCLUDE_PADDING, _EXCLUDE_PADDING = 1, 2
 _NEAREST, _BILINEAR = 1, 2
 # Sampling at the centres of cells keeps a repetition clear of MNN's rounding at their edges.
 _COORDINATES = {"align_corners": 1, "half_pixel": 2, "asymmetric": 4, "repeat": 5}
-
-
-def _x_then_y(slot: int, *pairs: Sequence[int]) -> Table:
-    """Consecutive fields from pairs of (height, width). MNN puts the width first."""
-    return dict(enumerate((i32(value) for pair in pairs for value in reversed(pair)), slot))
 
 
 def _pads(windows: tuple[Window, ...]) -> tuple[int, ...] | None:
@@ -43,20 +41,28 @@ def pool(out: Net, node: Node, op: ops.Pool) -> None:
         global_pool(out, node, op.kind)
         return
     pads = _pads(op.windows)
-    parameters: Table = {
-        **_x_then_y(3, [w.kernel for w in op.windows], [w.stride for w in op.windows]),
-        7: i8(op.kind == "average"),
-        8: i8(_EXPLICIT if pads else _SAME),
-        10: boolean(False),  # ceilModel, which never drops a window
-        11: ints(pads) if pads else None,
-        12: i8(_INCLUDE_PADDING if op.counts_padding else _EXCLUDE_PADDING),
-    }
-    # Some of MNN's GPU backends read the begin pads from padX and padY.
-    out.emit(node, "Pooling", parameters | _x_then_y(0, pads[:2] if pads else ()), *node.inputs)
+    height, width = op.windows
+    parameters = schema.Pool(
+        # Some of MNN's GPU backends read the begin pads from padX and padY.
+        padX=pads[1] if pads else None,
+        padY=pads[0] if pads else None,
+        kernelX=width.kernel,
+        kernelY=height.kernel,
+        strideX=width.stride,
+        strideY=height.stride,
+        type=_POOL_TYPES[op.kind],
+        padType=_EXPLICIT if pads else _SAME,
+        ceilModel=False,  # MNN's ceil mode never drops a window.
+        pads=pads,
+        countType=_INCLUDE_PADDING if op.counts_padding else _EXCLUDE_PADDING,
+    )
+    out.emit(node, "Pooling", parameters, *node.inputs)
 
 
 def global_pool(out: Net, node: Node, kind: str) -> None:
-    parameters = _x_then_y(3, (1, 1), (1, 1)) | {2: boolean(True), 7: i8(kind == "average")}
+    parameters = schema.Pool(
+        isGlobal=True, kernelX=1, kernelY=1, strideX=1, strideY=1, type=_POOL_TYPES[kind]
+    )
     out.emit(node, "Pooling", parameters, *node.inputs)
 
 
@@ -69,25 +75,45 @@ def _has_native_groups(node: Node, groups: int) -> bool:
     return groups == 1 or (_is_depthwise(node, groups) and has_constant_weights(node))
 
 
-def _convolve(out: Net, node: Node, op_type: str, groups: int, geometry: Table) -> None:
+def _geometry(
+    pads_begin: Sequence[int],
+    kernel: Sequence[int],
+    strides: Sequence[int],
+    dilations: Sequence[int],
+) -> dict[str, int]:
+    """Fields of Convolution2DCommon, from pairs of (height, width)."""
+    return {
+        "padX": pads_begin[1],
+        "padY": pads_begin[0],
+        "kernelX": kernel[1],
+        "kernelY": kernel[0],
+        "strideX": strides[1],
+        "strideY": strides[0],
+        "dilateX": dilations[1],
+        "dilateY": dilations[0],
+    }
+
+
+def _convolve(out: Net, node: Node, op_type: str, groups: int, **geometry: Any) -> None:
     x, weights, *bias = node.inputs
     channels = fixed(node.shape[1])
-    common: Table = {
+    common = schema.Convolution2DCommon(
         **geometry,
-        9: i32(groups),
-        10: i32(channels),
-        11: i32(fixed(x.shape[1])),
-        12: boolean(out.activation_of(node) == RELU),
-        13: boolean(out.activation_of(node) == RELU6),
-    }
+        group=groups,
+        outputCount=channels,
+        inputCount=fixed(x.shape[1]),
+        relu=out.activation_of(node) == RELU,
+        relu6=out.activation_of(node) == RELU6,
+    )
     if not has_constant_weights(node):
-        out.emit(node, op_type, {0: common}, x, *map(out.tensor, node.inputs[1:]))
+        parameters = schema.Convolution2D(common=common)
+        out.emit(node, op_type, parameters, x, *map(out.tensor, node.inputs[1:]))
         return
-    parameters: Table = {
-        0: common,
-        2: float_vector(bias[0]) if bias else Vector(bytes(4 * channels), 4),
+    parameters = schema.Convolution2D(
+        common=common,
+        bias=float_vector(bias[0]) if bias else bytes(4 * channels),
         **kernel_fields(weights, out.precision_of(node)),
-    }
+    )
     out.emit(node, op_type + "Depthwise" * (groups > 1), parameters, x)
 
 
@@ -105,9 +131,9 @@ def conv(out: Net, node: Node, op: ops.Conv) -> None:
     kernel, strides, dilations = zip(
         *((w.kernel, w.stride, w.dilation) for w in op.windows), strict=True
     )
-    geometry = _x_then_y(0, pads[:2] if pads else (0, 0), kernel, strides, dilations)
-    geometry |= {8: i8(_EXPLICIT if pads else _SAME), 14: ints(pads) if pads else None}
-    _convolve(out, node, "Convolution", op.groups, geometry)
+    geometry = _geometry(pads[:2] if pads else (0, 0), kernel, strides, dilations)
+    mode = _EXPLICIT if pads else _SAME
+    _convolve(out, node, "Convolution", op.groups, **geometry, padMode=mode, pads=pads)
 
 
 def _is_native_transposed(node: Node, op: ops.ConvTranspose) -> bool:
@@ -118,11 +144,10 @@ def _is_native_transposed(node: Node, op: ops.ConvTranspose) -> bool:
 @OPS.emits(ops.ConvTranspose, when=_is_native_transposed)
 def conv_transpose(out: Net, node: Node, op: ops.ConvTranspose) -> None:
     kernel = fixed_shape(node.inputs[1].shape[2:])
-    geometry = _x_then_y(0, op.pads_begin, kernel, op.strides, op.dilations) | {
-        14: ints([*op.pads_begin, *(max(pad, 0) for pad in op.pads_end)]),
-        15: ints([max(-pad, 0) for pad in op.pads_end]),  # outPads
-    }
-    _convolve(out, node, "Deconvolution", op.groups, geometry)
+    geometry = _geometry(op.pads_begin, kernel, op.strides, op.dilations)
+    pads = [*op.pads_begin, *(max(pad, 0) for pad in op.pads_end)]
+    extra_cells = [max(-pad, 0) for pad in op.pads_end]
+    _convolve(out, node, "Deconvolution", op.groups, **geometry, pads=pads, outPads=extra_cells)
 
 
 def _is_image_with_constants(node: Node, op: ops.Op) -> bool:
@@ -130,19 +155,25 @@ def _is_image_with_constants(node: Node, op: ops.Op) -> bool:
 
 
 @OPS.emits(ops.ScaleShift, when=_is_image_with_constants)
+def scale_shift(out: Net, node: Node, op: ops.ScaleShift) -> None:
+    x, scale, shift = node.inputs
+    parameters = schema.Scale(
+        channels=fixed(x.shape[1]), scaleData=float_vector(scale), biasData=float_vector(shift)
+    )
+    out.emit(node, "Scale", parameters, x)
+
+
 @OPS.emits(ops.PRelu, when=_is_image_with_constants)
-def per_channel(out: Net, node: Node, op: ops.ScaleShift | ops.PRelu) -> None:
-    x, *vectors = node.inputs
-    parameters: Table = {
-        0: i32(fixed(x.shape[1])),
-        **dict(enumerate(map(float_vector, vectors), 1)),
-    }
-    out.emit(node, "PReLU" if isinstance(op, ops.PRelu) else "Scale", parameters, x)
+def prelu(out: Net, node: Node, op: ops.PRelu) -> None:
+    x, slopes = node.inputs
+    out.emit(
+        node, "PReLU", schema.PRelu(slopeCount=fixed(x.shape[1]), slope=float_vector(slopes)), x
+    )
 
 
 @OPS.emits(ops.Lrn, when=lambda node, op: node.rank == 4 and op.size % 2)
 def lrn(out: Net, node: Node, op: ops.Lrn) -> None:
-    parameters: Table = {1: i32(op.size), 2: f32(op.alpha), 3: f32(op.beta), 4: f32(op.bias)}
+    parameters = schema.LRN(localSize=op.size, alpha=op.alpha, beta=op.beta, bias=op.bias)
     out.emit(node, "LRN", parameters, *node.inputs)
 
 
@@ -153,23 +184,25 @@ def _is_native_resize(node: Node, op: ops.Resize) -> bool:
     )
 
 
-def _sampling(form: str) -> Table:
-    """The fields of Interp that say where it samples."""
-    return {4: i32(_NEAREST if form == "repeat" else _BILINEAR), 10: i8(_COORDINATES[form])}
+def _interp(form: str, **size: float) -> Table:
+    resize_type = _NEAREST if form == "repeat" else _BILINEAR
+    return schema.Interp(**size, resizeType=resize_type, ctm=_COORDINATES[form])
 
 
 @OPS.emits(ops.Resize, when=_is_native_resize)
 def resize(out: Net, node: Node, op: ops.Resize) -> None:
     (x,) = node.inputs
+    form = op.common_form(x.shape) or ""
     if is_flexible(node.shape[2:]):
         *_, down, across = op.whole_factors(x.shape) or ()
-        size: Table = {0: f32(across), 1: f32(down)}
+        parameters = _interp(form, widthScale=across, heightScale=down)
     else:
-        size = _x_then_y(2, fixed_shape(node.shape[2:]))
-    out.emit(node, "Interp", size | _sampling(op.common_form(x.shape) or ""), x)
+        height, width = fixed_shape(node.shape[2:])
+        parameters = _interp(form, outputWidth=width, outputHeight=height)
+    out.emit(node, "Interp", parameters, x)
 
 
 @OPS.emits(ops.DynamicResize)
 def dynamic_resize(out: Net, node: Node, op: ops.DynamicResize) -> None:
     x, sizes = node.inputs
-    out.emit(node, "Interp", _sampling(op.form), x, out.tensor(sizes))
+    out.emit(node, "Interp", _interp(op.form), x, out.tensor(sizes))

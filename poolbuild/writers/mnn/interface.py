@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 
-from poolbuild.encoding.flatbuffer import Table, i8, i32, ints
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph, Node, Port
 from poolbuild.ir.sizes import default
 from poolbuild.passes.nhwc_ports import TO_NCHW, TO_NHWC
+from poolbuild.writers.mnn import schema
 from poolbuild.writers.mnn.arithmetic import cast_between
 from poolbuild.writers.mnn.net import Net
 from poolbuild.writers.mnn.schema import DATA_TYPES, HELD_AS, Format
@@ -33,7 +33,7 @@ def take_in(out: Net, port: Port, name: str, transpose: Node | None) -> None:
     layout = Format.NHWC if transpose else Format.NCHW
     # With a flexible input's first shape here, a session runs before it is ever resized.
     shape = [default(size) for size in port.node.shape]
-    parameters: Table = {0: ints(shape), 1: i32(DATA_TYPES[port.dtype]), 2: i8(layout)}
+    parameters = schema.Input(dims=shape, dtype=DATA_TYPES[port.dtype], dformat=layout)
     tensor = out.add("Input", parameters, [], name, layout)
     out.name_port(tensor, name)
     held = HELD_AS[port.node.kind]

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from poolbuild.encoding.chunks import Payload
-from poolbuild.encoding.flatbuffer import Table, Vector, boolean, f32, floats, i32
+from poolbuild.encoding.flatbuffer import Table
 from poolbuild.ir.graph import Node
 from poolbuild.ir.ops import Constant
+from poolbuild.writers.mnn import schema
 from poolbuild.writers.quantize import quantize
 from poolbuild.writers.weights import payload
 
@@ -21,17 +22,18 @@ _HALF = 3
 _EVERY_INT8 = b"\0" + np.arange(-128, 128, dtype=np.int8).tobytes()
 
 
-def float_vector(node: Node) -> Vector:
-    return Vector(payload(node.weights, "float32"), 4)
+def float_vector(node: Node) -> Payload:
+    return payload(node.weights, "float32")
 
 
-def kernel_fields(weights: Node, precision: str) -> Table:
+def kernel_fields(weights: Node, precision: str) -> dict[str, Table | Payload]:
     """The fields of Convolution2D that hold the weights."""
     if precision == "fp16":
-        return {3: {0: Vector(payload(weights.weights, "float16")), 2: i32(_HALF)}}
+        halves = payload(weights.weights, "float16")
+        return {"quanParameter": schema.IDSTQuan(buffer=halves, type=_HALF)}
     if precision == "int8":
-        return {3: _quantized(weights.weights)}
-    return {1: float_vector(weights)}
+        return {"quanParameter": _quantized(weights.weights)}
+    return {"weight": float_vector(weights)}
 
 
 def _quantized(weights: Constant) -> Table:
@@ -46,11 +48,11 @@ def _quantized(weights: Constant) -> Table:
         # Flipping the sign bit turns an int8 into its place in the codebook.
         yield from (np.frombuffer(block, np.uint8) ^ 0x80 for block in values.blocks())
 
-    return {
-        0: Vector(Payload(len(header) + values.size, blocks)),
-        1: floats(scales.reshape(-1).tolist()),
-        2: i32(_CODEBOOK),
-        4: f32(1),  # quantScale, which multiplies every scale
-        7: i32(8),  # bits
-        11: boolean(is_wide),
-    }
+    return schema.IDSTQuan(
+        buffer=Payload(len(header) + values.size, blocks),
+        alpha=scales.reshape(-1).tolist(),
+        type=_CODEBOOK,
+        quantScale=1,  # It multiplies every scale.
+        aMaxOrBits=8,
+        shapeInt32=is_wide,
+    )

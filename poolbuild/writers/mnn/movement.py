@@ -2,31 +2,32 @@
 
 from __future__ import annotations
 
-from poolbuild.encoding.flatbuffer import Table, i8, i32, ints
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Node
 from poolbuild.ir.sizes import Varying, smallest
+from poolbuild.writers.mnn import schema
 from poolbuild.writers.mnn.net import OPS, Net, Tensor
 from poolbuild.writers.mnn.schema import Format
 from poolbuild.writers.slicing import slice_bounds
 
 _PAD_MODES = {"constant": 0, "reflect": 1, "edge": 3}
+_BLOCK_ORDERS = {"DCR": 0, "CRD": 1}
 
 
 @OPS.emits(ops.Reshape)
 def reshape(out: Net, node: Node, op: ops.Reshape) -> None:
     sizes = [-1 if isinstance(size, Varying) else size for size in op.shape]
-    out.emit(node, "Reshape", {0: ints(sizes), 1: i8(Format.NCHW)}, *node.inputs)
+    out.emit(node, "Reshape", schema.Reshape(dims=sizes, dimType=Format.NCHW), *node.inputs)
 
 
 @OPS.emits(ops.Transpose)
 def transpose(out: Net, node: Node, op: ops.Transpose) -> None:
-    out.emit(node, "Permute", {0: ints(op.perm)}, *node.inputs)
+    out.emit(node, "Permute", schema.Permute(dims=op.perm), *node.inputs)
 
 
 @OPS.emits(ops.Concat)
 def concat(out: Net, node: Node, op: ops.Concat) -> None:
-    out.emit(node, "Concat", {0: i32(op.axis)}, *node.inputs)
+    out.emit(node, "Concat", schema.Axis(axis=op.axis), *node.inputs)
 
 
 # Going backward, StridedSlice gives wrong values or writes out of bounds.
@@ -35,7 +36,8 @@ def slice_(out: Net, node: Node, op: ops.Slice) -> None:
     bounds = slice_bounds(node, op) or []
     end_mask = sum(1 << axis for axis, bound in enumerate(bounds) if bound.end is None)
     vectors = zip(*((bound.begin, bound.end or 0, bound.step) for bound in bounds), strict=True)
-    out.emit(node, "StridedSlice", {3: i32(end_mask)}, *node.inputs, *map(out.vector, vectors))
+    parameters = schema.StridedSliceParam(endMask=end_mask)
+    out.emit(node, "StridedSlice", parameters, *node.inputs, *map(out.vector, vectors))
 
 
 @OPS.emits(ops.Gather)
@@ -57,7 +59,7 @@ def pad(out: Net, node: Node, op: ops.Pad) -> None:
         pairs = (pair if axis in axes else (0, 0) for axis, pair in enumerate(op.pairs))
         return out.vector([amount for pair in pairs for amount in pair])
 
-    mode: Table = {0: i8(_PAD_MODES[op.mode])}
+    mode = schema.PadParam(mode=_PAD_MODES[op.mode])
     fill = [out.scalar(op.value, node.kind)] if op.mode == "constant" and op.value else []
     x: Node | Tensor = node.inputs[0]
     # Padding is right for three runs of axes at most: one axis, or the last two.
@@ -74,7 +76,7 @@ def tile(out: Net, node: Node, op: ops.Tile) -> None:
 
 @OPS.emits(ops.DepthToSpace)
 def depth_to_space(out: Net, node: Node, op: ops.DepthToSpace) -> None:
-    parameters: Table = {0: i32(op.block), 1: i8(op.mode == "CRD")}
+    parameters = schema.DepthSpaceParam(blockSize=op.block, mode=_BLOCK_ORDERS[op.mode])
     out.emit(node, "DepthToSpace", parameters, *node.inputs)
 
 
@@ -86,10 +88,11 @@ def size_of(out: Net, node: Node, op: ops.SizeOf) -> None:
 
 @OPS.emits(ops.DynamicReshape)
 def dynamic_reshape(out: Net, node: Node, op: ops.DynamicReshape) -> None:
-    out.emit(node, "Reshape", {1: i8(Format.NCHW)}, *node.inputs)
+    out.emit(node, "Reshape", schema.Reshape(dimType=Format.NCHW), *node.inputs)
 
 
 @OPS.emits(ops.DynamicSlice)
 def dynamic_slice(out: Net, node: Node, op: ops.DynamicSlice) -> None:
     x, stops = node.inputs
-    out.emit(node, "StridedSlice", {}, x, out.vector(op.starts), stops, out.vector([1] * x.rank))
+    bounds = out.vector(op.starts), stops, out.vector([1] * x.rank)
+    out.emit(node, "StridedSlice", schema.StridedSliceParam(), x, *bounds)

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poolbuild.encoding.flatbuffer import Table, Vector, i8, i32, ints, union
+from poolbuild.encoding.flatbuffer import Table
 from poolbuild.ir import ops
 from poolbuild.ir.graph import BETWEEN_LAYERS, Graph, Layer, Node, constant
 from poolbuild.ir.sizes import fixed_shape
 from poolbuild.writers.base import OpTable
+from poolbuild.writers.mnn import schema
 from poolbuild.writers.mnn.fences import find_fences
 from poolbuild.writers.mnn.fusion import find_fusions
 from poolbuild.writers.mnn.packing import packed_nodes
@@ -19,7 +20,8 @@ from poolbuild.writers.mnn.schema import BINARY, DATA_TYPES, HELD_AS, OP_TYPES, 
 from poolbuild.writers.names import Namer, wish_of
 from poolbuild.writers.weights import payload
 
-_BLOB_DATA_SLOTS = {"float16": 3, "int32": 5, "float32": 7}
+# The field of a Blob that holds each type.
+_BLOB_FIELDS = {"float16": "uint8s", "int32": "int32s", "float32": "float32s"}
 
 
 class Tensor(NamedTuple):
@@ -39,15 +41,12 @@ class Net:
         # Each op makes one tensor, so both have the same number and the same name.
         self.names: list[str] = []
         self.ports: set[Tensor] = set()
-        self._operations: list[Table] = []
+        self.operations: list[Table] = []
         self._namer = namer
         self._converted: dict[tuple[Tensor, Format], Tensor] = {}
         self._fenced: dict[Tensor, Tensor] = {}
         self._constants: dict[tuple[Node, str], Tensor] = {}
         self._vectors: dict[tuple[int, ...], Tensor] = {}
-
-    def operations(self) -> list[Table]:
-        return [{**op, 3: name} for op, name in zip(self._operations, self.names, strict=True)]
 
     def add(
         self,
@@ -58,22 +57,23 @@ class Net:
         layout: Format = Format.NCHW,
     ) -> Tensor:
         """Append an op that belongs to no layer."""
-        number, member = OP_TYPES[op_type]
         result = Tensor(len(self.names), layout)
         self.names.append(self._namer.fresh(wish))
-        self._operations.append(
-            {
-                0: ints([x.number for x in inputs]),
-                **({} if parameters is None else union(1, member, parameters)),
-                4: ints([result.number]),
-                5: i32(number),
-                6: i8(Format.NCHW),
-            }
+        self.operations.append(
+            schema.Op(
+                inputIndexes=[x.number for x in inputs],
+                main=parameters,
+                name=self.names[-1],
+                outputIndexes=[result.number],
+                type=OP_TYPES[op_type],
+                defaultDimentionFormat=Format.NCHW,
+            )
         )
         return result
 
     def name_port(self, tensor: Tensor, name: str) -> None:
         self.names[tensor.number] = name
+        self.operations[tensor.number].values["name"] = name
         self.ports.add(tensor)
 
     def step(
@@ -125,9 +125,8 @@ class Net:
     def _convert(self, source: Tensor, layout: Format) -> Tensor:
         wish = f"{self.names[source.number]}/{layout.name}"
         self.emitted.setdefault(BETWEEN_LAYERS, []).append("ConvertTensor")
-        return self.add(
-            "ConvertTensor", {0: i8(source.format), 1: i8(layout)}, [source], wish, layout
-        )
+        parameters = schema.TensorConvertInfo(source=source.format, dest=layout)
+        return self.add("ConvertTensor", parameters, [source], wish, layout)
 
     def fenced(self, source: Tensor, node: Node) -> Tensor:
         """The same values, from an op that MNN can't merge with the copies around it."""
@@ -135,7 +134,7 @@ class Net:
             inputs = source, self.scalar(1, node.kind)
             wish = f"{self.names[source.number]}/fence"
             self._fenced[source] = self.add(
-                "BinaryOp", {0: i32(BINARY["mul"])}, inputs, wish, source.format
+                "BinaryOp", schema.BinaryOp(opType=BINARY["mul"]), inputs, wish, source.format
             )
             self.emitted.setdefault(BETWEEN_LAYERS, []).append("BinaryOp")
         return self._fenced[source]
@@ -144,14 +143,12 @@ class Net:
         """A constant as a Const op."""
         dtype = dtype or HELD_AS[node.kind]
         if (node, dtype) not in self._constants:
-            blob: Table = {
-                0: ints(fixed_shape(node.shape)),
-                1: i8(Format.NCHW),
-                2: i32(DATA_TYPES[dtype]),
-                _BLOB_DATA_SLOTS[dtype]: Vector(
-                    payload(node.weights, dtype), 1 if dtype == "float16" else 4
-                ),
-            }
+            blob = schema.Blob(
+                dims=fixed_shape(node.shape),
+                dataFormat=Format.NCHW,
+                dataType=DATA_TYPES[dtype],
+                **{_BLOB_FIELDS[dtype]: payload(node.weights, dtype)},
+            )
             self._constants[node, dtype] = self.add("Const", blob, [], wish_of(node))
         return self._constants[node, dtype]
 

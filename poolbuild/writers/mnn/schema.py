@@ -1,8 +1,24 @@
-"""The numbers of MNN's schema that we write."""
+"""The parts of MNN's schema (schema/default/*.fbs) that we write, under its own names.
+
+To add an op, put its number in OP_TYPES. If it has parameters, declare their table below.
+"""
 
 from __future__ import annotations
 
 from enum import IntEnum
+
+from poolbuild.encoding.flatbuffer import (
+    BOOL,
+    BYTE,
+    FLOAT,
+    INT,
+    STRING,
+    UBYTE,
+    UNUSED,
+    TableType,
+    Union,
+    Vector,
+)
 
 
 class Format(IntEnum):
@@ -17,45 +33,45 @@ DATA_TYPES = {"float32": 1, "int32": 3, "uint8": 4, "int8": 6, "float16": 19}
 # MNN holds a boolean as an int32 that is 0 or 1.
 HELD_AS = {"float": "float32", "int": "int32", "bool": "int32"}
 
-# Each op's number in OpType, and that of its table in the union OpParameter, or 0 for none.
+# The enum OpType.
 OP_TYPES = {
-    "ArgMax": (2, 2),
-    "ArgMin": (130, 2),
-    "BinaryOp": (7, 6),
-    "BroadcastTo": (120, 0),
-    "Cast": (9, 8),
-    "Concat": (10, 4),
-    "Const": (11, 7),
-    "ConvertTensor": (129, 66),
-    "Convolution": (12, 9),
-    "ConvolutionDepthwise": (13, 9),
-    "Deconvolution": (17, 9),
-    "DeconvolutionDepthwise": (18, 9),
-    "DepthToSpace": (109, 75),
-    "ELU": (23, 81),
-    "GatherV2": (31, 0),
-    "Identity": (262, 0),
-    "Input": (34, 21),
-    "Interp": (35, 22),
-    "LayerNorm": (603, 88),
-    "LRN": (37, 23),
-    "MatMul": (39, 25),
-    "Padding": (45, 84),
-    "Permute": (46, 29),
-    "Pooling": (47, 31),
-    "PReLU": (49, 32),
-    "Reduction": (68, 50),
-    "ReLU": (69, 51),
-    "ReLU6": (70, 52),
-    "Reshape": (73, 55),
-    "Scale": (77, 58),
-    "Select": (257, 0),
-    "Shape": (80, 0),
-    "Softmax": (85, 4),
-    "StridedSlice": (91, 65),
-    "Tile": (98, 0),
-    "UnaryOp": (101, 70),
-    "Unsqueeze": (107, 64),
+    "ArgMax": 2,
+    "ArgMin": 130,
+    "BinaryOp": 7,
+    "BroadcastTo": 120,
+    "Cast": 9,
+    "Concat": 10,
+    "Const": 11,
+    "ConvertTensor": 129,
+    "Convolution": 12,
+    "ConvolutionDepthwise": 13,
+    "Deconvolution": 17,
+    "DeconvolutionDepthwise": 18,
+    "DepthToSpace": 109,
+    "ELU": 23,
+    "GatherV2": 31,
+    "Identity": 262,
+    "Input": 34,
+    "Interp": 35,
+    "LayerNorm": 603,
+    "LRN": 37,
+    "MatMul": 39,
+    "Padding": 45,
+    "Permute": 46,
+    "Pooling": 47,
+    "PReLU": 49,
+    "Reduction": 68,
+    "ReLU": 69,
+    "ReLU6": 70,
+    "Reshape": 73,
+    "Scale": 77,
+    "Select": 257,
+    "Shape": 80,
+    "Softmax": 85,
+    "StridedSlice": 91,
+    "Tile": 98,
+    "UnaryOp": 101,
+    "Unsqueeze": 107,
 }
 
 UNARY = {
@@ -91,3 +107,146 @@ BINARY = {
     "not_equal": 22,
 }
 REDUCTIONS = {"sum": 0, "mean": 3, "max": 4, "min": 5, "prod": 6}
+
+# Parts of Convolution2D.
+Convolution2DCommon = TableType(
+    "Convolution2DCommon",
+    padX=INT,
+    padY=INT,
+    kernelX=INT,
+    kernelY=INT,
+    strideX=INT,
+    strideY=INT,
+    dilateX=INT,
+    dilateY=INT,
+    padMode=BYTE,
+    group=INT,
+    outputCount=INT,
+    inputCount=INT,
+    relu=BOOL,
+    relu6=BOOL,
+    pads=Vector(INT),
+    outPads=Vector(INT),
+)
+IDSTQuan = TableType(
+    "IDSTQuan",
+    buffer=Vector(BYTE),
+    alpha=Vector(FLOAT),
+    type=INT,
+    useInt32=BOOL,
+    quantScale=FLOAT,
+    scaleIn=FLOAT,
+    scaleOut=FLOAT,
+    aMaxOrBits=INT,
+    aMin=INT,
+    readType=INT,
+    has_scaleInt=BOOL,
+    shapeInt32=BOOL,
+)
+
+OpParameter = Union()
+ArgMax = OpParameter.member("ArgMax", 2, outMaxVal=INT, topK=INT, axis=INT)
+Axis = OpParameter.member("Axis", 4, axis=INT)
+BinaryOp = OpParameter.member("BinaryOp", 6, opType=INT, T=INT, activationType=INT)
+Blob = OpParameter.member(
+    "Blob",
+    7,
+    dims=Vector(INT),
+    dataFormat=BYTE,
+    dataType=INT,
+    uint8s=Vector(UBYTE),
+    int8s=Vector(BYTE),
+    int32s=Vector(INT),
+    int64s=UNUSED,
+    float32s=Vector(FLOAT),
+)
+CastParam = OpParameter.member("CastParam", 8, srcT=INT, dstT=INT)
+Convolution2D = OpParameter.member(
+    "Convolution2D",
+    9,
+    common=Convolution2DCommon,
+    weight=Vector(FLOAT),
+    bias=Vector(FLOAT),
+    quanParameter=IDSTQuan,
+)
+DepthSpaceParam = OpParameter.member("DepthSpaceParam", 75, blockSize=INT, mode=BYTE)
+Input = OpParameter.member("Input", 21, dims=Vector(INT), dtype=INT, dformat=BYTE)
+Interp = OpParameter.member(
+    "Interp",
+    22,
+    widthScale=FLOAT,
+    heightScale=FLOAT,
+    outputWidth=INT,
+    outputHeight=INT,
+    resizeType=INT,
+    alignCorners=BOOL,
+    halfPixelCenters=BOOL,
+    widthOffset=FLOAT,
+    heightOffset=FLOAT,
+    cubicCoeffA=FLOAT,
+    ctm=BYTE,
+)
+LayerNorm = OpParameter.member("LayerNorm", 88, axis=Vector(INT), epsilon=FLOAT)
+LRN = OpParameter.member(
+    "LRN", 23, regionType=INT, localSize=INT, alpha=FLOAT, beta=FLOAT, bias=FLOAT
+)
+MatMul = OpParameter.member("MatMul", 25, T=INT)
+PadParam = OpParameter.member("PadParam", 84, mode=BYTE)
+Permute = OpParameter.member("Permute", 29, dims=Vector(INT))
+Pool = OpParameter.member(
+    "Pool",
+    31,
+    padX=INT,
+    padY=INT,
+    isGlobal=BOOL,
+    kernelX=INT,
+    kernelY=INT,
+    strideX=INT,
+    strideY=INT,
+    type=BYTE,
+    padType=BYTE,
+    dataType=INT,
+    ceilModel=BOOL,
+    pads=Vector(INT),
+    countType=BYTE,
+)
+PRelu = OpParameter.member("PRelu", 32, slopeCount=INT, slope=Vector(FLOAT))
+ReductionParam = OpParameter.member(
+    "ReductionParam", 50, operation=BYTE, dim=Vector(INT), coeff=FLOAT, keepDims=BOOL, dType=INT
+)
+Relu = OpParameter.member("Relu", 51, slope=FLOAT)
+Relu6 = OpParameter.member("Relu6", 52, minValue=FLOAT, maxValue=FLOAT)
+Reshape = OpParameter.member("Reshape", 55, dims=Vector(INT), dimType=BYTE)
+Scale = OpParameter.member(
+    "Scale", 58, channels=INT, scaleData=Vector(FLOAT), biasData=Vector(FLOAT)
+)
+SqueezeParam = OpParameter.member("SqueezeParam", 64, squeezeDims=Vector(INT))
+StridedSliceParam = OpParameter.member(
+    "StridedSliceParam", 65, Index=INT, T=INT, beginMask=INT, endMask=INT
+)
+TensorConvertInfo = OpParameter.member("TensorConvertInfo", 66, source=BYTE, dest=BYTE)
+UnaryOp = OpParameter.member("UnaryOp", 70, opType=INT, T=INT)
+
+# The structure of a file.
+Op = TableType(
+    "Op",
+    inputIndexes=Vector(INT),
+    main=OpParameter,
+    name=STRING,
+    outputIndexes=Vector(INT),
+    type=INT,
+    defaultDimentionFormat=BYTE,
+)
+ExtraInfo = TableType("ExtraInfo", buffer=Vector(BYTE), name=STRING, version=STRING)
+Net = TableType(
+    "Net",
+    bizCode=STRING,
+    extraTensorDescribe=UNUSED,
+    extraInfo=ExtraInfo,
+    oplists=Vector(Op),
+    outputName=Vector(STRING),
+    preferForwardType=BYTE,
+    sourceType=BYTE,
+    tensorName=Vector(STRING),
+    tensorNumber=INT,
+)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from poolbuild.encoding.flatbuffer import Table, i8, i32, serialise
+from poolbuild.encoding.flatbuffer import serialise
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph, Node
 from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.capabilities import Capabilities
 from poolbuild.writers.base import Plan, Writer
 from poolbuild.writers.half import weights_out_of_range
-from poolbuild.writers.mnn import arithmetic, images, movement  # noqa: F401 (they fill OPS)
+from poolbuild.writers.mnn import arithmetic, images, movement, schema  # noqa: F401 (they fill OPS)
 from poolbuild.writers.mnn.floor import floor_warnings
 from poolbuild.writers.mnn.interface import PORT_TYPES, give_out, nhwc_transposes, take_in
 from poolbuild.writers.mnn.net import OPS, Net
@@ -44,15 +44,15 @@ def plan(graph: Graph, options: ArtifactOptions) -> Plan:
     for port in graph.outputs:
         give_out(net, port, outputs[port.name], transposes.get(port.node))
 
-    root: Table = {
-        0: "poolbuild",
-        2: {2: _SCHEMA_VERSION},
-        3: net.operations(),
-        4: list(outputs.values()),
-        6: i8(_SOURCE_TYPES["nhwc" if transposes else "source"]),
-        7: net.names,
-        8: i32(len(net.names)),
-    }
+    root = schema.Net(
+        bizCode="poolbuild",
+        extraInfo=schema.ExtraInfo(version=_SCHEMA_VERSION),
+        oplists=net.operations,
+        outputName=list(outputs.values()),
+        sourceType=_SOURCE_TYPES["nhwc" if transposes else "source"],
+        tensorName=net.names,
+        tensorNumber=len(net.names),
+    )
     tensors = {n: net.names[x.number] for n, x in net.tensors.items() if x.format != Format.NHWC}
     return Plan({"": serialise(root)}, inputs, outputs, net.emitted, tensors, notes)
 

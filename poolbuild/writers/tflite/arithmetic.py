@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from poolbuild.encoding import flatbuffer as fb
+import numpy as np
+
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Node
 from poolbuild.ir.sizes import count, fixed, replaced
@@ -29,7 +30,13 @@ _CLIPS = {(-1.0, 1.0): "RELU_N1_TO_1", (0.0, 6.0): "RELU6"}
 # Both runtimes keep one running sum, which drifts by 0.5% over a million cells. Beyond this many,
 # the axes are reduced one at a time.
 _LONGEST_SUM = 2**14
-FUSING = ("add", "sub", "mul", "div")
+# The ops that can apply an activation to their result, and their options.
+FUSING = {
+    "add": schema.AddOptions,
+    "sub": schema.SubOptions,
+    "mul": schema.MulOptions,
+    "div": schema.DivOptions,
+}
 
 
 def _name(op: ops.Op) -> str:
@@ -54,17 +61,18 @@ def without_options(graph: Subgraph, node: Node, op: ops.Op) -> None:
 @ONERT.emits(ops.Binary, ("add", "sub", "mul"), when=numbers_fit)
 @ONERT.emits(ops.Binary, ("div",), when=floats_fit)
 def arithmetic(graph: Subgraph, node: Node, op: ops.Binary) -> None:
-    graph.emit(_name(op), node, options={0: graph.activation(node)})
+    options = FUSING[op.name](fused_activation_function=graph.activation(node))
+    graph.emit(_name(op), node, options=options)
 
 
 @LITERT.emits(ops.Unary, ("gelu",), when=is_float)
 def gelu(graph: Subgraph, node: Node, op: ops.Unary) -> None:
-    graph.emit("GELU", node, options={0: fb.boolean(False)})
+    graph.emit("GELU", node, options=schema.GeluOptions(approximate=False))
 
 
 @both_emit(ops.LeakyRelu, when=fits)
 def leaky_relu(graph: Subgraph, node: Node, op: ops.LeakyRelu) -> None:
-    graph.emit("LEAKY_RELU", node, options={0: fb.f32(op.alpha)})
+    graph.emit("LEAKY_RELU", node, options=schema.LeakyReluOptions(alpha=op.alpha))
 
 
 @LITERT.emits(ops.Clip, when=lambda node, op: node.rank <= 4 and (op.low, op.high) in _CLIPS)
@@ -79,14 +87,15 @@ def hard_sigmoid(graph: Subgraph, node: Node, op: ops.HardSigmoid) -> None:
 
     def step(name: str, x: int, number: float, output: int, activation: int = 0) -> int:
         operand = graph.literal([number] if node.rank else number, "float32")
-        return graph.add(name, (x, operand), output, {0: fb.i8(activation)})
+        options = FUSING[name](fused_activation_function=activation)
+        return graph.add(name.upper(), (x, operand), output, options)
 
     x = graph[node.inputs[0]]
-    if fb.f32(op.alpha) != fb.f32(1 / 6):
-        x = step("MUL", x, 6 * op.alpha, graph.inner("scaled", node.shape, "float32"))
+    if np.float32(op.alpha) != np.float32(1 / 6):
+        x = step("mul", x, 6 * op.alpha, graph.inner("scaled", node.shape, "float32"))
     clipped = graph.inner("clipped", node.shape, "float32")
-    step("ADD", x, 6 * op.beta, clipped, schema.ACTIVATIONS[0, 6])
-    step("MUL", clipped, 1 / 6, graph.result(node))
+    step("add", x, 6 * op.beta, clipped, schema.ACTIVATIONS[0, 6])
+    step("mul", clipped, 1 / 6, graph.result(node))
 
 
 @both_emit(ops.Cast, when=fits)
@@ -97,7 +106,7 @@ def cast(graph: Subgraph, node: Node, op: ops.Cast) -> None:
 
 @both_emit(ops.Softmax, when=lambda node, op: op.axis == node.rank - 1 <= 3)
 def softmax(graph: Subgraph, node: Node, op: ops.Softmax) -> None:
-    graph.emit("SOFTMAX", node, options={0: fb.f32(1)})
+    graph.emit("SOFTMAX", node, options=schema.SoftmaxOptions(beta=1))
 
 
 @LITERT.emits(ops.Reduce, when=numbers_fit)
@@ -105,7 +114,7 @@ def softmax(graph: Subgraph, node: Node, op: ops.Softmax) -> None:
 def reduce(graph: Subgraph, node: Node, op: ops.Reduce) -> None:
     (x,) = node.inputs
     source, shape, axes = graph[x], x.shape, op.axes
-    keep_axes: fb.Table = {0: fb.boolean(True)}
+    keep_axes = schema.ReducerOptions(keep_dims=True)
     adds_up = x.kind == "float" and op.function in ("sum", "mean")
     while adds_up and len(axes) > 1 and fixed(count(shape[a] for a in axes)) > _LONGEST_SUM:
         shape = replaced(shape, axes[0], 1)
@@ -120,5 +129,6 @@ def arg_reduce(graph: Subgraph, node: Node, op: ops.ArgReduce) -> None:
     # The op drops its axis, which ours keeps.
     found = graph.inner("found", node.shape[: op.axis] + node.shape[op.axis + 1 :], "int32")
     inputs = graph[node.inputs[0]], graph.literal([op.axis])
-    graph.add(_name(op), inputs, found, {0: fb.i8(schema.TENSOR_TYPES["int32"])})
+    options = schema.ArgMaxOptions if op.function == "max" else schema.ArgMinOptions
+    graph.add(_name(op), inputs, found, options(output_type=schema.TENSOR_TYPES["int32"]))
     graph.reshape(found, node.shape, graph.result(node))

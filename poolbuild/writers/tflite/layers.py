@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from poolbuild.encoding import flatbuffer as fb
 from poolbuild.ir import compose, ops
 from poolbuild.ir.graph import Node
 from poolbuild.ir.sizes import fixed
 from poolbuild.ir.windows import Window
 from poolbuild.passes.capabilities import PoolForms
+from poolbuild.writers.tflite import schema
 from poolbuild.writers.tflite.schema import SAME, VALID
 from poolbuild.writers.tflite.subgraph import DTYPES, Subgraph
 from poolbuild.writers.tflite.tables import LITERT, ONERT, both_emit, fits
@@ -30,11 +30,11 @@ CHANNELS_LAST = (
 )
 
 
-def _window_options(windows: tuple[Window, ...]) -> fb.Table:
+def _window_options(windows: tuple[Window, ...]) -> dict[str, int]:
     """Padding and strides, with which the options of pools and convolutions begin."""
     height, width = windows
     padding = SAME if height.is_padded or width.is_padded else VALID
-    return {0: fb.i8(padding), 1: fb.i32(width.stride), 2: fb.i32(height.stride)}
+    return {"padding": padding, "stride_w": width.stride, "stride_h": height.stride}
 
 
 def _bias(graph: Subgraph, node: Node) -> int:
@@ -46,8 +46,12 @@ def _bias(graph: Subgraph, node: Node) -> int:
 @both_emit(ops.Pool, ("max_pool", "average_pool"))
 def pool(graph: Subgraph, node: Node, op: ops.Pool) -> None:
     height, width = op.windows
-    options = _window_options(op.windows)
-    options |= {3: fb.i32(width.kernel), 4: fb.i32(height.kernel), 5: graph.activation(node)}
+    options = schema.Pool2DOptions(
+        **_window_options(op.windows),
+        filter_width=width.kernel,
+        filter_height=height.kernel,
+        fused_activation_function=graph.activation(node),
+    )
     graph.emit(f"{op.name.upper()}_2D", node, options=options)
 
 
@@ -65,12 +69,13 @@ def depthwise_conv(graph: Subgraph, node: Node, op: ops.Conv) -> None:
     height, width = op.windows
     weights = weights_of(graph, node, 1, (1, 2, 3, 0), outputs_axis=3)
     inputs = graph[node.inputs[0]], weights, _bias(graph, node)
-    options = _window_options(op.windows) | {
-        3: fb.i32(fixed(node.shape[-1]) // op.groups),
-        4: graph.activation(node),
-        5: fb.i32(width.dilation),
-        6: fb.i32(height.dilation),
-    }
+    options = schema.DepthwiseConv2DOptions(
+        **_window_options(op.windows),
+        depth_multiplier=fixed(node.shape[-1]) // op.groups,
+        fused_activation_function=graph.activation(node),
+        dilation_w_factor=width.dilation,
+        dilation_h_factor=height.dilation,
+    )
     version = 2 if max(height.dilation, width.dilation) > 1 else 1
     graph.add("DEPTHWISE_CONV_2D", inputs, graph.result(node), options, version)
 
@@ -81,8 +86,12 @@ def depthwise_conv(graph: Subgraph, node: Node, op: ops.Conv) -> None:
 def conv(graph: Subgraph, node: Node, op: ops.Conv) -> None:
     height, width = op.windows
     inputs = graph[node.inputs[0]], weights_of(graph, node, 1, (0, 2, 3, 1)), _bias(graph, node)
-    options = _window_options(op.windows)
-    options |= {3: graph.activation(node), 4: fb.i32(width.dilation), 5: fb.i32(height.dilation)}
+    options = schema.Conv2DOptions(
+        **_window_options(op.windows),
+        fused_activation_function=graph.activation(node),
+        dilation_w_factor=width.dilation,
+        dilation_h_factor=height.dilation,
+    )
     graph.add("CONV_2D", inputs, graph.result(node), options, 6 if op.groups > 1 else 1)
 
 
@@ -100,12 +109,12 @@ def _transposed_padding(node: Node, op: ops.ConvTranspose) -> int | None:
 def transposed_conv(graph: Subgraph, node: Node, op: ops.ConvTranspose) -> None:
     weights = weights_of(graph, node, 1, (1, 2, 3, 0))
     inputs = graph.literal(node.shape), weights, graph[node.inputs[0]], _bias(graph, node)
-    options: fb.Table = {
-        0: fb.i8(_transposed_padding(node, op)),
-        1: fb.i32(op.strides[1]),
-        2: fb.i32(op.strides[0]),
-        3: graph.activation(node),
-    }
+    options = schema.TransposeConvOptions(
+        padding=_transposed_padding(node, op),
+        stride_w=op.strides[1],
+        stride_h=op.strides[0],
+        fused_activation_function=graph.activation(node),
+    )
     version = 4 if node in graph.activations else 3
     graph.add("TRANSPOSE_CONV", inputs, graph.result(node), options, version)
 
@@ -113,13 +122,14 @@ def transposed_conv(graph: Subgraph, node: Node, op: ops.ConvTranspose) -> None:
 @both_emit(ops.Linear)
 def linear(graph: Subgraph, node: Node, op: ops.Linear) -> None:
     inputs = graph[node.inputs[0]], weights_of(graph, node, 1), _bias(graph, node)
-    graph.add("FULLY_CONNECTED", inputs, graph.result(node), {0: graph.activation(node)})
+    options = schema.FullyConnectedOptions(fused_activation_function=graph.activation(node))
+    graph.add("FULLY_CONNECTED", inputs, graph.result(node), options)
 
 
 @LITERT.emits(ops.MatMul, when=fits)
 def matmul(graph: Subgraph, node: Node, op: ops.MatMul) -> None:
     inputs = weights_of(graph, node, 0), weights_of(graph, node, 1)
-    graph.add("BATCH_MATMUL", inputs, graph.result(node), {})
+    graph.add("BATCH_MATMUL", inputs, graph.result(node), schema.BatchMatMulOptions())
 
 
 @ONERT.emits(ops.MatMul, when=fits)
@@ -131,7 +141,7 @@ def matmul_of_computed_tensors(graph: Subgraph, node: Node, op: ops.MatMul) -> N
         else graph[x]
         for x in node.inputs
     ]
-    graph.add("BATCH_MATMUL", inputs, graph.result(node), {})
+    graph.add("BATCH_MATMUL", inputs, graph.result(node), schema.BatchMatMulOptions())
 
 
 @LITERT.emits(ops.PRelu, when=fits)
@@ -145,12 +155,9 @@ def prelu(graph: Subgraph, node: Node, op: ops.PRelu) -> None:
 
 @LITERT.emits(ops.Lrn, when=lambda node, op: node.rank == 4 and op.size % 2)
 def lrn(graph: Subgraph, node: Node, op: ops.Lrn) -> None:
-    options: fb.Table = {
-        0: fb.i32(op.size // 2),
-        1: fb.f32(op.bias),
-        2: fb.f32(op.alpha / op.size),
-        3: fb.f32(op.beta),
-    }
+    options = schema.LocalResponseNormalizationOptions(
+        radius=op.size // 2, bias=op.bias, alpha=op.alpha / op.size, beta=op.beta
+    )
     graph.emit("LOCAL_RESPONSE_NORMALIZATION", node, options=options)
 
 
@@ -161,8 +168,10 @@ def depth_to_space(graph: Subgraph, node: Node, op: ops.DepthToSpace) -> None:
     if op.mode == "CRD" and depth > 1:
         order = np.arange(fixed(x.shape[-1])).reshape(depth, -1).T.reshape(-1)
         reordered = graph.inner("reordered", x.shape, DTYPES[x.kind])
-        source = graph.add("GATHER", (source, graph.literal(order)), reordered, {0: fb.i32(3)})
-    graph.add("DEPTH_TO_SPACE", (source,), graph.result(node), {0: fb.i32(op.block)})
+        inputs = source, graph.literal(order)
+        source = graph.add("GATHER", inputs, reordered, schema.GatherOptions(axis=3))
+    options = schema.DepthToSpaceOptions(block_size=op.block)
+    graph.add("DEPTH_TO_SPACE", (source,), graph.result(node), options)
 
 
 def _form(node: Node, op: ops.Resize) -> str | None:
@@ -174,7 +183,7 @@ def _form(node: Node, op: ops.Resize) -> str | None:
 @LITERT.emits(ops.Resize, when=lambda node, op: op.mode == "nearest" and _form(node, op))
 def repeat(graph: Subgraph, node: Node, op: ops.Resize) -> None:
     # Sampling at the centres of cells keeps a rounded scale from picking the neighbour.
-    options: fb.Table = {1: fb.boolean(True)}
+    options = schema.ResizeNearestNeighborOptions(half_pixel_centers=True)
     sizes = graph.literal(node.shape[1:3])
     graph.emit("RESIZE_NEAREST_NEIGHBOR", node, sizes, options=options, version=3)
 
@@ -183,6 +192,8 @@ def repeat(graph: Subgraph, node: Node, op: ops.Resize) -> None:
 def bilinear(graph: Subgraph, node: Node, op: ops.Resize) -> None:
     form = _form(node, op)
     is_centred = form == "half_pixel"
-    options: fb.Table = {2: fb.boolean(form == "align_corners"), 3: fb.boolean(is_centred)}
+    options = schema.ResizeBilinearOptions(
+        align_corners=form == "align_corners", half_pixel_centers=is_centred
+    )
     sizes = graph.literal(node.shape[1:3])
     graph.emit("RESIZE_BILINEAR", node, sizes, options=options, version=3 if is_centred else 1)

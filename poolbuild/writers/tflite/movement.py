@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from poolbuild.encoding import flatbuffer as fb
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Node
 from poolbuild.ir.sizes import fixed, fixed_shape
+from poolbuild.writers.tflite import schema
 from poolbuild.writers.tflite.subgraph import DTYPES, Subgraph
 from poolbuild.writers.tflite.tables import LITERT, ONERT, both_emit, floats_fit, numbers_fit
 from poolbuild.writers.tflite.weights import weights_of
@@ -23,7 +23,7 @@ def transpose(graph: Subgraph, node: Node, op: ops.Transpose) -> None:
 
 @both_emit(ops.Concat, when=numbers_fit)
 def concat(graph: Subgraph, node: Node, op: ops.Concat) -> None:
-    graph.emit("CONCATENATION", node, options={0: fb.i32(op.axis)})
+    graph.emit("CONCATENATION", node, options=schema.ConcatenationOptions(axis=op.axis))
 
 
 @both_emit(ops.Slice, when=lambda node, op: floats_fit(node, op) and set(op.steps) == {1})
@@ -38,13 +38,15 @@ def strided_slice(graph: Subgraph, node: Node, op: ops.Slice) -> None:
     # An end of -1 would count from the back, so a mask says "to the edge" there.
     end_mask = sum(1 << axis for axis, end in enumerate(ends) if end < 0)
     bounds = map(graph.literal, (op.starts, ends, op.steps))
-    graph.emit("STRIDED_SLICE", node, *bounds, options={1: fb.i32(end_mask)})
+    graph.emit(
+        "STRIDED_SLICE", node, *bounds, options=schema.StridedSliceOptions(end_mask=end_mask)
+    )
 
 
 @both_emit(ops.Gather, when=numbers_fit)
 def gather(graph: Subgraph, node: Node, op: ops.Gather) -> None:
     inputs = weights_of(graph, node, 0), graph[node.inputs[1]]
-    graph.add("GATHER", inputs, graph.result(node), {0: fb.i32(op.axis)})
+    graph.add("GATHER", inputs, graph.result(node), schema.GatherOptions(axis=op.axis))
 
 
 @LITERT.emits(ops.Pad, when=lambda node, op: numbers_fit(node, op) and op.mode == "constant")
@@ -64,7 +66,8 @@ def _reflects_once(node: Node, op: ops.Pad) -> bool:
 
 @LITERT.emits(ops.Pad, when=_reflects_once)
 def mirror_pad(graph: Subgraph, node: Node, op: ops.Pad) -> None:
-    graph.emit("MIRROR_PAD", node, graph.literal(op.pairs), options={0: fb.i8(0)})
+    options = schema.MirrorPadOptions(mode=schema.REFLECT)
+    graph.emit("MIRROR_PAD", node, graph.literal(op.pairs), options=options)
 
 
 @LITERT.emits(ops.Tile, when=numbers_fit)

@@ -1,4 +1,22 @@
-"""The numbers that the TFLite and circle schemas share."""
+"""The parts of the TFLite schema that we write, under its own names. circle shares them all.
+
+To add an op, put its code in OPERATORS. If it has options, declare their table below.
+"""
+
+from poolbuild.encoding.flatbuffer import (
+    BOOL,
+    BYTE,
+    FLOAT,
+    INT,
+    LONG,
+    STRING,
+    UBYTE,
+    UINT,
+    UNUSED,
+    TableType,
+    Union,
+    Vector,
+)
 
 TENSOR_TYPES = {
     "float32": 0,
@@ -14,77 +32,212 @@ TENSOR_TYPES = {
 }
 
 SAME, VALID = 0, 1
+# A mode of MIRROR_PAD.
+REFLECT = 0
 # Fused activations, by the range that they clip to.
 NO_ACTIVATION = 0
 ACTIVATIONS = {(0.0, float("inf")): 1, (-1.0, 1.0): 2, (0.0, 6.0): 3}
 
-# Each op's code, and the member of the BuiltinOptions union that holds its options, if any.
+# The enum BuiltinOperator.
 OPERATORS = {
-    "ABS": (101, 0),
-    "ADD": (0, 11),
-    "ARG_MAX": (56, 40),
-    "ARG_MIN": (79, 57),
-    "AVERAGE_POOL_2D": (1, 5),
-    "BATCH_MATMUL": (126, 101),
-    "CAST": (53, 37),
-    "CEIL": (104, 0),
-    "CONCATENATION": (2, 10),
-    "CONV_2D": (3, 1),
-    "COS": (108, 0),
-    "DEPTHWISE_CONV_2D": (4, 2),
-    "DEPTH_TO_SPACE": (5, 94),
-    "DEQUANTIZE": (6, 0),
-    "DIV": (42, 29),
-    "ELU": (111, 0),
-    "EQUAL": (71, 0),
-    "EXP": (47, 0),
-    "FLOOR": (8, 0),
-    "FULLY_CONNECTED": (9, 8),
-    "GATHER": (36, 23),
-    "GELU": (150, 116),
-    "GREATER": (61, 0),
-    "GREATER_EQUAL": (62, 0),
-    "HARD_SWISH": (117, 0),
-    "LEAKY_RELU": (98, 75),
-    "LESS": (58, 0),
-    "LESS_EQUAL": (63, 0),
-    "LOCAL_RESPONSE_NORMALIZATION": (13, 13),
-    "LOG": (73, 0),
-    "LOGICAL_AND": (86, 0),
-    "LOGICAL_NOT": (87, 0),
-    "LOGICAL_OR": (84, 0),
-    "LOGISTIC": (14, 0),
-    "MAXIMUM": (55, 0),
-    "MAX_POOL_2D": (17, 5),
-    "MEAN": (40, 27),
-    "MINIMUM": (57, 0),
-    "MIRROR_PAD": (100, 77),
-    "MUL": (18, 21),
-    "NEG": (59, 0),
-    "PAD": (34, 0),
-    "PADV2": (60, 0),
-    "POW": (78, 0),
-    "PRELU": (54, 0),
-    "REDUCE_MAX": (82, 27),
-    "REDUCE_MIN": (89, 27),
-    "REDUCE_PROD": (81, 27),
-    "RELU": (19, 0),
-    "RELU6": (21, 0),
-    "RELU_N1_TO_1": (20, 0),
-    "RESHAPE": (22, 17),
-    "RESIZE_BILINEAR": (23, 15),
-    "RESIZE_NEAREST_NEIGHBOR": (97, 74),
-    "ROUND": (116, 0),
-    "SELECT_V2": (123, 0),
-    "SIN": (66, 0),
-    "SLICE": (65, 0),
-    "SOFTMAX": (25, 9),
-    "SQRT": (75, 0),
-    "STRIDED_SLICE": (45, 32),
-    "SUB": (41, 28),
-    "SUM": (74, 27),
-    "TANH": (28, 0),
-    "TILE": (69, 0),
-    "TRANSPOSE": (39, 0),
-    "TRANSPOSE_CONV": (67, 49),
+    "ABS": 101,
+    "ADD": 0,
+    "ARG_MAX": 56,
+    "ARG_MIN": 79,
+    "AVERAGE_POOL_2D": 1,
+    "BATCH_MATMUL": 126,
+    "CAST": 53,
+    "CEIL": 104,
+    "CONCATENATION": 2,
+    "CONV_2D": 3,
+    "COS": 108,
+    "DEPTHWISE_CONV_2D": 4,
+    "DEPTH_TO_SPACE": 5,
+    "DEQUANTIZE": 6,
+    "DIV": 42,
+    "ELU": 111,
+    "EQUAL": 71,
+    "EXP": 47,
+    "FLOOR": 8,
+    "FULLY_CONNECTED": 9,
+    "GATHER": 36,
+    "GELU": 150,
+    "GREATER": 61,
+    "GREATER_EQUAL": 62,
+    "HARD_SWISH": 117,
+    "LEAKY_RELU": 98,
+    "LESS": 58,
+    "LESS_EQUAL": 63,
+    "LOCAL_RESPONSE_NORMALIZATION": 13,
+    "LOG": 73,
+    "LOGICAL_AND": 86,
+    "LOGICAL_NOT": 87,
+    "LOGICAL_OR": 84,
+    "LOGISTIC": 14,
+    "MAXIMUM": 55,
+    "MAX_POOL_2D": 17,
+    "MEAN": 40,
+    "MINIMUM": 57,
+    "MIRROR_PAD": 100,
+    "MUL": 18,
+    "NEG": 59,
+    "PAD": 34,
+    "PADV2": 60,
+    "POW": 78,
+    "PRELU": 54,
+    "REDUCE_MAX": 82,
+    "REDUCE_MIN": 89,
+    "REDUCE_PROD": 81,
+    "RELU": 19,
+    "RELU6": 21,
+    "RELU_N1_TO_1": 20,
+    "RESHAPE": 22,
+    "RESIZE_BILINEAR": 23,
+    "RESIZE_NEAREST_NEIGHBOR": 97,
+    "ROUND": 116,
+    "SELECT_V2": 123,
+    "SIN": 66,
+    "SLICE": 65,
+    "SOFTMAX": 25,
+    "SQRT": 75,
+    "STRIDED_SLICE": 45,
+    "SUB": 41,
+    "SUM": 74,
+    "TANH": 28,
+    "TILE": 69,
+    "TRANSPOSE": 39,
+    "TRANSPOSE_CONV": 67,
 }
+
+BuiltinOptions = Union()
+AddOptions = BuiltinOptions.member("AddOptions", 11, fused_activation_function=BYTE)
+ArgMaxOptions = BuiltinOptions.member("ArgMaxOptions", 40, output_type=BYTE)
+ArgMinOptions = BuiltinOptions.member("ArgMinOptions", 57, output_type=BYTE)
+BatchMatMulOptions = BuiltinOptions.member("BatchMatMulOptions", 101, adj_x=BOOL, adj_y=BOOL)
+CastOptions = BuiltinOptions.member("CastOptions", 37, in_data_type=BYTE, out_data_type=BYTE)
+ConcatenationOptions = BuiltinOptions.member("ConcatenationOptions", 10, axis=INT)
+Conv2DOptions = BuiltinOptions.member(
+    "Conv2DOptions",
+    1,
+    padding=BYTE,
+    stride_w=INT,
+    stride_h=INT,
+    fused_activation_function=BYTE,
+    dilation_w_factor=INT,
+    dilation_h_factor=INT,
+)
+DepthToSpaceOptions = BuiltinOptions.member("DepthToSpaceOptions", 94, block_size=INT)
+DepthwiseConv2DOptions = BuiltinOptions.member(
+    "DepthwiseConv2DOptions",
+    2,
+    padding=BYTE,
+    stride_w=INT,
+    stride_h=INT,
+    depth_multiplier=INT,
+    fused_activation_function=BYTE,
+    dilation_w_factor=INT,
+    dilation_h_factor=INT,
+)
+DivOptions = BuiltinOptions.member("DivOptions", 29, fused_activation_function=BYTE)
+FullyConnectedOptions = BuiltinOptions.member(
+    "FullyConnectedOptions", 8, fused_activation_function=BYTE
+)
+GatherOptions = BuiltinOptions.member("GatherOptions", 23, axis=INT)
+GeluOptions = BuiltinOptions.member("GeluOptions", 116, approximate=BOOL)
+LeakyReluOptions = BuiltinOptions.member("LeakyReluOptions", 75, alpha=FLOAT)
+LocalResponseNormalizationOptions = BuiltinOptions.member(
+    "LocalResponseNormalizationOptions", 13, radius=INT, bias=FLOAT, alpha=FLOAT, beta=FLOAT
+)
+MirrorPadOptions = BuiltinOptions.member("MirrorPadOptions", 77, mode=BYTE)
+MulOptions = BuiltinOptions.member("MulOptions", 21, fused_activation_function=BYTE)
+Pool2DOptions = BuiltinOptions.member(
+    "Pool2DOptions",
+    5,
+    padding=BYTE,
+    stride_w=INT,
+    stride_h=INT,
+    filter_width=INT,
+    filter_height=INT,
+    fused_activation_function=BYTE,
+)
+ReducerOptions = BuiltinOptions.member("ReducerOptions", 27, keep_dims=BOOL)
+ReshapeOptions = BuiltinOptions.member("ReshapeOptions", 17, new_shape=Vector(INT))
+ResizeBilinearOptions = BuiltinOptions.member(
+    "ResizeBilinearOptions",
+    15,
+    new_height=UNUSED,
+    new_width=UNUSED,
+    align_corners=BOOL,
+    half_pixel_centers=BOOL,
+)
+ResizeNearestNeighborOptions = BuiltinOptions.member(
+    "ResizeNearestNeighborOptions", 74, align_corners=BOOL, half_pixel_centers=BOOL
+)
+SoftmaxOptions = BuiltinOptions.member("SoftmaxOptions", 9, beta=FLOAT)
+StridedSliceOptions = BuiltinOptions.member("StridedSliceOptions", 32, begin_mask=INT, end_mask=INT)
+SubOptions = BuiltinOptions.member("SubOptions", 28, fused_activation_function=BYTE)
+TransposeConvOptions = BuiltinOptions.member(
+    "TransposeConvOptions",
+    49,
+    padding=BYTE,
+    stride_w=INT,
+    stride_h=INT,
+    fused_activation_function=BYTE,
+)
+
+# The structure of a file.
+Buffer = TableType("Buffer", data=Vector(UBYTE, alignment=16))
+QuantizationParameters = TableType(
+    "QuantizationParameters",
+    min=Vector(FLOAT),
+    max=Vector(FLOAT),
+    scale=Vector(FLOAT),
+    zero_point=Vector(LONG),
+    details=Union(),
+    quantized_dimension=INT,
+)
+Tensor = TableType(
+    "Tensor",
+    shape=Vector(INT),
+    type=BYTE,
+    buffer=UINT,
+    name=STRING,
+    quantization=QuantizationParameters,
+    is_variable=BOOL,
+    sparsity=UNUSED,
+    shape_signature=Vector(INT),
+    has_rank=BOOL,
+)
+OperatorCode = TableType(
+    "OperatorCode", deprecated_builtin_code=BYTE, custom_code=STRING, version=INT, builtin_code=INT
+)
+Operator = TableType(
+    "Operator",
+    opcode_index=UINT,
+    inputs=Vector(INT),
+    outputs=Vector(INT),
+    builtin_options=BuiltinOptions,
+)
+SubGraph = TableType(
+    "SubGraph",
+    tensors=Vector(Tensor),
+    inputs=Vector(INT),
+    outputs=Vector(INT),
+    operators=Vector(Operator),
+    name=STRING,
+)
+TensorMap = TableType("TensorMap", name=STRING, tensor_index=UINT)
+SignatureDef = TableType(
+    "SignatureDef", inputs=Vector(TensorMap), outputs=Vector(TensorMap), signature_key=STRING
+)
+Model = TableType(
+    "Model",
+    version=UINT,
+    operator_codes=Vector(OperatorCode),
+    subgraphs=Vector(SubGraph),
+    description=STRING,
+    buffers=Vector(Buffer),
+    metadata_buffer=UNUSED,
+    metadata=UNUSED,
+    signature_defs=Vector(SignatureDef),
+)

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from poolbuild.encoding import flatbuffer as fb
 from poolbuild.encoding.chunks import Chunk
+from poolbuild.encoding.flatbuffer import Table
 from poolbuild.ir.graph import BETWEEN_LAYERS, Layer, Node
 from poolbuild.ir.ops import Constant
 from poolbuild.ir.sizes import Shape, fixed_shape
@@ -18,7 +18,6 @@ from poolbuild.writers.weights import payload
 
 # Few kernels of either runtime take int64.
 DTYPES: dict[Kind, str] = {"float": "float32", "int": "int32", "bool": "bool"}
-_BUFFER_ALIGNMENT = 16
 # Larger codes don't fit the schema's original field, which then holds this.
 _LARGEST_OLD_CODE = 127
 
@@ -29,11 +28,11 @@ class Subgraph:
     def __init__(self, namer: Namer, scalar_shape: Shape) -> None:
         self._scalar_shape = scalar_shape
         self._namer = namer
-        self.tensors: list[fb.Table] = []
+        self.tensors: list[Table] = []
         self.names: list[str] = []
         # Buffer 0 stays empty: it stands for "computed at run time".
-        self.buffers: list[fb.Table] = [{}]
-        self.operators: list[fb.Table] = []
+        self.buffers: list[Table] = [schema.Buffer()]
+        self.operators: list[Table] = []
         self.emitted: dict[Layer, list[str]] = {}
         self.of_node: dict[Node, int] = {}
         # What is known of a node before it is emitted: a port's name, a fused activation, and
@@ -50,27 +49,44 @@ class Subgraph:
     def begin(self, layer: Layer | None) -> None:
         self._layer = layer or BETWEEN_LAYERS
 
-    def tensor(self, name: str, shape: Shape, dtype: str, data: Chunk | None = None) -> int:
+    def tensor(
+        self,
+        name: str,
+        shape: Shape,
+        dtype: str,
+        data: Chunk | None = None,
+        quantization: Table | None = None,
+    ) -> int:
         """`name` is already unique."""
         shape = shape or self._scalar_shape
-        table: fb.Table = {
-            0: fb.ints(fixed_shape(shape)),
-            1: fb.i8(schema.TENSOR_TYPES[dtype]),
-            3: name,
-        }
+        buffer = None
         if data is not None:
-            table[2] = fb.u32(len(self.buffers))
-            self.buffers.append({0: fb.Vector(data, alignment=_BUFFER_ALIGNMENT)})
-        if not shape:
-            table[8] = fb.boolean(True)  # has_rank: a scalar, rather than an unknown shape
+            buffer = len(self.buffers)
+            self.buffers.append(schema.Buffer(data=data))
+        table = schema.Tensor(
+            shape=fixed_shape(shape),
+            type=schema.TENSOR_TYPES[dtype],
+            buffer=buffer,
+            name=name,
+            quantization=quantization,
+            # Tells a scalar from a tensor of unknown shape.
+            has_rank=None if shape else True,
+        )
         self.tensors.append(table)
         self.names.append(name)
         return len(self.names) - 1
 
-    def inner(self, what: str, shape: Shape, dtype: str, data: Chunk | None = None) -> int:
+    def inner(
+        self,
+        what: str,
+        shape: Shape,
+        dtype: str,
+        data: Chunk | None = None,
+        quantization: Table | None = None,
+    ) -> int:
         """A tensor that stands for no node, named after the current layer."""
         name = f"{self._layer.name}/{what}" if self._layer.name else what
-        return self.tensor(self._namer.fresh(name), shape, dtype, data)
+        return self.tensor(self._namer.fresh(name), shape, dtype, data, quantization)
 
     def literal(self, values: Array | Sequence[object] | float, dtype: str = "int32") -> int:
         """A small constant, such as a shape. Equal ones share a tensor."""
@@ -96,28 +112,28 @@ class Subgraph:
         self.of_node[node] = self.tensor(name, node.shape, DTYPES[node.kind])
         return self.of_node[node]
 
-    def activation(self, node: Node) -> bytes:
-        return fb.i8(self.activations.get(node, schema.NO_ACTIVATION))
+    def activation(self, node: Node) -> int:
+        return self.activations.get(node, schema.NO_ACTIVATION)
 
     def add(
         self,
         name: str,
         inputs: Sequence[int],
         output: int,
-        options: fb.Table | None = None,
+        options: Table | None = None,
         version: int = 1,
     ) -> int:
         """`version` is the oldest one of the op that can do this, and so of the runtime."""
         code = self._codes.setdefault((name, version), len(self._codes))
-        operator: fb.Table = {0: fb.u32(code), 1: fb.ints(inputs), 2: fb.ints((output,))}
-        if options is not None:
-            operator |= fb.union(3, schema.OPERATORS[name][1], options)
+        operator = schema.Operator(
+            opcode_index=code, inputs=inputs, outputs=[output], builtin_options=options
+        )
         self.operators.append(operator)
         self.emitted.setdefault(self._layer, []).append(name)
         return output
 
     def emit(
-        self, name: str, node: Node, *more: int, options: fb.Table | None = None, version: int = 1
+        self, name: str, node: Node, *more: int, options: Table | None = None, version: int = 1
     ) -> None:
         """The usual case: one operator over the node's inputs, and then `more`."""
         inputs = [*(self[source] for source in node.inputs), *more]
@@ -125,17 +141,24 @@ class Subgraph:
 
     def reshape(self, source: int, shape: Shape, output: int) -> int:
         sizes = fixed_shape(shape or self._scalar_shape)
-        return self.add("RESHAPE", [source, self.literal(sizes)], output, {0: fb.ints(sizes)})
+        options = schema.ReshapeOptions(new_shape=sizes)
+        return self.add("RESHAPE", [source, self.literal(sizes)], output, options)
 
     def cast(self, source: int, old: str, output: int, new: str) -> int:
         versions = {"uint16": 3, "float16": 5, "float64": 5}
-        options: fb.Table = {0: fb.i8(schema.TENSOR_TYPES[old]), 1: fb.i8(schema.TENSOR_TYPES[new])}
+        options = schema.CastOptions(
+            in_data_type=schema.TENSOR_TYPES[old], out_data_type=schema.TENSOR_TYPES[new]
+        )
         version = max(versions.get(old, 1), versions.get(new, 1))
         return self.add("CAST", [source], output, options, version)
 
-    def operator_codes(self) -> list[fb.Table]:
-        codes = [(schema.OPERATORS[name][0], version) for name, version in self._codes]
+    def operator_codes(self) -> list[Table]:
+        codes = [(schema.OPERATORS[name], version) for name, version in self._codes]
         return [
-            {0: fb.i8(min(code, _LARGEST_OLD_CODE)), 2: fb.i32(version), 3: fb.i32(code)}
+            schema.OperatorCode(
+                deprecated_builtin_code=min(code, _LARGEST_OLD_CODE),
+                version=version,
+                builtin_code=code,
+            )
             for code, version in codes
         ]

@@ -5,13 +5,11 @@ Narrow weights pass through a DEQUANTIZE, so the arithmetic stays in fp32.
 
 from __future__ import annotations
 
-import numpy as np
-
-from poolbuild.encoding import flatbuffer as fb
 from poolbuild.ir import compose, ops
 from poolbuild.ir.graph import Graph, Node
 from poolbuild.writers.half import weights_out_of_range
 from poolbuild.writers.quantize import quantize, worth_quantizing
+from poolbuild.writers.tflite import schema
 from poolbuild.writers.tflite.subgraph import Subgraph
 
 
@@ -59,10 +57,7 @@ def _stored(graph: Subgraph, values: ops.Constant, precision: str, outputs_axis:
 
 def _quantized(graph: Subgraph, values: ops.Constant, axis: int) -> int:
     scales, levels = quantize(values, axis)
-    tensor = graph.inner("weights", values.array.shape, "int8", levels)
-    graph.tensors[tensor][4] = {
-        2: fb.Vector(scales.astype("<f4").tobytes(), 4),
-        3: fb.Vector(np.zeros(len(scales), np.int64).tobytes(), 8),
-        6: fb.i32(axis),
-    }
-    return tensor
+    quantization = schema.QuantizationParameters(
+        scale=scales.astype("<f4").tobytes(), zero_point=[0] * len(scales), quantized_dimension=axis
+    )
+    return graph.inner("weights", values.array.shape, "int8", levels, quantization)

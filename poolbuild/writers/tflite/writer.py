@@ -14,6 +14,7 @@ from poolbuild.passes.lowering import lower
 from poolbuild.writers.base import Plan, Writer
 from poolbuild.writers.names import Namer
 from poolbuild.writers.ports import with_port_types
+from poolbuild.writers.tflite import schema
 from poolbuild.writers.tflite.dialects import Dialect
 from poolbuild.writers.tflite.fusion import fuse_activations
 from poolbuild.writers.tflite.layers import CHANNELS_LAST, POOLS
@@ -103,21 +104,23 @@ def _model(
     dialect: Dialect, subgraph: Subgraph, inputs: dict[str, int], outputs: dict[str, int]
 ) -> fb.Table:
     def by_name(ports: dict[str, int]) -> list[fb.Table]:
-        return [{0: subgraph.names[tensor], 1: fb.u32(tensor)} for tensor in ports.values()]
+        return [schema.TensorMap(name=subgraph.names[x], tensor_index=x) for x in ports.values()]
 
-    main: fb.Table = {
-        0: subgraph.tensors,
-        1: fb.ints(list(inputs.values())),
-        2: fb.ints(list(outputs.values())),
-        3: subgraph.operators,
-        4: "main",
-    }
-    signature: fb.Table = {0: by_name(inputs), 1: by_name(outputs), 2: _SIGNATURE}
-    return {
-        0: fb.u32(dialect.schema_version),
-        1: subgraph.operator_codes(),
-        2: [main],
-        3: "poolbuild",
-        4: subgraph.buffers,
-        7: [signature],
-    }
+    main = schema.SubGraph(
+        tensors=subgraph.tensors,
+        inputs=list(inputs.values()),
+        outputs=list(outputs.values()),
+        operators=subgraph.operators,
+        name="main",
+    )
+    signature = schema.SignatureDef(
+        inputs=by_name(inputs), outputs=by_name(outputs), signature_key=_SIGNATURE
+    )
+    return schema.Model(
+        version=dialect.schema_version,
+        operator_codes=subgraph.operator_codes(),
+        subgraphs=[main],
+        description="poolbuild",
+        buffers=subgraph.buffers,
+        signature_defs=[signature],
+    )
