@@ -39,14 +39,15 @@ def take_in(out: Net, port: Port, name: str, transpose: Node | None) -> None:
     held = HELD_AS[port.node.kind]
     if port.dtype != held:
         tensor = out.add("Cast", cast_between(port.dtype, held), [tensor], f"{name}/Cast", layout)
-    if transpose in out.fences.after:
-        tensor = out.fenced(out.converted(tensor, Format.NCHW), port.node)
+    if transpose in out.barriers.after:
+        tensor = out.through_barrier(out.converted(tensor, Format.NCHW), port.node)
     out.tensors[transpose or port.node] = tensor
 
 
 def give_out(out: Net, port: Port, name: str, transpose: Node | None) -> None:
-    if transpose in out.fences.before:
-        tensor = out.converted(out.fenced(out.tensor(port.node.inputs[0]), port.node), Format.NHWC)
+    if transpose in out.barriers.before:
+        tensor = out.through_barrier(out.tensor(port.node.inputs[0]), port.node)
+        tensor = out.converted(tensor, Format.NHWC)
     else:
         tensor = (
             out.tensor(transpose.inputs[0], Format.NHWC) if transpose else out.tensor(port.node)

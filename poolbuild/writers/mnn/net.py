@@ -13,7 +13,7 @@ from poolbuild.ir.graph import BETWEEN_LAYERS, Graph, Layer, Node, constant
 from poolbuild.ir.sizes import fixed_shape
 from poolbuild.writers.base import OpTable
 from poolbuild.writers.mnn import schema
-from poolbuild.writers.mnn.fences import find_fences
+from poolbuild.writers.mnn.copy_barriers import find_copy_barriers
 from poolbuild.writers.mnn.fusion import find_fusions
 from poolbuild.writers.mnn.packing import packed_nodes
 from poolbuild.writers.mnn.schema import BINARY, DATA_TYPES, HELD_AS, OP_TYPES, Format
@@ -35,7 +35,7 @@ class Net:
         self.precision_of = precision_of
         self._packed = packed_nodes(graph)
         self.fusions = find_fusions(graph)
-        self.fences = find_fences(graph, self._packed)
+        self.barriers = find_copy_barriers(graph, self._packed)
         self.tensors: dict[Node, Tensor] = {}
         self.emitted: dict[Layer, list[str]] = {}
         # Each op makes one tensor, so both have the same number and the same name.
@@ -44,7 +44,7 @@ class Net:
         self.operations: list[Table] = []
         self._namer = namer
         self._converted: dict[tuple[Tensor, Format], Tensor] = {}
-        self._fenced: dict[Tensor, Tensor] = {}
+        self._behind_barrier: dict[Tensor, Tensor] = {}
         self._constants: dict[tuple[Node, str], Tensor] = {}
         self._vectors: dict[tuple[int, ...], Tensor] = {}
 
@@ -88,7 +88,9 @@ class Net:
         """The op that gives a node's result, with its activation if that is fused."""
         result = self.fusions.activations.get(node, node)
         tensor = self._add_for(node, op_type, parameters, inputs, wish_of(result))
-        self.tensors[result] = self.fenced(tensor, node) if node in self.fences.after else tensor
+        if node in self.barriers.after:
+            tensor = self.through_barrier(tensor, node)
+        self.tensors[result] = tensor
 
     def _add_for(
         self,
@@ -100,8 +102,8 @@ class Net:
     ) -> Tensor:
         layout = self.layout_of(node)
         tensors = [x if isinstance(x, Tensor) else self.tensor(x, layout) for x in inputs]
-        if node in self.fences.before:
-            tensors[0] = self.fenced(tensors[0], node)
+        if node in self.barriers.before:
+            tensors[0] = self.through_barrier(tensors[0], node)
         self.emitted.setdefault(node.layer or BETWEEN_LAYERS, []).append(op_type)
         return self.add(op_type, parameters, tensors, wish, layout)
 
@@ -128,16 +130,16 @@ class Net:
         parameters = schema.TensorConvertInfo(source=source.format, dest=layout)
         return self.add("ConvertTensor", parameters, [source], wish, layout)
 
-    def fenced(self, source: Tensor, node: Node) -> Tensor:
+    def through_barrier(self, source: Tensor, node: Node) -> Tensor:
         """The same values, from an op that MNN can't merge with the copies around it."""
-        if source not in self._fenced:
+        if source not in self._behind_barrier:
             inputs = source, self.scalar(1, node.kind)
             wish = f"{self.names[source.number]}/fence"
-            self._fenced[source] = self.add(
+            self._behind_barrier[source] = self.add(
                 "BinaryOp", schema.BinaryOp(opType=BINARY["mul"]), inputs, wish, source.format
             )
             self.emitted.setdefault(BETWEEN_LAYERS, []).append("BinaryOp")
-        return self._fenced[source]
+        return self._behind_barrier[source]
 
     def stored(self, node: Node, dtype: str = "") -> Tensor:
         """A constant as a Const op."""

@@ -6,7 +6,8 @@ MNN merges a run of copies into one, with shortcuts that give wrong values at so
 - Between packed tensors, it assumes that a part which starts within a plane stays in that plane.
 - It can lose a part of a padded or joined tensor that is then padded, or read with a step.
 
-An op that computes something is a fence: no copy merges across it.
+MNN never merges copies across an op that computes something. So where a merge could go wrong, we
+put a barrier between them: a multiplication by 1.
 """
 
 from __future__ import annotations
@@ -24,7 +25,9 @@ from poolbuild.passes.nhwc_ports import TO_NCHW, TO_NHWC
 _MADE_OF_PARTS = (ops.Concat, ops.Tile)
 
 
-class Fences(NamedTuple):
+class CopyBarriers(NamedTuple):
+    """The nodes that need a barrier on their first input, and those that need one after them."""
+
     before: set[Node]
     after: set[Node]
 
@@ -39,7 +42,7 @@ class _Direction(NamedTuple):
     partial: tuple[type[ops.Op], ...]
 
 
-def find_fences(graph: Graph, packed: set[Node]) -> Fences:
+def find_copy_barriers(graph: Graph, packed: set[Node]) -> CopyBarriers:
     users: defaultdict[Node, list[Node]] = defaultdict(list)
     for node in graph.nodes:
         for source in node.inputs:
@@ -56,11 +59,11 @@ def find_fences(graph: Graph, packed: set[Node]) -> Fences:
         TO_NCHW,
         (ops.Pad, *_MADE_OF_PARTS),
     )
-    # A fence costs little after a pad, which a copy seldom follows.
+    # A barrier costs little after a pad, which a copy seldom follows.
     pads = {
         x for x in users if isinstance(x.op, ops.Pad) and any(y.op.moves_data for y in users[x])
     }
-    return Fences(
+    return CopyBarriers(
         _near_packed(graph.nodes, packed, reading) | _cutting_across_parts(graph),
         _near_packed(reversed(graph.nodes), packed, writing) | pads,
     )
@@ -68,7 +71,7 @@ def find_fences(graph: Graph, packed: set[Node]) -> Fences:
 
 def _near_packed(nodes: Iterable[Node], packed: set[Node], direction: _Direction) -> set[Node]:
     """Follow the runs of copies that lead away from packed nodes."""
-    fenced = set()
+    unsafe = set()
     # For each node of a run, the planes of the packed tensors that it leads from.
     reached: dict[Node, set[Shape]] = {}
     # These are past the transpose that MNN understands, which a second one would disguise.
@@ -93,12 +96,12 @@ def _near_packed(nodes: Iterable[Node], packed: set[Node], direction: _Direction
         else:
             is_unsafe = is_turned or not _keeps_rows(node, node.op)
         if is_unsafe:
-            fenced.add(node)
+            unsafe.add(node)
             continue
         reached[node] = ends
         if is_turned:
             turned.add(node)
-    return fenced
+    return unsafe
 
 
 def _planes(x: Node) -> Shape:
@@ -111,12 +114,12 @@ def _keeps_rows(node: Node, op: ops.Transpose) -> bool:
 
 
 def _cutting_across_parts(graph: Graph) -> set[Node]:
-    fenced, in_parts = set(), set[Node]()
+    unsafe, in_parts = set(), set[Node]()
     for node in graph.nodes:
         follows_parts = node.op.moves_data and not in_parts.isdisjoint(node.inputs)
         is_stepped = isinstance(node.op, ops.Slice) and max(node.op.steps) > 1
         if follows_parts and (is_stepped or isinstance(node.op, ops.Pad)):
-            fenced.add(node)
+            unsafe.add(node)
         if isinstance(node.op, _MADE_OF_PARTS) or (follows_parts and not is_stepped):
             in_parts.add(node)
-    return fenced
+    return unsafe
