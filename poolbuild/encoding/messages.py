@@ -1,69 +1,49 @@
-"""Encoding a protobuf message from a dict, by its descriptor, with streamed payloads as values."""
+"""Serialising a protobuf message whose weights are streamed rather than copied into it.
+
+protobuf encodes every value. We write only the tags and lengths around the weights.
+"""
 
 from __future__ import annotations
 
-import struct
-from collections.abc import Mapping
 from typing import Any
 
-from poolbuild.encoding import wire
+from google.protobuf.message_factory import GetMessageClass
+
 from poolbuild.encoding.chunks import Chunk, Payload, delimited, size_of
 from poolbuild.errors import UnsupportedError
 
 _LARGEST_MESSAGE = 2**31 - 1
 
 
-def encode(descriptor: Any, values: Mapping[str, Any]) -> list[Chunk]:
-    """Fields come out in the order of their numbers, and None is left out.
+def encode(message_class: Any, values: dict[str, Any]) -> list[Chunk]:
+    """The bytes of `message_class(**values)`, where nested messages may be dicts.
 
-    A message is a dict. A repeated field is a list or a tuple of its items,
-    or the Payload of its packed bytes. An enum is its name.
+    A Payload can stand for a bytes field, or for the packed items of a repeated one.
     """
-    known = descriptor.fields_by_name
+    if not _holds_payload(values):
+        return [message_class(**values).SerializeToString(deterministic=True)]
+    fields = message_class.DESCRIPTOR.fields_by_name
     chunks: list[Chunk] = []
-    for field in sorted((known[name] for name in values), key=lambda field: field.number):
-        value = values[field.name]
+    # A message is its fields one after another, which protobuf writes in order of their numbers.
+    for name in sorted(values, key=lambda name: fields[name].number):
+        field, value = fields[name], values[name]
         if isinstance(value, Payload):
             chunks += delimited(field.number, value)
-        elif value is None or _is_default(field, value):
-            continue
-        elif not isinstance(value, list | tuple):
-            chunks += _single(field, value)
-        elif field.is_packed:
-            payload = b"".join(_number(field, item) for item in value)
-            chunks += [wire.delimited(field.number, payload)] if payload else []
+        elif _holds_payload(value):
+            item_class = GetMessageClass(field.message_type)
+            for item in value if isinstance(value, list) else [value]:
+                chunks += delimited(field.number, *encode(item_class, item))
         else:
-            for item in value:
-                chunks += _single(field, item)
+            chunks.append(message_class(**{name: value}).SerializeToString(deterministic=True))
     return chunks
 
 
-def _is_default(field: Any, value: Any) -> bool:
-    """proto3 leaves out a zero, and the first value of an enum."""
-    is_first = field.enum_type and value == field.enum_type.values[0].name
-    return not field.has_presence and bool(is_first or not value)
-
-
-def _number(field: Any, value: Any) -> bytes:
-    if field.type == field.TYPE_FLOAT:
-        return struct.pack("<f", value)
-    return wire.varint(
-        field.enum_type.values_by_name[value].number if field.enum_type else int(value)
-    )
-
-
-def _single(field: Any, value: Any) -> list[Chunk]:
-    if field.type == field.TYPE_MESSAGE:
-        inner = encode(field.message_type, value)
-        plain = [chunk for chunk in inner if isinstance(chunk, bytes)]
-        if len(plain) == len(inner):
-            return [wire.delimited(field.number, *plain)]
-        return delimited(field.number, *inner)
-    if isinstance(value, bytes) or field.type in (field.TYPE_STRING, field.TYPE_BYTES):
-        return [wire.delimited(field.number, value if isinstance(value, bytes) else value.encode())]
-    encoded = _number(field, value)
-    kind = wire.FIXED32 if field.type == field.TYPE_FLOAT else wire.VARINT
-    return [wire.varint(field.number << 3 | kind) + encoded]
+def _holds_payload(value: object) -> bool:
+    if isinstance(value, dict):
+        return any(map(_holds_payload, value.values()))
+    if isinstance(value, list):
+        return any(map(_holds_payload, value))
+    return isinstance(value, Payload)
 
 
 def require_loadable(chunks: list[Chunk], target: str) -> list[Chunk]:

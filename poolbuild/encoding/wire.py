@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple, Protocol
 
 VARINT, FIXED64, DELIMITED, FIXED32 = 0, 1, 2, 5
@@ -74,16 +74,6 @@ def fields(data: Sliceable, start: int, end: int) -> Iterator[Field]:
         start = stop
 
 
-def submessages(data: Sliceable, start: int, end: int, *path: int) -> Iterator[Field]:
-    """The length-delimited fields reached by following these field numbers."""
-    for field in fields(data, start, end):
-        if field.number == path[0] and field.wire_type == DELIMITED:
-            if len(path) == 1:
-                yield field
-            else:
-                yield from submessages(data, field.payload, field.end, *path[1:])
-
-
 def varint(value: int) -> bytes:
     if 0 <= value < 0x80:
         return bytes((value,))
@@ -103,21 +93,4 @@ def delimited_header(number: int, size: int) -> bytes:
 def delimited(number: int, *parts: bytes) -> bytes:
     """A message or bytes field."""
     payload = b"".join(parts)
-    if number < 16 and len(payload) < 0x80:
-        # Most fields are this short, and a model has a hundred of them per layer.
-        return b"%c%c%b" % (number << 3 | DELIMITED, len(payload), payload)
     return delimited_header(number, len(payload)) + payload
-
-
-def text(number: int, value: str) -> bytes:
-    return delimited(number, value.encode())
-
-
-def integer(number: int, value: int) -> bytes:
-    """Nothing for 0, which is proto3's default."""
-    return varint(number << 3) + varint(value) if value else b""
-
-
-def packed(number: int, values: Iterable[int]) -> bytes:
-    payload = b"".join(map(varint, values))
-    return delimited(number, payload) if payload else b""

@@ -98,7 +98,10 @@ def test_a_channels_last_image(target, project):
 @pytest.mark.parametrize("target", ["mlpackage", "mlmodel", "onnx"])
 def test_a_mean_image_is_cropped_at_its_centre_and_is_part_of_the_key(target, project):
     def save(mean):
-        sizes = b"".join(wire.integer(number, size) for number, size in enumerate(mean.shape, 1))
+        sizes = b"".join(
+            wire.varint(number << 3) + wire.varint(size)
+            for number, size in enumerate(mean.shape, 1)
+        )
         (project.root / "mean.binaryproto").write_bytes(sizes + wire.delimited(5, mean.tobytes()))
 
     project.classifier()

@@ -1,13 +1,11 @@
-"""A Core ML model's description: what Xcode shows, and what an app calls.
-
-The numbers are field numbers in Apple's Model.proto and FeatureTypes.proto.
-"""
+"""A Core ML model's description: what Xcode shows, and what an app calls."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from typing import Any
 
-from poolbuild.encoding.wire import delimited, integer, packed, text
+from poolbuild.encoding.schemas import coreml_schema
 from poolbuild.ir import compose
 from poolbuild.ir.graph import BETWEEN_LAYERS, Graph, Node, Port, placeholder
 from poolbuild.ir.sizes import (
@@ -25,9 +23,13 @@ from poolbuild.writers.coreml.names import identifier
 from poolbuild.writers.names import Namer
 from poolbuild.writers.ports import with_port_types
 
-_ARRAY_TYPES = {"float16": 65552, "float32": 65568, "int32": 131104}
-_COLOR_SPACES = {"GRAY": 10, "RGB": 20, "BGR": 30}
-_METADATA_FIELDS = {"description": 1, "version": 2, "author": 3, "license": 4}
+_COLOR_SPACES = {"GRAY": "GRAYSCALE", "RGB": "RGB", "BGR": "BGR"}
+_METADATA_FIELDS = {
+    "description": "shortDescription",
+    "version": "versionString",
+    "author": "author",
+    "license": "license",
+}
 
 
 class Interface:
@@ -50,67 +52,66 @@ class Interface:
         # Before iOS 18 only one input may list its shapes. The others get the ranges around theirs.
         self._listing = next((p for p in self.graph.inputs if is_listed(p.node.shape)), None)
 
-    def description(self, *, label_first: bool = False) -> bytes:
-        """The Model message's description field."""
-        inputs = [_feature(self.inputs[p.name], self._input_type(p)) for p in self.graph.inputs]
+    def description(self, *, label_first: bool = False) -> Any:
+        """A ModelDescription message."""
+        metadata = {field: self._metadata.get(key) for key, field in _METADATA_FIELDS.items()}
+        description = coreml_schema("Model").ModelDescription(metadata=metadata)
+        for port in self.graph.inputs:
+            description.input.add(name=self.inputs[port.name], type=self._input_type(port))
         others = [p for p in self.graph.outputs if not (label_first and p.labels)]
-        outputs = [_feature(self.outputs[port.name], _output_type(port)) for port in others]
-        prediction = b""
+        outputs = [(self.outputs[port.name], _output_type(port)) for port in others]
         if self.scores:
-            scores, label = self.outputs[self.scores.name], _feature(self.top_label, delimited(3))
-            both = [label, _feature(scores, _output_type(self.scores))]
+            scores = self.outputs[self.scores.name]
+            label: tuple[str, dict[str, Any]] = self.top_label, {"stringType": {}}
+            both = [label, (scores, _output_type(self.scores))]
             outputs = [*both, *outputs] if label_first else [*outputs, label]
-            prediction = text(11, self.top_label) + text(12, scores)
-        fields = (
-            text(n, self._metadata[key])
-            for key, n in _METADATA_FIELDS.items()
-            if self._metadata.get(key)
-        )
-        return delimited(
-            2,
-            *(delimited(1, feature) for feature in inputs),
-            *(delimited(10, feature) for feature in outputs),
-            prediction,
-            delimited(100, *fields),
-        )
+            description.predictedFeatureName = self.top_label
+            description.predictedProbabilitiesName = scores
+        for name, feature_type in outputs:
+            description.output.add(name=name, type=feature_type)
+        return description
 
-    def _input_type(self, port: Port) -> bytes:
-        shape = port.node.shape
-        listed = list(dict.fromkeys(cases(*shape))) if port is self._listing else []
+    def _input_type(self, port: Port) -> dict[str, Any]:
+        listed = list(dict.fromkeys(cases(*port.node.shape))) if port is self._listing else []
         if port.color:
-            flexibility = b""
-            if listed:
-                flexibility = delimited(21, *(delimited(1, _image_size(s)) for s in listed))
-            elif is_flexible(shape):
-                flexibility = delimited(31, _size_range(1, shape[3]), _size_range(2, shape[2]))
-            return delimited(
-                4, _image_size(shape), integer(3, _COLOR_SPACES[port.color]), flexibility
-            )
-        array = packed(1, map(default, shape)) + integer(2, _ARRAY_TYPES[port.dtype])
-        if listed:
-            array += delimited(21, *(delimited(1, packed(1, sizes)) for sizes in listed))
-        elif is_flexible(shape):
-            array += delimited(31, *(_size_range(1, size) for size in shape))
-        return delimited(5, array)
+            return {"imageType": _image_type(port.node.shape, port.color, listed)}
+        return {"multiArrayType": _array_type(port.node.shape, port.dtype, listed)}
 
 
-def _feature(name: str, feature_type: bytes) -> bytes:
-    return text(1, name) + delimited(3, feature_type)
+def _image_type(shape: Shape, color: str, listed: Sequence[Shape]) -> dict[str, Any]:
+    image: dict[str, Any] = {**_image_size(shape), "colorSpace": _COLOR_SPACES[color]}
+    if listed:
+        image["enumeratedSizes"] = {"sizes": [_image_size(choice) for choice in listed]}
+    elif is_flexible(shape):
+        image["imageSizeRange"] = {
+            "widthRange": _size_range(shape[3]),
+            "heightRange": _size_range(shape[2]),
+        }
+    return image
 
 
-def _image_size(shape: Shape) -> bytes:
-    return integer(1, default(shape[3])) + integer(2, default(shape[2]))
+def _array_type(shape: Shape, dtype: str, listed: Sequence[Shape]) -> dict[str, Any]:
+    array: dict[str, Any] = {"shape": [default(size) for size in shape], "dataType": dtype.upper()}
+    if listed:
+        array["enumeratedShapes"] = {"shapes": [{"shape": choice} for choice in listed]}
+    elif is_flexible(shape):
+        array["shapeRange"] = {"sizeRanges": [_size_range(size) for size in shape]}
+    return array
 
 
-def _size_range(number: int, size: Size) -> bytes:
-    return delimited(number, integer(1, smallest(size)), integer(2, largest(size)))
+def _image_size(shape: Shape) -> dict[str, int]:
+    return {"width": default(shape[3]), "height": default(shape[2])}
 
 
-def _output_type(port: Port) -> bytes:
+def _size_range(size: Size) -> dict[str, int]:
+    return {"lowerBound": smallest(size), "upperBound": largest(size)}
+
+
+def _output_type(port: Port) -> dict[str, Any]:
     if port.labels:
-        return delimited(6, delimited(2))
-    stated = () if is_flexible(port.node.shape) else map(default, port.node.shape)
-    return delimited(5, packed(1, stated), integer(2, _ARRAY_TYPES[port.dtype]))
+        return {"dictionaryType": {"stringKeyType": {}}}
+    stated = () if is_flexible(port.node.shape) else port.node.shape
+    return {"multiArrayType": _array_type(stated, port.dtype, [])}
 
 
 def _without_scalar_ports(graph: Graph, notes: list[str]) -> Graph:

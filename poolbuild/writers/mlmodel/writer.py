@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from poolbuild.encoding import chunks, wire
 from poolbuild.encoding.messages import encode, require_loadable
 from poolbuild.encoding.schemas import coreml_schema
 from poolbuild.ir import ops
@@ -19,8 +18,6 @@ from poolbuild.writers.half import weights_out_of_range
 from poolbuild.writers.mlmodel.emitters import OPS, POOLS
 from poolbuild.writers.mlmodel.network import Network
 
-# Fields of the Model message.
-_NEURAL_NETWORK, _CLASSIFIER = 500, 403
 _BIAS_FIELDS = {
     "RGB": ("redBias", "greenBias", "blueBias"),
     "BGR": ("blueBias", "greenBias", "redBias"),
@@ -58,23 +55,20 @@ def plan(graph: Graph, options: ArtifactOptions) -> Plan:
         "arrayInputShapeMapping": "EXACT_ARRAY_MAPPING",
         "imageInputShapeMapping": "RANK4_IMAGE_MAPPING",
     }
-    schema = coreml_schema("NeuralNetwork")
-    number, message = _NEURAL_NETWORK, schema.NeuralNetwork
+    kind = "neuralNetworkClassifier" if interface.scores else "neuralNetwork"
     if interface.scores:
-        number, message = _CLASSIFIER, schema.NeuralNetworkClassifier
         network["stringClassLabels"] = {"vector": interface.scores.labels}
         network["labelProbabilityLayerName"] = outputs[interface.scores.name]
     # Newer systems run it as it is, so a later deployment target changes nothing.
     chosen_ios(out.ios, "one of its layers", options, "mlmodel")
-    model = [
-        wire.integer(1, specification_version(out.ios)),
-        interface.description(),
-        *chunks.delimited(number, *encode(message.DESCRIPTOR, network)),
-    ]
+    model = {
+        "specificationVersion": specification_version(out.ios),
+        "description": interface.description(),
+        kind: network,
+    }
+    chunks = require_loadable(encode(coreml_schema("Model").Model, model), "mlmodel")
     tensors = {node: name for node, name in out.names.items() if node.inputs}
-    return Plan(
-        {"": require_loadable(model, "mlmodel")}, inputs, outputs, out.emitted, tensors, notes
-    )
+    return Plan({"": chunks}, inputs, outputs, out.emitted, tensors, notes)
 
 
 def _scaler(graph: Graph, port: Port) -> tuple[Node, dict[str, float]]:

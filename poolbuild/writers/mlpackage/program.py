@@ -32,16 +32,19 @@ Argument: TypeAlias = Node | Var | str | bool | int | float | Sequence[int] | Se
 
 
 class Program:
-    def __init__(self, namer: Namer, is_half: Callable[[Node], bool], ios: int) -> None:
+    def __init__(
+        self, block: mil.Block, namer: Namer, is_half: Callable[[Node], bool], ios: int
+    ) -> None:
+        """Operations are added to `block`."""
         self.ios = ios
         # The nodes whose weights are stored as int8.
         self.quantized: set[Node] = set()
-        self.operations: list[bytes] = []
         self.blobs = BlobFile()
         self.emitted: dict[Layer, list[str]] = {}
         self.vars: dict[Node, Var] = {}
         # The node whose variable is a model output as it stands, and the name that it must take.
         self.output_names: dict[Node, str] = {}
+        self._block = block
         self._namer = namer
         self._is_half = is_half
         self._converted: dict[tuple[Node, str], Var] = {}
@@ -79,7 +82,7 @@ class Program:
 
     def _append(self, op_type: str, inputs: dict[str, Sequence[str]], result: Var) -> None:
         value_type = mil.tensor_type(result.dtype, result.shape)
-        self.operations.append(mil.operation(op_type, inputs, {result.name: value_type}))
+        mil.add_operation(self._block, op_type, inputs, {result.name: value_type})
 
     def _bound(self, user: Node, parameter: str, value: Argument) -> Sequence[str]:
         if isinstance(value, Var):
@@ -118,13 +121,13 @@ class Program:
             self._literals[dtype, value] = self._const(parameter, dtype, shape, encoded).name
         return self._literals[dtype, value]
 
-    def _const(self, wish: str, dtype: str, shape: Shape, value: bytes) -> Var:
+    def _const(self, wish: str, dtype: str, shape: Shape, value: mil.Value) -> Var:
         name = self._namer.fresh(wish)
         value_type = mil.tensor_type(dtype, shape)
-        self.operations.append(mil.operation("const", {}, {name: value_type}, {"val": value}))
+        mil.add_operation(self._block, "const", {}, {name: value_type}, val=value)
         return Var(name, dtype, shape)
 
-    def _stored(self, weights: Constant, dtype: str) -> bytes:
+    def _stored(self, weights: Constant, dtype: str) -> mil.Value:
         in_blobs = ("float16", "float32", "int8") + ("int32",) * (self.ios >= 18)
         if dtype in in_blobs and weights.array.size >= _SMALLEST_BLOB:
             offset = self.blobs.add(payload(weights, dtype), dtype)
@@ -147,16 +150,16 @@ class Program:
         }
         name = self._namer.fresh(f"{wish_of(user)}_weight")
         result = {name: mil.tensor_type(dtype, weights.shape)}
-        self.operations.append(mil.operation("constexpr_affine_dequantize", {}, result, attributes))
+        mil.add_operation(self._block, "constexpr_affine_dequantize", {}, result, **attributes)
         return Var(name, dtype, weights.shape)
 
     def classify(self, scores: Port, top_label: str, by_label: str) -> None:
-        inputs: dict[str, Sequence[str | bytes]] = {
+        inputs = {
             "probabilities": [self.var(scores.node, "float32", "scores").name],
             "classes": [mil.string_list_value(scores.labels)],
         }
-        results = {top_label: mil.tensor_type("string", ()), by_label: mil.SCORES_BY_LABEL}
-        self.operations.append(mil.operation("classify", inputs, results))
+        results = {top_label: mil.tensor_type("string", ()), by_label: mil.scores_by_label_type()}
+        mil.add_operation(self._block, "classify", inputs, results)
 
     def var(self, node: Node, dtype: str, wish: str) -> Var:
         """The node's value in that element type. `wish` names it if it is a constant."""

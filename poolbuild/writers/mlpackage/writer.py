@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 
-from poolbuild.encoding import wire
 from poolbuild.encoding.chunks import Chunk
+from poolbuild.encoding.schemas import coreml_schema
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph
 from poolbuild.jobs import ArtifactOptions
@@ -36,12 +36,18 @@ def plan(graph: Graph, options: ArtifactOptions) -> Plan:
     ios = chosen_ios(*_oldest_ios(graph, options), options, "mlpackage")
     is_half = options.precision != "fp32"
     single = single_precision_nodes(graph, notes) if is_half else set()
-    program = Program(interface.namer, lambda node: is_half and node not in single, ios)
+    model = coreml_schema("Model").Model(specificationVersion=specification_version(ios))
+    model.mlProgram.version = 1
+    main = model.mlProgram.functions["main"]
+    main.opset = f"CoreML{model.specificationVersion - 1}"
+    block = main.block_specializations[main.opset]
+    program = Program(block, interface.namer, lambda node: is_half and node not in single, ios)
     if options.precision == "int8":
         program.quantized = set(filter(worth_quantizing, graph.nodes))
 
     for port in graph.inputs:
         program.vars[port.node] = Var(inputs[port.name], port.dtype, port.node.shape)
+        main.inputs.add(name=inputs[port.name], type=mil.tensor_type(port.dtype, port.node.shape))
     tensors_out = [port for port in graph.outputs if not port.labels]
     for port in tensors_out:
         if program.dtype(port.node) == port.dtype:
@@ -57,18 +63,11 @@ def plan(graph: Graph, options: ArtifactOptions) -> Plan:
             outputs[scores.name] = interface.namer.fresh(f"{interface.top_label}_probs")
         results[:0] = interface.top_label, outputs[scores.name]
         program.classify(scores, interface.top_label, outputs[scores.name])
+    block.outputs.extend(results)
+    model.description.CopyFrom(interface.description(label_first=True))
 
-    version = specification_version(ios)
-    parameters = [
-        mil.named(inputs[p.name], mil.tensor_type(p.dtype, p.node.shape)) for p in graph.inputs
-    ]
-    model: list[Chunk] = [
-        wire.integer(1, version),
-        interface.description(label_first=True),
-        mil.program(f"CoreML{version - 1}", parameters, program.operations, results),
-    ]
     files = {
-        f"Data/{_MODEL_PATH}": model,
+        f"Data/{_MODEL_PATH}": [model.SerializeToString(deterministic=True)],
         f"Data/{_WEIGHTS_PATH}/weight.bin": program.blobs.chunks(),
         "Manifest.json": [_package_manifest()],
     }

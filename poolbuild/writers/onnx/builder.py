@@ -33,8 +33,11 @@ Source: TypeAlias = "Node | str | Array | None"
 def _attribute(name: str, value: Any) -> dict[str, Any]:
     if isinstance(value, list | tuple):
         return {"name": name, "type": "INTS", "ints": value}
-    kind, field = {float: ("FLOAT", "f"), str: ("STRING", "s")}.get(type(value), ("INT", "i"))
-    return {"name": name, "type": kind, field: value}
+    if isinstance(value, str):
+        return {"name": name, "type": "STRING", "s": value.encode()}
+    if isinstance(value, float):
+        return {"name": name, "type": "FLOAT", "f": value}
+    return {"name": name, "type": "INT", "i": int(value)}
 
 
 class GraphBuilder:

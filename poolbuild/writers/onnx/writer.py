@@ -63,7 +63,7 @@ def plan(graph: Graph, options: ArtifactOptions) -> Plan:
             "output": [_value_info(port, outputs[port.name], labels) for port in graph.outputs],
         },
     }
-    chunks = require_loadable(encode(onnx_schema().ModelProto.DESCRIPTOR, model), "onnx")
+    chunks = require_loadable(encode(onnx_schema().ModelProto, model), "onnx")
     return Plan({"": chunks}, inputs, outputs, out.emitted, out.names, notes)
 
 
