@@ -137,6 +137,12 @@ def _layout(table_type: TableType, present: tuple[str, ...]) -> _Layout:
     return _Layout(vtable, alignment, struct.Struct(codes), scalars, children)
 
 
+@cache
+def _vector_packer(code: str, length: int) -> struct.Struct:
+    """Packs the length and then the items."""
+    return struct.Struct(f"<I{length}{code}")
+
+
 class _Streamed(NamedTuple):
     """A vector that is placed after the structure."""
 
@@ -178,9 +184,11 @@ class _Serialiser:
     def _begin(self, pointer: int, alignment: int) -> int:
         """Start an object whose content, after its four-byte header, has this alignment."""
         out = self._out
-        out += bytes(-(len(out) + 4) % alignment)
-        _put_offset(out, pointer, len(out) - pointer)
-        return len(out)
+        if gap := -(len(out) + 4) % alignment:
+            out += bytes(gap)
+        start = len(out)
+        _put_offset(out, pointer, start - pointer)
+        return start
 
     def _place(self, pointer: int, kind: FieldType, value: Any) -> None:
         if kind is STRING:
@@ -214,7 +222,8 @@ class _Serialiser:
         if isinstance(value, Payload):
             self._streamed.append(_Streamed(pointer, value, value.size // item.size, alignment))
             return
-        if not isinstance(value, bytes):
-            value = struct.pack(f"<{len(value)}{item.code}", *value)
         self._begin(pointer, max(alignment, item.size))
-        self._out += _uint(len(value) // item.size) + value
+        if isinstance(value, bytes):
+            self._out += _uint(len(value) // item.size) + value
+        else:
+            self._out += _vector_packer(item.code, len(value)).pack(len(value), *value)
