@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "poolbuild"
-EVERYONE = {"errors", "jobs", "limits", "targets", "threads"}
+EVERYONE = {"errors", "jobs", "limits", "sources", "targets", "threads"}
 BUILD_TOOL = {"project", "engine", "report", "results", "__version__"}
 # By layer, what else it may import. The front ends are the modules that aren't listed.
 MAY_IMPORT = {
@@ -20,7 +20,14 @@ MAY_IMPORT = {
     "verify": {"ir", "encoding", "readers", "writers", "compiler"},
     "results": set(),
     "project": {"encoding.text", "readers.survey"},
-    "engine": {"project", "results", "encoding.text", "readers.survey", "__version__"},
+    "engine": {
+        "project",
+        "results",
+        "encoding.text",
+        "readers.survey",
+        "readers.matching",
+        "__version__",
+    },
     "report": {"engine", "project", "results", "__version__"},
 }
 HEAVY = {"numpy", "google", "onnx", "coremltools"}
@@ -65,8 +72,7 @@ def test_no_format_imports_another(layer):
     def is_allowed(module, name):
         return name[0] != layer or name[1] not in formats - {module[1]}
 
-    # The survey asks each reader about its own files.
-    modules = [m for m in MODULES if m[0] == layer and m[1] != "survey"]
+    modules = [m for m in MODULES if m[0] == layer]
     assert violations(is_allowed, modules) == []
 
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from fnmatch import fnmatchcase
-
 from poolbuild.compiler.images import normalizations, taking_pixels
 from poolbuild.compiler.labels import with_labels
 from poolbuild.errors import ModelError, did_you_mean, listing
@@ -11,6 +9,7 @@ from poolbuild.ir.graph import Graph, Layer
 from poolbuild.jobs import ArtifactOptions, Source
 from poolbuild.passes.precision import keep_in_fp32
 from poolbuild.passes.simplify import simplify
+from poolbuild.readers.matching import layers_kept_in_fp32
 from poolbuild.readers.model import Model
 
 
@@ -30,7 +29,7 @@ def prepare(
         graph = keep_in_fp32(graph, _layers_named(model, options.keep_fp32))
         graph = taking_pixels(graph, normalizations(graph, source, options, notes))
         if "labels" in source.files:
-            graph = with_labels(graph, source.files["labels"], notes)
+            graph = with_labels(graph, source.files["labels"])
     except ModelError as error:
         raise error.at(file=source.files["graph"].label) from None
     return simplify(graph)
@@ -38,17 +37,8 @@ def prepare(
 
 def _layers_named(model: Model, patterns: tuple[str, ...]) -> set[Layer]:
     layers = {record.layer for record in model.layers} | {pool.layer for pool in model.pools}
-    chosen: set[Layer] = set()
-    for pattern in patterns:
-        matching = {
-            each for each in layers if each.name == pattern or fnmatchcase(each.name, pattern)
-        }
-        if not matching:
-            names = (layer.name for layer in layers)
-            remedy = did_you_mean(pattern, names, "the manifest's `layers` has their names")
-            raise ModelError(f"keep-fp32 names {pattern!r}, which is no layer", remedy)
-        chosen |= matching
-    return chosen
+    chosen = layers_kept_in_fp32(patterns, {layer.name for layer in layers})
+    return {layer for layer in layers if layer.name in chosen}
 
 
 def _check_renames(graph: Graph, renames: dict[str, str]) -> None:

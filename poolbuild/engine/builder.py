@@ -21,10 +21,10 @@ from poolbuild.engine.request import Request
 from poolbuild.engine.snapshot import SourceChanged
 from poolbuild.engine.supply import Conversion, Got, Supply, Want
 from poolbuild.engine.tree import Tree
+from poolbuild.engine.unused_settings import check_unused_settings
 from poolbuild.errors import ModelError
 from poolbuild.jobs import CompileJob, Description, Json
 from poolbuild.results import ModelResult, Status
-from poolbuild.targets import TARGETS
 
 _ATTEMPTS = 3
 
@@ -108,6 +108,8 @@ class Builder(NamedTuple):
             return result_of(plan, self.tree, "failed", {}, {}).failing(*errors.values())
 
         description = conversion.describe(Want(artifact_key(snapshot, served[0]), served[0]))
+        if not pools_only:
+            check_unused_settings(snapshot, description)
         products = dict(plan.kept)
         for target in set(plan.missing_targets) - refused:
             own = {
@@ -162,8 +164,7 @@ class Builder(NamedTuple):
             if want.pool is not None:
                 artifact["pool"] = description.sections["pools"][want.pool]["name"]
             artifact["bytes"] = sum(file.size for file in got.made.files)
-            asked = plan.snapshot.model.settings.options.precision
-            artifact["precision"] = TARGETS[target].precision(asked)
+            artifact["precision"] = plan.snapshot.model.settings.options_for(target).precision
             artifacts.append({**artifact, "inputs": got.made.inputs, "outputs": got.made.outputs})
             lowering += got.made.lowering
             warnings += got.made.warnings

@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from types import UnionType
 from typing import Any
 
 from poolbuild.engine.cache import Cache
@@ -15,12 +16,12 @@ from poolbuild.engine.files import copy_file, is_plain_relative, remove
 from poolbuild.jobs import Description, Json, Made, SavedFile
 
 # A list of one stands for a list of any length, and the key `str` for any key.
-_TENSORS = [{"name": str}]
+_TENSORS = [{"name": str, "shape": list | tuple, "dtype": str}]
 _DESCRIPTION = {
     "sections": {
         "inputs": _TENSORS,
         "outputs": _TENSORS,
-        "layers": [dict],
+        "layers": [{"name": str}],
         "pools": [{"name": str}],
     },
     "pool_digests": [str],
@@ -87,7 +88,7 @@ def restore_artifact(cache: Cache, made: Made, path: str) -> bool:
 
 
 def _has_shape(value: Any, shape: Any) -> bool:
-    if isinstance(shape, type):
+    if isinstance(shape, type | UnionType):
         return isinstance(value, shape)
     if isinstance(shape, dict):
         if not isinstance(value, dict):

@@ -10,6 +10,7 @@ from hashlib import sha256
 
 from poolbuild.engine.snapshot import Snapshot
 from poolbuild.jobs import ArtifactOptions
+from poolbuild.sources import SOURCES
 from poolbuild.targets import TARGETS
 
 _CONVERTING_LIBRARIES = ("coremltools", "numpy", "onnx", "protobuf")
@@ -17,24 +18,22 @@ _CONVERTING_LIBRARIES = ("coremltools", "numpy", "onnx", "protobuf")
 _RUNTIMES = ("ai_edge_litert", "mnn", "onert", "onnxruntime", "opencv", "tflite")
 
 
-def precision_for(options: ArtifactOptions, target: str) -> str:
-    return options.precision or TARGETS[target].default_precision
-
-
 def description_key(snapshot: Snapshot, *, pools_only: bool) -> str:
-    return _key("description", _content(snapshot), snapshot.model.settings.read_options, pools_only)
+    return _key("description", _what_is_read(snapshot), pools_only)
 
 
 def artifact_key(snapshot: Snapshot, target: str) -> str:
-    options = snapshot.model.settings.options
-    options = options._replace(precision=precision_for(options, target))
-    return _key(
-        "artifact", _content(snapshot), snapshot.model.settings.read_options, options, target
-    )
+    files = {
+        role: file.sha256
+        for role, file in snapshot.files.items()
+        if role != "labels" or "labels" in TARGETS[target].holds
+    }
+    options = snapshot.model.settings.options_for(target)
+    return _key("artifact", _what_is_read(snapshot), files, options, target)
 
 
 def pool_key(pool_digest: str, options: ArtifactOptions, target: str) -> str:
-    return _key("pool", pool_digest, precision_for(options, target), target)
+    return _key("pool", pool_digest, TARGETS[target].precision(options.precision), target)
 
 
 def verdict_key(artifact: str, pool: int | None, sha256: str, inputs_sha256: str | None) -> str:
@@ -83,8 +82,17 @@ def _distributions() -> list[str]:
     return sorted(found.values())
 
 
-def _content(snapshot: Snapshot) -> object:
-    return snapshot.model.format, {role: file.sha256 for role, file in snapshot.files.items()}
+def _what_is_read(snapshot: Snapshot) -> object:
+    """All that decides which graph a reader gives. Labels and mean images are applied later."""
+    model, options = snapshot.model, snapshot.model.settings.read_options
+    if not SOURCES[model.format].needs_average_divisor:
+        options = options._replace(average_divisor=None)
+    files = {
+        role: file.sha256
+        for role, file in snapshot.files.items()
+        if role.partition(":")[0] in ("graph", "weights", "external")
+    }
+    return model.format, files, options
 
 
 def _key(*parts: object) -> str:

@@ -96,7 +96,7 @@ def _differences(old: Json | None, new: Json | None) -> Iterator[str]:
 
 def _read_text(path: str) -> str:
     with open(path, "rb") as file:
-        return decode_text(file.read())
+        return decode_text(file.read(), "replace")
 
 
 def _read_lock(path: str) -> Json:

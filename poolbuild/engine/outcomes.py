@@ -8,6 +8,7 @@ from poolbuild.engine.layout import target_of
 from poolbuild.engine.ledger import Product
 from poolbuild.engine.plan import Plan
 from poolbuild.engine.tree import Tree
+from poolbuild.engine.unused_settings import notes_on_unused_settings
 from poolbuild.errors import ModelError, describe_os_error
 from poolbuild.project.model import Location
 from poolbuild.results import Artifact, ModelResult, Status
@@ -29,7 +30,11 @@ def result_of(
         for name, product in wanted.items()
         for output, digest in product["outputs"].items()
     )
-    warnings = dict.fromkeys(line for product in wanted.values() for line in product["warnings"])
+    warnings: list[str] = []
+    for name, product in wanted.items():
+        target = target_of(name)
+        warnings += notes_on_unused_settings(model, target, pools_only=name != target)
+        warnings += product["warnings"]
     reasons = plan.reasons[:_MOST_REASONS] or ["up to date"]
     if len(plan.reasons) > _MOST_REASONS:
         reasons.append(f"and {len(plan.reasons) - _MOST_REASONS} more")
@@ -37,7 +42,7 @@ def result_of(
         model.name,
         status,
         "; ".join(reasons),
-        tuple(warnings),
+        tuple(dict.fromkeys(warnings)),
         source=model.graph.label,
         artifacts=artifacts,
     )

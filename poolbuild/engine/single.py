@@ -17,6 +17,7 @@ from poolbuild.engine.outcomes import as_model_error
 from poolbuild.engine.session import Session
 from poolbuild.engine.snapshot import Snapshot, SourceChanged, take_snapshot
 from poolbuild.engine.supply import Conversion, Supply, Want
+from poolbuild.engine.unused_settings import check_unused_settings, notes_on_unused_settings
 from poolbuild.errors import ModelError, UsageError, did_you_mean, listing
 from poolbuild.jobs import Inspection, InspectJob, Json
 from poolbuild.project.model import Model
@@ -65,7 +66,10 @@ def convert_one(
             [got] = conversion.obtain([want])
             if isinstance(got, ModelError):
                 raise got
-            warnings = (*conversion.describe(want).warnings, *got.made.warnings)
+            description = conversion.describe(want)
+            check_unused_settings(snapshot, description)
+            notes = notes_on_unused_settings(model, target, pools_only=False)
+            warnings = (*notes, *description.warnings, *got.made.warnings)
             if depfile:
                 from poolbuild.engine.depfile import write_depfile
 
@@ -94,7 +98,7 @@ def _protect(snapshot: Snapshot, destination: str, target: str, depfile: str | N
                 raise UsageError(cause, "choose another path", file=written)
     if os.path.isdir(destination):
         names = {name for name in os.listdir(destination) if name != ".DS_Store"}
-        if names and not (TARGETS[target].is_folder and names == {"Manifest.json", "Data"}):
+        if names and not (TARGETS[target].package_files and names == {"Manifest.json", "Data"}):
             cause = "this folder is not a package, so it won't be replaced"
             raise UsageError(cause, "remove it, or choose another path", file=destination)
 

@@ -11,6 +11,7 @@ from poolbuild.engine.digests import SETTLING_NS, Digests, hash_file, signature,
 from poolbuild.errors import ModelError, describe_os_error
 from poolbuild.jobs import Source, SourceFile
 from poolbuild.project.model import Location, Model
+from poolbuild.sources import SOURCES
 
 # Where timestamps have fractions of a second, they tick at least this often.
 _FINE_TICK_NS = 50_000_000
@@ -61,7 +62,7 @@ def take_snapshot(model: Model, digests: Digests, *, needs_weights: bool = True)
         for role, location in model.files.items()
         if needs_weights or role != "weights" or os.path.exists(location.path)
     }
-    if model.format == "onnx":
+    if SOURCES[model.format].external_files:
         graph = model.graph
         for name in digests.fact(graph.path, files["graph"].status, "external", _external):
             location = graph.beside(name)
@@ -102,4 +103,4 @@ def _identity(path: str) -> Any:
 def _external(path: str) -> list[str]:
     from poolbuild.readers.survey import external_locations
 
-    return sorted(set(external_locations(Path(path))))
+    return external_locations(Path(path))

@@ -131,7 +131,10 @@ class Conversion:
         snapshot, cache = self._snapshot, self._supply.cache
         requests = tuple(
             ArtifactRequest(
-                want.target, Path(self._new_path(want)), snapshot.model.settings.options, want.pool
+                want.target,
+                Path(self._new_path(want)),
+                snapshot.model.settings.options_for(want.target),
+                want.pool,
             )
             for want in wants
         )

@@ -101,7 +101,7 @@ class Verifier(NamedTuple):
                 request = ArtifactRequest(
                     target,
                     Path(self.tree.path(output)),
-                    plan.snapshot.model.settings.options,
+                    plan.snapshot.model.settings.options_for(target),
                     None if name == target else index,
                 )
                 digest = self.tree.digest(output)

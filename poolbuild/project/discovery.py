@@ -4,23 +4,26 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 from poolbuild.errors import ModelError, UsageError, describe_os_error, did_you_mean
 from poolbuild.project.globs import matches
 from poolbuild.project.model import Location, Model, assemble, output_stem
+from poolbuild.project.names import composed, folded, to_path, to_text
 from poolbuild.project.root import Project
-from poolbuild.project.walk import GRAPH_EXTENSIONS, WEIGHT_EXTENSIONS, Folder, walk
-
-# Gives a file's `readers.survey.Identity`, so that the caller can remember it between builds.
-Identify = Callable[[str], Sequence[Any]]
+from poolbuild.project.walk import Folder, walk
+from poolbuild.project.weights import Identify, WeightFiles
+from poolbuild.sources import FORMAT_BY_EXTENSION, SOURCES, Identity
 
 
 class Skipped(NamedTuple):
     name: str
     graph: Location
     reason: str
+    # Whether that is because the file holds no network, as far as its content shows.
+    is_unrecognised: bool = False
 
 
 class Broken(NamedTuple):
@@ -34,6 +37,14 @@ class Broken(NamedTuple):
 Found = Model | Skipped | Broken
 
 
+class _Graph(NamedTuple):
+    name: str
+    location: Location
+    extension: str
+    format: str
+    is_training: bool
+
+
 def discover(project: Project, identify: Identify) -> list[Found]:
     """Sorted by name, and no name is there twice."""
     rivals: dict[str, list[Found]] = {}
@@ -45,8 +56,9 @@ def discover(project: Project, identify: Identify) -> list[Found]:
             else:
                 rivals.setdefault(found.name, []).append(found)
     by_stem: dict[str, list[Found]] = {}
+    as_stored = folded if _output_ignores_case(project) else str
     for found in map(_only_source, rivals.values()):
-        by_stem.setdefault(_as_stored(stem_of(project, found)), []).append(found)
+        by_stem.setdefault(as_stored(stem_of(project, found)), []).append(found)
     by_name = {
         found.name: _with_own_outputs(found, stem, by_stem)
         for stem, group in by_stem.items()
@@ -77,11 +89,11 @@ def select(everything: list[Found], patterns: Sequence[str]) -> list[Found]:
         return everything
     chosen: set[str] = set()
     for pattern in patterns:
-        path = os.path.abspath(pattern)
+        path = os.path.abspath(to_path(pattern))
         names = {
             found.name
             for found in everything
-            if matches(found.name, pattern) or pattern == found.graph.label
+            if matches(found.name, pattern) or composed(pattern) == composed(found.graph.label)
         } or {found.name for found in everything if found.graph.path == path}
         if not names:
             known = [found.name for found in everything]
@@ -106,41 +118,48 @@ def unused_tables(project: Project, everything: list[Found]) -> Iterator[str]:
 def _sort_folder(project: Project, folder: Folder, identify: Identify) -> Iterator[Found]:
     if folder.error:
         place = Location(folder.path, project.label(folder.path))
-        yield Broken(folder.prefix or "/", place, ModelError(*describe_os_error(folder.error)))
+        yield Broken(
+            to_text(folder.prefix) or "/", place, ModelError(*describe_os_error(folder.error))
+        )
         return
     graphs = []
     for file in folder.files:
         stem, dot, extension = file.rpartition(".")
-        extension = dot + extension.lower()
-        if extension not in GRAPH_EXTENSIONS:
+        expected = FORMAT_BY_EXTENSION.get(extension := dot + extension.lower())
+        if expected is None:
             continue
-        name, path = folder.prefix + stem, f"{folder.path}/{file}"
-        graph = Location(path, project.label(path))
+        name, path = to_text(folder.prefix + stem), f"{folder.path}/{file}"
+        location = Location(path, project.label(path))
         try:
-            kind, reason, is_training = (
-                ("onnx", "", False) if extension == ".onnx" else identify(path)
+            found = (
+                Identity(*identify(path)) if SOURCES[expected].identifier else Identity(expected)
             )
         except OSError as error:
             cause, remedy = describe_os_error(error)
-            yield Broken(name, graph, ModelError(error.strerror or cause, remedy))
+            yield Broken(name, location, ModelError(error.strerror or cause, remedy))
             continue
         except ModelError as error:
-            yield Broken(name, graph, error)
+            yield Broken(name, location, error)
             continue
-        if kind is None:
-            yield Skipped(name, graph, reason)
+        if found.format is None:
+            yield Skipped(name, location, found.reason, is_unrecognised=True)
         else:
-            graphs.append((name, graph, extension, kind, is_training))
+            graphs.append(_Graph(name, location, extension, found.format, found.is_training))
+    yield from _models_among(graphs, project, WeightFiles(folder.path, folder.files, identify))
 
-    has_deploy_net = any(kind == "caffe" and not training for *_, kind, training in graphs)
-    binary_graphs = {name for name, _, extension, *_ in graphs if extension == ".pb"}
-    weight_extensions = tuple(WEIGHT_EXTENSIONS.values())
-    weights = [file for file in folder.files if file.lower().endswith(weight_extensions)]
-    for name, graph, extension, kind, is_training in graphs:
-        if is_training and has_deploy_net:
-            yield Skipped(name, graph, "a training net, with a deploy net beside it")
-        elif extension != ".json" or name not in binary_graphs:
-            model = assemble(name, kind, graph, weights, project.settings_for(name), project.root)
+
+def _models_among(graphs: list[_Graph], project: Project, weights: WeightFiles) -> Iterator[Found]:
+    """`graphs` are the files of one folder that hold a network."""
+    deployed = {graph.format for graph in graphs if not graph.is_training}
+    present = {(graph.name, graph.extension) for graph in graphs}
+    for name, location, extension, source_format, is_training in graphs:
+        extensions = SOURCES[source_format].graph_extensions
+        preferred = extensions[: extensions.index(extension)]
+        if is_training and source_format in deployed:
+            yield Skipped(name, location, "a training net, with a deploy net beside it")
+        elif not any((name, other) in present for other in preferred):
+            settings = project.settings_for(name)
+            model = assemble(name, source_format, location, weights, settings, project.root)
             yield model._replace(settings_table=project.table_header(name))
 
 
@@ -152,9 +171,15 @@ def _only_source(group: list[Found]) -> Found:
     return Broken(group[0].name, group[0].graph, ModelError(f"{labels} share one name", remedy))
 
 
-def _as_stored(stem: str) -> str:
-    """On a Mac, paths that differ only in case are one file."""
-    return stem.casefold() if sys.platform == "darwin" else stem
+def _output_ignores_case(project: Project) -> bool:
+    """Then paths that differ only in case are one file. Macs share their disks with Linux too."""
+    parent, name = os.path.split(project.output)
+    with suppress(OSError):
+        if name != name.swapcase() and os.path.samefile(
+            project.output, f"{parent}/{name.swapcase()}"
+        ):
+            return True
+    return sys.platform == "darwin"
 
 
 def _with_own_outputs(found: Found, stem: str, by_stem: dict[str, list[Found]]) -> Found:

@@ -2,9 +2,12 @@
 
 from fnmatch import fnmatchcase
 
+from poolbuild.project.names import composed
+
 
 def matches(name: str, pattern: str) -> bool:
     """`*` crosses folders, and `**/` may also stand for none. A name always matches itself."""
+    name, pattern = composed(name), composed(pattern)
     if name == pattern:
         return True
     if "*" not in pattern and "?" not in pattern and "[" not in pattern:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from poolbuild.errors import ModelError, UsageError
 from poolbuild.jobs import Json
+from poolbuild.project.names import to_path, to_text
 from poolbuild.project.settings import ModelSettings
-from poolbuild.project.walk import GRAPH_EXTENSIONS, WEIGHT_EXTENSIONS, is_model_file
+from poolbuild.project.walk import is_model_file
+from poolbuild.project.weights import WeightFiles
+from poolbuild.sources import FORMAT_BY_EXTENSION, SOURCES, Identity
 
 
 class Location(NamedTuple):
@@ -18,8 +21,8 @@ class Location(NamedTuple):
     label: str
 
     def beside(self, name: str) -> Location:
-        path, label = (os.path.join(os.path.dirname(own), name) for own in self)
-        return Location(path, os.path.normpath(label))
+        path = os.path.join(os.path.dirname(self.path), to_path(name))
+        return Location(path, os.path.normpath(os.path.join(os.path.dirname(self.label), name)))
 
 
 class Model(NamedTuple):
@@ -50,26 +53,24 @@ def assemble(
     name: str,
     source_format: str,
     graph: Location,
-    neighbours: Iterable[str],
+    weight_files: WeightFiles,
     settings: ModelSettings,
     root: str,
 ) -> Model:
     """Add the files that the settings name and, unless they name them, the weights beside it."""
     files = {"graph": graph}
     for role, path in settings.files.items():
-        absolute = os.path.normpath(os.path.join(root, path))
-        files[role] = Location(absolute, os.path.relpath(absolute, root))
-    candidates: list[str] = []
-    extension = WEIGHT_EXTENSIONS.get(source_format)
-    if extension is None:
+        absolute = os.path.normpath(os.path.join(root, to_path(path)))
+        files[role] = Location(absolute, to_text(os.path.relpath(absolute, root)))
+    candidates: Sequence[str] = ()
+    if SOURCES[source_format].weights_extension is None:
         # A table's glob may cover ONNX models too, which carry their own weights.
         files.pop("weights", None)
     elif "weights" not in files:
-        stem = os.path.basename(graph.path).rpartition(".")[0]
-        candidates = [file for file in neighbours if file.lower().endswith(extension)]
-        chosen = [file for file in candidates if file[: -len(extension)] == stem] or candidates
-        if len(chosen) == 1:
-            files["weights"], candidates = graph.beside(chosen[0]), []
+        stem = to_text(os.path.basename(graph.path)).rpartition(".")[0]
+        chosen, candidates = weight_files.choose(stem, source_format)
+        if chosen:
+            files["weights"] = graph.beside(chosen)
     if named := {"labels", "weights"} & settings.files.keys() & files.keys():
         shown = settings.shown | {role: files[role].label for role in named}
         settings = settings._replace(shown=dict(sorted(shown.items())))
@@ -83,21 +84,23 @@ def model_at(graph: Location, name: str, settings: ModelSettings, root: str) -> 
         cause = "is not a file" if os.path.exists(graph.path) else "no such file"
         raise UsageError(cause, "give the path of a model", file=graph.label)
     extension = os.path.splitext(graph.path)[1].lower()
-    if extension not in GRAPH_EXTENSIONS:
-        raise UsageError(
-            "not a model's graph",
-            "give an .onnx, a Caffe .prototxt, or an MMdnn .pb or .json; "
-            "weights are found beside it",
-            file=graph.label,
+    if extension not in FORMAT_BY_EXTENSION:
+        kinds = (
+            f"{' or '.join(each.graph_extensions)} ({each.title})" for each in SOURCES.values()
         )
-    source_format: str | None = "onnx"
-    if extension != ".onnx":
-        from pathlib import Path
-
-        from poolbuild.readers.survey import identify
-
-        source_format, reason, _ = identify(Path(graph.path))
+        remedy = f"give a file that ends in {', '.join(kinds)}; weights are found beside it"
+        raise UsageError("not a model's graph", remedy, file=graph.label)
+    source_format, reason, _ = _identify(graph.path)
     if source_format is None:
         raise ModelError(reason, "give the file that holds the network", file=graph.label)
-    neighbours = sorted(filter(is_model_file, os.listdir(os.path.dirname(graph.path))))
-    return assemble(name, source_format, graph, neighbours, settings, root)
+    folder = os.path.dirname(graph.path)
+    weight_files = WeightFiles(folder, sorted(filter(is_model_file, os.listdir(folder))), _identify)
+    return assemble(name, source_format, graph, weight_files, settings, root)
+
+
+def _identify(path: str) -> Identity:
+    from pathlib import Path
+
+    from poolbuild.readers.survey import identify
+
+    return identify(Path(path))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from poolbuild.errors import UsageError
 from poolbuild.jobs import Json
+from poolbuild.project.names import to_path
 
 _ADDRESS, _READ_ONLY = "POOLBUILD_REMOTE_CACHE", "POOLBUILD_REMOTE_CACHE_READ_ONLY"
 _SWITCH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
@@ -65,5 +66,5 @@ def chosen_remote(settings: Json, root: str) -> RemoteAddress | None:
 
         location = unquote(location.removeprefix("file://").removeprefix("localhost"))
     if "://" not in location:
-        location = os.path.normpath(os.path.join(root, os.path.expanduser(location)))
+        location = os.path.normpath(os.path.join(root, os.path.expanduser(to_path(location))))
     return RemoteAddress(location, is_read_only)

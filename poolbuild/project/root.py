@@ -5,12 +5,21 @@ from __future__ import annotations
 import json
 import os
 import re
+from collections.abc import Iterator
+from itertools import filterfalse
 from typing import NamedTuple
 
-from poolbuild.encoding.text import decode_text
+from poolbuild.encoding.text import (
+    SAVE_AS_UTF8,
+    decode_text,
+    describe_undecoded,
+    is_decoded,
+    line_holding,
+)
 from poolbuild.errors import UsageError, describe_os_error
 from poolbuild.jobs import Json
 from poolbuild.project.globs import matches
+from poolbuild.project.names import to_path, to_text
 from poolbuild.project.settings import ModelSettings, parse_table, resolve
 
 OWN_FILE = "poolbuild.toml"
@@ -31,8 +40,8 @@ class Project(NamedTuple):
     def label(self, path: str) -> str:
         """How messages and manifests name an absolute path."""
         if path.startswith(self.root + "/"):
-            return path[len(self.root) + 1 :]
-        return os.path.relpath(path, self.root)
+            return to_text(path[len(self.root) + 1 :])
+        return to_text(os.path.relpath(path, self.root))
 
     def settings_for(self, name: str) -> ModelSettings:
         return resolve(self.table_for(name))
@@ -102,12 +111,14 @@ def _read_toml(folder: str, name: str) -> Json | None:
         return None
     except OSError as error:
         raise UsageError(*describe_os_error(error)) from None
+    except UnicodeDecodeError as error:
+        raise UsageError(f"not valid {error.encoding}", SAVE_AS_UTF8, file=name) from None
     if name == SHARED_FILE and "poolbuild" not in text:
         return None
     import tomllib
 
     try:
-        return tomllib.loads(text)
+        document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         place = re.search(r" \(at line (\d+), column \d+\)", str(error))
         cause = str(error).replace(place[0], "") if place else str(error)
@@ -115,6 +126,23 @@ def _read_toml(folder: str, name: str) -> Json | None:
         # repr shows what an editor hides, such as a no-break space.
         remedy = f"fix the line {text.split(chr(10))[line - 1]!r:.200}" if line else "fix its end"
         raise UsageError(f"not valid TOML: {cause}", remedy, file=name, line=line) from None
+    if not is_decoded(text):
+        # Comments, and the tables of other tools, may hold what they like.
+        tool = document.get("tool")
+        ours = tool.get("poolbuild") if name == SHARED_FILE and isinstance(tool, dict) else None
+        for part in filterfalse(is_decoded, _strings(document if name == OWN_FILE else ours)):
+            line = line_holding(part, text)
+            raise UsageError(describe_undecoded(part), SAVE_AS_UTF8, file=name, line=line)
+    return document
+
+
+def _strings(value: object) -> Iterator[str]:
+    """Every key and string within a TOML value."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.items() if isinstance(value, dict) else value:
+            yield from _strings(item)
 
 
 def _header(settings_file: str | None, name: str) -> str:
@@ -136,7 +164,7 @@ def _parse_project(root: str, file: str | None, table: Json) -> Project:
     )
 
     def absolute(path: str) -> str:
-        return os.path.normpath(os.path.join(root, path))
+        return os.path.normpath(os.path.join(root, to_path(path)))
 
     sources = tuple(dict.fromkeys(map(absolute, top_level.get("sources", ["models"]))))
     output = absolute(top_level.get("output", "build"))

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from poolbuild.errors import UsageError, did_you_mean, listing
 from poolbuild.jobs import ArtifactOptions, Json, ReadOptions
 from poolbuild.project import app_values, remote_address, size_values, values
-from poolbuild.targets import DEFAULT_TARGET
+from poolbuild.targets import DEFAULT_TARGET, TARGETS
 
 
 def _as_json(value: object) -> Any:
@@ -63,6 +63,9 @@ class ModelSettings(NamedTuple):
     shown: Json
     # Paths from the project root, by role.
     files: dict[str, str]
+
+    def options_for(self, target: str) -> ArtifactOptions:
+        return TARGETS[target].used_options(self.options)
 
 
 def parse_table(table: object, scope: Literal["project", "model"], header: str = "") -> Json:

@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 from poolbuild.errors import UsageError
 from poolbuild.project.globs import matches
+from poolbuild.project.names import to_text
 from poolbuild.project.root import Project, is_within
+from poolbuild.sources import GRAPH_EXTENSIONS, WEIGHT_EXTENSIONS
+from poolbuild.targets import TARGETS
 
-GRAPH_EXTENSIONS = (".onnx", ".prototxt", ".pb", ".json")
-WEIGHT_EXTENSIONS = {"caffe": ".caffemodel", "mmdnn": ".npy"}
-_EXTENSIONS = (*GRAPH_EXTENSIONS, *WEIGHT_EXTENSIONS.values())
+_EXTENSIONS = (*GRAPH_EXTENSIONS, *WEIGHT_EXTENSIONS)
+_PACKAGE_EXTENSIONS = tuple(f".{name}" for name, target in TARGETS.items() if target.package_files)
 
 
 class Folder(NamedTuple):
@@ -69,7 +71,7 @@ def walk(project: Project) -> Iterator[Folder]:
                     any(is_within(visited, real) for visited in trail)
                     or is_within(real, output)
                     or entry.path in project.sources
-                    or name.endswith(".mlpackage")
+                    or name.endswith(_PACKAGE_EXTENSIONS)
                     or _is_excluded(project, entry.path, prefix + name)
                 ):
                     pending.append((entry.path, f"{prefix}{name}/", (*trail, real)))
@@ -80,6 +82,7 @@ def _is_excluded(project: Project, path: str, under_source: str) -> bool:
     patterns = project.top_level.get("exclude")
     if not patterns:
         return False
+    under_source = to_text(under_source)
     spellings = [under_source, project.label(path)]
     if under_source.lower().endswith(GRAPH_EXTENSIONS):
         spellings.append(under_source.rpartition(".")[0])

@@ -3,17 +3,31 @@
 from __future__ import annotations
 
 import importlib
+from itertools import filterfalse
 
+from poolbuild.encoding.text import SAVE_AS_UTF8, describe_undecoded, is_decoded, line_holding
 from poolbuild.errors import ModelError
 from poolbuild.jobs import ReadOptions, Source
+from poolbuild.readers.files import read_text
 from poolbuild.readers.model import Model
+from poolbuild.sources import SOURCES
 
 
 def read_model(source: Source, options: ReadOptions) -> Model:
-    """The reader of a format is `read` in `poolbuild.readers.<format>.reader`."""
-    reader = importlib.import_module(f"poolbuild.readers.{source.format}.reader")
+    reader = importlib.import_module(SOURCES[source.format].reader)
     try:
         model: Model = reader.read(source, options)
+        _require_decoded_names(model, source)
     except ModelError as error:
         raise error.at(file=source.files["graph"].label) from None
     return model
+
+
+def _require_decoded_names(model: Model, source: Source) -> None:
+    """Names are the only text of a source that reaches an artifact."""
+    names = [port.name for port in (*model.inputs, *model.outputs)]
+    for record in model.layers:
+        names += record.layer.name, *record.tensors
+    for name in filterfalse(is_decoded, names):
+        line = line_holding(name, read_text(source.files["graph"]))
+        raise ModelError(describe_undecoded(name), SAVE_AS_UTF8, line=line)

@@ -36,7 +36,10 @@ def read_text(file: SourceFile) -> str:
             "keep the weights in a file of their own",
             file=file.label,
         )
-    return decode_text(bytes(data))
+    try:
+        return decode_text(bytes(data))
+    except UnicodeDecodeError as error:
+        raise damaged(file, f"{error.encoding} text", error.reason) from None
 
 
 def damaged(file: SourceFile, what: str, detail: object) -> ModelError:

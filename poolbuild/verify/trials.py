@@ -12,6 +12,7 @@ from poolbuild.ir.sizes import fixed_shape, is_flexible
 from poolbuild.jobs import ArtifactOptions, VerifyJob
 from poolbuild.readers.dispatch import read_model
 from poolbuild.readers.model import Model
+from poolbuild.sources import SOURCES
 from poolbuild.verify.isolation import Runtime, RuntimeFailedError
 from poolbuild.verify.samples import Feeds, Shapes, given_feeds, seeded_feeds, shapes_to_try
 
@@ -77,16 +78,15 @@ def _by_own_runtime(
     files = job.source.files
     if model.runtime_objection:
         raise RuntimeFailedError(model.runtime_objection)
-    if job.source.format == "onnx":
-        runtime, path = runtimes("poolbuild.verify.runtimes.onnxruntime"), files["graph"].path
-        asked = {port.name: port.name for port in model.outputs}
-        results = runtime.run(path, feeds, list(asked))
-    elif job.source.format == "caffe":
-        runtime, asked = runtimes("poolbuild.verify.runtimes.opencv"), _caffe_layers(model)
-        paths = files["graph"].path, files["weights"].path if "weights" in files else None
-        results = runtime.run(paths, feeds, list(asked.values()))
-    else:
+    source_format = SOURCES[job.source.format]
+    if source_format.runtime is None:
         raise RuntimeFailedError("the format has no runtime")
+    runtime, asked = runtimes(source_format.runtime), {p.name: p.name for p in model.outputs}
+    if source_format.runtime_names_layers:
+        asked = _caffe_layers(model)
+    graph, weights = files["graph"].path, files["weights"].path if "weights" in files else None
+    paths = (graph, weights) if source_format.weights_extension else graph
+    results = runtime.run(paths, feeds, list(asked.values()))
     expected = {}
     for port in model.outputs:
         value, shape = results.get(asked[port.name]), fixed_shape(port.node.shape)

@@ -36,12 +36,8 @@ class Plan(NamedTuple):
 
 class Writer(NamedTuple):
     capabilities: Capabilities
-    # Takes a graph lowered to those capabilities, and options whose precision is set.
+    # Takes a graph lowered to those capabilities, and the target's `used_options`.
     plan: Callable[[Graph, ArtifactOptions], Plan]
-    # The settings that the format has a place for. The others get a note, or work in the graph.
-    settings: tuple[str, ...] = ()
-    # Whether `layout = "nhwc"` applies. The graph then arrives with transposes at its ports.
-    nhwc_ports: bool = False
 
 
 class _Entry(NamedTuple):

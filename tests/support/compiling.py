@@ -24,12 +24,11 @@ from poolbuild.jobs import (
 from poolbuild.project import size_values
 from poolbuild.readers.dispatch import read_model
 from poolbuild.readers.survey import external_locations
+from poolbuild.sources import FORMAT_BY_EXTENSION, SOURCES
 from poolbuild.targets import TARGETS
 from poolbuild.verify.compare import verify_artifacts
 from poolbuild.verify.isolation import Runtime
 
-_FORMATS = {".onnx": "onnx", ".prototxt": "caffe", ".pb": "mmdnn", ".json": "mmdnn"}
-_WEIGHTS = {"caffe": "*.caffemodel", "mmdnn": "*.npy"}
 _serial = itertools.count()
 
 _NO_ONERT = sys.version_info >= (3, 13) or sys.platform != "linux"
@@ -39,11 +38,13 @@ RUNNABLE_TARGETS = [target for target in TARGETS if not (target == "circle" and 
 
 
 def source_of(path):
-    kind = _FORMATS[path.suffix]
+    kind = FORMAT_BY_EXTENSION[path.suffix]
     paths = {"graph": path}
     if kind == "onnx":
         paths |= {f"external:{name}": path.parent / name for name in external_locations(path)}
-    elif found := sorted(path.parent.glob(_WEIGHTS[kind]), key=lambda p: p.stem != path.stem):
+    elif found := sorted(
+        path.parent.glob(f"*{SOURCES[kind].weights_extension}"), key=lambda p: p.stem != path.stem
+    ):
         paths["weights"] = found[0]
     return Source(kind, {role: SourceFile(p, p.name) for role, p in paths.items() if p.exists()})
 

@@ -8,6 +8,7 @@ from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from onnx import TensorProto, numpy_helper
 
+from poolbuild import convert_model
 from poolbuild.errors import ModelError
 from poolbuild.targets import TARGETS
 from tests.support.compiling import (
@@ -240,7 +241,8 @@ def test_circle_stays_fp32_and_says_so(precision, tmp_path):
     path = small_network().save(tmp_path)
     asked = Artifact(path, "circle", precision=precision)
     assert asked.path.read_bytes() == Artifact(path, "circle").path.read_bytes()
-    assert "circle stays fp32" in asked.made.warnings[0]
+    result = convert_model(path, tmp_path / "net.circle", settings={"precision": precision})
+    assert "circle stays fp32" in result.warnings[0]
 
 
 @both

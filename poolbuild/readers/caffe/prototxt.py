@@ -42,7 +42,8 @@ def unquoted(token: str) -> str:
         return token
     if "\\" not in token:
         return token[1:-1]
-    return _ESCAPE.sub(_escaped_byte, token[1:-1].encode()).decode(errors="replace")
+    written = token[1:-1].encode(errors="surrogateescape")
+    return _ESCAPE.sub(_escaped_byte, written).decode(errors="surrogateescape")
 
 
 def _escaped_byte(match: re.Match[bytes]) -> bytes:

@@ -21,7 +21,7 @@ def run(
 ) -> dict[str, Array]:
     """`wanted` names layers: OpenCV knows no blob by name. It gives a layer's first top."""
     graph, weights = path
-    text = np.frombuffer(decode_text(graph.read_bytes()).encode(), np.uint8)
+    text = np.frombuffer(decode_text(graph.read_bytes(), "replace").encode(), np.uint8)
     net = cv2.dnn.readNetFromCaffe(text, np.fromfile(weights, np.uint8) if weights else text[:0])
     net.enableFusion(False)
     net.enableWinograd(False)

@@ -5,7 +5,6 @@ from poolbuild.ir.graph import Node
 from poolbuild.ir.sizes import smallest
 
 MAX_RANK = 5
-SETTINGS = ("image-inputs", "labels", "metadata", "deployment-target")
 
 
 def is_native_pad(node: Node, op: ops.Pad) -> bool:

@@ -11,7 +11,7 @@ from poolbuild.ir.graph import Graph, Node, Port
 from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.capabilities import Capabilities
 from poolbuild.writers.base import Plan, Writer
-from poolbuild.writers.coreml.forms import MAX_RANK, SETTINGS
+from poolbuild.writers.coreml.forms import MAX_RANK
 from poolbuild.writers.coreml.interface import Interface
 from poolbuild.writers.coreml.versions import chosen_ios, specification_version
 from poolbuild.writers.half import weights_out_of_range
@@ -82,4 +82,4 @@ def _scaler(graph: Graph, port: Port) -> tuple[Node, dict[str, float]]:
     return port.node, {"channelScale": 1.0}
 
 
-WRITER = Writer(Capabilities("mlmodel", OPS.has, POOLS, MAX_RANK), plan, SETTINGS)
+WRITER = Writer(Capabilities("mlmodel", OPS.has, POOLS, MAX_RANK), plan)

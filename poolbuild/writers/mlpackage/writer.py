@@ -11,7 +11,7 @@ from poolbuild.ir.graph import Graph
 from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.capabilities import Capabilities
 from poolbuild.writers.base import Plan, Writer
-from poolbuild.writers.coreml.forms import MAX_RANK, SETTINGS
+from poolbuild.writers.coreml.forms import MAX_RANK
 from poolbuild.writers.coreml.interface import Interface
 from poolbuild.writers.coreml.versions import chosen_ios, specification_version
 from poolbuild.writers.half import single_precision_nodes
@@ -102,4 +102,4 @@ def _package_manifest() -> Chunk:
     return json.dumps(manifest, indent=4).encode() + b"\n"
 
 
-WRITER = Writer(Capabilities("mlpackage", OPS.has, POOLS, MAX_RANK, flexible=True), plan, SETTINGS)
+WRITER = Writer(Capabilities("mlpackage", OPS.has, POOLS, MAX_RANK, flexible=True), plan)

@@ -69,6 +69,4 @@ def _precisions(graph: Graph, wanted: str | None, notes: list[str]) -> Callable[
     return precision_of
 
 
-WRITER = Writer(
-    Capabilities("mnn", OPS.has, images.POOLS, _MAX_RANK, flexible=True), plan, nhwc_ports=True
-)
+WRITER = Writer(Capabilities("mnn", OPS.has, images.POOLS, _MAX_RANK, flexible=True), plan)

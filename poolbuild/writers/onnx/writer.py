@@ -78,6 +78,4 @@ def _value_info(port: Port, name: str, labels: dict[Varying, str]) -> dict[str, 
     return {"name": name, "type": {"tensor_type": tensor}}
 
 
-WRITER = Writer(
-    Capabilities("onnx", OPS.has, POOLS, limits.RANK, flexible=True), plan, ("metadata",)
-)
+WRITER = Writer(Capabilities("onnx", OPS.has, POOLS, limits.RANK, flexible=True), plan)

@@ -36,7 +36,7 @@ def writer_of(dialect: Dialect) -> Writer:
         dialect.target, emits_or_waits, POOLS, _MAX_RANK, channels_last=True
     )
     plan = partial(_plan, dialect, capabilities)
-    return Writer(capabilities, plan, nhwc_ports=True)
+    return Writer(capabilities, plan)
 
 
 def _plan(

@@ -1,0 +1,42 @@
+"""Notes and checks for the settings that a target doesn't use.
+
+They are no part of its key, so nothing about them may be stored with a cached artifact.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from poolbuild.engine.snapshot import Snapshot
+from poolbuild.jobs import Description
+from poolbuild.project.model import Model
+from poolbuild.targets import OPTIONAL_SETTINGS, TARGETS
+
+
+def notes_on_unused_settings(model: Model, target: str, *, pools_only: bool) -> Iterator[str]:
+    """A pool's own artifact takes no setting but the precision."""
+    for key in () if pools_only else OPTIONAL_SETTINGS:
+        if key in model.settings.shown and key not in TARGETS[target].holds:
+            yield f"{target} has no place for the setting {key}, and is built without it"
+    asked = model.settings.options.precision
+    if asked not in (None, *TARGETS[target].precisions):
+        yield f"{target} stays fp32: poolbuild writes no {asked} weights for it"
+
+
+def check_unused_settings(snapshot: Snapshot, description: Description) -> None:
+    """Raises what the compiler would, so that a mistake shows whether or not it had to run."""
+    labels, keep_fp32 = snapshot.files.get("labels"), snapshot.model.settings.options.keep_fp32
+    if not (labels or keep_fp32):
+        return
+    from poolbuild.readers import matching
+
+    sections = description.sections
+    names = {layer["name"] for layer in (*sections["layers"], *sections["pools"])}
+    matching.layers_kept_in_fp32(keep_fp32, names)
+    if labels:
+        file = labels.to_source_file()
+        classes = {
+            port["name"]: matching.class_count(port["shape"], port["dtype"])
+            for port in sections["outputs"]
+        }
+        matching.labelled_output(file, len(matching.read_labels(file)), classes)

@@ -1,0 +1,66 @@
+"""The formats that poolbuild reads. All that the build tool knows about one is its entry here."""
+
+from typing import NamedTuple
+
+
+class SourceFormat(NamedTuple):
+    # As messages name it.
+    title: str
+    # Of a file that holds the network. Where one model has several, the first is read.
+    graph_extensions: tuple[str, ...]
+    # The module whose `read` gives its graph. Imported only by the process that converts.
+    reader: str
+    # Of the file beside the graph that holds the weights, if the graph doesn't.
+    weights_extension: str | None = None
+    # The module whose `identify` tells its graphs from other files with the same extension.
+    identifier: str | None = None
+    # The module whose `locations` lists the further files that a graph names.
+    external_files: str | None = None
+    # The module that runs such a source, for verification. Without one, the IR's evaluation does.
+    runtime: str | None = None
+    # Whether that runtime is asked for a result by its layer's name, and not by its tensor's.
+    runtime_names_layers: bool = False
+    # Whether the files leave it to the setting average-divisor to say how an average counts.
+    needs_average_divisor: bool = False
+
+
+class Identity(NamedTuple):
+    """What a file with a graph's extension turned out to hold."""
+
+    # None if the file is no model; `reason` then says what it is.
+    format: str | None
+    reason: str = ""
+    is_training: bool = False
+
+
+SOURCES = {
+    "onnx": SourceFormat(
+        "ONNX",
+        (".onnx",),
+        "poolbuild.readers.onnx.reader",
+        external_files="poolbuild.readers.onnx.external",
+        runtime="poolbuild.verify.runtimes.onnxruntime",
+    ),
+    "caffe": SourceFormat(
+        "Caffe",
+        (".prototxt",),
+        "poolbuild.readers.caffe.reader",
+        weights_extension=".caffemodel",
+        identifier="poolbuild.readers.caffe.identity",
+        runtime="poolbuild.verify.runtimes.opencv",
+        runtime_names_layers=True,
+    ),
+    "mmdnn": SourceFormat(
+        "MMdnn",
+        (".pb", ".json"),
+        "poolbuild.readers.mmdnn.reader",
+        weights_extension=".npy",
+        identifier="poolbuild.readers.mmdnn.identity",
+        needs_average_divisor=True,
+    ),
+}
+FORMAT_BY_EXTENSION = {
+    extension: name for name, source in SOURCES.items() for extension in source.graph_extensions
+}
+GRAPH_EXTENSIONS = tuple(FORMAT_BY_EXTENSION)
+WEIGHT_EXTENSIONS = tuple(filter(None, (source.weights_extension for source in SOURCES.values())))
