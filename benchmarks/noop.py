@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 from poolbuild import init_project
-from poolbuild.engine.digests import SETTLING_NS
+from poolbuild.engine.inputs.digests import SETTLING_NS
 from tests.engine.workspace import Workspace
 
 ROUNDS = 15

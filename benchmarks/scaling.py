@@ -15,7 +15,7 @@ import onnx
 from onnx import TensorProto, helper
 
 from benchmarks.processes import WORK, cold_build, floor, peak_megabytes, remove, seconds
-from poolbuild.engine.digests import SETTLING_NS
+from poolbuild.engine.inputs.digests import SETTLING_NS
 from poolbuild.targets import TARGETS
 
 ROUNDS = 3

@@ -11,7 +11,7 @@ import os
 from collections.abc import Generator, Iterable, Mapping
 from typing import Any, TypeAlias
 
-from poolbuild.engine.layout import BOOKKEEPING, REPORT
+from poolbuild.engine.outputs.paths import BOOKKEEPING, REPORT
 from poolbuild.engine.request import Request
 from poolbuild.engine.session import Session
 from poolbuild.errors import UsageError
@@ -85,7 +85,7 @@ def check_models(
     """Build, then compare with poolbuild.lock, or with `update` write it."""
     if dry_run:
         return _build(root, Request(force=rebuild, dry_run=True), _session(jobs, observer))
-    from poolbuild.engine.lockfile import check_project
+    from poolbuild.engine.check import check_project
 
     project = load_project(find_root(root))
     with _session(jobs, observer) as session:
@@ -104,7 +104,7 @@ def watch_models(
     observer: Observer | None = None,
 ) -> Generator[BuildResult, None, None]:
     """Yield a build now and after every change, until closed. Bad settings give its `error`."""
-    from poolbuild.engine.watcher import Watcher
+    from poolbuild.engine.watch.watcher import Watcher
 
     request = _request(models, targets)._replace(pools_only=pools_only, verify=verify)
     with _session(jobs, observer) as session:
@@ -123,7 +123,7 @@ def report_models(
     observer: Observer | None = None,
 ) -> BuildResult:
     """Build what is stale, then write the HTML report, also if models failed."""
-    from poolbuild.engine.findings import gather_findings, publish_report
+    from poolbuild.engine.outputs.findings import gather_findings, publish_report
     from poolbuild.engine.run import built_tree
     from poolbuild.report.page.document import render_page
 
@@ -148,7 +148,7 @@ def clean_models(
     observer: Observer | None = None,
 ) -> BuildResult:
     """Remove what poolbuild wrote in the project, and with `cache` the user's cache too."""
-    from poolbuild.engine.clean import clean_tree, clear_cache
+    from poolbuild.engine.outputs.clean import clean_tree, clear_cache
 
     result = clean_tree(load_project(find_root(root)), observer or Observer(), dry_run=dry_run)
     if cache and not dry_run:

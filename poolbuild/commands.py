@@ -9,7 +9,7 @@ from contextlib import closing
 from typing import Any
 
 from poolbuild import api
-from poolbuild.errors import PoolbuildError, UsageError, describe_os_error
+from poolbuild.errors import PoolbuildError, UsageError, describe_os_error, internal_error
 from poolbuild.jobs import Json
 from poolbuild.project.size_values import input_shape_flags, size_flags
 from poolbuild.report.console import Console
@@ -44,8 +44,6 @@ def run(
     except OSError as error:
         problem = PoolbuildError(*describe_os_error(error))
     except Exception as error:
-        from poolbuild.engine.worker import internal_error
-
         problem = internal_error(error)
     console.abort(problem)
     return BAD_USAGE if isinstance(problem, UsageError) else FAILED

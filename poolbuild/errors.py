@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from typing import Self
 
@@ -89,3 +90,15 @@ def describe_os_error(error: OSError) -> tuple[str, str]:
     if error.filename:
         cause = f"{cause}: {error.filename}"
     return cause, remedies.get(error.errno or 0, "fix that and build again")
+
+
+def internal_error(error: Exception) -> ModelError:
+    if os.environ.get("POOLBUILD_DEBUG"):
+        import traceback
+
+        traceback.print_exception(error)
+    summary = str(error).partition("\n")[0]
+    return ModelError(
+        f"internal error: {type(error).__name__}: {summary}",
+        "this is a bug in poolbuild; please report it, with the traceback from POOLBUILD_DEBUG=1",
+    )

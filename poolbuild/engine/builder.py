@@ -8,19 +8,20 @@ import time
 from hashlib import sha256
 from typing import NamedTuple
 
-from poolbuild.engine import entries, layout, manifest
-from poolbuild.engine.cache import LocalCache
+from poolbuild.engine.cache import entries
+from poolbuild.engine.cache.local import LocalCache
 from poolbuild.engine.differences import pool_changes
-from poolbuild.engine.digests import artifact_digest
-from poolbuild.engine.executor import Cancelled
-from poolbuild.engine.keys import artifact_key, description_key, pool_key
-from poolbuild.engine.ledger import Product, Record
+from poolbuild.engine.execute.executor import Cancelled
+from poolbuild.engine.inputs.digests import artifact_digest
+from poolbuild.engine.inputs.keys import artifact_key, description_key, pool_key
+from poolbuild.engine.inputs.snapshot import SourceChanged
+from poolbuild.engine.obtain import Obtained, Obtainer, SharedWork, Wanted
 from poolbuild.engine.outcomes import as_model_error, result_of
+from poolbuild.engine.outputs import manifest, paths
+from poolbuild.engine.outputs.ledger import LastBuild, Product
+from poolbuild.engine.outputs.tree import Tree
 from poolbuild.engine.plan import Plan, plan_model
 from poolbuild.engine.request import Request
-from poolbuild.engine.snapshot import SourceChanged
-from poolbuild.engine.supply import Conversion, Got, Supply, Want
-from poolbuild.engine.tree import Tree
 from poolbuild.engine.unused_settings import check_unused_settings
 from poolbuild.errors import ModelError
 from poolbuild.jobs import CompileJob, Description, Json
@@ -31,7 +32,7 @@ _ATTEMPTS = 3
 
 class Builder(NamedTuple):
     tree: Tree
-    supply: Supply
+    shared: SharedWork
     request: Request
 
     def run(self, plan: Plan) -> ModelResult:
@@ -46,11 +47,11 @@ class Builder(NamedTuple):
 
     def look_ahead(self, plans: list[Plan]) -> None:
         """Ask for all models' entries at once, and then for their files, as a remote is far."""
-        cache, pools_only = self.supply.cache, self.request.pools_only
+        cache, pools_only = self.shared.cache, self.request.pools_only
         if self.request.force or isinstance(cache, LocalCache):
             return
         cache.expect(description_key(plan.snapshot, pools_only=pools_only) for plan in plans)
-        wants: dict[str, Want] = {}
+        wants: dict[str, Wanted] = {}
         for plan in plans:
             description = self._cached_description(plan) if pools_only else None
             own = self._wants(plan, description) if description or not pools_only else {}
@@ -64,7 +65,7 @@ class Builder(NamedTuple):
     def is_cached(self, plan: Plan) -> bool:
         description = self._cached_description(plan)
         return description is not None and all(
-            entries.recall_artifact(self.supply.cache, want.key)
+            entries.recall_artifact(self.shared.cache, want.key)
             for want in self._wants(plan, description).values()
         )
 
@@ -74,7 +75,7 @@ class Builder(NamedTuple):
         if not (self.request.explain and (old_pools := self._old_pools(plan)) is not None):
             return result
         job = CompileJob(plan.snapshot.source(), plan.snapshot.model.settings.read_options)
-        description = self._cached_description(plan) or self.supply.executor.run(job).description
+        description = self._cached_description(plan) or self.shared.executor.run(job).description
         return result._replace(
             changes=tuple(pool_changes(old_pools, description.sections["pools"]))
         )
@@ -90,24 +91,24 @@ class Builder(NamedTuple):
 
     def _build(self, plan: Plan, staging: str) -> ModelResult:
         snapshot, pools_only = plan.snapshot, self.request.pools_only
-        conversion = Conversion(self.supply, snapshot, staging, pools_only=pools_only)
+        obtainer = Obtainer(self.shared, snapshot, staging, pools_only=pools_only)
         wants = {
             output: want._replace(present=self.tree.digest(output))
             for output, want in self._wants(
-                plan, conversion.describe() if pools_only else None
+                plan, obtainer.describe() if pools_only else None
             ).items()
         }
         self._refuse_to_overwrite_sources(plan, wants)
-        obtained = dict(zip(wants, conversion.obtain(list(wants.values())), strict=True))
+        obtained = dict(zip(wants, obtainer.obtain(list(wants.values())), strict=True))
         errors = {out: got for out, got in obtained.items() if isinstance(got, ModelError)}
-        new = {out: got for out, got in obtained.items() if isinstance(got, Got)}
+        new = {out: got for out, got in obtained.items() if isinstance(got, Obtained)}
         faulted = {wants[output].target for output in errors}
         refused = faulted - {wants[output].target for output in new}
-        served = [target for target in map(layout.target_of, plan.wanted) if target not in refused]
+        served = [target for target in map(paths.target_of, plan.wanted) if target not in refused]
         if not served:
             return result_of(plan, self.tree, "failed", {}, {}).failing(*errors.values())
 
-        description = conversion.describe(Want(artifact_key(snapshot, served[0]), served[0]))
+        description = obtainer.describe(Wanted(artifact_key(snapshot, served[0]), served[0]))
         if not pools_only:
             check_unused_settings(snapshot, description)
         products = dict(plan.kept)
@@ -115,7 +116,7 @@ class Builder(NamedTuple):
             own = {
                 out: (want, new.get(out)) for out, want in wants.items() if want.target == target
             }
-            name = layout.product_name(target, pools_only=pools_only)
+            name = paths.product_name(target, pools_only=pools_only)
             products[name] = self._product(plan, description, target, own)
         old_pools = self._old_pools(plan)
         warnings = self._publish(plan, description, products, new, list(errors), staging)
@@ -123,7 +124,7 @@ class Builder(NamedTuple):
         statuses: dict[str, Status] = {
             output: "built" if got.was_converted else "restored" for output, got in new.items()
         }
-        status: Status = "built" if conversion.ran_compiler else "restored"
+        status: Status = "built" if obtainer.ran_compiler else "restored"
         result = result_of(plan, self.tree, status, products, statuses)
         changes = (
             () if old_pools is None else pool_changes(old_pools, description.sections["pools"])
@@ -131,19 +132,19 @@ class Builder(NamedTuple):
         result = result._replace(warnings=(*result.warnings, *warnings), changes=tuple(changes))
         return result.failing(*errors.values()) if errors else result
 
-    def _wants(self, plan: Plan, description: Description | None) -> dict[str, Want]:
+    def _wants(self, plan: Plan, description: Description | None) -> dict[str, Wanted]:
         """By output. Only pools need the description."""
         snapshot, model = plan.snapshot, plan.snapshot.model
         wants = {}
         for target in plan.missing_targets:
             if description is None or not self.request.pools_only:
-                want = Want(artifact_key(snapshot, target), target)
-                wants[layout.whole_output(model.stem, target)] = want
+                want = Wanted(artifact_key(snapshot, target), target)
+                wants[paths.whole_output(model.stem, target)] = want
                 continue
             names = (pool["name"] for pool in description.sections["pools"])
-            for index, output in enumerate(layout.pool_outputs(model.stem, names, target)):
+            for index, output in enumerate(paths.pool_outputs(model.stem, names, target)):
                 key = pool_key(description.pool_digests[index], model.settings.options, target)
-                wants[output] = Want(key, target, index)
+                wants[output] = Wanted(key, target, index)
         return wants
 
     def _product(
@@ -151,7 +152,7 @@ class Builder(NamedTuple):
         plan: Plan,
         description: Description,
         target: str,
-        own: dict[str, tuple[Want, Got | None]],
+        own: dict[str, tuple[Wanted, Obtained | None]],
     ) -> Product:
         outputs, artifacts, lowering = {}, [], list[tuple[str, ...]]()
         warnings = list(description.warnings)
@@ -181,7 +182,7 @@ class Builder(NamedTuple):
         plan: Plan,
         description: Description,
         products: dict[str, Product],
-        new: dict[str, Got],
+        new: dict[str, Obtained],
         failed: list[str],
         staging: str,
     ) -> list[str]:
@@ -197,7 +198,7 @@ class Builder(NamedTuple):
         current = [output for product in products.values() for output in product["outputs"]]
         # What failed keeps its last good artifact.
         self.tree.keep_only(model.stem, [manifest_output, *current, *failed])
-        self.tree.ledger.records[model.stem] = Record(
+        self.tree.ledger.records[model.stem] = LastBuild(
             model=model.name,
             basis=plan.basis,
             configured=list(model.settings.targets),
@@ -209,9 +210,9 @@ class Builder(NamedTuple):
     def _manifest(self, plan: Plan, description: Description, products: dict[str, Product]) -> Json:
         artifacts, lowerings = [], dict[str, list[list[str]]]()
         # Whole artifacts come first, and theirs is the lowering that is shown.
-        for name in sorted(products, key=lambda name: (name != layout.target_of(name), name)):
+        for name in sorted(products, key=lambda name: (name != paths.target_of(name), name)):
             details = json.loads(products[name]["details"])
-            lowerings.setdefault(layout.target_of(name), details["lowering"])
+            lowerings.setdefault(paths.target_of(name), details["lowering"])
             artifacts += [
                 {**each, "path": self.tree.label(each["path"])} for each in details["artifacts"]
             ]
@@ -219,7 +220,7 @@ class Builder(NamedTuple):
 
     def _cached_description(self, plan: Plan) -> Description | None:
         key = description_key(plan.snapshot, pools_only=self.request.pools_only)
-        return None if self.request.force else entries.recall_description(self.supply.cache, key)
+        return None if self.request.force else entries.recall_description(self.shared.cache, key)
 
     def _old_pools(self, plan: Plan) -> list[Json] | None:
         """The pools of the last build, if they may have changed."""
@@ -229,7 +230,7 @@ class Builder(NamedTuple):
         old = manifest.read_manifest(path)
         return old["pools"] if old else None
 
-    def _refuse_to_overwrite_sources(self, plan: Plan, wants: dict[str, Want]) -> None:
+    def _refuse_to_overwrite_sources(self, plan: Plan, wants: dict[str, Wanted]) -> None:
         occupied = [output for output, want in wants.items() if want.present]
         for file in plan.snapshot.files.values() if occupied else ():
             real = os.path.realpath(file.location.path)

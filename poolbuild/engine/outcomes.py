@@ -1,15 +1,15 @@
-"""Turns plans and faults into results, for the models that aren't converted."""
+"""Turns plans and faults into the results that a build reports."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 
-from poolbuild.engine.layout import target_of
-from poolbuild.engine.ledger import Product
+from poolbuild.engine.outputs.ledger import Product
+from poolbuild.engine.outputs.paths import target_of
+from poolbuild.engine.outputs.tree import Tree
 from poolbuild.engine.plan import Plan
-from poolbuild.engine.tree import Tree
 from poolbuild.engine.unused_settings import notes_on_unused_settings
-from poolbuild.errors import ModelError, describe_os_error
+from poolbuild.errors import ModelError, describe_os_error, internal_error
 from poolbuild.project.model import Location
 from poolbuild.results import Artifact, ModelResult, Status
 
@@ -58,6 +58,4 @@ def as_model_error(error: Exception) -> ModelError:
         return error
     if isinstance(error, OSError):
         return ModelError(*describe_os_error(error))
-    from poolbuild.engine.worker import internal_error
-
     return internal_error(error)

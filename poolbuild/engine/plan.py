@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from poolbuild.engine.differences import file_changes, setting_changes
-from poolbuild.engine.keys import artifact_key, tools_digest
-from poolbuild.engine.layout import product_name, target_of
-from poolbuild.engine.ledger import Product, Record
-from poolbuild.engine.manifest import MANIFEST_SUFFIX
+from poolbuild.engine.inputs.keys import artifact_key, tools_digest
+from poolbuild.engine.inputs.snapshot import Snapshot, take_snapshot
+from poolbuild.engine.outputs.ledger import LastBuild, Product
+from poolbuild.engine.outputs.manifest import MANIFEST_SUFFIX
+from poolbuild.engine.outputs.paths import product_name, target_of
+from poolbuild.engine.outputs.tree import Tree
 from poolbuild.engine.request import Request
-from poolbuild.engine.snapshot import Snapshot, take_snapshot
-from poolbuild.engine.tree import Tree
 from poolbuild.jobs import Json
 from poolbuild.project.model import Model
 from poolbuild.targets import TARGETS
@@ -21,7 +21,7 @@ from poolbuild.targets import TARGETS
 class Plan(NamedTuple):
     snapshot: Snapshot
     basis: Json
-    record: Record | None
+    record: LastBuild | None
     # The names of the products that were asked for.
     wanted: list[str]
     # The products that are current and whole, asked for or not.

@@ -9,13 +9,13 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from poolbuild.engine.files import remove
-from poolbuild.engine.leftovers import find_leftovers
+from poolbuild.engine.inputs.snapshot import FileState, identify_source, read_state
 from poolbuild.engine.outcomes import failure, result_of
+from poolbuild.engine.outputs.leftovers import find_leftovers
+from poolbuild.engine.outputs.tree import Tree, locked_tree
 from poolbuild.engine.plan import Plan, plan_model
 from poolbuild.engine.request import Request
 from poolbuild.engine.session import Session
-from poolbuild.engine.snapshot import FileState, identify_source, read_state
-from poolbuild.engine.tree import Tree, locked_tree
 from poolbuild.errors import ModelError, UsageError, describe_os_error
 from poolbuild.jobs import CompileJob, VerifyJob
 from poolbuild.project.discovery import (
@@ -34,7 +34,8 @@ from poolbuild.project.walk import require_sources
 from poolbuild.results import BuildResult, ModelResult
 
 if TYPE_CHECKING:
-    from poolbuild.engine.cache import Cache, LocalCache
+    from poolbuild.engine.cache.local import LocalCache
+    from poolbuild.engine.cache.protocol import Cache
 
 # Peak memory per byte of source. Verifying holds the weights in two runtimes at once.
 _VERIFY_MEMORY = 6
@@ -143,7 +144,7 @@ class _Run:
 
     @cached_property
     def _local_cache(self) -> LocalCache:
-        from poolbuild.engine.cache import open_cache
+        from poolbuild.engine.cache.local import open_cache
 
         local = open_cache(self._project.top_level.get("cache-size"))
         self._cache = self._cache or local
@@ -197,7 +198,7 @@ class _Run:
         self._session.observer.built(result)
 
     def _build_stale(self, plans: list[Plan]) -> list[str]:
-        from poolbuild.engine.cache import with_remote
+        from poolbuild.engine.cache.layering import with_remote
         from poolbuild.engine.stale import build_stale
 
         request, session = self._request, self._session
@@ -217,8 +218,9 @@ class _Run:
             raise UsageError(error.cause, error.remedy, file=error.file) from None
 
     def _verify(self, models: list[Model], inputs: FileState | None) -> None:
-        from poolbuild.engine.scheduler import Task
-        from poolbuild.engine.verification import Verifier, record_verdicts
+        from poolbuild.engine.execute.scheduler import Task
+        from poolbuild.engine.outputs.verdicts import record_verdicts
+        from poolbuild.engine.verification import Verifier
 
         tree, session = self._tree, self._session
         # Verdicts are never shared: verifying is how a machine checks what it downloaded.

@@ -1,4 +1,4 @@
-"""What outlasts a build: the warm workers, and the limits on them."""
+"""Holds the worker processes, so that a watcher's builds can reuse them."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Self
 from poolbuild.results import ModelResult, Observer
 
 if TYPE_CHECKING:
-    from poolbuild.engine.executor import Executor, Job
-    from poolbuild.engine.jobserver import Jobserver
-    from poolbuild.engine.scheduler import Background, Limits, Task
+    from poolbuild.engine.execute.executor import Executor, Job
+    from poolbuild.engine.execute.jobserver import Jobserver
+    from poolbuild.engine.execute.scheduler import Background, Limits, Task
 
 
 class Session:
@@ -33,8 +33,8 @@ class Session:
     @property
     def executor(self) -> Executor:
         if self._executor is None:
-            from poolbuild.engine.jobserver import join_jobserver
-            from poolbuild.engine.workers import LocalWorkers
+            from poolbuild.engine.execute.jobserver import join_jobserver
+            from poolbuild.engine.execute.worker_pool import LocalWorkers
 
             self._jobserver = join_jobserver()
             self._executor = LocalWorkers()
@@ -43,7 +43,7 @@ class Session:
     @property
     def cores(self) -> int:
         """Those that it may keep busy. Under make, any beyond the first needs a token."""
-        from poolbuild.engine.machine import usable_cores
+        from poolbuild.engine.execute.machine import usable_cores
 
         if self.executor and self._jobserver:
             return 1
@@ -62,8 +62,8 @@ class Session:
         background: Background | None = None,
         elsewhere: tuple[Executor, Limits] | None = None,
     ) -> None:
-        from poolbuild.engine.machine import free_memory, usable_cores
-        from poolbuild.engine.scheduler import Limits, run_tasks
+        from poolbuild.engine.execute.machine import free_memory, usable_cores
+        from poolbuild.engine.execute.scheduler import Limits, run_tasks
 
         executor, limits = elsewhere or (
             self.executor,

@@ -7,16 +7,17 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from poolbuild.engine import manifest
-from poolbuild.engine.cache import open_cache, with_remote
-from poolbuild.engine.digests import Digests, artifact_digest
-from poolbuild.engine.executor import Executor
+from poolbuild.engine.cache.layering import with_remote
+from poolbuild.engine.cache.local import open_cache
+from poolbuild.engine.execute.executor import Executor
 from poolbuild.engine.files import locked, put_in_place, remove
-from poolbuild.engine.keys import artifact_key
+from poolbuild.engine.inputs.digests import Digests, artifact_digest
+from poolbuild.engine.inputs.keys import artifact_key
+from poolbuild.engine.inputs.snapshot import Snapshot, SourceChanged, take_snapshot
+from poolbuild.engine.obtain import Obtainer, SharedWork, Wanted
 from poolbuild.engine.outcomes import as_model_error
+from poolbuild.engine.outputs import manifest
 from poolbuild.engine.session import Session
-from poolbuild.engine.snapshot import Snapshot, SourceChanged, take_snapshot
-from poolbuild.engine.supply import Conversion, Supply, Want
 from poolbuild.engine.unused_settings import check_unused_settings, notes_on_unused_settings
 from poolbuild.errors import ModelError, UsageError, did_you_mean, listing
 from poolbuild.jobs import Inspection, InspectJob, Json
@@ -60,18 +61,18 @@ def convert_one(
         snapshot = take_snapshot(model, Digests())
         _protect(snapshot, destination, target, depfile)
         with _staging_beside(os.path.abspath(destination)) as staging:
-            supply = Supply(cache, session.executor, force=force, threads=session.cores)
-            conversion = Conversion(supply, snapshot, staging, pools_only=False)
-            want = Want(artifact_key(snapshot, target), target)
-            [got] = conversion.obtain([want])
+            shared = SharedWork(cache, session.executor, force=force, threads=session.cores)
+            obtainer = Obtainer(shared, snapshot, staging, pools_only=False)
+            want = Wanted(artifact_key(snapshot, target), target)
+            [got] = obtainer.obtain([want])
             if isinstance(got, ModelError):
                 raise got
-            description = conversion.describe(want)
+            description = obtainer.describe(want)
             check_unused_settings(snapshot, description)
             notes = notes_on_unused_settings(model, target, pools_only=False)
             warnings = (*notes, *description.warnings, *got.made.warnings)
             if depfile:
-                from poolbuild.engine.depfile import write_depfile
+                from poolbuild.engine.outputs.depfile import write_depfile
 
                 labels = [file.location.label for file in snapshot.files.values()]
                 write_depfile(depfile, destination, labels)

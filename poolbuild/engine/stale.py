@@ -7,18 +7,18 @@ from functools import partial
 from typing import TYPE_CHECKING, cast
 
 from poolbuild.engine.builder import Builder
-from poolbuild.engine.cache import Cache
+from poolbuild.engine.cache.protocol import Cache
+from poolbuild.engine.execute.scheduler import Limits, Task
+from poolbuild.engine.obtain import SharedWork
+from poolbuild.engine.outputs.tree import Tree
 from poolbuild.engine.plan import Plan
 from poolbuild.engine.request import Request
-from poolbuild.engine.scheduler import Limits, Task
 from poolbuild.engine.session import Session
-from poolbuild.engine.supply import Supply
-from poolbuild.engine.tree import Tree
 from poolbuild.jobs import CompileJob
 from poolbuild.results import ModelResult
 
 if TYPE_CHECKING:
-    from poolbuild.engine.remote.cache import SharedCache
+    from poolbuild.engine.cache.remote.shared import SharedCache
 
 # Peak memory per byte of source.
 _COMPILE_MEMORY = 2
@@ -35,10 +35,10 @@ def build_stale(
     on_result: Callable[[ModelResult], None],
 ) -> list[str]:
     """Returns warnings."""
-    supply = Supply(
+    shared = SharedWork(
         cache, session.executor, force=request.force, threads=max(session.cores // len(plans), 1)
     )
-    builder = Builder(tree, supply, request)
+    builder = Builder(tree, shared, request)
     builder.look_ahead(plans)
     tasks = [
         Task(
@@ -52,10 +52,10 @@ def build_stale(
     if not (request.scheduler and any(task.needs_worker for task in tasks)):
         session.run(tasks, CompileJob, on_result, background=cache)
         return []
-    from poolbuild.engine.cluster.executor import Cluster
+    from poolbuild.engine.execute.cluster.executor import Cluster
 
     cluster = Cluster(request.scheduler, cast("SharedCache", cache), session.executor)
-    supply.executor = cluster
+    shared.executor = cluster
     limits = Limits(session.jobs or _JOBS_PER_SLOT * cluster.slots, memory=1 << 62)
     try:
         session.run(tasks, CompileJob, on_result, background=cache, elsewhere=(cluster, limits))

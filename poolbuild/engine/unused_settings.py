@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from poolbuild.engine.snapshot import Snapshot
+from poolbuild.engine.inputs.snapshot import Snapshot
 from poolbuild.jobs import Description
 from poolbuild.project.model import Model
 from poolbuild.targets import OPTIONAL_SETTINGS, TARGETS

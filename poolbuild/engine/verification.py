@@ -1,28 +1,22 @@
-"""Verifies a model's saved artifacts, and remembers the verdicts."""
+"""Verifies a model's saved artifacts. A pass is cached, so the same bytes are run only once."""
 
 from __future__ import annotations
 
-import os
 import time
-from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from poolbuild.engine.cache import Cache
-from poolbuild.engine.executor import Cancelled, Executor
-from poolbuild.engine.files import write_whole
-from poolbuild.engine.keys import verdict_key
-from poolbuild.engine.layout import target_of
+from poolbuild.engine.cache.protocol import Cache
+from poolbuild.engine.execute.executor import Cancelled, Executor
+from poolbuild.engine.inputs.keys import verdict_key
+from poolbuild.engine.inputs.snapshot import FileState, SourceChanged
 from poolbuild.engine.outcomes import as_model_error
+from poolbuild.engine.outputs.paths import target_of
+from poolbuild.engine.outputs.tree import Tree
 from poolbuild.engine.plan import Plan
-from poolbuild.engine.sealed import read_sealed, seal
-from poolbuild.engine.snapshot import FileState, SourceChanged
-from poolbuild.engine.tree import Tree
 from poolbuild.errors import ModelError
-from poolbuild.jobs import ArtifactRequest, Json, Verdict, VerifyJob
+from poolbuild.jobs import ArtifactRequest, Verdict, VerifyJob
 from poolbuild.results import ModelResult, Verification
-
-_SUBJECT = "verdicts 1"
 
 
 class _Trial(NamedTuple):
@@ -113,30 +107,3 @@ class Verifier(NamedTuple):
     def _recall(self, trial: _Trial) -> Verdict | None:
         entry = None if self.force else self.cache.get(trial.key)
         return Verdict(**entry) if entry else None
-
-
-def last_verdicts(tree: Tree) -> dict[str, Json]:
-    """The last verification of each artifact whose bytes and source are still those, by path."""
-    saved = read_sealed(f"{tree.bookkeeping}/verdicts", _SUBJECT) or {}
-    states = _states(tree)
-    return {
-        path: verdict for path, verdict in saved.items() if states.get(path) == verdict.get("of")
-    }
-
-
-def record_verdicts(tree: Tree, results: Iterable[ModelResult]) -> None:
-    verdicts, states = last_verdicts(tree), _states(tree)
-    for result in results:
-        for each in result.verifications:
-            verdicts[each.path] = {**each._asdict(), "of": states[each.path]}
-    os.makedirs(tree.scratch, exist_ok=True)
-    write_whole(f"{tree.bookkeeping}/verdicts", seal(verdicts, _SUBJECT), tree.scratch)
-
-
-def _states(tree: Tree) -> dict[str, str]:
-    return {
-        tree.label(output): f"{product['key']} {tree.digest(output)}"
-        for record in tree.ledger.records.values()
-        for product in record["products"].values()
-        for output in product["outputs"]
-    }

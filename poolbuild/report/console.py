@@ -87,7 +87,7 @@ class Console(Observer):
             self._write_for_machines(result, error.file, error.line)
 
     def inspection(self, document: Json) -> None:
-        from poolbuild.engine.manifest import render
+        from poolbuild.engine.outputs.manifest import render
         from poolbuild.report.inspection import inspection_lines
 
         if self._as_json:

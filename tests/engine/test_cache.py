@@ -4,8 +4,8 @@ import os
 import pytest
 
 from poolbuild import clean_models
-from poolbuild.engine import entries
-from poolbuild.engine.cache import LocalCache
+from poolbuild.engine.cache import entries
+from poolbuild.engine.cache.local import LocalCache
 from poolbuild.jobs import Made, SavedFile
 from tests.engine.workspace import files_under, statuses
 

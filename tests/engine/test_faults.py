@@ -12,8 +12,17 @@ import time
 import pytest
 
 from poolbuild import clean_models
-from poolbuild.engine import cache, files
-from tests.engine.workspace import PATIENCE, POOLBUILD, files_under, processes, statuses, wait_for
+from poolbuild.engine import files
+from poolbuild.engine.cache import local
+from tests.engine.workspace import (
+    PATIENCE,
+    POOLBUILD,
+    REPOSITORY,
+    files_under,
+    processes,
+    statuses,
+    wait_for,
+)
 
 
 def whole_outputs(outputs):
@@ -120,7 +129,7 @@ def start_with_a_stuck_worker(project, *flags):
         "del sys.modules['numpy']\n"
         "import numpy\n",
     )
-    path = f"{project.root / 'hold'}{os.pathsep}{os.path.dirname(cache.__file__)}/../.."
+    path = f"{project.root / 'hold'}{os.pathsep}{REPOSITORY}"
     build = project.start(*POOLBUILD, "build", *flags, env={"PYTHONPATH": path})
     wait_for(lambda: (project.root / "held").exists() and any(project.output.glob("*/scratch/*")))
     time.sleep(0.2)
@@ -157,7 +166,7 @@ def test_a_cache_that_cannot_be_written_is_still_read(project, monkeypatch, code
             raise OSError(code, os.strerror(code))
         files.copy_file(source, destination)
 
-    monkeypatch.setattr(cache, "copy_file", copy_unless_into_the_cache)
+    monkeypatch.setattr(local, "copy_file", copy_unless_into_the_cache)
     result = project.build()
     assert statuses(result) == {"new": "built", "newer": "built", "old": "restored"}
     [warning] = result.warnings

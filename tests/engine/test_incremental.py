@@ -6,7 +6,8 @@ import time
 
 import pytest
 
-from poolbuild.engine import digests, plan
+from poolbuild.engine import plan
+from poolbuild.engine.inputs import digests
 from tests.engine.workspace import onnx_net, statuses
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from poolbuild import clean_models
 from poolbuild.engine import files
-from poolbuild.engine.ledger import Ledger
+from poolbuild.engine.outputs.ledger import Ledger
 from tests.engine.workspace import files_under, statuses
 
 

@@ -1,7 +1,7 @@
 """--pools-only: an artifact and a cache entry per layer."""
 
 from poolbuild import ModelError, inspect_model
-from poolbuild.engine.layout import pool_outputs
+from poolbuild.engine.outputs.paths import pool_outputs
 from tests.engine.workspace import files_under, statuses
 
 

@@ -6,9 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from poolbuild.engine.jobserver import join_jobserver
-from poolbuild.engine.machine import free_memory, usable_cores
-from poolbuild.engine.scheduler import Limits, Task, run_tasks
+from poolbuild.engine.execute.jobserver import join_jobserver
+from poolbuild.engine.execute.machine import free_memory, usable_cores
+from poolbuild.engine.execute.scheduler import Limits, Task, run_tasks
 from poolbuild.jobs import CompileJob
 from poolbuild.results import ModelResult, Observer
 from tests.engine.workspace import InProcess

@@ -1,6 +1,6 @@
 import numpy as np
 
-from poolbuild.engine.tree import Tree
+from poolbuild.engine.outputs.tree import Tree
 from poolbuild.engine.verification import last_verdicts
 from poolbuild.project.root import load_project
 

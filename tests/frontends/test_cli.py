@@ -6,7 +6,7 @@ import time
 import pytest
 
 import poolbuild
-from poolbuild.engine.digests import SETTLING_NS
+from poolbuild.engine.inputs.digests import SETTLING_NS
 from tests.engine.workspace import POOLBUILD, caffe_net, files_under
 
 HEAVY = {"numpy", "google", "onnx", "coremltools", "invoke", "watchdog", "dataclasses"}

@@ -14,7 +14,7 @@ import pytest
 from watchdog.observers.api import BaseObserver
 
 from poolbuild import init_project, watch_models
-from poolbuild.engine.events import FileEvents
+from poolbuild.engine.watch.events import FileEvents
 from tests.engine.workspace import (
     INVOKE,
     PATIENCE,

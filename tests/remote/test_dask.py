@@ -8,7 +8,7 @@ from contextlib import ExitStack, suppress
 
 import pytest
 
-from poolbuild.engine.cluster import executor, parcel
+from poolbuild.engine.execute.cluster import executor, parcel
 from tests.engine.workspace import INVOKE, REPOSITORY, wait_for
 from tests.remote.servers import LOOPBACK, Server, free_ports, refusing_port
 

@@ -7,8 +7,8 @@ import shutil
 import pytest
 
 from poolbuild import UsageError, convert_model
-from poolbuild.engine.cache import entry_subject
-from poolbuild.engine.sealed import seal, unseal
+from poolbuild.engine.cache.local import entry_subject
+from poolbuild.engine.checksummed import parse_checksummed, with_checksum
 from tests.engine.workspace import files_under, statuses
 
 
@@ -80,12 +80,12 @@ def test_damage_is_a_miss_and_is_mended(team, shared, kind, spoil):
 def test_a_forged_entry_writes_nothing_elsewhere(team, shared, forge):
     team.build("built")
     for path in shared.glob("v1/entries/*/*"):
-        entry = unseal(path.read_bytes(), entry_subject(path.name))
+        entry = parse_checksummed(path.read_bytes(), entry_subject(path.name))
         if "files" in entry:
             entry["files"] = forge(entry["files"])
         else:
             entry["sections"]["model"] = "another"
-        path.write_bytes(seal(entry, entry_subject(path.name)))
+        path.write_bytes(with_checksum(entry, entry_subject(path.name)))
     team.build("built")
     assert list(team.folder.rglob("escape")) == []
 
@@ -99,7 +99,7 @@ def test_a_build_with_nothing_to_do_and_a_dry_run_leave_it_alone(team, shared):
     shutil.rmtree(shared)
     shared.write_text("any use of this would warn")
     ran = project.poolbuild("build", env={"PYTHONPROFILEIMPORTTIME": "1"})
-    assert "2 fresh" in ran.stdout and "engine.remote" not in ran.stderr
+    assert "2 fresh" in ran.stdout and "cache.remote" not in ran.stderr
 
 
 def test_what_is_restored_locally_is_uploaded_if_the_remote_lacks_it(team):

@@ -5,7 +5,7 @@ from base64 import b64encode
 
 import pytest
 
-from poolbuild.engine.remote.web import WebStore
+from poolbuild.engine.cache.remote.web import WebStore
 from tests.engine.workspace import POOLBUILD, files_under, wait_for
 from tests.remote.servers import LOOPBACK, Server, free_ports, program
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from poolbuild.engine.remote.objects import ObjectStore
+from poolbuild.engine.cache.remote.objects import ObjectStore
 from tests.engine.workspace import wait_for
 from tests.remote.servers import LOOPBACK, Server, free_ports, program, refusing_port
 

@@ -9,8 +9,8 @@ from hashlib import sha256
 from importlib.resources import files
 
 from poolbuild import __version__
-from poolbuild.engine.findings import Findings
-from poolbuild.engine.layout import REPORT_OPENING
+from poolbuild.engine.outputs.findings import Findings
+from poolbuild.engine.outputs.paths import REPORT_OPENING
 from poolbuild.report.page.markup import Content, Markup, tag
 from poolbuild.report.page.models import artifacts_of, model_section, status_of
 from poolbuild.report.text import byte_size, counted

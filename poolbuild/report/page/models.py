@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 
-from poolbuild.engine.findings import Findings
+from poolbuild.engine.outputs.findings import Findings
 from poolbuild.jobs import Json
 from poolbuild.report.page.markup import Content, Markup, table, tag
 from poolbuild.report.page.pools import pool_table, shape_text

@@ -1,0 +1,1 @@
+"""Where results are kept between builds, by key."""

@@ -1,0 +1,150 @@
+"""An HTTP server that answers GET and PUT."""
+
+from __future__ import annotations
+
+import os
+import ssl
+from base64 import b64encode
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from urllib.parse import unquote, urljoin
+from urllib.request import getproxies, proxy_bypass
+
+import urllib3
+from urllib3 import exceptions
+from urllib3.util import Url, parse_url
+
+from poolbuild import __version__
+from poolbuild.engine.cache.remote.store import Body, Missing, RemoteFault, causes, status_fault
+
+_CHUNK = 1 << 16
+_CONNECTIONS = 32
+_MOST_REDIRECTS = 5
+# After a 303, a PUT would turn into a GET and seem to succeed.
+_REDIRECTS = {"GET": (301, 302, 303, 307, 308), "PUT": (301, 302, 307, 308)}
+
+
+class WebStore:
+    write_grace = 0.0
+
+    def __init__(self, url: str, timeout: float) -> None:
+        with _as_faults():
+            given = parse_url(url)
+        self._base, self._timeout = given._replace(auth=None, fragment=None), timeout
+        self._authorization = _authorization(given.auth)
+        self._pools: dict[str | None, urllib3.PoolManager] = {}
+
+    def read(self, name: str) -> Generator[bytes, None, None]:
+        with self._response("GET", name) as response:
+            if response.status in (404, 410):
+                response.read(_CHUNK)
+                raise Missing
+            if response.status != 200:
+                raise status_fault(response.status)
+            yield from response.stream(_CHUNK)
+
+    def write(self, name: str, size: int, body: Body) -> None:
+        with self._response("PUT", name, size, body) as response:
+            if not 200 <= response.status < 300:
+                raise status_fault(response.status)
+            response.read(_CHUNK)
+
+    @contextmanager
+    def _response(
+        self, method: str, name: str, size: int = 0, body: Body | None = None
+    ) -> Iterator[urllib3.BaseHTTPResponse]:
+        url = self._base._replace(path=f"{(self._base.path or '').rstrip('/')}/{name}")
+        with _as_faults():
+            for _ in range(_MOST_REDIRECTS + 1):
+                response = self._send(method, url, size, body)
+                try:
+                    location = response.headers.get("Location")
+                    if not (location and response.status in _REDIRECTS[method]):
+                        yield response
+                        return
+                finally:
+                    # A connection that was read to the end is back in the pool by now.
+                    response.close()
+                    response.release_conn()
+                url = parse_url(urljoin(url.url, location))
+                if url.scheme not in ("https", self._base.scheme):
+                    raise RemoteFault("unusable", "it redirects to a less secure address")
+        raise RemoteFault("unusable", "it redirects in a loop")
+
+    def _send(
+        self, method: str, url: Url, size: int, body: Body | None
+    ) -> urllib3.BaseHTTPResponse:
+        headers = {"User-Agent": f"poolbuild/{__version__}"}
+        if self._authorization and _origin(url) == _origin(self._base):
+            headers["Authorization"] = self._authorization
+        if body:
+            headers |= {"Content-Length": str(size), "Content-Type": "application/octet-stream"}
+        return self._pool(url).urlopen(
+            method,
+            url.url,
+            body=body(_CHUNK) if body else None,
+            headers=headers,
+            redirect=False,
+            retries=False,
+            timeout=self._timeout,
+            preload_content=False,
+        )
+
+    def _pool(self, url: Url) -> urllib3.PoolManager:
+        proxy = getproxies().get(url.scheme or "")
+        if proxy and proxy_bypass(url.netloc or ""):
+            proxy = None
+        if proxy not in self._pools:
+            self._pools[proxy] = (
+                _through(proxy) if proxy else urllib3.PoolManager(maxsize=_CONNECTIONS)
+            )
+        return self._pools[proxy]
+
+
+def _through(proxy: str) -> urllib3.ProxyManager:
+    url = parse_url(proxy if "://" in proxy else f"http://{proxy}")
+    headers = {"Proxy-Authorization": _basic(unquote(url.auth))} if url.auth else {}
+    return urllib3.ProxyManager(
+        url._replace(auth=None).url, proxy_headers=headers, maxsize=_CONNECTIONS
+    )
+
+
+def _origin(url: Url) -> tuple[object, ...]:
+    return url.scheme, url.host, url.port or (443 if url.scheme == "https" else 80)
+
+
+def _authorization(in_url: str | None) -> str | None:
+    if token := os.environ.get("POOLBUILD_REMOTE_TOKEN", "").strip():
+        if not (token.isascii() and token.isprintable()):
+            raise RemoteFault("unusable", "POOLBUILD_REMOTE_TOKEN is not one line of ASCII")
+        return f"Bearer {token}"
+    if user := os.environ.get("POOLBUILD_REMOTE_USER"):
+        return _basic(f"{user}:{os.environ.get('POOLBUILD_REMOTE_PASSWORD', '')}")
+    return _basic(unquote(in_url)) if in_url else None
+
+
+def _basic(user_and_password: str) -> str:
+    return f"Basic {b64encode(os.fsencode(user_and_password)).decode()}"
+
+
+@contextmanager
+def _as_faults() -> Iterator[None]:
+    try:
+        yield
+    except exceptions.LocationValueError:
+        raise RemoteFault("unusable", "its URL is malformed") from None
+    except exceptions.NameResolutionError:
+        raise RemoteFault("unreachable", "its host name is unknown") from None
+    except exceptions.ProxyError:
+        raise RemoteFault("unreachable", "the proxy failed") from None
+    except exceptions.ConnectTimeoutError as error:
+        reasons = (each.strerror for each in causes(error) if isinstance(each, OSError))
+        raise RemoteFault("unreachable", next(reasons, None) or "no answer") from None
+    except (exceptions.HTTPError, OSError) as error:
+        if any(isinstance(each, TimeoutError) for each in causes(error)):
+            raise RemoteFault("slow", "it stopped answering") from None
+        if any(isinstance(each, ssl.SSLCertVerificationError) for each in causes(error)):
+            raise RemoteFault(
+                "unusable", "its certificate isn't trusted; see SSL_CERT_FILE"
+            ) from None
+        raise RemoteFault("failing", "the connection broke") from None

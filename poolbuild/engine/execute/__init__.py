@@ -1,0 +1,1 @@
+"""Runs the compiler's jobs, in local processes or on a cluster."""

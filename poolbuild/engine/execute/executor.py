@@ -1,0 +1,28 @@
+"""What the engine asks of whatever runs its jobs: local processes, or a cluster."""
+
+from __future__ import annotations
+
+from typing import Any, Protocol, TypeAlias
+
+from poolbuild.jobs import CompileJob, InspectJob, VerifyJob
+
+Job: TypeAlias = CompileJob | InspectJob | VerifyJob
+
+
+class Cancelled(Exception):
+    """The executor was closed under a job."""
+
+
+class Executor(Protocol):
+    def prepare(self, kind: type[Job], count: int) -> None:
+        """A hint that this many such jobs may soon run at once."""
+
+    def run(self, job: Job) -> Any:
+        """Block until the job is done. Called from several threads at once.
+
+        Returns `Compiled`, `Inspection` or verdicts, as the job asks. Raises ModelError, also for
+        a crash, or OSError, or Cancelled.
+        """
+
+    def close(self) -> None:
+        """Stop all jobs, and leave no process behind."""

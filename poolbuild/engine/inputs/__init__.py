@@ -1,0 +1,1 @@
+"""What a build starts from: the digests of files, snapshots of models, and keys."""

@@ -1,0 +1,99 @@
+"""Keys: digests of everything that shapes a result. No name or path is among it."""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+from functools import cache
+from hashlib import sha256
+
+from poolbuild.engine.inputs.snapshot import Snapshot
+from poolbuild.jobs import ArtifactOptions
+from poolbuild.sources import SOURCES
+from poolbuild.targets import TARGETS
+
+_CONVERTING_LIBRARIES = ("coremltools", "numpy", "onnx", "protobuf")
+# Prefixes, as several come in variants such as onnxruntime_gpu.
+_RUNTIMES = ("ai_edge_litert", "mnn", "onert", "onnxruntime", "opencv", "tflite")
+
+
+def description_key(snapshot: Snapshot, *, pools_only: bool) -> str:
+    return _key("description", _what_is_read(snapshot), pools_only)
+
+
+def artifact_key(snapshot: Snapshot, target: str) -> str:
+    files = {
+        role: file.sha256
+        for role, file in snapshot.files.items()
+        if role != "labels" or "labels" in TARGETS[target].holds
+    }
+    options = snapshot.model.settings.options_for(target)
+    return _key("artifact", _what_is_read(snapshot), files, options, target)
+
+
+def pool_key(pool_digest: str, options: ArtifactOptions, target: str) -> str:
+    return _key("pool", pool_digest, TARGETS[target].precision(options.precision), target)
+
+
+def verdict_key(artifact: str, pool: int | None, sha256: str, inputs_sha256: str | None) -> str:
+    system = os.uname()
+    # On a Mac, Core ML itself comes with the system's release.
+    release = system.release if sys.platform == "darwin" else ""
+    runtimes = [name for name in _distributions() if name.startswith(_RUNTIMES)]
+    platform = (system.sysname, system.machine, release)
+    return _key("verdict", artifact, pool, sha256, inputs_sha256, platform, runtimes)
+
+
+@cache
+def tools_digest() -> str:
+    """Covers poolbuild's own code, and the versions of the libraries that shape its bytes."""
+    return read_tools_digest()
+
+
+def read_tools_digest() -> str:
+    package = os.path.abspath(f"{__file__}/../../..")
+    digest = sha256()
+    for folder, subfolders, names in os.walk(package):
+        subfolders[:] = sorted(name for name in subfolders if name != "__pycache__")
+        for name in sorted(names):
+            if name.endswith(".py") and not name.startswith("."):
+                with open(f"{folder}/{name}", "rb", buffering=0) as file:
+                    code = file.readall()
+                digest.update(f"{folder[len(package) :]}/{name} {len(code)}\n".encode() + code)
+    libraries = [name for name in _distributions() if name.split("-")[0] in _CONVERTING_LIBRARIES]
+    digest.update(" ".join(libraries).encode())
+    return digest.hexdigest()
+
+
+@cache
+def _distributions() -> list[str]:
+    """As "numpy-2.4.6". Read from folder names, as importlib.metadata is slow to import."""
+    found: dict[str, str] = {}
+    for folder in sys.path:
+        try:
+            names = sorted(os.listdir(folder or "."))
+        except OSError:
+            continue
+        for name in names:
+            if name.endswith((".dist-info", ".egg-info")):
+                versioned = name.rpartition(".")[0].lower()
+                found.setdefault(versioned.split("-")[0], versioned)
+    return sorted(found.values())
+
+
+def _what_is_read(snapshot: Snapshot) -> object:
+    """All that decides which graph a reader gives. Labels and mean images are applied later."""
+    model, options = snapshot.model, snapshot.model.settings.read_options
+    if not SOURCES[model.format].needs_average_divisor:
+        options = options._replace(average_divisor=None)
+    files = {
+        role: file.sha256
+        for role, file in snapshot.files.items()
+        if role.partition(":")[0] in ("graph", "weights", "external")
+    }
+    return model.format, files, options
+
+
+def _key(*parts: object) -> str:
+    return sha256(json.dumps([tools_digest(), *parts], sort_keys=True).encode()).hexdigest()

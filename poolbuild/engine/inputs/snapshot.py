@@ -1,0 +1,106 @@
+"""A model's files as they were at one moment."""
+
+from __future__ import annotations
+
+import os
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from poolbuild.engine.inputs.digests import SETTLING_NS, Digests, hash_file, signature, signature_at
+from poolbuild.errors import ModelError, describe_os_error
+from poolbuild.jobs import Source, SourceFile
+from poolbuild.project.model import Location, Model
+from poolbuild.sources import SOURCES
+
+# Where timestamps have fractions of a second, they tick at least this often.
+_FINE_TICK_NS = 50_000_000
+
+
+class SourceChanged(Exception):
+    """A file changed while it was being read, so whatever came of it is void."""
+
+
+class FileState(NamedTuple):
+    location: Location
+    sha256: str
+    status: os.stat_result
+    hashed_at_ns: int
+
+    def is_unchanged(self) -> bool:
+        path, changed_at = self.location.path, self.status.st_ctime_ns
+        if signature_at(path) != signature(self.status):
+            return False
+        tick = _FINE_TICK_NS if changed_at % 1_000_000_000 else SETTLING_NS
+        return self.hashed_at_ns - changed_at > tick or hash_file(path) == self.sha256
+
+    def to_source_file(self) -> SourceFile:
+        return SourceFile(Path(self.location.path), self.location.label)
+
+
+class Snapshot(NamedTuple):
+    model: Model
+    files: dict[str, FileState]
+
+    @property
+    def size(self) -> int:
+        return sum(file.status.st_size for file in self.files.values())
+
+    def source(self) -> Source:
+        files = {role: file.to_source_file() for role, file in self.files.items()}
+        model = self.model
+        return Source(model.format, files, model.settings_table, model.weight_candidates)
+
+    def confirm(self) -> None:
+        if not all(file.is_unchanged() for file in self.files.values()):
+            raise SourceChanged
+
+
+def take_snapshot(model: Model, digests: Digests, *, needs_weights: bool = True) -> Snapshot:
+    files = {
+        role: read_state(location, digests)
+        for role, location in model.files.items()
+        if needs_weights or role != "weights" or os.path.exists(location.path)
+    }
+    if SOURCES[model.format].external_files:
+        graph = model.graph
+        for name in digests.fact(graph.path, files["graph"].status, "external", _external):
+            location = graph.beside(name)
+            if os.path.isfile(location.path):
+                files[f"external:{name}"] = read_state(location, digests)
+            else:
+                # The reader says that it is missing. Watching must notice when it arrives.
+                digests.sources_seen[location.path] = signature_at(location.path)
+    return Snapshot(model, files)
+
+
+def read_state(location: Location, digests: Digests) -> FileState:
+    try:
+        now, status = time.time_ns(), digests.stat_source(location.path)
+        digest = digests.fact(location.path, status, "sha256", hash_file)
+    except OSError as error:
+        cause, remedy = describe_os_error(error)
+        if isinstance(error, FileNotFoundError) and os.path.islink(location.path):
+            raise ModelError(
+                "a link to a file that isn't there",
+                "fetch the file (`git annex get`, `dvc pull`), or remove the link",
+                file=location.label,
+            ) from None
+        raise ModelError(error.strerror or cause, remedy, file=location.label) from None
+    return FileState(location, digest, status, now)
+
+
+def identify_source(digests: Digests, path: str) -> Any:
+    return digests.fact(path, digests.stat_source(path), "identity", _identity)
+
+
+def _identity(path: str) -> Any:
+    from poolbuild.readers.survey import identify
+
+    return identify(Path(path))
+
+
+def _external(path: str) -> list[str]:
+    from poolbuild.readers.survey import external_locations
+
+    return external_locations(Path(path))

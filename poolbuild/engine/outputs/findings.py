@@ -1,0 +1,63 @@
+"""What is known of each model after a build, and the report's place among the outputs."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from hashlib import sha256
+from typing import NamedTuple
+
+from poolbuild.engine.outputs.manifest import MANIFEST_SUFFIX, read_manifest
+from poolbuild.engine.outputs.paths import REPORT, REPORT_OWNER
+from poolbuild.engine.outputs.tree import Tree
+from poolbuild.engine.outputs.verdicts import last_verdicts
+from poolbuild.errors import UsageError
+from poolbuild.jobs import Json
+from poolbuild.project.model import output_stem
+from poolbuild.project.root import Project
+from poolbuild.results import BuildResult, ModelResult, Verification
+
+
+class Findings(NamedTuple):
+    result: ModelResult
+    # For a model that failed, that of its last good build.
+    manifest: Json | None
+    # By the artifact's path.
+    verdicts: dict[str, Verification]
+    source_bytes: int
+
+
+def gather_findings(project: Project, tree: Tree, build: BuildResult) -> Iterator[Findings]:
+    verdicts = last_verdicts(tree)
+    for result in build.models:
+        stem = output_stem(result.model, project.table_for(result.model))
+        record, output = tree.ledger.records.get(stem), stem + MANIFEST_SUFFIX
+        is_as_written = record is not None and tree.digest(output) == record["manifest"]
+        manifest = read_manifest(tree.path(output)) if is_as_written else None
+        if manifest is None or manifest["model"] != result.model:
+            yield Findings(result, None, {}, 0)
+            continue
+        own = {
+            path: Verification(**{field: verdicts[path][field] for field in Verification._fields})
+            for path in (artifact["path"] for artifact in manifest["artifacts"])
+            if path in verdicts
+        }
+        size = 0
+        for file in manifest["source"]["files"]:
+            with suppress(OSError):
+                size += os.path.getsize(os.path.join(project.root, file["path"]))
+        yield Findings(result, manifest, own, size)
+
+
+def publish_report(tree: Tree, page: bytes) -> list[str]:
+    """Returns warnings."""
+    if any(stem.startswith(f"{REPORT}/") for stem in tree.ledger.owned):
+        cause = f"the outputs of a source folder named {REPORT} lie where the report belongs"
+        raise UsageError(cause, "rename that folder")
+    with tree.staging() as staging:
+        with open(staged := f"{staging}/report", "wb") as file:
+            file.write(page)
+        warnings = tree.publish(REPORT_OWNER, {REPORT: (staged, sha256(page).hexdigest())})
+    tree.ledger.save(saw_everything=False, scratch_folder=tree.scratch)
+    return warnings

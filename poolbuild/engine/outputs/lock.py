@@ -1,0 +1,105 @@
+"""poolbuild.lock: what the build is expected to make, committed beside the sources."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+
+from poolbuild.encoding.text import decode_text
+from poolbuild.engine.differences import file_changes, pool_changes, setting_changes
+from poolbuild.engine.files import write_whole
+from poolbuild.engine.outputs.manifest import MANIFEST_SUFFIX, read_manifest, render
+from poolbuild.engine.outputs.tree import Tree
+from poolbuild.errors import ModelError, PoolbuildError, UsageError
+from poolbuild.jobs import Json
+from poolbuild.results import BuildResult, ModelResult
+
+LOCK_FILE = "poolbuild.lock"
+_VERSION = 1
+UPDATE_REMEDY = "run `poolbuild check --update` and commit the lock"
+
+
+def write_lock(path: str, entries: Json) -> None:
+    """A lock that says the same already is left as it is, whatever its line endings."""
+    text = render({"version": _VERSION, "models": entries})
+    if not os.path.exists(path) or _read_text(path) != text:
+        write_whole(path, text.encode())
+
+
+def lock_entry(tree: Tree, stem: str, result: ModelResult) -> Json:
+    """Only what the settings ask for: not what a flag added to this tree, nor any version."""
+    manifest = read_manifest(tree.path(stem + MANIFEST_SUFFIX))
+    if manifest is None:
+        raise PoolbuildError(
+            f"the manifest of {result.model} changed during the check", "run again"
+        )
+    return {
+        "sources": {file["path"]: file["sha256"] for file in manifest["source"]["files"]},
+        "settings": manifest["settings"],
+        "pools": [
+            {field: value for field, value in pool.items() if field != "lowering"}
+            for pool in manifest["pools"]
+        ],
+        "artifacts": {artifact.target: artifact.sha256 for artifact in sorted(result.artifacts)},
+    }
+
+
+def compare(result: BuildResult, locked: Json, built: Json) -> BuildResult:
+    models = {model.model: model for model in result.models}
+    for name in {*locked, *built}:
+        model = models.get(name) or ModelResult(name, "failed", "its source is gone")
+        if model.error:
+            continue
+        if changes := tuple(_differences(locked.get(name), built.get(name))):
+            lines = [f"{name} differs from {LOCK_FILE}", *changes]
+            remedy = f"if that is intended, {UPDATE_REMEDY}"
+            if name in locked and name in built and _has_same_inputs(locked[name], built[name]):
+                lines.append("poolbuild's output changed, and not your sources or settings")
+                remedy = f"after an upgrade, run `poolbuild verify`; then {UPDATE_REMEDY}"
+            error = ModelError("\n".join(lines), remedy)
+            models[name] = model._replace(changes=changes).failing(error)
+    return result._replace(models=tuple(models[name] for name in sorted(models)))
+
+
+def _has_same_inputs(old: Json, new: Json) -> bool:
+    """Whether all that the user gives is as it was: the files, the settings and the targets."""
+    is_same = all(old[part] == new[part] for part in ("sources", "settings"))
+    return is_same and old["artifacts"].keys() == new["artifacts"].keys()
+
+
+def _differences(old: Json | None, new: Json | None) -> Iterator[str]:
+    if old is None or new is None:
+        yield "it is not in the lock" if new else "it is in the lock, but is no longer a model"
+        return
+    yield from file_changes(old["sources"], new["sources"])
+    yield from setting_changes(old["settings"], new["settings"])
+    yield from pool_changes(old["pools"], new["pools"])
+    for target in sorted({*old["artifacts"], *new["artifacts"]}):
+        before, after = (side["artifacts"].get(target) for side in (old, new))
+        if before != after:
+            yield f"{target}: sha256 {str(before or 'none')[:12]} -> {(after or 'none')[:12]}"
+
+
+def _read_text(path: str) -> str:
+    with open(path, "rb") as file:
+        return decode_text(file.read(), "replace")
+
+
+def read_lock(path: str) -> Json:
+    try:
+        document = json.loads(_read_text(path))
+        if document["version"] > _VERSION:
+            raise UsageError("written by a newer poolbuild", "upgrade poolbuild", file=LOCK_FILE)
+        models: Json = document["models"]
+        # Comparing an entry with itself reads all of it, and so checks its shape.
+        for entry in models.values():
+            list(_differences(entry, entry))
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+        raise UsageError(
+            "damaged, or left with a merge conflict",
+            UPDATE_REMEDY,
+            file=LOCK_FILE,
+            line=getattr(error, "lineno", None),
+        ) from None
+    return models

@@ -1,0 +1,1 @@
+"""Builds again on every change."""

@@ -1,0 +1,151 @@
+"""Watch mode: build, wait until the files differ from what was built and lie still, repeat."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from poolbuild.engine.inputs.digests import signature_at
+from poolbuild.engine.request import Request
+from poolbuild.engine.run import build_project
+from poolbuild.engine.session import Session
+from poolbuild.engine.watch.events import FileEvents
+from poolbuild.errors import PoolbuildError, UsageError, describe_os_error
+from poolbuild.jobs import CompileJob
+from poolbuild.project.root import SETTINGS_FILES, Project, load_project
+from poolbuild.project.walk import is_model_file, walk
+from poolbuild.results import BuildResult
+
+# Signatures by path. An empty one stands for a file that isn't there.
+_State = dict[str, str]
+_UNLISTED = "a folder that can't be listed"
+
+# Files must lie still this long. Each time they don't, as in a burst or a copy, it doubles.
+_QUIET_SECONDS, _LONGEST_QUIET_SECONDS = 0.03, 0.5
+# A model may fail only because it is half written. Its error waits this long for the rest.
+_GRACE_SECONDS = 1.0
+# A file that is held open with nothing more written is taken as it is.
+_STALLED_WRITER_SECONDS = 10.0
+_POLL_SECONDS = 0.25
+# Events miss changes behind links and on network mounts, and can be lost.
+_RESCAN_SECONDS = 1.0
+# In a large project, waits grow so that scanning takes at most this share of a core.
+_SCANNING_SHARE = 0.05
+
+
+class Watcher:
+    def __init__(self, root: str, request: Request, session: Session, *, poll: bool) -> None:
+        self._root, self._request, self._session = root, request, session
+        self._is_polling = poll
+        # The last settings that were sound.
+        self._project: Project | None = None
+        self._settings_paths = [os.path.join(root, name) for name in SETTINGS_FILES]
+        self._events = FileEvents(self._matters)
+        self._warnings: list[str] = []
+        self._scan_seconds = 0.0
+
+    def builds(self) -> Iterator[BuildResult]:
+        # Before any thread starts, while a worker can still be forked.
+        self._session.warm_up(CompileJob)
+        try:
+            is_first = True
+            while True:
+                result, built_from = self._build()
+                if is_first or not self._is_premature(result, built_from):
+                    warnings, self._warnings = self._warnings, []
+                    yield result._replace(warnings=(*result.warnings, *warnings))
+                is_first = False
+                self._settle(self._await_change(built_from, float("inf")) or {})
+        finally:
+            self._events.close()
+
+    def _build(self) -> tuple[BuildResult, _State]:
+        """Also returns the files as they were before it, so that a change during it counts."""
+        before = {path: signature_at(path) for path in self._settings_paths}
+        try:
+            try:
+                self._project = load_project(self._root)
+            finally:
+                self._follow()
+                before = {**self._scan(), **before}
+            result = build_project(self._project, self._request, self._session)
+        except PoolbuildError as error:
+            result = BuildResult(error=str(error))
+        except OSError as error:
+            result = BuildResult(error=str(UsageError(*describe_os_error(error))))
+        return result, {**self._session.sources_seen, **before}
+
+    def _is_premature(self, result: BuildResult, built_from: _State) -> bool:
+        """Whether it has only failures to tell of, and the files have moved on already."""
+        has_news = result.removed or any(m.status in ("built", "restored") for m in result.models)
+        if result.ok or has_news:
+            return False
+        return self._await_change(built_from, _GRACE_SECONDS) is not None
+
+    def _await_change(self, built_from: _State, seconds: float) -> _State | None:
+        deadline = time.monotonic() + seconds
+        while True:
+            self._follow()
+            self._events.wake_up.clear()
+            state = self._scan()
+            if _differs(built_from, state):
+                return state
+            if (left := deadline - time.monotonic()) <= 0:
+                return None
+            pause = _POLL_SECONDS if self._is_polling else _RESCAN_SECONDS
+            self._events.wake_up.wait(min(left, max(pause, self._scan_seconds / _SCANNING_SHARE)))
+
+    def _settle(self, state: _State) -> None:
+        quiet = _POLL_SECONDS if self._is_polling else _QUIET_SECONDS
+        still_since = time.monotonic()
+        while True:
+            time.sleep(quiet)
+            previous, state = state, self._scan()
+            if state != previous:
+                quiet, still_since = min(2 * quiet, _LONGEST_QUIET_SECONDS), time.monotonic()
+            elif time.monotonic() - still_since > _STALLED_WRITER_SECONDS:
+                self._events.forget_writers()
+                return
+            elif not self._events.is_writing():
+                return
+
+    def _scan(self) -> _State:
+        started = time.perf_counter()
+        paths = {*self._settings_paths, *self._session.sources_seen}
+        unlisted = {}
+        for folder in walk(self._project) if self._project else ():
+            paths.update(f"{folder.path}/{file}" for file in folder.files)
+            if folder.error:
+                unlisted[folder.path] = _UNLISTED
+        state = {path: signature_at(path) for path in paths} | unlisted
+        self._scan_seconds = time.perf_counter() - started
+        return state
+
+    def _follow(self) -> None:
+        if self._is_polling:
+            return
+        try:
+            # A folder that vanishes just now is picked up at the next look.
+            with suppress(FileNotFoundError):
+                self._events.follow(self._root, self._project.sources if self._project else ())
+        except OSError as error:
+            self._events.close()
+            self._is_polling = True
+            self._warnings.append(
+                f"can't watch for file events ({error.strerror}); polling instead"
+            )
+
+    def _matters(self, path: str) -> bool:
+        if path in self._settings_paths or path in self._session.sources_seen:
+            return True
+        is_output = self._project is not None and path.startswith(f"{self._project.output}/")
+        return not is_output and is_model_file(os.path.basename(path))
+
+
+def _differs(old: _State, new: _State) -> bool:
+    """A path also drops out when a model stops naming it, which is no change to the file."""
+    return any(old.get(path, "") != signature for path, signature in new.items()) or any(
+        old[path] != signature_at(path) for path in old.keys() - new.keys()
+    )
