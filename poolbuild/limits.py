@@ -9,4 +9,7 @@ COMPUTED_ELEMENTS = 2**28
 TEXT_BYTES = 2**28
 # Copies of a subgraph that one layer may be rewritten into: groups, window cells, splits.
 UNROLLED_STEPS = 16_384
-SIZES_IN_A_RANGE = 2**14
+# A flexible size is a sum of products. Those of real models have a handful of terms.
+TERMS_IN_A_SIZE = 256
+# Shapes in a list, or combinations of several lists. Core ML takes no more.
+LISTED_SHAPES = 128

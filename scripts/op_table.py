@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 import poolbuild.readers.onnx.ops  # noqa: F401 (fills the registry)
-from poolbuild.compiler.planning import plan_artifact, writer_for
+from poolbuild.compiler.drafting import draft_artifact, writer_for
 from poolbuild.errors import ModelError
 from poolbuild.ir import compose, ops
-from poolbuild.ir.graph import BETWEEN_LAYERS, Graph, Layer, Node, Port, apply, placeholder
+from poolbuild.ir.graph import Graph, Port, claimed
+from poolbuild.ir.nodes import BETWEEN_LAYERS, Layer, Node, Origin, apply, placeholder
 from poolbuild.ir.ops.elementwise import BINARY, LOGIC, UNARY
-from poolbuild.ir.tensors import NUMPY_TYPES
 from poolbuild.ir.windows import slide
 from poolbuild.jobs import ArtifactOptions
 from poolbuild.readers.caffe.layers import RULES as CAFFE_LAYERS
@@ -42,20 +42,21 @@ def _ones(*shape: int) -> Node:
 def samples() -> dict[str, Node]:
     """A typical node of each op, and of each form in which targets differ."""
     x, flags = placeholder((1, 4, 8, 8)), placeholder((1, 4, 8, 8), "bool")
-    boxes, images = placeholder((2, 4)), placeholder((2,), "int")
+    boxes, images = placeholder((2, 4)), placeholder((2,), "int64")
     halves, padded, vector = (slide(8, 2, 2),) * 2, (slide(8, 3, 2, pads=(1, 1)),) * 2, _ones(4)
-    indices = placeholder((1, 4, 8, 8), "int")
+    indices = placeholder((1, 4, 8, 8), "int64")
     rounded_up = (slide(8, 3, 2, pads=(1, 1), rounding="up"),) * 2
     doubled = (1, 4, 16, 16), (None,) * 4
+    operands = {**dict.fromkeys(LOGIC, flags), "floor_div": indices}
     plain = [
         *(apply(ops.Unary(name), flags if name == "not" else x) for name in UNARY),
-        *(apply(ops.Binary(name), *[flags if name in LOGIC else x] * 2) for name in BINARY),
+        *(apply(ops.Binary(name), *[operands.get(name, x)] * 2) for name in BINARY),
         *(compose.reduce(kind, x, [1]) for kind in ("sum", "mean", "max", "min", "prod")),
         *(apply(ops.Pool(kind, halves), x) for kind in ("max", "average", "lp")),
         *(compose.arg_reduce(kind, x, 1) for kind in ("max", "min")),
         *(
             apply(op, x)
-            for op in (ops.Clip(-1, 1), ops.Elu(1), ops.LeakyRelu(0.1), ops.Cast("int"))
+            for op in (ops.Clip(-1, 1), ops.Elu(1), ops.LeakyRelu(0.1), ops.Cast("int64"))
         ),
         *(
             apply(op, x)
@@ -64,6 +65,7 @@ def samples() -> dict[str, Node]:
         apply(ops.BatchNorm(1e-5), x, *[placeholder((4,))] * 4),
         apply(ops.Conv((slide(8, 3, pads=(1, 1)),) * 2), x, _ones(4, 4, 3, 3)),
         apply(ops.ConvTranspose((2, 2), (1, 1), (0, 0), (0, 0)), x, _ones(4, 4, 2, 2)),
+        apply(ops.CumSum(1), x),
         apply(ops.DepthToSpace(2, "DCR"), x),
         apply(ops.Linear(), boxes, _ones(3, 4)),
         apply(ops.Lrn(3, 1e-4, 0.75, 1), x),
@@ -103,18 +105,21 @@ def samples() -> dict[str, Node]:
 
 def _cell(node: Node, target: str) -> str:
     def port(name: str, tensor: Node) -> Port:
-        return Port(name, tensor, np.dtype(NUMPY_TYPES[tensor.kind]).name)
+        return Port(name, tensor, tensor.dtype)
 
-    node.layer = Layer(1, "layer", node.op.name)
+    node = claimed(node, Origin(Layer(1, "layer", node.op.name)))
     given = dict.fromkeys(x for x in node.inputs if not x.is_constant)
     graph = Graph([port(f"x{index}", x) for index, x in enumerate(given)], [port("y", node)])
+    options = ArtifactOptions(precision="fp32")
     try:
-        plan = plan_artifact(graph, target, ArtifactOptions(precision="fp32"))
+        draft = draft_artifact(graph, target, options)
     except ModelError:
         return "refused"
     # A transpose belongs to no layer once the layout pass has moved it.
-    emitted = plan.emitted.get(node.layer) or plan.emitted.get(BETWEEN_LAYERS, [])
-    is_native = writer_for(target).capabilities.is_native(node)
+    emitted = draft.emitted.get(node.layer) or draft.emitted.get(BETWEEN_LAYERS, [])
+    is_native = writer_for(target).capabilities(options).is_native(node)
+    # ONNX's MaxPool gives the indices too, as a second result.
+    is_native |= emitted == ["MaxPool"] and isinstance(node.op, ops.MaxIndices)
     return emitted[0] if is_native and len(emitted) == 1 else "*rewritten*"
 
 

@@ -10,7 +10,10 @@ from scripts import op_table
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Bases, leaves, and ops that only passes make.
-NOT_FROM_SOURCES = ("Op", "Elementwise", "Input", "Constant", "ChannelsLast", "SizeOf")
+NOT_FROM_SOURCES = (
+    *("Op", "Elementwise", "Input", "Constant", "Sizes", "Arange", "Tuple", "Pick"),
+    *("ChannelsLast", "Clipped", "MaxWithIndices", "SizeOf"),
+)
 
 
 def test_the_table_of_ops_is_current():

@@ -9,12 +9,12 @@ import numpy as np
 
 from poolbuild.compiler.single_pool import pool_digest
 from poolbuild.ir.graph import Port
-from poolbuild.ir.sizes import Varying
+from poolbuild.ir.sizes import Symbolic
 from poolbuild.jobs import Description
-from poolbuild.readers.model import Model
+from poolbuild.readers.model import ParsedModel
 
 
-def describe(model: Model) -> Description:
+def describe(model: ParsedModel) -> Description:
     layers = [
         {
             "name": record.layer.name,
@@ -64,5 +64,5 @@ def _plain(value: object) -> Any:
         return _plain(value.tolist())
     if isinstance(value, float) and math.isfinite(value):
         return float(str(np.float32(value))) if abs(value) < 3.5e38 else value
-    assert isinstance(value, Varying | float | bytes), f"{value!r} has no form in JSON"
+    assert isinstance(value, Symbolic | float | bytes), f"{value!r} has no form in JSON"
     return repr(value)

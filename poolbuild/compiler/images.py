@@ -8,13 +8,13 @@ import numpy as np
 
 from poolbuild.errors import ModelError, did_you_mean, listing
 from poolbuild.ir import compose, ops
-from poolbuild.ir.graph import BETWEEN_LAYERS, Graph, Node, Port, apply, placeholder, unclaimed
+from poolbuild.ir.axes import TO_NCHW, TO_NHWC
+from poolbuild.ir.graph import Graph, Port
+from poolbuild.ir.nodes import apply, placeholder
 from poolbuild.ir.sizes import fixed_shape, is_flexible
 from poolbuild.ir.tensors import Array
 from poolbuild.jobs import ArtifactOptions, ImageInput, Source, SourceFile
 from poolbuild.passes.simplify import simplify
-
-TO_FIRST, TO_LAST = (0, 3, 1, 2), (0, 2, 3, 1)
 
 
 class Normalization(NamedTuple):
@@ -26,9 +26,9 @@ class Normalization(NamedTuple):
     channels_last: bool
 
     def of(self, pixels: Array) -> Array:
-        first = pixels.transpose(TO_FIRST) if self.channels_last else pixels
+        first = pixels.transpose(TO_NCHW) if self.channels_last else pixels
         result: Array = ((first - self.mean) / self.std).astype(np.float32)
-        return result.transpose(TO_LAST) if self.channels_last else result
+        return result.transpose(TO_NHWC) if self.channels_last else result
 
 
 def _is_channels_last(port: Port, color: str) -> bool:
@@ -93,38 +93,24 @@ def _normalization(
     )
 
 
-def _claimed(node: Node) -> Node:
-    for part in unclaimed([node]):
-        part.layer = BETWEEN_LAYERS
-    return node
-
-
-def _with_inputs(graph: Graph, changes: dict[Node, tuple[Port, Node]]) -> Graph:
-    """For an old input node: its new port, and what the graph reads in its place."""
-    inner = graph.rewritten(lambda node, _: _claimed(changes[node][1]) if node in changes else None)
-    return Graph(
-        [changes[p.node][0] if p.node in changes else p for p in graph.inputs], inner.outputs
-    )
-
-
 def taking_pixels(graph: Graph, images: dict[str, Normalization]) -> Graph:
     changes = {}
     for port in (port for port in graph.inputs if port.name in images):
         color, mean, std, channels_last = images[port.name]
-        x = pixels = placeholder(port.node.shape, port.node.kind)
+        x = pixels = placeholder(port.node.shape, port.node.dtype)
         if mean.any() or (std != 1).any():
             if x.kind != "float":
                 cause = f"input {port.name!r} is {port.dtype}, so it can't take a mean or a std"
                 raise ModelError(cause, "remove them from image-inputs")
-            x = compose.transpose(x, TO_FIRST) if channels_last else x
+            x = compose.transpose(x, TO_NCHW) if channels_last else x
             if mean.shape == std.shape:
                 vectors = (compose.floats(v.reshape(-1)) for v in (1 / std, -mean / std))
                 x = apply(ops.ScaleShift(), x, *vectors)
             else:
                 x = (x - mean[None]) * (1 / std[None])
-            x = compose.transpose(x, TO_LAST) if channels_last else x
+            x = compose.transpose(x, TO_NHWC) if channels_last else x
         changes[port.node] = (port._replace(node=pixels, color=color), x)
-    return _with_inputs(graph, changes) if changes else graph
+    return graph.with_inputs(changes) if changes else graph
 
 
 def with_real_images(graph: Graph, target: str) -> tuple[Graph, set[str]]:
@@ -141,12 +127,10 @@ def with_real_images(graph: Graph, target: str) -> tuple[Graph, set[str]]:
                 "set its batch size to 1 in input-shapes",
             )
         is_last = _is_channels_last(port, port.color or "")
-        picture = placeholder(
-            tuple(port.node.shape[a] for a in (TO_FIRST if is_last else range(4)))
-        )
+        picture = placeholder(tuple(port.node.shape[a] for a in (TO_NCHW if is_last else range(4))))
         x = compose.cast(
-            compose.transpose(picture, TO_LAST) if is_last else picture, port.node.kind
+            compose.transpose(picture, TO_NHWC) if is_last else picture, port.node.dtype
         )
         changes[port.node] = (port._replace(node=picture, dtype="float32"), x)
         turned |= {port.name} if is_last else set()
-    return simplify(_with_inputs(graph, changes)) if changes else graph, turned
+    return simplify(graph.with_inputs(changes)) if changes else graph, turned

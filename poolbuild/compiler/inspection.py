@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from poolbuild.compiler.description import describe
-from poolbuild.compiler.planning import plan_artifact
+from poolbuild.compiler.drafting import draft_artifact
 from poolbuild.compiler.preparation import prepare
 from poolbuild.compiler.single_pool import POOL_LAYER, pool_graph, pool_options
 from poolbuild.errors import ModelError
 from poolbuild.ir.graph import Graph
 from poolbuild.jobs import ArtifactOptions, Inspection, InspectJob
-from poolbuild.passes.lowering import TargetLacksError
+from poolbuild.passes.lower.lowering import TargetLacksError
 from poolbuild.readers.dispatch import read_model
-from poolbuild.readers.model import Model, PoolRecord
+from poolbuild.readers.model import ParsedModel, PoolRecord
 from poolbuild.targets import TARGETS
 
 
@@ -36,17 +36,19 @@ def inspect_source(job: InspectJob) -> Inspection:
 
 def _lowering(pool: PoolRecord, target: str, options: ArtifactOptions) -> tuple[str, ...]:
     try:
-        plan = plan_artifact(pool_graph(pool), target, pool_options(options))
+        draft = draft_artifact(pool_graph(pool), target, pool_options(options))
     except ModelError:
         return ()
-    return tuple(plan.emitted.get(POOL_LAYER, ()))
+    return tuple(draft.emitted.get(POOL_LAYER, ()))
 
 
-def _lacks(model: Model, graph: Graph, target: str, options: ArtifactOptions) -> tuple[str, ...]:
+def _lacks(
+    model: ParsedModel, graph: Graph, target: str, options: ArtifactOptions
+) -> tuple[str, ...]:
     if model.unsupported:
         return tuple(model.unsupported)
     try:
-        plan_artifact(graph, target, options)
+        draft_artifact(graph, target, options)
     except ModelError as error:
         return tuple(error.lacks) if isinstance(error, TargetLacksError) else (error.cause,)
     return ()

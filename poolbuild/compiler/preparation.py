@@ -5,12 +5,15 @@ from __future__ import annotations
 from poolbuild.compiler.images import normalizations, taking_pixels
 from poolbuild.compiler.labels import with_labels
 from poolbuild.errors import ModelError, did_you_mean, listing
-from poolbuild.ir.graph import Graph, Layer
+from poolbuild.ir.graph import Graph
+from poolbuild.ir.nodes import Layer
 from poolbuild.jobs import ArtifactOptions, Source
+from poolbuild.passes.pipeline import run_passes
 from poolbuild.passes.precision import keep_in_fp32
+from poolbuild.passes.recognise import recognise
 from poolbuild.passes.simplify import simplify
 from poolbuild.readers.matching import layers_kept_in_fp32
-from poolbuild.readers.model import Model
+from poolbuild.readers.model import ParsedModel
 
 
 def shared_options(options: ArtifactOptions) -> ArtifactOptions:
@@ -21,9 +24,9 @@ def shared_options(options: ArtifactOptions) -> ArtifactOptions:
 
 
 def prepare(
-    graph: Graph, model: Model, source: Source, options: ArtifactOptions, notes: list[str]
+    graph: Graph, model: ParsedModel, source: Source, options: ArtifactOptions, notes: list[str]
 ) -> Graph:
-    """Apply the settings that are the same for every target, and simplify."""
+    """Apply the settings that are the same for every target, then simplify and recognise."""
     try:
         _check_renames(graph, dict(options.rename))
         graph = keep_in_fp32(graph, _layers_named(model, options.keep_fp32))
@@ -32,10 +35,10 @@ def prepare(
             graph = with_labels(graph, source.files["labels"])
     except ModelError as error:
         raise error.at(file=source.files["graph"].label) from None
-    return simplify(graph)
+    return run_passes(simplify(graph), {"finding composite ops": recognise}, "recognise")
 
 
-def _layers_named(model: Model, patterns: tuple[str, ...]) -> set[Layer]:
+def _layers_named(model: ParsedModel, patterns: tuple[str, ...]) -> set[Layer]:
     layers = {record.layer for record in model.layers} | {pool.layer for pool in model.pools}
     chosen = layers_kept_in_fp32(patterns, {layer.name for layer in layers})
     return {layer for layer in layers if layer.name in chosen}

@@ -1,4 +1,4 @@
-"""Writing plans to disk, and hashing them on the way."""
+"""Writing drafts to disk, and hashing them on the way."""
 
 from __future__ import annotations
 
@@ -10,27 +10,27 @@ from queue import Queue
 from poolbuild.encoding.chunks import Chunk, buffers, size_of
 from poolbuild.jobs import SavedFile
 from poolbuild.threads import in_parallel
-from poolbuild.writers.base import Plan
+from poolbuild.writers.base import Draft
 
 # Large enough that handing one to another thread costs nothing, and small enough to stay in cache.
 _BATCH_BYTES = 1 << 19
 _BATCHES_IN_FLIGHT = 4
 
 
-def save_all(plans: Sequence[tuple[Plan, Path]], threads: int) -> list[tuple[SavedFile, ...]]:
+def save_all(drafts: Sequence[tuple[Draft, Path]], threads: int) -> list[tuple[SavedFile, ...]]:
     """Threads go to whole artifacts first. With some to spare, each is hashed on a second one."""
 
-    def save(planned: tuple[Plan, Path]) -> tuple[SavedFile, ...]:
-        plan, path = planned
+    def save(drafted: tuple[Draft, Path]) -> tuple[SavedFile, ...]:
+        draft, path = drafted
         saved = []
-        for name, chunks in sorted(plan.files.items()):
+        for name, chunks in sorted(draft.files.items()):
             digest, size = hashlib.sha256(), size_of(chunks)
-            is_worth_a_thread = threads > len(plans) and size > _BATCH_BYTES
+            is_worth_a_thread = threads > len(drafts) and size > _BATCH_BYTES
             (_write_beside if is_worth_a_thread else _write)(chunks, path / name, digest.update)
             saved.append(SavedFile(name, digest.hexdigest(), size))
         return tuple(saved)
 
-    return in_parallel(save, plans, threads)
+    return in_parallel(save, drafts, threads)
 
 
 def _batches(chunks: list[Chunk]) -> Iterator[bytes | memoryview]:

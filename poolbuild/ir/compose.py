@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import numpy as np
 
 from poolbuild.ir import ops
-from poolbuild.ir.graph import Node, apply, constant
+from poolbuild.ir.graph import walk, with_origins
+from poolbuild.ir.nodes import Node, Operand, apply, constant, sizes_node
 from poolbuild.ir.ops.movement import PadMode
 from poolbuild.ir.ops.reduction import Reduction
 from poolbuild.ir.sizes import (
@@ -16,15 +17,14 @@ from poolbuild.ir.sizes import (
     Size,
     broadcast,
     count,
-    fixed,
+    disagreement,
     fixed_shape,
     is_flexible,
+    maximum,
     mismatch,
     replaced,
 )
-from poolbuild.ir.tensors import Array, Kind
-
-Operand: TypeAlias = "Node | Array | float"
+from poolbuild.ir.tensors import Array, DType
 
 
 def floats(values: Array | Sequence[float] | float) -> Node:
@@ -47,26 +47,50 @@ def clip(x: Node, low: float, high: float) -> Node:
     return apply(ops.Clip(low, high), x)
 
 
-def cast(x: Node, kind: Kind) -> Node:
-    return x if x.kind == kind else apply(ops.Cast(kind), x)
+def cast(x: Node, dtype: DType) -> Node:
+    return x if x.dtype == dtype else apply(ops.Cast(dtype), x)
+
+
+def size_vector(sizes: Iterable[Size]) -> Node:
+    return sizes_node(np.fromiter(sizes, object))
+
+
+def size_scalar(size: Size) -> Node:
+    return sizes_node(np.array(size, object))
+
+
+def arange(length: Size) -> Node:
+    return apply(ops.Arange(length), size_scalar(length))
 
 
 def holds(comparison: str, a: Node, b: Operand) -> Node:
     """1.0 where the comparison holds, else 0.0."""
-    return cast(binary(comparison, a, b), "float")
+    return cast(binary(comparison, a, b), "float32")
 
 
 def reshape(x: Node, shape: Iterable[Size]) -> Node:
     """One size may be -1."""
     sizes = tuple(shape)
     if sizes.count(-1) == 1:
-        known = count(size for size in sizes if size != -1)
-        if known == 0:
+        rest = _size_left_over(x.shape, [size for size in sizes if size != -1])
+        if rest is None:
             raise mismatch(f"a tensor of {list(x.shape)} can't be reshaped to {list(sizes)}")
-        rest = count(x.shape) // known
-        if rest * known == count(x.shape):
-            sizes = replaced(sizes, sizes.index(-1), rest)
+        sizes = replaced(sizes, sizes.index(-1), rest)
     return x if sizes == x.shape else apply(ops.Reshape(sizes), x)
+
+
+def _size_left_over(shape: Shape, taken: Sequence[Size]) -> Size | None:
+    if 0 in taken:
+        return None
+    left, divisors = list(shape), []
+    for size in taken:
+        # Equal axes cancel first, which works however each of them is written.
+        if size in left:
+            left.remove(size)
+        else:
+            divisors.append(size)
+    rest = count(left) // count(divisors)
+    return rest if is_flexible(divisors) or rest * count(divisors) == count(left) else None
 
 
 def flatten(x: Node, axis: int) -> Node:
@@ -81,6 +105,11 @@ def with_rank(x: Node, rank: int) -> Node:
 def on_channels(vector: Node, rank: int) -> Node:
     """A per-channel vector, shaped to broadcast over a channels-first tensor."""
     return reshape(vector, (1, count(vector.shape)) + (1,) * (rank - 2))
+
+
+def along_axis(vector: Node, axis: int, rank: int) -> Node:
+    """A vector, shaped to broadcast along one axis of a tensor."""
+    return reshape(vector, replaced((1,) * rank, axis, count(vector.shape)))
 
 
 def squeeze(x: Node, axes: Sequence[int]) -> Node:
@@ -123,7 +152,8 @@ def split(x: Node, axis: int, sizes: Sequence[Size]) -> list[Node]:
         parts.append(narrow(x, axis, start, size))
         start = start + size
     if start != x.shape[axis]:
-        raise mismatch(f"parts of {list(sizes)} don't add up to an axis of {x.shape[axis]}")
+        cause = f"parts of {list(sizes)} don't add up to an axis of {x.shape[axis]}"
+        raise disagreement(cause, [start], [x.shape[axis]])
     return parts
 
 
@@ -138,11 +168,12 @@ def pad(
     x: Node, pairs: Sequence[tuple[Size, Size]], value: float = 0, mode: PadMode = "constant"
 ) -> Node:
     """Pad the last axes. A negative amount crops."""
-    full = [(0, 0)] * (x.rank - len(pairs)) + [(fixed(a), fixed(b)) for a, b in pairs]
-    sizes = tuple(n + min(a, 0) + min(b, 0) for n, (a, b) in zip(x.shape, full, strict=True))
-    x = crop(x, tuple(max(-a, 0) for a, _ in full), sizes)
-    before, after = tuple(max(a, 0) for a, _ in full), tuple(max(b, 0) for _, b in full)
-    if not any(before + after):
+    full = [(0, 0)] * (x.rank - len(pairs)) + list(pairs)
+    before, after = (tuple(maximum(pair[side], 0) for pair in full) for side in (0, 1))
+    cut = [(a - given[0], b - given[1]) for a, b, given in zip(before, after, full, strict=True)]
+    sizes = tuple(size - a - b for size, (a, b) in zip(x.shape, cut, strict=True))
+    x = crop(x, tuple(a for a, _ in cut), sizes)
+    if set(before + after) <= {0}:
         return x
     return apply(ops.Pad(before, after, mode, float(value)), x)
 
@@ -156,12 +187,14 @@ def expand(x: Node, shape: Shape) -> Node:
     if x.is_constant and not is_flexible(result):
         return constant(np.broadcast_to(x.value, fixed_shape(result)))
     x = with_rank(x, len(result))
-    repeats = tuple(1 if a == b else fixed(b) for a, b in zip(x.shape, result, strict=True))
+    repeats = tuple(1 if a == b else b for a, b in zip(x.shape, result, strict=True))
     return apply(ops.Tile(repeats), x) if result != x.shape else x
 
 
 def reduce(function: Reduction, x: Node, axes: Iterable[int], *, keep: bool = True) -> Node:
     chosen = tuple(sorted(set(axes)))
+    if function == "mean" and x.kind == "int":
+        return reduce("sum", x, chosen, keep=keep) / count(x.shape[axis] for axis in chosen)
     reduced = apply(ops.Reduce(function, chosen), x) if chosen else x
     return reduced if keep else squeeze(reduced, chosen)
 
@@ -169,8 +202,8 @@ def reduce(function: Reduction, x: Node, axes: Iterable[int], *, keep: bool = Tr
 def arg_reduce(function: Literal["max", "min"], x: Node, axis: int, *, last: bool = False) -> Node:
     if not last:
         return apply(ops.ArgReduce(function, axis), x)
-    size = fixed(x.shape[axis])
-    return (size - 1) - arg_reduce(function, narrow(x, axis, size - 1, size, -1), axis)
+    size = x.shape[axis]
+    return size_scalar(size - 1) - arg_reduce(function, narrow(x, axis, size - 1, size, -1), axis)
 
 
 def linear(x: Node, weights: Node, bias: Node | None = None) -> Node:
@@ -197,11 +230,10 @@ def lp_norm(x: Node, p: float, axes: Iterable[int]) -> Node:
 
 
 def precise(result: Node, *sources: Node) -> Node:
-    """Mark the steps from `sources` to `result` as needing single precision."""
-    pending = [result]
-    while pending:
-        node = pending.pop()
-        if node.inputs and node.layer is None and not node.precise and node not in sources:
-            node.precise = True
-            pending.extend(node.inputs)
-    return result
+    """`result` again, with the steps just made from `sources` marked as needing fp32."""
+
+    def is_settled(node: Node) -> bool:
+        return not node.inputs or node.layer is not None or node.origin.precise or node in sources
+
+    steps = walk([result], stop=is_settled)
+    return with_origins(steps, lambda node: node.origin._replace(precise=True)).get(result, result)

@@ -1,102 +1,113 @@
-"""Folding ops on constants that hold flexible sizes, as exporters' shape arithmetic does.
+"""Folding ops on tensors that hold flexible sizes, as exporters' shape arithmetic needs.
 
-Such a constant is an array of objects. Its integers are sizes, and its other elements are plain
-numbers or `Derived`.
+Such a tensor is an array of objects. An integer in it is a size, a boolean is a size that is 0 or
+1, and a float is a plain number or a `Real`. What can't be folded is computed at run time.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from poolbuild.errors import UnsupportedError
-from poolbuild.ir.ops import Binary, Elementwise, Gather, Op, Reduce, Where
-from poolbuild.ir.ops.elementwise import COMPARISONS
-from poolbuild.ir.sizes import Size, Varying, cases, largest, pointwise, smallest
-from poolbuild.ir.tensors import NUMPY_TYPES, Array, Kind, kind_of
+from poolbuild import limits
+from poolbuild.ir import ops
+from poolbuild.ir.reals import Real
+from poolbuild.ir.sizes import (
+    Size,
+    Symbolic,
+    count,
+    fixed,
+    is_positive,
+    largest,
+    maximum,
+    minimum,
+    smallest,
+)
+from poolbuild.ir.tensors import NARROW_INTEGERS, Array, DType, TensorType
+
+# Shapes and lists of pads are this short. Anything longer is data.
+_MOST_ELEMENTS = 4 * limits.RANK
 
 
-class Derived:
-    """A float or a boolean that follows a flexible size, as the table of its bits."""
-
-    __slots__ = ("bits", "kind")
-
-    def __init__(self, kind: Kind, bits: Varying) -> None:
-        self.kind = kind
-        self.bits = bits
-
-    def __float__(self) -> float:
-        refuse_flexible_value()
-
-    def __bool__(self) -> bool:
-        refuse_flexible_value()
+def _sign(a: Size) -> Size:
+    return is_positive(a) - is_positive(-a)
 
 
-def refuse_flexible_value() -> NoReturn:
-    raise UnsupportedError(
-        "it computes with the size of a flexible axis", "give that axis one size in input-shapes"
-    )
+def _truncated_quotient(a: Size, b: Size) -> Size:
+    b, a = (b, a) if smallest(b) > 0 else (-b, -a)
+    return maximum(a, 0) // b - maximum(-a, 0) // b
 
 
-def kind_in(array: Array) -> Kind:
-    derived = (v.kind for v in array.flat if isinstance(v, Derived))
-    return next(derived, "int") if array.dtype == object else kind_of(array.dtype)
+_ON_INTEGERS: dict[str, Callable[..., Size]] = {
+    "abs": lambda a: maximum(a, -a),
+    "add": operator.add,
+    "and": operator.mul,
+    "div": _truncated_quotient,
+    "equal": lambda a, b: 1 - is_positive(a - b) - is_positive(b - a),
+    "floor_div": operator.floordiv,
+    "greater": lambda a, b: is_positive(a - b),
+    "greater_equal": lambda a, b: 1 - is_positive(b - a),
+    "less": lambda a, b: is_positive(b - a),
+    "less_equal": lambda a, b: 1 - is_positive(a - b),
+    "max": maximum,
+    "min": minimum,
+    "mul": operator.mul,
+    "neg": operator.neg,
+    "not": lambda a: 1 - a,
+    "or": maximum,
+    "relu": lambda a: maximum(a, 0),
+    "sign": _sign,
+    "sub": operator.sub,
+    "where": lambda condition, a, b: b + condition * (a - b),
+}
+_REDUCTIONS = {"sum": "add", "prod": "mul", "max": "max", "min": "min"}
 
 
-def settled(array: Array, kind: Kind) -> Array:
-    """As plain numbers, unless an element still varies."""
-    if array.dtype == object and any(isinstance(v, Varying | Derived) for v in array.flat):
-        return array
-    return array.astype(NUMPY_TYPES[kind], copy=False)
+def evaluate_on_sizes(
+    op: ops.Op, values: Sequence[Array], types: Sequence[TensorType], result: TensorType
+) -> Array | None:
+    """The op's result as an array of objects, or None if it has to be computed at run time."""
+    if fixed(count(result.shape)) > _MOST_ELEMENTS or result.dtype in NARROW_INTEGERS:
+        return None
+    if op.moves_data and not (isinstance(op, ops.Gather) and values[1].dtype == object):
+        return np.asarray(op.evaluate(values), object)
+    if isinstance(op, ops.Reduce) and result.kind == "int":
+        combine = np.frompyfunc(_ON_INTEGERS[_REDUCTIONS[op.function]], 2, 1)
+        reduced = values[0]
+        for axis in op.axes:
+            reduced = combine.reduce(reduced, axis, keepdims=True)
+        return reduced
+    if not isinstance(op, ops.Elementwise):
+        return None
+    element = partial(element_of, op, [source.dtype for source in types], result.dtype)
+    folded = np.asarray(np.frompyfunc(element, len(values), 1)(*values), object)
+    return None if any(each is None for each in folded.flat) else folded
 
 
-def evaluate_on_sizes(op: Op, values: Sequence[Array], kind: Kind) -> Array:
-    """`kind` is the result's."""
-    if isinstance(op, Gather) and values[1].dtype == object:
-        refuse_flexible_value()
-    if op.moves_data or (isinstance(op, Where) and values[0].dtype != object):
-        return op.evaluate(values)
-    if isinstance(op, Reduce) and op.function in ("sum", "prod") and kind == "int":
-        return op.evaluate(values)
-    if not isinstance(op, Elementwise):
-        refuse_flexible_value()
-    element = partial(_element, op, [kind_in(value) for value in values], kind)
-    return np.asarray(np.frompyfunc(element, len(values), 1)(*values), object)
+def element_of(op: ops.Op, dtypes: Sequence[DType], result: DType, *operands: Any) -> Any:
+    """One element of an elementwise op's result, or None if it can't be folded."""
+    if not any(isinstance(operand, Symbolic | Real) for operand in operands):
+        arrays = [np.array(*pair) for pair in zip(operands, dtypes, strict=True)]
+        return op.fold(arrays, result).item()
+    if isinstance(op, ops.Where) and not isinstance(operands[0], Symbolic):
+        return operands[1] if operands[0] else operands[2]
+    if "float32" not in (*dtypes, result):
+        return _integer(op, [n if isinstance(n, Symbolic) else int(n) for n in operands])
+    real = Real(op, operands, dtypes)
+    if result != "float32":
+        return real.as_size()
+    if op.name in ("floor", "ceil", "round") and (whole := real.as_size()) is not None:
+        return element_of(ops.Cast("float32"), ["int64"], "float32", whole)
+    return real.settled()
 
 
-def _element(op: Op, kinds: Sequence[Kind], kind: Kind, *operands: Any) -> Any:
-    if isinstance(op, Binary) and kinds[0] == "int":
-        # These hold for a product of several flexible axes too, which has no one table.
-        a, b = operands
-        if op.function in ("add", "sub", "mul"):
-            return op.evaluate([np.array(a, object), np.array(b, object)])
-        if op.function == "div" and smallest(a) >= 0 and smallest(b) > 0:
-            return a // b
-        if op.function in COMPARISONS and (largest(a) < smallest(b) or largest(b) < smallest(a)):
-            return op.evaluate([np.array(smallest(a)), np.array(smallest(b))])
-    tables = list(map(_bits, operands, kinds))
-    every = list(cases(*tables))
-    result = op.evaluate(list(map(from_bits, np.array(every, np.int64).T, kinds)))
-    encoded = result.astype(np.float32).view(np.int32) if kind == "float" else result
-    by_case = dict(zip(every, encoded.astype(np.int64).tolist(), strict=True))
-    bits = pointwise(lambda *case: by_case[case], *tables)
-    if not isinstance(bits, Varying):
-        return from_bits(np.array(bits), kind).item()
-    return bits if kind == "int" else Derived(kind, bits)
-
-
-def _bits(value: Any, kind: Kind) -> Size:
-    if isinstance(value, Derived):
-        return value.bits
-    if isinstance(value, Varying):
-        return value
-    return int(np.float32(value).view(np.int32)) if kind == "float" else int(value)
-
-
-def from_bits(bits: Array, kind: Kind) -> Array:
-    if kind == "float":
-        return bits.astype(np.int32).view(np.float32).astype(np.float64)
-    return bits.astype(NUMPY_TYPES[kind])
+def _integer(op: ops.Op, operands: Sequence[Size]) -> Size | None:
+    if isinstance(op, ops.Cast):
+        return is_positive(maximum(operands[0], -operands[0])) if op.to == "bool" else operands[0]
+    if op.name in ("div", "floor_div") and smallest(operands[1]) <= 0 <= largest(operands[1]):
+        return None
+    return _ON_INTEGERS[op.name](*operands) if op.name in _ON_INTEGERS else None

@@ -1,42 +1,71 @@
-"""Tensor types.
+"""The type of a node's result: a shape and an element type, or a tuple of those.
 
-Inside a graph there are three element types. A source's narrower or wider ones (float16, uint8,
-int32) exist only at the graph's ports.
+Integers keep their source's width, and wrap around as it does. Every float is a float32: how
+precisely each step is stored and computed in an artifact is decided by `passes/precision`.
 """
 
 from __future__ import annotations
 
+import math
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from poolbuild import limits
 from poolbuild.errors import ModelError
-from poolbuild.ir.sizes import Shape, count, largest
+from poolbuild.ir.sizes import Shape, smallest
 
 Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
-Kind: TypeAlias = Literal["float", "int", "bool"]
+DType: TypeAlias = Literal[
+    "float32", "int8", "uint8", "int16", "uint16", "int32", "int64", "bool", "tuple"
+]
+Kind: TypeAlias = Literal["float", "int", "bool", "tuple"]
 
-NUMPY_TYPES: dict[Kind, type[np.generic]] = {"float": np.float32, "int": np.int64, "bool": np.bool_}
-# The element type of a port for which the source states none.
-DTYPES: dict[Kind, str] = {"float": "float32", "int": "int64", "bool": "bool"}
+NARROW_INTEGERS: tuple[DType, ...] = ("int8", "uint8", "int16", "uint16")
+_INTEGERS: tuple[DType, ...] = (*NARROW_INTEGERS, "int32", "int64")
+KINDS: dict[DType, Kind] = {
+    "float32": "float",
+    "bool": "bool",
+    "tuple": "tuple",
+    **dict.fromkeys(_INTEGERS, "int"),
+}
+_BY_NUMPY_TYPE = {np.dtype(name): name for name in _INTEGERS}
+_BY_NUMPY_KIND: dict[str, DType] = {"f": "float32", "b": "bool", "i": "int64", "u": "int64"}
+
 # Whole numbers below this are exact in single precision.
 EXACT_IN_FLOAT = 2**24
 LOWEST = float(np.finfo(np.float32).min)
-_KINDS: dict[str, Kind] = {"f": "float", "i": "int", "u": "int", "O": "int", "b": "bool"}
+LARGEST_HALF = 65504.0
+SMALLEST_NORMAL_HALF = 2.0**-14
 
 
 class TensorType(NamedTuple):
     shape: Shape
-    kind: Kind = "float"
+    dtype: DType = "float32"
+    # The types of a tuple's elements. A tuple itself has no axes.
+    parts: tuple[TensorType, ...] = ()
+
+    @property
+    def kind(self) -> Kind:
+        return KINDS[self.dtype]
+
+    def __repr__(self) -> str:
+        return repr(self.parts) if self.dtype == "tuple" else f"{self.dtype}{list(self.shape)}"
 
 
-def kind_of(dtype: np.dtype[Any] | str) -> Kind:
-    return _KINDS[np.dtype(dtype).kind]
+def tuple_of(*parts: TensorType) -> TensorType:
+    return TensorType((), "tuple", parts)
+
+
+def dtype_of(stored: np.dtype[Any] | str) -> DType:
+    """The element type in which a graph holds a source's tensor of this numpy type."""
+    given = np.dtype(stored)
+    return _BY_NUMPY_TYPE.get(given) or _BY_NUMPY_KIND[given.kind]
 
 
 def check_size(shape: Shape, limit: int = limits.TENSOR_ELEMENTS) -> None:
-    if len(shape) > limits.RANK or largest(count(size or 1 for size in shape)) > limit:
+    """A flexible tensor is judged at its smallest, as nothing is allocated for the other sizes."""
+    if len(shape) > limits.RANK or math.prod(smallest(size) or 1 for size in shape) > limit:
         raise ModelError(
             f"a tensor of shape {list(shape[: limits.RANK + 1])} is beyond the limit of "
             f"{limit:,} elements and {limits.RANK} axes",

@@ -11,13 +11,14 @@ from poolbuild import limits
 from poolbuild.errors import ModelError
 from poolbuild.ir.sizes import (
     Size,
-    Varying,
-    cases,
+    Symbolic,
     fixed,
     fixed_shape,
+    is_positive,
     largest,
+    maximum,
+    minimum,
     mismatch,
-    pointwise,
     smallest,
 )
 from poolbuild.ir.tensors import Array, check_size
@@ -54,10 +55,8 @@ class Window(NamedTuple):
     @property
     def reach(self) -> Size:
         """How far the last window really goes past the input."""
-        if self == unit(self.size):
-            return 0
         end = (self.output - 1) * self.stride + self.span - self.pad_begin - self.size
-        return pointwise(lambda cells: max(cells, 0), end)
+        return maximum(end, 0)
 
     @property
     def is_padded(self) -> bool:
@@ -79,15 +78,25 @@ class Window(NamedTuple):
 
     @property
     def has_empty_windows(self) -> bool:
-        """Whether some window holds no input cell."""
-        for size, begin, output in cases(self.size, self.pad_begin, self.output):
-            if begin >= self.span or (output - 1) * self.stride >= begin + size:
-                return True
-            if self.dilation > size:
-                at_size = self._replace(size=size, pad_begin=begin, output=output)
-                if not at_size.counts("input").all():
-                    return True
-        return False
+        """Whether some window holds no input cell, at some size."""
+        last_start = (self.output - 1) * self.stride - self.pad_begin
+        if largest(self.pad_begin) >= self.span or largest(last_start - self.size) >= 0:
+            return True
+        # A dilated window can also step right over an input that is shorter than its dilation.
+        size, most_before = smallest(self.size), largest(self.pad_begin)
+        if size >= self.dilation:
+            return False
+        if isinstance(self.size, int):
+            return not self.counts("input").all()
+        if isinstance(self.pad_begin, Symbolic) or most_before > limits.UNROLLED_STEPS:
+            return True
+        # Only a window that starts in the pad can, and the shortest input is the easiest to miss.
+        # A window exists only once the input is long enough for it to fit.
+        after = largest(self.pad_after)
+        return any(
+            start % self.dilation >= max(size, start + self.span - after)
+            for start in range(-most_before, 0, self.stride)
+        )
 
     def positions(self) -> Array:
         """The input index under each kernel cell, as [output, kernel]. Padding is out of range."""
@@ -102,7 +111,7 @@ class Window(NamedTuple):
             return np.asarray((positions < size + fixed(self.pad_end)).sum(axis=1))
         return np.asarray(((positions >= 0) & (positions < size)).sum(axis=1))
 
-    def taking_in(self, before: int, after: int) -> Window:
+    def taking_in(self, before: Size, after: Size) -> Window:
         """The same windows, with that much of their input counted as padding instead."""
         return self._replace(
             size=self.size - before - after,
@@ -112,7 +121,7 @@ class Window(NamedTuple):
 
     def over(self, before: Size, after: Size) -> Window:
         """The same windows over an input that already holds that much of their padding."""
-        absorbed = pointwise(min, after, self.pad_end)
+        absorbed = minimum(after, self.pad_end)
         return self._replace(
             size=self.size + before + after,
             pad_begin=self.pad_begin - before,
@@ -136,18 +145,13 @@ def slide(
     if smallest(begin) < 0 or smallest(end) < 0:
         raise ModelError(f"the pads {list(pads)} are negative", "give pads of 0 or more")
     if (kernel, stride, dilation, begin, end) == (1, 1, 1, 0, 0) and smallest(size) >= 1:
-        # This holds for an axis of rows times columns too, which has no one table of sizes.
         return unit(size)
     span = (kernel - 1) * dilation + 1
-
-    def windows_in(cells: int, before: int, after: int) -> int:
-        room = cells + before + after - span
-        if rounding == "down":
-            return room // stride + 1
-        total = -(-room // stride) + 1
-        return total - (rounding == "up" and (total - 1) * stride >= cells + before)
-
-    output = pointwise(windows_in, size, begin, end)
+    room = size + begin + end - span
+    output = (room if rounding == "down" else room + stride - 1) // stride + 1
+    if rounding == "up":
+        starting_in_time = (size + begin + stride - 1) // stride
+        output = maximum(output - 1, minimum(output, starting_in_time))
     if smallest(output) < 1 or smallest(size) < 1:
         raise mismatch(
             f"a window of {span} doesn't fit an input of {size} with pads {[begin, end]}"
@@ -161,11 +165,11 @@ def with_output(window: Window) -> Window:
     needed = needed - window.pad_end
     if smallest(needed) + window.stride <= 0:
         # A window that starts in the end pad was dropped, so that much of the pad is never read.
-        unread = pointwise(lambda cells: -cells if cells <= -window.stride else 0, needed)
+        unread = -needed * is_positive(1 - window.stride - needed)
         return with_output(window._replace(pad_end=window.pad_end - unread))
-    overhang = pointwise(lambda cells: max(cells, 0), needed)
+    overhang = maximum(needed, 0)
     # One overhang serves every size of a flexible axis unless it would add a window somewhere.
-    if isinstance(overhang, Varying) and largest(overhang) < smallest(needed) + window.stride:
+    if isinstance(overhang, Symbolic) and largest(overhang) < smallest(needed) + window.stride:
         overhang = largest(overhang)
     return window._replace(overhang=overhang)
 
@@ -173,7 +177,7 @@ def with_output(window: Window) -> Window:
 def same_pads(size: Size, span: int, stride: int, *, extra_at_end: bool) -> tuple[Size, Size]:
     if stride < 1:
         raise ModelError(f"the stride is {stride}", "give a stride of 1 or more")
-    total = pointwise(lambda n: max((-(-n // stride) - 1) * stride + span - n, 0), size)
+    total = maximum((size - 1) // stride * stride + span - size, 0)
     half = total // 2
     return (half, total - half) if extra_at_end else (total - half, half)
 

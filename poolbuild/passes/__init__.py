@@ -1,1 +1,8 @@
-"""Graph to graph: simplify, then rewrite what a target lacks."""
+"""Graph to graph, in this order:
+
+simplify/    drops and merges steps, for every target
+recognise/   finds the composite ops that exporters write out step by step
+layout/      moves transposes, for targets that store images channels-last
+lower/       rewrites what a target lacks
+precision/   decides how precisely each step is stored and computed
+"""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -10,16 +10,20 @@ import numpy as np
 from poolbuild import limits
 from poolbuild.errors import ModelError, UnsupportedError, listing
 from poolbuild.ir import ops
-from poolbuild.ir.graph import Layer, Node, Port, constant, placeholder, unclaimed
+from poolbuild.ir.graph import Port, unclaimed, with_origins
+from poolbuild.ir.nodes import Layer, Node, Origin, constant, placeholder
 from poolbuild.ir.ops.base import snake_case
-from poolbuild.ir.sizes import Shape, fixed_shape
-from poolbuild.ir.tensors import DTYPES, TensorType, check_size, kind_of
+from poolbuild.ir.sizes import Shape, Symbol, fixed_shape
+from poolbuild.ir.tensors import KINDS, TensorType, check_size, dtype_of
 from poolbuild.jobs import ReadOptions, Source
-from poolbuild.readers.inputs import Declared, check_input_names, resolve_shape
-from poolbuild.readers.model import LayerRecord, Model, PoolRecord
+from poolbuild.readers.inputs import Declared, InputSizer
+from poolbuild.readers.model import LayerRecord, ParsedModel, PoolRecord
 from poolbuild.readers.remedies import outputs_setting
 
 Results: TypeAlias = Node | Sequence[Node]
+
+# For an output whose type the source doesn't declare.
+_USUAL_TYPES = {"float": "float32", "int": "int64", "bool": "bool"}
 
 
 class Step:
@@ -43,9 +47,12 @@ class Step:
 
 
 class Assembly:
-    def __init__(self, source: Source, options: ReadOptions) -> None:
+    def __init__(
+        self, source: Source, options: ReadOptions, ties: Mapping[Symbol, Symbol] | None = None
+    ) -> None:
         self.source = source
         self.options = options
+        self.sizer = InputSizer(source, options, ties or {})
         self.file = source.files["graph"].label
         # None: a layer that we lack made it, so its shape is unknown.
         self.tensors: dict[str, Node | None] = {}
@@ -61,20 +68,20 @@ class Assembly:
         # Known tensors that feed an unread layer, and tensors that depend on one.
         self._frontier: list[str] = []
         self._beyond: set[str] = set()
+        # Tensors that follow from the inputs, as a detector's prior boxes do although they fold.
+        self._computed: set[str] = set()
         self._tensor_names: set[str] = set()
         self._layer_count = 0
 
-    def check_inputs(self, names: Sequence[str]) -> None:
-        """Refuse an `input-shapes` entry that names none of the source's inputs."""
-        check_input_names(self.source, self.options, names)
-
-    def add_input(self, name: str, declared: Declared, dtype: str = "float32") -> Node:
-        shape = resolve_shape(self.source, self.options, name, declared, self.warnings)
-        node = placeholder(shape, kind_of(dtype))
-        node.tensor = self._unique(name)
-        self.inputs.append(Port(name, node, dtype))
-        self.tensors[name] = node
-        return node
+    def add_inputs(
+        self, declared: Mapping[str, Declared], dtypes: Mapping[str, str] | None = None
+    ) -> list[Node]:
+        """An input with no entry in `dtypes` is float32."""
+        for name, shape in self.sizer.resolve(declared, self.warnings).items():
+            dtype = (dtypes or {}).get(name, "float32")
+            self.tensors[name] = node = placeholder(shape, dtype_of(dtype), self._unique(name))
+            self.inputs.append(Port(name, node, dtype))
+        return [port.node for port in self.inputs]
 
     def absent_weights(self, shape: Shape, why: ModelError) -> Node:
         """Stands in for weights so that shapes can be worked out. The model can't be built."""
@@ -114,15 +121,42 @@ class Assembly:
             del self.pools[pools_before:]
             self._skip(layer, shapes, [name for name in outputs if name])
             return
-        op, params = self._summary(step, results, self.pools[pools_before:])
+        results, made = self.claim(layer, results, outputs)
+        op, params = self._summary(step, results, made, self.pools[pools_before:])
         named = [(name, node) for name, node in zip(outputs, results, strict=False) if name]
-        for name, node in named:
-            self.tensors[name] = node
-            node.tensor = node.tensor or self._unique(name, layer.name)
-        tensors = tuple(node.tensor or "" for _, node in named)
+        self.tensors.update(named)
+        if not all(node and node.is_known for node in given):
+            self._computed.update(n for n, x in named if x.kind == "float" or not x.is_known)
+        tensors = tuple(node.origin.tensor or "" for _, node in named)
         self.layers.append(
             LayerRecord(layer, op, shapes, [node.shape for _, node in named], params, tensors)
         )
+
+    def claim(
+        self, layer: Layer, results: Sequence[Node], names: Sequence[str] = ()
+    ) -> tuple[list[Node], list[Node]]:
+        """Give a layer the nodes that were just made for it. Returns its results, and all of them.
+
+        Nodes never change, so these are copies, and the layer's pool records move to them.
+        """
+        made = unclaimed(results)
+        tensors: dict[Node, str] = {}
+        for name, node in zip(names, results, strict=False):
+            if name and node.inputs and not node.layer and node not in tensors:
+                tensors[node] = self._unique(name, layer.name)
+        copies = with_origins(made, lambda x: Origin(layer, tensors.get(x), None, x.origin.precise))
+
+        def copied(nodes: Sequence[Node]) -> tuple[Node, ...]:
+            return tuple(copies.get(node, node) for node in nodes)
+
+        for index in reversed(range(len(self.pools))):
+            pool = self.pools[index]
+            if pool.layer != layer:
+                break
+            self.pools[index] = pool._replace(
+                inputs=copied(pool.inputs), outputs=copied(pool.outputs)
+            )
+        return list(copied(results)), list(copies.values())
 
     def _converted(
         self, step: Step, convert: Callable[[Step], Results], outputs: Sequence[str]
@@ -147,20 +181,17 @@ class Assembly:
     def _skip(self, layer: Layer, shapes: list[Shape | None], outputs: Sequence[str]) -> None:
         guesses = [self.guess_type(name) for name in outputs]
         for name, guess in zip(outputs, guesses, strict=True):
-            self.tensors[name] = placeholder(*guess) if guess else None
+            self.tensors[name] = placeholder(guess.shape, guess.dtype) if guess else None
         known = [guess.shape if guess else None for guess in guesses]
         self.layers.append(LayerRecord(layer, snake_case(layer.type), shapes, known, {}))
 
     def _summary(
-        self, step: Step, results: Sequence[Node], pools: list[PoolRecord]
+        self, step: Step, results: list[Node], made: list[Node], pools: list[PoolRecord]
     ) -> tuple[str, dict[str, object]]:
-        """Claim the layer's nodes, and name its op and parameters."""
-        made = unclaimed(results)
-        for node in made:
-            node.layer = step.layer
+        """The layer's op and parameters, as the manifest shows them."""
         if len(pools) == 1:
             return f"{pools[0].kind}_pool".replace("_pool_pool", "_pool"), pools[0].resolved
-        if all(node.is_constant for node in results):
+        if all(node.is_known for node in results):
             return "constant", {}
         main = [node for node in made if not isinstance(node.op, ops.Reshape | ops.Transpose)]
         if len(main or made) == 1 and len(results) == 1:
@@ -177,7 +208,7 @@ class Assembly:
         self._tensor_names.add(name)
         return name
 
-    def finish(self, outputs: Sequence[str], dtypes: dict[str, str] | None = None) -> Model:
+    def finish(self, outputs: Sequence[str], dtypes: dict[str, str] | None = None) -> ParsedModel:
         """`dtypes` has the element types that the source declares for its outputs."""
         if not outputs:
             raise ModelError("the model has no outputs", "check that the file is a whole model")
@@ -185,17 +216,17 @@ class Assembly:
         for name in outputs:
             node = self.tensors[name]
             if node is not None:
-                if node.is_constant and node.weights.array.dtype == object:
+                if node.dtype == "tuple":
                     raise UnsupportedError(
-                        f"the output {name!r} holds the size of a flexible axis",
-                        "leave it out with outputs, or give that axis one size in input-shapes",
-                        file=self.file,
+                        f"output {name!r} is not a tensor", "export the model with tensor outputs"
                     )
                 declared = (dtypes or {}).get(name)
-                fits = declared and kind_of(declared) == node.kind
-                ports.append(Port(name, node, declared if declared and fits else DTYPES[node.kind]))
+                fits = declared and KINDS[dtype_of(declared)] == node.kind
+                ports.append(
+                    Port(name, node, declared if declared and fits else _USUAL_TYPES[node.kind])
+                )
         lines = self._unread_lines()
-        return Model(
+        return ParsedModel(
             self.inputs,
             ports,
             self.layers,
@@ -221,8 +252,7 @@ class Assembly:
         reachable = [*self._frontier, *(name for name in outputs if name not in self._beyond)]
         ports = {port.name for port in self.inputs}
         cut = [name for name in dict.fromkeys(reachable) if name not in ports]
-        nodes = [self.tensors[name] for name in cut]
-        cut = [n for n, node in zip(cut, nodes, strict=True) if node and node.tensor is not None]
+        cut = [name for name in cut if name in self._computed]
         remedies = list(dict.fromkeys(e.remedy for _, e in self._unread if e and e.remedy))
         if cut and len(cut) <= 16:
             remedies.append(f"to build the part before, {outputs_setting(self.source, cut)}")

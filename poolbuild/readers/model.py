@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from poolbuild.errors import ModelError
-from poolbuild.ir.graph import Graph, Layer, Node, Port
+from poolbuild.ir.graph import Graph, Port
+from poolbuild.ir.nodes import Layer, Node
 from poolbuild.ir.sizes import Shape
 
 
@@ -16,7 +17,7 @@ class LayerRecord(NamedTuple):
     input_shapes: list[Shape | None]
     output_shapes: list[Shape | None]
     params: dict[str, object]
-    # The `Node.tensor` names of its results.
+    # The `Origin.tensor` names of its results.
     tensors: tuple[str, ...] = ()
 
 
@@ -31,7 +32,7 @@ class PoolRecord(NamedTuple):
     declared: dict[str, object]
 
 
-class Model(NamedTuple):
+class ParsedModel(NamedTuple):
     inputs: list[Port]
     # Those whose shapes are known.
     outputs: list[Port]

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Literal
 
 from poolbuild.ir import compose, ops
-from poolbuild.ir.graph import Node, apply
+from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.ops.pooling import PoolKind
 from poolbuild.ir.sizes import mismatch
+from poolbuild.ir.tensors import DType
 from poolbuild.ir.windows import Window
 from poolbuild.readers.assembly import Step
 from poolbuild.readers.model import PoolRecord
@@ -61,10 +61,12 @@ def add_max_with_indices(
     x: Node,
     indices: ops.MaxIndices,
     declared: Declared,
-    index_kind: Literal["int", "float"] = "int",
+    index_type: DType = "int64",
 ) -> list[Node]:
     op = ops.Pool("max", indices.windows)
-    results = [apply(op, x), compose.cast(apply(indices, x), index_kind)]
+    found = compose.cast(apply(indices, x), index_type)
+    # Half precision holds whole numbers only up to 2048.
+    results = [apply(op, x), compose.precise(found, x) if found.kind == "float" else found]
     warn_of_empty_windows(step, op)
     order = "column_major" if indices.column_major else "row_major"
     scope = "tensor" if indices.across_planes else "plane"
@@ -97,7 +99,7 @@ def add_unpool(
     """`indices` may be floats, as Caffe's masks are."""
     whole = indices.inputs[0] if isinstance(indices.op, ops.Cast) else indices
     if not isinstance(whole.op, ops.MaxIndices):
-        whole = compose.cast(indices, "int")
+        whole = compose.cast(indices, "int64")
     op = ops.Unpool(sizes, across_planes, _windows_of(whole, sizes, across_planes))
     unpooled = apply(op, x, whole)
     given = whole if isinstance(whole.op, ops.MaxIndices) else indices
@@ -125,6 +127,7 @@ def add_roi_max_pool(
     if regions.shape[1:2] != (5,):
         raise mismatch(f"regions of {list(regions.shape)} don't have five numbers each")
     images, boxes = compose.split(compose.reshape(regions, regions.shape[:2]), 1, (1, 4))
-    pooled = apply(op, x, boxes, compose.cast(compose.squeeze(images, [1]), "int"))
+    pooled = apply(op, x, boxes, compose.cast(compose.squeeze(images, [1]), "int64"))
+    pooled = compose.precise(pooled, x, regions)
     record(step, "roi_max", [x, regions], [pooled], op.params(), declared)
-    return compose.precise(pooled, x, regions)
+    return pooled

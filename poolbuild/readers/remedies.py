@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Sequence
+import shlex
+from collections.abc import Mapping, Sequence
 
 from poolbuild.errors import ModelError, listing
 from poolbuild.jobs import Source
@@ -18,15 +19,33 @@ def outputs_setting(source: Source, tensors: Sequence[str]) -> str:
     return setting_line(source, f"outputs = {json.dumps(list(tensors), ensure_ascii=False)}")
 
 
-def input_shapes_setting(source: Source, shapes: dict[str, list[int]]) -> str:
+def input_shapes_setting(source: Source, shapes: Mapping[str, list[int]]) -> str:
+    return sizes_settings(source, {}, shapes)
+
+
+def sizes_settings(
+    source: Source, sizes: Mapping[str, int | str], shapes: Mapping[str, list[int]]
+) -> str:
+    """The `sizes` line for axes that have names, and the `input-shapes` line for other inputs."""
     if source.settings_table is None:
-        flags = (f"--input-shape {name}={','.join(map(str, s))}" for name, s in shapes.items())
-        return "pass, with your sizes: " + " ".join(flags)
-    entries = ", ".join(f"{_toml_key(name)} = {shape}" for name, shape in shapes.items())
-    return "with your sizes, " + setting_line(source, f"input-shapes = {{ {entries} }}")
+        flags = [
+            *(("--size", f"{name}={size}") for name, size in sizes.items()),
+            *(("--input-shape", f"{name}={','.join(map(str, s))}") for name, s in shapes.items()),
+        ]
+        return "pass, with your sizes: " + " ".join(map(shlex.join, flags))
+    lines = [
+        f"{setting} = {{ {', '.join(map(_toml_entry, entries.items()))} }}"
+        for setting, entries in (("sizes", sizes), ("input-shapes", shapes))
+        if entries
+    ]
+    return "with your sizes, " + setting_line(source, "\n  ".join(lines))
 
 
-def _toml_key(name: str) -> str:
+def _toml_entry(entry: tuple[str, object]) -> str:
+    return f"{toml_key(entry[0])} = {json.dumps(entry[1], ensure_ascii=False)}"
+
+
+def toml_key(name: str) -> str:
     return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else json.dumps(name, ensure_ascii=False)
 
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from functools import cache
 from typing import NamedTuple
 
-from poolbuild.compiler.planning import plan_artifact
+from poolbuild.compiler.drafting import draft_artifact
 from poolbuild.compiler.preparation import prepare, shared_options
 from poolbuild.compiler.single_pool import pool_graph, pool_options
 from poolbuild.jobs import Verdict, VerifyJob
@@ -47,17 +47,17 @@ def verify_artifacts(job: VerifyJob) -> tuple[Verdict, ...]:
                 runtimes(TARGETS[target].runtime),
                 TARGETS[target].precision(options.precision),
             )
-            # Planning again gives the names of the artifact's tensors.
+            # Drafting it again gives the names of the artifact's tensors.
             if pool is None:
                 shared = shared_options(options)
-                subject = Subject(path, plan_artifact(whole(shared), target, options), runtime)
+                subject = Subject(path, draft_artifact(whole(shared), target, options), runtime)
                 verdicts.append(_judge(subject, trials(shared), runtime, precision))
                 continue
-            plan = plan_artifact(pool_graph(model.pools[pool]), target, pool_options(options))
+            draft = draft_artifact(pool_graph(model.pools[pool]), target, pool_options(options))
             tried = list(pool_trials(job, model, pool))
             precision = "fp16" if precision == "int8" else precision
             verdict = _judge(
-                Subject(path, plan, runtime), tried, runtime, precision, single_layer=True
+                Subject(path, draft, runtime), tried, runtime, precision, single_layer=True
             )
             name = None if verdict.passed else model.pools[pool].layer.name
             verdicts.append(verdict._replace(layer=name))

@@ -10,9 +10,20 @@ import numpy as np
 
 from poolbuild.errors import ModelError, did_you_mean, listing
 from poolbuild.ir import ops
-from poolbuild.ir.graph import Graph, Node, Port
+from poolbuild.ir.graph import Graph, Port
+from poolbuild.ir.nodes import Node
 from poolbuild.ir.ops.pooling import plane_offsets
-from poolbuild.ir.sizes import Size, Varying, cases, fixed_shape
+from poolbuild.ir.sizes import (
+    Binding,
+    Size,
+    Symbol,
+    fixed_shape,
+    largest,
+    shape_at,
+    smallest,
+    solve,
+    symbols_in,
+)
 from poolbuild.ir.tensors import Array
 from poolbuild.jobs import SourceFile
 
@@ -24,23 +35,29 @@ _LARGEST_TRIED = 1 << 22
 
 
 def shapes_to_try(graph: Graph) -> Iterator[Shapes]:
-    """A flexible model's first shape, two neighbours (so odd and even), and its last."""
-
-    def at(size: Size, place: float, step: int) -> int:
-        if not isinstance(size, Varying):
-            return size
-        tables = size.tables.values()
-        return size.scale * math.prod(
-            t[min(int(place * len(t)) + step, len(t) - 1)] for t in tables
-        )
-
+    """A flexible model's first shapes, then each axis varied on its own, then all together."""
     tried: list[Shapes] = []
-    for place, step in ((0, 0), (0, 1), (0.1, 1), (0.1, 2), (1, 0)):
-        shapes = {p.name: tuple(at(n, place, step) for n in p.node.shape) for p in graph.inputs}
+    for binding in _bindings(symbols_in(graph.input_sizes)):
+        shapes = {p.name: fixed_shape(shape_at(p.node.shape, binding)) for p in graph.inputs}
         is_large = max(map(math.prod, shapes.values()), default=0) > _LARGEST_TRIED
         if shapes not in tried and not (tried and is_large):
             tried.append(shapes)
             yield shapes
+
+
+def _bindings(symbols: list[Symbol]) -> Iterator[Binding]:
+    def inside(symbol: Symbol, further: int) -> int:
+        return min(symbol.low + (symbol.high - symbol.low) // 10 + further, symbol.high)
+
+    lowest = {symbol: symbol.low for symbol in symbols}
+    yield lowest
+    for symbol in symbols:
+        # Two neighbours are an odd size and an even one.
+        some = symbol.low + 1, inside(symbol, 1), inside(symbol, 2), symbol.high
+        for value in range(symbol.high + 1) if symbol.is_choice else some:
+            yield lowest | {symbol: value}
+    yield {symbol: inside(symbol, index + 1) for index, symbol in enumerate(symbols)}
+    yield {symbol: symbol.high for symbol in symbols}
 
 
 def seeded_feeds(graph: Graph, images: set[str]) -> Feeds:
@@ -107,11 +124,19 @@ def given_feeds(file: SourceFile, graph: Graph) -> Feeds:
             cause = f"it has no numbers for the input {port.name!r}, only {listing(arrays)}"
             raise ModelError(cause, did_you_mean(port.name, arrays, remedy), file=file.label)
         sizes = arrays[port.name].shape
-        if len(sizes) != port.node.rank or not all(map(_allows, port.node.shape, sizes)):
+        if len(sizes) != port.node.rank or not all(map(_is_within, port.node.shape, sizes)):
             cause = f"{port.name!r} is {list(sizes)}, and the model takes {list(port.node.shape)}"
             raise ModelError(cause, "save an array of that shape", file=file.label)
+    given = {port.name: arrays[port.name].shape for port in graph.inputs}
+    if solve(graph.input_sizes, sum(given.values(), ())) is None:
+        shapes = ", ".join(f"{name!r} is {list(shape)}" for name, shape in given.items())
+        raise ModelError(
+            f"{shapes}, and the settings allow no such sizes",
+            "save arrays that fit the steps, lists and shared names in sizes and input-shapes",
+            file=file.label,
+        )
     return {port.name: arrays[port.name].astype(port.dtype) for port in graph.inputs}
 
 
-def _allows(size: Size, given: int) -> bool:
-    return (given,) in cases(size)
+def _is_within(size: Size, given: int) -> bool:
+    return smallest(size) <= given <= largest(size)

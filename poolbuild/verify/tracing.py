@@ -12,14 +12,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poolbuild.ir.graph import Layer, Node, walk
+from poolbuild.ir.graph import evaluated, walk
+from poolbuild.ir.nodes import Layer, Node
 from poolbuild.ir.sizes import count, fixed_shape
-from poolbuild.ir.tensors import NUMPY_TYPES, Array
+from poolbuild.ir.tensors import Array
 from poolbuild.verify.distance import relative_error
 from poolbuild.verify.isolation import Runtime, RuntimeFailedError
 from poolbuild.verify.samples import Feeds
 from poolbuild.verify.trials import Trial
-from poolbuild.writers.base import Plan
+from poolbuild.writers.base import Draft
 
 
 class Divergence(NamedTuple):
@@ -30,28 +31,30 @@ class Divergence(NamedTuple):
 class Subject:
     """A saved artifact, whose tensors are read by their source's names and in its layout."""
 
-    def __init__(self, path: Path, plan: Plan, runtime: Runtime) -> None:
+    def __init__(self, path: Path, draft: Draft, runtime: Runtime) -> None:
         self._path = path
-        self._plan = plan
+        self._draft = draft
         self._runtime = runtime
-        self.inner = {
-            n.tensor: (name, n.axes) for n, name in plan.tensors.items() if n.tensor and n.inputs
-        }
+        # An artifact with one graph for each listed shape has a tensor in each of them.
+        self.inner: dict[str, list[tuple[str, tuple[int, ...] | None]]] = {}
+        for node, name in draft.tensors.items():
+            if node.origin.tensor and node.inputs:
+                self.inner.setdefault(node.origin.tensor, []).append((name, node.origin.axes))
 
     def run(self, trial: Trial, wanted: Sequence[str]) -> Feeds:
         fed = {}
-        for name, own in self._plan.inputs.items():
-            axes = self._plan.port_axes.get(own)
+        for name, own in self._draft.inputs.items():
+            axes = self._draft.port_axes.get(own)
             fed[own] = trial.feeds[name].transpose(np.argsort(axes)) if axes else trial.feeds[name]
         return self._runtime.run(self._path, fed, list(dict.fromkeys(wanted)))
 
     def outputs(self, trial: Trial) -> Feeds:
-        values = self.run(trial, list(self._plan.outputs.values()))
+        values = self.run(trial, list(self._draft.outputs.values()))
         results = {}
-        for name, own in self._plan.outputs.items():
+        for name, own in self._draft.outputs.items():
             if own not in values:
                 raise RuntimeFailedError(f"it has no output {own!r}")
-            results[name] = _in_source_layout(values[own], self._plan.port_axes.get(own))
+            results[name] = _in_source_layout(values[own], self._draft.port_axes.get(own))
             if results[name].ndim == 1 and results[name].size == trial.expected[name].size:
                 # A classifier's scores are a plain list.
                 results[name] = results[name].reshape(trial.expected[name].shape)
@@ -59,11 +62,13 @@ class Subject:
 
     def tensors(self, trial: Trial, nodes: Sequence[Node]) -> dict[Node, Array]:
         """The artifact's value of each of the source's nodes, where the runtime shows it."""
-        places = {node: self.inner[node.tensor or ""] for node in nodes}
-        values = self.run(trial, [name for name, _ in places.values()]) if places else {}
+        places = [
+            (node, *place) for node in nodes for place in self.inner[node.origin.tensor or ""]
+        ]
+        values = self.run(trial, [name for _, name, _ in places]) if places else {}
         return {
             node: _in_source_layout(values[name], axes)
-            for node, (name, axes) in places.items()
+            for node, name, axes in places
             if name in values
         }
 
@@ -73,7 +78,7 @@ def _in_source_layout(value: Array, axes: tuple[int, ...] | None) -> Array:
 
 
 def _visible(subject: Subject, nodes: Iterable[Node]) -> list[Node]:
-    shown = {node: None for node in nodes if node.tensor in subject.inner and node.layer}
+    shown = {node: None for node in nodes if node.origin.tensor in subject.inner and node.layer}
     return sorted(shown, key=lambda node: node.layer.number if node.layer else 0)
 
 
@@ -86,8 +91,7 @@ def _divergences(
         steps = walk([node], stop=lambda other: other is not node and other in known)  # noqa: B023
         for step in steps:
             inputs = [values[x] if x in values else _as_input(known[x], x) for x in step.inputs]
-            with np.errstate(all="ignore"):
-                values[step] = np.asarray(step.op.evaluate(inputs), NUMPY_TYPES[step.kind])
+            values[step] = evaluated(step, inputs)
         # Where layers were fused, only the last one's tensor is left, and the first did the work.
         layer = next(step.layer for step in steps if step.layer and not _only_moves(step, node))
         yield Divergence(layer, relative_error(seen[node], values[node]))
@@ -98,13 +102,15 @@ def _only_moves(step: Node, last: Node) -> bool:
 
 
 def _as_input(value: Array, node: Node) -> Array:
-    return np.asarray(value, NUMPY_TYPES[node.kind]).reshape(fixed_shape(node.shape))
+    return np.asarray(value, node.dtype).reshape(fixed_shape(node.shape))
 
 
 def first_wrong_pool(subject: Subject, trial: Trial, tolerance: float) -> Divergence | None:
     pools = [pool for pool in trial.model.pools if pool.outputs[0] in trial.graph.uses]
     judged = _visible(subject, (pool.outputs[0] for pool in pools))
-    needed = walk(judged, stop=lambda node: node not in judged and node.tensor in subject.inner)
+    needed = walk(
+        judged, stop=lambda node: node not in judged and node.origin.tensor in subject.inner
+    )
     seen = subject.tensors(
         trial, _visible(subject, [*judged, *(x for n in needed for x in n.inputs)])
     )

@@ -11,7 +11,7 @@ from poolbuild.ir.graph import Graph
 from poolbuild.ir.sizes import fixed_shape, is_flexible
 from poolbuild.jobs import ArtifactOptions, VerifyJob
 from poolbuild.readers.dispatch import read_model
-from poolbuild.readers.model import Model
+from poolbuild.readers.model import ParsedModel
 from poolbuild.sources import SOURCES
 from poolbuild.verify.isolation import Runtime, RuntimeFailedError
 from poolbuild.verify.samples import Feeds, Shapes, given_feeds, seeded_feeds, shapes_to_try
@@ -22,7 +22,7 @@ Runtimes = Callable[[str], Runtime]
 
 class Trial(NamedTuple):
     # The source at this trial's sizes, as it was read.
-    model: Model
+    model: ParsedModel
     graph: Graph
     # What the artifact takes, and what the source takes: they differ for an image.
     feeds: Feeds
@@ -31,7 +31,7 @@ class Trial(NamedTuple):
     runtime: str
 
 
-def _at_sizes(job: VerifyJob, model: Model, shapes: Shapes) -> Model:
+def _at_sizes(job: VerifyJob, model: ParsedModel, shapes: Shapes) -> ParsedModel:
     if not any(is_flexible(port.node.shape) for port in model.inputs):
         return model
     fixed = tuple((name, (shape,)) for name, shape in shapes.items())
@@ -44,7 +44,7 @@ def _by_reference(graph: Graph, feeds: Feeds) -> Feeds:
 
 
 def model_trials(
-    job: VerifyJob, options: ArtifactOptions, model: Model, runtimes: Runtimes
+    job: VerifyJob, options: ArtifactOptions, model: ParsedModel, runtimes: Runtimes
 ) -> Iterator[Trial]:
     whole = model.graph()
     images = normalizations(whole, job.source, options, [])
@@ -63,7 +63,7 @@ def model_trials(
         yield Trial(sized, graph, feeds, source_feeds, expected, runtime)
 
 
-def pool_trials(job: VerifyJob, model: Model, index: int) -> Iterator[Trial]:
+def pool_trials(job: VerifyJob, model: ParsedModel, index: int) -> Iterator[Trial]:
     for shapes in shapes_to_try(Graph(model.inputs, [])):
         sized = _at_sizes(job, model, shapes)
         graph = pool_graph(sized.pools[index])
@@ -72,7 +72,7 @@ def pool_trials(job: VerifyJob, model: Model, index: int) -> Iterator[Trial]:
 
 
 def _by_own_runtime(
-    job: VerifyJob, model: Model, feeds: Feeds, runtimes: Runtimes
+    job: VerifyJob, model: ParsedModel, feeds: Feeds, runtimes: Runtimes
 ) -> tuple[Feeds, str]:
     """Raises RuntimeFailedError, with the reason, wherever our reference has to do instead."""
     files = job.source.files
@@ -98,12 +98,12 @@ def _by_own_runtime(
     return expected, runtime.name()
 
 
-def _caffe_layers(model: Model) -> dict[str, str]:
+def _caffe_layers(model: ParsedModel) -> dict[str, str]:
     """The layer whose first top each output is."""
     names = [record.layer.name for record in model.layers]
     layers = {}
     for port in model.outputs:
-        makers = [r.layer.name for r in model.layers if r.tensors[:1] == (port.node.tensor,)]
+        makers = [r.layer.name for r in model.layers if r.tensors[:1] == (port.node.origin.tensor,)]
         if not makers or names.count(makers[0]) > 1:
             raise RuntimeFailedError(f"OpenCV can't be asked for {port.name!r}")
         layers[port.name] = makers[0]

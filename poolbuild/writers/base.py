@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from poolbuild.encoding.chunks import Chunk
-from poolbuild.ir.graph import Graph, Layer, Node
-from poolbuild.ir.ops import ChannelsLast, Op
+from poolbuild.ir.graph import Graph
+from poolbuild.ir.nodes import Layer, Node
+from poolbuild.ir.ops import Op
 from poolbuild.jobs import ArtifactOptions
-from poolbuild.passes.capabilities import Capabilities
+from poolbuild.passes.lower.capabilities import Capabilities
+from poolbuild.passes.pipeline import Passes
+from poolbuild.passes.precision import Precision
 
 Builder = TypeVar("Builder")
 AnyOp = TypeVar("AnyOp", bound=Op)
 Emit = TypeVar("Emit", bound=Callable[..., object])
 
 
-class Plan(NamedTuple):
+class Draft(NamedTuple):
     """An artifact that is laid out but not yet written. Its weights have not been copied."""
 
     # By path within the artifact, or by "" if the artifact is one file.
@@ -34,16 +38,29 @@ class Plan(NamedTuple):
     port_axes: Mapping[str, tuple[int, ...]] = MappingProxyType({})
 
 
+class Lowered(NamedTuple):
+    """A graph that holds only the target's own ops, and how precisely to write each of them."""
+
+    graph: Graph
+    precision: Precision
+
+
 class Writer(NamedTuple):
-    capabilities: Capabilities
-    # Takes a graph lowered to those capabilities, and the target's `used_options`.
-    plan: Callable[[Graph, ArtifactOptions], Plan]
+    """`compiler/drafting.py` runs these in order. The options are the target's `used_options`."""
+
+    capabilities: Callable[[ArtifactOptions], Capabilities]
+    # Gets one graph, or one for each listed shape if the capabilities ask for that.
+    write: Callable[[Sequence[Lowered], ArtifactOptions], Draft]
+    # The target's own passes. Those before lowering may add notes for the user to the list.
+    before_lowering: Callable[[Capabilities, list[str]], Passes] = lambda target, notes: {}
+    after_lowering: Passes = MappingProxyType({})
 
 
 class _Entry(NamedTuple):
     emit: Callable[..., Any]
     names: Collection[str] | None
     when: Callable[[Node, Any], object] | None
+    since: int
 
 
 class OpTable(Generic[Builder]):
@@ -58,34 +75,39 @@ class OpTable(Generic[Builder]):
         names: Collection[str] | None = None,
         *,
         when: Callable[[Node, AnyOp], object] | None = None,
+        since: int = 0,
     ) -> Callable[[Emit], Emit]:
-        """Register an emitter, for the ops with these names and the nodes that pass `when`."""
+        """Register an emitter, for the ops with these names and the nodes that pass `when`.
+
+        `since` is the first version of the target's system that has the op.
+        """
 
         def register(emit: Emit) -> Emit:
-            self._entries.setdefault(op, []).append(_Entry(emit, names, when))
+            self._entries.setdefault(op, []).append(_Entry(emit, names, when, since))
             return emit
 
         return register
 
     def _find(self, node: Node) -> _Entry | None:
-        op = _unwrapped(node.op)
+        op = node.op.core
         for entry in self._entries.get(type(op), ()):
             is_named = entry.names is None or op.name in entry.names
             if is_named and (entry.when is None or entry.when(node, op)):
                 return entry
         return None
 
-    def has(self, node: Node) -> bool:
-        return self._find(node) is not None
+    def has(self, node: Node, version: float = math.inf) -> bool:
+        entry = self._find(node)
+        return entry is not None and entry.since <= version
+
+    def since(self, node: Node) -> int:
+        entry = self._find(node)
+        return entry.since if entry else 0
 
     def emit(self, builder: Builder, node: Node) -> Any:
         entry = self._find(node)
         assert entry, f"{node} was not lowered"
-        return entry.emit(builder, node, _unwrapped(node.op))
-
-
-def _unwrapped(op: Op) -> Op:
-    return op.op if isinstance(op, ChannelsLast) else op
+        return entry.emit(builder, node, node.op.core)
 
 
 def is_float(node: Node, op: Op) -> bool:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from poolbuild.ir.graph import Graph, Node
+from poolbuild.ir.graph import Graph
+from poolbuild.ir.nodes import Node
 
 
 class Namer:
@@ -35,4 +36,4 @@ class Namer:
 
 def wish_of(node: Node) -> str:
     prefix = f"{node.layer.name}_" if node.layer and node.layer.name else ""
-    return node.tensor or prefix + node.op.name
+    return node.origin.tensor or prefix + node.op.name

@@ -9,12 +9,9 @@ import numpy as np
 
 from poolbuild.encoding.chunks import Payload
 from poolbuild.ir import ops
-from poolbuild.ir.graph import Node
 from poolbuild.ir.tensors import Array
 
 _LEVELS = 127
-# Smaller tensors save next to nothing, and they tend to be the most sensitive ones.
-_SMALLEST_QUANTIZED = 1024
 _BLOCK_ELEMENTS = 1 << 17
 
 
@@ -23,17 +20,6 @@ class Quantized(NamedTuple):
 
     scales: Array
     values: Payload
-
-
-def worth_quantizing(node: Node) -> bool:
-    """Whether the node's second input is a weight tensor to store as int8."""
-    op = node.op.op if isinstance(node.op, ops.ChannelsLast) else node.op
-    if not isinstance(op, ops.Conv | ops.ConvTranspose | ops.Linear) or node.precise:
-        return False
-    weights = node.inputs[1]
-    if not weights.is_constant or weights.weights.array.size < _SMALLEST_QUANTIZED:
-        return False
-    return all(np.isfinite(block).all() for block in weights.weights.blocks())
 
 
 def _row_blocks(weights: ops.Constant) -> Iterator[tuple[slice, Array]]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from poolbuild.ir import ops
-from poolbuild.ir.graph import Node
-from poolbuild.ir.sizes import Size, Varying, cases, is_flexible, largest
+from poolbuild.ir.nodes import Node
+from poolbuild.ir.sizes import Size, Symbolic, largest
+from poolbuild.ir.slicing import clamped_span
 
 
 class Bounds(NamedTuple):
@@ -27,14 +29,19 @@ def slice_bounds(node: Node, op: ops.Slice) -> list[Bounds] | None:
 def _bounds(size: Size, start: Size, length: Size, step: int) -> Bounds | None:
     if (start, length, step) == (0, size, 1):
         return Bounds(0, None, 1)
-    if isinstance(start, int) and isinstance(length, int) and step > 0 and is_flexible([size]):
-        return Bounds(start, start + (length - 1) * step + 1, step)
-    begin = start - size if isinstance(start, Varying) else start
-    if isinstance(begin, Varying):
-        return None
     stop = start + (length - 1) * step + (1 if step > 0 else -1)
-    every = list(cases(size, start, length))
+    if isinstance(start, int) and isinstance(stop, int) and step > 0:
+        return Bounds(start, None if stop == size else stop, step)
+    begin = start - size if isinstance(start, Symbolic) else start
+    if isinstance(begin, Symbolic):
+        return None
+    edge = size if step > 0 else -size - 1
     for end in (None, largest(stop), largest(stop - size)):
-        if all(range(n)[begin:end:step] == range(s, s + k * step, step) for n, s, k in every):
+        if clamped_span(size, begin, edge if end is None else end, step) == (start, length):
             return Bounds(begin, end, step)
     return None
+
+
+def end_mask(bounds: Sequence[Bounds]) -> int:
+    """A bit for each axis that runs to the edge, as TensorFlow's strided slice takes them."""
+    return sum(1 << axis for axis, bound in enumerate(bounds) if bound.end is None)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,9 +10,6 @@ from poolbuild.encoding.chunks import Payload
 from poolbuild.errors import UnsupportedError
 from poolbuild.ir.ops import Constant
 from poolbuild.ir.tensors import Array
-
-LARGEST_HALF = 65504.0
-SMALLEST_NORMAL_HALF = 2.0**-14
 
 
 def payload(weights: Constant, dtype: str) -> Payload:
@@ -33,14 +29,3 @@ def require_int32(values: Array) -> None:
         raise UnsupportedError(
             "an integer constant doesn't fit the target's 32 bits", "choose the onnx target"
         )
-
-
-def largest_magnitude(weights: Constant) -> float:
-    """Of the finite elements: infinities survive any conversion."""
-    peak = 0.0
-    for block in weights.blocks():
-        high = max(float(block.max(initial=0)), -float(block.min(initial=0)))
-        if not math.isfinite(high):
-            high = float(np.abs(block[np.isfinite(block)]).max(initial=0))
-        peak = max(peak, high)
-    return peak

@@ -10,11 +10,12 @@ from hypothesis import strategies as st
 
 from poolbuild.errors import ModelError
 from poolbuild.ir import ops
-from poolbuild.ir.graph import Graph, Layer, Port, apply, placeholder
-from poolbuild.ir.sizes import cases, varying
+from poolbuild.ir.graph import Graph, Port, claimed
+from poolbuild.ir.nodes import Layer, Origin, apply, placeholder
+from poolbuild.ir.sizes import ranging, substituted, symbols_in
 from poolbuild.ir.windows import slide
-from poolbuild.passes.capabilities import Capabilities, PoolForms
-from poolbuild.passes.lowering import lower
+from poolbuild.passes.lower.capabilities import Capabilities, PoolForms
+from poolbuild.passes.lower.lowering import lower
 
 LOWEST = float(np.finfo("f").min)
 AXES = st.tuples(
@@ -83,8 +84,7 @@ def sample(shape, all_negative):
 
 def lowered(x, result, forms):
     """For a target with those pools and no op for indices."""
-    for node in (result, *result.inputs):
-        node.layer = Layer(1, "pool", "Pool") if node.inputs else None
+    result = claimed(result, Origin(Layer(1, "pool", "Pool")))
     has = lambda node: not isinstance(node.op, ops.MaxIndices | ops.Unpool)  # noqa: E731
     graph = Graph([Port("x", x)], [Port("y", result)])
     graph = lower(graph, Capabilities("test", has, forms, 5, flexible=True))
@@ -168,8 +168,10 @@ def test_rewritten_indices_and_unpooling_equal_the_loop(
 @given(st.integers(1, 5), st.integers(1, 5), st.integers(0, 4), st.integers(0, 4))
 def test_one_overhang_rounds_up_at_every_size(kernel, stride, before, after):
     assume(max(before, after) < kernel)
-    window = slide(varying("n", range(5, 40)), kernel, stride, 1, (before, after), "up")
+    window = slide(ranging("n", 5, 39), kernel, stride, 1, (before, after), "up")
     assert isinstance(window.overhang, int)
-    for size, output in cases(window.size, window.output):
+    (n,) = symbols_in([window.size])
+    for size in range(5, 40):
+        output = substituted(window.output, {n: size})
         starts = window_starts(size, kernel, stride, 1, (before, after), "up")
         assert output == len(starts) == (before + size + window.pad_after - kernel) // stride + 1

@@ -64,7 +64,7 @@ def test_stochastic_weights_each_cell_by_its_value(tmp_path):
     x = np.array([[[[1, 3, 0, 0, -4, 1, 2], [0, 4, 0, 0, 1, 1, 6]]]], np.float32)
     np.testing.assert_allclose(run_graph(model.graph(), {"x": x})["y"].ravel(), [26 / 8, 0, 0, 5])
     assert model.pools[0].kind == "stochastic"
-    assert all(node.precise for node in walk(model.pools[0].outputs) if node.inputs)
+    assert all(node.origin.precise for node in walk(model.pools[0].outputs) if node.inputs)
 
 
 def test_each_level_of_a_pyramid_is_a_pool_of_its_own(tmp_path):

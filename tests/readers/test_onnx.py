@@ -10,7 +10,7 @@ from poolbuild.errors import ModelError
 from poolbuild.jobs import ArtifactOptions, InspectJob, ReadOptions
 from tests.support.compiling import EVERY_TARGET, Artifact, assert_outputs_close, read, source_of
 from tests.support.corpus import CORPUS, needs_corpus
-from tests.support.onnx_nets import Net, run_onnxruntime
+from tests.support.onnx_nets import Net, run_onnx_reference, run_onnxruntime
 from tests.support.op_catalogue import ints
 
 
@@ -279,13 +279,6 @@ def test_a_half_precision_model(target, tmp_path):
     )
 
 
-def test_arithmetic_that_would_wrap_is_refused(tmp_path):
-    net = Net()
-    x = net.input((4,), value=np.arange(4, dtype=np.uint8))
-    net.Add(net.Concat(x, x, axis=0), np.uint8(255), name="sum")
-    assert "layer 'sum': Add: it does arithmetic on 8-bit" in error_of(net.save(tmp_path))
-
-
 def pools_of(path):
     return Artifact(path, "mlpackage").description.sections["pools"]
 
@@ -382,3 +375,17 @@ def test_a_pool_of_a_constant_is_folded_and_is_no_pool(tmp_path):
     net.Mul(net.input((1, 2, 3, 3)), net.MaxPool(net.noise(1, 2, 4, 4), kernel_shape=[2, 2]))
     assert pools_of(net.save(tmp_path)) == []
     assert_matches_onnxruntime(net.save(tmp_path), net.feeds)
+
+
+@pytest.mark.parametrize("mode", ["SAME_UPPER", "SAME_LOWER"])
+def test_there_is_a_warning_wherever_onnxruntime_shifts_a_convolution(mode, tmp_path):
+    for width in range(7, 14):
+        net = Net()
+        net.conv(net.input((1, 1, 2, width)), 1, 1, 1, 2, strides=[1, 7], auto_pad=mode)
+        path = net.save(tmp_path)
+        artifact, expected = Artifact(path, "onnx"), run_onnx_reference(path, net.feeds)
+        assert_outputs_close(artifact.run(net.feeds), expected)
+        theirs = run_onnxruntime(path, net.feeds)
+        agrees = all(np.allclose(theirs[name], x, atol=1e-5) for name, x in expected.items())
+        assert agrees or "onnxruntime shifts" in artifact.description.warnings[0]
+        assert artifact.verdict().passed

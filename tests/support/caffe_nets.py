@@ -20,7 +20,7 @@ from poolbuild.readers.caffe.reader import convert_net
 from poolbuild.readers.caffe.weights import Weights
 from poolbuild.readers.dispatch import read_model
 from poolbuild.readers.files import read_text
-from poolbuild.readers.model import Model
+from poolbuild.readers.model import ParsedModel
 
 # A layer's name, its type and its blobs.
 Stored = tuple[str, str, Sequence[Array]]
@@ -166,7 +166,7 @@ def run_net(folder: Path, text: str) -> tuple[dict[str, Array], dict[str, Array]
     return inputs, run_graph(graph, inputs)
 
 
-def read_net(folder: Path, text: str, **options: Any) -> Model:
+def read_net(folder: Path, text: str, **options: Any) -> ParsedModel:
     """Read a prototxt that has no weights."""
     (folder / "net.prototxt").write_text(text, encoding="utf-8")
     return read_model(caffe_source(folder / "net.prototxt"), ReadOptions(**options))

@@ -5,12 +5,17 @@ from poolbuild.errors import ModelError
 from poolbuild.verify.isolation import RuntimeFailedError
 from tests.support import apple
 from tests.support.apple import ct
-from tests.support.compiling import Artifact, assert_close, assert_outputs_close, runtime
+from tests.support.compiling import (
+    FLEXIBLE_TARGETS,
+    Artifact,
+    assert_close,
+    assert_outputs_close,
+    runtime,
+)
 from tests.support.corpus import CORPUS, needs_corpus
 from tests.support.onnx_nets import Net, run_onnxruntime
 from tests.support.op_catalogue import ints
 
-FLEXIBLE_TARGETS = ["mlpackage", "onnx", "mnn"]
 RANGES = {"x": ((1, 3), 3, (12, 40), (12, 48))}
 SIZES = [(1, 12, 12), (1, 13, 12), (2, 14, 15), (1, 15, 16), (3, 16, 17), (1, 17, 48), (1, 40, 19)]
 
@@ -113,7 +118,68 @@ def grids(net, x):
     ]
 
 
-LAYERS = [pools, segmenter, detector, size_arithmetic, attention, pyramid, grids]
+def sizes_as_values(net, x):
+    height = net.Gather(net.Shape(x), 2)
+    return [
+        net.Range(height, 0, -1),
+        net.ReduceMax(net.Shape(x)),
+        net.Gather(np.arange(50), net.Shape(x)),
+        net.Shape(x),
+        net.Cast(height, to=1),
+        net.Clip(x, None, net.Sub(net.Cast(height, to=1), 15.0)),
+    ]
+
+
+def along_a_flexible_axis(net, x):
+    width = net.Shape(x, start=3)
+    picks = net.ArgMax(x, axis=3)
+    return [
+        net.Slice(x, ints(-1), ints(-(2**40)), ints(3), ints(-1)),
+        net.Slice(x, ints(-2, 3), ints(1, 20), ints(2, 3), ints(-3, 2)),
+        net.Slice(net.noise(2, 64), ints(0), width, ints(1)),
+        net.Gather(x, ints(0, -1, 5, -12), axis=3),
+        net.GatherElements(x, picks, axis=3),
+        net.CumSum(x, 3),
+        net.CumSum(x, 2, exclusive=1, reverse=1),
+        net.CumSum(net.Cast(net.Greater(x, -2.0), to=7), 3),
+        net.Tile(net.ReduceMax(x, ints(3)), net.Concat(ints(1, 1, 2), width, axis=0)),
+        *(net.Pad(x, ints(0, 0, 2, 1, 0, 0, 0, 3), mode=m) for m in ("reflect", "edge", "wrap")),
+        *net.Split(x, axis=3, num_outputs=2, outputs=2),
+    ]
+
+
+def same_padding(net, x):
+    window = {"kernel_shape": [3, 4], "strides": [2, 3]}
+    return [
+        layer
+        for mode in ("SAME_UPPER", "SAME_LOWER")
+        for layer in (
+            net.conv(x, 3, 2, 3, 4, strides=[2, 3], auto_pad=mode),
+            net.MaxPool(x, auto_pad=mode, **window),
+            net.AveragePool(x, auto_pad=mode, **window),
+            net.AveragePool(x, auto_pad=mode, count_include_pad=1, **window),
+        )
+    ]
+
+
+def resizes(net, x):
+    corners = {"coordinate_transformation_mode": "align_corners"}
+    fixed = net.Concat(net.Shape(x, end=2), ints(9, 20), axis=0)
+    return [
+        net.Resize(x, None, [1.0, 1, 0.5, 0.5], mode="linear"),
+        net.Resize(x, None, [1.0, 1, 0.7, 1.5], mode="linear"),
+        net.Resize(x, None, [1.0, 1, 1.5, 0.75]),
+        net.Resize(x, None, [1.0, 1, 2, 3], mode="linear", **corners),
+        net.Resize(x, None, [1.0, 1, 2, 2], mode="cubic"),
+        net.Resize(x, None, None, fixed, mode="linear"),
+        net.Resize(x, None, None, fixed),
+    ]
+
+
+LAYERS = [
+    *(pools, segmenter, detector, size_arithmetic, attention, pyramid, grids),
+    *(sizes_as_values, along_a_flexible_axis, same_padding, resizes),
+]
 
 
 def flexible(folder, layers):
@@ -131,7 +197,7 @@ def test_one_artifact_is_right_at_every_size(target, layers, tmp_path):
         feeds = {"x": net.noise(batch, 3, height, width) - 2}
         assert_outputs_close(artifact.run(feeds), run_onnxruntime(path, feeds))
     verdict = artifact.verdict()
-    assert (verdict.passed, verdict.detail) == (True, "at 5 sizes")
+    assert (verdict.passed, verdict.detail) == (True, "at 13 sizes")
 
 
 @pytest.mark.parametrize("layers", LAYERS)
@@ -190,20 +256,8 @@ def test_a_layer_that_needs_one_size_is_named(tmp_path):
         Artifact(path, "mlpackage", shapes=RANGES)
 
 
-@pytest.mark.parametrize(
-    "use",
-    [
-        lambda net, x, height: net.Range(height, 0, -1),
-        lambda net, x, height: net.ReduceMax(net.Shape(x)),
-        lambda net, x, height: net.Gather(np.arange(50), net.Shape(x)),
-        lambda net, x, height: net.Shape(x),
-        lambda net, x, height: net.Cast(height, to=1),
-        lambda net, x, height: net.Clip(x, None, net.Cast(height, to=1)),
-        lambda net, x, height: net.Resize(x, None, net.Cast(net.Shape(x), to=1)),
-    ],
-)
-def test_a_flexible_size_is_refused_as_a_value(use, tmp_path):
-    _, path = flexible(tmp_path, lambda net, x: [use(net, x, net.Gather(net.Shape(x), 2))])
+def test_a_flexible_size_is_refused_as_a_parameter(tmp_path):
+    _, path = flexible(tmp_path, lambda net, x: [net.Resize(x, None, net.Cast(net.Shape(x), to=1))])
     with pytest.raises(ModelError, match="size of a flexible axis"):
         Artifact(path, "onnx", shapes=RANGES)
 
@@ -225,7 +279,7 @@ def test_only_the_unknown_layer_is_blamed(tmp_path):
     assert "'sum'" not in caught.value.cause
 
 
-@pytest.mark.parametrize("target", ["mlmodel", "tflite", "circle"])
+@pytest.mark.parametrize("target", ["mlmodel", "circle"])
 def test_other_targets_refuse(target, tmp_path):
     with pytest.raises(ModelError, match="flexible input sizes"):
         Artifact(flexible(tmp_path, pools)[1], target, shapes=RANGES)

@@ -7,10 +7,12 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
-from poolbuild.compiler.planning import plan_artifact
+from poolbuild.compiler.drafting import draft_artifact
 from poolbuild.errors import ModelError
 from poolbuild.ir import compose, ops
-from poolbuild.ir.graph import Graph, Port, apply, constant, placeholder
+from poolbuild.ir.graph import Graph, Port
+from poolbuild.ir.nodes import apply, constant, placeholder
+from poolbuild.passes.recognise import recognise
 from poolbuild.passes.simplify import simplify
 from poolbuild.targets import TARGETS
 from tests.support.compiling import (
@@ -38,12 +40,14 @@ def checked(net, folder, *outputs, tolerance=1e-4, **options):
     return artifact
 
 
-def plan_of(path, **options):
-    return plan_artifact(simplify(read(path, **options).graph()), "mnn", options_of(**options))
+def draft_of(path, **options):
+    return draft_artifact(
+        recognise(simplify(read(path, **options).graph())), "mnn", options_of(**options)
+    )
 
 
-def op_types(plan):
-    return sorted(op for emitted in plan.emitted.values() for op in emitted)
+def op_types(draft):
+    return sorted(op for emitted in draft.emitted.values() for op in emitted)
 
 
 def residual_net(shape=(2, 3, 9, 11), declared=None):
@@ -68,7 +72,7 @@ def test_random_graphs_match_onnxruntime(first_seed, tmp_path):
 
 def test_a_network_is_packed_once_and_its_activations_are_fused(tmp_path):
     checked(residual_net(), tmp_path)
-    assert op_types(plan_of(tmp_path / "net.onnx")) == [
+    assert op_types(draft_of(tmp_path / "net.onnx")) == [
         *("BinaryOp", "Concat", "ConvertTensor", "ConvertTensor"),
         *("Convolution", "Convolution", "Convolution", "ConvolutionDepthwise"),
         *("Pooling", "UnaryOp"),
@@ -84,8 +88,8 @@ def test_the_session_api_takes_and_gives_plain_tensors(layout, tmp_path):
     artifact, feeds = Artifact(path, "mnn", layout=layout), {"x": given.transpose(order)}
     for module, target in ((MNN, artifact.path), (APIS, ("session", artifact.path))):
         assert_close(runtime(module).run(target, feeds, ["y"])["y"], expected.transpose(order))
-    assert op_types(plan_of(path, layout=layout)).count("ConvertTensor") == 2
-    assert "Permute" not in op_types(plan_of(path, layout=layout))
+    assert op_types(draft_of(path, layout=layout)).count("ConvertTensor") == 2
+    assert "Permute" not in op_types(draft_of(path, layout=layout))
 
 
 def test_ports_keep_their_order_and_types(tmp_path):
@@ -112,8 +116,8 @@ def test_ports_keep_their_order_and_types(tmp_path):
 
 def test_inner_tensors_can_be_read_in_the_sources_layout(tmp_path):
     net = residual_net()
-    artifact, plan = checked(net, tmp_path), plan_of(tmp_path / "net.onnx")
-    inner = {node.tensor: name for node, name in plan.tensors.items() if node.inputs}
+    artifact, draft = checked(net, tmp_path), draft_of(tmp_path / "net.onnx")
+    inner = {node.origin.tensor: name for node, name in draft.tensors.items() if node.inputs}
     expected = run_onnxruntime(net.save(tmp_path, *inner, name="inner"), net.feeds)
     found = runtime(MNN).run(artifact.path, net.feeds, [*inner.values(), "no such tensor"])
     assert len(inner) == 8
@@ -270,7 +274,7 @@ def test_a_file_over_2_gib_is_refused_before_any_weight_is_read():
     weights = constant(np.broadcast_to(np.float32(1), (20_000, 30_000)))
     y = compose.unary("relu", apply(ops.Linear(), x, weights))
     with pytest.raises(ModelError, match=r"2\.24 GiB.*less than 2 GiB"):
-        plan_artifact(Graph([Port("x", x)], [Port("y", y)]), "mnn", options_of())
+        draft_artifact(Graph([Port("x", x)], [Port("y", y)]), "mnn", options_of())
 
 
 def test_writing_imports_nothing_of_mnn():

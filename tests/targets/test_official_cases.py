@@ -1,5 +1,7 @@
 """ONNX's official node cases, in every target's runtime: right, or refused by name."""
 
+from pathlib import Path
+
 import numpy as np
 import onnx
 import pytest
@@ -11,6 +13,13 @@ from tests.support.official_cases import is_pooling, official_cases
 # It counts the overhang in the divisor, which PyTorch, Caffe and onnxruntime all don't.
 RULED_AGAINST = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
 RANK_6 = "test_maxunpool_export_4d"
+PINNED = Path(__file__).parents[1] / "data" / "official_cases.txt"
+
+
+def pinned(target):
+    """A line names a case that passes, and then any targets that refuse it."""
+    lines = (line.split() for line in PINNED.read_text().splitlines())
+    return {name for name, *refusing in lines if target not in refusing}
 
 
 def outcomes(cases, folder, run):
@@ -62,3 +71,7 @@ def test_no_other_case_is_wrong(target, tmp_path):
     print(*(f"{name}: {error}" for name, error in refused.items()), sep="\n")
     assert wrong == {}
     assert len(refused) < len(cases) / 3
+    assert {name: refused[name] for name in pinned(target) & set(refused)} == {}
+    # Releases of onnx add and rename a few cases.
+    passing = {case.name for case in cases} - set(refused)
+    assert len(passing ^ pinned(target)) < 20, f"update {PINNED.name}: {passing ^ pinned(target)}"

@@ -2,7 +2,14 @@
 
 from poolbuild.ir.ops.base import Constant, Input, Op
 from poolbuild.ir.ops.convolution import Conv, ConvTranspose, Linear, MatMul
-from poolbuild.ir.ops.dynamic import DynamicReshape, DynamicResize, DynamicSlice, SizeOf
+from poolbuild.ir.ops.dynamic import (
+    Arange,
+    DynamicReshape,
+    DynamicResize,
+    DynamicSlice,
+    SizeOf,
+    Sizes,
+)
 from poolbuild.ir.ops.elementwise import (
     Binary,
     Cast,
@@ -15,7 +22,6 @@ from poolbuild.ir.ops.elementwise import (
     Unary,
     Where,
 )
-from poolbuild.ir.ops.layout import ChannelsLast
 from poolbuild.ir.ops.movement import (
     Concat,
     DepthToSpace,
@@ -27,22 +33,27 @@ from poolbuild.ir.ops.movement import (
     Transpose,
 )
 from poolbuild.ir.ops.normalization import BatchNorm, Lrn, ScaleShift, Softmax, Standardize
-from poolbuild.ir.ops.pooling import MaxIndices, Pool, Unpool
-from poolbuild.ir.ops.reduction import ArgReduce, Reduce
+from poolbuild.ir.ops.pooling import MaxIndices, MaxWithIndices, Pool, Unpool
+from poolbuild.ir.ops.reduction import ArgReduce, CumSum, Reduce
 from poolbuild.ir.ops.regions import RoiAlign, RoiMaxPool
 from poolbuild.ir.ops.resize import Resize
+from poolbuild.ir.ops.tuples import Pick, Tuple
+from poolbuild.ir.ops.wrappers import ChannelsLast, Clipped
 
 __all__ = [
+    "Arange",
     "ArgReduce",
     "BatchNorm",
     "Binary",
     "Cast",
     "ChannelsLast",
     "Clip",
+    "Clipped",
     "Concat",
     "Constant",
     "Conv",
     "ConvTranspose",
+    "CumSum",
     "DepthToSpace",
     "DynamicReshape",
     "DynamicResize",
@@ -57,9 +68,11 @@ __all__ = [
     "Lrn",
     "MatMul",
     "MaxIndices",
+    "MaxWithIndices",
     "Op",
     "PRelu",
     "Pad",
+    "Pick",
     "Pool",
     "Reduce",
     "Reshape",
@@ -68,11 +81,13 @@ __all__ = [
     "RoiMaxPool",
     "ScaleShift",
     "SizeOf",
+    "Sizes",
     "Slice",
     "Softmax",
     "Standardize",
     "Tile",
     "Transpose",
+    "Tuple",
     "Unary",
     "Unpool",
     "Where",

@@ -1,7 +1,8 @@
-"""What every op provides, and the two ops that have no inputs."""
+"""What every op provides, and the ops for inputs and constants."""
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import ClassVar, TypeAlias
@@ -9,9 +10,9 @@ from typing import ClassVar, TypeAlias
 import numpy as np
 
 from poolbuild.errors import ModelError
-from poolbuild.ir.record import Record
+from poolbuild.ir.frozen import Frozen
 from poolbuild.ir.sizes import mismatch
-from poolbuild.ir.tensors import NUMPY_TYPES, Array, TensorType, kind_of
+from poolbuild.ir.tensors import Array, DType, TensorType, dtype_of
 from poolbuild.ir.windows import Window
 
 Types: TypeAlias = Sequence[TensorType]
@@ -25,7 +26,7 @@ def snake_case(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
 
 
-class Op(Record):
+class Op(Frozen):
     # It only copies elements, so it is exact for every element type.
     moves_data: ClassVar[bool] = False
     # Its evaluation allocates nothing.
@@ -51,6 +52,22 @@ class Op(Record):
     def evaluate(self, inputs: Arrays) -> Array:
         raise NotImplementedError
 
+    def fold(self, inputs: Arrays, dtype: DType) -> Array:
+        """Evaluate for a constant that goes into an artifact.
+
+        Libraries differ in the last bit of exp or a dot product. Rounding from double precision
+        hides that, so the bytes don't depend on the processor.
+        """
+        if not self.moves_data:
+            inputs = [x.astype(np.float64) if x.dtype == np.float32 else x for x in inputs]
+        with np.errstate(all="ignore"):
+            return np.asarray(self.evaluate(inputs)).astype(dtype, copy=False)
+
+    @property
+    def core(self) -> Op:
+        """The op that does the work, inside any of those in `wrappers.py`."""
+        return self
+
 
 class Input(Op):
     pass
@@ -75,10 +92,19 @@ class Constant(Op):
         """The elements in row-major order, a small flat piece at a time."""
         return _blocks(self.array, self.scale)
 
+    def largest_magnitude(self) -> float:
+        """Of the finite elements: infinities survive any conversion."""
+        peak = 0.0
+        for block in self.blocks():
+            high = max(float(block.max(initial=0)), -float(block.min(initial=0)))
+            if not math.isfinite(high):
+                high = float(np.abs(block[np.isfinite(block)]).max(initial=0))
+            peak = max(peak, high)
+        return peak
+
 
 def _scaled(array: Array, scale: Array | None) -> Array:
-    if array.dtype != object:
-        array = array.astype(NUMPY_TYPES[kind_of(array.dtype)], copy=False)
+    array = array.astype(dtype_of(array.dtype), copy=False)
     return array if scale is None else array * scale
 
 
@@ -104,11 +130,11 @@ def require_float(inputs: Types) -> None:
             )
 
 
-def require_one_kind(inputs: Types) -> None:
-    kinds = sorted({source.kind for source in inputs})
-    if len(kinds) > 1:
+def require_one_type(inputs: Types) -> None:
+    dtypes = sorted({source.dtype for source in inputs})
+    if len(dtypes) > 1:
         raise ModelError(
-            f"its inputs mix {' and '.join(kinds)} elements", "cast them to one type in the model"
+            f"its inputs mix {' and '.join(dtypes)} elements", "cast them to one type in the model"
         )
 
 

@@ -15,7 +15,7 @@ from poolbuild.ir.ops.base import (
     require_windows_fit,
     window_params,
 )
-from poolbuild.ir.sizes import Shape, Size, broadcast, fixed, mismatch, smallest
+from poolbuild.ir.sizes import Shape, Size, broadcast, disagreement, fixed, mismatch, smallest
 from poolbuild.ir.tensors import Array, TensorType
 from poolbuild.ir.windows import Window, kernel_cells
 
@@ -54,7 +54,7 @@ class Conv(Op):
             self.groups < 1
             or weights[2:] != tuple(window.kernel for window in self.windows)
             or weights[1] * self.groups != x[1]
-            or weights[0] % self.groups
+            or weights[0] % self.groups != 0
         ):
             raise _weights_misfit(inputs, self.groups)
         _require_bias_fits(inputs, weights[0])
@@ -97,7 +97,7 @@ class ConvTranspose(Op):
         require_float(inputs)
         if len(x) < 3 or not len(x) == len(weights) == len(self.strides) + 2:
             raise _weights_misfit(inputs, self.groups)
-        if self.groups < 1 or weights[0] != x[1] or weights[0] % self.groups:
+        if self.groups < 1 or weights[0] != x[1] or weights[0] % self.groups != 0:
             raise _weights_misfit(inputs, self.groups)
         if min(self.strides + self.dilations) < 1:
             raise mismatch("a stride or a dilation is less than 1")
@@ -154,7 +154,8 @@ class MatMul(Op):
         a, b = inputs[0].shape, inputs[1].shape
         require_float(inputs)
         if min(len(a), len(b)) < 2 or a[-1] != b[-2]:
-            raise mismatch(f"matrices of {list(a)} and {list(b)} can't be multiplied")
+            cause = f"matrices of {list(a)} and {list(b)} can't be multiplied"
+            raise disagreement(cause, a[-1:], b[-2:-1])
         return TensorType((*broadcast(a[:-2], b[:-2]), a[-2], b[-1]))
 
     def evaluate(self, inputs: Arrays) -> Array:

@@ -13,10 +13,10 @@ from poolbuild.ir.ops.base import (
     Types,
     along_channels,
     require_float,
-    require_one_kind,
+    require_one_type,
 )
 from poolbuild.ir.sizes import broadcast, mismatch
-from poolbuild.ir.tensors import NUMPY_TYPES, Array, Kind, TensorType
+from poolbuild.ir.tensors import NARROW_INTEGERS, Array, DType, Kind, TensorType
 
 
 def _erf(x: Array) -> Array:
@@ -26,7 +26,7 @@ def _erf(x: Array) -> Array:
 def _divide(a: Array, b: Array) -> Array:
     if a.dtype.kind == "f":
         return np.asarray(a / b)
-    return np.asarray(np.sign(a) * np.sign(b) * (np.abs(a) // np.abs(b)))
+    return np.asarray((a - np.fmod(a, b)) // b)
 
 
 UNARY: dict[str, Callable[[Array], Array]] = {
@@ -45,6 +45,7 @@ UNARY: dict[str, Callable[[Array], Array]] = {
     "round": np.rint,
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "sign": np.sign,
+    "silu": lambda x: x / (1 + np.exp(-x)),
     "sin": np.sin,
     "softplus": lambda x: np.logaddexp(x, 0),
     "sqrt": np.sqrt,
@@ -55,6 +56,7 @@ ARITHMETIC: dict[str, Callable[[Array, Array], Array]] = {
     "sub": np.subtract,
     "mul": np.multiply,
     "div": _divide,
+    "floor_div": np.floor_divide,
     "pow": np.power,
     "max": np.maximum,
     "min": np.minimum,
@@ -105,7 +107,7 @@ class Unary(Elementwise):
 
 
 class Binary(Elementwise):
-    """Broadcasts as numpy does. Integer division rounds toward zero."""
+    """Broadcasts as numpy does. On integers "div" rounds toward zero, and "floor_div" down."""
 
     function: str
 
@@ -118,13 +120,15 @@ class Binary(Elementwise):
 
     def infer(self, inputs: Types) -> TensorType:
         a, b = inputs
-        require_one_kind(inputs)
+        require_one_type(inputs)
         if self.function in LOGIC:
             _require_kind(self.name, a, "bool")
+        elif self.function in ("floor_div", "pow"):
+            _require_kind(self.name, a, "float" if self.function == "pow" else "int")
         else:
             _require_kind(self.name, a, "float", "int")
-        kind = a.kind if self.function in ARITHMETIC else "bool"
-        return TensorType(broadcast(a.shape, b.shape), kind)
+        dtype = a.dtype if self.function in ARITHMETIC else "bool"
+        return TensorType(broadcast(a.shape, b.shape), dtype)
 
     def evaluate(self, inputs: Arrays) -> Array:
         return BINARY[self.function](inputs[0], inputs[1])
@@ -135,23 +139,24 @@ class Where(Elementwise):
 
     def infer(self, inputs: Types) -> TensorType:
         _require_kind(self.name, inputs[0], "bool")
-        require_one_kind(inputs[1:])
-        return TensorType(broadcast(*(source.shape for source in inputs)), inputs[1].kind)
+        require_one_type(inputs[1:])
+        return TensorType(broadcast(*(source.shape for source in inputs)), inputs[1].dtype)
 
     def evaluate(self, inputs: Arrays) -> Array:
         return np.where(inputs[0], inputs[1], inputs[2])
 
 
 class Cast(Elementwise):
-    """Float to int rounds toward zero."""
+    """A float is rounded toward zero, and a number too large for a narrow integer wraps around."""
 
-    to: Kind
+    to: DType
 
     def infer(self, inputs: Types) -> TensorType:
         return TensorType(inputs[0].shape, self.to)
 
     def evaluate(self, inputs: Arrays) -> Array:
-        return inputs[0].astype(NUMPY_TYPES[self.to])
+        (x,) = inputs
+        return (x.astype(np.int64) if self.to in NARROW_INTEGERS else x).astype(self.to)
 
 
 class Clip(Elementwise):

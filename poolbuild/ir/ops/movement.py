@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from poolbuild.ir.ops.base import Arrays, Op, Types, check_indices, require_one_kind
+from poolbuild.ir.ops.base import Arrays, Op, Types, check_indices, require_one_type
 from poolbuild.ir.sizes import (
     Shape,
     Size,
@@ -14,6 +14,8 @@ from poolbuild.ir.sizes import (
     disagreement,
     fixed,
     fixed_shape,
+    is_flexible,
+    is_positive,
     largest,
     mismatch,
     replaced,
@@ -37,7 +39,7 @@ class Reshape(Movement):
         if any(smallest(size) < 0 for size in self.shape) or count(x.shape) != count(self.shape):
             cause = f"a tensor of {list(x.shape)} can't be reshaped to {list(self.shape)}"
             raise disagreement(cause, [count(x.shape)], [count(self.shape)])
-        return TensorType(self.shape, x.kind)
+        return TensorType(self.shape, x.dtype)
 
     def evaluate(self, inputs: Arrays) -> Array:
         return inputs[0].reshape(fixed_shape(self.shape))
@@ -51,7 +53,7 @@ class Transpose(Movement):
         (x,) = inputs
         if sorted(self.perm) != list(range(len(x.shape))):
             raise mismatch(f"{list(self.perm)} is no order of the axes of {list(x.shape)}")
-        return TensorType(tuple(x.shape[axis] for axis in self.perm), x.kind)
+        return TensorType(tuple(x.shape[axis] for axis in self.perm), x.dtype)
 
     def evaluate(self, inputs: Arrays) -> Array:
         return inputs[0].transpose(self.perm)
@@ -61,17 +63,17 @@ class Concat(Movement):
     axis: int
 
     def infer(self, inputs: Types) -> TensorType:
-        require_one_kind(inputs)
+        require_one_type(inputs)
         first = inputs[0].shape
         total: Size = 0
-        for shape, _ in inputs:
+        for shape in (source.shape for source in inputs):
             if len(shape) != len(first) or replaced(shape, self.axis, 0) != replaced(
                 first, self.axis, 0
             ):
                 cause = f"{list(first)} and {list(shape)} can't join on axis {self.axis}"
                 raise disagreement(cause, *(replaced(s, self.axis, 0) for s in (first, shape)))
             total = total + shape[self.axis]
-        return TensorType(replaced(first, self.axis, total), inputs[0].kind)
+        return TensorType(replaced(first, self.axis, total), inputs[0].dtype)
 
     def evaluate(self, inputs: Arrays) -> Array:
         return np.concatenate(inputs, self.axis)
@@ -100,14 +102,12 @@ class Slice(Movement):
             if (start, size, step) == (0, have, 1):
                 continue
             ends = start, start + (size - 1) * step
-            # A product of flexible axes can be compared with a bound, but not subtracted from it.
-            outside = any(
-                smallest(end) < 0 or (largest(end) >= smallest(have) and largest(end - have) >= 0)
-                for end in ends
-            )
+            # Where a slice is empty, it may start just outside the axis.
+            slack = abs(step) * (1 - is_positive(size))
+            outside = any(smallest(n + slack) < 0 or largest(n - slack - have) >= 0 for n in ends)
             if smallest(size) < 0 or (size != 0 and outside):
                 raise mismatch(f"{size} elements from {ends[0]} don't fit an axis of {have}")
-        return TensorType(self.sizes, x.kind)
+        return TensorType(self.sizes, x.dtype)
 
     def evaluate(self, inputs: Arrays) -> Array:
         picks = tuple(
@@ -125,7 +125,7 @@ class Gather(Movement):
         x, indices = inputs
         if indices.kind != "int" or len(indices.shape) != 1:
             raise mismatch("its indices must be integers")
-        return TensorType(replaced(x.shape, self.axis, indices.shape[0]), x.kind)
+        return TensorType(replaced(x.shape, self.axis, indices.shape[0]), x.dtype)
 
     def evaluate(self, inputs: Arrays) -> Array:
         check_indices(inputs[1], inputs[0].shape[self.axis])
@@ -133,42 +133,52 @@ class Gather(Movement):
 
 
 class Pad(Movement):
-    before: tuple[int, ...]
-    after: tuple[int, ...]
+    """The amounts are never negative."""
+
+    before: Shape
+    after: Shape
     mode: PadMode = "constant"
     value: float = 0.0
 
     @property
-    def pairs(self) -> list[tuple[int, int]]:
+    def pairs(self) -> list[tuple[Size, Size]]:
         return list(zip(self.before, self.after, strict=True))
 
     @property
     def padded_axes(self) -> list[int]:
-        return [axis for axis, pair in enumerate(self.pairs) if any(pair)]
+        return [axis for axis, pair in enumerate(self.pairs) if pair != (0, 0)]
+
+    @property
+    def fixed_pairs(self) -> list[tuple[int, int]]:
+        return [(fixed(before), fixed(after)) for before, after in self.pairs]
+
+    @property
+    def is_fixed(self) -> bool:
+        return not is_flexible(self.before + self.after)
 
     def infer(self, inputs: Types) -> TensorType:
         (x,) = inputs
-        sizes = (size + sum(pair) for size, pair in zip(x.shape, self.pairs, strict=True))
-        return TensorType(tuple(sizes), x.kind)
+        sizes = (size + a + b for size, (a, b) in zip(x.shape, self.pairs, strict=True))
+        return TensorType(tuple(sizes), x.dtype)
 
     def evaluate(self, inputs: Arrays) -> Array:
         if self.mode == "constant":
-            return np.pad(inputs[0], self.pairs, constant_values=self.value)
-        return np.pad(inputs[0], self.pairs, self.mode)
+            return np.pad(inputs[0], self.fixed_pairs, constant_values=self.value)
+        return np.pad(inputs[0], self.fixed_pairs, self.mode)
 
 
 class Tile(Movement):
-    repeats: tuple[int, ...]
+    repeats: Shape
 
     def infer(self, inputs: Types) -> TensorType:
         (x,) = inputs
-        if len(self.repeats) != len(x.shape) or min(self.repeats, default=0) < 0:
+        if len(self.repeats) != len(x.shape) or min(map(smallest, self.repeats), default=0) < 0:
             raise mismatch(f"repeats {list(self.repeats)} don't suit a tensor of {list(x.shape)}")
         sizes = (size * times for size, times in zip(x.shape, self.repeats, strict=True))
-        return TensorType(tuple(sizes), x.kind)
+        return TensorType(tuple(sizes), x.dtype)
 
     def evaluate(self, inputs: Arrays) -> Array:
-        return np.tile(inputs[0], self.repeats)
+        return np.tile(inputs[0], fixed_shape(self.repeats))
 
 
 class DepthToSpace(Movement):
@@ -182,7 +192,7 @@ class DepthToSpace(Movement):
         if len(x.shape) != 4 or self.block < 1 or x.shape[1] % self.block**2 != 0:
             raise mismatch(f"blocks of {self.block} don't suit a tensor of {list(x.shape)}")
         n, c, h, w = x.shape
-        return TensorType((n, c // self.block**2, h * self.block, w * self.block), x.kind)
+        return TensorType((n, c // self.block**2, h * self.block, w * self.block), x.dtype)
 
     def evaluate(self, inputs: Arrays) -> Array:
         n, _, h, w = inputs[0].shape

@@ -13,7 +13,7 @@ class _PerChannel(Op):
     def infer(self, inputs: Types) -> TensorType:
         require_float(inputs)
         x = inputs[0].shape
-        for vector, _ in inputs[1:]:
+        for vector in (source.shape for source in inputs[1:]):
             if len(x) < 2 or vector != x[1:2]:
                 raise mismatch(f"parameters of {list(vector)} don't suit an input of {list(x)}")
         return inputs[0]

@@ -15,8 +15,9 @@ from poolbuild.ir.ops.base import (
     require_windows_fit,
     window_params,
 )
-from poolbuild.ir.sizes import fixed, mismatch
-from poolbuild.ir.tensors import LOWEST, Array, TensorType
+from poolbuild.ir.ops.tuples import tuple_value
+from poolbuild.ir.sizes import disagreement, fixed, mismatch
+from poolbuild.ir.tensors import LOWEST, Array, TensorType, tuple_of
 from poolbuild.ir.windows import Divisor, Window, divisor_map, kernel_cells
 
 PoolKind: TypeAlias = Literal["max", "average", "lp"]
@@ -91,7 +92,7 @@ class MaxIndices(Op):
     column_major: bool = False
 
     def infer(self, inputs: Types) -> TensorType:
-        return TensorType(_pooled(inputs[0], self.windows).shape, "int")
+        return TensorType(_pooled(inputs[0], self.windows).shape, "int64")
 
     def numbering(self) -> Array:
         """The index of each cell of a plane."""
@@ -112,6 +113,21 @@ class MaxIndices(Op):
         if self.across_planes:
             return np.where(found < 0, -1, found + plane_offsets(x.shape, numbering.size))
         return found
+
+
+class MaxWithIndices(Op):
+    """A max pool and its MaxIndices across planes, as a tuple, for a target that has them so."""
+
+    windows: tuple[Window, ...]
+
+    def _halves(self) -> tuple[Op, Op]:
+        return Pool("max", self.windows), MaxIndices(self.windows, across_planes=True)
+
+    def infer(self, inputs: Types) -> TensorType:
+        return tuple_of(*(op.infer(inputs) for op in self._halves()))
+
+    def evaluate(self, inputs: Arrays) -> Array:
+        return tuple_value(*(op.evaluate(inputs) for op in self._halves()))
 
 
 def plane_offsets(shape: tuple[int, ...], plane: int) -> Array:
@@ -135,8 +151,9 @@ class Unpool(Op):
     def infer(self, inputs: Types) -> TensorType:
         x, indices = inputs
         require_float([x])
-        if indices != (x.shape, "int") or len(self.sizes) != len(x.shape) - 2:
-            raise mismatch(f"indices of {list(indices.shape)} don't suit values of {list(x.shape)}")
+        if indices != TensorType(x.shape, "int64") or len(self.sizes) != len(x.shape) - 2:
+            cause = f"indices of {list(indices.shape)} don't suit values of {list(x.shape)}"
+            raise disagreement(cause, indices.shape, x.shape)
         if min(self.sizes, default=0) < 1:
             raise mismatch(f"it can't unpool to a size of {list(self.sizes)}")
         return TensorType((*x.shape[:2], *self.sizes))

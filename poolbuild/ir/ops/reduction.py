@@ -1,4 +1,4 @@
-"""Ops that reduce axes to size 1. The axes stay; a Reshape drops them."""
+"""Ops that reduce axes to size 1, and running sums. Reduced axes stay; a Reshape drops them."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from poolbuild.ir.ops.base import Arrays, Op, Types
+from poolbuild.ir.ops.base import Arrays, Op, Types, require_float
 from poolbuild.ir.sizes import Shape, mismatch
 from poolbuild.ir.tensors import Array, TensorType
 
@@ -31,7 +31,9 @@ class Reduce(Op):
         return {"axes": self.axes}
 
     def infer(self, inputs: Types) -> TensorType:
-        return TensorType(_reduced(inputs[0], self.axes), inputs[0].kind)
+        # Runtimes disagree on the mean of integers, so `compose.reduce` writes it as a sum.
+        require_float(inputs if self.function == "mean" else ())
+        return TensorType(_reduced(inputs[0], self.axes), inputs[0].dtype)
 
     def evaluate(self, inputs: Arrays) -> Array:
         x = inputs[0].astype(np.float64) if inputs[0].dtype.kind == "f" else inputs[0]
@@ -52,8 +54,30 @@ class ArgReduce(Op):
         return {"axis": self.axis}
 
     def infer(self, inputs: Types) -> TensorType:
-        return TensorType(_reduced(inputs[0], (self.axis,)), "int")
+        return TensorType(_reduced(inputs[0], (self.axis,)), "int64")
 
     def evaluate(self, inputs: Arrays) -> Array:
         find = np.argmax if self.function == "max" else np.argmin
         return np.asarray(find(inputs[0], self.axis, keepdims=True))
+
+
+class CumSum(Op):
+    """A running sum. An exclusive one leaves out each element itself."""
+
+    _name = "cumsum"
+
+    axis: int
+    exclusive: bool = False
+    reverse: bool = False
+
+    def infer(self, inputs: Types) -> TensorType:
+        if inputs[0].kind == "bool":
+            raise mismatch("it can't add booleans")
+        return inputs[0]
+
+    def evaluate(self, inputs: Arrays) -> Array:
+        x = np.moveaxis(inputs[0], self.axis, 0)[:: -1 if self.reverse else 1]
+        if self.exclusive:
+            x = np.concatenate([np.zeros_like(x[:1]), x[:-1]])
+        sums = np.cumsum(x, 0, np.float64 if x.dtype.kind == "f" else np.int64)
+        return np.moveaxis(sums[:: -1 if self.reverse else 1], 0, self.axis)

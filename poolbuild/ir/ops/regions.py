@@ -8,15 +8,20 @@ from typing import Literal
 import numpy as np
 
 from poolbuild.ir.ops.base import Arrays, Op, Types, check_indices, require_float
-from poolbuild.ir.sizes import mismatch
+from poolbuild.ir.sizes import disagreement, mismatch
 from poolbuild.ir.tensors import Array, TensorType
 
 
 def _pooled_regions(inputs: Types, bins: tuple[int, int]) -> TensorType:
     x, boxes, images = inputs
     require_float([x, boxes])
-    if len(x.shape) != 4 or boxes.shape[1:] != (4,) or images != (boxes.shape[:1], "int"):
-        raise mismatch(f"regions of {list(boxes.shape)} don't suit an input of {list(x.shape)}")
+    if (
+        len(x.shape) != 4
+        or boxes.shape[1:] != (4,)
+        or images != TensorType(boxes.shape[:1], "int64")
+    ):
+        cause = f"regions of {list(boxes.shape)} don't suit an input of {list(x.shape)}"
+        raise disagreement(cause, images.shape, boxes.shape)
     if min(bins) < 1:
         raise mismatch(f"its output size is {list(bins)}")
     return TensorType((boxes.shape[0], x.shape[1], *bins))

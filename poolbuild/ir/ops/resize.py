@@ -9,7 +9,7 @@ import numpy as np
 
 from poolbuild import limits
 from poolbuild.ir.ops.base import Arrays, Op, Types, require_float
-from poolbuild.ir.sizes import Shape, cases, fixed, mismatch, smallest
+from poolbuild.ir.sizes import Shape, Size, fixed, mismatch, smallest
 from poolbuild.ir.tensors import Array, TensorType, check_size
 
 Interpolation: TypeAlias = Literal["nearest", "linear", "cubic"]
@@ -37,6 +37,12 @@ class Resize(Op):
     cubic_a: float = -0.75
     exclude_outside: bool = False
     antialias: bool = False
+
+    @staticmethod
+    def in_form(form: CommonForm, sizes: Shape) -> Resize:
+        if form == "repeat":
+            return Resize("nearest", sizes, (None,) * len(sizes), "asymmetric")
+        return Resize("linear", sizes, (None,) * len(sizes), form)
 
     def infer(self, inputs: Types) -> TensorType:
         require_float(inputs)
@@ -68,11 +74,15 @@ class Resize(Op):
         offset = size / 2 * (1 - output / (scale * size)) if symmetric else 0
         return np.asarray(real(offset) + (at + 0.5) / by - 0.5)
 
+    def radius(self, scale: float) -> int:
+        """How many input cells on each side of a position can have a weight."""
+        squeeze = min(scale, 1) if self.antialias else 1
+        return math.ceil((1 if self.mode == "linear" else 2) / squeeze)
+
     def taps(self, axis: int, size: int, output: int) -> tuple[Array, Array]:
         """The input cells of each output cell, and their weights, both as [output, taps]."""
         scale = self.scales[axis] or output / size
-        squeeze = min(scale, 1) if self.antialias else 1
-        radius = math.ceil((1 if self.mode == "linear" else 2) / squeeze)
+        squeeze, radius = min(scale, 1) if self.antialias else 1, self.radius(scale)
         check_size((output, 2 * radius), limits.COMPUTED_ELEMENTS // 8)
         at = self._positions(size, output, scale)[:, None]
         if self.mode == "nearest":
@@ -110,8 +120,29 @@ class Resize(Op):
         forms: tuple[CommonForm, ...] = (
             ("repeat",) if self.mode == "nearest" else ("half_pixel", "align_corners", "asymmetric")
         )
-        pairs = [(a, *pair) for a in (2, 3) for pair in set(cases(shape[a], self.sizes[a]))]
-        return next((f for f in forms if all(self._samples_as(f, *pair) for pair in pairs)), None)
+        return next((f for f in forms if all(self._fits(f, a, shape[a]) for a in (2, 3))), None)
+
+    def _fits(self, form: CommonForm, axis: int, size: Size) -> bool:
+        """Whether the form is right on one axis, at every size that the axis may have."""
+        output, scale = self.sizes[axis], self.scales[axis]
+        if isinstance(size, int) and isinstance(output, int):
+            return self._samples_as(form, axis, size, output)
+        if scale is not None and (form, self.coordinates) != ("align_corners",) * 2:
+            # The common forms take their scale from the sizes, which a rounded output changes.
+            numerator, denominator = scale.as_integer_ratio()
+            if output * denominator != size * numerator:
+                return False
+        if form == "repeat":
+            # Each input cell is sampled like its neighbours, so a few of them tell for all.
+            factor = smallest(output) // smallest(size)
+            is_regular = self.coordinates != "align_corners" or factor == 1
+            is_whole = output == size * factor
+            return is_regular and is_whole and self._samples_as(form, axis, 3, 3 * factor)
+        if self.antialias and smallest(output - size) < 0:
+            return False
+        if self.coordinates == "pytorch_half_pixel":
+            return form == "half_pixel" and (smallest(output) > 1 or smallest(output - size) >= 0)
+        return output == size or form == self.coordinates.removesuffix("_symmetric")
 
     def _samples_as(self, form: CommonForm, axis: int, size: int, output: int) -> bool:
         cells, weights = self.taps(axis, size, output)
@@ -119,7 +150,7 @@ class Resize(Op):
             return output % size == 0 and bool(
                 (cells[:, 0] == np.arange(output) // (output // size)).all()
             )
-        theirs = Resize("linear", (), (None,), form).taps(0, size, output)
+        theirs = Resize.in_form(form, (output,)).taps(0, size, output)
         # Two taps are neighbours, so their weighted mean position identifies them.
         position, their_position = (cells * weights).sum(1), (theirs[0] * theirs[1]).sum(1)
         return cells.shape[1] == 2 and np.allclose(position, their_position, rtol=0, atol=1e-5)

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from functools import partial
 
 from poolbuild.errors import ModelError, UnsupportedError, did_you_mean
+from poolbuild.ir.sizes import Shape
 from poolbuild.ir.tensors import TensorType
-from poolbuild.jobs import ReadOptions, Source
 from poolbuild.readers.assembly import Assembly, Results, Step
 from poolbuild.readers.caffe.aliasing import overwriting_layers
 from poolbuild.readers.caffe.deployment import Deployment, deploy
@@ -18,22 +18,22 @@ from poolbuild.readers.caffe.layers.rule import Call, Rule
 from poolbuild.readers.caffe.net import LayerSpec, Net, parse_net
 from poolbuild.readers.caffe.weights import Weights
 from poolbuild.readers.files import read_text
-from poolbuild.readers.model import Model
+from poolbuild.readers.inputs import Declared
+from poolbuild.readers.model import ParsedModel
 
 
-def read(source: Source, options: ReadOptions) -> Model:
-    net = parse_net(read_text(source.files["graph"]))
-    return convert_net(net, Weights(source, net), Assembly(source, options))
+def read(assembly: Assembly) -> ParsedModel:
+    net = parse_net(read_text(assembly.source.files["graph"]))
+    return convert_net(net, Weights(assembly.source, net), assembly)
 
 
-def convert_net(net: Net, weights: Weights, assembly: Assembly) -> Model:
+def convert_net(net: Net, weights: Weights, assembly: Assembly) -> ParsedModel:
     plan = deploy(net, assembly.options.outputs)
-    assembly.check_inputs(plan.input_names)
+    assembly.sizer.check_names(plan.input_names)
     assembly.warnings += plan.notes
     if not plan.is_as_written:
         assembly.runtime_objection = "the net has data layers, losses or inputs that we leave out"
-    for feed in plan.feeds:
-        _add_input(assembly, feed, plan, weights)
+    _add_inputs(assembly, plan, weights)
     overwritten = overwriting_layers(plan.layers, plan.outputs)
     for spec in plan.layers:
         convert: Callable[[Step], Results] | None = None
@@ -55,10 +55,28 @@ def _type_if_in_place(assembly: Assembly, spec: LayerSpec, top: str) -> TensorTy
     return node.type if node else None
 
 
-def _add_input(assembly: Assembly, feed: Feed, plan: Deployment, weights: Weights) -> None:
-    if feed.layer is None or feed.layer.type == "Input":
-        assembly.add_input(feed.name, feed.shape)
-        return
+def _add_inputs(assembly: Assembly, plan: Deployment, weights: Weights) -> None:
+    declared: dict[str, Declared] = {feed.name: feed.shape for feed in plan.feeds}
+    data_layers: list[tuple[Feed, LayerSpec, list[str]]] = []
+    for feed in plan.feeds:
+        if feed.layer and feed.layer.type != "Input":
+            declared[feed.name], origins = _data_shape(assembly, feed, plan, weights)
+            data_layers.append((feed, feed.layer, origins))
+    try:
+        shapes = dict(zip(declared, (x.shape for x in assembly.add_inputs(declared)), strict=True))
+    except ModelError as error:
+        layer = next(
+            (spec for feed, spec, _ in data_layers if repr(feed.name) in error.cause), None
+        )
+        raise (error.at(line=layer.line, layer=layer.name) if layer else error) from None
+    for feed, layer, origins in data_layers:
+        _warn_of_data_layer(assembly, feed, layer, shapes[feed.name], origins)
+
+
+def _data_shape(
+    assembly: Assembly, feed: Feed, plan: Deployment, weights: Weights
+) -> tuple[Declared, list[str]]:
+    """The shape of the input that a data layer becomes, and where its sizes come from."""
     shape = list(feed.shape) if feed.shape else None
     origins = ["its " + ", ".join(feed.stated_by)] if feed.stated_by else []
     if shape and len(shape) == 4 and shape[1] is None:
@@ -69,14 +87,16 @@ def _add_input(assembly: Assembly, feed: Feed, plan: Deployment, weights: Weight
             shape[1] = 3
             origins.append("an assumed 3 channels")
     if feed.name in dict(assembly.options.input_shapes):
-        shape, origins = None, ["input-shapes"]
-    try:
-        node = assembly.add_input(feed.name, shape)
-    except ModelError as error:
-        raise error.at(line=feed.layer.line, layer=feed.layer.name) from None
+        return None, ["input-shapes"]
+    return shape, origins
+
+
+def _warn_of_data_layer(
+    assembly: Assembly, feed: Feed, layer: LayerSpec, shape: Shape, origins: list[str]
+) -> None:
     assembly.warnings.append(
-        f"the {feed.layer.type} layer {feed.layer.name!r} becomes the input {feed.name!r}; "
-        f"its shape {list(node.shape)} comes from {', and '.join(origins)}"
+        f"the {layer.type} layer {layer.name!r} becomes the input {feed.name!r}; "
+        f"its shape {list(shape)} comes from {', and '.join(origins)}"
     )
     if feed.preprocessing:
         assembly.warnings.append(

@@ -9,10 +9,10 @@ from itertools import islice
 from poolbuild import limits
 from poolbuild.encoding.wire import WireError
 from poolbuild.errors import ModelError, UnsupportedError
-from poolbuild.ir.graph import Node
+from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import Size
 from poolbuild.ir.tensors import TensorType
-from poolbuild.jobs import ReadOptions, Source, SourceFile
+from poolbuild.jobs import SourceFile
 from poolbuild.readers.assembly import Assembly, Step
 from poolbuild.readers.files import FETCH_AGAIN, damaged, map_file, read_text
 from poolbuild.readers.mmdnn import binary_graph, json_graph
@@ -20,7 +20,7 @@ from poolbuild.readers.mmdnn.nodes import Dims, NodeDef
 from poolbuild.readers.mmdnn.operators import RULES
 from poolbuild.readers.mmdnn.operators.rule import Call, Recorded, Rule
 from poolbuild.readers.mmdnn.weights import Weights
-from poolbuild.readers.model import Model
+from poolbuild.readers.model import ParsedModel
 from poolbuild.readers.ordering import Wiring, schedule
 
 _INPUT = "DataInput"
@@ -29,9 +29,9 @@ _LEFTOVERS = (_INPUT, "Shape", "Const", "Constant")
 _INPUT_TYPES = ("float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8")
 
 
-def read(source: Source, options: ReadOptions) -> Model:
-    nodes = read_nodes(source.files["graph"])
-    return convert_nodes(nodes, Weights(source), Assembly(source, options))
+def read(assembly: Assembly) -> ParsedModel:
+    nodes = read_nodes(assembly.source.files["graph"])
+    return convert_nodes(nodes, Weights(assembly.source), assembly)
 
 
 def read_nodes(file: SourceFile) -> list[NodeDef]:
@@ -52,7 +52,7 @@ def read_nodes(file: SourceFile) -> list[NodeDef]:
     return nodes
 
 
-def convert_nodes(nodes: Sequence[NodeDef], weights: Weights, assembly: Assembly) -> Model:
+def convert_nodes(nodes: Sequence[NodeDef], weights: Weights, assembly: Assembly) -> ParsedModel:
     wirings = _wirings(nodes)
     read_names = {name for wiring in wirings for name in wiring.inputs}
     outputs = list(assembly.options.outputs) or [
@@ -63,7 +63,7 @@ def convert_nodes(nodes: Sequence[NodeDef], weights: Weights, assembly: Assembly
     ]
     # With no loose end, every layer is in a cycle or leads into one: let the ordering say so.
     order = schedule(wirings, (), outputs or [node.name for node in nodes])
-    assembly.check_inputs([node.name for node in nodes if node.op == _INPUT])
+    assembly.sizer.check_names([node.name for node in nodes if node.op == _INPUT])
     assembly.runtime_objection = "MMdnn has no runtime"
     recorded = {
         name: node.recorded(index) or (_stated_shape(node) if node.op == _INPUT else None)
@@ -71,7 +71,10 @@ def convert_nodes(nodes: Sequence[NodeDef], weights: Weights, assembly: Assembly
         for index, name in enumerate(wiring.outputs)
     }
     inputs = [nodes[index] for index in sorted(order) if nodes[index].op == _INPUT]
-    added = [_add_input(assembly, node) for node in inputs]
+    added = assembly.add_inputs(
+        {node.name: _stated_shape(node) for node in inputs},
+        {node.name: _input_type(node) for node in inputs},
+    )
     is_as_recorded = all(
         x.shape[1:] == (_stated_shape(node) or ())[1:]
         for node, x in zip(inputs, added, strict=True)
@@ -135,14 +138,14 @@ def _stated_shape(node: NodeDef) -> tuple[int | None, ...] | None:
     return (stated.sizes if isinstance(stated, Dims) else None) or node.recorded()
 
 
-def _add_input(assembly: Assembly, node: NodeDef) -> Node:
+def _input_type(node: NodeDef) -> str:
     dtype = node.attributes.get("dtype", "undefined")
     dtype = "float32" if dtype == "undefined" else dtype
     if not isinstance(dtype, str) or dtype not in _INPUT_TYPES:
         raise UnsupportedError(
             f"the input {node.name!r} holds {dtype!r} elements", "give the model a numeric input"
         )
-    return assembly.add_input(node.name, _stated_shape(node), dtype)
+    return dtype
 
 
 def _convert(

@@ -8,7 +8,7 @@ from typing import Any
 from poolbuild.encoding.schemas import onnx_schema
 from poolbuild.ir.graph import Port
 from poolbuild.ir.sizes import fixed_shape, is_flexible
-from poolbuild.ir.tensors import TensorType, kind_of
+from poolbuild.ir.tensors import TensorType, dtype_of
 from poolbuild.readers.onnx.loading import ELEMENT_TYPES
 
 
@@ -51,5 +51,5 @@ def inferred_types(model: Any, inputs: Sequence[Port]) -> dict[str, TensorType]:
         shape, code = declared_shape(value), value.type.tensor_type.elem_type
         known = tuple(size for size in shape or () if isinstance(size, int))
         if shape is not None and len(known) == len(shape) and code in ELEMENT_TYPES:
-            types[value.name] = TensorType(known, kind_of(ELEMENT_TYPES[code][0]))
+            types[value.name] = TensorType(known, dtype_of(ELEMENT_TYPES[code][0]))
     return types

@@ -12,7 +12,7 @@ from poolbuild import limits
 from poolbuild.encoding import wire
 from poolbuild.encoding.schemas import onnx_schema
 from poolbuild.errors import ModelError, UnsupportedError
-from poolbuild.ir.graph import Node, constant
+from poolbuild.ir.nodes import Node, constant
 from poolbuild.ir.tensors import Array, check_size
 from poolbuild.readers.assembly import Assembly
 from poolbuild.readers.files import FETCH_AGAIN, damaged, map_file

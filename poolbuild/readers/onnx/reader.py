@@ -9,24 +9,18 @@ from typing import Any
 import poolbuild.readers.onnx.ops  # noqa: F401 (fills the registry)
 from poolbuild import limits
 from poolbuild.errors import ModelError, UnsupportedError
-from poolbuild.ir.graph import Node
-from poolbuild.jobs import ReadOptions, Source
 from poolbuild.readers.assembly import Assembly, Results, Step
-from poolbuild.readers.model import Model
+from poolbuild.readers.model import ParsedModel
 from poolbuild.readers.onnx import inlining, registry
 from poolbuild.readers.onnx.declared import declared_shape, inferred_types
-from poolbuild.readers.onnx.loading import ELEMENT_TYPES, OnnxFile, element_type
-from poolbuild.readers.onnx.ops.values import NARROW_INTEGERS
+from poolbuild.readers.onnx.loading import OnnxFile, element_type
 from poolbuild.readers.ordering import Wiring, schedule
 
 _DEFAULT_DOMAINS = ("", "ai.onnx")
-# The graph computes integers in 64 bits, where these would not wrap around as the source does.
-_MAY_WRAP = {"Add", "Sub", "Mul", "Div", "Pow", "Neg", "Abs", "Sum", "ReduceSum", "ReduceProd"}
-_MAKE_INDICES = {"Shape", "Size", "ArgMax", "ArgMin"}
 
 
-def read(source: Source, options: ReadOptions) -> Model:
-    return _Reader(Assembly(source, options)).read()
+def read(assembly: Assembly) -> ParsedModel:
+    return _Reader(assembly).read()
 
 
 def _opset(imports: Sequence[Any]) -> int | None:
@@ -46,11 +40,10 @@ class _Reader:
         self.graph = model.graph
         self.initializers = {_names([t.name])[0]: t for t in self.graph.initializer}
         self.functions = {(f.domain, f.name, f.overload): f for f in model.functions}
-        self.narrow: set[Node] = set()
         types = cache(lambda: inferred_types(model, assembly.inputs))
         assembly.guess_type = lambda name: types().get(name)
 
-    def read(self) -> Model:
+    def read(self) -> ParsedModel:
         opset = _opset(self.file.model.opset_import)
         if opset is None:
             raise UnsupportedError(
@@ -61,37 +54,30 @@ class _Reader:
             raise UnsupportedError("the model has sparse weights", "export it with dense ones")
         inputs = {_names([value.name])[0]: value for value in self.graph.input}
         inputs = {name: value for name, value in inputs.items() if name not in self.initializers}
-        self.assembly.check_inputs(list(inputs))
+        self.assembly.sizer.check_names(list(inputs))
         cut = self.assembly.options.outputs
         wanted = list(dict.fromkeys(cut or _names([value.name for value in self.graph.output])))
         order = self._scheduled(self.graph.node, {*inputs, *self.initializers}, wanted)
         used = set(wanted).union(*(wiring.inputs for _, wiring in order))
-        for name, value in inputs.items():
-            if name in used or not cut:
-                self._add_input(name, value)
+        self._add_inputs({name: value for name, value in inputs.items() if name in used or not cut})
         self._add_nodes(order, opset, 0)
         self._load(wanted)
-        for name in wanted:
-            if isinstance(self.assembly.tensors[name], registry.Parts):
-                raise UnsupportedError(
-                    f"output {name!r} is not a tensor", "export the model with tensor outputs"
-                )
         codes = {v.name: v.type.tensor_type.elem_type for v in self.graph.output}
         return self.assembly.finish(
             wanted, {n: element_type(c) for n, c in codes.items() if c and n in wanted}
         )
 
-    def _add_input(self, name: str, value: Any) -> None:
-        if not value.type.HasField("tensor_type"):
-            raise UnsupportedError(
-                f"input {name!r} is not a tensor", "export the model with tensor inputs"
-            )
-        dtype = element_type(value.type.tensor_type.elem_type)
-        node = self.assembly.add_input(name, declared_shape(value), dtype)
-        if dtype in NARROW_INTEGERS:
-            self.narrow.add(node)
-        if dtype == "float64":
-            self.assembly.warnings.append(f"input {name!r}: float64 is computed as float32")
+    def _add_inputs(self, inputs: dict[str, Any]) -> None:
+        dtypes = {}
+        for name, value in inputs.items():
+            if not value.type.HasField("tensor_type"):
+                raise UnsupportedError(
+                    f"input {name!r} is not a tensor", "export the model with tensor inputs"
+                )
+            dtypes[name] = element_type(value.type.tensor_type.elem_type)
+            if dtypes[name] == "float64":
+                self.assembly.warnings.append(f"input {name!r}: float64 is computed as float32")
+        self.assembly.add_inputs({name: declared_shape(v) for name, v in inputs.items()}, dtypes)
 
     def _scheduled(
         self, nodes: Sequence[Any], given: Collection[str], wanted: Sequence[str]
@@ -109,8 +95,6 @@ class _Reader:
         for name in names:
             if name and name not in self.assembly.tensors:
                 self.assembly.tensors[name] = self.file.constant(self.initializers[name])
-                if ELEMENT_TYPES[self.initializers[name].data_type][0] in NARROW_INTEGERS:
-                    self.narrow.update(filter(None, [self.assembly.tensors[name]]))
 
     def _add_nodes(self, order: Sequence[tuple[Any, Wiring]], opset: int, depth: int) -> None:
         for node, wiring in order:
@@ -150,17 +134,4 @@ class _Reader:
         return True
 
     def _convert(self, node: Any, opset: int, step: Step) -> Results:
-        is_narrow = not self.narrow.isdisjoint(step.inputs)
-        if is_narrow and node.op_type in _MAY_WRAP:
-            raise UnsupportedError(
-                "it does arithmetic on 8-bit or 16-bit integers", "cast them to float first"
-            )
-        results = registry.convert(step, node, opset, self.file.constant)
-        first = results if isinstance(results, Node) else results[0]
-        if node.op_type == "Cast":
-            is_narrow = step.params["to"] in NARROW_INTEGERS
-            if not is_narrow:
-                self.narrow.discard(first)
-        if is_narrow and first.kind == "int" and node.op_type not in _MAKE_INDICES:
-            self.narrow.add(first)
-        return results
+        return registry.convert(step, node, opset, self.file.constant)

@@ -12,11 +12,8 @@ from functools import cache
 from typing import Any, NamedTuple, TypeAlias, TypeVar, get_args
 
 from poolbuild.errors import ModelError, UnsupportedError, did_you_mean, listing
-from poolbuild.ir.graph import Node
-from poolbuild.ir.ops import Input
-from poolbuild.ir.size_arithmetic import refuse_flexible_value
-from poolbuild.ir.sizes import Size, Varying, fixed_shape, mismatch
-from poolbuild.ir.tensors import TensorType
+from poolbuild.ir.nodes import Node
+from poolbuild.ir.sizes import Size, Symbolic, fixed_shape, mismatch
 from poolbuild.readers.assembly import Results, Step
 
 OLDEST_OPSET = 7
@@ -51,21 +48,6 @@ class Call(NamedTuple):
     def wants(self, output: int) -> bool:
         return len(self.outputs) > output and bool(self.outputs[output])
 
-    @property
-    def model_inputs(self) -> list[Node]:
-        """Every flexible size can be worked out from theirs."""
-        return [port.node for port in self.step.assembly.inputs]
-
-
-class Parts(Node):
-    """A sequence. It is no tensor, so only SequenceAt may take it."""
-
-    __slots__ = ("parts",)
-
-    def __init__(self, parts: Sequence[Node]) -> None:
-        super().__init__(Input(), (), TensorType((len(parts),)))
-        self.parts = parts
-
 
 class _Version(NamedTuple):
     since: int
@@ -92,7 +74,9 @@ def sizes_in(node: Node) -> tuple[Size, ...]:
         raise mismatch(f"it takes integers where it is given {node.kind} elements")
     if node.rank > 1 or fixed_shape(node.shape) > (1 << 20,):
         raise mismatch(f"it takes a short list where it is given a tensor of {list(node.shape)}")
-    return tuple(size if isinstance(size, Varying) else int(size) for size in node.value.flat)
+    return tuple(
+        size if isinstance(size, Symbolic) else int(size) for size in node.known_value.flat
+    )
 
 
 def ints_in(node: Node) -> Ints:
@@ -102,8 +86,6 @@ def ints_in(node: Node) -> Ints:
 def number_in(node: Node) -> float:
     if set(node.shape) - {1}:
         raise mismatch(f"it takes one number where it is given a tensor of {list(node.shape)}")
-    if node.value.dtype == object:
-        refuse_flexible_value()
     return float(node.value.item())
 
 
@@ -167,7 +149,7 @@ def convert(step: Step, node: Any, opset: int, tensor: Callable[[Any], Node]) ->
     inputs = list(step.inputs)
     while inputs and inputs[-1] is None:
         inputs.pop()
-    if Parts in map(type, inputs[node.op_type == "SequenceAt" :]):
+    if any(x and x.dtype == "tuple" for x in inputs[node.op_type == "SequenceAt" :]):
         raise UnsupportedError("it is given a sequence", "export the model with Split")
     required = inputs if schema.most_inputs is None else inputs[: schema.required_inputs]
     if len(required) < schema.required_inputs or None in required:

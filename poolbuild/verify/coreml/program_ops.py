@@ -141,6 +141,16 @@ def _reduce(function: Any, x: Any, keep_dims: Any, axes: Any = None) -> Any:
     return function(wide, None if axes is None else tuple(axes), keepdims=bool(keep_dims))
 
 
+def _cumsum(x: Any, axis: Any, exclusive: Any, reverse: Any) -> Any:
+    rows = np.moveaxis(np.flip(x, int(axis)) if reverse else x, int(axis), 0)
+    sums = np.add.accumulate(rows)
+    if exclusive:
+        sums = np.roll(sums, 1, axis=0)
+        sums[:1] = 0
+    sums = np.moveaxis(sums, 0, int(axis))
+    return np.flip(sums, int(axis)) if reverse else sums
+
+
 def _concat(values: Any, axis: Any, interleave: Any) -> Any:
     if interleave:
         raise ValueError("the evaluator lacks interleaved concat")
@@ -182,6 +192,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "constexpr_affine_dequantize": _dequantize,
     "conv": _conv,
     "conv_transpose": _conv_transpose,
+    "cumsum": _cumsum,
     "depth_to_space": lambda x, block_size: kernels.depth_to_space(
         x, int(block_size), shuffle=False
     ),
@@ -217,6 +228,7 @@ OPS: dict[str, Callable[..., Any]] = {
         x, int(upscale_factor), shuffle=True
     ),
     "prelu": lambda x, alpha: np.where(x > 0, x, kernels.per_channel(alpha, x) * x),
+    "range_1d": lambda start, end, step: np.arange(start, end, step),
     "reduce_argmax": lambda x, axis, keep_dims, output_dtype="int32": x.argmax(
         int(axis), keepdims=bool(keep_dims)
     ),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
@@ -18,12 +19,29 @@ def name() -> str:
 
 
 def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
-    with exposing(path, wanted) as model:
+    with exposing(path, inputs, wanted) as model:
         interpreter = Interpreter(str(model.path))
-        interpreter.allocate_tensors()
-        for port in interpreter.get_input_details():
-            interpreter.set_tensor(port["index"], np.asarray(inputs[port["name"]], port["dtype"]))
-        interpreter.invoke()
-        ports = interpreter.get_output_details()
-        results = inputs | {port["name"]: interpreter.get_tensor(port["index"]) for port in ports}
+        if model.signature:
+            results = inputs | _call(interpreter.get_signature_runner(model.signature), inputs)
+        else:
+            results = inputs | _invoke(interpreter, inputs)
     return {tensor: results[tensor] for tensor in wanted if tensor in results}
+
+
+def _invoke(interpreter: Any, inputs: dict[str, Array]) -> dict[str, Array]:
+    for port in interpreter.get_input_details():
+        if -1 in port["shape_signature"]:
+            interpreter.resize_tensor_input(port["index"], inputs[port["name"]].shape, strict=True)
+    interpreter.allocate_tensors()
+    for port in interpreter.get_input_details():
+        interpreter.set_tensor(port["index"], np.asarray(inputs[port["name"]], port["dtype"]))
+    interpreter.invoke()
+    ports = interpreter.get_output_details()
+    return {port["name"]: interpreter.get_tensor(port["index"]) for port in ports}
+
+
+def _call(signature: Any, inputs: dict[str, Array]) -> dict[str, Array]:
+    ports = signature.get_input_details()
+    return dict(
+        signature(**{name: np.asarray(inputs[name], ports[name]["dtype"]) for name in ports})
+    )

@@ -21,7 +21,7 @@ def name() -> str:
 
 
 def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
-    with exposing(path, wanted) as model:
+    with exposing(path, inputs, wanted) as model:
         # It reuses the memory of an output that a later op reads, unless it reuses none at all.
         os.environ.pop(_PLANNER, None)
         if model.path != path:

@@ -7,15 +7,18 @@ import mmap
 import shutil
 import struct
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-# Field slots of Model, SubGraph, Tensor and Operator.
+from poolbuild.ir.tensors import Array
+
+# Field slots of Model, SubGraph, Tensor, Operator and SignatureDef.
 _SUBGRAPHS, _SIGNATURES = 2, 7
 _TENSORS, _INPUTS, _OUTPUTS, _OPERATORS = range(4)
-_NAME = 3
+_SHAPE, _NAME, _SHAPE_SIGNATURE = 0, 3, 7
 _READS, _WRITES = 1, 2
+_KEY = 2
 
 
 class Exposed(NamedTuple):
@@ -23,6 +26,8 @@ class Exposed(NamedTuple):
     # Tensor names, in the file's order.
     inputs: list[str]
     outputs: list[str]
+    # The signature to call, where the inputs' shapes aren't those of the first subgraph.
+    signature: str | None = None
 
 
 class _Table(NamedTuple):
@@ -32,12 +37,15 @@ class _Table(NamedTuple):
     def _number(self, at: int, kind: str = "<i") -> int:
         return int(struct.unpack_from(kind, self.data, at)[0])
 
-    def field(self, slot: int) -> int:
-        """Where the field's offset is stored."""
+    def place(self, slot: int) -> int:
+        """How far into the table the field is, or 0 if it is left out."""
         vtable = self.start - self._number(self.start)
         is_listed = 4 + 2 * slot < self._number(vtable, "<H")
-        place = self._number(vtable + 4 + 2 * slot, "<H") if is_listed else 0
-        if not place:
+        return self._number(vtable + 4 + 2 * slot, "<H") if is_listed else 0
+
+    def field(self, slot: int) -> int:
+        """Where the field's offset is stored."""
+        if not (place := self.place(slot)):
             raise ValueError("the file lacks a field that every model has")
         return self.start + place
 
@@ -60,11 +68,14 @@ class _Table(NamedTuple):
 
 
 @contextlib.contextmanager
-def exposing(path: Path, wanted: Sequence[str]) -> Iterator[Exposed]:
+def exposing(path: Path, fed: Mapping[str, Array], wanted: Sequence[str]) -> Iterator[Exposed]:
     """The file itself if it gives all of `wanted`, else a copy that computes just those."""
     with open(path, "rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
         model = _Table(data, struct.unpack_from("<I", data)[0])
-        main = model.tables(_SUBGRAPHS)[0]
+        subgraphs = model.tables(_SUBGRAPHS)
+        number = next((n for n, each in enumerate(subgraphs) if _takes(each, fed)), 0)
+        main = subgraphs[number]
+        signature = model.tables(_SIGNATURES)[number].text(_KEY) if number else None
         names = [tensor.text(_NAME) for tensor in main.tables(_TENSORS)]
         inputs, outputs = ([names[i] for i in main.ints(side)] for side in (_INPUTS, _OUTPUTS))
         chosen = set(wanted).difference(inputs)
@@ -72,7 +83,7 @@ def exposing(path: Path, wanted: Sequence[str]) -> Iterator[Exposed]:
         is_as_saved = not tensors or chosen == set(outputs)
         patches = {} if is_as_saved else _patches(model, main, tensors)
     if is_as_saved:
-        yield Exposed(path, inputs, outputs)
+        yield Exposed(path, inputs, outputs, signature)
         return
     with tempfile.TemporaryDirectory(prefix="poolbuild-") as folder:
         copy = Path(shutil.copyfile(path, Path(folder, f"exposed{path.suffix}")))
@@ -83,8 +94,18 @@ def exposing(path: Path, wanted: Sequence[str]) -> Iterator[Exposed]:
         yield Exposed(copy, inputs, [names[index] for index in tensors])
 
 
+def _takes(subgraph: _Table, fed: Mapping[str, Array]) -> bool:
+    tensors = subgraph.tables(_TENSORS)
+    for tensor in (tensors[index] for index in subgraph.ints(_INPUTS)):
+        sizes = tensor.ints(_SHAPE_SIGNATURE if tensor.place(_SHAPE_SIGNATURE) else _SHAPE)
+        given = fed[tensor.text(_NAME)].shape
+        if any(size not in (-1, other) for size, other in zip(sizes, given, strict=False)):
+            return False
+    return True
+
+
 def _patches(model: _Table, main: _Table, tensors: list[int]) -> dict[int, bytes]:
-    """Bytes to write, by position: new outputs, only the operators behind them, no signature."""
+    """Bytes to write, by position: `main` alone, with new outputs and the operators behind them."""
     needed, kept = set(tensors), []
     for operator in reversed(main.tables(_OPERATORS)):
         if needed.intersection(operator.ints(_WRITES)):
@@ -93,7 +114,9 @@ def _patches(model: _Table, main: _Table, tensors: list[int]) -> dict[int, bytes
     first, _ = main.vector(_OPERATORS)
     offsets = [start - (first + 4 * index) for index, start in enumerate(reversed(kept))]
     end = len(main.data) + -len(main.data) % 4
+    subgraphs, _ = model.vector(_SUBGRAPHS)
     return {
+        subgraphs - 4: _vector([main.start - subgraphs]),
         first - 4: _vector(offsets),
         main.field(_OUTPUTS): struct.pack("<I", end - main.field(_OUTPUTS)),
         end: _vector(tensors),

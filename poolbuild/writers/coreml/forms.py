@@ -1,7 +1,7 @@
 """Limits of Core ML's ops that hold in both formats."""
 
 from poolbuild.ir import ops
-from poolbuild.ir.graph import Node
+from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import smallest
 
 MAX_RANK = 5
@@ -16,6 +16,7 @@ def is_native_pad(node: Node, op: ops.Pad) -> bool:
         op.mode != "wrap"
         and node.rank >= 3
         and all(
-            a >= node.rank - 2 and max(op.pairs[a]) < smallest(sizes[a]) for a in op.padded_axes
+            a >= node.rank - 2 and max(op.fixed_pairs[a]) < smallest(sizes[a])
+            for a in op.padded_axes
         )
     )

@@ -2,26 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from poolbuild.encoding.schemas import coreml_schema
-from poolbuild.ir import compose
-from poolbuild.ir.graph import BETWEEN_LAYERS, Graph, Node, Port, placeholder
+from poolbuild.ir.graph import Graph, Port
 from poolbuild.ir.sizes import (
+    Binding,
     Shape,
     Size,
-    cases,
+    choices,
     default,
     is_flexible,
-    is_listed,
     largest,
+    shape_at,
     smallest,
+    symbols_in,
 )
 from poolbuild.jobs import ArtifactOptions
 from poolbuild.writers.coreml.names import identifier
+from poolbuild.writers.coreml.versions import wanted_ios
 from poolbuild.writers.names import Namer
-from poolbuild.writers.ports import with_port_types
 
 _COLOR_SPACES = {"GRAY": "GRAYSCALE", "RGB": "RGB", "BGR": "BGR"}
 _METADATA_FIELDS = {
@@ -33,24 +34,17 @@ _METADATA_FIELDS = {
 
 
 class Interface:
-    """`graph` has ports that Core ML can hold, and `inputs` and `outputs` name them."""
+    """`inputs` and `outputs` give the names of the graph's ports in the artifact."""
 
-    def __init__(
-        self,
-        graph: Graph,
-        options: ArtifactOptions,
-        target: str,
-        dtypes: Collection[str],
-        notes: list[str],
-    ) -> None:
-        self.graph = _without_scalar_ports(with_port_types(graph, target, dtypes, notes), notes)
+    def __init__(self, graph: Graph, options: ArtifactOptions) -> None:
+        self.graph = graph
         self.namer = Namer(identifier)
-        self.inputs, self.outputs = self.namer.for_ports(self.graph)
-        self.scores = next((port for port in self.graph.outputs if port.labels), None)
+        self.inputs, self.outputs = self.namer.for_ports(graph)
+        self.scores = next((port for port in graph.outputs if port.labels), None)
         self.top_label = self.namer.fresh("classLabel") if self.scores else ""
         self._metadata = dict(options.metadata)
-        # Before iOS 18 only one input may list its shapes. The others get the ranges around theirs.
-        self._listing = next((p for p in self.graph.inputs if is_listed(p.node.shape)), None)
+        self.notes: list[str] = []
+        self._listed = _listed_choices(graph, options, self.notes)
 
     def description(self, *, label_first: bool = False) -> Any:
         """A ModelDescription message."""
@@ -72,10 +66,29 @@ class Interface:
         return description
 
     def _input_type(self, port: Port) -> dict[str, Any]:
-        listed = list(dict.fromkeys(cases(*port.node.shape))) if port is self._listing else []
+        is_listed = self._listed and is_flexible(port.node.shape)
+        listed = [shape_at(port.node.shape, choice) for choice in self._listed] if is_listed else []
         if port.color:
             return {"imageType": _image_type(port.node.shape, port.color, listed)}
         return {"multiArrayType": _array_type(port.node.shape, port.dtype, listed)}
+
+
+def _listed_choices(graph: Graph, options: ArtifactOptions, notes: list[str]) -> list[Binding]:
+    """The shapes to list, for every flexible input in step. With none, they all get ranges.
+
+    Core ML refuses a model that mixes the two, and before iOS 18 it lets only one input list.
+    """
+    symbols = symbols_in(graph.input_sizes)
+    if not any(symbol.is_choice for symbol in symbols):
+        return []
+    if not all(symbol.is_choice for symbol in symbols):
+        why = "can't mix lists of sizes with ranges"
+    elif sum(is_flexible(p.node.shape) for p in graph.inputs) > 1 and wanted_ios(options, 0) < 18:
+        why = 'lists the shapes of several inputs only from deployment-target = "iOS18"'
+    else:
+        return list(choices(graph.input_sizes))
+    notes.append(f"Core ML {why}, so each list becomes a range; use only the listed sizes")
+    return []
 
 
 def _image_type(shape: Shape, color: str, listed: Sequence[Shape]) -> dict[str, Any]:
@@ -112,30 +125,3 @@ def _output_type(port: Port) -> dict[str, Any]:
         return {"dictionaryType": {"stringKeyType": {}}}
     stated = () if is_flexible(port.node.shape) else port.node.shape
     return {"multiArrayType": _array_type(stated, port.dtype, [])}
-
-
-def _without_scalar_ports(graph: Graph, notes: list[str]) -> Graph:
-    """Core ML's arrays have at least one axis."""
-    scalars = [port for port in (*graph.inputs, *graph.outputs) if not port.node.rank]
-    if not scalars:
-        return graph
-    notes += [
-        f"{port.name!r} has the shape [1] in Core ML, which has no scalars" for port in scalars
-    ]
-
-    def reshaped(node: Node, shape: Shape) -> Node:
-        result = compose.reshape(node, shape)
-        result.layer = result.layer or BETWEEN_LAYERS
-        return result
-
-    vectors = {p.node: placeholder((1,), p.node.kind) for p in graph.inputs if not p.node.rank}
-    inner = graph.rewritten(
-        lambda node, _: reshaped(vectors[node], ()) if node in vectors else None
-    )
-    return Graph(
-        [port._replace(node=vectors.get(port.node, port.node)) for port in graph.inputs],
-        [
-            port._replace(node=reshaped(port.node, port.node.shape or (1,)))
-            for port in inner.outputs
-        ],
-    )

@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from poolbuild.errors import UnsupportedError
-from poolbuild.ir.graph import Layer, Node
+from poolbuild.ir.nodes import Layer, Node
 from poolbuild.ir.tensors import EXACT_IN_FLOAT
+from poolbuild.passes.precision import Precision
 from poolbuild.writers.names import Namer, wish_of
 from poolbuild.writers.weights import payload
 
 
 class Network:
-    def __init__(self, namer: Namer, stores_half: Callable[[Node], bool]) -> None:
+    def __init__(self, namer: Namer, precision: Precision) -> None:
         self.layers: list[dict[str, Any]] = []
         self.emitted: dict[Layer, list[str]] = {}
         self.names: dict[Node, str] = {}
@@ -23,7 +24,7 @@ class Network:
         # The oldest iOS that has every layer so far. Tensors of any rank came with 13.
         self.ios = 13
         self._namer = namer
-        self._stores_half = stores_half
+        self._precision = precision
 
     def emit(self, node: Node, kind: str, inputs: Sequence[Node | str], /, **params: Any) -> None:
         """The layer that gives the node's value."""
@@ -59,7 +60,7 @@ class Network:
         """A WeightParams of one of the node's inputs, if it has that input."""
         if position >= len(user.inputs):
             return None
-        if self._stores_half(user):
+        if user in self._precision.half:
             return {"float16Value": payload(user.inputs[position].weights, "float16")}
         return {"floatValue": payload(user.inputs[position].weights, "float32")}
 

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from poolbuild.encoding.messages import encode, require_loadable
 from poolbuild.encoding.schemas import coreml_schema
 from poolbuild.ir import ops
-from poolbuild.ir.graph import Graph, Node, Port
+from poolbuild.ir.graph import Graph, Port
+from poolbuild.ir.nodes import Node
 from poolbuild.jobs import ArtifactOptions
-from poolbuild.passes.capabilities import Capabilities
-from poolbuild.writers.base import Plan, Writer
+from poolbuild.passes.lower.capabilities import Capabilities
+from poolbuild.writers.base import Draft, Lowered, Writer
 from poolbuild.writers.coreml.forms import MAX_RANK
 from poolbuild.writers.coreml.interface import Interface
+from poolbuild.writers.coreml.passes import before_lowering
 from poolbuild.writers.coreml.versions import chosen_ios, specification_version
-from poolbuild.writers.half import weights_out_of_range
 from poolbuild.writers.mlmodel.emitters import OPS, POOLS
 from poolbuild.writers.mlmodel.network import Network
 
@@ -25,14 +27,11 @@ _BIAS_FIELDS = {
 }
 
 
-def plan(graph: Graph, options: ArtifactOptions) -> Plan:
-    notes: list[str] = []
-    interface = Interface(graph, options, "mlmodel", ("float32", "int32"), notes)
-    graph, inputs, outputs = interface.graph, interface.inputs, interface.outputs
-    is_half = options.precision == "fp16"
-    single = weights_out_of_range(graph, notes) if is_half else set()
-    out = Network(interface.namer, lambda node: is_half and node not in single)
-
+def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
+    ((graph, precision),) = graphs
+    interface = Interface(graph, options)
+    inputs, outputs = interface.inputs, interface.outputs
+    out = Network(interface.namer, precision)
     for port in graph.outputs:
         out.output_names.setdefault(port.node, outputs[port.name])
     scalers = []
@@ -68,7 +67,7 @@ def plan(graph: Graph, options: ArtifactOptions) -> Plan:
     }
     chunks = require_loadable(encode(coreml_schema("Model").Model, model), "mlmodel")
     tensors = {node: name for node, name in out.names.items() if node.inputs}
-    return Plan({"": chunks}, inputs, outputs, out.emitted, tensors, notes)
+    return Draft({"": chunks}, inputs, outputs, out.emitted, tensors, interface.notes)
 
 
 def _scaler(graph: Graph, port: Port) -> tuple[Node, dict[str, float]]:
@@ -82,4 +81,5 @@ def _scaler(graph: Graph, port: Port) -> tuple[Node, dict[str, float]]:
     return port.node, {"channelScale": 1.0}
 
 
-WRITER = Writer(Capabilities("mlmodel", OPS.has, POOLS, MAX_RANK), plan)
+_CAPABILITIES = Capabilities("mlmodel", OPS.has, POOLS, MAX_RANK, port_types=("float32", "int32"))
+WRITER = Writer(lambda options: _CAPABILITIES, write, before_lowering)

@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 
 from poolbuild.encoding.schemas import coreml_schema
-from poolbuild.ir.sizes import Shape, Varying
+from poolbuild.ir.sizes import Shape, Symbolic
 from poolbuild.ir.tensors import Array
 
 MIL = coreml_schema("MIL")
@@ -27,7 +27,7 @@ _LIST_FIELDS = {"bool": "bools", "float32": "floats", "int32": "ints"}
 @lru_cache(maxsize=1024)
 def tensor_type(dtype: str, shape: Shape) -> ValueType:
     sizes: list[dict[str, Any]] = [
-        {"unknown": {}} if isinstance(n, Varying) else {"constant": {"size": n}} for n in shape
+        {"unknown": {}} if isinstance(n, Symbolic) else {"constant": {"size": n}} for n in shape
     ]
     return MIL.ValueType(
         tensorType={"dataType": dtype.upper(), "rank": len(shape), "dimensions": sizes}

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from poolbuild.ir.graph import Layer, Node, Port
+from poolbuild.ir.graph import Port
+from poolbuild.ir.nodes import Layer, Node
 from poolbuild.ir.ops import Constant, ConvTranspose
 from poolbuild.ir.sizes import Shape
+from poolbuild.passes.precision import Precision
 from poolbuild.writers.mlpackage import mil
 from poolbuild.writers.mlpackage.blobs import BlobFile
 from poolbuild.writers.names import Namer, wish_of
@@ -32,13 +34,9 @@ Argument: TypeAlias = Node | Var | str | bool | int | float | Sequence[int] | Se
 
 
 class Program:
-    def __init__(
-        self, block: mil.Block, namer: Namer, is_half: Callable[[Node], bool], ios: int
-    ) -> None:
+    def __init__(self, block: mil.Block, namer: Namer, precision: Precision, ios: int) -> None:
         """Operations are added to `block`."""
         self.ios = ios
-        # The nodes whose weights are stored as int8.
-        self.quantized: set[Node] = set()
         self.blobs = BlobFile()
         self.emitted: dict[Layer, list[str]] = {}
         self.vars: dict[Node, Var] = {}
@@ -46,14 +44,14 @@ class Program:
         self.output_names: dict[Node, str] = {}
         self._block = block
         self._namer = namer
-        self._is_half = is_half
+        self._precision = precision
         self._converted: dict[tuple[Node, str], Var] = {}
         self._literals: dict[tuple[str, object], str] = {}
 
     def dtype(self, tensor: Node, user: Node | None = None) -> str:
         """The element type in which `user` takes the tensor, or in which it is made."""
         if tensor.kind == "float":
-            return "float16" if self._is_half(user or tensor) else "float32"
+            return "float16" if (user or tensor) in self._precision.half else "float32"
         return "int32" if tensor.kind == "int" else "bool"
 
     def emit(self, node: Node, op_type: str, **arguments: Argument) -> Var:
@@ -87,7 +85,7 @@ class Program:
     def _bound(self, user: Node, parameter: str, value: Argument) -> Sequence[str]:
         if isinstance(value, Var):
             return [value.name]
-        if isinstance(value, Node) and parameter == "weight" and user in self.quantized:
+        if isinstance(value, Node) and parameter == "weight" and user in self._precision.int8:
             return [self._dequantized(user).name]
         if isinstance(value, Node):
             return [self.var(value, self.dtype(value, user), f"{wish_of(user)}_{parameter}").name]

@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
+from functools import partial
 
 from poolbuild.encoding.chunks import Chunk
 from poolbuild.encoding.schemas import coreml_schema
-from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph
 from poolbuild.jobs import ArtifactOptions
-from poolbuild.passes.capabilities import Capabilities
-from poolbuild.writers.base import Plan, Writer
+from poolbuild.passes.lower.capabilities import Capabilities
+from poolbuild.passes.precision import Precision
+from poolbuild.writers.base import Draft, Lowered, Writer
 from poolbuild.writers.coreml.forms import MAX_RANK
 from poolbuild.writers.coreml.interface import Interface
-from poolbuild.writers.coreml.versions import chosen_ios, specification_version
-from poolbuild.writers.half import single_precision_nodes
+from poolbuild.writers.coreml.passes import before_lowering
+from poolbuild.writers.coreml.versions import (
+    NEWEST_IOS,
+    chosen_ios,
+    specification_version,
+    wanted_ios,
+)
 from poolbuild.writers.mlpackage import mil
 from poolbuild.writers.mlpackage.emitters import OPS, POOLS
 from poolbuild.writers.mlpackage.program import Program, Var
-from poolbuild.writers.quantize import worth_quantizing
 
 # Apple draws these at random. They only have to differ within a package.
 _MODEL_ID = "5B1D0E4A-7C39-4F62-9A80-3E6C1F2D8B47"
@@ -27,23 +33,32 @@ _MODEL_PATH = "com.apple.CoreML/model.mlmodel"
 _WEIGHTS_PATH = "com.apple.CoreML/weights"
 
 
-def plan(graph: Graph, options: ArtifactOptions) -> Plan:
-    notes: list[str] = []
-    # Half-precision inputs and outputs came with iOS 16.
-    dtypes = ("float32", "int32") + ("float16",) * (options.deployment_target != "iOS15")
-    interface = Interface(graph, options, "mlpackage", dtypes, notes)
-    graph, inputs, outputs = interface.graph, interface.inputs, interface.outputs
-    ios = chosen_ios(*_oldest_ios(graph, options), options, "mlpackage")
-    is_half = options.precision != "fp32"
-    single = single_precision_nodes(graph, notes) if is_half else set()
+def capabilities(options: ArtifactOptions) -> Capabilities:
+    """With no deployment target every op is allowed, and the artifact needs the newest it uses."""
+    ios = wanted_ios(options, NEWEST_IOS)
+    return Capabilities(
+        "mlpackage",
+        partial(OPS.has, version=ios),
+        POOLS,
+        MAX_RANK,
+        flexible=True,
+        port_types=("float32", "int32", "float16") if ios >= 16 else ("float32", "int32"),
+        computes_in_half=True,
+    )
+
+
+def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
+    ((graph, precision),) = graphs
+    interface = Interface(graph, options)
+    inputs, outputs = interface.inputs, interface.outputs
+    ios = chosen_ios(*_oldest_ios(graph, precision), options, "mlpackage")
+
     model = coreml_schema("Model").Model(specificationVersion=specification_version(ios))
     model.mlProgram.version = 1
     main = model.mlProgram.functions["main"]
     main.opset = f"CoreML{model.specificationVersion - 1}"
     block = main.block_specializations[main.opset]
-    program = Program(block, interface.namer, lambda node: is_half and node not in single, ios)
-    if options.precision == "int8":
-        program.quantized = set(filter(worth_quantizing, graph.nodes))
+    program = Program(block, interface.namer, precision, ios)
 
     for port in graph.inputs:
         program.vars[port.node] = Var(inputs[port.name], port.dtype, port.node.shape)
@@ -72,18 +87,18 @@ def plan(graph: Graph, options: ArtifactOptions) -> Plan:
         "Manifest.json": [_package_manifest()],
     }
     tensors = {node: var.name for node, var in program.vars.items()}
-    return Plan(files, inputs, outputs, program.emitted, tensors, notes)
+    return Draft(files, inputs, outputs, program.emitted, tensors, interface.notes)
 
 
-def _oldest_ios(graph: Graph, options: ArtifactOptions) -> tuple[int, str]:
+def _oldest_ios(graph: Graph, precision: Precision) -> tuple[int, str]:
     """The oldest iOS that can run the program, and what holds it there."""
-    if any(isinstance(node.op, ops.DynamicResize) for node in graph.nodes):
-        return 17, "a resize to a flexible size"
-    if options.precision == "int8" and any(map(worth_quantizing, graph.nodes)):
-        return 16, "int8"
+    needs = [(15, "any model")]
+    if precision.int8:
+        needs.append((16, "int8"))
     if any(port.dtype == "float16" for port in (*graph.inputs, *graph.outputs)):
-        return 16, "a float16 input or output"
-    return 15, "any model"
+        needs.append((16, "a float16 input or output"))
+    needs.append((max(map(OPS.since, graph.nodes)), "one of its layers"))
+    return max(needs, key=lambda need: need[0])
 
 
 def _package_manifest() -> Chunk:
@@ -102,4 +117,4 @@ def _package_manifest() -> Chunk:
     return json.dumps(manifest, indent=4).encode() + b"\n"
 
 
-WRITER = Writer(Capabilities("mlpackage", OPS.has, POOLS, MAX_RANK, flexible=True), plan)
+WRITER = Writer(capabilities, write, before_lowering)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from poolbuild.encoding.flatbuffer import Table
 from poolbuild.ir import ops
-from poolbuild.ir.graph import Node
+from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import count
 from poolbuild.ir.tensors import LOWEST
 from poolbuild.writers.base import is_float
@@ -60,9 +60,6 @@ def clip(out: Net, node: Node, op: ops.Clip) -> None:
 
 @OPS.emits(ops.Binary)
 def binary(out: Net, node: Node, op: ops.Binary) -> None:
-    if node in out.fusions.silus:
-        out.emit(node, "UnaryOp", schema.UnaryOp(opType=UNARY["silu"]), out.fusions.silus[node])
-        return
     function = _SAID_AS.get(op.function, op.function)
     with_relu = out.activation_of(node) is not None
     parameters = function_of_two(function, node.inputs[0].kind, with_relu)
@@ -102,7 +99,7 @@ def cast(out: Net, node: Node, op: ops.Cast) -> None:
         # MNN's own cast tests the bits, and so takes -0.0 for true.
         out.emit(node, "BinaryOp", function_of_two("not_equal", x.kind), x, out.scalar(0, x.kind))
     else:
-        out.emit(node, "Cast", cast_between(HELD_AS[x.kind], HELD_AS[op.to]), x)
+        out.emit(node, "Cast", cast_between(HELD_AS[x.kind], HELD_AS[node.kind]), x)
 
 
 @OPS.emits(ops.Reduce)
@@ -121,6 +118,12 @@ def arg_reduce(out: Net, node: Node, op: ops.ArgReduce) -> None:
     op_type = "ArgMax" if op.function == "max" else "ArgMin"
     found = out.step(node, op_type, schema.ArgMax(topK=1, axis=op.axis), *node.inputs)
     out.emit(node, "Unsqueeze", schema.SqueezeParam(squeezeDims=[op.axis]), found)
+
+
+@OPS.emits(ops.CumSum)
+def cumsum(out: Net, node: Node, op: ops.CumSum) -> None:
+    parameters = schema.CumSum(exclusive=op.exclusive, reverse=op.reverse)
+    out.emit(node, "CumSum", parameters, *node.inputs, out.scalar(op.axis, "int"))
 
 
 @OPS.emits(ops.Softmax)

@@ -17,10 +17,10 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from poolbuild.ir import ops
-from poolbuild.ir.graph import Graph, Node
+from poolbuild.ir.axes import TO_NCHW, TO_NHWC, Permutation
+from poolbuild.ir.graph import Graph
+from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import Shape, count, smallest
-from poolbuild.passes.layout import Order
-from poolbuild.passes.nhwc_ports import TO_NCHW, TO_NHWC
 
 _MADE_OF_PARTS = (ops.Concat, ops.Tile)
 
@@ -37,7 +37,7 @@ class _Direction(NamedTuple):
     # The tensor between a node and a neighbour.
     between: Callable[[Node, Node], Node]
     # The transpose that MNN is right to take for a change of layout.
-    understood: Order
+    understood: Permutation
     # The ops that reach only a part of that tensor at a time.
     partial: tuple[type[ops.Op], ...]
 
@@ -117,7 +117,7 @@ def _cutting_across_parts(graph: Graph) -> set[Node]:
     unsafe, in_parts = set(), set[Node]()
     for node in graph.nodes:
         follows_parts = node.op.moves_data and not in_parts.isdisjoint(node.inputs)
-        is_stepped = isinstance(node.op, ops.Slice) and max(node.op.steps) > 1
+        is_stepped = isinstance(node.op, ops.Slice | ops.DynamicSlice) and max(node.op.steps) > 1
         if follows_parts and (is_stepped or isinstance(node.op, ops.Pad)):
             unsafe.add(node)
         if isinstance(node.op, _MADE_OF_PARTS) or (follows_parts and not is_stepped):

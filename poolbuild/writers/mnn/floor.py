@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from poolbuild.ir import ops
-from poolbuild.ir.graph import Graph, Node
+from poolbuild.ir.graph import Graph
+from poolbuild.ir.nodes import Node
 
 _FLOOR = -(2**24)
 

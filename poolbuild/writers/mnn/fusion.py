@@ -2,42 +2,24 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from poolbuild.ir import ops
-from poolbuild.ir.graph import Graph, Node
+from poolbuild.ir.graph import Graph
+from poolbuild.ir.nodes import Node
+from poolbuild.ir.tensors import TensorType
 
 RELU = ops.Unary("relu")
 RELU6 = ops.Clip(0, 6)
 
 
-class Fusions(NamedTuple):
-    # The activation that each of these nodes applies to its own result.
-    activations: dict[Node, Node]
-    # For each product x * sigmoid(x), the x.
-    silus: dict[Node, Node]
-    # The nodes that need no op of their own.
-    absorbed: set[Node]
-
-
-def find_fusions(graph: Graph) -> Fusions:
-    found = Fusions({}, {}, set())
-    for node in graph.nodes:
-        if node.op in (RELU, RELU6):
-            (source,) = node.inputs
-            if graph.uses[source] == 1 and source not in found.silus and _takes(source, node):
-                found.activations[source] = node
-                found.absorbed.add(node)
-        elif node.op == ops.Binary("mul"):
-            for x, gate in (node.inputs, node.inputs[::-1]):
-                if (
-                    gate.op == ops.Unary("sigmoid")
-                    and gate.inputs == (x,)
-                    and graph.uses[gate] == 1
-                ):
-                    found.silus[node] = x
-                    found.absorbed.add(gate)
-    return found
+def fused_activations(graph: Graph) -> dict[Node, Node]:
+    """For each node that can apply the activation after it to its own result, that activation."""
+    return {
+        node.inputs[0]: node
+        for node in graph.nodes
+        if node.op in (RELU, RELU6)
+        and graph.uses[node.inputs[0]] == 1
+        and _takes(node.inputs[0], node)
+    }
 
 
 def _takes(source: Node, activation: Node) -> bool:
@@ -47,5 +29,5 @@ def _takes(source: Node, activation: Node) -> bool:
     return (
         activation.op == RELU
         and source.op == ops.Binary("add")
-        and all(x.type == (source.shape, "float") for x in source.inputs)
+        and all(x.type == TensorType(source.shape) for x in source.inputs)
     )

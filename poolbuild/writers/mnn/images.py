@@ -7,10 +7,10 @@ from typing import Any
 
 from poolbuild.encoding.flatbuffer import Table
 from poolbuild.ir import ops
-from poolbuild.ir.graph import Node
+from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import fixed, fixed_shape, is_flexible
 from poolbuild.ir.windows import Window
-from poolbuild.passes.capabilities import PoolForms, has_flexible_pads
+from poolbuild.passes.lower.capabilities import PoolForms, has_flexible_pads
 from poolbuild.writers.base import has_constant_weights
 from poolbuild.writers.mnn import schema
 from poolbuild.writers.mnn.fusion import RELU, RELU6
@@ -112,7 +112,7 @@ def _convolve(out: Net, node: Node, op_type: str, groups: int, **geometry: Any) 
     parameters = schema.Convolution2D(
         common=common,
         bias=float_vector(bias[0]) if bias else bytes(4 * channels),
-        **kernel_fields(weights, out.precision_of(node)),
+        **kernel_fields(weights, out.precision.of_weights(node)),
     )
     out.emit(node, op_type + "Depthwise" * (groups > 1), parameters, x)
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import Counter
 
 from poolbuild.ir import ops
-from poolbuild.ir.graph import Graph, Node, Port
+from poolbuild.ir.axes import TO_NCHW, TO_NHWC
+from poolbuild.ir.graph import Graph, Port
+from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import default
-from poolbuild.passes.nhwc_ports import TO_NCHW, TO_NHWC
 from poolbuild.writers.mnn import schema
 from poolbuild.writers.mnn.arithmetic import cast_between
 from poolbuild.writers.mnn.net import Net

@@ -8,7 +8,7 @@ import numpy as np
 
 from poolbuild.encoding.chunks import Payload
 from poolbuild.encoding.flatbuffer import Table
-from poolbuild.ir.graph import Node
+from poolbuild.ir.nodes import Node
 from poolbuild.ir.ops import Constant
 from poolbuild.writers.mnn import schema
 from poolbuild.writers.quantize import quantize

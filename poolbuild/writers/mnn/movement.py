@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from poolbuild.ir import ops
-from poolbuild.ir.graph import Node
-from poolbuild.ir.sizes import Varying, smallest
+from poolbuild.ir.nodes import Node
+from poolbuild.ir.sizes import fixed_shape, smallest, with_open_sizes
 from poolbuild.writers.mnn import schema
 from poolbuild.writers.mnn.net import OPS, Net, Tensor
 from poolbuild.writers.mnn.schema import Format
-from poolbuild.writers.slicing import slice_bounds
+from poolbuild.writers.slicing import end_mask, slice_bounds
 
 _PAD_MODES = {"constant": 0, "reflect": 1, "edge": 3}
 _BLOCK_ORDERS = {"DCR": 0, "CRD": 1}
@@ -16,7 +16,7 @@ _BLOCK_ORDERS = {"DCR": 0, "CRD": 1}
 
 @OPS.emits(ops.Reshape)
 def reshape(out: Net, node: Node, op: ops.Reshape) -> None:
-    sizes = [-1 if isinstance(size, Varying) else size for size in op.shape]
+    sizes = with_open_sizes(op.shape)
     out.emit(node, "Reshape", schema.Reshape(dims=sizes, dimType=Format.NCHW), *node.inputs)
 
 
@@ -34,9 +34,8 @@ def concat(out: Net, node: Node, op: ops.Concat) -> None:
 @OPS.emits(ops.Slice, when=lambda node, op: min(op.steps) > 0 and slice_bounds(node, op))
 def slice_(out: Net, node: Node, op: ops.Slice) -> None:
     bounds = slice_bounds(node, op) or []
-    end_mask = sum(1 << axis for axis, bound in enumerate(bounds) if bound.end is None)
     vectors = zip(*((bound.begin, bound.end or 0, bound.step) for bound in bounds), strict=True)
-    parameters = schema.StridedSliceParam(endMask=end_mask)
+    parameters = schema.StridedSliceParam(endMask=end_mask(bounds))
     out.emit(node, "StridedSlice", parameters, *node.inputs, *map(out.vector, vectors))
 
 
@@ -49,14 +48,14 @@ def gather(out: Net, node: Node, op: ops.Gather) -> None:
 def _is_native_pad(node: Node, op: ops.Pad) -> bool:
     if op.mode == "reflect":
         sizes = node.inputs[0].shape
-        return all(max(op.pairs[axis]) < smallest(sizes[axis]) for axis in op.padded_axes)
+        return all(max(op.fixed_pairs[axis]) < smallest(sizes[axis]) for axis in op.padded_axes)
     return op.mode in _PAD_MODES
 
 
 @OPS.emits(ops.Pad, when=_is_native_pad)
 def pad(out: Net, node: Node, op: ops.Pad) -> None:
     def amounts(*axes: int) -> Tensor:
-        pairs = (pair if axis in axes else (0, 0) for axis, pair in enumerate(op.pairs))
+        pairs = (pair if axis in axes else (0, 0) for axis, pair in enumerate(op.fixed_pairs))
         return out.vector([amount for pair in pairs for amount in pair])
 
     mode = schema.PadParam(mode=_PAD_MODES[op.mode])
@@ -71,7 +70,7 @@ def pad(out: Net, node: Node, op: ops.Pad) -> None:
 
 @OPS.emits(ops.Tile)
 def tile(out: Net, node: Node, op: ops.Tile) -> None:
-    out.emit(node, "Tile", None, *node.inputs, out.vector(op.repeats))
+    out.emit(node, "Tile", None, *node.inputs, out.vector(fixed_shape(op.repeats)))
 
 
 @OPS.emits(ops.DepthToSpace)
@@ -93,6 +92,10 @@ def dynamic_reshape(out: Net, node: Node, op: ops.DynamicReshape) -> None:
 
 @OPS.emits(ops.DynamicSlice)
 def dynamic_slice(out: Net, node: Node, op: ops.DynamicSlice) -> None:
-    x, stops = node.inputs
-    bounds = out.vector(op.starts), stops, out.vector([1] * x.rank)
-    out.emit(node, "StridedSlice", schema.StridedSliceParam(), x, *bounds)
+    out.emit(node, "StridedSlice", schema.StridedSliceParam(), *node.inputs, out.vector(op.steps))
+
+
+@OPS.emits(ops.Arange)
+def arange(out: Net, node: Node, op: ops.Arange) -> None:
+    parameters = schema.Range(Tidx=schema.DATA_TYPES["int32"])
+    out.emit(node, "Range", parameters, out.scalar(0, "int"), *node.inputs, out.scalar(1, "int"))

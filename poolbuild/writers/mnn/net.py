@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from poolbuild.encoding.flatbuffer import Table
 from poolbuild.ir import ops
-from poolbuild.ir.graph import BETWEEN_LAYERS, Graph, Layer, Node, constant
+from poolbuild.ir.graph import Graph
+from poolbuild.ir.nodes import BETWEEN_LAYERS, Layer, Node, constant
 from poolbuild.ir.sizes import fixed_shape
+from poolbuild.passes.precision import Precision
 from poolbuild.writers.base import OpTable
 from poolbuild.writers.mnn import schema
 from poolbuild.writers.mnn.copy_barriers import find_copy_barriers
-from poolbuild.writers.mnn.fusion import find_fusions
+from poolbuild.writers.mnn.fusion import fused_activations
 from poolbuild.writers.mnn.packing import packed_nodes
 from poolbuild.writers.mnn.schema import BINARY, DATA_TYPES, HELD_AS, OP_TYPES, Format
 from poolbuild.writers.names import Namer, wish_of
@@ -30,11 +32,10 @@ class Tensor(NamedTuple):
 
 
 class Net:
-    def __init__(self, graph: Graph, namer: Namer, precision_of: Callable[[Node], str]) -> None:
-        # How a node's weights are stored.
-        self.precision_of = precision_of
+    def __init__(self, graph: Graph, namer: Namer, precision: Precision) -> None:
+        self.precision = precision
         self._packed = packed_nodes(graph)
-        self.fusions = find_fusions(graph)
+        self.activations = fused_activations(graph)
         self.barriers = find_copy_barriers(graph, self._packed)
         self.tensors: dict[Node, Tensor] = {}
         self.emitted: dict[Layer, list[str]] = {}
@@ -86,7 +87,7 @@ class Net:
         self, node: Node, op_type: str, parameters: Table | None, *inputs: Node | Tensor
     ) -> None:
         """The op that gives a node's result, with its activation if that is fused."""
-        result = self.fusions.activations.get(node, node)
+        result = self.activations.get(node, node)
         tensor = self._add_for(node, op_type, parameters, inputs, wish_of(result))
         if node in self.barriers.after:
             tensor = self.through_barrier(tensor, node)
@@ -111,7 +112,7 @@ class Net:
         return Format.NC4HW4 if node in self._packed else Format.NCHW
 
     def activation_of(self, node: Node) -> ops.Op | None:
-        fused = self.fusions.activations.get(node)
+        fused = self.activations.get(node)
         return fused.op if fused else None
 
     def tensor(self, node: Node, layout: Format = Format.NCHW) -> Tensor:
@@ -157,7 +158,7 @@ class Net:
     def table(self, node: Node, source: Node) -> Tensor:
         """An input of `node` that counts as weights if it is constant, and so may be fp16."""
         is_weights = source.is_constant and source.kind == "float"
-        if is_weights and self.precision_of(node) == "fp16":
+        if is_weights and node in self.precision.half:
             return self.stored(source, "float16")
         return self.tensor(source)
 

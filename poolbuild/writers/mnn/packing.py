@@ -7,7 +7,8 @@ convolutional network is packed once and unpacked once.
 from __future__ import annotations
 
 from poolbuild.ir import ops
-from poolbuild.ir.graph import Graph, Node
+from poolbuild.ir.graph import Graph
+from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import count
 
 _IMAGE_OPS = (

@@ -45,6 +45,7 @@ OP_TYPES = {
     "ConvertTensor": 129,
     "Convolution": 12,
     "ConvolutionDepthwise": 13,
+    "CumSum": 148,
     "Deconvolution": 17,
     "DeconvolutionDepthwise": 18,
     "DepthToSpace": 109,
@@ -60,6 +61,7 @@ OP_TYPES = {
     "Permute": 46,
     "Pooling": 47,
     "PReLU": 49,
+    "Range": 65,
     "Reduction": 68,
     "ReLU": 69,
     "ReLU6": 70,
@@ -102,6 +104,7 @@ BINARY = {
     "max": 9,
     "greater": 10,
     "greater_equal": 11,
+    "floor_div": 13,
     "equal": 15,
     "less_equal": 16,
     "not_equal": 22,
@@ -169,6 +172,7 @@ Convolution2D = OpParameter.member(
     bias=Vector(FLOAT),
     quanParameter=IDSTQuan,
 )
+CumSum = OpParameter.member("CumSum", 94, exclusive=BOOL, reverse=BOOL)
 DepthSpaceParam = OpParameter.member("DepthSpaceParam", 75, blockSize=INT, mode=BYTE)
 Input = OpParameter.member("Input", 21, dims=Vector(INT), dtype=INT, dformat=BYTE)
 Interp = OpParameter.member(
@@ -211,6 +215,7 @@ Pool = OpParameter.member(
     countType=BYTE,
 )
 PRelu = OpParameter.member("PRelu", 32, slopeCount=INT, slope=Vector(FLOAT))
+Range = OpParameter.member("Range", 47, Tidx=INT)
 ReductionParam = OpParameter.member(
     "ReductionParam", 50, operation=BYTE, dim=Vector(INT), coeff=FLOAT, keepDims=BOOL, dType=INT
 )

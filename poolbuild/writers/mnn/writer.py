@@ -2,23 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Sequence
 
 from poolbuild.encoding.flatbuffer import serialise
-from poolbuild.ir import ops
-from poolbuild.ir.graph import Graph, Node
 from poolbuild.jobs import ArtifactOptions
-from poolbuild.passes.capabilities import Capabilities
-from poolbuild.writers.base import Plan, Writer
-from poolbuild.writers.half import weights_out_of_range
+from poolbuild.passes.lower.capabilities import Capabilities
+from poolbuild.writers.base import Draft, Lowered, Writer
 from poolbuild.writers.mnn import arithmetic, images, movement, schema  # noqa: F401 (they fill OPS)
 from poolbuild.writers.mnn.floor import floor_warnings
 from poolbuild.writers.mnn.interface import PORT_TYPES, give_out, nhwc_transposes, take_in
 from poolbuild.writers.mnn.net import OPS, Net
 from poolbuild.writers.mnn.schema import Format
 from poolbuild.writers.names import Namer
-from poolbuild.writers.ports import with_port_types
-from poolbuild.writers.quantize import worth_quantizing
 
 _MAX_RANK = 8
 # By the kind of source, MNN tells callers which layout to assume.
@@ -27,17 +22,16 @@ _SOURCE_TYPES = {"nhwc": 1, "source": 3}
 _SCHEMA_VERSION = "3.6.1"
 
 
-def plan(graph: Graph, options: ArtifactOptions) -> Plan:
-    notes = floor_warnings(graph)
-    graph = with_port_types(graph, "mnn", PORT_TYPES, notes)
+def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
+    ((graph, precision),) = graphs
     namer = Namer(lambda name: name.replace("\0", "_") or "_")
     inputs, outputs = namer.for_ports(graph)
-    net = Net(graph, namer, _precisions(graph, options.precision, notes))
+    net = Net(graph, namer, precision)
     transposes = nhwc_transposes(graph) if options.layout == "nhwc" else {}
 
     for port in graph.inputs:
         take_in(net, port, inputs[port.name], transposes.get(port.node))
-    done = {*net.fusions.absorbed, *transposes.values()}
+    done = {*net.activations.values(), *transposes.values()}
     for node in graph.nodes:
         if node.inputs and node not in done:
             OPS.emit(net, node)
@@ -54,19 +48,12 @@ def plan(graph: Graph, options: ArtifactOptions) -> Plan:
         tensorNumber=len(net.names),
     )
     tensors = {n: net.names[x.number] for n, x in net.tensors.items() if x.format != Format.NHWC}
-    return Plan({"": serialise(root)}, inputs, outputs, net.emitted, tensors, notes)
+    return Draft(
+        {"": serialise(root)}, inputs, outputs, net.emitted, tensors, floor_warnings(graph)
+    )
 
 
-def _precisions(graph: Graph, wanted: str | None, notes: list[str]) -> Callable[[Node], str]:
-    kept = weights_out_of_range(graph, notes) if wanted == "fp16" else set()
-
-    def precision_of(node: Node) -> str:
-        if wanted == "int8":
-            is_convolution = isinstance(node.op, ops.Conv | ops.ConvTranspose)
-            return "int8" if is_convolution and worth_quantizing(node) else "fp32"
-        return "fp16" if wanted == "fp16" and node not in kept else "fp32"
-
-    return precision_of
-
-
-WRITER = Writer(Capabilities("mnn", OPS.has, images.POOLS, _MAX_RANK, flexible=True), plan)
+_CAPABILITIES = Capabilities(
+    "mnn", OPS.has, images.POOLS, _MAX_RANK, flexible=True, port_types=PORT_TYPES
+)
+WRITER = Writer(lambda options: _CAPABILITIES, write)

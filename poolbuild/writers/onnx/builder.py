@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from poolbuild.ir.graph import Layer, Node, constant
-from poolbuild.ir.tensors import DTYPES, Array
+from poolbuild.ir.graph import Graph
+from poolbuild.ir.nodes import Layer, Node, constant
+from poolbuild.ir.ops.tuples import Pick
+from poolbuild.ir.tensors import Array
+from poolbuild.passes.precision import Precision
 from poolbuild.writers.names import Namer, wish_of
 from poolbuild.writers.weights import payload
 
@@ -41,18 +43,21 @@ def _attribute(name: str, value: Any) -> dict[str, Any]:
 
 
 class GraphBuilder:
-    def __init__(self, namer: Namer, stores_half: Callable[[Node], bool]) -> None:
+    def __init__(self, graph: Graph, namer: Namer, precision: Precision) -> None:
         self.nodes: list[dict[str, Any]] = []
         self.initializers: list[dict[str, Any]] = []
         self.emitted: dict[Layer, list[str]] = {}
         self.names: dict[Node, str] = {}
         # The node whose tensor is a model output as it stands, and the name that it must take.
         self.output_names: dict[Node, str] = {}
-        # Each MaxPool by its input and windows, so that its indices can be its second output.
-        self.max_pools: dict[object, dict[str, Any]] = {}
+        self._picks = {
+            (node.inputs[0], node.op.index): node
+            for node in graph.nodes
+            if isinstance(node.op, Pick)
+        }
         self._namer = namer
         self._node_namer = Namer()
-        self._stores_half = stores_half
+        self._precision = precision
         self._stored: dict[tuple[Node, bool], str] = {}
 
     def name(self, node: Node) -> str:
@@ -62,6 +67,13 @@ class GraphBuilder:
     def emit(self, node: Node, op_type: str, *inputs: Source, **attributes: Any) -> None:
         """The op that gives the node's value."""
         self._add(node, op_type, inputs, self.name(node), attributes)
+
+    def emit_tuple(self, node: Node, op_type: str, *inputs: Source, **attributes: Any) -> None:
+        """An op with several outputs. Each takes the name of the node that picks it, if any."""
+        picks = (self._picks.get((node, index)) for index in range(len(node.type.parts)))
+        first, *others = (self.name(x) if x else self._namer.fresh("unused") for x in picks)
+        self._add(node, op_type, inputs, first, attributes)
+        self.nodes[-1]["output"] += others
 
     def step(self, node: Node, op_type: str, *inputs: Source, **attributes: Any) -> str:
         """An op on the way to the node's value."""
@@ -102,7 +114,7 @@ class GraphBuilder:
         if not node.is_constant:
             return self.names[node]
         is_large = node.kind == "float" and node.weights.array.size >= _SMALLEST_HALVED
-        halved = is_large and self._stores_half(user)
+        halved = is_large and user in self._precision.half
         if (node, halved) not in self._stored:
             self._stored[node, halved] = self._initializer(
                 node, f"{wish_of(user)}_constant", halved
@@ -110,7 +122,7 @@ class GraphBuilder:
         return self._stored[node, halved]
 
     def _initializer(self, node: Node, wish: str, halved: bool) -> str:
-        name, dtype = self._namer.fresh(wish), "float16" if halved else DTYPES[node.kind]
+        name, dtype = self._namer.fresh(wish), "float16" if halved else node.dtype
         data = payload(node.weights, dtype)
         self.initializers.append(
             {"name": name, "dims": node.shape, "data_type": ELEMENT_CODES[dtype], "raw_data": data}

@@ -2,54 +2,50 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from poolbuild import limits
 from poolbuild.encoding.messages import encode, require_loadable
 from poolbuild.encoding.schemas import onnx_schema
-from poolbuild.ir.graph import Graph, Port
-from poolbuild.ir.sizes import Varying
-from poolbuild.ir.tensors import DTYPES
+from poolbuild.ir.graph import Port
+from poolbuild.ir.sizes import Symbolic
 from poolbuild.jobs import ArtifactOptions
-from poolbuild.passes.capabilities import Capabilities
-from poolbuild.writers.base import Plan, Writer
-from poolbuild.writers.half import weights_out_of_range
+from poolbuild.passes.lower.capabilities import Capabilities
+from poolbuild.writers.base import Draft, Lowered, Writer
 from poolbuild.writers.names import Namer
 from poolbuild.writers.onnx.builder import ELEMENT_CODES, GraphBuilder
 from poolbuild.writers.onnx.emitters import OPS, OPSET, POOLS
+from poolbuild.writers.onnx.max_pools import share_max_pools
 
 _IR_VERSION = 9
 
 
-def plan(graph: Graph, options: ArtifactOptions) -> Plan:
-    notes: list[str] = []
-    is_half = options.precision == "fp16"
-    single = weights_out_of_range(graph, notes) if is_half else set()
+def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
+    ((graph, precision),) = graphs
     namer = Namer()
     inputs, outputs = namer.for_ports(graph)
-    out = GraphBuilder(namer, lambda node: is_half and node not in single)
+    out = GraphBuilder(graph, namer, precision)
 
     for port in graph.inputs:
         name = out.names[port.node] = inputs[port.name]
-        if port.dtype != DTYPES[port.node.kind]:
+        if port.dtype != port.node.dtype:
             out.names[port.node] = namer.fresh(f"{name}_cast")
-            out.plain(
-                "Cast", [name], out.names[port.node], to=ELEMENT_CODES[DTYPES[port.node.kind]]
-            )
+            out.plain("Cast", [name], out.names[port.node], to=ELEMENT_CODES[port.node.dtype])
     for port in graph.outputs:
-        if port.dtype == DTYPES[port.node.kind]:
+        if port.dtype == port.node.dtype:
             out.output_names.setdefault(port.node, outputs[port.name])
     for node in graph.nodes:
         if node.inputs:
             OPS.emit(out, node)
     for port in graph.outputs:
         name = out.tensor(port.node, port.node)
-        if port.dtype != DTYPES[port.node.kind]:
+        if port.dtype != port.node.dtype:
             out.plain("Cast", [name], outputs[port.name], to=ELEMENT_CODES[port.dtype])
         elif name != outputs[port.name]:
             out.plain("Identity", [name], outputs[port.name])
 
-    labels: dict[Varying, str] = {}
+    labels: dict[Symbolic, str] = {}
     model = {
         "ir_version": _IR_VERSION,
         "producer_name": "poolbuild",
@@ -64,13 +60,13 @@ def plan(graph: Graph, options: ArtifactOptions) -> Plan:
         },
     }
     chunks = require_loadable(encode(onnx_schema().ModelProto, model), "onnx")
-    return Plan({"": chunks}, inputs, outputs, out.emitted, out.names, notes)
+    return Draft({"": chunks}, inputs, outputs, out.emitted, out.names, [])
 
 
-def _value_info(port: Port, name: str, labels: dict[Varying, str]) -> dict[str, Any]:
+def _value_info(port: Port, name: str, labels: dict[Symbolic, str]) -> dict[str, Any]:
     sizes = [
         {"dim_param": labels.setdefault(size, f"size{len(labels)}")}
-        if isinstance(size, Varying)
+        if isinstance(size, Symbolic)
         else {"dim_value": size}
         for size in port.node.shape
     ]
@@ -78,4 +74,9 @@ def _value_info(port: Port, name: str, labels: dict[Varying, str]) -> dict[str, 
     return {"name": name, "type": {"tensor_type": tensor}}
 
 
-WRITER = Writer(Capabilities("onnx", OPS.has, POOLS, limits.RANK, flexible=True), plan)
+_CAPABILITIES = Capabilities(
+    "onnx", OPS.has, POOLS, limits.RANK, flexible=True, has_two_integer_types=True
+)
+WRITER = Writer(
+    lambda options: _CAPABILITIES, write, after_lowering={"sharing max pools": share_max_pools}
+)

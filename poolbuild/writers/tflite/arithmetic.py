@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from poolbuild.ir import ops
-from poolbuild.ir.graph import Node
-from poolbuild.ir.sizes import count, fixed, replaced
+from poolbuild.ir.nodes import Node
+from poolbuild.ir.sizes import count, is_flexible, largest, replaced
 from poolbuild.writers.base import is_float
 from poolbuild.writers.tflite import schema
+from poolbuild.writers.tflite.fusion import fused_activation
 from poolbuild.writers.tflite.subgraph import DTYPES, Subgraph
 from poolbuild.writers.tflite.tables import LITERT, ONERT, both_emit, fits, floats_fit, numbers_fit
 
@@ -31,7 +32,7 @@ _CLIPS = {(-1.0, 1.0): "RELU_N1_TO_1", (0.0, 6.0): "RELU6"}
 # the axes are reduced one at a time.
 _LONGEST_SUM = 2**14
 # The ops that can apply an activation to their result, and their options.
-FUSING = {
+_FUSING = {
     "add": schema.AddOptions,
     "sub": schema.SubOptions,
     "mul": schema.MulOptions,
@@ -48,7 +49,7 @@ def _name(op: ops.Op) -> str:
 @LITERT.emits(ops.Unary, ("ceil", "hard_swish", "round"), when=floats_fit)
 @both_emit(ops.Binary, _COMPARISONS, when=numbers_fit)
 @both_emit(ops.Binary, ("max", "min", "pow"), when=floats_fit)
-@LITERT.emits(ops.Binary, ("max", "min"), when=numbers_fit)
+@LITERT.emits(ops.Binary, ("floor_div", "max", "min"), when=numbers_fit)
 @both_emit(ops.Binary, ("and", "or"), when=fits)
 @LITERT.emits(ops.Where, when=lambda node, op: node.rank <= 4 and node.kind != "bool")
 @ONERT.emits(ops.Where, when=lambda node, op: node.rank <= 4 and node.kind == "float")
@@ -57,11 +58,11 @@ def without_options(graph: Subgraph, node: Node, op: ops.Op) -> None:
     graph.emit(_name(op), node)
 
 
-@LITERT.emits(ops.Binary, FUSING, when=numbers_fit)
+@LITERT.emits(ops.Binary, _FUSING, when=numbers_fit)
 @ONERT.emits(ops.Binary, ("add", "sub", "mul"), when=numbers_fit)
 @ONERT.emits(ops.Binary, ("div",), when=floats_fit)
 def arithmetic(graph: Subgraph, node: Node, op: ops.Binary) -> None:
-    options = FUSING[op.name](fused_activation_function=graph.activation(node))
+    options = _FUSING[op.name](fused_activation_function=fused_activation(node))
     graph.emit(_name(op), node, options=options)
 
 
@@ -87,7 +88,7 @@ def hard_sigmoid(graph: Subgraph, node: Node, op: ops.HardSigmoid) -> None:
 
     def step(name: str, x: int, number: float, output: int, activation: int = 0) -> int:
         operand = graph.literal([number] if node.rank else number, "float32")
-        options = FUSING[name](fused_activation_function=activation)
+        options = _FUSING[name](fused_activation_function=activation)
         return graph.add(name.upper(), (x, operand), output, options)
 
     x = graph[node.inputs[0]]
@@ -116,7 +117,7 @@ def reduce(graph: Subgraph, node: Node, op: ops.Reduce) -> None:
     source, shape, axes = graph[x], x.shape, op.axes
     keep_axes = schema.ReducerOptions(keep_dims=True)
     adds_up = x.kind == "float" and op.function in ("sum", "mean")
-    while adds_up and len(axes) > 1 and fixed(count(shape[a] for a in axes)) > _LONGEST_SUM:
+    while adds_up and len(axes) > 1 and largest(count(shape[a] for a in axes)) > _LONGEST_SUM:
         shape = replaced(shape, axes[0], 1)
         part = graph.inner("partial", shape, "float32")
         source = graph.add(_name(op), (source, graph.literal(axes[:1])), part, keep_axes)
@@ -131,4 +132,13 @@ def arg_reduce(graph: Subgraph, node: Node, op: ops.ArgReduce) -> None:
     inputs = graph[node.inputs[0]], graph.literal([op.axis])
     options = schema.ArgMaxOptions if op.function == "max" else schema.ArgMinOptions
     graph.add(_name(op), inputs, found, options(output_type=schema.TENSOR_TYPES["int32"]))
-    graph.reshape(found, node.shape, graph.result(node))
+    if is_flexible(node.shape):
+        graph.add("EXPAND_DIMS", (found, graph.literal([op.axis])), graph.result(node))
+    else:
+        graph.reshape(found, node.shape, graph.result(node))
+
+
+@LITERT.emits(ops.CumSum)
+def cumsum(graph: Subgraph, node: Node, op: ops.CumSum) -> None:
+    options = schema.CumsumOptions(exclusive=op.exclusive, reverse=op.reverse)
+    graph.emit("CUMSUM", node, graph.literal(op.axis), options=options)

@@ -20,6 +20,7 @@ class Dialect(NamedTuple):
     scalar_shape: tuple[int, ...]
     # onert reuses an output's memory once the last op that reads it has run.
     overwrites_outputs: bool
+    flexible: bool
 
 
 _PORT_TYPES = ("float32", "int32", "int64", "bool")
@@ -33,6 +34,7 @@ TFLITE = Dialect(
     _PORT_TYPES + _MORE_PORT_TYPES,
     scalar_shape=(),
     overwrites_outputs=False,
+    flexible=True,
 )
 CIRCLE = Dialect(
     "circle",
@@ -42,4 +44,5 @@ CIRCLE = Dialect(
     _PORT_TYPES,
     scalar_shape=(1,),
     overwrites_outputs=True,
+    flexible=False,
 )

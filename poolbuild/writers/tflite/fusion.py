@@ -1,44 +1,55 @@
 """Folding a ReLU or a clip into the op before it."""
 
-from __future__ import annotations
-
 import math
 
 from poolbuild.ir import compose, ops
-from poolbuild.ir.graph import Graph, Node
-from poolbuild.writers.tflite.arithmetic import FUSING
-from poolbuild.writers.tflite.schema import ACTIVATIONS
+from poolbuild.ir.graph import Graph
+from poolbuild.ir.nodes import Node, Origin
+from poolbuild.passes.layout.reshapes import merged_reshape
+from poolbuild.writers.tflite.schema import ACTIVATIONS, NO_ACTIVATION
 
-_TAKES_ONE = {*FUSING, "conv", "conv_transpose", "linear", "max_pool", "average_pool"}
+_TAKES_ONE = {
+    "add",
+    "sub",
+    "mul",
+    "div",
+    "conv",
+    "conv_transpose",
+    "linear",
+    "max_pool",
+    "average_pool",
+}
 
 
-def _activation(node: Node) -> int | None:
-    if isinstance(node.op, ops.Clip):
-        return ACTIVATIONS.get((node.op.low, node.op.high))
-    return ACTIVATIONS[0, math.inf] if node.op.name == "relu" else None
+def fused_activation(node: Node) -> int:
+    """The schema's code for the activation that the node applies to its result."""
+    op = node.op
+    return ACTIVATIONS[op.low, op.high] if isinstance(op, ops.Clipped) else NO_ACTIVATION
 
 
-def fuse_activations(graph: Graph) -> tuple[Graph, dict[Node, int]]:
-    """The graph without them, and the activation that each remaining node now applies."""
-    fused: dict[Node, int] = {}
-
+def fuse_activations(graph: Graph) -> Graph:
     def rule(node: Node, original: Node) -> Node | None:
-        if isinstance(node.op, ops.Reshape) and isinstance(node.inputs[0].op, ops.Reshape):
-            # The activation between them is gone.
-            return compose.reshape(node.inputs[0].inputs[0], node.shape)
-        activation = _activation(node)
-        if activation is None:
+        if isinstance(node.op, ops.Reshape):
+            # The activation between two reshapes may be gone.
+            return merged_reshape(node)
+        bounds = _bounds_of(node.op)
+        if bounds not in ACTIVATIONS:
             return None
         x, unchanged = node.inputs[0], original.inputs[0]
         # Layers of one or three axes run as 2-D ones, between reshapes.
-        if isinstance(unchanged.op, ops.Reshape) and graph.uses[unchanged] == 1:
+        if isinstance(x.op, ops.Reshape) and x.op == unchanged.op and graph.uses[unchanged] == 1:
             x, unchanged = x.inputs[0], unchanged.inputs[0]
         if unchanged.op.name not in _TAKES_ONE or graph.uses[unchanged] > 1:
             return None
-        activated = x.with_inputs(x.inputs)
-        is_same = x.shape == node.shape
-        activated.tensor, activated.axes = (node.tensor, node.axes) if is_same else (None, None)
-        fused[activated] = activation
-        return compose.reshape(activated, node.shape)
+        source = node.origin if x.shape == node.shape else Origin()
+        origin = x.origin._replace(tensor=source.tensor, axes=source.axes)
+        fused = Node(ops.Clipped(x.op, *bounds), x.inputs, x.type, origin)
+        return compose.reshape(fused, node.shape)
 
-    return graph.rewritten(rule), fused
+    return graph.rewritten(rule)
+
+
+def _bounds_of(op: ops.Op) -> tuple[float, float]:
+    if isinstance(op, ops.Clip):
+        return op.low, op.high
+    return 0 if op.name == "relu" else -math.inf, math.inf

@@ -5,11 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from poolbuild.ir import compose, ops
-from poolbuild.ir.graph import Node
-from poolbuild.ir.sizes import fixed
+from poolbuild.ir.nodes import Node
+from poolbuild.ir.ops.resize import CommonForm
+from poolbuild.ir.sizes import fixed, is_flexible, largest
 from poolbuild.ir.windows import Window
-from poolbuild.passes.capabilities import PoolForms
+from poolbuild.passes.lower.capabilities import PoolForms
 from poolbuild.writers.tflite import schema
+from poolbuild.writers.tflite.fusion import fused_activation
 from poolbuild.writers.tflite.schema import SAME, VALID
 from poolbuild.writers.tflite.subgraph import DTYPES, Subgraph
 from poolbuild.writers.tflite.tables import LITERT, ONERT, both_emit, fits
@@ -23,6 +25,7 @@ CHANNELS_LAST = (
     ops.Conv,
     ops.ConvTranspose,
     ops.DepthToSpace,
+    ops.DynamicResize,
     ops.Lrn,
     ops.Pool,
     ops.PRelu,
@@ -50,13 +53,13 @@ def pool(graph: Subgraph, node: Node, op: ops.Pool) -> None:
         **_window_options(op.windows),
         filter_width=width.kernel,
         filter_height=height.kernel,
-        fused_activation_function=graph.activation(node),
+        fused_activation_function=fused_activation(node),
     )
     graph.emit(f"{op.name.upper()}_2D", node, options=options)
 
 
 def _is_2d(node: Node, op: ops.Conv) -> bool:
-    steps = (n for w in op.windows for n in (w.stride, w.dilation, fixed(w.pad_begin)))
+    steps = (n for w in op.windows for n in (w.stride, w.dilation, largest(w.pad_begin)))
     return len(op.windows) == 2 and POOLS.says_pads(op.windows) and max(steps) <= _LARGEST_STEP
 
 
@@ -72,7 +75,7 @@ def depthwise_conv(graph: Subgraph, node: Node, op: ops.Conv) -> None:
     options = schema.DepthwiseConv2DOptions(
         **_window_options(op.windows),
         depth_multiplier=fixed(node.shape[-1]) // op.groups,
-        fused_activation_function=graph.activation(node),
+        fused_activation_function=fused_activation(node),
         dilation_w_factor=width.dilation,
         dilation_h_factor=height.dilation,
     )
@@ -88,7 +91,7 @@ def conv(graph: Subgraph, node: Node, op: ops.Conv) -> None:
     inputs = graph[node.inputs[0]], weights_of(graph, node, 1, (0, 2, 3, 1)), _bias(graph, node)
     options = schema.Conv2DOptions(
         **_window_options(op.windows),
-        fused_activation_function=graph.activation(node),
+        fused_activation_function=fused_activation(node),
         dilation_w_factor=width.dilation,
         dilation_h_factor=height.dilation,
     )
@@ -105,24 +108,35 @@ def _transposed_padding(node: Node, op: ops.ConvTranspose) -> int | None:
     return SAME if min(spare) >= 0 and (op.pads_begin, op.pads_end) == same else None
 
 
+def _transposed_shape(graph: Subgraph, node: Node, op: ops.ConvTranspose) -> int:
+    """The op is told its result's shape. A flexible one is a multiple of the input's, plus some."""
+    if not is_flexible(node.shape):
+        return graph.literal(node.shape)
+    x, factors = node.inputs[0], (1, *op.strides, 0)
+    extras = [full - size * by for full, size, by in zip(node.shape, x.shape, factors, strict=True)]
+    scaled, shape = (graph.inner("shape", (4,), "int32") for _ in range(2))
+    graph.add("MUL", (graph.shape_of(x), graph.literal(factors)), scaled, schema.MulOptions())
+    return graph.add("ADD", (scaled, graph.literal(extras)), shape, schema.AddOptions())
+
+
 @LITERT.emits(ops.ConvTranspose, when=lambda node, op: _transposed_padding(node, op) is not None)
 def transposed_conv(graph: Subgraph, node: Node, op: ops.ConvTranspose) -> None:
     weights = weights_of(graph, node, 1, (1, 2, 3, 0))
-    inputs = graph.literal(node.shape), weights, graph[node.inputs[0]], _bias(graph, node)
+    inputs = _transposed_shape(graph, node, op), weights, graph[node.inputs[0]], _bias(graph, node)
     options = schema.TransposeConvOptions(
         padding=_transposed_padding(node, op),
         stride_w=op.strides[1],
         stride_h=op.strides[0],
-        fused_activation_function=graph.activation(node),
+        fused_activation_function=fused_activation(node),
     )
-    version = 4 if node in graph.activations else 3
+    version = 4 if fused_activation(node) else 3
     graph.add("TRANSPOSE_CONV", inputs, graph.result(node), options, version)
 
 
 @both_emit(ops.Linear)
 def linear(graph: Subgraph, node: Node, op: ops.Linear) -> None:
     inputs = graph[node.inputs[0]], weights_of(graph, node, 1), _bias(graph, node)
-    options = schema.FullyConnectedOptions(fused_activation_function=graph.activation(node))
+    options = schema.FullyConnectedOptions(fused_activation_function=fused_activation(node))
     graph.add("FULLY_CONNECTED", inputs, graph.result(node), options)
 
 
@@ -174,26 +188,33 @@ def depth_to_space(graph: Subgraph, node: Node, op: ops.DepthToSpace) -> None:
     graph.add("DEPTH_TO_SPACE", (source,), graph.result(node), options)
 
 
-def _form(node: Node, op: ops.Resize) -> str | None:
+def _fixed_form(node: Node, op: ops.Resize) -> CommonForm | None:
     shape = node.inputs[0].shape
-    is_turned = isinstance(node.op, ops.ChannelsLast)
-    return op.common_form((shape[0], shape[3], *shape[1:3]) if is_turned else shape)
+    if isinstance(node.op, ops.ChannelsLast):
+        shape = shape[0], shape[3], *shape[1:3]
+    return None if is_flexible(op.sizes[2:]) else op.common_form(shape)
 
 
-@LITERT.emits(ops.Resize, when=lambda node, op: op.mode == "nearest" and _form(node, op))
-def repeat(graph: Subgraph, node: Node, op: ops.Resize) -> None:
-    # Sampling at the centres of cells keeps a rounded scale from picking the neighbour.
-    options = schema.ResizeNearestNeighborOptions(half_pixel_centers=True)
-    sizes = graph.literal(node.shape[1:3])
-    graph.emit("RESIZE_NEAREST_NEIGHBOR", node, sizes, options=options, version=3)
+@LITERT.emits(ops.Resize, when=_fixed_form)
+@ONERT.emits(ops.Resize, when=lambda node, op: op.mode == "linear" and _fixed_form(node, op))
+def resize(graph: Subgraph, node: Node, op: ops.Resize) -> None:
+    _resize(graph, node, _fixed_form(node, op), graph.literal(op.sizes[2:]))
 
 
-@both_emit(ops.Resize, when=lambda node, op: op.mode == "linear" and _form(node, op))
-def bilinear(graph: Subgraph, node: Node, op: ops.Resize) -> None:
-    form = _form(node, op)
+@LITERT.emits(ops.DynamicResize)
+def dynamic_resize(graph: Subgraph, node: Node, op: ops.DynamicResize) -> None:
+    _resize(graph, node, op.form, graph[node.inputs[1]])
+
+
+def _resize(graph: Subgraph, node: Node, form: CommonForm | None, sizes: int) -> None:
+    inputs, result = (graph[node.inputs[0]], sizes), graph.result(node)
+    if form == "repeat":
+        # Sampling at the centres of cells keeps a rounded scale from picking the neighbour.
+        options = schema.ResizeNearestNeighborOptions(half_pixel_centers=True)
+        graph.add("RESIZE_NEAREST_NEIGHBOR", inputs, result, options, version=3)
+        return
     is_centred = form == "half_pixel"
     options = schema.ResizeBilinearOptions(
         align_corners=form == "align_corners", half_pixel_centers=is_centred
     )
-    sizes = graph.literal(node.shape[1:3])
-    graph.emit("RESIZE_BILINEAR", node, sizes, options=options, version=3 if is_centred else 1)
+    graph.add("RESIZE_BILINEAR", inputs, result, options, version=3 if is_centred else 1)

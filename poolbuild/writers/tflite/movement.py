@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from poolbuild.ir import ops
-from poolbuild.ir.graph import Node
-from poolbuild.ir.sizes import fixed, fixed_shape
+from poolbuild.ir.nodes import Node
+from poolbuild.ir.sizes import is_flexible, smallest, with_open_sizes
+from poolbuild.writers.slicing import end_mask, slice_bounds
 from poolbuild.writers.tflite import schema
 from poolbuild.writers.tflite.subgraph import DTYPES, Subgraph
 from poolbuild.writers.tflite.tables import LITERT, ONERT, both_emit, floats_fit, numbers_fit
@@ -26,21 +27,24 @@ def concat(graph: Subgraph, node: Node, op: ops.Concat) -> None:
     graph.emit("CONCATENATION", node, options=schema.ConcatenationOptions(axis=op.axis))
 
 
-@both_emit(ops.Slice, when=lambda node, op: floats_fit(node, op) and set(op.steps) == {1})
+def _is_crop(node: Node, op: ops.Slice) -> bool:
+    """Its starts are fixed, and each axis either has a fixed size or runs to the end."""
+    axes = zip(op.starts, op.sizes, node.inputs[0].shape, strict=True)
+    is_said = all(isinstance(size, int) or start + size == whole for start, size, whole in axes)
+    return floats_fit(node, op) and set(op.steps) == {1} and is_said and not is_flexible(op.starts)
+
+
+@both_emit(ops.Slice, when=_is_crop)
 def crop(graph: Subgraph, node: Node, op: ops.Slice) -> None:
-    graph.emit("SLICE", node, graph.literal(op.starts), graph.literal(op.sizes))
+    graph.emit("SLICE", node, graph.literal(op.starts), graph.literal(with_open_sizes(op.sizes)))
 
 
-@both_emit(ops.Slice, when=numbers_fit)
+@both_emit(ops.Slice, when=lambda node, op: numbers_fit(node, op) and slice_bounds(node, op))
 def strided_slice(graph: Subgraph, node: Node, op: ops.Slice) -> None:
-    lasts = fixed_shape(op.lasts)
-    ends = [last + (1 if step > 0 else -1) for last, step in zip(lasts, op.steps, strict=True)]
-    # An end of -1 would count from the back, so a mask says "to the edge" there.
-    end_mask = sum(1 << axis for axis, end in enumerate(ends) if end < 0)
-    bounds = map(graph.literal, (op.starts, ends, op.steps))
-    graph.emit(
-        "STRIDED_SLICE", node, *bounds, options=schema.StridedSliceOptions(end_mask=end_mask)
-    )
+    bounds = slice_bounds(node, op) or []
+    vectors = zip(*((bound.begin, bound.end or 0, bound.step) for bound in bounds), strict=True)
+    options = schema.StridedSliceOptions(end_mask=end_mask(bounds))
+    graph.emit("STRIDED_SLICE", node, *map(graph.literal, vectors), options=options)
 
 
 @both_emit(ops.Gather, when=numbers_fit)
@@ -60,7 +64,9 @@ def pad(graph: Subgraph, node: Node, op: ops.Pad) -> None:
 
 
 def _reflects_once(node: Node, op: ops.Pad) -> bool:
-    within = (max(p) < fixed(n) for p, n in zip(op.pairs, node.inputs[0].shape, strict=True))
+    within = (
+        max(p) < smallest(n) for p, n in zip(op.fixed_pairs, node.inputs[0].shape, strict=True)
+    )
     return op.mode == "reflect" and numbers_fit(node, op) and all(within)
 
 
@@ -74,3 +80,25 @@ def mirror_pad(graph: Subgraph, node: Node, op: ops.Pad) -> None:
 @ONERT.emits(ops.Tile, when=floats_fit)
 def tile(graph: Subgraph, node: Node, op: ops.Tile) -> None:
     graph.emit("TILE", node, graph.literal(op.repeats))
+
+
+@LITERT.emits(ops.SizeOf)
+def size_of(graph: Subgraph, node: Node, op: ops.SizeOf) -> None:
+    inputs = graph.shape_of(node.inputs[0]), graph.literal([op.axis])
+    graph.add("GATHER", inputs, graph.result(node), schema.GatherOptions(axis=0))
+
+
+@LITERT.emits(ops.DynamicReshape)
+def dynamic_reshape(graph: Subgraph, node: Node, op: ops.DynamicReshape) -> None:
+    graph.emit("RESHAPE", node)
+
+
+@LITERT.emits(ops.DynamicSlice, when=numbers_fit)
+def dynamic_slice(graph: Subgraph, node: Node, op: ops.DynamicSlice) -> None:
+    graph.emit("STRIDED_SLICE", node, graph.literal(op.steps), options=schema.StridedSliceOptions())
+
+
+@LITERT.emits(ops.Arange)
+def arange(graph: Subgraph, node: Node, op: ops.Arange) -> None:
+    inputs = graph.literal(0), graph[node.inputs[0]], graph.literal(1)
+    graph.add("RANGE", inputs, graph.result(node))

@@ -51,6 +51,7 @@ OPERATORS = {
     "CONCATENATION": 2,
     "CONV_2D": 3,
     "COS": 108,
+    "CUMSUM": 128,
     "DEPTHWISE_CONV_2D": 4,
     "DEPTH_TO_SPACE": 5,
     "DEQUANTIZE": 6,
@@ -58,7 +59,9 @@ OPERATORS = {
     "ELU": 111,
     "EQUAL": 71,
     "EXP": 47,
+    "EXPAND_DIMS": 70,
     "FLOOR": 8,
+    "FLOOR_DIV": 90,
     "FULLY_CONNECTED": 9,
     "GATHER": 36,
     "GELU": 150,
@@ -85,6 +88,7 @@ OPERATORS = {
     "PADV2": 60,
     "POW": 78,
     "PRELU": 54,
+    "RANGE": 96,
     "REDUCE_MAX": 82,
     "REDUCE_MIN": 89,
     "REDUCE_PROD": 81,
@@ -96,6 +100,7 @@ OPERATORS = {
     "RESIZE_NEAREST_NEIGHBOR": 97,
     "ROUND": 116,
     "SELECT_V2": 123,
+    "SHAPE": 77,
     "SIN": 66,
     "SLICE": 65,
     "SOFTMAX": 25,
@@ -126,6 +131,7 @@ Conv2DOptions = BuiltinOptions.member(
     dilation_w_factor=INT,
     dilation_h_factor=INT,
 )
+CumsumOptions = BuiltinOptions.member("CumsumOptions", 102, exclusive=BOOL, reverse=BOOL)
 DepthToSpaceOptions = BuiltinOptions.member("DepthToSpaceOptions", 94, block_size=INT)
 DepthwiseConv2DOptions = BuiltinOptions.member(
     "DepthwiseConv2DOptions",
@@ -173,6 +179,7 @@ ResizeBilinearOptions = BuiltinOptions.member(
 ResizeNearestNeighborOptions = BuiltinOptions.member(
     "ResizeNearestNeighborOptions", 74, align_corners=BOOL, half_pixel_centers=BOOL
 )
+ShapeOptions = BuiltinOptions.member("ShapeOptions", 55, out_type=BYTE)
 SoftmaxOptions = BuiltinOptions.member("SoftmaxOptions", 9, beta=FLOAT)
 StridedSliceOptions = BuiltinOptions.member("StridedSliceOptions", 32, begin_mask=INT, end_mask=INT)
 SubOptions = BuiltinOptions.member("SubOptions", 28, fused_activation_function=BYTE)
@@ -228,7 +235,12 @@ SubGraph = TableType(
 )
 TensorMap = TableType("TensorMap", name=STRING, tensor_index=UINT)
 SignatureDef = TableType(
-    "SignatureDef", inputs=Vector(TensorMap), outputs=Vector(TensorMap), signature_key=STRING
+    "SignatureDef",
+    inputs=Vector(TensorMap),
+    outputs=Vector(TensorMap),
+    signature_key=STRING,
+    deprecated_tag=UNUSED,
+    subgraph_index=UINT,
 )
 Model = TableType(
     "Model",

@@ -1,4 +1,4 @@
-"""The tensors, buffers and operators of a model, as emitters add them."""
+"""The tensors and operators of one subgraph, as emitters add them."""
 
 from __future__ import annotations
 
@@ -6,69 +6,57 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from poolbuild.encoding.chunks import Chunk
 from poolbuild.encoding.flatbuffer import Table
-from poolbuild.ir.graph import BETWEEN_LAYERS, Layer, Node
+from poolbuild.ir.nodes import BETWEEN_LAYERS, Layer, Node
 from poolbuild.ir.ops import Constant
-from poolbuild.ir.sizes import Shape, fixed_shape
+from poolbuild.ir.sizes import Shape, default, is_flexible, with_open_sizes
 from poolbuild.ir.tensors import Array, Kind
+from poolbuild.passes.precision import Precision
 from poolbuild.writers.names import Namer, wish_of
 from poolbuild.writers.tflite import schema
-from poolbuild.writers.weights import payload
+from poolbuild.writers.tflite.model_file import ModelFile, Stored
 
 # Few kernels of either runtime take int64.
 DTYPES: dict[Kind, str] = {"float": "float32", "int": "int32", "bool": "bool"}
-# Larger codes don't fit the schema's original field, which then holds this.
-_LARGEST_OLD_CODE = 127
 
 
 class Subgraph:
     """A tensor is its index. Emitters work on one node at a time, which `begin` names."""
 
-    def __init__(self, namer: Namer, scalar_shape: Shape) -> None:
+    def __init__(
+        self, file: ModelFile, namer: Namer, precision: Precision, scalar_shape: Shape
+    ) -> None:
+        self.precision = precision
+        self._file = file
         self._scalar_shape = scalar_shape
         self._namer = namer
         self.tensors: list[Table] = []
         self.names: list[str] = []
-        # Buffer 0 stays empty: it stands for "computed at run time".
-        self.buffers: list[Table] = [schema.Buffer()]
         self.operators: list[Table] = []
         self.emitted: dict[Layer, list[str]] = {}
         self.of_node: dict[Node, int] = {}
-        # What is known of a node before it is emitted: a port's name, a fused activation, and
-        # the precision of its weights where that isn't fp32.
+        # The node whose tensor is a model output as it stands, and the name that it must take.
         self.port_names: dict[Node, str] = {}
-        self.activations: dict[Node, int] = {}
-        self.precisions: dict[Node, str] = {}
         # Weights by their node and the form that they took, so that shared ones are stored once.
         self.stored: dict[tuple[Node, tuple[int, ...], int, str], int] = {}
-        self._codes: dict[tuple[str, int], int] = {}
+        self._shapes: dict[int, int] = {}
         self._literals: dict[tuple[str, tuple[int, ...], bytes], int] = {}
         self._layer = BETWEEN_LAYERS
 
     def begin(self, layer: Layer | None) -> None:
         self._layer = layer or BETWEEN_LAYERS
 
-    def tensor(
-        self,
-        name: str,
-        shape: Shape,
-        dtype: str,
-        data: Chunk | None = None,
-        quantization: Table | None = None,
-    ) -> int:
-        """`name` is already unique."""
+    def tensor(self, name: str, shape: Shape, dtype: str, data: Stored | None = None) -> int:
+        """`name` is already unique. A flexible tensor starts at its default sizes."""
         shape = shape or self._scalar_shape
-        buffer = None
-        if data is not None:
-            buffer = len(self.buffers)
-            self.buffers.append(schema.Buffer(data=data))
+        can_resize = is_flexible(shape)
         table = schema.Tensor(
-            shape=fixed_shape(shape),
+            shape=[default(size) for size in shape] if can_resize else shape,
             type=schema.TENSOR_TYPES[dtype],
-            buffer=buffer,
+            buffer=data and data.buffer,
             name=name,
-            quantization=quantization,
+            quantization=data and data.quantization,
+            shape_signature=with_open_sizes(shape) if can_resize else None,
             # Tells a scalar from a tensor of unknown shape.
             has_rank=None if shape else True,
         )
@@ -76,17 +64,10 @@ class Subgraph:
         self.names.append(name)
         return len(self.names) - 1
 
-    def inner(
-        self,
-        what: str,
-        shape: Shape,
-        dtype: str,
-        data: Chunk | None = None,
-        quantization: Table | None = None,
-    ) -> int:
+    def inner(self, what: str, shape: Shape, dtype: str, data: Stored | None = None) -> int:
         """A tensor that stands for no node, named after the current layer."""
         name = f"{self._layer.name}/{what}" if self._layer.name else what
-        return self.tensor(self._namer.fresh(name), shape, dtype, data, quantization)
+        return self.tensor(self._namer.fresh(name), shape, dtype, data)
 
     def literal(self, values: Array | Sequence[object] | float, dtype: str = "int32") -> int:
         """A small constant, such as a shape. Equal ones share a tensor."""
@@ -94,12 +75,16 @@ class Subgraph:
         key = dtype, array.shape, array.tobytes()
         if key not in self._literals:
             self._literals[key] = self.tensor(
-                self._namer.fresh("constant"), array.shape, dtype, key[2]
+                self._namer.fresh("constant"),
+                array.shape,
+                dtype,
+                Stored(self._file.add_buffer(key[2])),
             )
         return self._literals[key]
 
-    def constant(self, values: Constant, dtype: str) -> int:
-        return self.inner("weights", values.array.shape, dtype, payload(values, dtype))
+    def constant(self, values: Constant, dtype: str, outputs_axis: int = 0) -> int:
+        stored = self._file.store(values, dtype, outputs_axis)
+        return self.inner("weights", values.array.shape, dtype, stored)
 
     def __getitem__(self, node: Node) -> int:
         if node not in self.of_node:
@@ -112,9 +97,6 @@ class Subgraph:
         self.of_node[node] = self.tensor(name, node.shape, DTYPES[node.kind])
         return self.of_node[node]
 
-    def activation(self, node: Node) -> int:
-        return self.activations.get(node, schema.NO_ACTIVATION)
-
     def add(
         self,
         name: str,
@@ -124,7 +106,7 @@ class Subgraph:
         version: int = 1,
     ) -> int:
         """`version` is the oldest one of the op that can do this, and so of the runtime."""
-        code = self._codes.setdefault((name, version), len(self._codes))
+        code = self._file.code(name, version)
         operator = schema.Operator(
             opcode_index=code, inputs=inputs, outputs=[output], builtin_options=options
         )
@@ -140,9 +122,24 @@ class Subgraph:
         self.add(name, inputs, self.result(node), options, version)
 
     def reshape(self, source: int, shape: Shape, output: int) -> int:
-        sizes = fixed_shape(shape or self._scalar_shape)
+        """At most one size may be flexible."""
+        sizes = with_open_sizes(shape or self._scalar_shape)
         options = schema.ReshapeOptions(new_shape=sizes)
         return self.add("RESHAPE", [source, self.literal(sizes)], output, options)
+
+    def copy(self, node: Node, output: int) -> int:
+        if is_flexible(node.shape):
+            return self.add("RESHAPE", [self[node], self.shape_of(node)], output)
+        return self.reshape(self[node], node.shape, output)
+
+    def shape_of(self, node: Node) -> int:
+        """The node's shape, as a vector that is measured at run time."""
+        source = self[node]
+        if source not in self._shapes:
+            options = schema.ShapeOptions(out_type=schema.TENSOR_TYPES["int32"])
+            result = self.inner("shape", (node.rank,), "int32")
+            self._shapes[source] = self.add("SHAPE", [source], result, options)
+        return self._shapes[source]
 
     def cast(self, source: int, old: str, output: int, new: str) -> int:
         versions = {"uint16": 3, "float16": 5, "float64": 5}
@@ -151,14 +148,3 @@ class Subgraph:
         )
         version = max(versions.get(old, 1), versions.get(new, 1))
         return self.add("CAST", [source], output, options, version)
-
-    def operator_codes(self) -> list[Table]:
-        codes = [(schema.OPERATORS[name], version) for name, version in self._codes]
-        return [
-            schema.OperatorCode(
-                deprecated_builtin_code=min(code, _LARGEST_OLD_CODE),
-                version=version,
-                builtin_code=code,
-            )
-            for code, version in codes
-        ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection
 
-from poolbuild.ir.graph import Node
+from poolbuild.ir.nodes import Node
 from poolbuild.ir.ops import Op
 from poolbuild.writers.base import AnyOp, Emit, OpTable
 from poolbuild.writers.tflite.subgraph import Subgraph

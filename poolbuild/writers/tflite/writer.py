@@ -2,90 +2,131 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 
 from poolbuild.encoding import flatbuffer as fb
 from poolbuild.ir import ops
-from poolbuild.ir.graph import Graph, Node, Port
+from poolbuild.ir.graph import Graph, Port
+from poolbuild.ir.nodes import Layer, Node
+from poolbuild.ir.sizes import Symbolic
 from poolbuild.jobs import ArtifactOptions
-from poolbuild.passes.capabilities import Capabilities
-from poolbuild.passes.layout import ANY_LAYOUT, to_channels_last
-from poolbuild.passes.lowering import lower
-from poolbuild.writers.base import Plan, Writer
+from poolbuild.passes.layout.transposes import ANY_LAYOUT, to_channels_last
+from poolbuild.passes.lower.capabilities import Capabilities
+from poolbuild.passes.lower.lowering import rewrite_to_native
+from poolbuild.passes.pipeline import Passes
+from poolbuild.writers.base import Draft, Lowered, Writer
 from poolbuild.writers.names import Namer
-from poolbuild.writers.ports import with_port_types
 from poolbuild.writers.tflite import schema
 from poolbuild.writers.tflite.dialects import Dialect
 from poolbuild.writers.tflite.fusion import fuse_activations
 from poolbuild.writers.tflite.layers import CHANNELS_LAST, POOLS
+from poolbuild.writers.tflite.model_file import ModelFile
 from poolbuild.writers.tflite.subgraph import DTYPES, Subgraph
-from poolbuild.writers.tflite.weights import narrowed_layers
 
 _MAX_RANK = 6
 # The signature that LiteRT's clients call when they name none.
-_SIGNATURE = "serving_default"
+_DEFAULT_SIGNATURE = "serving_default"
 
 
 def writer_of(dialect: Dialect) -> Writer:
-    def emits_or_waits(node: Node) -> bool:
-        # Whether these are native can depend on their layout, as for a softmax over channels,
-        # and a rewrite would tie them to the source's. So they are lowered once that is settled.
-        return isinstance(node.op, ANY_LAYOUT) or dialect.ops.has(node)
-
     capabilities = Capabilities(
-        dialect.target, emits_or_waits, POOLS, _MAX_RANK, channels_last=True
+        dialect.target,
+        # An op is put in ChannelsLast only once it is known to be native.
+        lambda node: isinstance(node.op, ops.ChannelsLast) or dialect.ops.has(node),
+        POOLS,
+        _MAX_RANK,
+        flexible=dialect.flexible,
+        lists_as_graphs=dialect.flexible,
+        channels_last=True,
+        port_types=dialect.port_types,
     )
-    plan = partial(_plan, dialect, capabilities)
-    return Writer(capabilities, plan)
+    return Writer(
+        lambda options: capabilities,
+        partial(_write, dialect),
+        _layout_passes,
+        {"fusing activations": fuse_activations},
+    )
 
 
-def _plan(
-    dialect: Dialect, capabilities: Capabilities, graph: Graph, options: ArtifactOptions
-) -> Plan:
-    notes: list[str] = []
-    graph = with_port_types(graph, dialect.target, dialect.port_types, notes)
-    for port in (*graph.inputs, *graph.outputs):
-        if dialect.scalar_shape and not port.node.shape:
-            notes.append(f"the scalar {port.name!r} has the shape [1] in {dialect.target}")
-    graph = to_channels_last(graph, lambda node: isinstance(node.op, CHANNELS_LAST))
-    graph = lower(graph, capabilities._replace(emits=partial(_is_final, dialect)))
-    graph, activations = fuse_activations(graph)
+def _layout_passes(target: Capabilities, notes: list[str]) -> Passes:
+    """Whether an op that works in any layout is native can depend on the layout that it gets.
 
-    namer = Namer()
-    inputs, outputs = namer.for_ports(graph)
-    subgraph = Subgraph(namer, dialect.scalar_shape)
-    subgraph.activations = activations
-    subgraph.precisions = narrowed_layers(graph, options.precision, notes)
+    A softmax over channels is native once they come last. Rewriting it would tie it to the
+    source's layout, so those ops are lowered after the layout is settled.
+    """
+    return {
+        "lowering image ops": partial(rewrite_to_native, target=target, postponed=ANY_LAYOUT),
+        "moving channels last": partial(
+            to_channels_last, needs_it=lambda node: isinstance(node.op, CHANNELS_LAST)
+        ),
+    }
 
-    fed = {port.name: _take(subgraph, port, inputs[port.name], notes) for port in graph.inputs}
+
+def _write(dialect: Dialect, graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
+    first = graphs[0].graph
+    file, namer = ModelFile(has_several_subgraphs=len(graphs) > 1), Namer()
+    inputs, outputs = namer.for_ports(first)
+    subgraphs, signatures = [], []
+    tensors: dict[Node, str] = {}
+    emitted: dict[Layer, list[str]] = {}
+    for index, (graph, precision) in enumerate(graphs):
+        subgraph = Subgraph(file, namer, precision, dialect.scalar_shape)
+        fed = [_take(subgraph, port, inputs[port.name]) for port in graph.inputs]
+        given = _emit_all(dialect, subgraph, graph, outputs)
+        key = _signature_key(graph) if index else _DEFAULT_SIGNATURE
+        subgraphs.append(
+            schema.SubGraph(
+                tensors=subgraph.tensors,
+                inputs=fed,
+                outputs=given,
+                operators=subgraph.operators,
+                name=key if index else "main",
+            )
+        )
+        signatures.append(
+            schema.SignatureDef(
+                inputs=_by_name(subgraph, fed),
+                outputs=_by_name(subgraph, given),
+                signature_key=key,
+                subgraph_index=index,
+            )
+        )
+        tensors |= {x: subgraph.names[at] for x, at in subgraph.of_node.items() if x.inputs}
+        emitted = subgraph.emitted if not index else emitted
+    model = schema.Model(
+        version=dialect.schema_version,
+        operator_codes=file.operator_codes(),
+        subgraphs=subgraphs,
+        description="poolbuild",
+        buffers=file.buffers,
+        signature_defs=signatures,
+    )
+    files = {"": fb.serialise(model, dialect.identifier)}
+    return Draft(files, inputs, outputs, emitted, tensors, _port_notes(dialect, first))
+
+
+def _emit_all(
+    dialect: Dialect, subgraph: Subgraph, graph: Graph, names: dict[str, str]
+) -> list[int]:
+    """Gives the tensors of the outputs."""
     for port in graph.outputs:
         needs_copy = dialect.overwrites_outputs and graph.uses[port.node] > 1
         if port.node.inputs and port.dtype == DTYPES[port.node.kind] and not needs_copy:
-            subgraph.port_names.setdefault(port.node, outputs[port.name])
+            subgraph.port_names.setdefault(port.node, names[port.name])
     for node in graph.nodes:
         if node.inputs:
             subgraph.begin(node.layer)
             dialect.ops.emit(subgraph, node)
     subgraph.begin(None)
-    given = {port.name: _give(subgraph, port, outputs[port.name]) for port in graph.outputs}
-
-    model = _model(dialect, subgraph, fed, given)
-    tensors = {x: subgraph.names[at] for x, at in subgraph.of_node.items() if not x.is_constant}
-    files = {"": fb.serialise(model, dialect.identifier)}
-    return Plan(files, inputs, outputs, subgraph.emitted, tensors, notes)
+    return [_give(subgraph, port, names[port.name]) for port in graph.outputs]
 
 
-def _is_final(dialect: Dialect, node: Node) -> bool:
-    return isinstance(node.op, ops.ChannelsLast) or dialect.ops.has(node)
-
-
-def _take(subgraph: Subgraph, port: Port, name: str, notes: list[str]) -> int:
+def _take(subgraph: Subgraph, port: Port, name: str) -> int:
     node, inner = port.node, DTYPES[port.node.kind]
     subgraph.of_node[node] = tensor = subgraph.tensor(name, node.shape, port.dtype)
     if port.dtype != inner:
         subgraph.cast(tensor, port.dtype, subgraph.result(node), inner)
-    if port.dtype == "int64":
-        notes.append(f"input {port.name!r} is int64, but its values must fit in an int32")
     return tensor
 
 
@@ -97,30 +138,31 @@ def _give(subgraph: Subgraph, port: Port, name: str) -> int:
     if port.dtype != inner:
         return subgraph.cast(subgraph[node], inner, tensor, port.dtype)
     # An input, a constant or another output: each output needs a tensor of its own.
-    return subgraph.reshape(subgraph[node], node.shape, tensor)
+    return subgraph.copy(node, tensor)
 
 
-def _model(
-    dialect: Dialect, subgraph: Subgraph, inputs: dict[str, int], outputs: dict[str, int]
-) -> fb.Table:
-    def by_name(ports: dict[str, int]) -> list[fb.Table]:
-        return [schema.TensorMap(name=subgraph.names[x], tensor_index=x) for x in ports.values()]
+def _by_name(subgraph: Subgraph, ports: list[int]) -> list[fb.Table]:
+    return [schema.TensorMap(name=subgraph.names[x], tensor_index=x) for x in ports]
 
-    main = schema.SubGraph(
-        tensors=subgraph.tensors,
-        inputs=list(inputs.values()),
-        outputs=list(outputs.values()),
-        operators=subgraph.operators,
-        name="main",
+
+def _signature_key(graph: Graph) -> str:
+    """As shape_1x3x512x512, with a part for each input. An axis that has a range is an n."""
+    shapes = (
+        "x".join("n" if isinstance(size, Symbolic) else str(size) for size in port.node.shape)
+        for port in graph.inputs
     )
-    signature = schema.SignatureDef(
-        inputs=by_name(inputs), outputs=by_name(outputs), signature_key=_SIGNATURE
-    )
-    return schema.Model(
-        version=dialect.schema_version,
-        operator_codes=subgraph.operator_codes(),
-        subgraphs=[main],
-        description="poolbuild",
-        buffers=subgraph.buffers,
-        signature_defs=[signature],
-    )
+    return "_".join(["shape", *filter(None, shapes)])
+
+
+def _port_notes(dialect: Dialect, graph: Graph) -> list[str]:
+    scalars = [port for port in (*graph.inputs, *graph.outputs) if not port.node.shape]
+    notes = [
+        f"the scalar {port.name!r} has the shape [1] in {dialect.target}"
+        for port in scalars
+        if dialect.scalar_shape
+    ]
+    return notes + [
+        f"input {port.name!r} is int64, but its values must fit in an int32"
+        for port in graph.inputs
+        if port.dtype == "int64"
+    ]

@@ -9,7 +9,7 @@ import numpy as np
 
 from poolbuild.errors import ModelError, UnsupportedError
 from poolbuild.ir import compose, ops
-from poolbuild.ir.graph import Node, apply
+from poolbuild.ir.nodes import Node, apply
 from poolbuild.readers.caffe.fields import UNUSED, flag, real
 from poolbuild.readers.caffe.layers.rule import Call, Rule
 

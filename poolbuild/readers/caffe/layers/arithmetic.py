@@ -9,7 +9,7 @@ import numpy as np
 from poolbuild import limits
 from poolbuild.errors import ModelError
 from poolbuild.ir import compose, ops
-from poolbuild.ir.graph import Node, apply
+from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import Shape, count, fixed, mismatch
 from poolbuild.ir.tensors import LOWEST, check_size
 from poolbuild.readers.caffe.fields import (
@@ -126,7 +126,7 @@ def _largest(x: Node, axis: int, how_many: int) -> tuple[Node, Node]:
     for _ in range(how_many):
         if indices:
             x = compose.where(compose.binary("equal", indices[-1], positions), x.operand(LOWEST), x)
-        indices.append(compose.cast(compose.arg_reduce("max", x, axis, last=True), "float"))
+        indices.append(compose.cast(compose.arg_reduce("max", x, axis, last=True), "float32"))
         values.append(compose.reduce("max", x, [axis]))
     return compose.concat(indices, axis), compose.concat(values, axis)
 

@@ -9,7 +9,7 @@ import numpy as np
 from poolbuild import limits
 from poolbuild.errors import ModelError
 from poolbuild.ir import compose
-from poolbuild.ir.graph import Node
+from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import fixed_shape
 from poolbuild.ir.tensors import check_size
 from poolbuild.readers.caffe.fields import Params, flag, natural, real, repeated

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from poolbuild.errors import ModelError
 from poolbuild.ir import compose, ops
-from poolbuild.ir.graph import Node, apply, constant
+from poolbuild.ir.nodes import Node, apply, constant
 from poolbuild.ir.sizes import Shape, count, fixed, mismatch
 from poolbuild.ir.windows import slide
 from poolbuild.readers.caffe.feeds import DUMMY_FIELDS, dummy_tops
@@ -154,7 +154,7 @@ def _inner_product(call: Call) -> Node:
 def _embed(call: Call) -> Node:
     outputs = call.params.positive("num_output")
     table, *bias = _weights_and_bias(call, (call.params.positive("input_dim"), outputs), outputs)
-    rows = compose.take(table, compose.cast(call.x, "int"), 0)
+    rows = compose.take(table, compose.cast(call.x, "int64"), 0)
     return compose.precise(rows + bias[0] if bias else rows, call.x)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import pairwise
 
 from poolbuild.ir import compose, ops
-from poolbuild.ir.graph import Node, apply
+from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import Size, count, mismatch, smallest
 from poolbuild.readers.caffe.fields import SHAPE, integer, natural, repeated
 from poolbuild.readers.caffe.layers.rule import MANY, Call, Rule
@@ -86,7 +86,7 @@ def _batch_reindex(call: Call) -> Node:
     x, indices = call.bottoms
     if x.rank < 1 or indices.rank != 1 or indices.is_constant:
         raise mismatch("its second bottom must be a vector of indices, given at run time")
-    return compose.take(x, compose.cast(indices, "int"), 0)
+    return compose.take(x, compose.cast(indices, "int64"), 0)
 
 
 RULES = {

@@ -6,7 +6,7 @@ import numpy as np
 
 from poolbuild.errors import ModelError
 from poolbuild.ir import compose, ops
-from poolbuild.ir.graph import Node, apply, constant
+from poolbuild.ir.nodes import Node, apply, constant
 from poolbuild.ir.windows import slide
 from poolbuild.readers.caffe.fields import FILLER, UNUSED, choice, flag, integer, natural, real
 from poolbuild.readers.caffe.layers.rule import Call, Rule

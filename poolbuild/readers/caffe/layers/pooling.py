@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from poolbuild.errors import ModelError
 from poolbuild.ir import compose, ops
-from poolbuild.ir.graph import Node, apply, unclaimed
+from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.ops.pooling import PoolKind
 from poolbuild.ir.sizes import fixed, fixed_shape, mismatch, smallest
 from poolbuild.ir.windows import Rounding, Window, slide
@@ -79,9 +79,10 @@ def _stochastic(step: Step, x: Node, windows: tuple[Window, ...], declared: pool
     mean = apply(average, x)
     is_positive = compose.holds("greater", mean, 0)
     pooled = apply(average, x * x) * is_positive / (mean * is_positive + (1 - is_positive))
+    pooled = compose.precise(pooled, x)
     pools.warn_of_empty_windows(step, average)
     pools.record(step, "stochastic", [x], [pooled], {**average.params(), "divisor": None}, declared)
-    return compose.precise(pooled, x)
+    return pooled
 
 
 def _pool(step: Step, x: Node, windows: tuple[Window, ...], params: Params) -> Node:
@@ -125,9 +126,7 @@ def _pooling(call: Call) -> Results:
     _compare_with_opencv(call, windows, down=down)
     if has_mask:
         indices = ops.MaxIndices(windows, across_planes=False)
-        pooled, mask = pools.add_max_with_indices(step, x, indices, params.written, "float")
-        # Half precision holds whole numbers only up to 2048.
-        return pooled, compose.precise(mask, x)
+        return pools.add_max_with_indices(step, x, indices, params.written, "float32")
     return _pool(step, x, windows, params)
 
 
@@ -159,8 +158,7 @@ def _spatial_pyramid(call: Call) -> Node:
     for level in range(height):
         layer = assembly.new_layer(f"{call.spec.name}/level{level}", "SPP", call.spec.line)
         pooled = _pyramid_level(Step(assembly, layer, [x]), x, 2**level, call.params)
-        for node in unclaimed([pooled]):
-            node.layer = layer
+        (pooled,), _ = assembly.claim(layer, [pooled])
         levels.append(compose.flatten(pooled, 1))
     return compose.concat(levels, 1)
 

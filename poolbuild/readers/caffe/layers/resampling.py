@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from poolbuild.errors import ModelError
 from poolbuild.ir import compose, ops
-from poolbuild.ir.graph import Node, apply
+from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import Shape, fixed_shape, mismatch
 from poolbuild.readers import pools
 from poolbuild.readers.caffe.fields import Params, flag, integer, natural

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from poolbuild import limits
 from poolbuild.errors import ModelError, UnsupportedError
-from poolbuild.ir.graph import Node, constant
+from poolbuild.ir.nodes import Node, constant
 from poolbuild.ir.sizes import Shape, axis_of, fixed_shape, mismatch
 from poolbuild.ir.tensors import Array, check_size
 from poolbuild.readers.assembly import Results, Step

@@ -10,7 +10,7 @@ import numpy as np
 
 from poolbuild.errors import UnsupportedError
 from poolbuild.ir import compose, ops
-from poolbuild.ir.graph import Node, apply, constant
+from poolbuild.ir.nodes import Node, apply, constant
 from poolbuild.readers.mmdnn.operators.rule import (
     MANY,
     Call,
@@ -47,7 +47,10 @@ def _combine(function: str, call: Call) -> Node:
         for x, shape in zip(call.inputs, call.recorded.inputs, strict=True)
     ]
     if any(x.kind == "float" for x in operands):
-        operands = [compose.cast(x, "float") for x in operands]
+        operands = [compose.cast(x, "float32") for x in operands]
+    elif typed := next((x for x in operands if x.kind == "int" and not x.is_constant), None):
+        # MMdnn doesn't keep the width of a constant integer.
+        operands = [compose.cast(x, typed.dtype) if x.is_constant else x for x in operands]
     return reduce(partial(compose.binary, function), operands)
 
 
@@ -107,7 +110,7 @@ def _constant(call: Call) -> Node:
     if "value" not in call:
         stored = call.weights.peek(call.node).get("value")
         (value,) = call.arrays(value=tuple(recorded) if stored is None else stored.shape)
-        return compose.cast(value, "int" if "int" in dtype else "float")
+        return compose.cast(value, "int64" if "int" in dtype else "float32")
     written = call.node.attributes["value"]
     items = written if isinstance(written, list) else [written]
     if not all(isinstance(item, int | float) for item in items):
@@ -122,7 +125,7 @@ def _cast(call: Call) -> Node:
     dtype = call.get("dstType" if "dstType" in call else "dtype", str)
     if not dtype.startswith("float"):
         raise UnsupportedError(f"it casts to {dtype!r}", "cut the graph before it with outputs")
-    return compose.cast(call.x, "float")
+    return compose.cast(call.x, "float32")
 
 
 def _matmul(call: Call) -> Node:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from poolbuild.ir import compose, ops
-from poolbuild.ir.graph import Node, apply
+from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import Shape, count, fixed, mismatch
 from poolbuild.ir.windows import Window, unit
 from poolbuild.readers.mmdnn.geometry import resolve, transposed_pads

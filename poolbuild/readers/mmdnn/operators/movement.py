@@ -7,7 +7,7 @@ import numpy as np
 from poolbuild import limits
 from poolbuild.errors import UnsupportedError
 from poolbuild.ir import compose
-from poolbuild.ir.graph import Node, constant
+from poolbuild.ir.nodes import Node, constant
 from poolbuild.ir.ops.movement import PadMode
 from poolbuild.ir.sizes import Size, axis_of, count, fixed, fixed_shape, mismatch
 from poolbuild.readers.mmdnn.operators.rule import (
@@ -30,7 +30,7 @@ def _numbers(call: Call, name: str, position: int, default: list[int] | None = N
     given = call.inputs[position]
     if fixed(count(given.shape)) > limits.RANK:
         raise mismatch(f"its {name} has the shape {list(given.shape)}")
-    return [int(value) for value in compose.cast(given, "int").value.flat]
+    return [int(value) for value in compose.cast(given, "int64").value.flat]
 
 
 def _concat(call: Call) -> Node:

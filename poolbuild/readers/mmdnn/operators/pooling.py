@@ -6,7 +6,7 @@ from functools import partial
 
 from poolbuild.errors import ModelError
 from poolbuild.ir import compose, ops
-from poolbuild.ir.graph import Node, apply
+from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.ops.pooling import PoolKind
 from poolbuild.ir.ops.reduction import Reduction
 from poolbuild.ir.ops.resize import Coordinates, Interpolation

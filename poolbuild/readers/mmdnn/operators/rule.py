@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias, TypeVar
 from poolbuild import limits
 from poolbuild.errors import ModelError, UnsupportedError, did_you_mean
 from poolbuild.ir import compose
-from poolbuild.ir.graph import Node, constant
+from poolbuild.ir.nodes import Node, constant
 from poolbuild.ir.sizes import Shape, axis_of, fixed_shape, mismatch
 from poolbuild.ir.tensors import check_size
 from poolbuild.readers.assembly import Results, Step

@@ -19,7 +19,7 @@ from poolbuild.ir.compose import (
     where,
     with_rank,
 )
-from poolbuild.ir.graph import Node, apply
+from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import axis_of, broadcast, count, mismatch
 from poolbuild.ir.tensors import LOWEST
 from poolbuild.readers.onnx.registry import Call, number_in, one_of, reads
@@ -135,7 +135,7 @@ def _along(op_type: str, x: Node, axis: int) -> Node:
 
 @reads("Softmax", "LogSoftmax", since=13)
 def softmax(call: Call, x: Node, *, axis: int = -1) -> Node:
-    return _along(call.op_type, cast(x, "float"), axis_of(axis, x.rank))
+    return _along(call.op_type, cast(x, "float32"), axis_of(axis, x.rank))
 
 
 @reads("Softmax", "LogSoftmax", since=1)

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
+import operator
 from functools import partial, reduce
 
 import numpy as np
 
 from poolbuild import limits
 from poolbuild.errors import UnsupportedError
-from poolbuild.ir.compose import binary, cast, unary, where
-from poolbuild.ir.graph import Node, constant
-from poolbuild.ir.run_time_sizes import at_run_time
-from poolbuild.ir.size_arithmetic import refuse_flexible_value, settled
-from poolbuild.ir.sizes import broadcast, largest, mismatch, smallest
+from poolbuild.ir.compose import binary, cast, unary, where, with_rank
+from poolbuild.ir.nodes import Node, constant
+from poolbuild.ir.sizes import broadcast, count, mismatch
 from poolbuild.ir.tensors import check_size
-from poolbuild.readers.onnx.registry import Call, Flag, reads
+from poolbuild.readers.onnx.registry import Call, Flag, number_in, reads
 
 _UNARY = ("Abs", "Ceil", "Cos", "Erf", "Exp", "Floor", "Log", "Neg", "Round", "Sign", "Sin")
 _BINARY = {
@@ -24,11 +23,8 @@ _BINARY = {
 }
 
 
-def _operands(call: Call, *inputs: Node) -> list[Node]:
-    """Beside a tensor, a flexible size becomes a tensor too."""
-    if all(x.is_constant for x in inputs):
-        return list(inputs)
-    return [at_run_time(x, *call.model_inputs) for x in inputs]
+# Integers are raised to a power by multiplying. Beyond this, only 0, 1 and -1 would not overflow.
+_LARGEST_INTEGER_EXPONENT = 63
 
 
 @reads("Not", since=1)
@@ -39,14 +35,14 @@ def one_input(call: Call, x: Node) -> Node:
 
 @reads(*_BINARY)
 def two_inputs(call: Call, a: Node, b: Node) -> Node:
-    return binary(_BINARY[call.op_type], *_operands(call, a, b))
+    return binary(_BINARY[call.op_type], a, b)
 
 
 @reads("Equal")
 def equal(call: Call, a: Node, b: Node) -> Node:
     if a.kind == "bool":
-        a, b = cast(a, "float"), cast(b, "float")
-    return binary("equal", *_operands(call, a, b))
+        a, b = cast(a, "float32"), cast(b, "float32")
+    return binary("equal", a, b)
 
 
 @reads("Xor")
@@ -62,40 +58,43 @@ def reciprocal(call: Call, x: Node) -> Node:
 @reads("Pow")
 def power(call: Call, base: Node, exponent: Node) -> Node:
     if base.kind == "float":
-        return base ** cast(exponent, "float")
-    if not (base.is_constant and exponent.is_constant):
+        return base ** cast(exponent, "float32")
+    if base.is_constant and exponent.is_constant:
+        check_size(broadcast(base.shape, exponent.shape), limits.COMPUTED_ELEMENTS)
+        is_whole = exponent.kind == "int" and (exponent.value >= 0).all()
+        with np.errstate(all="ignore"):
+            exact = np.power(base.value.astype(np.int64 if is_whole else float), exponent.value)
+            return constant(np.asarray(exact).astype(base.dtype))
+    is_one_number = exponent.is_constant and count(exponent.shape) == 1
+    if not is_one_number or number_in(exponent) not in range(1, _LARGEST_INTEGER_EXPONENT + 1):
         raise UnsupportedError("it raises integers to a power", "cast the base to float first")
-    return cast(cast(base, "float") ** cast(exponent, "float"), "int")
+    product = reduce(operator.mul, [base] * int(number_in(exponent)))
+    return with_rank(product, max(base.rank, exponent.rank))
 
 
 @reads("Mod", since=10)
 def modulo(call: Call, a: Node, b: Node, *, fmod: Flag = 0) -> Node:
-    """For shape arithmetic: no runtime's float remainder is exact."""
-    check_size(broadcast(a.shape, b.shape), limits.COMPUTED_ELEMENTS)
-    if object in (a.value.dtype, b.value.dtype):
-        if "float" in (a.kind, b.kind):
-            refuse_flexible_value()
-        if any(smallest(size) <= 0 <= largest(size) for size in b.value.flat):
-            raise mismatch("it divides by zero")
-        if fmod:
-            return a - a / b * b
-    with np.errstate(all="ignore"):
-        remainder = (np.fmod if fmod else np.mod)(a.value, b.value)
-    return constant(settled(np.asarray(remainder), a.kind))
+    if a.kind == "float":
+        # Only constants: no runtime's float remainder is exact.
+        check_size(broadcast(a.shape, b.shape), limits.COMPUTED_ELEMENTS)
+        with np.errstate(all="ignore"):
+            return constant(np.asarray((np.fmod if fmod else np.mod)(a.value, b.value)))
+    if b.is_constant and not b.value.all():
+        raise mismatch("it divides by zero")
+    return a - a / b * b if fmod else a % b
 
 
 @reads("Max", "Min", "Sum", "Mean", since=6)
 def several_inputs(call: Call, *inputs: Node) -> Node:
     function = "add" if call.op_type in ("Sum", "Mean") else call.op_type.lower()
-    total = reduce(partial(binary, function), _operands(call, *inputs))
+    total = reduce(partial(binary, function), inputs)
     return total / len(inputs) if call.op_type == "Mean" else total
 
 
 @reads("Where", since=9)
 def where_(call: Call, condition: Node, a: Node, b: Node) -> Node:
-    condition, a, b = _operands(call, condition, a, b)
     if a.kind == "bool":
-        return cast(where(condition, cast(a, "float"), cast(b, "float")), "bool")
+        return cast(where(condition, cast(a, "float32"), cast(b, "float32")), "bool")
     return where(condition, a, b)
 
 

@@ -7,7 +7,7 @@ import math
 from poolbuild.errors import UnsupportedError
 from poolbuild.ir import ops
 from poolbuild.ir.compose import expand, reshape, transpose, unary
-from poolbuild.ir.graph import Node, apply
+from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import fixed, mismatch
 from poolbuild.readers.onnx.registry import Call, Flag, reads
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from poolbuild.ir import ops
 from poolbuild.ir.compose import linear, move_axis, on_channels, reshape, squeeze, transpose
-from poolbuild.ir.graph import Node, apply, constant
-from poolbuild.ir.sizes import count, fixed, fixed_shape, mismatch
+from poolbuild.ir.nodes import Node, apply, constant
+from poolbuild.ir.sizes import count, fixed, fixed_shape, largest, mismatch
+from poolbuild.ir.windows import Window
 from poolbuild.readers.onnx.ops.geometry import padding_mode, per_axis, windows_of
 from poolbuild.readers.onnx.registry import Call, Ints, reads
 
@@ -42,7 +43,15 @@ def conv(
     windows = windows_of(x, _kernel(weights, kernel_shape), strides, dilations, pads, auto_pad)
     if auto_pad.startswith("SAME") and max(dilations, default=1) > 1:
         call.step.distrust_runtime("onnxruntime refuses SAME padding with dilation")
+    if auto_pad.startswith("SAME") and any(map(_stops_well_short, windows)):
+        objection = "onnxruntime shifts SAME windows that stop 3 or more cells short of the end"
+        call.step.warn(f"{objection}; the artifact follows the ONNX specification")
+        call.step.distrust_runtime(objection)
     return _biased(ops.Conv(windows, group), x, weights, bias)
+
+
+def _stops_well_short(window: Window) -> bool:
+    return largest(window.size - (window.output - 1) * window.stride - window.span) >= 3
 
 
 @reads("ConvTranspose", since=1)

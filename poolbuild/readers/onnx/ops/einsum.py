@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from poolbuild.errors import UnsupportedError
 from poolbuild.ir import compose, ops
-from poolbuild.ir.graph import Node, apply
+from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import Shape, count, mismatch
 from poolbuild.readers.onnx.registry import Call, reads
 

@@ -10,33 +10,28 @@ import numpy as np
 from poolbuild import limits
 from poolbuild.errors import UnsupportedError
 from poolbuild.ir import compose, ops
-from poolbuild.ir.graph import Node, apply, constant
-from poolbuild.ir.ops.base import check_indices
-from poolbuild.ir.sizes import axis_of, count, fixed, fixed_shape, mismatch, replaced
-from poolbuild.ir.tensors import check_size
+from poolbuild.ir.nodes import Node, apply
+from poolbuild.ir.sizes import (
+    Shape,
+    axis_of,
+    count,
+    fixed,
+    fixed_shape,
+    largest,
+    mismatch,
+    replaced,
+)
+from poolbuild.ir.tensors import TensorType, check_size
+from poolbuild.readers.onnx.ops.indexing import from_the_front
 from poolbuild.readers.onnx.registry import Call, one_of, reads
 
 
-def _from_front(indices: Node, size: int) -> Node:
-    if indices.kind != "int":
-        raise mismatch("its indices are not integers")
-    if indices.is_constant:
-        fixed_shape(indices.value.flat if indices.value.dtype == object else ())
-    wrapped = compose.where(compose.binary("less", indices, 0), indices + size, indices)
-    if wrapped.is_constant:
-        check_indices(wrapped.value, size)
-    return wrapped
-
-
-def _counting(shape: Sequence[int], axis: int) -> Node:
+def _counting(shape: Shape, axis: int) -> Node:
     """Each element's own index along an axis, shaped to broadcast."""
-    check_size((shape[axis],), limits.COMPUTED_ELEMENTS)
-    return compose.reshape(
-        constant(np.arange(shape[axis])), replaced((1,) * len(shape), axis, shape[axis])
-    )
+    return compose.along_axis(compose.arange(shape[axis]), axis, len(shape))
 
 
-def _flat(coordinates: Sequence[Node], sizes: Sequence[int]) -> Node:
+def _flat(coordinates: Sequence[Node], sizes: Shape) -> Node:
     position = coordinates[0]
     for coordinate, size in zip(coordinates[1:], sizes[1:], strict=True):
         position = position * size + coordinate
@@ -45,27 +40,29 @@ def _flat(coordinates: Sequence[Node], sizes: Sequence[int]) -> Node:
 
 def _element_positions(x: Node, indices: Node, axis: int) -> Node:
     """Where each index points in the flattened tensor."""
-    sizes, given = fixed_shape(x.shape), fixed_shape(indices.shape)
-    if len(given) != x.rank or any(given[a] > sizes[a] for a in range(x.rank) if a != axis):
+    sizes, given = x.shape, indices.shape
+    if len(given) != x.rank or any(
+        largest(given[a] - sizes[a]) > 0 for a in range(x.rank) if a != axis
+    ):
         raise mismatch(f"indices of {list(given)} don't suit a tensor of {list(sizes)}")
-    picked = _from_front(indices, sizes[axis])
+    picked = from_the_front(indices, sizes[axis])
     return _flat([picked if a == axis else _counting(given, a) for a in range(x.rank)], sizes)
 
 
 def _as_rows(x: Node, indices: Node, batch_dims: int) -> tuple[Node, Node]:
     """The tensor with its indexed axes merged, and the row that each tuple of indices names."""
-    given = fixed_shape(indices.shape)
-    depth = batch_dims + sum(given[-1:])
+    given = indices.shape
+    depth = batch_dims + sum(fixed_shape(given[-1:]))
     fits = 0 <= batch_dims < min(len(given), depth) and depth <= x.rank
     if not fits or given[:batch_dims] != x.shape[:batch_dims]:
         raise mismatch(f"indices of {list(given)} don't suit a tensor of {list(x.shape)}")
-    sizes = fixed_shape(x.shape[:depth])
-    columns = compose.split(indices, indices.rank - 1, [1] * given[-1])
+    sizes = x.shape[:depth]
+    columns = compose.split(indices, indices.rank - 1, [1] * (depth - batch_dims))
     coordinates = [
         *(_counting(given, axis) for axis in range(batch_dims)),
-        *map(_from_front, columns, sizes[batch_dims:]),
+        *map(from_the_front, columns, sizes[batch_dims:]),
     ]
-    rows = compose.reshape(x, (math.prod(sizes), *x.shape[depth:]))
+    rows = compose.reshape(x, (count(sizes), *x.shape[depth:]))
     return rows, compose.reshape(_flat(coordinates, sizes), given[:-1])
 
 
@@ -101,7 +98,7 @@ def scatter_nd(
 def _scattered(x: Node, depth: int, positions: Node, updates: Node) -> Node:
     """`positions` count through the first `depth` axes."""
     sizes, rest = fixed_shape(x.shape[:depth]), x.shape[depth:]
-    if updates.type != (positions.shape + rest, x.kind):
+    if updates.type != TensorType(positions.shape + rest, x.dtype):
         raise mismatch(f"updates of {list(updates.shape)} don't suit its indices and its data")
     if 0 in updates.shape:
         return x

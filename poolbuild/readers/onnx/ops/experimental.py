@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from poolbuild.ir import ops
 from poolbuild.ir.compose import crop, floats, unary
-from poolbuild.ir.graph import Node, apply
+from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import mismatch
 from poolbuild.readers.onnx.registry import Call, Floats, Ints, reads
 

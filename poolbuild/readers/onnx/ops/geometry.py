@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from poolbuild.ir.graph import Node
+from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import Size, mismatch
 from poolbuild.ir.windows import Window, same_pads, slide
 from poolbuild.readers.onnx.registry import Ints, one_of

@@ -4,38 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from poolbuild.ir import compose
-from poolbuild.ir.graph import Node
+from poolbuild.ir.nodes import Node
 from poolbuild.ir.ops.movement import PadMode
-from poolbuild.ir.size_arithmetic import refuse_flexible_value
 from poolbuild.ir.sizes import (
     Size,
     axis_of,
     count,
-    fixed,
-    is_flexible,
-    largest,
+    is_positive,
+    minimum,
     mismatch,
-    pointwise,
     smallest,
 )
+from poolbuild.ir.slicing import clamped_span
 from poolbuild.readers.onnx.registry import Call, Ints, ints_in, number_in, one_of, reads, sizes_in
-
-
-def _span(size: Size, start: Size, end: Size, step: int) -> tuple[Size, Size]:
-    """The first index and the number of elements, with ONNX's clamping."""
-
-    def indices(cells: int, first: int, stop: int) -> range:
-        first, stop = (at + cells if at < 0 else at for at in (first, stop))
-        low, high = (0, cells) if step > 0 else (-1, cells - 1)
-        return range(min(max(first, 0), high), min(max(stop, low), high), step)
-
-    return (
-        pointwise(lambda *case: indices(*case).start, size, start, end),
-        pointwise(lambda *case: len(indices(*case)), size, start, end),
-    )
 
 
 def _sliced(x: Node, starts: Sequence[Size], ends: Sequence[Size], axes: Ints, steps: Ints) -> Node:
@@ -46,7 +28,7 @@ def _sliced(x: Node, starts: Sequence[Size], ends: Sequence[Size], axes: Ints, s
     sizes, strides = list(x.shape), [1] * x.rank
     for start, end, given, step in zip(starts, ends, axes, steps, strict=True):
         axis = axis_of(given, x.rank)
-        firsts[axis], sizes[axis] = _span(x.shape[axis], start, end, step)
+        firsts[axis], sizes[axis] = clamped_span(x.shape[axis], start, end, step)
         strides[axis] = step
     return compose.crop(x, tuple(firsts), tuple(sizes), tuple(strides))
 
@@ -73,21 +55,24 @@ def slice_by_inputs(
 def gather(call: Call, x: Node, indices: Node, *, axis: int = 0) -> Node:
     axis = axis_of(axis, x.rank)
     size = x.shape[axis]
+    if indices.kind == "int" and indices.is_known and count(indices.shape) == 1:
+        (index,) = sizes_in(compose.reshape(indices, (1,)))
+        picked = compose.narrow(x, axis, index + size * is_positive(-index), 1)
+        return compose.reshape(picked, (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
+    return compose.take(x, from_the_front(indices, size), axis)
+
+
+def from_the_front(indices: Node, size: Size) -> Node:
+    """Indices into an axis of this size, with the negative ones counted from its start."""
     if indices.kind != "int":
         raise mismatch("its indices are not integers")
-    if not indices.is_constant:
-        wrapped = compose.where(compose.binary("less", indices, 0), indices + fixed(size), indices)
-        return compose.take(x, wrapped, axis)
-    if count(indices.shape) == 1:
-        (index,) = sizes_in(compose.reshape(indices, (1,)))
-        picked = compose.narrow(x, axis, size + index if smallest(index) < 0 else index, 1)
-        return compose.reshape(picked, (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
-    picks = indices.value
-    if picks.dtype == object:
-        refuse_flexible_value()
-    if ((picks < -smallest(size)) | (picks >= smallest(size))).any():
-        raise mismatch(f"an index is out of range for an axis of {size}")
-    return compose.take(x, picks % fixed(size) if np.any(picks < 0) else picks, axis)
+    indices = compose.cast(indices, "int64")
+    if indices.is_constant:
+        if ((indices.value < -smallest(size)) | (indices.value >= smallest(size))).any():
+            raise mismatch(f"an index is out of range for an axis of {size}")
+        if not (indices.value < 0).any():
+            return indices
+    return compose.where(compose.binary("less", indices, 0), indices + size, indices)
 
 
 def _padded(x: Node, pads: Sequence[Size], axes: Ints, mode: str, value: float) -> Node:
@@ -96,15 +81,8 @@ def _padded(x: Node, pads: Sequence[Size], axes: Ints, mode: str, value: float) 
     pairs: list[tuple[Size, Size]] = [(0, 0)] * x.rank
     for index, axis in enumerate(axes):
         pairs[axis_of(axis, x.rank)] = (pads[index], pads[index + len(axes)])
-    if is_flexible(after for _, after in pairs):
-        # U-Nets pad a map to the size of its skip connection: pad by the most, then crop.
-        most = [*(before for before, _ in pairs), *(largest(after) for _, after in pairs)]
-        padded = _padded(x, most, tuple(range(x.rank)), mode, value)
-        if mode == "constant" or all(smallest(after) >= 0 for _, after in pairs):
-            sizes = tuple(n + a + b for n, (a, b) in zip(x.shape, pairs, strict=True))
-            return compose.crop(padded, (0,) * x.rank, sizes)
     if mode != "constant" and any(
-        n + min(fixed(a), 0) + min(fixed(b), 0) == 0
+        smallest(n + minimum(a, 0) + minimum(b, 0)) == 0
         for n, (a, b) in zip(x.shape, pairs, strict=True)
     ):
         raise mismatch(f"an empty axis can't be padded in mode {mode!r}")

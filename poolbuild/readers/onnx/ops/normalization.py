@@ -15,7 +15,7 @@ from poolbuild.ir.compose import (
     unary,
     where,
 )
-from poolbuild.ir.graph import Node, apply
+from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import axis_of, count, mismatch
 from poolbuild.readers.onnx.registry import Call, Flag, Ints, reads
 from poolbuild.readers.pools import spatial_axes

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from poolbuild.ir import ops
 from poolbuild.ir.compose import cast, precise
-from poolbuild.ir.graph import Node, apply
+from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.ops.pooling import PoolKind
 from poolbuild.ir.sizes import fixed, largest, mismatch, smallest
 from poolbuild.ir.tensors import LOWEST
@@ -103,12 +103,12 @@ def max_pool(
             "some of its windows hold no input cell, and integers have no value for that"
         )
     # ONNX allows 8-bit integers here, which floats hold exactly.
-    values = cast(x, "float")
+    values = cast(x, "float32")
     if not call.wants(1):
-        return [cast(_pooled(call, values, ops.Pool("max", windows)), x.kind)]
+        return [cast(_pooled(call, values, ops.Pool("max", windows)), x.dtype)]
     op = ops.MaxIndices(windows, across_planes=True, column_major=bool(storage_order))
     pooled, indices = pools.add_max_with_indices(call.step, values, op, call.declared)
-    return [cast(pooled, x.kind), indices]
+    return [cast(pooled, x.dtype), indices]
 
 
 @reads("AveragePool", since=1, count_include_pad=7, ceil_mode=10, dilations=19)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from poolbuild.ir import compose, ops
+from poolbuild.ir import ops
 from poolbuild.ir.compose import arg_reduce, cast, lp_norm, precise, reduce, reshape, squeeze, unary
-from poolbuild.ir.graph import Node
+from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.ops.pooling import PoolKind
 from poolbuild.ir.ops.reduction import Reduction
-from poolbuild.ir.sizes import axis_of, count, fixed, mismatch
+from poolbuild.ir.sizes import axis_of, count, mismatch
 from poolbuild.readers.onnx.registry import Call, Flag, Ints, ints_in, reads
 from poolbuild.readers.pools import add_global_pool
 
@@ -54,8 +54,8 @@ def _as_global_pool(call: Call, x: Node, axes: list[int], given: Ints) -> Node |
 
 
 def _reduced(op_type: str, x: Node, axes: list[int]) -> Node:
-    if x.kind == "bool" or (x.kind == "int" and op_type == "ReduceMean"):
-        return precise(cast(_reduced(op_type, cast(x, "float"), axes), x.kind), x)
+    if x.kind == "bool":
+        return precise(cast(_reduced(op_type, cast(x, "float32"), axes), "bool"), x)
     if op_type in _PLAIN:
         return reduce(_PLAIN[op_type], x, axes)
     if op_type in ("ReduceL1", "ReduceL2"):
@@ -86,15 +86,4 @@ def cumulative_sum(
     if count(axis_input.shape) != 1:
         raise mismatch("it takes one axis")
     axis = axis_of(ints_in(reshape(axis_input, ()))[0], x.rank)
-    size = fixed(x.shape[axis])
-
-    def shifted(values: Node, by: int) -> Node:
-        return compose.pad_axis(values, axis, (-by, by) if reverse else (by, -by))
-
-    if size <= 1:
-        return compose.expand(x.operand(0), x.shape) if exclusive else x
-    total = shifted(x, 1) if exclusive else x
-    # Each step doubles the run of cells that a sum covers.
-    for power in range((size - 1).bit_length()):
-        total = total + shifted(total, 1 << power)
-    return precise(total, x)
+    return apply(ops.CumSum(axis, bool(exclusive), bool(reverse)), x)

@@ -8,10 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from poolbuild.ir import ops
-from poolbuild.ir.graph import Node, apply
+from poolbuild.ir import compose, ops
+from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.ops.resize import Coordinates, Interpolation, NearestRule
-from poolbuild.ir.sizes import Shape, Size, axis_of, count, fixed, mismatch, pointwise
+from poolbuild.ir.sizes import Shape, Size, axis_of, count, fixed, mismatch
 from poolbuild.readers.onnx.registry import Call, Flag, Floats, Ints, one_of, reads, sizes_in
 
 
@@ -25,7 +25,10 @@ def _scaled(size: Size, scale: float) -> Size:
     if not 0 < scale < 2**31:
         raise mismatch(f"a scale is {scale}")
     # In single precision, as runtimes do it: 10 * 0.7f is 7 there, and just under it in double.
-    return pointwise(lambda cells: math.floor(np.float32(cells) * np.float32(scale)), size)
+    if isinstance(size, int):
+        return math.floor(np.float32(size) * np.float32(scale))
+    scaled = compose.cast(compose.size_scalar(size), "float32") * scale
+    return sizes_in(compose.cast(scaled, "int64"))[0]
 
 
 def _target(

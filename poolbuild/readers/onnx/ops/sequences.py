@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from poolbuild.errors import UnsupportedError
-from poolbuild.ir import compose
-from poolbuild.ir.graph import Node
+from poolbuild.ir import compose, ops
+from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import axis_of, fixed, mismatch
 from poolbuild.limits import UNROLLED_STEPS
-from poolbuild.readers.onnx.registry import Call, Flag, Parts, ints_in, reads, sizes_in
+from poolbuild.readers.onnx.registry import Call, Flag, ints_in, reads, sizes_in
 
 
 @reads("SplitToSequence", since=11)
@@ -16,19 +16,18 @@ def split_to_sequence(
 ) -> Node:
     axis = axis_of(axis, x.rank)
     if split and split.rank:
-        return Parts(compose.split(x, axis, sizes_in(split)))
+        return apply(ops.Tuple(), *compose.split(x, axis, sizes_in(split)))
     size, (each,) = fixed(x.shape[axis]), ints_in(split) if split else (1,)
     if each < 1 or size > each * UNROLLED_STEPS:
         raise mismatch(f"an axis of {size} can't be split into parts of {each}")
     parts = compose.split(x, axis, [min(each, size - start) for start in range(0, size, each)])
-    return Parts(parts if split or keepdims else [compose.squeeze(p, [axis]) for p in parts])
+    parts = parts if split or keepdims else [compose.squeeze(part, [axis]) for part in parts]
+    return apply(ops.Tuple(), *parts)
 
 
 @reads("SequenceAt", since=11)
 def sequence_at(call: Call, sequence: Node, position: Node) -> Node:
-    if not isinstance(sequence, Parts):
+    if sequence.dtype != "tuple":
         raise UnsupportedError("its input is not from SplitToSequence", "export it with Split")
     (index,) = ints_in(compose.reshape(position, ()))
-    if not -len(sequence.parts) <= index < len(sequence.parts):
-        raise mismatch(f"position {index} is out of range for {len(sequence.parts)} tensors")
-    return sequence.parts[index]
+    return apply(ops.Pick(index), sequence)

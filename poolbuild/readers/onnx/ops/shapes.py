@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from poolbuild.ir import compose, ops, run_time_sizes
-from poolbuild.ir.graph import Node, apply
+from poolbuild.ir import compose, ops
+from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import Size, axis_of, mismatch, smallest
 from poolbuild.readers.onnx.registry import Call, Flag, Ints, ints_in, one_of, reads, sizes_in
 
@@ -77,12 +77,12 @@ def expand(call: Call, x: Node, shape: Node) -> Node:
     sizes = sizes_in(shape)
     if any(smallest(size) < 0 for size in sizes):
         raise mismatch(f"it can't expand to {list(sizes)}")
-    return run_time_sizes.expand(x, sizes, *call.model_inputs)
+    return compose.expand(x, sizes)
 
 
 @reads("Tile", since=6)
 def tile(call: Call, x: Node, repeats: Node) -> Node:
-    return apply(ops.Tile(ints_in(repeats)), x)
+    return apply(ops.Tile(sizes_in(repeats)), x)
 
 
 @reads("DepthToSpace", since=1, mode=11)

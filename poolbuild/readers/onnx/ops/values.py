@@ -8,24 +8,18 @@ import numpy as np
 
 from poolbuild import limits
 from poolbuild.errors import UnsupportedError
-from poolbuild.ir import compose, run_time_sizes
-from poolbuild.ir.graph import Node, constant
-from poolbuild.ir.size_arithmetic import Derived, from_bits, refuse_flexible_value
+from poolbuild.ir import compose
+from poolbuild.ir.nodes import Node, constant
 from poolbuild.ir.sizes import (
     Size,
-    Varying,
     count,
-    is_flexible,
-    largest,
+    maximum,
     mismatch,
-    pointwise,
     smallest,
 )
-from poolbuild.ir.tensors import Kind, check_size, kind_of
+from poolbuild.ir.tensors import check_size, dtype_of
 from poolbuild.readers.onnx.loading import element_type
-from poolbuild.readers.onnx.registry import Call, Floats, Ints, number_in, reads, sizes_in
-
-NARROW_INTEGERS = ("int8", "uint8", "int16", "uint16")
+from poolbuild.readers.onnx.registry import Call, Floats, Ints, ints_in, number_in, reads, sizes_in
 
 
 @reads("Constant", since=1)
@@ -56,42 +50,41 @@ def constant_of_shape(call: Call, shape: Node, *, value: Node | None = None) -> 
     if min(map(smallest, sizes), default=0) < 0:
         raise mismatch(f"its shape is {list(sizes)}")
     check_size(sizes, limits.COMPUTED_ELEMENTS)
-    return run_time_sizes.expand(fill, sizes, *call.model_inputs)
+    return compose.expand(fill, sizes)
 
 
 @reads("Range", since=11)
 def range_(call: Call, start: Node, limit: Node, delta: Node, *, stash_type: int = 1) -> Node:
-    first, step = number_in(start), number_in(delta)
-
-    def length_to(stop: float) -> int:
-        if not step or not math.isfinite((stop - first) / step):
-            raise mismatch(f"it runs from {first} to {stop} in steps of {step}")
-        return max(math.ceil((stop - first) / step), 0)
-
-    end = compose.reshape(limit, ()).value.item()
-    if isinstance(end, Derived):
-        length = pointwise(
-            lambda bits: length_to(from_bits(np.array(bits), end.kind).item()), end.bits
-        )
-    else:
-        length = pointwise(length_to, end)
+    start, limit, delta = (compose.reshape(x, ()) for x in (start, limit, delta))
+    length = maximum(_steps_between(start, limit, delta), 0)
     check_size((length,), limits.COMPUTED_ELEMENTS)
-    values = (start.value + np.arange(largest(length)) * delta.value).astype(start.value.dtype)
-    return run_time_sizes.leading(values.reshape(-1), length, *call.model_inputs)
+    values = compose.cast(compose.arange(length), start.dtype)
+    values = values if number_in(delta) == 1 else values * delta
+    return values if start.is_constant and number_in(start) == 0 else values + start
 
 
-def _size_constant(sizes: tuple[Size, ...]) -> Node:
-    return constant(np.array(sizes, object if is_flexible(sizes) else np.int64))
+def _steps_between(start: Node, limit: Node, delta: Node) -> Size:
+    step = number_in(delta)
+    if not step or not math.isfinite(step):
+        raise mismatch(f"it runs in steps of {step}")
+    if start.kind == "int":
+        return -((sizes_in(start)[0] - sizes_in(limit)[0]) // ints_in(delta)[0])
+    if not (start.is_constant and limit.is_constant):
+        return sizes_in(compose.cast(compose.unary("ceil", (limit - start) / delta), "int64"))[0]
+    first, stop = number_in(start), number_in(limit)
+    if not math.isfinite(stop - first):
+        raise mismatch(f"it runs from {first} to {stop} in steps of {step}")
+    return math.ceil((stop - first) / step)
 
 
 @reads("Shape", since=1, start=15, end=15)
 def shape_(call: Call, x: Node, *, start: int = 0, end: int | None = None) -> Node:
-    return _size_constant(x.shape[start:end])
+    return compose.size_vector(x.shape[start:end])
 
 
 @reads("Size")
 def size_(call: Call, x: Node) -> Node:
-    return compose.reshape(_size_constant((count(x.shape),)), ())
+    return compose.size_scalar(count(x.shape))
 
 
 @reads("Identity", since=1)
@@ -111,7 +104,7 @@ def dropout(
 ) -> list[Node]:
     if training_mode and number_in(training_mode) and (number_in(rate) if rate else ratio):
         raise UnsupportedError("it is in training mode", "export the model in evaluation mode")
-    if not call.wants(1) or is_flexible(x.shape):
+    if not call.wants(1):
         return [x]
     # Nothing is dropped. Before opset 10 the mask has the data's type.
     kept = constant(np.array(True) if call.opset >= 10 else np.array(1, np.float32))
@@ -123,26 +116,15 @@ def cast(call: Call, x: Node, *, to: int, saturate: int = 1, round_mode: str = "
     # The last two attributes concern only float8, which is refused.
     dtype = element_type(to)
     call.step.params = {"to": dtype}
-    if x.is_constant and x.value.dtype != object and dtype not in ("float32", "float64", "int64"):
+    if x.is_constant and dtype in ("float16", "uint32", "uint64"):
+        # The graph holds these in a wider type, so the rounding or wrapping is done here.
         with np.errstate(all="ignore"):
             return constant(x.value.astype(dtype))
-    if x.is_constant and dtype in (*NARROW_INTEGERS, "float16"):
-        refuse_flexible_value()
-    if dtype in NARROW_INTEGERS and x.kind == "int":
-        raise UnsupportedError(f"a cast of integers to {dtype} may wrap", "cast to int32 instead")
-    return _as_kind(call, x, kind_of(dtype))
+    return compose.cast(x, dtype_of(dtype))
 
 
 @reads("CastLike", since=15)
 def cast_like(
     call: Call, x: Node, like: Node, *, saturate: int = 1, round_mode: str = "up"
 ) -> Node:
-    return _as_kind(call, x, like.kind)
-
-
-def _as_kind(call: Call, x: Node, kind: Kind) -> Node:
-    sizes = x.value.flat if x.is_constant and x.weights.array.dtype == object else ()
-    # An area has no one table of values, so what follows from it can't be folded.
-    if kind != x.kind and any(isinstance(n, Varying) and len(n.tables) > 1 for n in sizes):
-        x = run_time_sizes.at_run_time(x, *call.model_inputs)
-    return compose.cast(x, kind)
+    return compose.cast(x, like.dtype)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from poolbuild.ir import ops
-from poolbuild.ir.graph import Node
+from poolbuild.ir.nodes import Node
 from poolbuild.writers.base import has_constant_weights, is_float
 from poolbuild.writers.mlmodel.emitters.table import OPS
 from poolbuild.writers.mlmodel.network import Network

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from poolbuild.ir import ops
-from poolbuild.ir.graph import Node
+from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import count
 from poolbuild.ir.windows import Window
 from poolbuild.writers.base import has_constant_weights

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from poolbuild.ir import ops
-from poolbuild.ir.graph import Node
+from poolbuild.ir.nodes import Node
 from poolbuild.writers.coreml.forms import is_native_pad
 from poolbuild.writers.mlmodel.emitters.table import OPS, borders
 from poolbuild.writers.mlmodel.network import Network

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from poolbuild.ir.sizes import Size
-from poolbuild.passes.capabilities import PoolForms
+from poolbuild.passes.lower.capabilities import PoolForms
 from poolbuild.writers.base import OpTable
 from poolbuild.writers.mlmodel.network import Network
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from poolbuild.ir import ops
-from poolbuild.ir.graph import Node
+from poolbuild.ir.nodes import Node
 from poolbuild.writers.base import has_constant_weights, is_float
 from poolbuild.writers.mlpackage.emitters.table import OPS
 from poolbuild.writers.mlpackage.program import Program
@@ -16,6 +16,7 @@ _FLOAT_UNARY = (
     "floor",
     "relu",
     "sigmoid",
+    "silu",
     "sin",
     "softplus",
     "sqrt",
@@ -28,6 +29,7 @@ _BINARY = {
         name: name
         for name in ("add", "sub", "mul", "equal", "greater", "greater_equal", "less", "less_equal")
     },
+    "floor_div": "floor_div",
     "max": "maximum",
     "min": "minimum",
     "and": "logical_and",
@@ -65,7 +67,7 @@ def where(out: Program, node: Node, op: ops.Where) -> None:
 
 @OPS.emits(ops.Cast)
 def cast(out: Program, node: Node, op: ops.Cast) -> None:
-    to = {"float": "fp32", "int": "int32", "bool": "bool"}[op.to]
+    to = {"float": "fp32", "int": "int32", "bool": "bool"}[node.kind]
     out.emit(node, "cast", x=node.inputs[0], dtype=to)
 
 
@@ -130,4 +132,11 @@ def arg_reduce(out: Program, node: Node, op: ops.ArgReduce) -> None:
         axis=op.axis,
         keep_dims=True,
         output_dtype=dtype,
+    )
+
+
+@OPS.emits(ops.CumSum)
+def cumsum(out: Program, node: Node, op: ops.CumSum) -> None:
+    out.emit(
+        node, "cumsum", x=node.inputs[0], axis=op.axis, exclusive=op.exclusive, reverse=op.reverse
     )

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from poolbuild.ir import compose, ops
-from poolbuild.ir.graph import Node
+from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import count, fixed, fixed_shape, is_flexible
 from poolbuild.ir.windows import Window
-from poolbuild.passes.capabilities import has_flexible_pads
+from poolbuild.passes.lower.capabilities import has_flexible_pads
 from poolbuild.writers.base import has_constant_weights
 from poolbuild.writers.mlpackage.emitters.table import OPS, POOLS
 from poolbuild.writers.mlpackage.program import Argument, Program

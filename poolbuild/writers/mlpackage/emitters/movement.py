@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from poolbuild.ir import ops
-from poolbuild.ir.graph import Node
-from poolbuild.ir.sizes import Shape, Varying
+from poolbuild.ir.nodes import Node
+from poolbuild.ir.sizes import Shape, Symbolic, fixed_shape, ranging, with_open_sizes
 from poolbuild.writers.base import is_float, is_number
 from poolbuild.writers.coreml.forms import is_native_pad
 from poolbuild.writers.mlpackage.emitters.table import OPS
@@ -19,8 +19,8 @@ def _gather_defaults(out: Program) -> dict[str, Argument]:
     }
 
 
-def _with_open_sizes(shape: Shape) -> list[int]:
-    return [-1 if isinstance(size, Varying) else size for size in shape]
+# Stands for a size that Core ML can't work out.
+_UNKNOWN = ranging("unknown", 0, 1)
 
 
 @OPS.emits(ops.Reshape)
@@ -31,7 +31,7 @@ def reshape(out: Program, node: Node, op: ops.Reshape) -> None:
     elif not x.rank:
         out.emit(node, "expand_dims", x=x, axes=list(range(node.rank)))
     else:
-        out.emit(node, "reshape", x=x, shape=_with_open_sizes(op.shape))
+        out.emit(node, "reshape", x=x, shape=with_open_sizes(op.shape))
 
 
 @OPS.emits(ops.Transpose)
@@ -65,16 +65,23 @@ def slice_(out: Program, node: Node, op: ops.Slice) -> None:
         "squeeze_mask": [False] * node.rank,
     }
     inferred = tuple(
-        a if isinstance(a, Varying) and not _is_plainly_one_cell(axis) else b
+        a if isinstance(a, Symbolic) and not _is_plainly_one_cell(axis) else b
         for a, b, axis in zip(x.shape, node.shape, bounds, strict=True)
     )
-    if _with_open_sizes(inferred) == _with_open_sizes(node.shape):
+    _slice_by_index(out, node, inferred, arguments)
+
+
+def _slice_by_index(
+    out: Program, node: Node, inferred: Shape, arguments: dict[str, Argument]
+) -> None:
+    """`inferred` is the shape that Core ML works out from the arguments."""
+    if with_open_sizes(inferred) == with_open_sizes(node.shape):
         out.emit(node, "slice_by_index", **arguments)
         return
     # Core ML takes any other slice of a flexible axis to be flexible, until a size is stated.
     sliced = out.step(node, "slice_by_index", out.dtype(node), inferred, **arguments)
     out.emit(
-        node, "slice_by_size", x=sliced, begin=[0] * node.rank, size=_with_open_sizes(node.shape)
+        node, "slice_by_size", x=sliced, begin=[0] * node.rank, size=with_open_sizes(node.shape)
     )
 
 
@@ -96,7 +103,7 @@ def pad(out: Program, node: Node, op: ops.Pad) -> None:
         node,
         "pad",
         x=node.inputs[0],
-        pad=[amount for pair in op.pairs for amount in pair],
+        pad=[amount for pair in op.fixed_pairs for amount in pair],
         mode="replicate" if op.mode == "edge" else op.mode,
         constant_val=float(op.value),
     )
@@ -104,7 +111,7 @@ def pad(out: Program, node: Node, op: ops.Pad) -> None:
 
 @OPS.emits(ops.Tile)
 def tile(out: Program, node: Node, op: ops.Tile) -> None:
-    out.emit(node, "tile", x=node.inputs[0], reps=op.repeats)
+    out.emit(node, "tile", x=node.inputs[0], reps=fixed_shape(op.repeats))
 
 
 @OPS.emits(ops.DepthToSpace, when=is_float)
@@ -129,11 +136,21 @@ def dynamic_reshape(out: Program, node: Node, op: ops.DynamicReshape) -> None:
 
 @OPS.emits(ops.DynamicSlice)
 def dynamic_slice(out: Program, node: Node, op: ops.DynamicSlice) -> None:
-    masks = dict.fromkeys(("begin_mask", "squeeze_mask"), (False,) * node.rank)
-    masks["end_mask"] = tuple(a == b for a, b in zip(node.shape, node.inputs[0].shape, strict=True))
-    bounds: dict[str, Argument] = {
-        "begin": op.starts,
-        "end": node.inputs[1],
-        "stride": [1] * node.rank,
+    x, starts, stops = node.inputs
+    whole = [(a, 1) == (b, step) for a, b, step in zip(node.shape, x.shape, op.steps, strict=True)]
+    arguments: dict[str, Argument] = {
+        "x": x,
+        "begin": starts,
+        "end": stops,
+        "stride": op.steps,
+        "begin_mask": whole,
+        "end_mask": whole,
+        "squeeze_mask": [False] * node.rank,
     }
-    out.emit(node, "slice_by_index", x=node.inputs[0], **bounds, **masks)
+    inferred = tuple(n if kept else _UNKNOWN for n, kept in zip(x.shape, whole, strict=True))
+    _slice_by_index(out, node, inferred, arguments)
+
+
+@OPS.emits(ops.Arange)
+def arange(out: Program, node: Node, op: ops.Arange) -> None:
+    out.emit(node, "range_1d", start=0, end=node.inputs[0], step=1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from poolbuild.ir import ops
-from poolbuild.ir.graph import Node
+from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import fixed, is_flexible
 from poolbuild.writers.mlpackage.emitters.table import OPS
 from poolbuild.writers.mlpackage.program import Program
@@ -57,8 +57,7 @@ def _whole_factors(node: Node, op: ops.Resize, *forms: str) -> dict[str, int]:
     return {"scale_factor_height": factors[2], "scale_factor_width": factors[3]}
 
 
-# From iOS 17.
-@OPS.emits(ops.DynamicResize)
+@OPS.emits(ops.DynamicResize, when=lambda node, op: op.form in _SAMPLING, since=17)
 def dynamic_resize(out: Program, node: Node, op: ops.DynamicResize) -> None:
     out.emit(
         node,

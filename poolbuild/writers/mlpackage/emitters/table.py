@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from poolbuild.passes.capabilities import PoolForms
+from poolbuild.passes.lower.capabilities import PoolForms
 from poolbuild.writers.base import OpTable
 from poolbuild.writers.mlpackage.program import Program
 

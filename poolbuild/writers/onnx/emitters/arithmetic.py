@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from poolbuild.ir import ops
-from poolbuild.ir.graph import Node
+from poolbuild.ir.nodes import Node
 from poolbuild.ir.ops.base import along_channels
 from poolbuild.ir.sizes import fixed, is_flexible
-from poolbuild.ir.tensors import DTYPES
 from poolbuild.writers.base import has_constant_weights, is_float
 from poolbuild.writers.onnx.builder import ELEMENT_CODES, GraphBuilder, ints
 from poolbuild.writers.onnx.emitters.table import OPS, op_type
@@ -20,11 +19,18 @@ _FLOAT_UNARY = "ceil cos erf exp floor hard_swish log relu round sigmoid sin sof
 
 @OPS.emits(ops.Unary, _FLOAT_UNARY.split(), when=is_float)
 @OPS.emits(ops.Unary, ("abs", "neg", "not", "sign"))
-@OPS.emits(ops.Binary)
+@OPS.emits(ops.Binary, when=lambda node, op: op.function != "floor_div")
 @OPS.emits(ops.MatMul)
 @OPS.emits(ops.Where)
 def without_attributes(out: GraphBuilder, node: Node, op: ops.Op) -> None:
     out.emit(node, op_type(op), *node.inputs)
+
+
+@OPS.emits(ops.Binary, ("floor_div",))
+def floor_div(out: GraphBuilder, node: Node, op: ops.Binary) -> None:
+    """Div rounds toward zero, so the remainder, which has the divisor's sign, comes off first."""
+    a, b = node.inputs
+    out.emit(node, "Div", out.step(node, "Sub", a, out.step(node, "Mod", a, b)), b)
 
 
 @OPS.emits(ops.LeakyRelu)
@@ -44,7 +50,7 @@ def with_own_attributes(out: GraphBuilder, node: Node, op: ops.Op) -> None:
 
 @OPS.emits(ops.Cast)
 def cast(out: GraphBuilder, node: Node, op: ops.Cast) -> None:
-    out.emit(node, "Cast", *node.inputs, to=ELEMENT_CODES[DTYPES[op.to]])
+    out.emit(node, "Cast", *node.inputs, to=ELEMENT_CODES[op.to])
 
 
 @OPS.emits(ops.Clip)
@@ -100,3 +106,9 @@ def reduce(out: GraphBuilder, node: Node, op: ops.Reduce) -> None:
 @OPS.emits(ops.ArgReduce)
 def arg_reduce(out: GraphBuilder, node: Node, op: ops.ArgReduce) -> None:
     out.emit(node, op_type(op), *node.inputs, axis=op.axis, keepdims=1)
+
+
+@OPS.emits(ops.CumSum)
+def cumsum(out: GraphBuilder, node: Node, op: ops.CumSum) -> None:
+    axis = np.array(op.axis, np.int64)
+    out.emit(node, "CumSum", *node.inputs, axis, exclusive=op.exclusive, reverse=op.reverse)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from poolbuild.ir import ops
-from poolbuild.ir.graph import Node
+from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import count, fixed
 from poolbuild.ir.windows import Window
-from poolbuild.passes.capabilities import has_flexible_pads
+from poolbuild.passes.lower.capabilities import has_flexible_pads
 from poolbuild.writers.onnx.builder import GraphBuilder, ints
 from poolbuild.writers.onnx.emitters.table import OPS, POOLS, op_type
 
@@ -30,30 +30,16 @@ def _geometry(windows: tuple[Window, ...]) -> dict[str, Any]:
 @OPS.emits(ops.Pool)
 def pool(out: GraphBuilder, node: Node, op: ops.Pool) -> None:
     attributes = _geometry(op.windows)
-    key = (node.inputs[0], op.windows)
-    if op.kind == "max" and key in out.max_pools and node not in out.output_names:
-        out.names[node] = out.max_pools[key]["output"][0]
-        return
     if op.kind == "average":
         attributes["count_include_pad"] = op.counts_padding
     elif op.kind == "lp":
         attributes["p"] = int(op.p)
     out.emit(node, op_type(op), node.inputs[0], **attributes)
-    if op.kind == "max":
-        out.max_pools[key] = out.nodes[-1]
 
 
-def _has_native_indices(node: Node, op: ops.MaxIndices) -> bool:
-    return op.across_planes and not op.column_major and POOLS.says(ops.Pool("max", op.windows))
-
-
-@OPS.emits(ops.MaxIndices, when=_has_native_indices)
-def max_indices(out: GraphBuilder, node: Node, op: ops.MaxIndices) -> None:
-    key = (node.inputs[0], op.windows)
-    if key not in out.max_pools or len(out.max_pools[key]["output"]) > 1:
-        out.step(node, "MaxPool", node.inputs[0], **_geometry(op.windows))
-        out.max_pools[key] = out.nodes[-1]
-    out.max_pools[key]["output"].append(out.name(node))
+@OPS.emits(ops.MaxWithIndices, when=lambda node, op: POOLS.says(ops.Pool("max", op.windows)))
+def max_with_indices(out: GraphBuilder, node: Node, op: ops.MaxWithIndices) -> None:
+    out.emit_tuple(node, "MaxPool", *node.inputs, **_geometry(op.windows))
 
 
 # Runtimes read MaxUnpool's indices differently once it has an output shape. A scatter is plain.

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from poolbuild.ir import ops
-from poolbuild.ir.graph import Node
-from poolbuild.ir.sizes import Varying, fixed_shape, is_flexible, smallest
-from poolbuild.ir.tensors import DTYPES
+from poolbuild.ir.nodes import Node
+from poolbuild.ir.sizes import fixed_shape, is_flexible, smallest, with_open_sizes
 from poolbuild.writers.base import is_float, is_number
 from poolbuild.writers.onnx.builder import GraphBuilder, ints
 from poolbuild.writers.onnx.emitters.table import OPS
@@ -18,9 +17,7 @@ from poolbuild.writers.slicing import slice_bounds
 
 @OPS.emits(ops.Reshape)
 def reshape(out: GraphBuilder, node: Node, op: ops.Reshape) -> None:
-    out.emit(
-        node, "Reshape", *node.inputs, ints(-1 if isinstance(n, Varying) else n for n in op.shape)
-    )
+    out.emit(node, "Reshape", *node.inputs, ints(with_open_sizes(op.shape)))
 
 
 @OPS.emits(ops.Slice, when=slice_bounds)
@@ -36,13 +33,13 @@ def slice_(out: GraphBuilder, node: Node, op: ops.Slice) -> None:
 
 def _is_native_pad(node: Node, op: ops.Pad) -> bool:
     sizes = node.inputs[0].shape
-    is_short = all(max(op.pairs[axis]) < smallest(sizes[axis]) for axis in op.padded_axes)
+    is_short = all(max(op.fixed_pairs[axis]) < smallest(sizes[axis]) for axis in op.padded_axes)
     return is_number(node, op) and (op.mode in ("constant", "edge") or is_short)
 
 
 @OPS.emits(ops.Pad, when=_is_native_pad)
 def pad(out: GraphBuilder, node: Node, op: ops.Pad) -> None:
-    value = np.array(op.value, DTYPES[node.kind])
+    value = np.array(op.value, node.dtype)
     out.emit(node, "Pad", *node.inputs, ints(op.before + op.after), value, mode=op.mode)
 
 
@@ -96,9 +93,20 @@ def dynamic_reshape(out: GraphBuilder, node: Node, op: ops.DynamicReshape) -> No
 
 @OPS.emits(ops.DynamicSlice)
 def dynamic_slice(out: GraphBuilder, node: Node, op: ops.DynamicSlice) -> None:
-    out.emit(node, "Slice", node.inputs[0], ints(op.starts), node.inputs[1])
+    out.emit(node, "Slice", *node.inputs, ints(range(node.rank)), ints(op.steps))
 
 
 @OPS.emits(ops.DynamicResize)
 def dynamic_resize(out: GraphBuilder, node: Node, op: ops.DynamicResize) -> None:
-    out.emit(node, "Resize", node.inputs[0], None, None, node.inputs[1], **_sampling(op.form))
+    x, sizes = node.inputs
+    out.emit(node, "Resize", x, None, None, sizes, axes=[2, 3], **_sampling(op.form))
+
+
+@OPS.emits(ops.Arange)
+def arange(out: GraphBuilder, node: Node, op: ops.Arange) -> None:
+    out.emit(node, "Range", np.array(0, np.int64), *node.inputs, np.array(1, np.int64))
+
+
+@OPS.emits(ops.Pick)
+def pick(out: GraphBuilder, node: Node, op: ops.Pick) -> None:
+    """It needs no op: `emit_tuple` has given its name to an output of the op before."""

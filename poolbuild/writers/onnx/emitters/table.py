@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from poolbuild.ir import ops
-from poolbuild.passes.capabilities import PoolForms
+from poolbuild.passes.lower.capabilities import PoolForms
 from poolbuild.writers.base import OpTable
 from poolbuild.writers.onnx.builder import GraphBuilder
 

@@ -1,0 +1,91 @@
+"""From a source's graph to the draft of one artifact."""
+
+from __future__ import annotations
+
+import importlib
+from functools import partial
+
+from poolbuild.compiler.images import with_real_images
+from poolbuild.compiler.labels import check_classifier
+from poolbuild.ir.axes import TO_NHWC, Permutation
+from poolbuild.ir.graph import Graph
+from poolbuild.ir.sizes import choices, shape_at
+from poolbuild.jobs import ArtifactOptions
+from poolbuild.passes.layout.nhwc_ports import with_nhwc_ports
+from poolbuild.passes.lower.integers import widen_integers
+from poolbuild.passes.lower.lowering import lower
+from poolbuild.passes.lower.ports import with_port_types
+from poolbuild.passes.pipeline import Passes, run_passes
+from poolbuild.passes.precision import assign_precision
+from poolbuild.passes.simplify import simplify
+from poolbuild.targets import TARGETS
+from poolbuild.writers.base import Draft, Lowered, Writer
+
+
+def writer_for(target: str) -> Writer:
+    writer: Writer = importlib.import_module(TARGETS[target].writer).WRITER
+    return writer
+
+
+def draft_artifact(graph: Graph, target: str, options: ArtifactOptions) -> Draft:
+    """`graph` is already prepared."""
+    writer = writer_for(target)
+    options = TARGETS[target].used_options(options)
+    notes: list[str] = []
+    # By a port's source name: the transpose from the artifact's layout back to the source's.
+    inputs_turned: dict[str, Permutation] = {}
+    outputs_turned: dict[str, Permutation] = {}
+    if "labels" in TARGETS[target].holds:
+        check_classifier(graph, target, notes)
+    if TARGETS[target].has_image_ports:
+        graph, turned_images = with_real_images(graph, target)
+        inputs_turned = dict.fromkeys(turned_images, TO_NHWC)
+    if options.layout == "nhwc":
+        graph, turned = with_nhwc_ports(graph, notes)
+        inputs_turned = {port.name: turned[port] for port in graph.inputs if port in turned}
+        outputs_turned = {port.name: turned[port] for port in graph.outputs if port in turned}
+
+    new = dict(options.rename)
+    sides = [
+        [p._replace(name=new.get(p.name, p.name)) for p in s] for s in (graph.inputs, graph.outputs)
+    ]
+    draft = writer.write(_lowered(Graph(*sides), writer, options, notes), options)
+    inputs = {port.name: draft.inputs[new.get(port.name, port.name)] for port in graph.inputs}
+    outputs = {port.name: draft.outputs[new.get(port.name, port.name)] for port in graph.outputs}
+    for old, name in (inputs | outputs).items():
+        if new.get(old, name) != name:
+            notes.append(f"{target} can't use the name {new[old]!r}, so {old!r} is {name!r} there")
+    port_axes = {inputs[name]: order for name, order in inputs_turned.items()}
+    port_axes |= {outputs[name]: order for name, order in outputs_turned.items()}
+    return draft._replace(
+        inputs=inputs,
+        outputs=outputs,
+        warnings=list(dict.fromkeys(notes + draft.warnings)),
+        port_axes=port_axes,
+    )
+
+
+def _lowered(
+    graph: Graph, writer: Writer, options: ArtifactOptions, notes: list[str]
+) -> list[Lowered]:
+    target = writer.capabilities(options)
+    passes: Passes = {
+        "choosing port types": partial(with_port_types, target=target, notes=notes),
+        "widening integers": partial(widen_integers, target=target),
+        **writer.before_lowering(target, notes),
+        "lowering": partial(lower, target=target),
+        **writer.after_lowering,
+    }
+    graphs = _one_for_each_listed_shape(graph) if target.lists_as_graphs else [graph]
+    graphs = [run_passes(each, passes, target.target) for each in graphs]
+    wanted = options.precision or "fp32"
+    return [Lowered(each, assign_precision(each, wanted, target, notes)) for each in graphs]
+
+
+def _one_for_each_listed_shape(graph: Graph) -> list[Graph]:
+    by_shapes = {shape_at(graph.input_sizes, each): each for each in choices(graph.input_sizes)}
+    if len(by_shapes) == 1:
+        return [graph]
+    from poolbuild.ir.specialising import specialised
+
+    return [simplify(specialised(graph, choice)) for choice in by_shapes.values()]

@@ -1,0 +1,204 @@
+"""Nodes, and the functions that make them.
+
+A node applies an op to the results of other nodes. It has exactly one result, so the same object
+stands for both the step and its tensor. An op with several results gives a tuple, and `ops.Pick`
+takes one element of it. Nodes never change: a pass makes new ones.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from poolbuild import limits
+from poolbuild.errors import UnsupportedError
+from poolbuild.ir import ops
+from poolbuild.ir.reals import Real
+from poolbuild.ir.size_arithmetic import evaluate_on_sizes
+from poolbuild.ir.sizes import Shape, Symbolic, is_flexible
+from poolbuild.ir.tensors import KINDS, Array, DType, Kind, TensorType, check_size, dtype_of
+
+
+class Layer(NamedTuple):
+    """A layer of the source model. Names can repeat; `number` doesn't."""
+
+    number: int
+    name: str
+    type: str
+    line: int | None = None
+
+
+# Owns what serves the graph as a whole: changes of layout, and work at the ports.
+BETWEEN_LAYERS = Layer(0, "", "layout change")
+
+
+class Origin(NamedTuple):
+    """Where a node came from. Errors, the manifest and verification all go by this."""
+
+    # None for inputs and constants, and for a node that was just made and isn't yet claimed.
+    layer: Layer | None = None
+    # The source tensor that the node equals, once the node is transposed by `axes`.
+    tensor: str | None = None
+    axes: tuple[int, ...] | None = None
+    # Whether it is a step that half precision would make wrong, rather than just rough.
+    precise: bool = False
+
+
+_NO_ORIGIN = Origin()
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Node:
+    op: ops.Op
+    inputs: tuple[Node, ...]
+    type: TensorType
+    origin: Origin = _NO_ORIGIN
+
+    @property
+    def shape(self) -> Shape:
+        return self.type.shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.type.shape)
+
+    @property
+    def dtype(self) -> DType:
+        return self.type.dtype
+
+    @property
+    def kind(self) -> Kind:
+        return KINDS[self.type.dtype]
+
+    @property
+    def layer(self) -> Layer | None:
+        return self.origin.layer
+
+    @property
+    def is_constant(self) -> bool:
+        return isinstance(self.op, ops.Constant)
+
+    @property
+    def is_known(self) -> bool:
+        """Whether its values follow from the inputs' shapes alone."""
+        return isinstance(self.op, (ops.Constant, ops.Sizes))
+
+    @property
+    def weights(self) -> ops.Constant:
+        if isinstance(self.op, ops.Constant):
+            return self.op
+        if isinstance(self.op, ops.Sizes):
+            raise UnsupportedError(
+                "one of its parameters is the size of a flexible axis, and must be a constant",
+                "give that axis one size in sizes or input-shapes",
+            )
+        raise UnsupportedError(
+            "one of its parameters is computed at run time, and must be a constant",
+            "export the model with that input as a constant",
+        )
+
+    @property
+    def value(self) -> Array:
+        return self.weights.evaluate(())
+
+    @property
+    def known_value(self) -> Array:
+        """Like `value`, but its elements may also be flexible sizes."""
+        return self.op.array if isinstance(self.op, ops.Sizes) else self.value
+
+    def with_inputs(self, inputs: tuple[Node, ...]) -> Node:
+        return self if inputs == self.inputs else Node(self.op, inputs, self.type, self.origin)
+
+    def with_origin(self, origin: Origin) -> Node:
+        return Node(self.op, self.inputs, self.type, origin)
+
+    def __repr__(self) -> str:
+        return f"<{self.op.name} {self.type}>"
+
+    def operand(self, other: Operand) -> Node:
+        """`other` as a node with this one's element type."""
+        if isinstance(other, Node):
+            return other
+        if isinstance(other, Symbolic):
+            size = sizes_node(np.array(other, object))
+            return size if self.dtype == size.dtype else apply(ops.Cast(self.dtype), size)
+        return constant(np.asarray(other).astype(self.dtype))
+
+    def __add__(self, other: Operand) -> Node:
+        return apply(ops.Binary("add"), self, self.operand(other))
+
+    def __sub__(self, other: Operand) -> Node:
+        return apply(ops.Binary("sub"), self, self.operand(other))
+
+    def __rsub__(self, other: float) -> Node:
+        return self.operand(other) - self
+
+    def __mul__(self, other: Operand) -> Node:
+        return apply(ops.Binary("mul"), self, self.operand(other))
+
+    def __truediv__(self, other: Operand) -> Node:
+        return apply(ops.Binary("div"), self, self.operand(other))
+
+    def __rtruediv__(self, other: float) -> Node:
+        return self.operand(other) / self
+
+    def __floordiv__(self, other: Operand) -> Node:
+        return apply(ops.Binary("floor_div"), self, self.operand(other))
+
+    def __mod__(self, other: Operand) -> Node:
+        divisor = self.operand(other)
+        return self - self // divisor * divisor
+
+    def __pow__(self, other: Operand) -> Node:
+        return apply(ops.Binary("pow"), self, self.operand(other))
+
+
+Operand: TypeAlias = "Node | Array | Symbolic | float"
+
+
+def constant(array: Array, scale: Array | None = None) -> Node:
+    return Node(ops.Constant(array, scale), (), TensorType(array.shape, dtype_of(array.dtype)))
+
+
+def sizes_node(array: Array, dtype: DType = "int64") -> Node:
+    """A node for an array of objects. It is a plain constant unless an element still varies."""
+    if any(isinstance(element, Symbolic | Real) for element in array.flat):
+        return Node(ops.Sizes(array, dtype), (), TensorType(array.shape, dtype))
+    if KINDS[dtype] == "int":
+        # Python's integers don't wrap around, as the source's do.
+        array = np.asarray(array % 2**64).astype(np.uint64)
+    return constant(array.astype(dtype))
+
+
+def placeholder(shape: Shape, dtype: DType = "float32", name: str | None = None) -> Node:
+    check_size(shape)
+    return Node(ops.Input(), (), TensorType(shape, dtype), Origin(tensor=name))
+
+
+def apply(op: ops.Op, *inputs: Node) -> Node:
+    """Check an op against its inputs and make its node, or fold it if they are all known."""
+    result = op.infer([node.type for node in inputs])
+    check_size(result.shape)
+    if isinstance(op, ops.Pick) and isinstance(inputs[0].op, ops.Tuple):
+        return inputs[0].inputs[op.index]
+    can_fold = all(node.is_known for node in inputs) and not is_flexible(result.shape)
+    if not can_fold or result.dtype == "tuple":
+        return Node(op, inputs, result)
+    if all(node.is_constant for node in inputs):
+        return _folded(op, inputs, result)
+    values = [node.known_value for node in inputs]
+    folded = evaluate_on_sizes(op, values, [node.type for node in inputs], result)
+    return Node(op, inputs, result) if folded is None else sizes_node(folded, result.dtype)
+
+
+def _folded(op: ops.Op, inputs: Sequence[Node], result: TensorType) -> Node:
+    first = inputs[0].weights
+    if isinstance(op, ops.Transpose):
+        scale = None if first.scale is None else first.scale.transpose(op.perm)
+        return constant(first.array.transpose(op.perm), scale)
+    if not op.gives_view:
+        check_size(result.shape, limits.COMPUTED_ELEMENTS)
+    return constant(op.fold([node.value for node in inputs], result.dtype))

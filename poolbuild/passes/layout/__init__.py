@@ -1,0 +1,1 @@
+"""Passes that change the order in which a tensor's axes are stored."""

@@ -1,0 +1,84 @@
+"""The `layout = "nhwc"` setting: images enter and leave the artifact channels-last."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from poolbuild.ir import compose, ops
+from poolbuild.ir.axes import TO_NCHW, TO_NHWC, Permutation
+from poolbuild.ir.graph import Graph, Port, between_layers
+from poolbuild.ir.nodes import Node, placeholder
+from poolbuild.passes.layout.transposes import ANY_LAYOUT
+
+# These read axis 1 of their first input as channels, and give them back there.
+_CHANNELS_FIRST = (
+    ops.BatchNorm,
+    ops.Conv,
+    ops.ConvTranspose,
+    ops.DepthToSpace,
+    ops.Lrn,
+    ops.MaxIndices,
+    ops.Pool,
+    ops.PRelu,
+    ops.RoiAlign,
+    ops.RoiMaxPool,
+    ops.ScaleShift,
+    ops.Unpool,
+)
+
+
+def with_nhwc_ports(graph: Graph, notes: list[str]) -> tuple[Graph, dict[Port, Permutation]]:
+    """Also gives each port that changed, with the transpose that restores the source's order."""
+    images = _channels_first_images(graph)
+    turned: dict[Port, Permutation] = {}
+
+    def noted(side: str, port: Port, node: Node) -> Port:
+        notes.append(
+            f"{side} {port.name!r} is NHWC {list(node.shape)}, "
+            f"where the source has NCHW {list(port.node.shape)}"
+        )
+        turned[port._replace(node=node)] = TO_NCHW
+        return port._replace(node=node)
+
+    changes = {}
+    for port in graph.inputs:
+        if port.node in images:
+            fed = placeholder(tuple(port.node.shape[axis] for axis in TO_NHWC), port.node.dtype)
+            changes[port.node] = noted("input", port, fed), compose.transpose(fed, TO_NCHW)
+    inner = graph.with_inputs(changes)
+    inputs, outputs = inner.inputs, list(inner.outputs)
+    for index, port in enumerate(inner.outputs):
+        if graph.outputs[index].node in images:
+            given = between_layers(compose.transpose(port.node, TO_NHWC))
+            outputs[index] = noted("output", port, given)
+    for port in (*inputs, *outputs):
+        if port.node.rank == 4 and port not in turned:
+            notes.append(f"{port.name!r} stays {list(port.node.shape)}: no layer treats it as NCHW")
+    return Graph(inputs, outputs), turned
+
+
+def _is_channels_first(node: Node) -> bool:
+    if isinstance(node.op, ops.Resize):
+        return min(node.op.changed_axes(node.inputs[0].shape), default=0) >= 2
+    return isinstance(node.op, _CHANNELS_FIRST)
+
+
+def _channels_first_images(graph: Graph) -> set[Node]:
+    """The tensors of four axes that reach such an op, or come from one, with no axis moved."""
+    neighbours: defaultdict[Node, list[Node]] = defaultdict(list)
+    pending = []
+    for node in graph.nodes:
+        if node.rank == 4 and _is_channels_first(node):
+            pending += [node, node.inputs[0]]
+        elif node.rank == 4 and isinstance(node.op, ANY_LAYOUT):
+            for source in () if isinstance(node.op, ops.Transpose) else node.inputs:
+                if source.rank == 4 and not source.is_constant:
+                    neighbours[node].append(source)
+                    neighbours[source].append(node)
+    images: set[Node] = set()
+    while pending:
+        node = pending.pop()
+        if node not in images:
+            images.add(node)
+            pending += neighbours[node]
+    return images

@@ -1,0 +1,110 @@
+"""What a writer declares about its format. The rewrites are chosen from this alone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+from poolbuild.ir import ops
+from poolbuild.ir.nodes import Node
+from poolbuild.ir.sizes import is_flexible, largest
+from poolbuild.ir.windows import Window
+
+
+class PoolForms(NamedTuple):
+    """The pools that a format says exactly with one op that rounds down."""
+
+    spatial_ranks: tuple[int, ...]
+    # Without explicit pads there are only TensorFlow's SAME and VALID.
+    explicit_pads: bool = True
+    dilation: bool = False
+    # Besides dividing by real cells, an average can divide by the whole kernel, or by the cells
+    # up to as far past the end of the input as the begin pad reaches before it.
+    padded_divisor: Literal["kernel", "mirrored", "none"] = "kernel"
+    # The ranks that have an Lp pool, and whether p may be a whole number other than 2.
+    lp_ranks: tuple[int, ...] = ()
+    any_whole_p: bool = False
+    # Whether a max starts from a value above the lowest float, which an empty window then gives.
+    max_has_floor: bool = False
+
+    def says(self, pool: ops.Pool) -> bool:
+        windows = pool.windows
+        if len(windows) not in (self.lp_ranks if pool.kind == "lp" else self.spatial_ranks):
+            return False
+        if pool.kind == "lp" and pool.p != 2 and not (self.any_whole_p and pool.p == int(pool.p)):
+            return False
+        if any(window.is_dilated for window in windows) and not self.dilation:
+            return False
+        if pool.counts_padding and not all(map(self._counts_as_declared, windows)):
+            return False
+        # Runtimes refuse, or disagree, once a pad is as large as the kernel.
+        if any(
+            max(largest(w.pad_begin), largest(w.pad_after)) >= w.kernel or w.has_empty_windows
+            for w in windows
+        ):
+            return False
+        return self.says_pads(windows)
+
+    def misses_empty_windows(self, pool: ops.Pool) -> bool:
+        """Whether no padding can make the format's max give the lowest float in this pool."""
+        has_floor = self.max_has_floor and pool.kind == "max"
+        return has_floor and any(window.has_empty_windows for window in pool.windows)
+
+    def says_pads(self, windows: tuple[Window, ...]) -> bool:
+        if self.explicit_pads and not has_flexible_pads(windows):
+            return True
+        if self.explicit_pads and any(
+            w.is_padded and (w.is_dilated or w.stride > w.span) for w in windows
+        ):
+            # SAME is the one way left to say them, and runtimes disagree on it for these.
+            return False
+        return all(w.is_same_upper for w in windows) or not any(w.is_padded for w in windows)
+
+    def _counts_as_declared(self, window: Window) -> bool:
+        if self.padded_divisor == "mirrored":
+            within = largest(window.reach - window.pad_begin) <= 0 and window.overhang == 0
+            return within or window.pad_begin == window.pad_end
+        return self.padded_divisor == "kernel" and window.overhang == 0
+
+
+def has_flexible_pads(windows: tuple[Window, ...]) -> bool:
+    """Whether the pads change with the input's size, so that only SAME can say them."""
+    return any(is_flexible((window.pad_begin, window.pad_after)) for window in windows)
+
+
+class Capabilities(NamedTuple):
+    """What a target can do under one artifact's options, such as its deployment target."""
+
+    target: str
+    # Whether the writer emits this node as it is. A Pool must also be among `pools`.
+    emits: Callable[[Node], bool]
+    pools: PoolForms
+    max_rank: int
+    # Whether sizes may vary at run time.
+    flexible: bool = False
+    # Whether a list of shapes becomes one graph of fixed sizes for each shape.
+    lists_as_graphs: bool = False
+    # Whether its images are stored as NHWC, where merging channels with rows would take a copy.
+    channels_last: bool = False
+    # The element types that its inputs and outputs can have. None is all of them.
+    port_types: tuple[str, ...] | None = None
+    # Whether it has int32 beside int64. Other targets have one integer type, which is 32 bits wide.
+    has_two_integer_types: bool = False
+    # Whether fp16 applies to its arithmetic, and not just to how weights are stored.
+    computes_in_half: bool = False
+
+    def is_native(self, node: Node) -> bool:
+        op = node.op
+        if isinstance(op, ops.Pool) and not self.pools.says(op):
+            return False
+        # Pads and tiles whose amounts vary are left to the rewrites, for every target.
+        if isinstance(op, ops.Pad) and not op.is_fixed:
+            return False
+        if isinstance(op, ops.Tile) and is_flexible(op.repeats):
+            return False
+        return self.fits_rank(node) and self.emits(node)
+
+    def fits_rank(self, node: Node) -> bool:
+        # Reshapes merge after lowering, so one through a high rank may yet vanish.
+        tensors = (node, *node.inputs)
+        return isinstance(node.op, ops.Reshape) or all(x.rank <= self.max_rank for x in tensors)

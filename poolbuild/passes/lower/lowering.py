@@ -1,0 +1,111 @@
+"""Rewriting a graph until a target can say every node of it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from poolbuild.errors import ModelError, UnsupportedError, listing
+from poolbuild.ir import ops
+from poolbuild.ir.graph import Graph, claims
+from poolbuild.ir.nodes import Node
+from poolbuild.ir.sizes import is_flexible
+from poolbuild.passes.layout.reshapes import merge_reshapes
+from poolbuild.passes.lower.capabilities import Capabilities
+
+# Each rewrite makes a node simpler, so real chains are short. A longer one is going in circles.
+_DEEPEST_REWRITE = 16
+_CUT = "change those layers, cut the model before them with outputs, or choose another target"
+
+
+class TargetLacksError(UnsupportedError):
+    def __init__(self, target: str, lacks: list[str], remedy: str) -> None:
+        super().__init__("\n  ".join([f"the target {target} can't hold:", *lacks]), remedy)
+        self.lacks = lacks
+
+
+class _Refusals:
+    """Collects what a target lacks, so that one error can name every layer."""
+
+    def __init__(self, target: Capabilities) -> None:
+        self._target = target
+        self._layers: dict[str, dict[str, None]] = {}
+        self._remedies: dict[str, None] = {}
+
+    def add(self, node: Node, cause: str, remedy: str = _CUT) -> None:
+        what = f"{node.layer.type} ({cause})" if node.layer else cause
+        name = node.layer.name if node.layer else node.origin.tensor or ""
+        self._layers.setdefault(what, {})[name] = None
+        self._remedies[remedy] = None
+
+    def check_shapes(self, nodes: Iterable[Node]) -> None:
+        limit = self._target.max_rank
+        for node in nodes:
+            if node.rank > limit:
+                self.add(node, f"a tensor of rank {node.rank}, above its limit of {limit}")
+            elif 0 in node.shape:
+                self.add(node, "an empty tensor")
+
+    def raise_any(self, graph: Graph) -> None:
+        self.check_shapes(port.node for port in (*graph.inputs, *graph.outputs))
+        if self._layers:
+            lacks = [f"{what}: {listing(names, most=50)}" for what, names in self._layers.items()]
+            raise TargetLacksError(self._target.target, lacks, "\n".join(self._remedies))
+
+
+def lower(graph: Graph, target: Capabilities) -> Graph:
+    """Raises TargetLacksError, naming every layer that has no exact form in the target."""
+    graph = rewrite_to_native(graph, target)
+    if is_flexible(graph.input_sizes):
+        from poolbuild.passes.lower.measuring import with_run_time_sizes
+
+        graph = rewrite_to_native(with_run_time_sizes(graph), target)
+    refusals = _Refusals(target)
+    refusals.check_shapes(graph.nodes)
+    refusals.raise_any(graph)
+    return graph
+
+
+def rewrite_to_native(
+    graph: Graph, target: Capabilities, postponed: tuple[type[ops.Op], ...] = ()
+) -> Graph:
+    """Rewrite each node that the target lacks, but for the ops left to a later call."""
+    if is_flexible(graph.input_sizes) and not target.flexible:
+        remedy = "give each axis one size in sizes or input-shapes, or choose another target"
+        raise TargetLacksError(target.target, ["flexible input sizes"], remedy)
+    refusals = _Refusals(target)
+
+    def lowered(node: Node, depth: int) -> Node:
+        is_postponed = isinstance(node.op, postponed) and target.fits_rank(node)
+        if not node.inputs or is_postponed or target.is_native(node):
+            return node
+        replacement = _rewritten(node, target, depth)
+        parts = claims(replacement, node.origin)
+        done: dict[Node, Node] = {}
+        for part in parts.values():
+            inputs = tuple(done.get(source, source) for source in part.inputs)
+            done[part] = lowered(part.with_inputs(inputs), depth + 1)
+        return done[parts[replacement]] if parts else replacement
+
+    def build(original: Node, inputs: tuple[Node, ...]) -> Node:
+        node = original.with_inputs(inputs)
+        try:
+            return lowered(node, 0)
+        except ModelError as error:
+            refusals.add(node, error.cause, error.remedy)
+            return node
+
+    graph = merge_reshapes(graph.rebuilt(build))
+    refusals.raise_any(graph)
+    return graph
+
+
+def _rewritten(node: Node, target: Capabilities, depth: int) -> Node:
+    # Many models need no rewrite at all.
+    from poolbuild.passes.lower.rewrites import rewrite
+
+    replacement = rewrite(node, target) if depth < _DEEPEST_REWRITE else None
+    if replacement is None:
+        limit = "" if target.fits_rank(node) else f", above its limit of rank {target.max_rank}"
+        raise UnsupportedError(f"{node.op.name} of {node.inputs[0].type}{limit}", _CUT)
+    assert replacement.type == node.type, f"{replacement} can't replace {node}"
+    return replacement

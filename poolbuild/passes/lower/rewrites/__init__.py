@@ -1,0 +1,102 @@
+"""Exact rewrites of an op into simpler ones, with one module for each family of ops.
+
+A rewrite takes a node that the target lacks. It returns what computes the same, or None if it
+doesn't apply. What it returns is lowered in its turn, so it need remove only one difficulty.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from poolbuild.ir import ops
+from poolbuild.ir.nodes import Node
+from poolbuild.ir.ops.movement import Movement
+from poolbuild.passes.lower.capabilities import Capabilities
+from poolbuild.passes.lower.rewrites import (
+    convolution,
+    elementwise,
+    indices,
+    movement,
+    normalization,
+    pooling,
+    ranks,
+    reductions,
+    regions,
+    resizing,
+)
+
+Rewrite = Callable[[Node, Any, Capabilities], Node | None]
+
+# They are tried from the top. For each op, the rewrites that cost least at run time come first.
+REWRITES: dict[type[ops.Op], tuple[Rewrite, ...]] = {
+    ops.Op: (ranks.on_fewer_axes,),
+    Movement: (movement.booleans_as_floats,),
+    ops.ArgReduce: (reductions.first_position_of_the_extreme,),
+    ops.BatchNorm: (normalization.batch_norm_as_arithmetic,),
+    ops.Binary: (
+        elementwise.logic_as_arithmetic,
+        elementwise.extreme_of_integers_as_choice,
+        elementwise.floor_division_by_truncating,
+        elementwise.integer_division_by_floats,
+    ),
+    ops.Cast: (elementwise.cast_to_bool_as_comparison,),
+    ops.Clip: (elementwise.clip_as_max_and_min,),
+    ops.Conv: (
+        convolution.conv_1d_as_2d,
+        convolution.conv_over_depth_alone,
+        convolution.conv_as_sum_over_depth,
+        convolution.conv_over_explicit_padding,
+        convolution.conv_over_repeated_channels,
+        convolution.conv_group_by_group,
+        convolution.conv_with_spread_kernel,
+    ),
+    ops.ConvTranspose: (
+        convolution.transposed_1d_as_2d,
+        convolution.transposed_with_spread_kernel,
+        convolution.transposed_then_cropped,
+        convolution.transposed_as_conv,
+    ),
+    ops.CumSum: (reductions.running_sum_by_doubling,),
+    ops.DepthToSpace: (movement.depth_to_space_as_transposes,),
+    ops.Elu: (elementwise.elu_by_halves,),
+    ops.Gather: (movement.gather_on_first_axis,),
+    ops.HardSigmoid: (elementwise.hard_sigmoid_as_clip,),
+    ops.LeakyRelu: (elementwise.leaky_relu_by_halves,),
+    ops.Linear: (convolution.linear_as_conv,),
+    ops.Lrn: (normalization.lrn_as_pool_over_channels,),
+    ops.MatMul: (convolution.matmul_with_one_batch_axis,),
+    ops.MaxIndices: (indices.from_the_pool_itself, indices.first_cell_that_equals_the_max),
+    ops.Pad: (movement.pad_by_the_most_then_crop, movement.pad_axis_by_axis),
+    ops.Pool: (
+        pooling.lp_as_average,
+        pooling.as_2d_pools,
+        pooling.declared_pads_as_input,
+        pooling.over_explicit_padding,
+    ),
+    ops.PRelu: (elementwise.prelu_by_halves,),
+    ops.Reduce: (reductions.min_as_negated_max,),
+    ops.Resize: (
+        resizing.to_run_time_sizes,
+        resizing.row_as_image,
+        resizing.as_weighted_gathers,
+    ),
+    ops.RoiAlign: (regions.average_as_two_products, regions.max_of_weighted_corners),
+    ops.RoiMaxPool: (regions.masked_max,),
+    ops.ScaleShift: (normalization.scale_shift_as_arithmetic,),
+    ops.Slice: (movement.slice_to_run_time_bounds, movement.strided_slice_as_gather),
+    ops.Softmax: (normalization.softmax_of_rows,),
+    ops.Standardize: (normalization.standardize_as_arithmetic,),
+    ops.Tile: (movement.tile_as_gather,),
+    ops.Unary: (elementwise.unary_from_simpler,),
+    ops.Unpool: (indices.from_the_windows_over_each_cell, indices.by_comparing_every_index),
+    ops.Where: (elementwise.choice_of_integers_as_arithmetic,),
+}
+
+
+def rewrite(node: Node, target: Capabilities) -> Node | None:
+    attempts = (
+        attempt(node, node.op, target)
+        for op, rewrites in REWRITES.items()
+        if isinstance(node.op, op)
+        for attempt in rewrites
+    )
+    return next(filter(None, attempts), None)

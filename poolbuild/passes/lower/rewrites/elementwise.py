@@ -1,0 +1,130 @@
+"""Activations and arithmetic from simpler ones."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from poolbuild.ir import ops
+from poolbuild.ir.compose import binary, cast, clip, holds, on_channels, precise, unary, where
+from poolbuild.ir.nodes import Node, apply
+from poolbuild.ir.tensors import LOWEST
+from poolbuild.passes.lower.capabilities import Capabilities
+
+# Abramowitz and Stegun's formula 7.1.26, within 1.5e-7 of erf.
+_ERF_P = 0.3275911
+_ERF_SERIES = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592)
+
+
+def _erf(x: Node) -> Node:
+    t = 1 / (unary("abs", x) * _ERF_P + 1)
+    series = t * _ERF_SERIES[0]
+    for coefficient in _ERF_SERIES[1:]:
+        series = (series + coefficient) * t
+    return precise(unary("sign", x) * (1 - series * unary("exp", x * x * -1)), x)
+
+
+def _round_half_to_even(x: Node) -> Node:
+    below = unary("floor", x)
+    is_odd = below - unary("floor", below * 0.5) * 2
+    return below + holds("greater", x - below, 0.5) + holds("equal", x - below, 0.5) * is_odd
+
+
+def _sign(x: Node) -> Node:
+    return cast(binary("greater", x, 0), x.dtype) - cast(binary("less", x, 0), x.dtype)
+
+
+_UNARY: dict[str, Callable[[Node], Node]] = {
+    "abs": lambda x: binary("max", x, x * -1),
+    "ceil": lambda x: unary("floor", x * -1) * -1,
+    "erf": _erf,
+    "gelu": lambda x: x * (unary("erf", x * math.sqrt(0.5)) * 0.5 + 0.5),
+    "hard_swish": lambda x: x * apply(ops.HardSigmoid(1 / 6, 0.5), x),
+    "neg": lambda x: x * -1,
+    "not": lambda x: binary("less", cast(x, "float32"), 0.5),
+    "relu": lambda x: binary("max", x, 0),
+    "round": _round_half_to_even,
+    "sign": _sign,
+    "silu": lambda x: x * unary("sigmoid", x),
+    "softplus": lambda x: unary("relu", x) + unary("log", unary("exp", unary("abs", x) * -1) + 1),
+}
+
+
+def unary_from_simpler(node: Node, op: ops.Unary, target: Capabilities) -> Node | None:
+    return _UNARY[op.function](node.inputs[0]) if op.function in _UNARY else None
+
+
+def logic_as_arithmetic(node: Node, op: ops.Binary, target: Capabilities) -> Node | None:
+    if op.function not in ("and", "or"):
+        return None
+    a, b = (cast(x, "float32") for x in node.inputs)
+    return binary("greater", a + b, 1.5 if op.function == "and" else 0.5)
+
+
+def cast_to_bool_as_comparison(node: Node, op: ops.Cast, target: Capabilities) -> Node | None:
+    return binary("greater", unary("abs", node.inputs[0]), 0) if op.to == "bool" else None
+
+
+def extreme_of_integers_as_choice(node: Node, op: ops.Binary, target: Capabilities) -> Node | None:
+    if node.kind != "int" or op.function not in ("max", "min"):
+        return None
+    a, b = node.inputs
+    return where(binary("greater" if op.function == "max" else "less", a, b), a, b)
+
+
+def floor_division_by_truncating(node: Node, op: ops.Binary, target: Capabilities) -> Node | None:
+    if op.function != "floor_div":
+        return None
+    a, b = node.inputs
+    quotient = a / b
+    rest = a - quotient * b
+    by_positives = b.is_constant and (b.value > 0).all()
+    rounded_up = binary("less", rest if by_positives else rest * unary("sign", b), 0)
+    return quotient - cast(rounded_up, node.dtype)
+
+
+def integer_division_by_floats(node: Node, op: ops.Binary, target: Capabilities) -> Node | None:
+    """A float quotient is rough beyond 2**24, so the remainder is divided again, then checked."""
+    if node.kind != "int" or op.function != "div":
+        return None
+    a, b = (unary("abs", x) for x in node.inputs)
+    quotient = cast(cast(a, "float32") / cast(b, "float32"), "int64")
+    quotient = quotient + cast(cast(a - quotient * b, "float32") / cast(b, "float32"), "int64")
+    rest = a - quotient * b
+    step = cast(binary("greater_equal", rest, b), "int64") - cast(binary("less", rest, 0), "int64")
+    signs = unary("sign", node.inputs[0]) * unary("sign", node.inputs[1])
+    return precise((quotient + step) * signs, *node.inputs)
+
+
+def choice_of_integers_as_arithmetic(
+    node: Node, op: ops.Where, target: Capabilities
+) -> Node | None:
+    if node.kind == "float":
+        return None
+    chosen, a, b = (cast(x, "int64") for x in node.inputs)
+    return cast(chosen * a + (1 - chosen) * b, node.dtype)
+
+
+def clip_as_max_and_min(node: Node, op: ops.Clip, target: Capabilities) -> Node:
+    x = node.inputs[0]
+    x = x if op.low <= LOWEST else binary("max", x, op.low)
+    return x if op.high >= -LOWEST else binary("min", x, op.high)
+
+
+def hard_sigmoid_as_clip(node: Node, op: ops.HardSigmoid, target: Capabilities) -> Node:
+    return clip(node.inputs[0] * op.alpha + op.beta, 0, 1)
+
+
+def leaky_relu_by_halves(node: Node, op: ops.LeakyRelu, target: Capabilities) -> Node:
+    (x,) = node.inputs
+    return unary("relu", x) + binary("min", x, 0) * op.alpha
+
+
+def prelu_by_halves(node: Node, op: ops.PRelu, target: Capabilities) -> Node:
+    x, slopes = node.inputs
+    return unary("relu", x) + binary("min", x, 0) * on_channels(slopes, x.rank)
+
+
+def elu_by_halves(node: Node, op: ops.Elu, target: Capabilities) -> Node:
+    (x,) = node.inputs
+    return unary("relu", x) + (unary("exp", binary("min", x, 0)) - 1) * op.alpha

@@ -1,0 +1,54 @@
+"""Normalisations from simpler ops."""
+
+from __future__ import annotations
+
+from poolbuild.ir import ops
+from poolbuild.ir.compose import (
+    move_axis,
+    on_channels,
+    precise,
+    reduce,
+    reshape,
+    unary,
+)
+from poolbuild.ir.nodes import Node, apply
+from poolbuild.ir.sizes import count
+from poolbuild.ir.windows import slide, unit
+from poolbuild.passes.lower.capabilities import Capabilities
+
+
+def batch_norm_as_arithmetic(node: Node, op: ops.BatchNorm, target: Capabilities) -> Node:
+    scale, shift, mean, variance = (on_channels(x, node.rank) for x in node.inputs[1:])
+    factor = precise(scale / unary("sqrt", variance + op.epsilon), *node.inputs)
+    return (node.inputs[0] - mean) * factor + shift
+
+
+def scale_shift_as_arithmetic(node: Node, op: ops.ScaleShift, target: Capabilities) -> Node:
+    x, scale, shift = node.inputs
+    x = x if (scale.value == 1).all() else x * on_channels(scale, x.rank)
+    return x + on_channels(shift, x.rank) if shift.value.any() else x
+
+
+def standardize_as_arithmetic(node: Node, op: ops.Standardize, target: Capabilities) -> Node:
+    (x,) = node.inputs
+    centred = x - reduce("mean", x, op.axes)
+    return precise(
+        centred / unary("sqrt", reduce("mean", centred * centred, op.axes) + op.epsilon), x
+    )
+
+
+def lrn_as_pool_over_channels(node: Node, op: ops.Lrn, target: Capabilities) -> Node:
+    (x,) = node.inputs
+    squares = reshape(x * x, (x.shape[0], 1, x.shape[1], count(x.shape[2:])))
+    channels = slide(x.shape[1], op.size, pads=((op.size - 1) // 2, op.size // 2))
+    means = apply(ops.Pool("average", (channels, unit(squares.shape[3])), "padded"), squares)
+    return precise(x * (reshape(means, x.shape) * op.alpha + op.bias) ** -op.beta, x)
+
+
+def softmax_of_rows(node: Node, op: ops.Softmax, target: Capabilities) -> Node | None:
+    (x,) = node.inputs
+    if x.rank == 2 and op.axis == 1:
+        return None
+    turned = move_axis(x, op.axis, x.rank - 1)
+    rows = apply(ops.Softmax(1), reshape(turned, (-1, x.shape[op.axis])))
+    return move_axis(reshape(rows, turned.shape), x.rank - 1, op.axis)

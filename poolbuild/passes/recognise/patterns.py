@@ -1,0 +1,165 @@
+"""Patterns, written as the expressions that they match.
+
+    x = named("x")
+    match(x * call("sigmoid", x), node)    # {"x": the node that is gated}, or None
+
+A sum or a product matches its terms in any order and with any brackets. A plain number matches a
+constant with that value, and `a | b` matches either pattern.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+from poolbuild.ir.nodes import Node
+
+Captures: TypeAlias = dict[str, Node]
+
+# Exporters round constants such as the square root of 2, some of them to half precision.
+_NUMBER_TOLERANCE = 2e-4
+_REGROUPABLE = ("add", "mul", "max", "min")
+
+
+class Pattern:
+    def matches(self, node: Node, found: Captures) -> Iterator[Captures]:
+        """Each way in which the node fits, given what earlier parts of the pattern captured."""
+        raise NotImplementedError
+
+    def __add__(self, other: Pattern | float) -> Pattern:
+        return call("add", self, other)
+
+    def __sub__(self, other: Pattern | float) -> Pattern:
+        return call("sub", self, other)
+
+    def __mul__(self, other: Pattern | float) -> Pattern:
+        return call("mul", self, other)
+
+    def __truediv__(self, other: Pattern | float) -> Pattern:
+        return call("div", self, other)
+
+    def __rtruediv__(self, other: float) -> Pattern:
+        return call("div", other, self)
+
+    def __pow__(self, other: Pattern | float) -> Pattern:
+        return call("pow", self, other)
+
+    def __or__(self, other: Pattern) -> Pattern:
+        return _Either(self, other)
+
+
+class _Test(Pattern):
+    def __init__(self, holds: Callable[[Node], bool]) -> None:
+        self.holds = holds
+
+    def matches(self, node: Node, found: Captures) -> Iterator[Captures]:
+        if self.holds(node):
+            yield found
+
+
+class _Named(Pattern):
+    def __init__(self, name: str, inner: Pattern) -> None:
+        self.name = name
+        self.inner = inner
+
+    def matches(self, node: Node, found: Captures) -> Iterator[Captures]:
+        if self.name not in found:
+            yield from self.inner.matches(node, found | {self.name: node})
+        elif found[self.name] is node:
+            yield found
+
+
+class _Either(Pattern):
+    def __init__(self, *choices: Pattern) -> None:
+        self.choices = choices
+
+    def matches(self, node: Node, found: Captures) -> Iterator[Captures]:
+        for choice in self.choices:
+            yield from choice.matches(node, found)
+
+
+class _Call(Pattern):
+    def __init__(self, op_name: str, operands: Sequence[Pattern]) -> None:
+        self.op_name = op_name
+        self.operands = tuple(operands)
+
+    def matches(self, node: Node, found: Captures) -> Iterator[Captures]:
+        if node.op.name == self.op_name:
+            for operands in self._arrangements:
+                if len(operands) == len(node.inputs):
+                    yield from _all_match(operands, node.inputs, found)
+
+    @functools.cached_property
+    def _arrangements(self) -> list[tuple[Pattern, ...]]:
+        """For a sum or a product, each way to share its terms between the two inputs of one op."""
+        if self.op_name not in _REGROUPABLE:
+            return [self.operands]
+        arrangements: list[tuple[Pattern, ...]] = []
+        for sides in itertools.product((0, 1), repeat=len(self.operands)):
+            pairs = list(zip(self.operands, sides, strict=True))
+            halves = [[term for term, side in pairs if side == wanted] for wanted in (0, 1)]
+            if all(halves):
+                grouped = (_Call(self.op_name, h) if len(h) > 1 else h[0] for h in halves)
+                arrangements.append(tuple(grouped))
+        return arrangements
+
+
+def _all_match(
+    patterns: Sequence[Pattern], nodes: Sequence[Node], found: Captures
+) -> Iterator[Captures]:
+    if not patterns:
+        yield found
+        return
+    for so_far in patterns[0].matches(nodes[0], found):
+        yield from _all_match(patterns[1:], nodes[1:], so_far)
+
+
+def is_number(node: Node) -> bool:
+    return node.is_constant and node.kind == "float" and node.weights.array.size == 1
+
+
+def number(value: float | None = None) -> Pattern:
+    """A float constant with one element: any, or one that is close to `value`."""
+
+    def holds(node: Node) -> bool:
+        return is_number(node) and (
+            value is None or math.isclose(node.value.item(), value, rel_tol=_NUMBER_TOLERANCE)
+        )
+
+    return _Test(holds)
+
+
+def such_that(holds: Callable[[Node], bool]) -> Pattern:
+    return _Test(holds)
+
+
+def named(name: str, inner: Pattern | None = None) -> Pattern:
+    """Captures the node. Wherever the name comes again, it must be that same node."""
+    return _Named(name, inner or _Test(lambda node: True))
+
+
+def call(op_name: str, *operands: Pattern | float) -> Pattern:
+    """A node whose op has this name, over inputs that match the operands."""
+    terms: list[Pattern] = []
+    for operand in operands:
+        if isinstance(operand, _Call) and operand.op_name == op_name and op_name in _REGROUPABLE:
+            terms += operand.operands
+        else:
+            terms.append(operand if isinstance(operand, Pattern) else number(operand))
+    return _Call(op_name, terms)
+
+
+def match(pattern: Pattern, node: Node) -> Captures | None:
+    return next(pattern.matches(node, {}), None)
+
+
+class Rule(NamedTuple):
+    """What to put in place of a pattern. `build` takes its captures, and may decline with None."""
+
+    # Rules are tried only on graphs that have this op, which few have.
+    needs: str
+    pattern: Pattern
+    build: Callable[..., Node | None]
