@@ -3,29 +3,22 @@
 from __future__ import annotations
 
 import math
-import zipfile
 from collections.abc import Iterator
 
 import numpy as np
 
-from poolbuild.errors import ModelError, did_you_mean, listing
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph, Port
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.ops.pooling import plane_offsets
 from poolbuild.ir.sizes import (
     Binding,
-    Size,
     Symbol,
     fixed_shape,
-    largest,
     shape_at,
-    smallest,
-    solve,
     symbols_in,
 )
 from poolbuild.ir.tensors import Array
-from poolbuild.jobs import SourceFile
 
 Shapes = dict[str, tuple[int, ...]]
 Feeds = dict[str, Array]
@@ -105,38 +98,3 @@ def _meaningful(graph: Graph, port: Port, random: np.random.Generator) -> Array 
             if parts and sum(part.size for part in parts) == math.prod(shape):
                 return np.hstack(parts).reshape(shape)
     return None
-
-
-def given_feeds(file: SourceFile, graph: Graph) -> Feeds:
-    """The arrays of an .npz, by input name. "in:NAME" works too, and so does a lone array."""
-    remedy = "save it with numpy.savez(path, INPUT_NAME=array)"
-    try:
-        with np.load(file.path, allow_pickle=False) as archive:
-            arrays = {name.removeprefix("in:"): archive[name] for name in archive.files}
-    except (ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
-        raise ModelError(
-            f"it is not an .npz of arrays ({error})", remedy, file=file.label
-        ) from None
-    if len(arrays) == len(graph.inputs) == 1:
-        arrays = {graph.inputs[0].name: arrays.popitem()[1]}
-    for port in graph.inputs:
-        if port.name not in arrays or arrays[port.name].dtype.kind not in "fiub":
-            cause = f"it has no numbers for the input {port.name!r}, only {listing(arrays)}"
-            raise ModelError(cause, did_you_mean(port.name, arrays, remedy), file=file.label)
-        sizes = arrays[port.name].shape
-        if len(sizes) != port.node.rank or not all(map(_is_within, port.node.shape, sizes)):
-            cause = f"{port.name!r} is {list(sizes)}, and the model takes {list(port.node.shape)}"
-            raise ModelError(cause, "save an array of that shape", file=file.label)
-    given = {port.name: arrays[port.name].shape for port in graph.inputs}
-    if solve(graph.input_sizes, sum(given.values(), ())) is None:
-        shapes = ", ".join(f"{name!r} is {list(shape)}" for name, shape in given.items())
-        raise ModelError(
-            f"{shapes}, and the settings allow no such sizes",
-            "save arrays that fit the steps, lists and shared names in sizes and input-shapes",
-            file=file.label,
-        )
-    return {port.name: arrays[port.name].astype(port.dtype) for port in graph.inputs}
-
-
-def _is_within(size: Size, given: int) -> bool:
-    return smallest(size) <= given <= largest(size)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from poolbuild.compiler.images import normalizations
+from poolbuild.compiler.samples import given_feeds
 from poolbuild.compiler.single_pool import pool_graph
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.sizes import fixed_shape, is_flexible
@@ -14,7 +15,7 @@ from poolbuild.readers.dispatch import read_model
 from poolbuild.readers.model import ParsedModel
 from poolbuild.sources import SOURCES
 from poolbuild.verify.isolation import Runtime, RuntimeFailedError
-from poolbuild.verify.samples import Feeds, Shapes, given_feeds, seeded_feeds, shapes_to_try
+from poolbuild.verify.samples import Feeds, Shapes, seeded_feeds, shapes_to_try
 
 REFERENCE = "poolbuild's reference"
 Runtimes = Callable[[str], Runtime]

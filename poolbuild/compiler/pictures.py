@@ -1,0 +1,93 @@
+"""Turning a picture file into the pixels that an image input takes."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+
+from poolbuild.compiler.images import Normalization
+from poolbuild.errors import ModelError
+from poolbuild.ir.graph import Port
+from poolbuild.ir.sizes import (
+    Shape,
+    Symbol,
+    choices,
+    default,
+    largest,
+    linear_form,
+    shape_at,
+)
+from poolbuild.ir.tensors import Array
+from poolbuild.jobs import SourceFile
+
+
+def read_picture(file: SourceFile, port: Port, image: Normalization) -> Array:
+    """Pixels from 0 to 255, in the input's layout and colour order. A batch repeats them."""
+    try:
+        from PIL import Image
+    except ImportError:
+        raise ModelError(
+            "reading a picture needs Pillow, which is not installed",
+            "install poolbuild's `pictures` extra, or give this sample as an .npz",
+            file=file.label,
+        ) from None
+    picture = _decoded(file, "L" if image.color == "GRAY" else "RGB")
+    axes = (1, 2) if image.channels_last else (2, 3)
+    shape = _nearest_shape(port.node.shape, axes, (picture.height, picture.width))
+    picture = picture.resize((shape[axes[1]], shape[axes[0]]), Image.Resampling.BILINEAR)
+    pixels = np.atleast_3d(np.asarray(picture))[..., :: -1 if image.color == "BGR" else 1]
+    if np.dtype(port.dtype) == np.int8:
+        cause = f"pixels go up to 255, and the input {port.name!r} is int8"
+        raise ModelError(cause, "give this sample as an .npz", file=file.label)
+    pixels = pixels if image.channels_last else pixels.transpose(2, 0, 1)
+    return np.broadcast_to(pixels, shape).astype(port.dtype, order="C")
+
+
+def _decoded(file: SourceFile, mode: str) -> Any:
+    """Upright and opaque, with 8 bits for each channel of Pillow's `mode`."""
+    from PIL import Image, ImageOps
+
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(file.path) as stored:
+            picture = ImageOps.exif_transpose(stored)
+            if picture.mode.startswith("I"):
+                # Pillow would cut 16-bit greys off at 255 instead of scaling them.
+                greys = np.clip(np.rint(np.asarray(picture) / 257), 0, 255)
+                picture = Image.fromarray(greys.astype(np.uint8))
+            if picture.has_transparency_data:
+                # What a viewer shows. The colours under transparent pixels are arbitrary.
+                white = Image.new("RGBA", picture.size, "white")
+                picture = Image.alpha_composite(white, picture.convert("RGBA"))
+            return picture.convert(mode)
+    except Image.UnidentifiedImageError:
+        cause = "it is neither an .npz nor a picture"
+    except Exception as error:  # Each of Pillow's decoders has its own exception types.
+        cause = f"the picture can't be read ({getattr(error, 'strerror', None) or error})"
+    raise ModelError(cause, "replace it, or narrow samples to leave it out", file=file.label)
+
+
+def _nearest_shape(shape: Shape, axes: tuple[int, int], sizes: tuple[int, int]) -> tuple[int, ...]:
+    """Of the shapes that an input takes, the one whose `axes` are closest to `sizes`."""
+
+    def distance(candidate: tuple[int, ...]) -> float:
+        pairs = zip(axes, sizes, strict=True)
+        return sum(math.log(candidate[axis] / size) ** 2 for axis, size in pairs)
+
+    listed = (shape_at(shape, choice) for choice in choices(shape))
+    return min((_within_ranges(each, axes, sizes) for each in listed), key=distance)
+
+
+def _within_ranges(shape: Shape, axes: tuple[int, int], sizes: tuple[int, int]) -> tuple[int, ...]:
+    # A picture that is too large shrinks along both axes, to keep its proportions.
+    flexible = [(shape[a], n) for a, n in zip(axes, sizes, strict=True) if linear_form(shape[a])]
+    scale = min([1.0, *(largest(size) / wanted for size, wanted in flexible)])
+    binding = {}
+    for size, wanted in flexible:
+        symbol, factor, offset = linear_form(size) or (None, 1, 0)
+        if isinstance(symbol, Symbol):
+            steps = round((wanted * scale - offset) / factor)
+            binding[symbol] = min(max(steps, symbol.low), symbol.high)
+    return tuple(map(default, shape_at(shape, binding)))
