@@ -18,6 +18,7 @@ from poolbuild.errors import UsageError
 from poolbuild.jobs import CompileJob, InspectJob
 from poolbuild.project import values
 from poolbuild.project.model import Location, model_at
+from poolbuild.project.names import to_text
 from poolbuild.project.root import find_root, is_within, load_project
 from poolbuild.project.settings import parse_table, resolve
 from poolbuild.results import BuildResult, ModelResult, Observer
@@ -164,11 +165,11 @@ def inspect_model(
     A model in the project has its settings, and `settings` go over them. Raises ModelError.
     """
     project = load_project(find_root(root))
-    folder, file = os.path.split(os.path.abspath(path))
-    absolute, name, table = os.path.join(folder, file), os.path.splitext(file)[0], {}
+    folder, file = os.path.split(os.path.abspath(os.fspath(path)))
+    absolute, name, table = os.path.join(folder, file), to_text(os.path.splitext(file)[0]), {}
     graph, header = Location(absolute, project.label(absolute)), None
     if source := next((each for each in project.sources if is_within(absolute, each)), None):
-        name = os.path.relpath(os.path.join(folder, name), source)
+        name = to_text(os.path.relpath(os.path.splitext(absolute)[0], source))
         table, header = project.table_for(name), project.table_header(name)
     merged = resolve({**table, **parse_table(dict(settings or {}), "model")})
     model = model_at(graph, name, merged, project.root)._replace(settings_table=header)
@@ -189,9 +190,11 @@ def convert_model(
 ) -> ModelResult:
     """Convert one file, with no project. `settings` is a model's table, as in poolbuild.toml."""
     source, destination = os.fspath(source), os.fspath(destination).rstrip("/")
-    name = os.path.splitext(os.path.basename(source))[0]
+    name = to_text(os.path.splitext(os.path.basename(source))[0])
     resolved = resolve(parse_table(dict(settings or {}), "model"))
-    model = model_at(Location(os.path.abspath(source), source), name, resolved, os.getcwd())
+    model = model_at(
+        Location(os.path.abspath(source), to_text(source)), name, resolved, os.getcwd()
+    )
     depfile = None if depfile is None else os.fspath(depfile)
     with Session() as session:
         session.warm_up(CompileJob)

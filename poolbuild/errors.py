@@ -6,6 +6,9 @@ import os
 from collections.abc import Iterable
 from typing import Self
 
+# An error has to fit a screen, with its remedy in sight.
+_MOST_LINES, _LONGEST_LINE, _MOST_CHARACTERS = 14, 600, 1400
+
 
 class PoolbuildError(Exception):
     """A problem that the user can fix. Printed without a traceback."""
@@ -42,7 +45,16 @@ class PoolbuildError(Exception):
         if self.layer:
             parts.append(f"layer {self.layer!r}")
         message = ": ".join([*parts, self.cause])
-        return "\n  ".join([*message.split("\n"), *self.remedy.splitlines()])
+        return "\n  ".join([*_shortened(message.split("\n")), *self.remedy.splitlines()])
+
+
+def _shortened(lines: list[str]) -> list[str]:
+    """The first lines that fit, each without its middle if it is very long."""
+    half, shown = _LONGEST_LINE // 2, list[str]()
+    for line in lines[:_MOST_LINES]:
+        if sum(map(len, shown)) < _MOST_CHARACTERS - _LONGEST_LINE:
+            shown.append(line if len(line) <= _LONGEST_LINE else f"{line[:half]}...{line[-half:]}")
+    return shown if len(shown) == len(lines) else [*shown, f"and {len(lines) - len(shown)} more"]
 
 
 class UsageError(PoolbuildError):

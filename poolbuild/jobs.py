@@ -3,12 +3,13 @@
 Plain, picklable data: this module is all that the two share, and it imports nothing heavy.
 """
 
-from __future__ import annotations
-
-from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from poolbuild.errors import ModelError
+
+if TYPE_CHECKING:
+    # Loading pathlib would add a twentieth to a build with nothing to do.
+    from pathlib import Path
 
 Json: TypeAlias = dict[str, Any]
 
@@ -45,7 +46,7 @@ ShapeSetting: TypeAlias = tuple[int | SizeRange, ...]
 
 
 class SourceFile(NamedTuple):
-    path: Path
+    path: "Path"
     # How errors name the file: relative to the project root.
     label: str
 
@@ -108,7 +109,7 @@ class ArtifactRequest(NamedTuple):
     """One artifact: the whole model, or the pool with this index in the manifest's `pools`."""
 
     target: str
-    path: Path
+    path: "Path"
     options: ArtifactOptions = ArtifactOptions()
     pool: int | None = None
 

@@ -190,14 +190,16 @@ class Builder(NamedTuple):
         text = manifest.render(self._manifest(plan, description, products)).encode()
         with open(f"{staging}/manifest", "wb") as file:
             file.write(text)
-        staged = {out: (got.staged, artifact_digest(got.made.files)) for out, got in new.items()}
-        manifest_output, digest = model.stem + manifest.MANIFEST_SUFFIX, sha256(text).hexdigest()
+        staged: dict[str, tuple[str | None, str]] = {
+            output: (new[output].staged if output in new else None, digest)
+            for product in products.values()
+            for output, digest in product["outputs"].items()
+        }
+        manifest_output, digest = model.stem + paths.MANIFEST_SUFFIX, sha256(text).hexdigest()
         staged[manifest_output] = (f"{staging}/manifest", digest)
         warnings = self.tree.publish(model.stem, staged)
-
-        current = [output for product in products.values() for output in product["outputs"]]
         # What failed keeps its last good artifact.
-        self.tree.keep_only(model.stem, [manifest_output, *current, *failed])
+        warnings += self.tree.keep_only(model.stem, [*staged, *failed])
         self.tree.ledger.records[model.stem] = LastBuild(
             model=model.name,
             basis=plan.basis,
@@ -226,17 +228,15 @@ class Builder(NamedTuple):
         """The pools of the last build, if they may have changed."""
         if plan.record is None or plan.record["basis"] == plan.basis:
             return None
-        path = self.tree.path(plan.snapshot.model.stem + manifest.MANIFEST_SUFFIX)
+        path = self.tree.path(plan.snapshot.model.stem + paths.MANIFEST_SUFFIX)
         old = manifest.read_manifest(path)
         return old["pools"] if old else None
 
     def _refuse_to_overwrite_sources(self, plan: Plan, wants: dict[str, Wanted]) -> None:
-        occupied = [output for output, want in wants.items() if want.present]
-        for file in plan.snapshot.files.values() if occupied else ():
-            real = os.path.realpath(file.location.path)
-            for output in occupied:
-                if real == os.path.join(os.path.realpath(self.tree.folder), output):
-                    raise ModelError(
-                        f"its output {self.tree.label(output)} is also its source",
-                        "move the source out of the output folder",
-                    )
+        for output in [output for output, want in wants.items() if want.present]:
+            present = os.lstat(self.tree.path(output))
+            if any(os.path.samestat(present, file.status) for file in plan.snapshot.files.values()):
+                raise ModelError(
+                    f"its output {self.tree.label(output)} is also its source",
+                    "move the source, or remove the link between it and the output folder",
+                )

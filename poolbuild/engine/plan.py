@@ -9,8 +9,7 @@ from poolbuild.engine.differences import file_changes, setting_changes
 from poolbuild.engine.inputs.keys import artifact_key, tools_digest
 from poolbuild.engine.inputs.snapshot import Snapshot, take_snapshot
 from poolbuild.engine.outputs.ledger import LastBuild, Product
-from poolbuild.engine.outputs.manifest import MANIFEST_SUFFIX
-from poolbuild.engine.outputs.paths import product_name, target_of
+from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX, product_name, target_of
 from poolbuild.engine.outputs.tree import Tree
 from poolbuild.engine.request import Request
 from poolbuild.jobs import Json

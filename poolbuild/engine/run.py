@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from poolbuild.engine.files import remove
 from poolbuild.engine.inputs.snapshot import FileState, identify_source, read_state
 from poolbuild.engine.outcomes import failure, result_of
-from poolbuild.engine.outputs.leftovers import find_leftovers
+from poolbuild.engine.outputs.leftovers import find_leftovers, with_spoilt_models
 from poolbuild.engine.outputs.tree import Tree, locked_tree
 from poolbuild.engine.plan import Plan, plan_model
 from poolbuild.engine.request import Request
@@ -103,13 +103,14 @@ class _Run:
     def _build(self) -> BuildResult:
         request = self._request
         everything = discover(self._project, partial(identify_source, self._tree.ledger.digests))
+        everything = with_spoilt_models(self._project, everything, self._tree)
         chosen = select(everything, request.models)
         chosen = shard_of(chosen, *request.shard) if request.shard else chosen
         warnings = list(unused_tables(self._project, everything))
         inputs = self._read_inputs()
         orphans, self._former_stems = find_leftovers(self._project, everything, self._tree.ledger)
         orphans = {} if request.models else orphans
-        self._remove(orphans)
+        warnings += self._remove(orphans)
         models = [found for found in chosen if isinstance(found, Model)]
         early = self._plan_new([m for m in models if m.stem not in self._tree.ledger.records])
         if stale := [
@@ -118,7 +119,7 @@ class _Run:
             warnings += self._build_stale(stale)
         for name, stems in self._former_stems.items():
             if name in self._results and self._results[name].status != "failed":
-                self._remove(stems)
+                warnings += self._remove(stems)
         if request.verify and not request.dry_run:
             self._verify(models, inputs)
         return BuildResult(
@@ -150,9 +151,11 @@ class _Run:
         self._cache = self._cache or local
         return local
 
-    def _remove(self, stems: Iterable[str]) -> None:
-        for stem in () if self._request.dry_run else stems:
-            self._tree.keep_only(stem, ())
+    def _remove(self, stems: Iterable[str]) -> list[str]:
+        """Returns warnings."""
+        if self._request.dry_run:
+            return []
+        return [warning for stem in stems for warning in self._tree.keep_only(stem, ())]
 
     def _plan_new(self, models: list[Model]) -> dict[str, Plan | None]:
         """Hash the models that were never built, on all cores, while workers start."""

@@ -17,11 +17,13 @@ from poolbuild.engine.inputs.snapshot import Snapshot, SourceChanged, take_snaps
 from poolbuild.engine.obtain import Obtainer, SharedWork, Wanted
 from poolbuild.engine.outcomes import as_model_error
 from poolbuild.engine.outputs import manifest
+from poolbuild.engine.outputs.strangers import is_litter, leaves, set_aside
 from poolbuild.engine.session import Session
 from poolbuild.engine.unused_settings import check_unused_settings, notes_on_unused_settings
 from poolbuild.errors import ModelError, UsageError, did_you_mean, listing
 from poolbuild.jobs import Inspection, InspectJob, Json
 from poolbuild.project.model import Model
+from poolbuild.project.names import folded, to_text
 from poolbuild.project.remote_address import chosen_remote
 from poolbuild.project.root import is_within
 from poolbuild.results import Artifact, ModelResult, Observer, Status
@@ -59,7 +61,9 @@ def convert_one(
     result = ModelResult(model.name, "failed", "asked for", source=model.graph.label)
     try:
         snapshot = take_snapshot(model, Digests())
-        _protect(snapshot, destination, target, depfile)
+        _protect_sources(snapshot, destination)
+        _refuse_to_replace_folder(destination, target)
+        rules = _checked_depfile(snapshot, depfile, destination) if depfile else ""
         with _staging_beside(os.path.abspath(destination)) as staging:
             shared = SharedWork(cache, session.executor, force=force, threads=session.cores)
             obtainer = Obtainer(shared, snapshot, staging, pools_only=False)
@@ -74,11 +78,11 @@ def convert_one(
             if depfile:
                 from poolbuild.engine.outputs.depfile import write_depfile
 
-                labels = [file.location.label for file in snapshot.files.values()]
-                write_depfile(depfile, destination, labels)
+                write_depfile(depfile, rules)
+            warnings += tuple(_make_room(destination, target))
             put_in_place(str(got.staged), destination)
         status: Status = "built" if got.was_converted else "restored"
-        artifact = Artifact(target, destination, artifact_digest(got.made.files), status)
+        artifact = Artifact(target, to_text(destination), artifact_digest(got.made.files), status)
         result = result._replace(status=status, warnings=warnings, artifacts=(artifact,))
     except SourceChanged:
         result = result.failing(ModelError("it changed while it was converted", "convert it again"))
@@ -88,20 +92,49 @@ def convert_one(
     return result._replace(warnings=warnings, seconds=time.perf_counter() - started)
 
 
-def _protect(snapshot: Snapshot, destination: str, target: str, depfile: str | None) -> None:
-    for written in filter(None, (destination, depfile)):
-        for file in snapshot.files.values():
-            is_same = os.path.exists(written) and os.path.samestat(os.stat(written), file.status)
-            if is_same or is_within(
-                os.path.realpath(file.location.path), os.path.realpath(written)
-            ):
-                cause = f"writing it would overwrite the source {file.location.label}"
-                raise UsageError(cause, "choose another path", file=written)
+def _protect_sources(snapshot: Snapshot, written: str) -> None:
+    for file in snapshot.files.values():
+        is_same = os.path.exists(written) and os.path.samestat(os.stat(written), file.status)
+        if is_same or is_within(os.path.realpath(file.location.path), os.path.realpath(written)):
+            cause = f"writing it would overwrite the source {file.location.label}"
+            raise UsageError(cause, "choose another path", file=written)
+
+
+def _checked_depfile(snapshot: Snapshot, depfile: str, destination: str) -> str:
+    """Its text, once it is known that writing it will harm nothing."""
+    from poolbuild.engine.outputs.depfile import depfile_text, refuse_to_overwrite
+
+    _protect_sources(snapshot, depfile)
+    # Folded, as neither need exist yet, and the disk may ignore case.
+    one, other = (folded(os.path.realpath(path)) for path in (depfile, destination))
+    if is_within(one, other) or is_within(other, one):
+        cause = f"the depfile and the output {destination} would overwrite each other"
+        raise UsageError(cause, f"give another path, such as {destination}.d", file=depfile)
+    refuse_to_overwrite(depfile)
+    labels = [file.location.label for file in snapshot.files.values()]
+    return depfile_text(to_text(destination), labels)
+
+
+def _refuse_to_replace_folder(destination: str, target: str) -> None:
     if os.path.isdir(destination):
-        names = {name for name in os.listdir(destination) if name != ".DS_Store"}
-        if names and not (TARGETS[target].package_files and names == {"Manifest.json", "Data"}):
+        names = {name for name in os.listdir(destination) if not is_litter(f"{destination}/{name}")}
+        expected = {file.partition("/")[0] for file in TARGETS[target].package_files}
+        if names and not (expected and expected <= names):
             cause = "this folder is not a package, so it won't be replaced"
             raise UsageError(cause, "remove it, or choose another path", file=destination)
+
+
+def _make_room(destination: str, target: str) -> list[str]:
+    """Set aside a package that holds more than a conversion writes. Returns warnings."""
+    if os.path.islink(destination) or not os.path.isdir(destination):
+        return []
+    ours = {destination, *(f"{destination}/{file}" for file in TARGETS[target].package_files)}
+    stranger = next((leaf for leaf in leaves(destination) if leaf not in ours), None)
+    if stranger is None:
+        return []
+    folder, name = os.path.split(destination)
+    place = os.path.join(folder, set_aside(folder, name))
+    return [to_text(f"poolbuild didn't write {stranger}; moved the package to {place}")]
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from poolbuild.project.globs import matches
 from poolbuild.project.model import Location, Model, assemble, output_stem
 from poolbuild.project.names import composed, folded, to_path, to_text
 from poolbuild.project.root import Project
+from poolbuild.project.settings import ModelSettings
 from poolbuild.project.walk import Folder, walk
 from poolbuild.project.weights import Identify, WeightFiles
 from poolbuild.sources import FORMAT_BY_EXTENSION, SOURCES, Identity
@@ -56,9 +57,9 @@ def discover(project: Project, identify: Identify) -> list[Found]:
             else:
                 rivals.setdefault(found.name, []).append(found)
     by_stem: dict[str, list[Found]] = {}
-    as_stored = folded if _output_ignores_case(project) else str
+    on_disk = folded if _output_ignores_case(project) else str
     for found in map(_only_source, rivals.values()):
-        by_stem.setdefault(as_stored(stem_of(project, found)), []).append(found)
+        by_stem.setdefault(on_disk(stem_of(project, found)), []).append(found)
     by_name = {
         found.name: _with_own_outputs(found, stem, by_stem)
         for stem, group in by_stem.items()
@@ -88,7 +89,7 @@ def select(everything: list[Found], patterns: Sequence[str]) -> list[Found]:
     if not patterns:
         return everything
     chosen: set[str] = set()
-    for pattern in patterns:
+    for pattern in map(to_text, patterns):
         path = os.path.abspath(to_path(pattern))
         names = {
             found.name
@@ -152,14 +153,18 @@ def _models_among(graphs: list[_Graph], project: Project, weights: WeightFiles) 
     """`graphs` are the files of one folder that hold a network."""
     deployed = {graph.format for graph in graphs if not graph.is_training}
     present = {(graph.name, graph.extension) for graph in graphs}
+    # By the tables that apply. Neighbours mostly share them, and resolving takes time.
+    resolved: dict[tuple[str, ...], ModelSettings] = {}
     for name, location, extension, source_format, is_training in graphs:
         extensions = SOURCES[source_format].graph_extensions
         preferred = extensions[: extensions.index(extension)]
         if is_training and source_format in deployed:
             yield Skipped(name, location, "a training net, with a deploy net beside it")
         elif not any((name, other) in present for other in preferred):
-            settings = project.settings_for(name)
-            model = assemble(name, source_format, location, weights, settings, project.root)
+            tables = tuple(glob for glob, _ in project.model_tables if matches(name, glob))
+            if tables not in resolved:
+                resolved[tables] = project.settings_for(name)
+            model = assemble(name, source_format, location, weights, resolved[tables], project.root)
             yield model._replace(settings_table=project.table_header(name))
 
 

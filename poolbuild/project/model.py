@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from poolbuild.errors import ModelError, UsageError
 from poolbuild.jobs import Json
-from poolbuild.project.names import to_path, to_text
+from poolbuild.project.names import as_stored, to_path, to_text
 from poolbuild.project.settings import ModelSettings
 from poolbuild.project.walk import is_model_file
 from poolbuild.project.weights import WeightFiles
@@ -45,8 +45,10 @@ class Model(NamedTuple):
 
 def output_stem(name: str, shown_settings: Json) -> str:
     """The path of a model's outputs within the output folder, less their extensions."""
-    folder, slash, own = name.rpartition("/")
-    return f"{folder}{slash}{shown_settings.get('name', own)}"
+    if "name" not in shown_settings:
+        return name
+    folder, slash, _ = name.rpartition("/")
+    return f"{folder}{slash}{shown_settings['name']}"
 
 
 def assemble(
@@ -61,7 +63,7 @@ def assemble(
     files = {"graph": graph}
     for role, path in settings.files.items():
         absolute = os.path.normpath(os.path.join(root, to_path(path)))
-        files[role] = Location(absolute, to_text(os.path.relpath(absolute, root)))
+        files[role] = Location(as_stored(absolute), to_text(os.path.relpath(absolute, root)))
     candidates: Sequence[str] = ()
     if SOURCES[source_format].weights_extension is None:
         # A table's glob may cover ONNX models too, which carry their own weights.

@@ -9,7 +9,11 @@ import os
 
 
 def to_text(path: str) -> str:
-    return path if path.isascii() else os.fsencode(path).decode(errors="surrogateescape")
+    try:
+        return path if path.isascii() else os.fsencode(path).decode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        # The locale can't have spelt it so. It came from a program, as text.
+        return path
 
 
 def to_path(text: str) -> str:
@@ -23,6 +27,19 @@ def composed(name: str) -> str:
     import unicodedata
 
     return unicodedata.normalize("NFC", name)
+
+
+def as_stored(path: str) -> str:
+    """An absolute path from the settings, with its accents composed as the disk has them."""
+    if path.isascii() or os.path.lexists(path):
+        return path
+    import unicodedata
+
+    folder, name = os.path.split(path)
+    folder = as_stored(folder)
+    forms = (to_path(unicodedata.normalize(form, to_text(name))) for form in ("NFC", "NFD"))
+    paths = [os.path.join(folder, each) for each in (name, *forms)]
+    return next(filter(os.path.lexists, paths), paths[0])
 
 
 def folded(name: str) -> str:

@@ -19,12 +19,13 @@ from poolbuild.encoding.text import (
 from poolbuild.errors import UsageError, describe_os_error
 from poolbuild.jobs import Json
 from poolbuild.project.globs import matches
-from poolbuild.project.names import to_path, to_text
+from poolbuild.project.names import as_stored, to_path, to_text
 from poolbuild.project.settings import ModelSettings, parse_table, resolve
 
 OWN_FILE = "poolbuild.toml"
 SHARED_FILE = "pyproject.toml"
 SETTINGS_FILES = (OWN_FILE, SHARED_FILE)
+_JSON_TEXT = json.JSONEncoder(ensure_ascii=False)
 
 
 class Project(NamedTuple):
@@ -147,7 +148,7 @@ def _strings(value: object) -> Iterator[str]:
 
 def _header(settings_file: str | None, name: str) -> str:
     prefix = "" if settings_file == OWN_FILE else "tool.poolbuild."
-    return f"[{prefix}models.{json.dumps(name, ensure_ascii=False)}]"
+    return f"[{prefix}models.{_JSON_TEXT.encode(name)}]"
 
 
 def _parse_project(root: str, file: str | None, table: Json) -> Project:
@@ -164,7 +165,7 @@ def _parse_project(root: str, file: str | None, table: Json) -> Project:
     )
 
     def absolute(path: str) -> str:
-        return os.path.normpath(os.path.join(root, to_path(path)))
+        return as_stored(os.path.normpath(os.path.join(root, to_path(path))))
 
     sources = tuple(dict.fromkeys(map(absolute, top_level.get("sources", ["models"]))))
     output = absolute(top_level.get("output", "build"))

@@ -10,7 +10,7 @@ import time
 from collections import Counter
 from typing import TextIO
 
-from poolbuild.errors import PoolbuildError
+from poolbuild.errors import PoolbuildError, UsageError
 from poolbuild.jobs import Json
 from poolbuild.report.progress import ProgressBar
 from poolbuild.report.text import byte_size, counted, printable
@@ -18,6 +18,9 @@ from poolbuild.results import BuildResult, ModelResult, Observer
 
 _COLOURS = {"error:": 31, "failed": 31, "warning:": 33, "built": 32, "restored": 32, "verified": 32}
 _WOULD = {"built": "would build", "restored": "would restore", "removed": "would remove"}
+# A model can fail once for each target and pool.
+_MOST_ERRORS = 3
+_MOST_NAMES = 3
 
 
 class Console(Observer):
@@ -35,8 +38,17 @@ class Console(Observer):
         self._as_json, self._dry_run, self._junit = json, dry_run, junit
         self._bar = ProgressBar(sys.stderr)
         self._shown: dict[str, ModelResult] = {}
+        # The models that each warning is about. Many may share one, so they wait for the end.
+        self._warned: dict[str, list[str]] = {}
         self._transfers: list[str] = []
         self._started = time.perf_counter()
+
+    def check_report_path(self) -> None:
+        """Before any work is done."""
+        if self._junit:
+            from poolbuild.report.junit import refuse_to_overwrite
+
+            refuse_to_overwrite(self._junit)
 
     def waiting(self) -> None:
         self.note("waiting for another build in this project")
@@ -69,7 +81,8 @@ class Console(Observer):
         self._shown.clear()
         for name in result.removed:
             self.say(name, self._verb("removed"))
-        for warning in result.warnings:
+        self.show_warnings()
+        for warning in dict.fromkeys(result.warnings):
             self.note(warning, "warning:")
         if result.error:
             self.note(result.error, "error:")
@@ -77,12 +90,19 @@ class Console(Observer):
             self.say(self._summary(result))
         self._write_for_machines(result)
 
+    def show_warnings(self) -> None:
+        warned, self._warned = self._warned, {}
+        for warning, models in warned.items():
+            rest = f" and {len(models) - _MOST_NAMES} more" if len(models) > _MOST_NAMES else ""
+            self.note(f"{', '.join(models[:_MOST_NAMES])}{rest}: {warning}", "warning:")
+
     def abort(self, error: PoolbuildError) -> None:
+        self.show_warnings()
         self.note(str(error), "error:")
         result = BuildResult(error=str(error))
         try:
             self._write_for_machines(result, error.file, error.line)
-        except OSError:
+        except (OSError, UsageError):
             self._junit = None
             self._write_for_machines(result, error.file, error.line)
 
@@ -91,11 +111,11 @@ class Console(Observer):
         from poolbuild.report.inspection import inspection_lines
 
         if self._as_json:
-            print(render(document), end="", flush=True)
+            _write(sys.stdout, render(document))
             return
         for line in inspection_lines(document):
             self.say(line)
-        for warning in document["warnings"]:
+        for warning in dict.fromkeys(document["warnings"]):
             self.note(f"{document['model']}: {warning}", "warning:")
 
     def say(self, text: str, verb: str = "") -> None:
@@ -123,12 +143,17 @@ class Console(Observer):
         earlier = self._shown.get(result.model) or ModelResult(result.model, "fresh")
         self._shown[result.model] = result
         if result.status != "fresh" or (result.verifications and not self.is_watching):
-            for warning in result.warnings[len(earlier.warnings) :]:
-                self.note(f"{result.model}: {warning}", "warning:")
+            for warning in dict.fromkeys(result.warnings[len(earlier.warnings) :]):
+                self._warned.setdefault(warning, []).append(result.model)
         added = (result.error or "").removeprefix(earlier.error or "")
         # Errors are joined by newlines, and all lines of one but its first are indented.
-        for error in filter(None, re.split(r"\n(?! )", added)):
+        errors = list(filter(None, re.split(r"\n(?! )", added)))
+        for error in errors[:_MOST_ERRORS]:
             self.note(error, "error:")
+        if hidden := len(errors[_MOST_ERRORS:]):
+            self.note(
+                f"{result.model}: and {counted(hidden, 'more error')}, which --json lists", "error:"
+            )
 
     def _particulars(self, result: ModelResult) -> str:
         if self._dry_run or result.status not in ("built", "restored"):
@@ -170,7 +195,7 @@ class Console(Observer):
             for annotation in annotation_lines(result, file, line):
                 self._print(sys.stderr if self._as_json else sys.stdout, "", annotation)
         if self._as_json:
-            print(json.dumps(result.to_json()), flush=True)
+            _write(sys.stdout, json.dumps(result.to_json()) + "\n")
 
     def _print(self, stream: TextIO, verb: str, text: str, width: int = 0) -> None:
         self._bar.erase()
@@ -180,4 +205,13 @@ class Console(Observer):
             lead = f"\x1b[{_COLOURS[verb]}m{lead}\x1b[0m"
         encoding = stream.encoding or "utf-8"
         shown = printable(text).encode(encoding, "backslashreplace").decode(encoding)
-        print(lead + shown, file=stream, flush=True)
+        _write(stream, f"{lead}{shown}\n")
+
+
+def _write(stream: TextIO, text: str) -> None:
+    try:
+        print(text, end="", file=stream, flush=True)
+    except OSError:
+        # Its reader has left, or its disk is full. Python would try again on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        raise

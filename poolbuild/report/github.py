@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
+from poolbuild.project.names import to_path, to_text
 from poolbuild.project.root import find_root
 from poolbuild.results import BuildResult
 
@@ -36,10 +37,10 @@ def _from_workspace(label: str) -> str:
     """GitHub wants paths from the repository's root, and the project may lie below that."""
     root = find_root()
     workspace = os.path.realpath(os.environ.get("GITHUB_WORKSPACE") or root)
-    path = os.path.join(root, label)
+    path = os.path.join(root, to_path(label))
     if not (path.startswith(f"{workspace}/") and os.path.lexists(path)):
         return label
-    return os.path.relpath(path, workspace)
+    return to_text(os.path.relpath(path, workspace))
 
 
 def _escape(text: str) -> str:

@@ -3,13 +3,30 @@
 from __future__ import annotations
 
 import os
+import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from poolbuild.errors import UsageError
 from poolbuild.report.text import printable
 from poolbuild.results import BuildResult, ModelResult
 
+_OPENING = re.compile(rb"\s*(<\?xml[^>]*>\s*)?<testsuite")
+
+
+def refuse_to_overwrite(path: str) -> None:
+    """Only an earlier report is replaced, so that a slip in a command line costs no file."""
+    if os.path.isdir(path):
+        raise UsageError("this is a folder", "give --junit the path of a file", file=path)
+    if os.path.isfile(path):
+        with open(path, "rb") as file:
+            head = file.read(1024)
+        if head and not _OPENING.match(head):
+            cause = "this is not a JUnit report, so it won't be replaced"
+            raise UsageError(cause, "give --junit another path, such as junit.xml", file=path)
+
 
 def write_junit(path: str, result: BuildResult) -> None:
+    refuse_to_overwrite(path)
     cases = list(result.models)
     if result.error:
         cases.append(ModelResult("poolbuild", "failed", error=result.error))

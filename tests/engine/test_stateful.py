@@ -1,9 +1,11 @@
-"""After any history, every model that builds equals a clean build, byte for byte."""
+"""After any history, every model that builds equals a clean build, and no user's file is lost."""
 
 import random
 import shutil
 
 import pytest
+
+from poolbuild import clean_models
 
 NAMES = ("a", "b", "sub/a", "sub/deep/c")
 
@@ -81,3 +83,77 @@ def test_incremental_equals_clean(project, seed):
         assert ours == clean
         compared += len(ours)
     assert compared > 40
+
+
+class User:
+    """Puts files in the outputs and in their places, each with a content of its own."""
+
+    def __init__(self):
+        self.contents = set()
+
+    def put_inside(self, project, chance):
+        for package in self._pick(project, chance, "*.mlpackage"):
+            if package.is_dir():
+                folder = chance.choice(["", "Data", "notes/old"])
+                self._write(package / folder / f"file{len(self.contents)}")
+
+    def put_in_place(self, project, chance):
+        for path in self._pick(project, chance, chance.choice(["*.ml*", "*.json"])):
+            if not self.contents & contents_at(path):
+                shutil.rmtree(path) if path.is_dir() else path.unlink()
+                self._write(path / "file" if chance.random() < 0.5 else path)
+
+    def put_ahead(self, project, chance):
+        """Where an output once was, or will be."""
+        suffix = chance.choice(["mlpackage", "mlmodel", "manifest.json"])
+        if not (path := project.output / f"{chance.choice(NAMES)}.{suffix}").exists():
+            self._write(path)
+
+    def _pick(self, project, chance, pattern):
+        paths = sorted(p for p in project.output.rglob(pattern) if ".poolbuild" not in p.parts)
+        return chance.sample(paths, k=len(paths[:1]))
+
+    def _write(self, path):
+        content = f"the user's file {len(self.contents)}".encode()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+        self.contents.add(content)
+
+
+def contents_at(path):
+    return {each.read_bytes() for each in (path, *path.rglob("*")) if each.is_file()}
+
+
+def clean(project, chance):
+    clean_models(root=project.root)
+
+
+def lose_ledger(project, chance):
+    (project.output / ".poolbuild/ledger").unlink(missing_ok=True)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_file_of_a_users_is_ever_lost(project, seed):
+    chance, user = random.Random(seed), User()
+    steps = [edit, edit, edit, spoil_source, rename, delete, configure, build_part]
+    steps += [clean, lose_ledger, *[user.put_inside, user.put_in_place, user.put_ahead] * 2]
+    compared = 0
+    for _ in range(30):
+        for step in chance.choices(steps, k=3):
+            step(project, chance)
+            assert user.contents <= contents_at(project.output)
+        result = project.build(jobs=chance.randint(1, 3))
+        assert "internal error" not in str(result)
+        assert user.contents <= contents_at(project.output)
+        failed = tuple(f"{model.model}." for model in result.models if model.status == "failed")
+        expected = {p: c for p, c in project.clean_build().items() if not p.startswith(failed)}
+        # What was left alone lies beside the outputs, but never inside one.
+        packages = tuple(
+            p.partition(".mlpackage/")[0] + ".mlpackage/" for p in expected if "/Data/" in p
+        )
+        ours = {
+            p: c for p, c in project.outputs().items() if p in expected or p.startswith(packages)
+        }
+        assert ours == expected
+        compared += len(ours)
+    assert compared > 40 and len(user.contents) > 10

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from poolbuild import UsageError, check_models
-from tests.engine.workspace import caffe_net, statuses
+from tests.engine.workspace import caffe_net, files_under, statuses
 
 
 @pytest.fixture
@@ -52,7 +52,17 @@ def test_other_bytes_from_the_same_source_fail(project, lock):
     document = json.loads(lock.read_text())
     document["models"]["b"]["artifacts"]["mlpackage"] = "0" * 64
     lock.write_text(json.dumps(document))
-    assert statuses(check_models(root=project.root)) == {"a": "fresh", "b": "failed"}
+    result = check_models(root=project.root)
+    assert statuses(result) == {"a": "fresh", "b": "failed"}
+    assert "poolbuild's output changed, and not your sources" in result.models[1].error
+
+
+@pytest.mark.parametrize("settings", ['precision = "fp32"', 'targets = ["mnn"]', ""])
+def test_the_users_own_change_is_not_laid_on_poolbuild(project, lock, settings):
+    project.configure(settings)
+    project.add_onnx("b", 0 if settings else 1)
+    error = check_models(root=project.root).models[1].error
+    assert "b differs" in error and "poolbuild's output" not in error
 
 
 def test_a_failed_build_leaves_the_lock(project, lock):
@@ -89,3 +99,19 @@ def test_junit_and_annotations(project):
     assert [suite.get(total) for total in ("tests", "failures", "skipped")] == ["3", "1", "1"]
     assert "strid" in suite.find("testcase[@name='a,b']/failure").text
     assert len(project.json("build", status=1, env=env)["models"]) == 3
+
+
+@pytest.mark.parametrize("command", ["build", "verify", "check"])
+@pytest.mark.parametrize("path", ["models/b.onnx", "poolbuild.lock", "link.xml", "models"])
+def test_junit_replaces_nothing_but_a_report(project, lock, command, path):
+    (project.root / "link.xml").symlink_to("models/b.onnx")
+    before = files_under(project.root)
+    assert "--junit" in project.poolbuild(command, "--junit", path, status=2).stderr
+    assert files_under(project.root) == before
+
+
+def test_junit_replaces_its_last_report(project):
+    for count, name in enumerate("ab", 1):
+        project.add_caffe(name)
+        project.poolbuild("build", "--junit", "results")
+        assert ElementTree.parse(project.root / "results").getroot().get("tests") == str(count)

@@ -96,7 +96,8 @@ def test_the_parent_stays_light_and_a_no_op_opens_no_model(project):
     assert not HEAVY & set(modules.split())
     time.sleep(SETTLING_NS / 1e9)
     project.poolbuild("build")
-    summary, _, opened = project.run(sys.executable, "-c", probe).stdout.splitlines()
+    summary, modules, opened = project.run(sys.executable, "-c", probe).stdout.splitlines()
+    assert not {*HEAVY, "pathlib", "shutil", "subprocess"} & set(modules.split())
     assert summary.startswith("2 fresh")
     assert f"{project.root}/models" not in opened and ".mlpackage" not in opened
 

@@ -3,20 +3,22 @@
 import os
 import re
 import shlex
+import string
 import sys
 import time
 
 import ninja
 import pytest
 
-from tests.engine.workspace import PATIENCE, POOLBUILD, REPOSITORY, onnx_net, processes
+from poolbuild import UsageError, convert_model
+from tests.engine.workspace import PATIENCE, POOLBUILD, REPOSITORY, files_under, onnx_net, processes
 
 NINJA = os.path.join(ninja.BIN_DIR, "ninja")
 
 
-def documented(language):
+def documented(language, index=0):
     page = (REPOSITORY / "docs/make-and-ci.md").read_text()
-    rules = re.search(f"```{language}\n(.*?)```", page, re.DOTALL)[1]
+    rules = re.findall(f"```{language}\n(.*?)```", page, re.DOTALL)[index]
     return rules.replace("poolbuild ", f"{shlex.join(POOLBUILD)} ")
 
 
@@ -78,3 +80,90 @@ def test_under_make_we_keep_to_its_limit(project, prefix):
     # make complains of a token that wasn't returned.
     assert "8 built" in out and err == ""
     assert len(workers) in ((2,) if prefix else (1, 2))
+
+
+def is_stale(project, tool):
+    """What the tool makes of net.d alone, as its own rule names no source."""
+    arguments = ["make", "-q"] if tool == "make" else [NINJA, "-n"]
+    process = project.start(*arguments)
+    out, err = process.communicate(timeout=PATIENCE)
+    assert process.returncode in (0, 1) and "***" not in err, err
+    return process.returncode == 1 if tool == "make" else "no work" not in out
+
+
+@pytest.mark.parametrize("role", ["graph", "data"])
+def test_make_and_ninja_both_track_each_name_that_a_depfile_takes(project, monkeypatch, role):
+    monkeypatch.chdir(project.root)
+    project.write("Makefile", "net.mnn:\n\ttrue\ninclude net.d\n")
+    project.write("build.ninja", "rule r\n  command = true\n  depfile = net.d\nbuild net.mnn: r\n")
+    project.add_onnx("net")
+    convert_model("models/net.onnx", "net.mnn", depfile="net.d")
+    project.run(NINJA, "-d", "keepdepfile")
+    refused = ""
+    for mark in string.punctuation.replace("/", " é").replace("\\", ""):
+        name = f"top{mark}5"
+        if role == "graph":
+            graph = tracked = project.add_onnx(name)
+        else:
+            graph = project.add_onnx("net", external=f"{name}.data")
+            tracked = graph.with_name(f"{name}.data")
+        for path in project.root.glob("models/*"):
+            os.utime(path, (1000, 1000))
+        try:
+            result = convert_model(f"models/{graph.name}", "net.mnn", depfile="net.d")
+        except UsageError as error:
+            assert f"misread its {mark!r}" in str(error)
+            refused += mark
+            continue
+        assert result.ok
+        assert not is_stale(project, "make") and not is_stale(project, "ninja"), mark
+        os.utime(tracked, (time.time() + 1000,) * 2)
+        assert is_stale(project, "make") and is_stale(project, "ninja"), mark
+    assert refused == "\"&'*;<=>?^`|"
+
+
+def test_a_depfile_takes_brackets_unless_they_match_another_file(project):
+    source, depfile = project.add_onnx("net[1]"), project.root / "net.d"
+    assert convert_model(source, project.root / "net.mnn", depfile=depfile).ok
+    project.add_onnx("net1")
+    with pytest.raises(UsageError, match="can't name"):
+        convert_model(source, project.root / "net.mnn", depfile=depfile)
+
+
+@pytest.mark.parametrize(
+    ("output", "depfile", "message"),
+    [
+        ("top5%.mnn", "net.d", "can't name"),
+        ("a\\ b.mnn", "net.d", "can't name"),
+        ("net.mnn", "./net.mnn", "overwrite each other"),
+        ("net.mlpackage", "net.mlpackage/net.d", "overwrite each other"),
+        ("net.mnn", "models/net.onnx", "overwrite the source"),
+        ("net.mnn", "models/other.onnx", "not a depfile"),
+        ("net.mnn", "poolbuild.toml", "not a depfile"),
+    ],
+)
+def test_a_depfile_that_would_do_harm_is_refused(project, output, depfile, message):
+    project.configure('precision = "fp32"\n')
+    project.add_onnx("net")
+    project.add_onnx("other")
+    before = files_under(project.root)
+    arguments = ["convert", "models/net.onnx", "-o", output, "--depfile", depfile]
+    assert message in project.poolbuild(*arguments, status=2).stderr
+    assert files_under(project.root) == before
+
+
+def test_make_is_obeyed_when_it_only_asks(project):
+    project.write("Makefile", documented("make", 1))
+    project.add_caffe("net")
+    assert "would build net" in project.run("make", "-n").stdout
+    assert "would build net" in project.run("make", "-ksj2", "--just-print").stdout
+    project.run("make", "-q", status=1)
+    assert not project.output.exists()
+    # None of these letters is the flag.
+    assert "1 built" in project.run("make", "-I", "nq", "--no-print-directory", "A=-n").stdout
+    project.run("make", "-q")
+    project.add_caffe("net", 3)
+    before = project.outputs()
+    project.run("make", "-q", status=1)
+    project.run("make", "-t")
+    assert project.outputs() == before

@@ -166,3 +166,11 @@ def test_it_does_without_events(project, monkeypatch, fault):
         assert ("polling instead" in str(next(builds).warnings)) == (fault == "unavailable")
         threading.Timer(0.1, project.add_caffe, ("a", 3)).start()
         assert statuses(next(builds)) == {"a": "built"}
+
+
+def test_it_restores_outputs_that_were_removed(project, watch):
+    # The first is what `git clean` does.
+    for path in ("", "a.mlpackage", "a.mlpackage/Manifest.json", "a.manifest.json"):
+        (project.output / path).rename(project.root / f"removed{len(path)}")
+        watch.until(a="restored")
+    assert watch.is_quiet()

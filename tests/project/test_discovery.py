@@ -145,3 +145,25 @@ def test_a_table_that_matches_nothing_is_pointed_out(project):
     project.configure('[models.resnte]\n[models."res*"]')
     [warning] = unused_tables(load_project(str(project.root)), list(found(project).values()))
     assert warning == "poolbuild.toml: [models.\"resnte\"] matches no model; did you mean 'resnet'?"
+
+
+@pytest.mark.parametrize(
+    ("graph", "weights", "text"),
+    [("prototxt", "caffemodel", caffe_net()), ("json", "npy", MMDNN_JSON)],
+    ids=["caffe", "mmdnn"],
+)
+@pytest.mark.parametrize("settings", ["", 'exclude = ["cats"]'])
+def test_no_graph_takes_the_weights_of_another(project, graph, weights, text, settings):
+    project.configure(settings)
+    project.write(f"models/cats.{weights}", "")
+    for name in ("cats", "dogs"):
+        project.write(f"models/{name}.{graph}", text)
+    everything = found(project)
+    assert "weights" not in everything["dogs"].files
+    assert settings or everything["cats"].files["weights"].label == f"models/cats.{weights}"
+
+
+def test_a_training_net_leaves_its_weights_to_the_deploy_net(project):
+    touch(project, "models/deploy.prototxt", "models/net.caffemodel")
+    project.write("models/net.prototxt", TRAINING_NET)
+    assert found(project)["deploy"].files["weights"].label == "models/net.caffemodel"

@@ -7,6 +7,8 @@ import select
 import stat
 from contextlib import suppress
 
+from poolbuild.engine.execute.makeflags import make_flags
+
 
 class Jobserver:
     def __init__(self, reader: int | None, writer: int | None) -> None:
@@ -36,12 +38,12 @@ class Jobserver:
 
 def join_jobserver() -> Jobserver | None:
     """Call it before opening any pipe, which could take the number of one that make has closed."""
-    flags = os.environ.get("MAKEFLAGS", "").partition(" -- ")[0].replace("\\ ", "\0").split()
+    flags = make_flags()
     prefixes = ("--jobserver-auth=", "--jobserver-fds=")
     offers = [flag.partition("=")[2] for flag in flags if flag.startswith(prefixes)]
     if not offers:
         return Jobserver(None, None) if "-j1" in flags else None
-    offer = offers[-1].replace("\0", " ")
+    offer = offers[-1]
     with suppress(OSError, ValueError, OverflowError):
         if offer.startswith("fifo:"):
             path = offer.removeprefix("fifo:")

@@ -70,6 +70,8 @@ def _isolate(kind: str) -> None:
     # Ctrl-C reaches the whole process group, and it is for the parent to act on.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    # If the parent ignores it, a runtime's crash would read as a clean exit.
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     if kind != "VerifyJob":
         # Threads cost start-up time, and their number could change the order of a sum.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import gc
 import os
 import pickle
@@ -67,7 +68,7 @@ class LocalWorkers:
                 raise Cancelled
             for worker in [worker for worker in self._idle if worker.kind is kind]:
                 self._idle.remove(worker)
-                if os.waitpid(worker.pid, os.WNOHANG) == (0, 0):
+                if not worker.has_ended():
                     return worker
                 self._all.remove(worker)
                 worker.close_pipes()
@@ -81,8 +82,11 @@ class LocalWorkers:
 class _Worker:
     def __init__(self, kind: type[Job]) -> None:
         self.kind = kind
-        their_jobs, our_jobs = os.pipe()
-        our_replies, their_replies = os.pipe()
+        self._is_reaped = False
+        # Its exit status, or minus the signal that ended it. Unknown where SIGCHLD is ignored.
+        self._status: int | None = None
+        their_jobs, our_jobs = _pipe()
+        our_replies, their_replies = _pipe()
         self._jobs = open(our_jobs, "wb")  # noqa: SIM115
         self._replies = open(our_replies, "rb")  # noqa: SIM115
         # Forking saves starting Python again. It is safe only with no other thread, and a numpy
@@ -103,10 +107,23 @@ class _Worker:
             return None
         return receive(self._replies)
 
-    def stop(self) -> int:
-        """Its exit status, or minus the signal that ended it."""
-        os.kill(self.pid, signal.SIGKILL)
-        return os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+    def has_ended(self, *, wait: bool = False) -> bool:
+        if not self._is_reaped:
+            try:
+                pid, status = os.waitpid(self.pid, 0 if wait else os.WNOHANG)
+                if pid:
+                    self._is_reaped, self._status = True, os.waitstatus_to_exitcode(status)
+            except ChildProcessError:
+                self._is_reaped = True
+        return self._is_reaped
+
+    def stop(self) -> int | None:
+        # Once it has been reaped, its id may be another process's.
+        if not self.has_ended():
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, signal.SIGKILL)
+            self.has_ended(wait=True)
+        return self._status
 
     def close_pipes(self) -> None:
         with suppress(BrokenPipeError):
@@ -114,9 +131,24 @@ class _Worker:
         self._replies.close()
 
 
+def _pipe() -> list[int]:
+    """Its ends never take the number of a closed standard stream, as a worker replaces those."""
+    ends = []
+    for end in os.pipe():
+        ends.append(fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, 3))
+        os.close(end)
+    return ends
+
+
 def _fork(kind: str, jobs: int, replies: int) -> int:
-    if pid := os.fork():
-        return pid
+    # Ctrl-C is held back until the worker ignores it, or it would run on in its parent's code.
+    pid, mask = None, signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        if pid := os.fork():
+            return pid
+    finally:
+        if pid != 0:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     try:
         # Keep no copy of the tree's lock or of another worker's pipes, and let no inherited
         # object be collected and close a descriptor whose number is in use again.
@@ -138,8 +170,8 @@ def _spawn(kind: str, jobs: int, replies: int) -> int:
     return os.posix_spawn(sys.executable, command, os.environ, setsigmask=[signal.SIGINT])
 
 
-def _crash(status: int) -> ModelError:
-    if status == -signal.SIGKILL:
+def _crash(status: int | None) -> ModelError:
+    if status is None or status == -signal.SIGKILL:
         return ModelError(
             "the worker process was killed, perhaps for lack of memory",
             "build again, with fewer --jobs if memory is short",

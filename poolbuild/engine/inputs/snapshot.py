@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import time
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from poolbuild.engine.inputs.digests import SETTLING_NS, Digests, hash_file, signature, signature_at
@@ -35,6 +34,8 @@ class FileState(NamedTuple):
         return self.hashed_at_ns - changed_at > tick or hash_file(path) == self.sha256
 
     def to_source_file(self) -> SourceFile:
+        from pathlib import Path
+
         return SourceFile(Path(self.location.path), self.location.label)
 
 
@@ -95,12 +96,16 @@ def identify_source(digests: Digests, path: str) -> Any:
 
 
 def _identity(path: str) -> Any:
+    from pathlib import Path
+
     from poolbuild.readers.survey import identify
 
     return identify(Path(path))
 
 
 def _external(path: str) -> list[str]:
+    from pathlib import Path
+
     from poolbuild.readers.survey import external_locations
 
     return external_locations(Path(path))

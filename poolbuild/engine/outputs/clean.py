@@ -16,12 +16,12 @@ def clean_tree(project: Project, observer: Observer, *, dry_run: bool) -> BuildR
     if dry_run or not os.path.isdir(project.output):
         return BuildResult(removed=_owners(Tree(project)), dry_run=dry_run)
     with locked_tree(project, observer.waiting) as tree:
-        removed = _owners(tree)
+        removed, warnings = _owners(tree), []
         for stem, outputs in list(tree.ledger.owned.items()):
-            tree.keep_only(stem, ())
+            warnings += tree.keep_only(stem, ())
             tree.prune_folders(outputs)
         tree.remove_bookkeeping()
-    return BuildResult(removed=removed)
+    return BuildResult(removed=removed, warnings=tuple(warnings))
 
 
 def _owners(tree: Tree) -> tuple[str, ...]:

@@ -8,13 +8,14 @@ from contextlib import suppress
 from hashlib import sha256
 from typing import NamedTuple
 
-from poolbuild.engine.outputs.manifest import MANIFEST_SUFFIX, read_manifest
-from poolbuild.engine.outputs.paths import REPORT, REPORT_OWNER
+from poolbuild.engine.outputs.manifest import read_manifest
+from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX, REPORT, REPORT_OWNER
 from poolbuild.engine.outputs.tree import Tree
 from poolbuild.engine.outputs.verdicts import last_verdicts
 from poolbuild.errors import UsageError
 from poolbuild.jobs import Json
 from poolbuild.project.model import output_stem
+from poolbuild.project.names import to_path
 from poolbuild.project.root import Project
 from poolbuild.results import BuildResult, ModelResult, Verification
 
@@ -46,7 +47,7 @@ def gather_findings(project: Project, tree: Tree, build: BuildResult) -> Iterato
         size = 0
         for file in manifest["source"]["files"]:
             with suppress(OSError):
-                size += os.path.getsize(os.path.join(project.root, file["path"]))
+                size += os.path.getsize(os.path.join(project.root, to_path(file["path"])))
         yield Findings(result, manifest, own, size)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import TypedDict
 
@@ -12,6 +12,7 @@ from poolbuild.engine.checksummed import read_checksummed, with_checksum
 from poolbuild.engine.files import is_plain_relative, remove, write_whole
 from poolbuild.engine.inputs.digests import Digests
 from poolbuild.engine.inputs.keys import tools_digest
+from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX
 from poolbuild.jobs import Json
 
 _SUBJECT = "ledger 1"
@@ -31,6 +32,8 @@ class Product(TypedDict):
 
 
 class LastBuild(TypedDict):
+    """How one model was last built."""
+
     model: str
     # The sources, settings and tools that all of the products are current for.
     basis: Json
@@ -38,12 +41,16 @@ class LastBuild(TypedDict):
     configured: list[str]
     # By target, or by "pools/" and target.
     products: dict[str, Product]
+    # Its digest.
     manifest: str
 
 
 class Ledger:
-    """Saved once, at the end of a build. Only ownership can't be worked out again, so that is
-    also appended to a journal before each output appears."""
+    """Saved once, at the end of a build.
+
+    All of it can be worked out again, except which bytes poolbuild wrote. So those are also
+    appended to a journal before each output appears, in case the build is killed.
+    """
 
     def __init__(self, folder: str) -> None:
         self._path, self._journal = f"{folder}/ledger", f"{folder}/journal"
@@ -53,25 +60,56 @@ class Ledger:
         # Both are by `Model.stem`, so each path has one owner even while models swap names.
         self.owned: dict[str, list[str]] = saved["owned"]
         self.records: dict[str, LastBuild] = saved["records"]
+        # By output, the digest that it was given. Two if a build was killed while replacing it.
+        self.written: dict[str, list[str]] = saved.get("written") or self._recorded_digests()
+        # The path from the output folder to the root of the project that builds there.
+        self.project: str | None = saved.get("project")
+        # By stem, the model that a manifest names, where there is no record of its build.
+        self.recovered_models: dict[str, str] = {}
         is_current = self.was_found and saved["tools"] == tools_digest()
         self.digests = Digests(saved["digests"] if is_current else None)
         self.is_changed = False
         self._replay_journal()
+        # Version 0.1.0 noted only the paths of what it wrote.
+        self.may_lack_digests = self.is_changed or "written" not in saved
 
     def model_at(self, stem: str) -> str:
         """The name of the model that was last built there."""
-        return self.records[stem].get("model", stem) if stem in self.records else stem
+        if stem in self.records:
+            return self.records[stem].get("model", stem)
+        return self.recovered_models.get(stem, stem)
 
-    def claim(self, stem: str, paths: Iterable[str]) -> None:
+    def claim(self, stem: str, digests: Mapping[str, str]) -> None:
+        """Note that these outputs are about to hold these bytes, in a way that survives a kill."""
         owned = set(self.owned.get(stem, ()))
-        if new := [path for path in paths if path not in owned]:
+        new = {
+            output: digest
+            for output, digest in digests.items()
+            if output not in owned or digest not in self.written.get(output, ())
+        }
+        if new:
             # The leading newline ends whatever a killed build left half written.
             with open(self._journal, "ab") as journal:
                 journal.write(b"\n" + json.dumps([1, stem, new]).encode())
             self.own(stem, new)
 
-    def own(self, stem: str, paths: Iterable[str]) -> None:
-        self.owned[stem] = sorted({*self.owned.get(stem, ()), *paths})
+    def own(self, stem: str, digests: Mapping[str, str | None]) -> None:
+        self.owned[stem] = sorted({*self.owned.get(stem, ()), *digests})
+        for output, digest in digests.items():
+            if digest:
+                self.written[output] = [*self.written.get(output, ()), digest]
+        self.is_changed = True
+
+    def disown(self, stem: str, outputs: Iterable[str]) -> None:
+        """With its last output, the model is forgotten."""
+        remaining = set(self.owned.pop(stem, ()))
+        for output in outputs:
+            remaining.discard(output)
+            self.written.pop(output, None)
+        if remaining:
+            self.owned[stem] = sorted(remaining)
+        else:
+            self.records.pop(stem, None)
         self.is_changed = True
 
     def save(self, *, saw_everything: bool, scratch_folder: str) -> None:
@@ -79,13 +117,23 @@ class Ledger:
             return
         document = {
             "tools": tools_digest(),
+            "project": self.project,
             "owned": self.owned,
+            "written": self.written,
             "records": self.records,
             "digests": self.digests.to_json(only_used=saw_everything),
         }
         os.makedirs(scratch_folder, exist_ok=True)
         write_whole(self._path, with_checksum(document, _SUBJECT), scratch_folder)
         remove(self._journal)
+
+    def _recorded_digests(self) -> dict[str, list[str]]:
+        written = {}
+        for stem, record in self.records.items():
+            written[stem + MANIFEST_SUFFIX] = [record["manifest"]]
+            for product in record["products"].values():
+                written |= {output: [digest] for output, digest in product["outputs"].items()}
+        return written
 
     def _replay_journal(self) -> None:
         try:
@@ -94,7 +142,8 @@ class Ledger:
         except OSError:
             return
         for line in lines:
-            with suppress(ValueError, TypeError):
-                version, stem, paths = json.loads(line)
-                if version == 1:
-                    self.own(stem, filter(is_plain_relative, paths))
+            with suppress(ValueError, TypeError, AttributeError):
+                version, stem, outputs = json.loads(line)
+                digests = outputs if isinstance(outputs, dict) else dict.fromkeys(outputs)
+                if version == 1 and isinstance(stem, str):
+                    self.own(stem, {o: d for o, d in digests.items() if is_plain_relative(o)})

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import NamedTuple
 
 from poolbuild.engine.outputs.ledger import Ledger
-from poolbuild.engine.outputs.paths import REPORT_OWNER
-from poolbuild.project.discovery import Found, Skipped, stem_of
+from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX, REPORT_OWNER
+from poolbuild.engine.outputs.tree import Tree
+from poolbuild.errors import ModelError
+from poolbuild.project.discovery import Broken, Found, Skipped, stem_of
 from poolbuild.project.root import Project
 
 
@@ -30,3 +33,30 @@ def find_leftovers(project: Project, everything: list[Found], ledger: Ledger) ->
         elif not stem.startswith(unlisted):
             leftovers.orphans[stem] = name
     return leftovers
+
+
+def with_spoilt_models(project: Project, everything: list[Found], tree: Tree) -> list[Found]:
+    """A file that was built as a model and no longer looks like one is a failure, not an orphan."""
+
+    def judged(found: Found) -> Found:
+        if not (isinstance(found, Skipped) and found.is_unrecognised):
+            return found
+        if _graph_last_built(stem_of(project, found), tree) != found.graph.label:
+            return found
+        remedy = "restore the file; if it is no longer meant to be a model, add it to `exclude`"
+        cause = f"it was a model at the last build, and now {found.reason}"
+        return Broken(found.name, found.graph, ModelError(cause, remedy))
+
+    return list(map(judged, everything))
+
+
+def _graph_last_built(stem: str, tree: Tree) -> object:
+    if record := tree.ledger.records.get(stem):
+        return record["basis"]["files"]["graph"][0]
+    if stem in tree.ledger.owned:
+        from poolbuild.engine.outputs.manifest import read_manifest
+
+        with suppress(LookupError, TypeError):
+            manifest = read_manifest(tree.path(stem + MANIFEST_SUFFIX)) or {}
+            return manifest["source"]["files"][0]["path"]
+    return None

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from poolbuild.encoding.text import decode_text
 from poolbuild.engine.differences import file_changes, pool_changes, setting_changes
 from poolbuild.engine.files import write_whole
-from poolbuild.engine.outputs.manifest import MANIFEST_SUFFIX, read_manifest, render
+from poolbuild.engine.outputs.manifest import read_manifest, render
+from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX
 from poolbuild.engine.outputs.tree import Tree
 from poolbuild.errors import ModelError, PoolbuildError, UsageError
 from poolbuild.jobs import Json
@@ -55,7 +56,7 @@ def compare(result: BuildResult, locked: Json, built: Json) -> BuildResult:
             lines = [f"{name} differs from {LOCK_FILE}", *changes]
             remedy = f"if that is intended, {UPDATE_REMEDY}"
             if name in locked and name in built and _has_same_inputs(locked[name], built[name]):
-                lines.append("poolbuild's output changed, and not your sources or settings")
+                lines.insert(1, "poolbuild's output changed, and not your sources or settings")
                 remedy = f"after an upgrade, run `poolbuild verify`; then {UPDATE_REMEDY}"
             error = ModelError("\n".join(lines), remedy)
             models[name] = model._replace(changes=changes).failing(error)

@@ -9,7 +9,6 @@ from poolbuild import __version__
 from poolbuild.engine.inputs.snapshot import Snapshot
 from poolbuild.jobs import Description, Json
 
-MANIFEST_SUFFIX = ".manifest.json"
 SCHEMA = 1
 
 

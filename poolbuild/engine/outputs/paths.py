@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterable
 
 BOOKKEEPING = ".poolbuild"
+TREE_LOCK = f"{BOOKKEEPING}/lock"
+MANIFEST_SUFFIX = ".manifest.json"
 REPORT = "report.html"
 # Owns the report in the ledger. No model's stem starts with a dot.
 REPORT_OWNER = ".report"

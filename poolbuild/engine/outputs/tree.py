@@ -1,35 +1,51 @@
-"""The output folder. Everything that poolbuild puts there or takes away goes through here."""
+"""The output folder. Everything that poolbuild puts there or takes away goes through here.
+
+A path is poolbuild's only while it holds the bytes that the ledger has for it. Anything else is
+set aside if its place is needed, and otherwise left alone.
+"""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from poolbuild.engine.files import is_plain_relative, locked, put_in_place, remove, unique_name
+from poolbuild.engine.inputs.digests import NOT_AN_ARTIFACT
 from poolbuild.engine.outputs.ledger import Ledger
-from poolbuild.engine.outputs.manifest import MANIFEST_SUFFIX, read_manifest
-from poolbuild.engine.outputs.paths import BOOKKEEPING, REPORT, REPORT_OPENING, REPORT_OWNER
-from poolbuild.project.model import output_stem
-from poolbuild.project.root import Project
+from poolbuild.engine.outputs.paths import BOOKKEEPING, TREE_LOCK
+from poolbuild.errors import ModelError, UsageError
+from poolbuild.project.names import folded, to_path, to_text
+from poolbuild.project.root import Project, load_project
+from poolbuild.sources import SOURCES
 
-_SET_ASIDE = "set-aside"
+if TYPE_CHECKING:
+    from poolbuild.engine.outputs.source_guard import SourceGuard
+
+# The lock is last: once it is gone, a waiting build may start.
+_BOOKKEEPING_FILES = ("scratch", "verdicts", "journal", "ledger", "lock")
 
 
 class Tree:
     """Paths that its methods take are relative to the output folder."""
 
     def __init__(self, project: Project) -> None:
+        self._project = project
         self.folder = project.output
         self.folder_label = project.label(project.output)
         self.bookkeeping = f"{self.folder}/{BOOKKEEPING}"
         self.scratch = f"{self.bookkeeping}/scratch"
         self.ledger = Ledger(self.bookkeeping)
-        if not self.ledger.was_found:
-            self._recover_ownership()
+        self._refuse_to_share()
+        if self.ledger.may_lack_digests:
+            from poolbuild.engine.outputs.recovery import recover_ownership
+
+            recover_ownership(self.ledger, self.folder, self.folder_label)
 
     def path(self, output: str) -> str:
-        return f"{self.folder}/{output}"
+        return f"{self.folder}/{to_path(output)}"
 
     def label(self, output: str) -> str:
         return f"{self.folder_label}/{output}"
@@ -53,33 +69,42 @@ class Tree:
 
         One whose bytes are there already is left alone, and need not have been staged.
         """
-        owned = set(self.ledger.owned.get(stem, ()))
-        moves, warnings = [], []
+        moves, strangers = {}, []
         for output, (staged_path, digest) in staged.items():
             present = self.digest(output)
-            if present == digest or staged_path is None:
-                continue
-            if present is not None and output not in owned:
-                warnings.append(self._set_aside(output))
-            moves.append((staged_path, self.path(output)))
-        for _, destination in moves:
-            os.makedirs(os.path.dirname(destination), exist_ok=True)
-        self.ledger.claim(stem, staged)
-        for staged_path, destination in moves:
-            put_in_place(staged_path, destination)
+            if present != digest and staged_path is not None:
+                moves[output] = staged_path
+                is_stranger = present is not None and not self._is_ours(stem, output, present)
+                self._protect_sources(output, is_stranger=is_stranger)
+                if is_stranger:
+                    strangers.append(output)
+        for output in moves:
+            self._make_folder(os.path.dirname(output))
+        warnings = [self._set_aside(output) for output in strangers]
+        self.ledger.claim(stem, {output: digest for output, (_, digest) in staged.items()})
+        for output, staged_path in moves.items():
+            put_in_place(staged_path, self.path(output))
+        self.ledger.written.update({output: [digest] for output, (_, digest) in staged.items()})
         return warnings
 
-    def keep_only(self, stem: str, outputs: Iterable[str]) -> None:
-        """Remove the model's other outputs. With none to keep, forget the model."""
-        owned, kept = set(self.ledger.owned.get(stem, ())), set(outputs)
-        self.ledger.is_changed = True
-        for output in filter(is_plain_relative, sorted(owned - kept)):
-            self._discard(self.path(output))
-        if kept:
-            self.ledger.owned[stem] = sorted(kept & owned)
-        else:
-            self.ledger.owned.pop(stem, None)
-            self.ledger.records.pop(stem, None)
+    def keep_only(self, stem: str, outputs: Iterable[str]) -> list[str]:
+        """Remove the model's other outputs, and with none to keep forget it. Returns warnings."""
+        dropped = sorted(set(self.ledger.owned.get(stem, ())) - set(outputs))
+        warnings = []
+        for output in filter(is_plain_relative, dropped):
+            present, label = self.digest(output), self.label(output)
+            if present is None:
+                continue
+            if renamed := [new for new in self._spellings(stem, output) if new not in dropped]:
+                self._respell(output, renamed[0])
+            elif not self._is_ours(stem, output, present):
+                warnings.append(f"left {label} alone, as it isn't what poolbuild wrote there")
+            elif self._guard.is_source(self.path(output)):
+                warnings.append(f"left {label} alone, as a model reads it")
+            else:
+                self._discard(self.path(output))
+        self.ledger.disown(stem, dropped)
+        return warnings
 
     def prune_folders(self, outputs: Iterable[str]) -> None:
         """Remove the folders that these outputs left empty. Not while others are published."""
@@ -89,12 +114,49 @@ class Tree:
                     os.rmdir(self.path(output))
 
     def remove_bookkeeping(self) -> None:
-        # The lock goes last: once it is gone, a waiting build may start.
-        for name in sorted(os.listdir(self.bookkeeping), key=lambda name: name == "lock"):
-            if name != _SET_ASIDE:
-                remove(f"{self.bookkeeping}/{name}")
+        for name in _BOOKKEEPING_FILES:
+            remove(f"{self.bookkeeping}/{name}")
         with suppress(OSError):
             os.rmdir(self.bookkeeping)
+
+    @cached_property
+    def _guard(self) -> SourceGuard:
+        from poolbuild.engine.outputs.source_guard import SourceGuard
+
+        return SourceGuard(self._project, self.ledger.digests.sources_seen)
+
+    def _is_ours(self, stem: str, output: str, present: str) -> bool:
+        """`present` is the digest of what lies there."""
+        written = self.ledger.written
+        if present != NOT_AN_ARTIFACT and present in written.get(output, ()):
+            return True
+        from poolbuild.engine.outputs.strangers import digest_without_litter
+
+        spellings = (output, *self._spellings(stem, output))
+        ours = {digest for each in spellings for digest in written.get(each, ())}
+        ours.discard(NOT_AN_ARTIFACT)
+        return present in ours or bool(ours and digest_without_litter(self.path(output)) in ours)
+
+    def _spellings(self, stem: str, output: str) -> list[str]:
+        """The other outputs in the ledger that are this very file, on a disk that ignores case."""
+        alike_stem, alike = folded(stem), folded(output)
+        return [
+            other
+            for other_stem, outputs in list(self.ledger.owned.items())
+            if folded(other_stem) == alike_stem
+            for other in outputs
+            if other != output and folded(other) == alike
+            if _is_one_file(self.path(output), self.path(other))
+        ]
+
+    def _respell(self, old: str, new: str) -> None:
+        """A disk that ignores case keeps the spelling that a file was created with."""
+        folder = self.folder
+        for before, after in zip(to_path(old).split("/"), to_path(new).split("/"), strict=True):
+            if before != after:
+                with suppress(OSError):
+                    os.rename(f"{folder}/{before}", f"{folder}/{after}")
+            folder = f"{folder}/{after}"
 
     def _discard(self, path: str) -> None:
         if os.path.isdir(path):
@@ -104,40 +166,68 @@ class Tree:
         remove(path)
 
     def _set_aside(self, output: str) -> str:
-        number = 1
-        while os.path.lexists(self.path(place := f"{BOOKKEEPING}/{_SET_ASIDE}/{number}/{output}")):
-            number += 1
-        os.makedirs(os.path.dirname(self.path(place)), exist_ok=True)
-        os.rename(self.path(output), self.path(place))
-        return f"poolbuild didn't write {self.label(output)}; moved it to {self.label(place)}"
+        from poolbuild.engine.outputs.strangers import set_aside
 
-    def _recover_ownership(self) -> None:
-        """Without a ledger, our manifests still say what we wrote, and the report says who did."""
-        with suppress(OSError), open(self.path(REPORT), "rb") as report:
-            if report.read(len(REPORT_OPENING)) == REPORT_OPENING.encode():
-                self.ledger.own(REPORT_OWNER, [REPORT])
-        for folder, subfolders, names in os.walk(self.folder):
-            subfolders[:] = [name for name in subfolders if not name.startswith(".")]
-            for name in names:
-                if name.endswith(MANIFEST_SUFFIX):
-                    self._adopt(f"{folder}/{name}"[len(self.folder) + 1 :])
+        what = self.label(output) + (" as it is now" if output in self.ledger.written else "")
+        place = to_text(set_aside(self.folder, to_path(output)))
+        return f"poolbuild didn't write {what}; moved it to {self.label(place)}"
 
-    def _adopt(self, manifest_output: str) -> None:
-        stem = manifest_output.removesuffix(MANIFEST_SUFFIX)
-        manifest = read_manifest(self.path(manifest_output))
-        if manifest is None or output_stem(manifest["model"], manifest["settings"]) != stem:
+    def _protect_sources(self, output: str, *, is_stranger: bool) -> None:
+        """Refuse an output that would displace a source, or would be taken for one."""
+        path = self.path(output)
+        could_be_source = is_stranger or output.endswith(SOURCES["onnx"].graph_extensions)
+        is_among_sources = could_be_source and self._guard.is_among_sources(path)
+        if is_among_sources or (is_stranger and self._guard.is_source(path)):
+            raise ModelError(
+                f"a link puts its output {self.label(output)} among the project's sources",
+                "remove the link between the sources and the output folder",
+            )
+
+    def _make_folder(self, folder: str) -> None:
+        try:
+            os.makedirs(self.path(folder), exist_ok=True)
+        except (FileExistsError, NotADirectoryError):
+            while not os.path.lexists(self.path(folder)):
+                folder = os.path.dirname(folder)
+            cause = f"{self.label(folder)} lies where its outputs need a folder"
+            raise ModelError(cause, "move that away, and build again") from None
+
+    def _refuse_to_share(self) -> None:
+        """Each project would take the other's outputs for those of models that it has lost."""
+        folder, ledger = os.path.realpath(self.folder), self.ledger
+        here = to_text(os.path.relpath(self._project.root, folder))
+        if ledger.project == here:
             return
-        outputs = [manifest_output]
-        for artifact in manifest["artifacts"]:
-            output = artifact["path"].removeprefix(f"{self.folder_label}/")
-            if output.startswith(f"{stem}.") and self.digest(output) == artifact["sha256"]:
-                outputs.append(output)
-        self.ledger.own(stem, outputs)
+        if ledger.project and ledger.owned:
+            other = os.path.normpath(os.path.join(folder, to_path(ledger.project)))
+            if _builds_into(other, folder) and not os.path.samefile(other, self._project.root):
+                raise UsageError(
+                    f"the project in {self._project.label(other)!r} builds into the output folder "
+                    f"{self.folder_label!r} already",
+                    "give each project its own `output`, or run `poolbuild clean` in that one",
+                )
+        ledger.project = here
+        ledger.is_changed |= ledger.was_found
+
+
+def _is_one_file(path: str, other: str) -> bool:
+    try:
+        return os.path.samestat(os.lstat(path), os.lstat(other))
+    except OSError:
+        return False
+
+
+def _builds_into(root: str, output: str) -> bool:
+    """False for a project that has moved away, or whose settings now name another folder."""
+    try:
+        return os.path.isdir(root) and os.path.realpath(load_project(root).output) == output
+    except UsageError:
+        return True
 
 
 @contextmanager
 def locked_tree(project: Project, on_wait: Callable[[], None]) -> Iterator[Tree]:
-    with locked(f"{project.output}/{BOOKKEEPING}/lock", on_wait):
+    with locked(f"{project.output}/{TREE_LOCK}", on_wait):
         tree = Tree(project)
         # What a killed build left. Its workers may be writing there for a moment yet.
         with suppress(OSError):

@@ -8,19 +8,24 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from poolbuild.engine.inputs.digests import signature_at
+from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX, TREE_LOCK
 from poolbuild.engine.request import Request
 from poolbuild.engine.run import build_project
 from poolbuild.engine.session import Session
 from poolbuild.engine.watch.events import FileEvents
 from poolbuild.errors import PoolbuildError, UsageError, describe_os_error
 from poolbuild.jobs import CompileJob
+from poolbuild.project.model import output_stem
+from poolbuild.project.names import to_path
 from poolbuild.project.root import SETTINGS_FILES, Project, load_project
 from poolbuild.project.walk import is_model_file, walk
 from poolbuild.results import BuildResult
+from poolbuild.targets import TARGETS
 
 # Signatures by path. An empty one stands for a file that isn't there.
 _State = dict[str, str]
 _UNLISTED = "a folder that can't be listed"
+_MISSING = "an output that is gone"
 
 # Files must lie still this long. Each time they don't, as in a burst or a copy, it doubles.
 _QUIET_SECONDS, _LONGEST_QUIET_SECONDS = 0.03, 0.5
@@ -45,6 +50,8 @@ class Watcher:
         self._events = FileEvents(self._matters)
         self._warnings: list[str] = []
         self._scan_seconds = 0.0
+        # What the last build left. Only their absence counts, so nobody's edit is undone unasked.
+        self._outputs: list[str] = []
 
     def builds(self) -> Iterator[BuildResult]:
         # Before any thread starts, while a worker can still be forked.
@@ -64,6 +71,7 @@ class Watcher:
     def _build(self) -> tuple[BuildResult, _State]:
         """Also returns the files as they were before it, so that a change during it counts."""
         before = {path: signature_at(path) for path in self._settings_paths}
+        self._outputs = []
         try:
             try:
                 self._project = load_project(self._root)
@@ -71,6 +79,7 @@ class Watcher:
                 self._follow()
                 before = {**self._scan(), **before}
             result = build_project(self._project, self._request, self._session)
+            self._outputs = list(_outputs_of(self._project, result))
         except PoolbuildError as error:
             result = BuildResult(error=str(error))
         except OSError as error:
@@ -120,6 +129,7 @@ class Watcher:
             if folder.error:
                 unlisted[folder.path] = _UNLISTED
         state = {path: signature_at(path) for path in paths} | unlisted
+        state |= {path: _MISSING for path in self._outputs if not os.path.lexists(path)}
         self._scan_seconds = time.perf_counter() - started
         return state
 
@@ -142,6 +152,19 @@ class Watcher:
             return True
         is_output = self._project is not None and path.startswith(f"{self._project.output}/")
         return not is_output and is_model_file(os.path.basename(path))
+
+
+def _outputs_of(project: Project, result: BuildResult) -> Iterator[str]:
+    # Without the lock, the folder was removed during the build, and what failed may now succeed.
+    yield f"{project.output}/{TREE_LOCK}"
+    for model in result.models:
+        if model.artifacts:
+            stem = output_stem(model.model, project.table_for(model.model))
+            yield f"{project.output}/{to_path(stem)}{MANIFEST_SUFFIX}"
+        for artifact in model.artifacts:
+            yield (path := os.path.join(project.root, to_path(artifact.path)))
+            files = (f"{path}/{file}" for file in TARGETS[artifact.target].package_files)
+            yield from filter(os.path.lexists, files)
 
 
 def _differs(old: _State, new: _State) -> bool:
