@@ -33,6 +33,18 @@ http {
     location /trickle/ { alias data/; limit_rate 20; }
     location /403/ { return 403; }
     location /500/ { return 500; }
+    location /login { return 200 "<html>Sign in</html>"; default_type text/html; }
+    location /portal/ { return 302 /login; }
+    location ~ ^/put-to-login-(\\d+)/ {
+      if ($request_method = GET) { return 404; }
+      if ($uri ~ -302/) { return 302 /login; }
+      if ($uri ~ -303/) { return 303 /login; }
+      return 307 /login;
+    }
+    location /put-400/ { if ($request_method = PUT) { return 400; } return 404; }
+    location /put-405/ { alias data/; dav_methods off; }
+    location /put-409/ { if ($request_method = PUT) { return 409; } return 404; }
+    location /put-413/ { alias data/; client_max_body_size 10; }
     location /loop/ { return 307 $uri; }
     location ~ ^/moved/(.*) { return 307 /bearer/$1; }
     location ~ ^/elsewhere/(.*) { return 307 http://127.0.0.1:OTHER/open/$1; }
@@ -95,6 +107,7 @@ def test_a_truncated_blob_is_a_miss_and_is_mended(team, filled):
         ("bearer", "refused access (HTTP 401)"),
         ("500", "is failing (HTTP 500)"),
         ("loop", "redirects in a loop"),
+        ("portal", "redirects to a page, such as a login"),
     ],
 )
 def test_a_bad_answer_costs_one_warning(team, nginx, path, warning):
@@ -182,3 +195,26 @@ def test_credentials_do_not_follow_a_redirect_to_another_server(team, nginx):
     team.build("restored")
     seen = {(port == nginx.other, authorization) for port, _, _, authorization in nginx.requests()}
     assert seen == {(False, f"Bearer {SECRET}"), (True, "-")}
+
+
+@pytest.mark.parametrize("redirect", [302, 303, 307])
+def test_an_upload_that_ends_at_a_login_page_is_not_counted(team, nginx, redirect):
+    team.use(f"{nginx.url}/put-to-login-{redirect}")
+    done = team.checkout().poolbuild("build")
+    assert "uploaded" not in done.stdout
+    assert "refused an upload" in done.stderr and "login" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("status", "remedy"),
+    [
+        (400, "the server's log"),
+        (405, "let the server take PUT"),
+        (409, "create missing folders"),
+        (413, "limit on a request's size"),
+    ],
+)
+def test_each_refusal_of_an_upload_has_its_own_remedy(team, nginx, status, remedy):
+    team.use(f"{nginx.url}/put-{status}")
+    [warning] = team.build("built", f"refused an upload (HTTP {status})").warnings
+    assert remedy in warning and "credentials" not in warning

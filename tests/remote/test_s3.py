@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 from contextlib import suppress
 
 import pytest
@@ -120,6 +121,38 @@ def test_each_refusal_costs_one_warning(team, prefix, monkeypatch):
     with refusing_port() as port:
         monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://{LOOPBACK}:{port}")
         team.build("built", "can't be reached")
+
+
+TLS_PROXY = """
+daemon off; master_process off; pid nginx.pid; error_log stderr;
+events {}
+http {
+  client_body_temp_path tmp; proxy_temp_path tmp; fastcgi_temp_path tmp;
+  uwsgi_temp_path tmp; scgi_temp_path tmp; access_log off;
+  server {
+    listen 127.0.0.1:%d ssl; ssl_certificate certificate.pem; ssl_certificate_key key.pem;
+    location / { proxy_pass %s; proxy_set_header Host $http_host; }
+  }
+}
+"""
+
+
+def test_ssl_cert_file_names_the_certificates_to_trust(team, prefix, tmp_path, monkeypatch):
+    [port], folder = free_ports(1), tmp_path / "nginx"
+    folder.mkdir()
+    (folder / "nginx.conf").write_text(TLS_PROXY % (port, os.environ["AWS_ENDPOINT_URL"]))
+    request = "req -x509 -newkey rsa:2048 -nodes -keyout key.pem -out certificate.pem -subj /CN=s3"
+    command = [program("openssl"), *request.split(), "-addext", f"subjectAltName=IP:{LOOPBACK}"]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    for name in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"https://{LOOPBACK}:{port}")
+    with Server([program("nginx"), "-p", folder, "-c", "nginx.conf", "-e", "stderr"], folder, port):
+        untrusted = team.build("built", "the remote cache").warnings
+        monkeypatch.setenv("SSL_CERT_FILE", str(folder / "certificate.pem"))
+        team.build("built")
+        team.build("restored")
+    assert "its certificate isn't trusted; see SSL_CERT_FILE" in untrusted[0]
 
 
 def test_stopped_mid_download(team, seaweed, prefix):

@@ -151,7 +151,7 @@ class Link:
         message = f"the remote cache {self._address!r} {cause} ({fault.detail}); {outcome}"
         with self._lock:
             if self._is_up:
-                self.warning = self.warning or f"{message}\n  {remedy}".rstrip()
+                self.warning = self.warning or f"{message}\n  {fault.remedy or remedy}".rstrip()
             self._may_write, self._is_up = False, self._is_up and still_reads
 
 

@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from poolbuild.engine.cache.remote.store import Body, Missing, RemoteFault, causes, status_fault
+from poolbuild.engine.cache.remote.store import (
+    UNTRUSTED,
+    Body,
+    Missing,
+    RemoteFault,
+    causes,
+    status_fault,
+)
 from poolbuild.project.remote_address import RemoteAddress
 
 # Reads start small, so that a slow store shows itself early, and double from there.
@@ -23,16 +31,10 @@ class ObjectStore:
 
     def __init__(self, address: RemoteAddress, timeout: float) -> None:
         self._is_s3 = address.scheme in ("s3", "s3a")
-        # Left to itself, s3fs tries a dead server for half a minute.
-        config = {
-            "connect_timeout": timeout,
-            "read_timeout": timeout + self.write_grace,
-            "retries": {"total_max_attempts": 1},
-        }
-        options = {"config_kwargs": config} if self._is_s3 else {}
         try:
             from fsspec.core import url_to_fs
 
+            options = _s3_options(timeout, timeout + self.write_grace) if self._is_s3 else {}
             self._system, self._root = url_to_fs(
                 address.location, skip_instance_cache=True, **options
             )
@@ -90,6 +92,24 @@ class ObjectStore:
                 raise
 
 
+def _s3_options(connect_timeout: float, read_timeout: float) -> dict[str, Any]:
+    from botocore.session import Session
+    from fsspec.config import conf
+
+    # Left to itself, s3fs tries a dead server for half a minute.
+    config = {
+        "connect_timeout": connect_timeout,
+        "read_timeout": read_timeout,
+        "retries": {"total_max_attempts": 1},
+    }
+    client = conf.get("s3", {}).get("client_kwargs", {})
+    # AWS's client knows only its own setting for this, which keeps the last word.
+    certificates = os.environ.get("SSL_CERT_FILE", "")
+    if os.path.isfile(certificates) and not Session().get_config_variable("ca_bundle"):
+        client = {"verify": certificates, **client}
+    return {"config_kwargs": config, "client_kwargs": client}
+
+
 def _answer(error: BaseException) -> tuple[int | None, str | None]:
     """The HTTP status and the error code that S3 answered with."""
     for each in causes(error):
@@ -117,8 +137,13 @@ def _fault(error: Exception) -> RemoteFault:
     names = " ".join(type(each).__name__ for each in causes(error))
     if code == "NoSuchBucket":
         return RemoteFault("unusable", "there is no such bucket")
+    if status and "Token" in (code or ""):
+        # S3 answers an expired token with 400.
+        return RemoteFault("refusing", f"HTTP {status}")
     if status:
         return status_fault(status)
+    if "CertVerification" in names:
+        return RemoteFault("unusable", UNTRUSTED)
     if "Credential" in names or "Permission" in names:
         return RemoteFault("refusing", "credentials are missing or wrong")
     if any(name in names for name in ("EndpointConnection", "ConnectTimeout", "ConnectionRefused")):

@@ -15,11 +15,20 @@ from urllib3 import exceptions
 from urllib3.util import Url, parse_url
 
 from poolbuild import __version__
-from poolbuild.engine.cache.remote.store import Body, Missing, RemoteFault, causes, status_fault
+from poolbuild.engine.cache.remote.store import (
+    UNTRUSTED,
+    Body,
+    Missing,
+    RemoteFault,
+    causes,
+    status_fault,
+)
 
 _CHUNK = 1 << 16
 _CONNECTIONS = 32
 _MOST_REDIRECTS = 5
+_OPENING_BYTES = 256
+_TO_A_PAGE = "it redirects to a page, such as a login"
 # After a 303, a PUT would turn into a GET and seem to succeed.
 _REDIRECTS = {"GET": (301, 302, 303, 307, 308), "PUT": (301, 302, 307, 308)}
 
@@ -35,32 +44,53 @@ class WebStore:
         self._pools: dict[str | None, urllib3.PoolManager] = {}
 
     def read(self, name: str) -> Generator[bytes, None, None]:
-        with self._response("GET", name) as response:
+        with self._response("GET", name) as (response, is_redirected):
             if response.status in (404, 410):
                 response.read(_CHUNK)
                 raise Missing
             if response.status != 200:
                 raise status_fault(response.status)
+            if is_redirected and _is_page(response):
+                raise RemoteFault("refusing", _TO_A_PAGE)
             yield from response.stream(_CHUNK)
 
     def write(self, name: str, size: int, body: Body) -> None:
-        with self._response("PUT", name, size, body) as response:
+        opening = bytearray()
+
+        def noting_opening(length: int) -> Iterator[bytes]:
+            for chunk in body(length):
+                opening[:] = opening or chunk[:_OPENING_BYTES]
+                yield chunk
+
+        with self._response("PUT", name, size, noting_opening) as (response, is_redirected):
+            # A page refuses a PUT with 404 or 405, and 303 is how a form asks for a login.
+            if response.status in ((303, 404, 405) if is_redirected else (303,)):
+                raise RemoteFault("refusing", _TO_A_PAGE)
             if not 200 <= response.status < 300:
                 raise status_fault(response.status)
+            is_doubtful = is_redirected or (response.status == 200 and _is_page(response))
             response.read(_CHUNK)
+        # A login page answers 200 to anything. Only reading back shows that the file arrived.
+        if is_doubtful and not self._begins_with(name, bytes(opening)):
+            raise RemoteFault("refusing", "it kept nothing, and may have asked for a login")
+
+    def _begins_with(self, name: str, opening: bytes) -> bool:
+        with self._response("GET", name) as (response, _):
+            return response.status == 200 and response.read(len(opening)) == opening
 
     @contextmanager
     def _response(
         self, method: str, name: str, size: int = 0, body: Body | None = None
-    ) -> Iterator[urllib3.BaseHTTPResponse]:
+    ) -> Iterator[tuple[urllib3.BaseHTTPResponse, bool]]:
+        """The last response, and whether a redirect led to it."""
         url = self._base._replace(path=f"{(self._base.path or '').rstrip('/')}/{name}")
         with _as_faults():
-            for _ in range(_MOST_REDIRECTS + 1):
+            for redirects in range(_MOST_REDIRECTS + 1):
                 response = self._send(method, url, size, body)
                 try:
                     location = response.headers.get("Location")
                     if not (location and response.status in _REDIRECTS[method]):
-                        yield response
+                        yield response, redirects > 0
                         return
                 finally:
                     # A connection that was read to the end is back in the pool by now.
@@ -99,6 +129,10 @@ class WebStore:
                 _through(proxy) if proxy else urllib3.PoolManager(maxsize=_CONNECTIONS)
             )
         return self._pools[proxy]
+
+
+def _is_page(response: urllib3.BaseHTTPResponse) -> bool:
+    return response.headers.get("Content-Type", "").startswith("text/html")
 
 
 def _through(proxy: str) -> urllib3.ProxyManager:
@@ -144,7 +178,5 @@ def _as_faults() -> Iterator[None]:
         if any(isinstance(each, TimeoutError) for each in causes(error)):
             raise RemoteFault("slow", "it stopped answering") from None
         if any(isinstance(each, ssl.SSLCertVerificationError) for each in causes(error)):
-            raise RemoteFault(
-                "unusable", "its certificate isn't trusted; see SSL_CERT_FILE"
-            ) from None
+            raise RemoteFault("unusable", UNTRUSTED) from None
         raise RemoteFault("failing", "the connection broke") from None
