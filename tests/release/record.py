@@ -1,0 +1,133 @@
+"""Pins a release: builds a small project that uses every setting, and keeps all that was stored.
+
+With that release installed, run `python tests/release/record.py tests/release/VERSION`.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+
+from poolbuild.encoding.wire import delimited
+
+SETTINGS = """\
+[tool.poolbuild]
+sources = ["models", "vendor"]
+exclude = ["scratch/**"]
+output = "out"
+cache-size = "1GB"
+remote-cache = "team-cache"
+remote-cache-read-only = false
+targets = ["mlpackage", "tflite"]
+
+[tool.poolbuild.models.pets]
+name = "Pets"
+targets = ["mlpackage", "mlmodel", "onnx", "mnn", "tflite", "circle"]
+precision = "fp16"
+keep-fp32 = ["conv*"]
+layout = "nhwc"
+image-inputs = { data = { color = "BGR", mean = [104, 117, 123], std = 58.0 } }
+labels = "models/labels.txt"
+rename = { data = "image" }
+metadata = { author = "Example Ltd", license = "MIT", description = "Names a pet", version = "1.0" }
+deployment-target = "iOS16"
+
+[tool.poolbuild.models."faces/*"]
+targets = ["mlpackage", "mnn"]
+weights = "trained/faces.caffemodel"
+input-shapes = { data = [1, 3, "8..16", 8] }
+outputs = ["pool1"]
+
+[tool.poolbuild.models.blur]
+average-divisor = "padded"
+"""
+FACES = """\
+input: "data"
+input_shape { dim: 1 dim: 3 dim: 8 dim: 8 }
+layer { name: "conv1" type: "Convolution" bottom: "data" top: "conv1"
+  convolution_param { num_output: 2 kernel_size: 1 bias_term: false } }
+layer { name: "pool1" type: "Pooling" bottom: "conv1" top: "pool1"
+  pooling_param { pool: MAX kernel_size: 2 stride: 1 } }
+layer { name: "relu1" type: "ReLU" bottom: "pool1" top: "relu1" }
+"""
+BLUR = """\
+{"node": [
+{"name": "data", "op": "DataInput", "attr": {
+  "shape": {"shape": {"dim": [{"size": "-1"}, {"size": "6"}, {"size": "6"}, {"size": "2"}]}}}},
+{"name": "blur", "op": "Pool", "input": ["data"], "attr": {
+  "pooling_type": {"s": "QVZH"},
+  "kernel_shape": {"list": {"i": ["1", "3", "3", "1"]}},
+  "strides": {"list": {"i": ["1", "1", "1", "1"]}},
+  "pads": {"list": {"i": ["0", "1", "1", "0", "0", "1", "1", "0"]}}}}
+]}
+"""
+WEIGHTS = np.array([1, -2, 3, -4, 5, -6], np.float32).reshape(2, 3, 1, 1) / 8
+
+
+def pets():
+    nodes = [
+        helper.make_node("Conv", ["data", "w"], ["features"], "conv1"),
+        helper.make_node("MaxPool", ["features"], ["pooled"], "pool1", kernel_shape=[4, 4]),
+        helper.make_node("Flatten", ["pooled"], ["scores"], "flatten"),
+    ]
+    data = helper.make_tensor_value_info("data", TensorProto.FLOAT, [1, 3, 4, 4])
+    scores = helper.make_tensor_value_info("scores", TensorProto.FLOAT, [1, 2])
+    graph = helper.make_graph(
+        nodes, "pets", [data], [scores], [numpy_helper.from_array(WEIGHTS, "w")]
+    )
+    opsets = [helper.make_opsetid("", 17)]
+    return helper.make_model(graph, opset_imports=opsets, ir_version=9).SerializeToString()
+
+
+def write_project(root):
+    blob = delimited(7, delimited(1, bytes(WEIGHTS.shape))) + delimited(5, WEIGHTS.tobytes())
+    files = {
+        "pyproject.toml": SETTINGS.encode(),
+        "models/pets.onnx": pets(),
+        "models/labels.txt": b"cat\ndog\n",
+        "models/faces/deploy.prototxt": FACES.encode(),
+        "models/scratch/unfinished.onnx": b"",
+        "trained/faces.caffemodel": delimited(100, delimited(1, b"conv1") + delimited(7, blob)),
+        "vendor/blur.json": BLUR.encode(),
+    }
+    for name, content in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(content)
+
+
+def run(root, *command):
+    env = {**os.environ, "POOLBUILD_CACHE_DIR": str(root / "local-cache")}
+    return subprocess.check_output([sys.executable, *command], cwd=root, env=env)
+
+
+def without_owner(member):
+    return member.replace(uid=0, gid=0, uname="", gname="", mtime=0, deep=False)
+
+
+def record(destination, scratch):
+    first, root = scratch / "first", scratch / "project"
+    write_project(first)
+    for arguments in ("check --update", "build --pools-only --model blur", "report --verify"):
+        run(first, "-m", "poolbuild", *arguments.split())
+    # The ledger remembers files by their absolute paths once they are two seconds old. One more
+    # build, in a new copy, makes it forget those.
+    shutil.copytree(first, root)
+    (root / "out/blur.manifest.json").unlink()
+    run(root, "-m", "poolbuild", "build")
+    assert not json.loads((root / "out/.poolbuild/ledger").read_text().split("\n")[1])["digests"]
+    with tarfile.open(destination / "project.tar.xz", "w:xz") as archive:
+        archive.add(root, "project", filter=without_owner)
+    interface = run(root, Path(__file__).resolve().with_name("interface.py"))
+    (destination / "interface.json").write_bytes(interface)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        record(Path(sys.argv[1]), Path(folder))

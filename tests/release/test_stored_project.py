@@ -1,0 +1,145 @@
+"""What a release stored still opens whole. Nothing here expects an artifact's bytes to stay."""
+
+import json
+import shutil
+import tomllib
+from hashlib import sha256
+
+import jsonschema
+import pytest
+
+from poolbuild import Observer, build_models, check_models, clean_models, verify_models
+from poolbuild.engine.cache import entries
+from poolbuild.engine.cache.layering import with_remote
+from poolbuild.engine.cache.local import LocalCache
+from poolbuild.engine.outputs.tree import Tree
+from poolbuild.engine.outputs.verdicts import last_verdicts
+from poolbuild.project.remote_address import chosen_remote
+from poolbuild.project.root import load_project
+from tests.engine.workspace import REPOSITORY, files_under, statuses
+from tests.release.interface import field_paths
+
+MODELS = ["blur", "faces/deploy", "pets"]
+
+
+def manifests(root):
+    found = (json.loads(path.read_bytes()) for path in root.glob("out/**/*.manifest.json"))
+    return {manifest["model"]: manifest for manifest in found}
+
+
+def test_its_settings_mean_what_they_did(root):
+    def meaning(manifest):
+        artifacts = [
+            [each[field] for field in ("target", "path", "precision", "inputs", "outputs")]
+            for each in manifest["artifacts"]
+            if "pool" not in each
+        ]
+        fields = ("source", "settings", "inputs", "outputs")
+        return [*(manifest[field] for field in fields), artifacts]
+
+    stored = manifests(root)
+    shutil.rmtree(root / "out")
+    result = verify_models(root=root)
+    assert result.ok and result.warnings == () and list(statuses(result)) == MODELS
+    for name, manifest in manifests(root).items():
+        assert meaning(manifest) == meaning(stored[name])
+
+
+def test_its_manifests_fit_the_schema_and_lose_no_field(root):
+    schema = json.loads((REPOSITORY / "poolbuild/manifest.schema.json").read_bytes())
+    stored = manifests(root)
+    assert build_models(root=root).ok and build_models(["blur"], root=root, pools_only=True).ok
+    for name in MODELS:
+        jsonschema.validate(stored[name], schema)
+        assert set(field_paths(stored[name])) <= set(field_paths(manifests(root)[name]))
+
+
+def test_its_lock_differs_at_most_in_poolbuilds_own_output(root):
+    result = check_models(root=root)
+    assert result.error is None and list(statuses(result)) == MODELS
+    for model in result.models:
+        assert all(": sha256 " in change for change in model.changes)
+        assert model.ok or "poolbuild's output changed" in model.error
+    assert check_models(root=root, update=True).ok and check_models(root=root).ok
+
+
+def test_its_lock_still_catches_an_edit(root):
+    source = root / "models/faces/deploy.prototxt"
+    source.write_text(source.read_text().replace("kernel_size: 2", "kernel_size: 3"))
+    error = check_models(root=root).models[1].error
+    assert "deploy.prototxt changed" in error and "kernel [2,2] -> [3,3]" in error
+    assert "poolbuild's output" not in error
+
+
+def lose_the_ledger(root):
+    (root / "out/.poolbuild/ledger").unlink()
+
+
+def leave_only_a_journal(root):
+    """As a first build of version 0.1.0 did when it was killed."""
+    ledger = root / "out/.poolbuild/ledger"
+    owned = json.loads(ledger.read_text().partition("\n")[2])["owned"]
+    lines = (f"\n{json.dumps([1, stem, outputs])}" for stem, outputs in owned.items())
+    ledger.with_name("journal").write_text("".join(lines))
+    ledger.unlink()
+
+
+@pytest.mark.parametrize("mishap", [lambda root: None, lose_the_ledger, leave_only_a_journal])
+def test_clean_removes_all_that_it_wrote(root, mishap):
+    mishap(root)
+    result = clean_models(root=root)
+    assert (result.removed, result.warnings) == ((*MODELS, "report.html"), ())
+    assert list((root / "out").iterdir()) == []
+
+
+def test_a_build_replaces_its_outputs_and_keeps_the_users(root):
+    (root / "vendor/blur.json").unlink()
+    (root / "out/Pets.mnn").write_text("mine")
+    result = build_models(root=root)
+    assert result.ok and result.removed == ("blur",)
+    assert files_under(root / "out/.poolbuild/set-aside") == {"1/Pets.mnn": b"mine"}
+    upgraded = files_under(root / "out")
+    del upgraded["report.html"]
+    shutil.rmtree(root / "out")
+    build_models(root=root, force=True)
+    assert upgraded == files_under(root / "out")
+
+
+def test_its_verdicts_are_read(root):
+    verdicts = last_verdicts(Tree(load_project(str(root))))
+    paths = [a["path"] for m in manifests(root).values() for a in m["artifacts"] if "pool" not in a]
+    assert len(paths) == 10 and all(verdicts[path]["passed"] for path in paths)
+
+
+@pytest.mark.parametrize("kind", ["local", "remote"])
+def test_every_artifact_comes_out_of_its_caches(root, tmp_path, kind):
+    """By the stored keys. A build asks for others, as a key covers poolbuild's code."""
+    cache, folder = LocalCache(str(root / "local-cache")), root / "local-cache/store-v1"
+    if kind == "remote":
+        settings = tomllib.loads((root / "pyproject.toml").read_text())["tool"]["poolbuild"]
+        address = chosen_remote(settings, str(root))
+        cache = with_remote(LocalCache(str(tmp_path / "empty")), address, Observer())
+        folder = root / "team-cache/v1"
+    restored, described = set(), 0
+    for key in (path.name for path in folder.glob("entries/*/*")):
+        assert cache.get(key) is not None
+        described += entries.recall_description(cache, key) is not None
+        if made := entries.recall_artifact(cache, key):
+            assert entries.restore_artifact(cache, made, str(tmp_path / key / "artifact"))
+            restored |= {sha256(data).digest() for data in files_under(tmp_path / key).values()}
+    assert cache.finish() == [] and described >= len(MODELS)
+    outputs = files_under(root / "out").items()
+    assert restored == {
+        sha256(data).digest()
+        for path, data in outputs
+        if not path.endswith((".manifest.json", ".html"))
+    }
+
+
+def test_a_build_adds_to_its_caches_and_spoils_nothing_there(root):
+    before = files_under(root / "team-cache")
+    assert build_models(root=root).warnings == ()
+    assert before.items() < files_under(root / "team-cache").items()
+    for folder in ("out", "local-cache"):
+        shutil.rmtree(root / folder)
+    assert set(statuses(build_models(root=root)).values()) == {"restored"}
