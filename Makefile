@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+LOWEST := .work/lowest
 ZOO ?= .work/zoo
 EXPORT_ZOO ?= ../shared/tools/export_zoo.py
 NETWORKS := resnet50 squeezenet1_1 densenet121 googlenet inception_v3 mobilenet_v2 \
@@ -9,7 +10,7 @@ NETWORKS := resnet50 squeezenet1_1 densenet121 googlenet inception_v3 mobilenet_
 export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: models example-models test test-coreml test-corpus test-zoo zoo bench bench-runtimes
-.PHONY: test-remote test-report test-install bench-engine lint clean
+.PHONY: test-remote test-report test-install test-lowest bench-engine lint clean
 
 models: $(VENV)/.base
 	$(BIN)/invoke build-models
@@ -31,6 +32,22 @@ test-report: $(VENV)/.test $(VENV)/.test-report
 # Needs nginx with its DAV module, and SeaweedFS's `weed`: see .ci/install-servers.
 test-remote: $(VENV)/.test $(VENV)/.test-remote
 	PATH="$$PATH:$(CURDIR)/.work/seaweedfs/bin" $(BIN)/pytest -n 2 --dist loadfile -m servers tests/remote $(ARGS)
+
+# With the oldest version of each dependency that pyproject.toml allows, the tests that lean on
+# them most. Needs the servers of test-remote.
+test-lowest: $(LOWEST)/.installed
+	PATH="$$PATH:$(CURDIR)/.work/seaweedfs/bin" $(LOWEST)/bin/pytest -n 2 --dist loadfile -m "" \
+		tests/release/test_stored_project.py tests/encoding tests/readers/test_onnx.py \
+		tests/networks/test_example_models.py tests/frontends/test_tasks.py \
+		tests/frontends/test_watch.py tests/remote/test_nginx.py tests/remote/test_s3.py \
+		tests/remote/test_dask.py::test_the_bytes_are_those_of_a_local_build $(ARGS)
+
+$(LOWEST)/.installed: pyproject.toml scripts/lowest_bounds.py
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(PYTHON) scripts/lowest_bounds.py >$(LOWEST)/constraints.txt
+	$(LOWEST)/bin/python -m pip install --quiet --constraint $(LOWEST)/constraints.txt \
+		--editable ".[test,test-remote]"
+	touch $@
 
 test-corpus: $(VENV)/.test
 	$(BIN)/pytest -n auto -m whole_corpus tests/networks $(ARGS)
