@@ -116,8 +116,8 @@ def cast(call: Call, x: Node, *, to: int, saturate: int = 1, round_mode: str = "
     # The last two attributes concern only float8, which is refused.
     dtype = element_type(to)
     call.step.params = {"to": dtype}
-    if x.is_constant and dtype in ("float16", "uint32", "uint64"):
-        # The graph holds these in a wider type, so the rounding or wrapping is done here.
+    if x.is_constant and dtype == "float16":
+        # The graph holds it as float32, so the rounding is done here.
         with np.errstate(all="ignore"):
             return constant(x.value.astype(dtype))
     return compose.cast(x, dtype_of(dtype))
