@@ -75,6 +75,7 @@ def samples() -> dict[str, Node]:
         apply(ops.Resize("linear", *doubled, "half_pixel"), x),
         apply(ops.RoiAlign("average", (2, 2), 2, 1, half_pixel=True), x, boxes, images),
         apply(ops.RoiMaxPool((2, 2), 1), x, boxes, images),
+        apply(ops.RmsNorm((3,), 1e-5), x),
         apply(ops.ScaleShift(), x, vector, vector),
         apply(ops.Standardize((2, 3), 1e-5), x),
         apply(ops.Unpool((16, 16), across_planes=False), x, indices),

@@ -4,6 +4,8 @@ import signal
 import pytest
 from hypothesis import settings
 
+from tests.support.packages import check_packages_in
+
 # onnxruntime reports its use unless this is set before it is imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 # Tests already run one per core.
@@ -21,3 +23,17 @@ def private_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("POOLBUILD_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
     for name in [name for name in os.environ if name.startswith("POOLBUILD_REMOTE_")]:
         monkeypatch.delenv(name)
+
+
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "damages_packages: leaves one that Apple's loader may reject"
+    )
+
+
+@pytest.fixture(autouse=True)
+def apple_loads_every_package(request):
+    folder = request.getfixturevalue("tmp_path") if "tmp_path" in request.fixturenames else None
+    yield
+    if folder and not request.node.get_closest_marker("damages_packages"):
+        check_packages_in(folder)

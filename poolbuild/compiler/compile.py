@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from poolbuild.compiler.description import describe
 from poolbuild.compiler.drafting import draft_artifact
-from poolbuild.compiler.preparation import prepare, shared_options
+from poolbuild.compiler.preparation import prepare, samples_of, shared_options
 from poolbuild.compiler.saving import save_all
 from poolbuild.compiler.single_pool import POOL_LAYER, pool_digest, pool_graph, pool_options
 from poolbuild.errors import ModelError
@@ -34,11 +34,14 @@ def compile_model(job: CompileJob) -> Compiled:
                 )
             else:
                 whole, _ = prepared[shared_options(request.options)]
-                drafts[request] = draft_artifact(whole, request.target, request.options)
+                samples = samples_of(model, source, request.options)
+                drafts[request] = draft_artifact(whole, request.target, request.options, samples)
         except ModelError as error:
             # Only the plain class survives the trip to the engine.
             layer = pool.layer.name if pool else error.layer
-            refusal = ModelError(error.cause, error.remedy, line=error.line, layer=layer)
+            refusal = ModelError(
+                error.cause, error.remedy, file=error.file, line=error.line, layer=layer
+            )
             results[request] = refusal.at(file=source.files["graph"].label)
     saved = save_all([(draft, request.path) for request, draft in drafts.items()], threads)
     for (request, draft), files in zip(drafts.items(), saved, strict=True):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+from collections.abc import Iterable
 from functools import partial
 
 from poolbuild.compiler.images import with_real_images
@@ -10,6 +11,7 @@ from poolbuild.compiler.labels import check_classifier
 from poolbuild.ir.axes import TO_NHWC, Permutation
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.sizes import choices, shape_at
+from poolbuild.ir.tensors import Array
 from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.layout.nhwc_ports import with_nhwc_ports
 from poolbuild.passes.lower.integers import widen_integers
@@ -17,6 +19,7 @@ from poolbuild.passes.lower.lowering import lower
 from poolbuild.passes.lower.ports import with_port_types
 from poolbuild.passes.pipeline import Passes, run_passes
 from poolbuild.passes.precision import assign_precision
+from poolbuild.passes.precision.forms import with_half_precision_forms
 from poolbuild.passes.simplify import simplify
 from poolbuild.targets import TARGETS
 from poolbuild.writers.base import Draft, Lowered, Writer
@@ -27,11 +30,15 @@ def writer_for(target: str) -> Writer:
     return writer
 
 
-def draft_artifact(graph: Graph, target: str, options: ArtifactOptions) -> Draft:
-    """`graph` is already prepared."""
+def draft_artifact(
+    graph: Graph, target: str, options: ArtifactOptions, samples: Iterable[dict[str, Array]] = ()
+) -> Draft:
+    """`graph` is already prepared. `samples` are read only if they shape this artifact."""
     writer = writer_for(target)
     options = TARGETS[target].used_options(options)
     notes: list[str] = []
+    if writer.capabilities(options).computes_in_half and options.precision != "fp32":
+        graph = _safe_in_half_precision(graph, samples, notes)
     # By a port's source name: the transpose from the artifact's layout back to the source's.
     inputs_turned: dict[str, Permutation] = {}
     outputs_turned: dict[str, Permutation] = {}
@@ -63,6 +70,18 @@ def draft_artifact(graph: Graph, target: str, options: ArtifactOptions) -> Draft
         warnings=list(dict.fromkeys(notes + draft.warnings)),
         port_axes=port_axes,
     )
+
+
+def _safe_in_half_precision(
+    graph: Graph, samples: Iterable[dict[str, Array]], notes: list[str]
+) -> Graph:
+    passes: Passes = {"choosing half-precision forms": with_half_precision_forms}
+    if samples:
+        from poolbuild.passes.precision.measured import with_measured_layers_in_fp32
+
+        measure = partial(with_measured_layers_in_fp32, samples=samples, notes=notes)
+        passes = {**passes, "measuring the samples": measure}
+    return run_passes(graph, passes, "precision")
 
 
 def _lowered(

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from poolbuild.compiler.images import normalizations, taking_pixels
 from poolbuild.compiler.labels import with_labels
 from poolbuild.errors import ModelError, did_you_mean, listing
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Layer
+from poolbuild.ir.tensors import Array
 from poolbuild.jobs import ArtifactOptions, Source
 from poolbuild.passes.pipeline import run_passes
 from poolbuild.passes.precision import keep_in_fp32
@@ -36,6 +39,19 @@ def prepare(
     except ModelError as error:
         raise error.at(file=source.files["graph"].label) from None
     return run_passes(simplify(graph), {"finding composite ops": recognise}, "recognise")
+
+
+def samples_of(
+    model: ParsedModel, source: Source, options: ArtifactOptions
+) -> Iterable[dict[str, Array]]:
+    """Inputs for the prepared graph, loaded one at a time. It is false if there are none."""
+    if not any(role.startswith("sample:") for role in source.files):
+        return ()
+    from poolbuild.compiler.samples import load_sample, sample_files
+
+    graph = model.graph()
+    images = normalizations(graph, source, options, [])
+    return (load_sample(file, graph, images) for file in sample_files(source))
 
 
 def _layers_named(model: ParsedModel, patterns: tuple[str, ...]) -> set[Layer]:

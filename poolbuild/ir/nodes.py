@@ -202,3 +202,14 @@ def _folded(op: ops.Op, inputs: Sequence[Node], result: TensorType) -> Node:
     if not op.gives_view:
         check_size(result.shape, limits.COMPUTED_ELEMENTS)
     return constant(op.fold([node.value for node in inputs], result.dtype))
+
+
+def constant_power(node: Node) -> float | None:
+    """The power to which the node raises its first input, if it does that."""
+    if node.op.name == "sqrt":
+        return 0.5
+    if node.op.name == "mul" and node.inputs[0] is node.inputs[1]:
+        return 2
+    if node.op.name == "pow" and node.inputs[1].is_constant and set(node.inputs[1].shape) <= {1}:
+        return float(node.inputs[1].value.item())
+    return None

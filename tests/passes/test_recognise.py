@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 
 from poolbuild.ir import compose
@@ -10,7 +11,9 @@ from poolbuild.passes.recognise import recognise
 from poolbuild.passes.recognise.patterns import call, match, named
 from poolbuild.passes.simplify import simplify
 from tests.support.compiling import Artifact, assert_outputs_close, read
+from tests.support.norm_spellings import LAYER_NORMS, RMS_NORMS
 from tests.support.onnx_nets import Net, run_onnxruntime
+from tests.support.op_catalogue import ints
 
 
 def op_names(net, folder, *outputs):
@@ -94,3 +97,32 @@ def test_the_graph_is_printed_after_each_pass_on_request(tmp_path, monkeypatch, 
     assert "sigmoid" in stages["simplify: at the start"]
     assert "silu" in stages["recognise: after finding composite ops"]
     assert "sigmoid" in stages["tflite: after lowering"]
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2])
+@pytest.mark.parametrize("spelling", LAYER_NORMS + RMS_NORMS)
+def test_a_norm_is_one_op_however_it_is_spelt(spelling, axis, tmp_path):
+    net = Net()
+    # With two cells the variance can be tiny, where the spellings round differently.
+    x = net.input((2, 6, 8), value=net.noise(2, 6, 8) + np.float32([[[4]], [[-4]]]))
+    spelling(net, net.Add(x, 1.0), axis)
+    _, norm, *rest = op_names(net, tmp_path)
+    assert norm == ("standardize" if spelling in LAYER_NORMS else "rms_norm")
+    assert rest in ([], ["mul"], ["mul", "add"])
+
+
+@pytest.mark.parametrize(
+    "fault", ["other axis", "other tensor", "mean turned", "half the mean", "epsilon outside"]
+)
+def test_what_only_looks_like_a_layer_norm_is_left(fault, tmp_path):
+    net = Net()
+    x, other = net.input((4, 4)), net.input((4, 4), "other")
+    mean = net.ReduceMean(other if fault == "other tensor" else x, ints(1))
+    mean = net.Reshape(mean, ints(1, 4)) if fault == "mean turned" else mean
+    centred = net.Sub(x, net.Mul(mean, 0.5) if fault == "half the mean" else mean)
+    variance = net.ReduceMean(net.Mul(centred, centred), ints(int(fault != "other axis")))
+    if fault == "epsilon outside":
+        net.Div(centred, net.Add(net.Sqrt(variance), 0.1))
+    else:
+        net.Div(centred, net.Sqrt(net.Add(variance, 0.1)))
+    assert "standardize" not in op_names(net, tmp_path)

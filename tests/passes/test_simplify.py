@@ -72,18 +72,18 @@ def test_everything_a_target_lacks_is_listed_at_once(tmp_path):
         Artifact(path, "mlmodel")
 
 
-@pytest.mark.parametrize("attributes", [None, {"kernel_shape": [256, 256]}])
-def test_a_large_average_runs_in_single_precision(attributes, tmp_path):
+@pytest.mark.parametrize("is_global", [True, False])
+@pytest.mark.parametrize("width", [256, 1031])
+def test_a_large_average_is_taken_in_steps_or_in_single_precision(width, is_global, tmp_path):
     net = Net()
-    x = net.Relu(net.input((1, 1, 256, 256), value=np.ones((1, 1, 256, 256), "f")))
-    net.AveragePool(x, **attributes) if attributes else net.GlobalAveragePool(x)
+    x = net.Relu(net.input((1, 1, 256, width), value=np.ones((1, 1, 256, width), "f")))
+    net.GlobalAveragePool(x) if is_global else net.AveragePool(x, kernel_shape=[256, width])
     artifact = Artifact(net.save(tmp_path), "mlpackage", precision="fp16")
-    types = {
-        op.type: op.outputs[0].type.tensorType.dataType
-        for op in apple.block_of(apple.spec_of(artifact.path)).operations
-    }
-    fp16, fp32 = apple.ct.proto.MIL_pb2.FLOAT16, apple.ct.proto.MIL_pb2.FLOAT32
-    assert (types["relu"], types["avg_pool" if attributes else "reduce_mean"]) == (fp16, fp32)
+    mean = "reduce_mean" if is_global else "avg_pool"
+    assert apple.op_types(apple.spec_of(artifact.path)).count(mean) == 2
+    # A prime number of cells can't be cut into equal parts.
+    in_fp32 = apple.single_precision_steps(artifact.path)
+    assert in_fp32 == (["cast", mean] if width == 1031 else [])
     assert [value.item() for value in artifact.run(net.feeds).values()] == [1]
 
 

@@ -59,3 +59,21 @@ def convert(program, path, **options):
         warnings.simplefilter("ignore")
         ct.convert(program, convert_to=kind, skip_model_load=True, **options).save(str(path))
     return spec_of(path)
+
+
+def assert_apple_loads(package):
+    """Apple's loader checks each op's arguments, and infers its type again."""
+    spec = spec_of(package)
+    load(spec, spec.specificationVersion, str(package / "Data/com.apple.CoreML/weights"))
+
+
+def single_precision_steps(package):
+    """The ops that compute in fp32, other than casts at the ports."""
+    block = block_of(spec_of(package))
+    return [
+        op.type
+        for op in block.operations
+        if op.outputs[0].type.tensorType.dataType == ct.proto.MIL_pb2.FLOAT32
+        and op.type != "const"
+        and not (op.type == "cast" and op.outputs[0].name in block.outputs)
+    ]

@@ -28,6 +28,7 @@ from poolbuild.sources import FORMAT_BY_EXTENSION, SOURCES
 from poolbuild.targets import TARGETS
 from poolbuild.verify.compare import verify_artifacts
 from poolbuild.verify.isolation import Runtime
+from tests.support.packages import check_package
 
 _serial = itertools.count()
 
@@ -102,6 +103,8 @@ class Artifact:
         self.description, (self.made,) = compile_model(self.job)
         if isinstance(self.made, ModelError):
             raise self.made
+        if target == "mlpackage":
+            check_package(self.path)
 
     def verdict(self):
         (verdict,) = verify_artifacts(

@@ -30,7 +30,9 @@ def recorded(path):
 
 
 def model_case(name):
-    settings = tomllib.loads(json.loads((FOLDER / name / "case.json").read_text())["settings"])
+    settings = tomllib.loads(
+        json.loads((FOLDER / name / "case.json").read_text()).get("settings") or ""
+    )
     shapes = size_values.input_shapes(settings.get("input-shapes", {}))
     return ModelCase(
         FOLDER / name / "model.onnx",

@@ -145,6 +145,17 @@ TWINS = {
         lambda n, x: n.HardSigmoid(x, alpha=0.25),
     ),
     "softmax": (IMAGE, lambda x: mb.softmax(x=x, axis=2), lambda n, x: n.Softmax(x, axis=2)),
+    "softmax_of_channels": (
+        IMAGE,
+        lambda x: mb.softmax(x=x, axis=1),
+        lambda n, x: n.Softmax(x, axis=1),
+    ),
+    "concat": (
+        IMAGE,
+        lambda x: mb.concat(values=[x, x], axis=1),
+        lambda n, x: n.Concat(x, x, axis=1),
+    ),
+    "add_a_number": (IMAGE, lambda x: mb.add(x=x, y=1.5), lambda n, x: n.Add(x, 1.5)),
     "reflect": (
         IMAGE,
         lambda x: mb.pad(x=x, pad=[1, 2, 0, 3], mode="reflect"),

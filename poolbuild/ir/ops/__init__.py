@@ -32,7 +32,7 @@ from poolbuild.ir.ops.movement import (
     Tile,
     Transpose,
 )
-from poolbuild.ir.ops.normalization import BatchNorm, Lrn, ScaleShift, Softmax, Standardize
+from poolbuild.ir.ops.normalization import BatchNorm, Lrn, RmsNorm, ScaleShift, Softmax, Standardize
 from poolbuild.ir.ops.pooling import MaxIndices, MaxWithIndices, Pool, Unpool
 from poolbuild.ir.ops.reduction import ArgReduce, CumSum, Reduce
 from poolbuild.ir.ops.regions import RoiAlign, RoiMaxPool
@@ -77,6 +77,7 @@ __all__ = [
     "Reduce",
     "Reshape",
     "Resize",
+    "RmsNorm",
     "RoiAlign",
     "RoiMaxPool",
     "ScaleShift",

@@ -50,6 +50,17 @@ class Standardize(_PerChannel):
         return np.asarray(centred / np.sqrt(x.var(self.axes, keepdims=True) + self.epsilon))
 
 
+class RmsNorm(_PerChannel):
+    """x / sqrt(mean(x * x) + epsilon) over `axes`."""
+
+    axes: tuple[int, ...]
+    epsilon: float
+
+    def evaluate(self, inputs: Arrays) -> Array:
+        x = inputs[0].astype(np.float64)
+        return np.asarray(x / np.sqrt((x * x).mean(self.axes, keepdims=True) + self.epsilon))
+
+
 class Lrn(Op):
     """x / (bias + alpha / size * sum of squares over `size` neighbouring channels) ** beta."""
 

@@ -31,6 +31,7 @@ ANY_LAYOUT = (
     ops.Reduce,
     ops.Slice,
     ops.Softmax,
+    ops.RmsNorm,
     ops.Standardize,
     ops.Tile,
     ops.Transpose,
@@ -83,7 +84,7 @@ def _in_layout(node: Node, pending: Permutation) -> ops.Op | None:
         return op
     if isinstance(op, ops.Concat | ops.Softmax | ops.Gather | ops.ArgReduce | ops.CumSum):
         return replace(op, axis=pending[op.axis])
-    if isinstance(op, ops.Reduce | ops.Standardize):
+    if isinstance(op, ops.Reduce | ops.RmsNorm | ops.Standardize):
         return replace(op, axes=tuple(sorted(pending[axis] for axis in op.axes)))
     if isinstance(op, ops.Slice):
         return ops.Slice(

@@ -18,6 +18,10 @@ RULES = (activations.SILU, activations.GELU)
 
 def recognise(graph: Graph) -> Graph:
     present = {node.op.name for node in graph.nodes}
+    if present & {"sqrt", "pow"}:
+        from poolbuild.passes.recognise.norms import recognise_norms
+
+        graph = recognise_norms(graph)
     rules = [rule for rule in RULES if rule.needs in present]
 
     def replace_node(node: Node, original: Node) -> Node | None:

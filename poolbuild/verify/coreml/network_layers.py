@@ -194,6 +194,7 @@ LAYERS: dict[str, Callable[..., Any]] = {
     "batchedMatmul": lambda p, a, b: (a.mT if p.transposeA else a) @ (b.mT if p.transposeB else b),
     "batchnorm": _batchnorm,
     "clip": lambda p, x: np.clip(x, p.minVal, p.maxVal),
+    "concat": lambda p, *xs: np.concatenate(xs, -5 if p.sequenceConcat else -3),
     "concatND": lambda p, *xs: np.concatenate(xs, p.axis),
     "constantPad": lambda p, x: np.pad(
         x, np.array(p.padAmounts, int).reshape(-1, 2), constant_values=p.value

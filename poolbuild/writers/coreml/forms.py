@@ -1,6 +1,7 @@
 """Limits of Core ML's ops that hold in both formats."""
 
 from poolbuild.ir import ops
+from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import smallest
 
@@ -20,3 +21,14 @@ def is_native_pad(node: Node, op: ops.Pad) -> bool:
             for a in op.padded_axes
         )
     )
+
+
+def is_native_power(node: Node, op: ops.Binary) -> bool:
+    """With the constant base 2, Core ML is reported to compute the square of the exponent."""
+    base = node.inputs[0]
+    return not (base.is_constant and (base.value == 2).any() and (base.value > 0).all())
+
+
+def unread_inputs(graph: Graph) -> list[Node]:
+    """Core ML is reported to fail to run a model with one, so a writer adds a step to read it."""
+    return [port.node for port in graph.inputs if port.node not in graph.uses]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from poolbuild.encoding.schemas import coreml_schema
+from poolbuild.errors import UnsupportedError
 from poolbuild.ir.graph import Graph, Port
 from poolbuild.ir.sizes import (
     Binding,
@@ -37,6 +38,11 @@ class Interface:
     """`inputs` and `outputs` give the names of the graph's ports in the artifact."""
 
     def __init__(self, graph: Graph, options: ArtifactOptions) -> None:
+        if not graph.inputs:
+            raise UnsupportedError(
+                "the model has no input, and Core ML loads no such model",
+                "give it an input, or choose another target",
+            )
         self.graph = graph
         self.namer = Namer(identifier)
         self.inputs, self.outputs = self.namer.for_ports(graph)

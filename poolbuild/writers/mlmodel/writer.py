@@ -13,7 +13,7 @@ from poolbuild.ir.nodes import Node
 from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.writers.base import Draft, Lowered, Writer
-from poolbuild.writers.coreml.forms import MAX_RANK
+from poolbuild.writers.coreml.forms import MAX_RANK, unread_inputs
 from poolbuild.writers.coreml.interface import Interface
 from poolbuild.writers.coreml.passes import before_lowering
 from poolbuild.writers.coreml.versions import chosen_ios, specification_version
@@ -41,6 +41,8 @@ def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
             scaled, scaler = _scaler(graph, port)
             out.names[scaled] = inputs[port.name]
             scalers.append({"featureName": inputs[port.name], "scaler": scaler})
+    for node in unread_inputs(graph):
+        out.copy(out.names[node], interface.namer.fresh(f"{out.names[node]}_unused"))
     for node in graph.nodes:
         if node.inputs and node not in out.names:
             OPS.emit(out, node)

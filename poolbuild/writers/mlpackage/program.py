@@ -20,7 +20,7 @@ from poolbuild.writers.weights import payload, require_int32
 
 # Apple's exporter keeps smaller float tensors in the program, and puts the rest in weight.bin.
 _SMALLEST_BLOB = 10
-_CAST_NAMES = {"float16": "fp16", "float32": "fp32", "int32": "int32", "bool": "bool"}
+CAST_NAMES = {"float16": "fp16", "float32": "fp32", "int32": "int32", "bool": "bool"}
 
 
 class Var(NamedTuple):
@@ -167,7 +167,7 @@ class Program:
         if (node, dtype) not in self._converted:
             if own:
                 converted = self._cast(
-                    own, dtype, self._namer.fresh(f"{own.name}_{_CAST_NAMES[dtype]}")
+                    own, dtype, self._namer.fresh(f"{own.name}_{CAST_NAMES[dtype]}")
                 )
             else:
                 converted = self._const(wish, dtype, node.shape, self._stored(node.weights, dtype))
@@ -176,9 +176,15 @@ class Program:
 
     def _cast(self, source: Var, dtype: str, name: str) -> Var:
         result = Var(name, dtype, source.shape)
-        to = self._literal("dtype", _CAST_NAMES[dtype], "string")
+        to = self._literal("dtype", CAST_NAMES[dtype], "string")
         self._append("cast", {"x": [source.name], "dtype": [to]}, result)
         return result
+
+    def touch(self, node: Node) -> None:
+        """Read an input that nothing else does."""
+        source = self.vars[node]
+        unused = source._replace(name=self._namer.fresh(f"{source.name}_unused"))
+        self._append("identity", {"x": [source.name]}, unused)
 
     def expose(self, port: Port, name: str) -> None:
         """Make the variable of a model output, unless its node already has that name."""

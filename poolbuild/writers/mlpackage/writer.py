@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from functools import partial
 
 from poolbuild.encoding.chunks import Chunk
 from poolbuild.encoding.schemas import coreml_schema
+from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph
+from poolbuild.ir.nodes import Node
 from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.precision import Precision
 from poolbuild.writers.base import Draft, Lowered, Writer
-from poolbuild.writers.coreml.forms import MAX_RANK
+from poolbuild.writers.coreml.forms import MAX_RANK, unread_inputs
 from poolbuild.writers.coreml.interface import Interface
 from poolbuild.writers.coreml.passes import before_lowering
 from poolbuild.writers.coreml.versions import (
@@ -36,9 +37,21 @@ _WEIGHTS_PATH = "com.apple.CoreML/weights"
 def capabilities(options: ArtifactOptions) -> Capabilities:
     """With no deployment target every op is allowed, and the artifact needs the newest it uses."""
     ios = wanted_ios(options, NEWEST_IOS)
+    # On iOS 16, depth_to_space is reported to give zeros in half precision.
+    avoids_depth_to_space = options.precision != "fp32" and wanted_ios(options, 0) < 17
+
+    def emits(node: Node) -> bool:
+        if (
+            avoids_depth_to_space
+            and isinstance(node.op, ops.DepthToSpace)
+            and node.op.mode == "DCR"
+        ):
+            return False
+        return OPS.has(node, ios)
+
     return Capabilities(
         "mlpackage",
-        partial(OPS.has, version=ios),
+        emits,
         POOLS,
         MAX_RANK,
         flexible=True,
@@ -63,6 +76,8 @@ def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
     for port in graph.inputs:
         program.vars[port.node] = Var(inputs[port.name], port.dtype, port.node.shape)
         main.inputs.add(name=inputs[port.name], type=mil.tensor_type(port.dtype, port.node.shape))
+    for node in unread_inputs(graph):
+        program.touch(node)
     tensors_out = [port for port in graph.outputs if not port.labels]
     for port in tensors_out:
         if program.dtype(port.node) == port.dtype:

@@ -34,6 +34,7 @@ REWRITES: dict[type[ops.Op], tuple[Rewrite, ...]] = {
     ops.BatchNorm: (normalization.batch_norm_as_arithmetic,),
     ops.Binary: (
         elementwise.logic_as_arithmetic,
+        elementwise.power_of_constant_as_exponential,
         elementwise.extreme_of_integers_as_choice,
         elementwise.floor_division_by_truncating,
         elementwise.integer_division_by_floats,
@@ -79,6 +80,7 @@ REWRITES: dict[type[ops.Op], tuple[Rewrite, ...]] = {
         resizing.row_as_image,
         resizing.as_weighted_gathers,
     ),
+    ops.RmsNorm: (normalization.rms_norm_as_arithmetic,),
     ops.RoiAlign: (regions.average_as_two_products, regions.max_of_weighted_corners),
     ops.RoiMaxPool: (regions.masked_max,),
     ops.ScaleShift: (normalization.scale_shift_as_arithmetic,),
@@ -88,7 +90,10 @@ REWRITES: dict[type[ops.Op], tuple[Rewrite, ...]] = {
     ops.Tile: (movement.tile_as_gather,),
     ops.Unary: (elementwise.unary_from_simpler,),
     ops.Unpool: (indices.from_the_windows_over_each_cell, indices.by_comparing_every_index),
-    ops.Where: (elementwise.choice_of_integers_as_arithmetic,),
+    ops.Where: (
+        elementwise.choice_between_full_values,
+        elementwise.choice_of_integers_as_arithmetic,
+    ),
 }
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from poolbuild.ir import ops
 from poolbuild.ir.compose import binary, cast, clip, holds, on_channels, precise, unary, where
 from poolbuild.ir.nodes import Node, apply
+from poolbuild.ir.sizes import broadcast
 from poolbuild.ir.tensors import LOWEST
 from poolbuild.passes.lower.capabilities import Capabilities
 
@@ -94,6 +95,24 @@ def integer_division_by_floats(node: Node, op: ops.Binary, target: Capabilities)
     step = cast(binary("greater_equal", rest, b), "int64") - cast(binary("less", rest, 0), "int64")
     signs = unary("sign", node.inputs[0]) * unary("sign", node.inputs[1])
     return precise((quotient + step) * signs, *node.inputs)
+
+
+def power_of_constant_as_exponential(
+    node: Node, op: ops.Binary, target: Capabilities
+) -> Node | None:
+    base, exponent = node.inputs
+    if op.function != "pow" or not base.is_constant or not (base.value > 0).all():
+        return None
+    return precise(unary("exp", exponent * unary("log", base)), exponent)
+
+
+def choice_between_full_values(node: Node, op: ops.Where, target: Capabilities) -> Node | None:
+    """For a target that takes the result's shape from the two values, and not the condition."""
+    condition, a, b = node.inputs
+    if node.kind == "bool" or broadcast(a.shape, b.shape) == node.shape:
+        return None
+    chosen = where(condition, a + cast(condition, node.dtype) * 0, b)
+    return chosen if target.is_native(chosen) else None
 
 
 def choice_of_integers_as_arithmetic(

@@ -37,6 +37,11 @@ def standardize_as_arithmetic(node: Node, op: ops.Standardize, target: Capabilit
     )
 
 
+def rms_norm_as_arithmetic(node: Node, op: ops.RmsNorm, target: Capabilities) -> Node:
+    (x,) = node.inputs
+    return precise(x / unary("sqrt", reduce("mean", x * x, op.axes) + op.epsilon), x)
+
+
 def lrn_as_pool_over_channels(node: Node, op: ops.Lrn, target: Capabilities) -> Node:
     (x,) = node.inputs
     squares = reshape(x * x, (x.shape[0], 1, x.shape[1], count(x.shape[2:])))

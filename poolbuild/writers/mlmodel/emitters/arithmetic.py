@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+import math
+
+import numpy as np
+
 from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
+from poolbuild.ir.sizes import Shape
+from poolbuild.passes.recognise.patterns import is_number
 from poolbuild.writers.base import has_constant_weights, is_float
+from poolbuild.writers.coreml.forms import is_native_power
 from poolbuild.writers.mlmodel.emitters.table import OPS
 from poolbuild.writers.mlmodel.network import Network
 
-_ACTIVATIONS = {"relu": "ReLU", "sigmoid": "sigmoid", "softplus": "softplus", "tanh": "tanh"}
+# No softplus: the Neural Engine's is reported to give 0 above about 10.4.
+_ACTIVATIONS = {"relu": "ReLU", "sigmoid": "sigmoid", "tanh": "tanh"}
 
 
 _OWN_LAYERS = {name: name for name in ("ceil", "cos", "erf", "floor", "gelu", "sign", "sin")}
@@ -67,11 +75,41 @@ def prelu(out: Network, node: Node, op: ops.PRelu) -> None:
 
 
 @OPS.emits(ops.Binary, _BINARY)
-@OPS.emits(ops.Binary, _FLOAT_BINARY, when=is_float)
+@OPS.emits(ops.Binary, ("div",), when=is_float)
+@OPS.emits(ops.Binary, ("pow",), when=is_native_power)
 def binary(out: Network, node: Node, op: ops.Binary) -> None:
-    a, b = node.inputs
-    plain = {"add": "add", "mul": "multiply"}.get(op.name) if a.shape == b.shape else None
-    out.emit(node, plain or (_BINARY | _FLOAT_BINARY)[op.name], node.inputs)
+    """Broadcastable layers are reported to leave the Neural Engine, so plain ones come first."""
+    plain = {"add": "add", "mul": "multiply"}.get(op.name)
+    full, other = node.inputs
+    if plain and (full.shape != node.shape or full.is_constant) and other.shape == node.shape:
+        full, other = other, full
+    if full.shape == node.shape and (linear := _by_a_number(op, other)):
+        kind, alpha = linear
+        out.emit(node, kind, [full], alpha=alpha)
+    elif plain and full.shape == node.shape and _fits_a_plain_layer(other.shape, node.shape):
+        out.emit(node, plain, [full, other])
+    else:
+        out.emit(node, (_BINARY | _FLOAT_BINARY)[op.name], node.inputs)
+
+
+def _by_a_number(op: ops.Binary, other: Node) -> tuple[str, float] | None:
+    """The plain layer that does it with one input, and that layer's alpha."""
+    if not is_number(other) or not np.isfinite(number := other.value.item()):
+        return None
+    if op.name == "div" and abs(math.frexp(number)[0]) == 0.5:
+        # Only a power of two has an exact reciprocal.
+        return "multiply", 1 / number
+    return {"add": ("add", number), "sub": ("add", -number), "mul": ("multiply", number)}.get(
+        op.name
+    )
+
+
+def _fits_a_plain_layer(shape: Shape, full: Shape) -> bool:
+    """Beside an image, those take a value for each image, for each channel or for each pixel."""
+    if len(shape) != 4 or len(full) != 4:
+        return shape == full
+    batch, channels, height, width = full
+    return shape in (full, (batch, 1, 1, 1), (batch, channels, 1, 1), (batch, 1, height, width))
 
 
 @OPS.emits(ops.Where)

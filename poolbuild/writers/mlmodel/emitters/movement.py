@@ -14,6 +14,13 @@ from poolbuild.writers.slicing import slice_bounds
 _RESIZE_MODES = {"align_corners": "STRICT_ALIGN_ENDPOINTS_MODE", "asymmetric": "UPSAMPLE_MODE"}
 
 
+@OPS.emits(ops.Softmax, when=lambda node, op: node.rank >= 3 and op.axis == node.rank - 3)
+@OPS.emits(ops.Concat, when=lambda node, op: node.rank >= 4 and op.axis == node.rank - 3)
+def along_channels(out: Network, node: Node, op: ops.Op) -> None:
+    """The layers for any axis are reported to leave the Neural Engine."""
+    out.emit(node, op.name, node.inputs)
+
+
 @OPS.emits(ops.Softmax)
 @OPS.emits(ops.Concat)
 @OPS.emits(ops.Gather)

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
+from poolbuild.ir.sizes import broadcast
 from poolbuild.writers.base import has_constant_weights, is_float
+from poolbuild.writers.coreml.forms import is_native_power
 from poolbuild.writers.mlpackage.emitters.table import OPS
-from poolbuild.writers.mlpackage.program import Program
+from poolbuild.writers.mlpackage.program import CAST_NAMES, Program
 
+# No softplus: the Neural Engine's is reported to give 0 above about 10.4.
 _FLOAT_UNARY = (
     "ceil",
     "cos",
@@ -18,7 +23,6 @@ _FLOAT_UNARY = (
     "sigmoid",
     "silu",
     "sin",
-    "softplus",
     "sqrt",
     "tanh",
 )
@@ -54,21 +58,26 @@ def gelu(out: Program, node: Node, op: ops.Unary) -> None:
 
 
 @OPS.emits(ops.Binary, _BINARY)
-@OPS.emits(ops.Binary, ("div", "pow"), when=is_float)
+@OPS.emits(ops.Binary, ("div",), when=is_float)
+@OPS.emits(ops.Binary, ("pow",), when=is_native_power)
 def binary(out: Program, node: Node, op: ops.Binary) -> None:
     op_type = {**_BINARY, "div": "real_div", "pow": "pow"}[op.name]
     out.emit(node, op_type, x=node.inputs[0], y=node.inputs[1])
 
 
-@OPS.emits(ops.Where)
+def _values_give_the_shape(node: Node, op: ops.Where) -> bool:
+    """Apple's loader infers the result's shape without looking at the condition."""
+    return broadcast(node.inputs[1].shape, node.inputs[2].shape) == node.shape
+
+
+@OPS.emits(ops.Where, when=_values_give_the_shape)
 def where(out: Program, node: Node, op: ops.Where) -> None:
     out.emit(node, "select", cond=node.inputs[0], a=node.inputs[1], b=node.inputs[2])
 
 
 @OPS.emits(ops.Cast)
 def cast(out: Program, node: Node, op: ops.Cast) -> None:
-    to = {"float": "fp32", "int": "int32", "bool": "bool"}[node.kind]
-    out.emit(node, "cast", x=node.inputs[0], dtype=to)
+    out.emit(node, "cast", x=node.inputs[0], dtype=CAST_NAMES[out.dtype(node)])
 
 
 @OPS.emits(ops.Clip, when=lambda node, op: op.low < op.high)
@@ -107,14 +116,20 @@ def lrn(out: Program, node: Node, op: ops.Lrn) -> None:
     out.emit(node, "local_response_norm", x=node.inputs[0], size=op.size, **numbers)
 
 
+def _epsilon(out: Program, node: Node, op: ops.Standardize) -> float:
+    """BERT's 1e-12 would round to 0 in half precision, and a constant row would give NaN."""
+    smallest_positive = float(np.finfo(out.dtype(node)).smallest_subnormal)
+    return max(op.epsilon, smallest_positive) if op.epsilon else 0.0
+
+
 @OPS.emits(ops.Standardize, when=lambda node, op: node.rank == 4 and op.axes == (2, 3))
 def instance_norm(out: Program, node: Node, op: ops.Standardize) -> None:
-    out.emit(node, "instance_norm", x=node.inputs[0], epsilon=float(op.epsilon))
+    out.emit(node, "instance_norm", x=node.inputs[0], epsilon=_epsilon(out, node, op))
 
 
-@OPS.emits(ops.Standardize, when=lambda node, op: op.axes == tuple(range(op.axes[0], node.rank)))
+@OPS.emits(ops.Standardize)
 def layer_norm(out: Program, node: Node, op: ops.Standardize) -> None:
-    out.emit(node, "layer_norm", x=node.inputs[0], axes=op.axes, epsilon=float(op.epsilon))
+    out.emit(node, "layer_norm", x=node.inputs[0], axes=op.axes, epsilon=_epsilon(out, node, op))
 
 
 @OPS.emits(ops.Reduce)

@@ -79,7 +79,9 @@ def conv(out: Program, node: Node, op: ops.Conv) -> None:
 
 
 def _is_native_transposed(node: Node, op: ops.ConvTranspose) -> bool:
-    is_plain = max(op.dilations) == 1 and min(op.pads_begin + op.pads_end) >= 0
+    """Off the CPU, unequal pads are reported to shift the values."""
+    has_equal_pads = op.pads_begin == op.pads_end and min(op.pads_begin) >= 0
+    is_plain = max(op.dilations) == 1 and has_equal_pads
     return is_plain and has_constant_weights(node)
 
 

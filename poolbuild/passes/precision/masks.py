@@ -1,0 +1,196 @@
+"""Making an attention mask safe in half precision.
+
+Before: p = softmax(scores + mask)             where the mask holds 0 and -3.4e38
+After:  top = max(mask) over each row          in fp32, once for all layers
+        p = softmax(scores * (top > -2**28) + clip(mask - top, -32768, 0))
+
+Half precision would turn the mask into -inf, and a fully masked row into NaN. A softmax doesn't
+change when a row is shifted, so the mask is moved until each row's highest value is 0. In the
+source, a row that is masked everywhere loses its scores to rounding, and comes out uniform. The
+product does the same here.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from poolbuild import limits
+from poolbuild.ir import compose, ops
+from poolbuild.ir.graph import Graph, walk, with_origins
+from poolbuild.ir.nodes import Node, apply
+from poolbuild.ir.tensors import LOWEST
+from poolbuild.passes.simplify.common import merge_common
+
+# A term of this size or more is taken for a mask. Half precision rounds it to whole numbers.
+_SMALLEST_MASK = 1024.0
+# In single precision, adding a score to a number of this size changes nothing.
+_ABSORBING = 2.0**28
+# Far enough below every score, and with room to subtract a row's maximum.
+_MASKED = -(2.0**15)
+# The size taken for a float input, since the caller may pass a mask in it.
+_ANY = -LOWEST
+_CARRIES_MASKS = ("add", "sub", "mul", "div", "neg", "max", "min", "where")
+
+
+class _Logits(NamedTuple):
+    """scores + mask. None stands for zero."""
+
+    scores: Node | None
+    mask: Node | None
+
+
+def with_safe_masks(graph: Graph) -> Graph:
+    splitter = _Splitter()
+
+    def rule(node: Node, original: Node) -> Node | None:
+        if not isinstance(node.op, ops.Softmax) or node.origin.precise:
+            return None
+        (logits,) = node.inputs
+        if not splitter.has_mask(logits):
+            return None
+        if safe := splitter.made_safe(logits, node.op.axis):
+            return apply(node.op, safe)
+        # The mask can't be told from the scores, as when both are inputs.
+        return _in_single_precision(node, lambda step: step is node or splitter.has_mask(step))
+
+    safe = graph.rewritten(rule)
+    return graph if safe is graph else merge_common(safe)
+
+
+def _in_single_precision(last: Node, is_included: Callable[[Node], bool]) -> Node:
+    steps = walk([last], stop=lambda step: not is_included(step))
+    return with_origins(steps, lambda step: step.origin._replace(precise=True)).get(last, last)
+
+
+def _operands(node: Node) -> list[Node]:
+    """The inputs whose values reach the node's own as they are, or just scaled and summed."""
+    if node.op.moves_data or node.op.name in _CARRIES_MASKS:
+        return [x for x in node.inputs if x.kind == "float"]
+    return []
+
+
+class _Splitter:
+    """Splits logits into their scores and their mask."""
+
+    def __init__(self) -> None:
+        # For each node, the largest constant behind it.
+        self._sizes: dict[Node, float] = {}
+        # The nodes that come from a layer's result, and not just from constants and inputs.
+        self._has_scores: set[Node] = set()
+        self._shifted: dict[tuple[Node, int], tuple[Node, Node]] = {}
+
+    def has_mask(self, node: Node) -> bool:
+        """Whether it is computed with a mask. A tensor that is only an input's values is not."""
+        while node.op.moves_data and len(_operands(node)) == 1:
+            node = node.inputs[0]
+        return bool(node.inputs) and self._size(node) >= _SMALLEST_MASK
+
+    def _size(self, last: Node) -> float:
+        pending = [last]
+        while pending:
+            node = pending[-1]
+            if unseen := [x for x in _operands(node) if x not in self._sizes]:
+                pending += unseen
+                continue
+            self._sizes[pending.pop()] = self._own_size(node)
+            is_result = node.inputs and not _operands(node) and not isinstance(node.op, ops.Cast)
+            if is_result or self._has_scores.intersection(_operands(node)):
+                self._has_scores.add(node)
+        return self._sizes[last]
+
+    def _own_size(self, node: Node) -> float:
+        if node.is_constant:
+            return max(float(np.abs(block).max(initial=0)) for block in node.weights.blocks())
+        if isinstance(node.op, ops.Input):
+            return _ANY
+        operands = _operands(node)[: 1 if node.op.name == "div" else None]
+        if node.op.name == "mul":
+            # In (1 - given) * -10000, the input holds only zeros and ones.
+            factors = [self._sizes[x] for x in operands if x.is_constant]
+            if factors and factors[0] >= _SMALLEST_MASK:
+                return factors[0]
+        return max((self._sizes[x] for x in operands), default=0)
+
+    def made_safe(self, logits: Node, axis: int) -> Node | None:
+        """Logits with the same softmax, all within half precision's range."""
+        source = logits.inputs[0]
+        if isinstance(logits.op, ops.Reshape):
+            keeps_rows = axis == logits.rank - 1 and source.shape[-1:] == logits.shape[-1:]
+            safe = self.made_safe(source, source.rank - 1) if keeps_rows else None
+            return safe and compose.reshape(safe, logits.shape)
+        if filled := self._with_a_smaller_fill(logits):
+            return filled
+        scores, mask = self._split(logits) or (None, None)
+        if not scores or not mask:
+            return None
+        shifted, is_seen = self._shifted_mask(mask, axis - logits.rank)
+        is_absorbing = self._size(logits) >= _ABSORBING
+        if is_absorbing and not (is_seen.is_constant and is_seen.value.all()):
+            scores = scores * is_seen
+        return scores + shifted
+
+    def _with_a_smaller_fill(self, logits: Node) -> Node | None:
+        """Where masked scores are replaced by one number, any low number does as well."""
+        if not isinstance(logits.op, ops.Where):
+            return None
+        condition, *values = logits.inputs
+        fills = [x for x in values if self._size(x) >= _SMALLEST_MASK and x.is_constant]
+        others = [x for x in values if x not in fills]
+        if len(fills) != 1 or fills[0].value.size != 1 or self.has_mask(others[0]):
+            return None
+        fill = fills[0] if np.isinf(fills[0].value) else compose.binary("max", fills[0], _MASKED)
+        return apply(logits.op, condition, *(fill if x in fills else x for x in values))
+
+    def _shifted_mask(self, mask: Node, axis: int) -> tuple[Node, Node]:
+        """The shifted mask, and 0 for each row that is masked everywhere. `axis` is negative."""
+        if (mask, axis) not in self._shifted:
+            # Half precision would also round away a position bias that is added to the mask.
+            exact = _in_single_precision(mask, lambda step: bool(_operands(step)))
+            rows = compose.with_rank(exact, max(mask.rank, -axis))
+            top = compose.reduce("max", rows, [rows.rank + axis])
+            shifted = compose.clip(rows - top, _MASKED, 0)
+            is_seen = compose.binary("greater", top, -_ABSORBING)
+            seen = compose.cast(compose.precise(is_seen), "float32")
+            self._shifted[mask, axis] = compose.precise(shifted), seen
+        return self._shifted[mask, axis]
+
+    def _split(self, node: Node, depth: int = 0) -> _Logits | None:
+        if self._size(node) < _SMALLEST_MASK:
+            return _Logits(node, None)
+        if node not in self._has_scores:
+            return _Logits(None, node)
+        if node.op.moves_data or depth > limits.NESTING:
+            return None
+        parts = [self._split(x, depth + 1) for x in _operands(node)]
+        first, last = parts[0], parts[-1]
+        if not first or not last:
+            return None
+        if node.op.name in ("add", "sub"):
+            sign = 1 if node.op.name == "add" else -1
+            return _Logits(*(_sum(a, b, sign) for a, b in zip(first, last, strict=True)))
+        if isinstance(node.op, ops.Where):
+            return self._chosen(node.inputs[0], first, last)
+        if node.op.name in ("mul", "div") and node.inputs[1].is_constant and not last.mask:
+            return _Logits(*(x and apply(node.op, x, node.inputs[1]) for x in first))
+        if node.op.name == "max" and first.mask and self._is_absorbing(last):
+            return _Logits(first.scores, apply(node.op, first.mask, node.inputs[1]))
+        return None
+
+    def _chosen(self, condition: Node, first: _Logits, last: _Logits) -> _Logits:
+        zero = compose.floats(0)
+        mask = compose.where(condition, first.mask or zero, last.mask or zero)
+        if self._is_absorbing(first) or self._is_absorbing(last):
+            return _Logits(first.scores or last.scores, mask)
+        return _Logits(compose.where(condition, first.scores or zero, last.scores or zero), mask)
+
+    def _is_absorbing(self, logits: _Logits) -> bool:
+        scores, mask = logits
+        return bool(not scores and mask and mask.is_constant and (mask.value <= -_ABSORBING).all())
+
+
+def _sum(a: Node | None, b: Node | None, sign: int) -> Node | None:
+    b = b * -1 if b and sign < 0 else b
+    return a + b if a and b else a or b
