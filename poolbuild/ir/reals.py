@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -112,6 +111,9 @@ def _ratio_of(element: Any) -> _Ratio | None:
         return _Ratio(element, 1, 0 if _fits_a_float(element) else 2)
     if not math.isfinite(element):
         return None
+    # Only flexible models get here, and the import takes 2 ms.
+    from fractions import Fraction
+
     near = Fraction(element).limit_denominator(_LARGEST_DENOMINATOR)
     return _Ratio(near.numerator, near.denominator, 0 if near == element else 2)
 

@@ -16,6 +16,7 @@ from importlib import import_module
 from queue import SimpleQueue
 from typing import Any, BinaryIO, NoReturn
 
+from poolbuild.engine.execute.quick_numpy import import_numpy
 from poolbuild.errors import ModelError, internal_error
 
 _ENTRY_POINTS = {
@@ -52,6 +53,7 @@ def serve(kind: str, jobs_descriptor: int, replies_descriptor: int) -> NoReturn:
         module, function = _ENTRY_POINTS[kind]
         # A job that needs it will meet the same failure, and report it.
         with suppress(Exception):
+            import_numpy()
             import_module(module)
         # A graph is many small objects that live as long as the job: collecting often is waste.
         gc.freeze()
