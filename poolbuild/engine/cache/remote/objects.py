@@ -8,14 +8,7 @@ from collections.abc import Generator, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from poolbuild.engine.cache.remote.store import (
-    UNTRUSTED,
-    Body,
-    Missing,
-    RemoteFault,
-    causes,
-    status_fault,
-)
+from poolbuild.engine.cache.remote.store import Body, Missing, RemoteFault, causes, status_fault
 from poolbuild.project.remote_address import RemoteAddress
 
 # Reads start small, so that a slow store shows itself early, and double from there.
@@ -143,7 +136,7 @@ def _fault(error: Exception) -> RemoteFault:
     if status:
         return status_fault(status)
     if "CertVerification" in names:
-        return RemoteFault("unusable", UNTRUSTED)
+        return RemoteFault.untrusted()
     if "Credential" in names or "Permission" in names:
         return RemoteFault("refusing", "credentials are missing or wrong")
     if any(name in names for name in ("EndpointConnection", "ConnectTimeout", "ConnectionRefused")):

@@ -8,7 +8,6 @@ from typing import Literal, Protocol, TypeAlias
 # Gives a file's bytes from the start, in chunks of the size that is asked for.
 Body: TypeAlias = Callable[[int], Iterator[bytes]]
 FaultKind: TypeAlias = Literal["unreachable", "slow", "refusing", "failing", "unusable"]
-UNTRUSTED = "its certificate isn't trusted; see SSL_CERT_FILE"
 _CHECK_ADDRESS = "check its address, and the server's log"
 _ALLOW_PUT = "let the server take PUT at this address, or make the cache read-only"
 # By HTTP status. Only the first three are about credentials, which is what a refusal suggests.
@@ -31,6 +30,10 @@ class RemoteFault(Exception):
         """Without a remedy, the usual one for its kind is shown."""
         super().__init__(kind, detail)
         self.kind, self.detail, self.remedy = kind, detail, remedy
+
+    @classmethod
+    def untrusted(cls) -> RemoteFault:
+        return cls("unusable", "its certificate isn't trusted; see SSL_CERT_FILE")
 
 
 class Store(Protocol):

@@ -15,14 +15,7 @@ from urllib3 import exceptions
 from urllib3.util import Url, parse_url
 
 from poolbuild import __version__
-from poolbuild.engine.cache.remote.store import (
-    UNTRUSTED,
-    Body,
-    Missing,
-    RemoteFault,
-    causes,
-    status_fault,
-)
+from poolbuild.engine.cache.remote.store import Body, Missing, RemoteFault, causes, status_fault
 
 _CHUNK = 1 << 16
 _CONNECTIONS = 32
@@ -178,5 +171,5 @@ def _as_faults() -> Iterator[None]:
         if any(isinstance(each, TimeoutError) for each in causes(error)):
             raise RemoteFault("slow", "it stopped answering") from None
         if any(isinstance(each, ssl.SSLCertVerificationError) for each in causes(error)):
-            raise RemoteFault("unusable", UNTRUSTED) from None
+            raise RemoteFault.untrusted() from None
         raise RemoteFault("failing", "the connection broke") from None
