@@ -172,7 +172,9 @@ def inspect_model(
         name = to_text(os.path.relpath(os.path.splitext(absolute)[0], source))
         table, header = project.table_for(name), project.table_header(name)
     merged = resolve({**table, **parse_table(dict(settings or {}), "model")})
-    model = model_at(graph, name, merged, project.root)._replace(settings_table=header)
+    model = model_at(graph, name, merged, project.root)._replace(
+        settings_table=header, has_settings_table=name in dict(project.model_tables)
+    )
     with Session() as session:
         session.warm_up(InspectJob)
         from poolbuild.engine.single import inspect_one

@@ -63,6 +63,8 @@ class Source(NamedTuple):
     settings_table: str | None = None
     # For remedies only: the weight files that lie beside the graph, if none could be chosen.
     weight_candidates: tuple[str, ...] = ()
+    # For remedies only: whether the settings hold that table already.
+    has_settings_table: bool = False
 
 
 class ImageInput(NamedTuple):

@@ -10,27 +10,31 @@ from poolbuild.errors import ModelError
 from poolbuild.ir.graph import Graph
 from poolbuild.jobs import ArtifactOptions, Inspection, InspectJob
 from poolbuild.passes.lower.lowering import TargetLacksError
-from poolbuild.readers.dispatch import read_model
-from poolbuild.readers.model import ParsedModel, PoolRecord
+from poolbuild.readers.dispatch import read_despite_faults
+from poolbuild.readers.model import PoolRecord
 from poolbuild.targets import TARGETS
 
 
 def inspect_source(job: InspectJob) -> Inspection:
     source, read_options, options = job
-    model = read_model(source, read_options)
-    description = describe(model)
-    if model.missing_weights:
-        note = f"it can't be built yet: {model.missing_weights.cause}"
-        description = description._replace(warnings=(*description.warnings, note))
+    model, fault = read_despite_faults(source, read_options)
+    description, obstacles = describe(model), list(model.unsupported)
+    notes = list(description.warnings)
+    if fault:
+        notes.append(f"it can't be built, and only some of it is shown: {fault}")
+        if not any(fault.cause in line for line in obstacles):
+            obstacles.insert(0, str(ModelError(fault.cause, layer=fault.layer)))
+    elif model.missing_weights:
+        notes.append(f"it can't be built yet: {model.missing_weights.cause}")
     graph = Graph(model.inputs, model.outputs)
-    graph = graph if model.unsupported else prepare(graph, model, source, options, [])
+    graph = graph if obstacles else prepare(graph, model, source, options, [])
     return Inspection(
-        description,
+        description._replace(warnings=tuple(notes)),
         {
             target: tuple(_lowering(pool, target, options) for pool in model.pools)
             for target in TARGETS
         },
-        {target: _lacks(model, graph, target, options) for target in TARGETS},
+        {target: tuple(obstacles) or _lacks(graph, target, options) for target in TARGETS},
     )
 
 
@@ -42,11 +46,7 @@ def _lowering(pool: PoolRecord, target: str, options: ArtifactOptions) -> tuple[
     return tuple(draft.emitted.get(POOL_LAYER, ()))
 
 
-def _lacks(
-    model: ParsedModel, graph: Graph, target: str, options: ArtifactOptions
-) -> tuple[str, ...]:
-    if model.unsupported:
-        return tuple(model.unsupported)
+def _lacks(graph: Graph, target: str, options: ArtifactOptions) -> tuple[str, ...]:
     try:
         draft_artifact(graph, target, options)
     except ModelError as error:

@@ -165,7 +165,9 @@ def _models_among(graphs: list[_Graph], project: Project, weights: WeightFiles) 
             if tables not in resolved:
                 resolved[tables] = project.settings_for(name)
             model = assemble(name, source_format, location, weights, resolved[tables], project.root)
-            yield model._replace(settings_table=project.table_header(name))
+            yield model._replace(
+                settings_table=project.table_header(name), has_settings_table=name in tables
+            )
 
 
 def _only_source(group: list[Found]) -> Found:

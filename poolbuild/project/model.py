@@ -33,6 +33,7 @@ class Model(NamedTuple):
     settings: ModelSettings
     settings_table: str | None = None
     weight_candidates: tuple[str, ...] = ()
+    has_settings_table: bool = False
 
     @property
     def graph(self) -> Location:

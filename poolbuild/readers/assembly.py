@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
 
-from poolbuild import limits
 from poolbuild.errors import ModelError, UnsupportedError, listing
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Port, unclaimed, with_origins
@@ -16,14 +15,19 @@ from poolbuild.ir.ops.base import snake_case
 from poolbuild.ir.sizes import Shape, Symbol, fixed_shape
 from poolbuild.ir.tensors import KINDS, TensorType, check_size, dtype_of
 from poolbuild.jobs import ReadOptions, Source
+from poolbuild.readers.counting import check_layer_count
+from poolbuild.readers.cutting import Link, useful_cut
 from poolbuild.readers.inputs import Declared, InputSizer
 from poolbuild.readers.model import LayerRecord, ParsedModel, PoolRecord
+from poolbuild.readers.ordering import Wiring
 from poolbuild.readers.remedies import outputs_setting
 
 Results: TypeAlias = Node | Sequence[Node]
 
 # For an output whose type the source doesn't declare.
 _USUAL_TYPES = {"float": "float32", "int": "int64", "bool": "bool"}
+# So that a refusal fits a screen.
+_MOST_NAMES, _MOST_REMEDIES, _MOST_OUTPUTS = 3, 3, 16
 
 
 class Step:
@@ -48,9 +52,16 @@ class Step:
 
 class Assembly:
     def __init__(
-        self, source: Source, options: ReadOptions, ties: Mapping[Symbol, Symbol] | None = None
+        self,
+        source: Source,
+        options: ReadOptions,
+        ties: Mapping[Symbol, Symbol] | None = None,
+        *,
+        forgives: bool = False,
     ) -> None:
+        """If it `forgives`, a faulty layer is passed over like one that we lack."""
         self.source = source
+        self.forgives = forgives
         self.options = options
         self.sizer = InputSizer(source, options, ties or {})
         self.file = source.files["graph"].label
@@ -65,11 +76,9 @@ class Assembly:
         # Asked for the type of a tensor that a layer we lack has made.
         self.guess_type: Callable[[str], TensorType | None] = lambda name: None
         self._unread: list[tuple[Layer, ModelError | None]] = []
-        # Known tensors that feed an unread layer, and tensors that depend on one.
-        self._frontier: list[str] = []
-        self._beyond: set[str] = set()
-        # Tensors that follow from the inputs, as a detector's prior boxes do although they fold.
-        self._computed: set[str] = set()
+        # Whether the `outputs` setting can name a tensor.
+        self.can_be_named: Callable[[str], bool] = lambda name: True
+        self._links: list[Link] = []
         self._tensor_names: set[str] = set()
         self._layer_count = 0
 
@@ -89,12 +98,18 @@ class Assembly:
         self.missing_weights = self.missing_weights or why
         return constant(np.broadcast_to(np.float32(0), fixed_shape(shape)))
 
+    def unmade_tensors(self, layers: Sequence[Wiring], given: Collection[str] = ()) -> set[str]:
+        """If it forgives, those that layers read and nothing makes. Their shapes are unknown."""
+        if not self.forgives:
+            return set()
+        unmade = {name for layer in layers for name in layer.inputs if name and name not in given}
+        unmade.difference_update(name for layer in layers for name in layer.outputs)
+        self.tensors |= dict.fromkeys(unmade)
+        return unmade
+
     def new_layer(self, name: str, layer_type: str, line: int | None = None) -> Layer:
         self._layer_count += 1
-        if self._layer_count > limits.LAYERS:
-            raise ModelError(
-                f"the model is beyond the limit of {limits.LAYERS:,} layers", "split the model"
-            )
+        check_layer_count(self._layer_count)
         return Layer(self._layer_count, name, layer_type, line)
 
     def add_layer(
@@ -114,9 +129,8 @@ class Assembly:
             self._unread.append((layer, None))
         elif None not in shapes:
             results = self._converted(step, convert, outputs)
-        if results is None or self._beyond.intersection(inputs):
-            self._frontier += [name for name in inputs if name and name not in self._beyond]
-            self._beyond.update(outputs)
+        varying = [n for n, x in zip(inputs, step.inputs, strict=True) if x and not x.is_known]
+        self._links.append(Link(inputs, varying, outputs, results is not None))
         if results is None:
             del self.pools[pools_before:]
             self._skip(layer, shapes, [name for name in outputs if name])
@@ -125,8 +139,6 @@ class Assembly:
         op, params = self._summary(step, results, made, self.pools[pools_before:])
         named = [(name, node) for name, node in zip(outputs, results, strict=False) if name]
         self.tensors.update(named)
-        if not all(node and node.is_known for node in given):
-            self._computed.update(n for n, x in named if x.kind == "float" or not x.is_known)
         tensors = tuple(node.origin.tensor or "" for _, node in named)
         self.layers.append(
             LayerRecord(layer, op, shapes, [node.shape for _, node in named], params, tensors)
@@ -170,7 +182,7 @@ class Assembly:
                     "export the model for inference, without the others",
                 )
         except ModelError as error:
-            if not isinstance(error, UnsupportedError) and not self._unread:
+            if not (isinstance(error, UnsupportedError) or self._unread or self.forgives):
                 raise error.at(
                     file=self.file, line=step.layer.line, layer=step.layer.name
                 ) from None
@@ -225,7 +237,7 @@ class Assembly:
                 ports.append(
                     Port(name, node, declared if declared and fits else _USUAL_TYPES[node.kind])
                 )
-        lines = self._unread_lines()
+        lines = self._unread_lines(most=50)
         return ParsedModel(
             self.inputs,
             ports,
@@ -233,28 +245,26 @@ class Assembly:
             self.pools,
             list(dict.fromkeys(self.warnings)),
             lines,
-            self._refusal(lines, outputs) if lines else None,
+            self._refusal(outputs) if lines else None,
             self.missing_weights,
             self.runtime_objection,
         )
 
-    def _unread_lines(self) -> list[str]:
+    def _unread_lines(self, most: int) -> list[str]:
         by_cause: dict[str, list[str]] = {}
         for layer, error in self._unread:
             cause = f"{layer.type} ({error.cause})" if error else layer.type
             by_cause.setdefault(cause, []).append(layer.name)
         return [
-            f"{cause}: layer{'s' * (len(names) > 1)} {listing(names, most=50)}"
+            f"{cause}: layer{'s' * (len(names) > 1)} {listing(names, most)}"
             for cause, names in by_cause.items()
         ]
 
-    def _refusal(self, lines: list[str], outputs: Sequence[str]) -> ModelError:
-        reachable = [*self._frontier, *(name for name in outputs if name not in self._beyond)]
-        ports = {port.name for port in self.inputs}
-        cut = [name for name in dict.fromkeys(reachable) if name not in ports]
-        cut = [name for name in cut if name in self._computed]
+    def _refusal(self, outputs: Sequence[str]) -> ModelError:
+        cut = useful_cut(self._links, outputs, self.tensors, self.can_be_named)
         remedies = list(dict.fromkeys(e.remedy for _, e in self._unread if e and e.remedy))
-        if cut and len(cut) <= 16:
+        del remedies[_MOST_REMEDIES:]
+        if 0 < len(cut) <= _MOST_OUTPUTS:
             remedies.append(f"to build the part before, {outputs_setting(self.source, cut)}")
         layer, error = self._unread[0]
         remedy = "\n".join(remedies) or "replace those layers in the source model"
@@ -266,5 +276,6 @@ class Assembly:
                 line=error.line or layer.line,
                 layer=layer.name,
             )
+        lines = self._unread_lines(_MOST_NAMES)
         cause = "\n  ".join(["the model has layers that poolbuild can't convert:", *lines])
         return UnsupportedError(cause, remedy, file=self.file)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+from contextlib import suppress
 from itertools import filterfalse
 
 from poolbuild.encoding.text import SAVE_AS_UTF8, describe_undecoded, is_decoded, line_holding
@@ -16,21 +17,42 @@ from poolbuild.sources import SOURCES
 
 
 def read_model(source: Source, options: ReadOptions) -> ParsedModel:
+    return _read(source, options, {})
+
+
+def read_despite_faults(
+    source: Source, options: ReadOptions
+) -> tuple[ParsedModel, ModelError | None]:
+    """As much of a faulty model as can be read, and its first fault. Raises that if no pool can."""
+    ties: dict[Symbol, Symbol] = {}
     try:
-        model = _read_with_ties(source, options)
+        return _read(source, options, ties), None
+    except ModelError as fault:
+        with suppress(ModelError):
+            if (model := _read(source, options, ties, forgives=True)).pools:
+                return model, fault
+        raise
+
+
+def _read(
+    source: Source, options: ReadOptions, ties: dict[Symbol, Symbol], *, forgives: bool = False
+) -> ParsedModel:
+    try:
+        model = _read_with_ties(source, options, ties, forgives)
         _require_decoded_names(model, source)
     except ModelError as error:
         raise error.at(file=source.files["graph"].label) from None
     return model
 
 
-def _read_with_ties(source: Source, options: ReadOptions) -> ParsedModel:
-    """Reads the model again whenever two ranges turn out to be one size. See `ties.py`."""
+def _read_with_ties(
+    source: Source, options: ReadOptions, ties: dict[Symbol, Symbol], forgives: bool
+) -> ParsedModel:
+    """Adds to `ties` and reads again whenever two ranges turn out to be one size. See `ties.py`."""
     reader = importlib.import_module(SOURCES[source.format].reader)
-    ties: dict[Symbol, Symbol] = {}
     notes: list[str] = []
     while True:
-        assembly = Assembly(source, options, ties)
+        assembly = Assembly(source, options, ties, forgives=forgives)
         assembly.warnings += notes
         try:
             model: ParsedModel = reader.read(assembly)
@@ -38,7 +60,7 @@ def _read_with_ties(source: Source, options: ReadOptions) -> ParsedModel:
         except SizesDifferError as error:
             from poolbuild.readers.ties import needed_ties
 
-            ties = ties | needed_ties(error, assembly.sizer.ranges, notes)
+            ties |= needed_ties(error, assembly.sizer.ranges, notes)
 
 
 def _require_decoded_names(model: ParsedModel, source: Source) -> None:

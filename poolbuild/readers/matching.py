@@ -62,7 +62,8 @@ def layers_kept_in_fp32(patterns: Collection[str], names: Collection[str]) -> se
     for pattern in patterns:
         matching = {name for name in names if name == pattern or fnmatchcase(name, pattern)}
         if not matching:
-            remedy = did_you_mean(pattern, names, "the manifest's `layers` has their names")
+            examples = f"give a layer's name, such as {listing(sorted(names), most=4)}"
+            remedy = did_you_mean(pattern, names, examples)
             raise ModelError(f"keep-fp32 names {pattern!r}, which is no layer", remedy)
         chosen |= matching
     return chosen

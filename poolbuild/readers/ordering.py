@@ -17,11 +17,13 @@ class Wiring(NamedTuple):
 
 
 def check_outputs_exist(wanted: Sequence[str], known: Collection[str]) -> None:
+    """The last of `known` serve as examples."""
     for name in wanted:
         if not name or name not in known:
+            examples = f"give a tensor's name, such as {listing(list(known)[::-1], most=4)}"
             raise ModelError(
                 f"the output {name!r} is no tensor of the model",
-                did_you_mean(name, known, "`poolbuild inspect --json` lists the layers"),
+                did_you_mean(name, known, examples),
             )
 
 
@@ -35,7 +37,7 @@ def schedule(layers: Sequence[Wiring], given: Collection[str], wanted: Sequence[
                     f"the tensor {name!r} is made twice", _EXPORT_AGAIN, layer=layer.name
                 )
             maker[name] = index
-    check_outputs_exist(wanted, {*maker, *given})
+    check_outputs_exist(wanted, dict.fromkeys([*sorted(given), *maker]))
 
     def sources(index: int) -> list[int]:
         for name in layers[index].inputs:

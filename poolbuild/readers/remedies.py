@@ -3,20 +3,30 @@
 import json
 import re
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from poolbuild.errors import ModelError, listing
 from poolbuild.jobs import Source
 
 
-def setting_line(source: Source, line: str) -> str:
-    if source.settings_table is None:
-        return f"build it in a project, with the setting:\n  {line}"
-    return f"add to the settings:\n  {source.settings_table}\n  {line}"
+def _settings_lines(source: Source, *lines: str) -> str:
+    if source.has_settings_table:
+        # TOML refuses a second table with the same header.
+        return "\n  ".join([f"add to your table {source.settings_table}:", *lines])
+    return "\n  ".join(["add to the settings:", str(source.settings_table), *lines])
+
+
+def _flags(flags: Iterable[tuple[str, str]]) -> str:
+    """For a shell. Only after an = may a value begin with a dash."""
+    return " ".join(
+        flag + ("=" if value.startswith("-") else " ") + shlex.quote(value) for flag, value in flags
+    )
 
 
 def outputs_setting(source: Source, tensors: Sequence[str]) -> str:
-    return setting_line(source, f"outputs = {json.dumps(list(tensors), ensure_ascii=False)}")
+    if source.settings_table is None:
+        return "pass " + _flags(("--output-tensor", name) for name in tensors)
+    return _settings_lines(source, _toml_entry(("outputs", list(tensors))))
 
 
 def input_shapes_setting(source: Source, shapes: Mapping[str, list[int]]) -> str:
@@ -32,13 +42,13 @@ def sizes_settings(
             *(("--size", f"{name}={size}") for name, size in sizes.items()),
             *(("--input-shape", f"{name}={','.join(map(str, s))}") for name, s in shapes.items()),
         ]
-        return "pass, with your sizes: " + " ".join(map(shlex.join, flags))
+        return "pass, with your sizes: " + _flags(flags)
     lines = [
         f"{setting} = {{ {', '.join(map(_toml_entry, entries.items()))} }}"
         for setting, entries in (("sizes", sizes), ("input-shapes", shapes))
         if entries
     ]
-    return "with your sizes, " + setting_line(source, "\n  ".join(lines))
+    return "with your sizes, " + _settings_lines(source, *lines)
 
 
 def _toml_entry(entry: tuple[str, object]) -> str:
@@ -52,9 +62,13 @@ def toml_key(name: str) -> str:
 def no_weights_error(source: Source, extension: str) -> ModelError:
     graph, several = source.files["graph"], source.weight_candidates
     usual = graph.label.removesuffix(graph.path.suffix) + extension
-    example = json.dumps(next(iter(several), f"path/to/weights{extension}"), ensure_ascii=False)
+    example = next(iter(several), f"path/to/weights{extension}")
+    if source.settings_table is None:
+        naming = "pass " + _flags([("--weights", example)])
+    else:
+        naming = _settings_lines(source, _toml_entry(("weights", example)))
     state = f"{listing(several)} could each be them" if several else f"it has no {extension} file"
     return ModelError(
         f"the net needs trained weights, and {state}",
-        f"save them as {usual}, or " + setting_line(source, f"weights = {example}"),
+        f"save them as {usual}, or {naming}",
     )

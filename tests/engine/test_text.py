@@ -1,5 +1,6 @@
 """Text and file names as other machines save them are read exactly, or refused."""
 
+import json
 import shutil
 import unicodedata
 
@@ -7,6 +8,7 @@ import pytest
 
 from poolbuild import UsageError, clean_models
 from tests.engine.workspace import REPOSITORY, caffe_net, files_under, statuses
+from tests.support.mmdnn_nets import data_input, node
 
 ASCII_LOCALE = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
 LABELS = "cat\r\ncrème brûlée\r\n"
@@ -124,3 +126,14 @@ def test_an_ascii_locale_builds_the_same_bytes_under_the_same_names(project):
     )
     assert run("clean")["removed"] == ["café", "report.html", "été/thé"]
     assert files_under(project.output) == {}
+
+
+def test_an_mmdnn_name_that_does_not_decode_is_refused(project):
+    graph = json.dumps(
+        {"node": [data_input("entrée", 2), node("y", "Relu", "entrée")]},
+        indent=1,
+        ensure_ascii=False,
+    )
+    project.write("models/net.json", graph.encode("cp1252"))
+    error = project.build().models[0].error
+    assert error.startswith("models/net.json:4: ") and error.endswith("as UTF-8")

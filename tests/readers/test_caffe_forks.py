@@ -163,7 +163,7 @@ def test_an_ssd_builds_up_to_its_detections(tmp_path):
         X + priors("min_size: 10") + layer("Flatten", "x", "loc") + layer("Softmax", "loc", "conf")
     )
     text += layer("DetectionOutput", "loc conf y", "found", "detection_output_param { a { b: 1 } }")
-    with pytest.raises(UnsupportedError, match=r'outputs = \["loc", "conf", "y"\]'):
+    with pytest.raises(UnsupportedError, match=r"--output-tensor loc --output-tensor conf$"):
         read_net(tmp_path, text).graph()
     graph = read_net(tmp_path, text, outputs=("loc", "conf", "y")).graph()
     assert [port.node.shape for port in graph.outputs] == [(2, 210), (2, 210), (1, 2, 140)]

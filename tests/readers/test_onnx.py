@@ -162,7 +162,7 @@ def test_every_unknown_op_is_listed_at_once_and_inspection_sees_past_them(tmp_pa
         "Atan: layers 'a', 'c'",
         "Hardmax: layer 'b'",
         "acme.Blur: layer 'd'",
-        'outputs = ["features"]',
+        "--output-tensor features",
     ):
         assert line in error
     inspection = inspect_source(

@@ -50,7 +50,13 @@ class Snapshot(NamedTuple):
     def source(self) -> Source:
         files = {role: file.to_source_file() for role, file in self.files.items()}
         model = self.model
-        return Source(model.format, files, model.settings_table, model.weight_candidates)
+        return Source(
+            model.format,
+            files,
+            model.settings_table,
+            model.weight_candidates,
+            model.has_settings_table,
+        )
 
     def confirm(self) -> None:
         if not all(file.is_unchanged() for file in self.files.values()):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from poolbuild.errors import ModelError, did_you_mean, listing
@@ -25,15 +26,19 @@ class Deployment(NamedTuple):
     is_as_written: bool
 
 
-def deploy(net: Net, wanted: Sequence[str]) -> Deployment:
+def deploy(net: Net, wanted: Sequence[str], *, forgives: bool = False) -> Deployment:
+    """If it `forgives`, a layer needs no top, and a bottom needn't be made."""
     feeds = _feeds(net)
     feeding = {feed.layer for feed in feeds}
     body = [layer for layer in net.layers if layer not in feeding and not _is_idle_feed(layer)]
-    _check_wiring(body, [feed.name for feed in feeds])
+    if forgives:
+        body = [replace(x, tops=[f"{x.name} (no top)"]) if _lacks_top(x) else x for x in body]
+    else:
+        _check_wiring(body, [feed.name for feed in feeds])
     layers, scoring = _without_scoring(body)
     if wanted:
-        made = {top for layer in layers for top in layer.tops}
-        check_outputs_exist(wanted, made.union(feed.name for feed in feeds))
+        made = (top for layer in layers for top in layer.tops)
+        check_outputs_exist(wanted, dict.fromkeys([*(feed.name for feed in feeds), *made]))
     outputs = list(dict.fromkeys(wanted)) or _outputs(body, set(scoring))
     layers, needed = _needed_for(outputs, layers)
     unused = [feed.name for feed in feeds if feed.name not in needed]
@@ -61,6 +66,10 @@ def _names(layers: Iterable[LayerSpec], but: Iterable[LayerSpec | None] = ()) ->
 
 def _is_idle_feed(layer: LayerSpec) -> bool:
     return is_feed(layer) and not layer.tops
+
+
+def _lacks_top(layer: LayerSpec) -> bool:
+    return not layer.tops and layer.type != "Silence"
 
 
 def _feeds(net: Net) -> list[Feed]:
@@ -154,7 +163,7 @@ def _outputs(layers: Sequence[LayerSpec], scoring: set[LayerSpec]) -> list[str]:
             predictions.update(learned.intersection(layer.bottoms) or layer.bottoms[:1])
             targets.update(layer.bottoms)
             continue
-        if not layer.tops and layer.type != "Silence":
+        if _lacks_top(layer):
             raise layer.error("it has no top", "name its result, or remove the layer")
         unread.difference_update(layer.bottoms)
         unread.update(layer.tops)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from poolbuild import limits
 from poolbuild.errors import ModelError
 from poolbuild.readers.caffe import legacy
 from poolbuild.readers.caffe.fields import (
@@ -28,7 +28,9 @@ from poolbuild.readers.caffe.fields import (
     unknown_field,
 )
 from poolbuild.readers.caffe.prototxt import Block, Entry, parse, unquoted
+from poolbuild.readers.counting import check_layer_count
 
+_LAYER_OR_COMMENT = re.compile(r"#.*|(layers?)\s*+:?\s*+[{<]")
 _PHASE = choice("TRAIN", "TEST")
 _RULE = block(
     phase=_PHASE,
@@ -108,6 +110,9 @@ class Net(NamedTuple):
 
 
 def parse_net(source_text: str) -> Net:
+    # The oldest format has a `layer` block within each `layers`, so they are counted apart.
+    blocks = Counter(_LAYER_OR_COMMENT.findall(source_text))
+    check_layer_count(max(blocks["layer"], blocks["layers"]))
     entries = parse(source_text)
     if any(entry.name in ("base_lr", "lr_policy", "max_iter") for entry in entries):
         raise ModelError(
@@ -118,10 +123,7 @@ def parse_net(source_text: str) -> Net:
     written: Block = net["layer"] or legacy.upgraded(net["layers"])
     if not written:
         raise ModelError("the net has no layers", "check that the file is a whole network")
-    if len(written) > limits.LAYERS:
-        raise ModelError(
-            f"the net is beyond the limit of {limits.LAYERS:,} layers", "split the model"
-        )
+    check_layer_count(len(written))
     level, stages = (net["state"]["level"], net["state"]["stage"]) if "state" in net else (0, [])
     layers: list[LayerSpec] = []
     excluded: list[LayerSpec] = []

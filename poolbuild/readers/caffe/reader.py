@@ -28,7 +28,7 @@ def read(assembly: Assembly) -> ParsedModel:
 
 
 def convert_net(net: Net, weights: Weights, assembly: Assembly) -> ParsedModel:
-    plan = deploy(net, assembly.options.outputs)
+    plan = deploy(net, assembly.options.outputs, forgives=assembly.forgives)
     assembly.sizer.check_names(plan.input_names)
     assembly.warnings += plan.notes
     if not plan.is_as_written:
@@ -36,6 +36,8 @@ def convert_net(net: Net, weights: Weights, assembly: Assembly) -> ParsedModel:
     _add_inputs(assembly, plan, weights)
     overwritten = overwriting_layers(plan.layers, plan.outputs)
     for spec in plan.layers:
+        if assembly.forgives:
+            assembly.tensors |= {name: assembly.tensors.get(name) for name in spec.bottoms}
         convert: Callable[[Step], Results] | None = None
         if spec in overwritten:
             convert = partial(_refuse_overwriting, overwritten[spec])

@@ -6,6 +6,7 @@ import struct
 from collections.abc import Iterator
 
 from poolbuild.encoding import wire
+from poolbuild.readers.counting import check_layer_count
 from poolbuild.readers.mmdnn.nodes import Dims, Literal, NodeDef, Scalar, Value, data_type
 
 _NODE = 1
@@ -17,6 +18,8 @@ _DIM, _UNKNOWN_RANK, _SIZE = 2, 3, 1
 
 def decode_nodes(data: memoryview) -> Iterator[NodeDef]:
     """Raises WireError."""
+    fields = wire.fields(data, 0, len(data))
+    check_layer_count(sum(field.number == _NODE for field in fields))
     return (_node(payload) for number, payload in _payloads(data) if number == _NODE)
 
 

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from poolbuild import limits
 from poolbuild.errors import ModelError, did_you_mean
+from poolbuild.readers.counting import check_layer_count
 from poolbuild.readers.mmdnn.nodes import (
     DATA_TYPES,
     Dims,
@@ -24,13 +25,17 @@ from poolbuild.readers.mmdnn.nodes import (
 T = TypeVar("T")
 
 _STRING = re.compile(r""""(?:[^"\\]|\\.)*+"?|'((?:[^'\\]|\\.)*+)'?""")
+_OP_KEY = re.compile(r"""["']op["']\s*:""")
 _WRITE_AGAIN = "correct the file, or have MMdnn write it again"
 _TYPE_NAMES = {f"DT_{name.upper()}": name for name in DATA_TYPES}
 
 
 def decode_nodes(text: str) -> Iterator[NodeDef]:
+    check_layer_count(sum(1 for _ in _OP_KEY.finditer(text)))
     graph = _object(_document(text), "the graph", ("node", "version"))
-    return map(_node, _typed(graph.get("node", []), list, "node"))
+    nodes = _typed(graph.get("node", []), list, "node")
+    check_layer_count(len(nodes))
+    return map(_node, nodes)
 
 
 def _document(text: str) -> object:
@@ -81,22 +86,19 @@ def _object(value: object, what: str, keys: Collection[str]) -> dict[str, Any]:
     return members
 
 
-def _name(value: object, what: str) -> str:
-    # JSON can escape half of a surrogate pair, which no other format can hold.
-    return _typed(value, str, what).encode(errors="replace").decode()
-
-
 def _node(written: object) -> NodeDef:
-    name = _name(_typed(written, dict, "a node").get("name", ""), "a node's name")
+    name = _typed(_typed(written, dict, "a node").get("name", ""), str, "a node's name")
     try:
         node = _object(written, "a node", ("name", "op", "input", "attr"))
-        inputs = [_name(item, "an input") for item in _typed(node.get("input", []), list, "input")]
+        inputs = [
+            _typed(item, str, "an input") for item in _typed(node.get("input", []), list, "input")
+        ]
         attributes = {
             key: value
             for key, member in _typed(node.get("attr", {}), dict, "attr").items()
             if (value := _value(member, f"attribute {key!r}")) is not None
         }
-        return NodeDef(name, _name(node.get("op", ""), "op"), inputs, attributes)
+        return NodeDef(name, _typed(node.get("op", ""), str, "op"), inputs, attributes)
     except ModelError as error:
         raise error.at(layer=name) from None
 

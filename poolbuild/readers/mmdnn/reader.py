@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import islice
 
 from poolbuild import limits
 from poolbuild.encoding.wire import WireError
@@ -40,19 +39,17 @@ def read_nodes(file: SourceFile) -> list[NodeDef]:
             decoded = json_graph.decode_nodes(read_text(file))
         else:
             decoded = binary_graph.decode_nodes(map_file(file))
-        nodes = list(islice(decoded, limits.LAYERS + 1))
+        nodes = list(decoded)
     except WireError as error:
         raise damaged(file, "an MMdnn graph", error) from None
-    if len(nodes) > limits.LAYERS:
-        raise ModelError(
-            f"the graph is beyond the limit of {limits.LAYERS:,} nodes", "split the model"
-        )
     if not nodes or not all(node.name and node.op and node.op.isprintable() for node in nodes):
         raise ModelError("the graph has no nodes, or one without a name or an op", FETCH_AGAIN)
     return nodes
 
 
 def convert_nodes(nodes: Sequence[NodeDef], weights: Weights, assembly: Assembly) -> ParsedModel:
+    if assembly.forgives:
+        nodes = list(map(_with_named_inputs, nodes))
     wirings = _wirings(nodes)
     read_names = {name for wiring in wirings for name in wiring.inputs}
     outputs = list(assembly.options.outputs) or [
@@ -62,7 +59,9 @@ def convert_nodes(nodes: Sequence[NodeDef], weights: Weights, assembly: Assembly
         if name not in read_names and node.op not in _LEFTOVERS
     ]
     # With no loose end, every layer is in a cycle or leads into one: let the ordering say so.
-    order = schedule(wirings, (), outputs or [node.name for node in nodes])
+    order = schedule(
+        wirings, assembly.unmade_tensors(wirings), outputs or [node.name for node in nodes]
+    )
     assembly.sizer.check_names([node.name for node in nodes if node.op == _INPUT])
     assembly.runtime_objection = "MMdnn has no runtime"
     recorded = {
@@ -79,19 +78,25 @@ def convert_nodes(nodes: Sequence[NodeDef], weights: Weights, assembly: Assembly
         x.shape[1:] == (_stated_shape(node) or ())[1:]
         for node, x in zip(inputs, added, strict=True)
     )
-    if is_as_recorded and added and added[0].shape:
-        assembly.guess_type = lambda name: _recorded_type(recorded[name], added[0].shape[0])
+    if is_as_recorded:
+        batch = next((x.shape[0] for x in added if x.shape), 1)
+        assembly.guess_type = lambda name: _recorded_type(recorded[name], batch)
     for index in order:
         node, wiring = nodes[index], wirings[index]
         if node.op != _INPUT:
             shapes = Recorded(
-                [recorded[name] for name in wiring.inputs], node.recorded(), is_as_recorded
+                [recorded.get(name) for name in wiring.inputs], node.recorded(), is_as_recorded
             )
             rule = RULES.get(node.op)
             convert = partial(_convert, rule, node, shapes, weights) if rule else None
             layer = assembly.new_layer(node.name, node.op)
             assembly.add_layer(layer, wiring.inputs, wiring.outputs, convert)
     return assembly.finish(outputs)
+
+
+def _with_named_inputs(node: NodeDef) -> NodeDef:
+    """An input with no name becomes one that nothing makes."""
+    return node._replace(inputs=[name if name.removesuffix(":0") else "?" for name in node.inputs])
 
 
 def _wirings(nodes: Sequence[NodeDef]) -> list[Wiring]:
@@ -160,6 +165,6 @@ def _convert(
         raise ModelError(
             f"it gives {list(results[0].shape)}, and the file records "
             f"{[size or -1 for size in shapes.output or ()]}",
-            "MMdnn lost one of this layer's parameters: build from the original model",
+            "MMdnn lost one of this layer's parameters: export the original model to ONNX",
         )
     return results

@@ -10,6 +10,7 @@ import poolbuild.readers.onnx.ops  # noqa: F401 (fills the registry)
 from poolbuild import limits
 from poolbuild.errors import ModelError, UnsupportedError
 from poolbuild.readers.assembly import Assembly, Results, Step
+from poolbuild.readers.counting import check_layer_count
 from poolbuild.readers.model import ParsedModel
 from poolbuild.readers.onnx import inlining, registry
 from poolbuild.readers.onnx.declared import declared_shape, inferred_types
@@ -38,6 +39,7 @@ class _Reader:
         self.file = OnnxFile(assembly)
         model = self.file.model
         self.graph = model.graph
+        check_layer_count(len(self.graph.node))
         self.initializers = {_names([t.name])[0]: t for t in self.graph.initializer}
         self.functions = {(f.domain, f.name, f.overload): f for f in model.functions}
         types = cache(lambda: inferred_types(model, assembly.inputs))
@@ -58,6 +60,10 @@ class _Reader:
         cut = self.assembly.options.outputs
         wanted = list(dict.fromkeys(cut or _names([value.name for value in self.graph.output])))
         order = self._scheduled(self.graph.node, {*inputs, *self.initializers}, wanted)
+        # The tensors within a function or a branch have no name that the user could give.
+        self.assembly.can_be_named = {
+            name for _, each in order for name in each.outputs
+        }.__contains__
         used = set(wanted).union(*(wiring.inputs for _, wiring in order))
         self._add_inputs({name: value for name, value in inputs.items() if name in used or not cut})
         self._add_nodes(order, opset, 0)
@@ -89,6 +95,7 @@ class _Reader:
             wirings.append(
                 Wiring(name, _names([*node.input, *inlining.captured_names(node)]), outputs)
             )
+        given = {*given, *self.assembly.unmade_tensors(wirings, given)}
         return [(nodes[index], wirings[index]) for index in schedule(wirings, given, wanted)]
 
     def _load(self, names: Sequence[str]) -> None:
@@ -106,7 +113,10 @@ class _Reader:
                 if self._inline(node, wiring, opset, depth, f"{wiring.name}/{layer.number}/"):
                     continue
             except ModelError as error:
-                raise error.at(layer=wiring.name) from None
+                if not self.assembly.forgives:
+                    raise error.at(layer=wiring.name) from None
+                for name in wiring.inputs:
+                    self.assembly.tensors.setdefault(name, None)
             known = op_type in registry.VERSIONS
             convert = partial(self._convert, node, opset) if known else None
             inputs = wiring.inputs[: len(node.input)] if known else wiring.inputs

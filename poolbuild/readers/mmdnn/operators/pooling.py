@@ -105,7 +105,7 @@ def _resize(mode: Interpolation, call: Call) -> Node:
     if len(sizes) != 2 or not call.recorded.are_current:
         raise ModelError(
             "MMdnn records its size only for the graph's own input size",
-            "build at that size, or from the original model",
+            "build at that size, or export the original model to ONNX",
         )
     op = ops.Resize(mode, (*x.shape[:2], *sizes), _BY_SIZES, _sampling_grid(call))
     return channels_last(apply(op, x))
