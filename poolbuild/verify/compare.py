@@ -2,140 +2,118 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from functools import cache
-from typing import NamedTuple
+from itertools import chain
 
 from poolbuild.compiler.drafting import draft_artifact
 from poolbuild.compiler.preparation import prepare, shared_options
 from poolbuild.compiler.single_pool import pool_graph, pool_options
-from poolbuild.jobs import Verdict, VerifyJob
+from poolbuild.jobs import ArtifactRequest, Verdict, VerifyJob
 from poolbuild.readers.dispatch import read_model
 from poolbuild.targets import TARGETS
-from poolbuild.verify.distance import relative_error
-from poolbuild.verify.isolation import Runtime, RuntimeFailedError
-from poolbuild.verify.samples import Feeds
-from poolbuild.verify.tracing import Subject, first_wrong_layer, first_wrong_pool
-from poolbuild.verify.trials import Trial, model_trials, pool_trials
+from poolbuild.verify.choosing import model_trials, pool_trials
+from poolbuild.verify.isolation import Runtime
+from poolbuild.verify.judging import Judge
+from poolbuild.verify.rounding import Simulation
+from poolbuild.verify.subject import Subject
+from poolbuild.verify.tolerances import POOL_TOLERANCES, TOLERANCES
+from poolbuild.verify.trials import Runtimes, Trial
+from poolbuild.writers.base import Draft
+
+_CORE_ML, _LITERT = TARGETS["mlpackage"].runtime, TARGETS["tflite"].runtime
+# By a target's runtime, the one that runs the same file on this machine's accelerators.
+_ACCELERATED = {_LITERT: f"{_LITERT}_gpu"}
+if sys.platform == "darwin":
+    _ACCELERATED[_CORE_ML] = f"{_CORE_ML}_all_units"
 
 
-class _Tolerances(NamedTuple):
-    outputs: float
-    # One layer, on the artifact's own inputs to it. A pool has no weights to round.
-    layer: float
-    pool: float
-
-
-_TOLERANCES = {
-    "fp32": _Tolerances(1e-3, 1e-3, 1e-3),
-    "fp16": _Tolerances(0.1, 1e-2, 1e-2),
-    "int8": _Tolerances(0.25, 5e-2, 1e-2),
-}
-
-
-def verify_artifacts(job: VerifyJob) -> tuple[Verdict, ...]:
+def verify_artifacts(
+    job: VerifyJob, *, tolerance: float | None = None, gpu: bool = False
+) -> tuple[Verdict, ...]:
     model = read_model(job.source, job.read_options)
+    verdicts: dict[ArtifactRequest, Verdict] = {}
     with ExitStack() as stack:
         runtimes = cache(lambda module: stack.enter_context(Runtime(module)))
-        whole = cache(lambda options: prepare(model.graph(), model, job.source, options, []))
-        trials = cache(lambda options: list(model_trials(job, options, model, runtimes)))
-        verdicts = []
-        for target, path, options, pool in job.requests:
-            runtime, precision = (
-                runtimes(TARGETS[target].runtime),
-                TARGETS[target].precision(options.precision),
-            )
-            # Drafting it again gives the names of the artifact's tensors.
+        # Artifacts of the same graph share their trials, so the source is run once for each.
+        groups: dict[object, list[ArtifactRequest]] = {}
+        for request in job.requests:
+            groups.setdefault((shared_options(request.options), request.pool), []).append(request)
+        for requests in groups.values():
+            shared, pool = shared_options(requests[0].options), requests[0].pool
             if pool is None:
-                shared = shared_options(options)
-                subject = Subject(path, draft_artifact(whole(shared), target, options), runtime)
-                verdicts.append(_judge(subject, trials(shared), runtime, precision))
-                continue
-            draft = draft_artifact(pool_graph(model.pools[pool]), target, pool_options(options))
-            tried = list(pool_trials(job, model, pool))
-            precision = "fp16" if precision == "int8" else precision
-            verdict = _judge(
-                Subject(path, draft, runtime), tried, runtime, precision, single_layer=True
-            )
-            name = None if verdict.passed else model.pools[pool].layer.name
-            verdicts.append(verdict._replace(layer=name))
-    return tuple(verdicts)
+                graph = prepare(model.graph(), model, job.source, shared, [])
+                trials = model_trials(job, shared, model, runtimes)
+            else:
+                graph, trials = pool_graph(model.pools[pool]), pool_trials(job, model, pool)
+            judges = {}
+            for request in requests:
+                options = request.options if pool is None else pool_options(request.options)
+                # Drafting it again gives the names of the artifact's tensors.
+                draft = draft_artifact(graph, request.target, options)
+                judges[request] = _judges(request, draft, runtimes, tolerance, gpu)
+            _hear(trials, list(chain(*judges.values())))
+            for request, own in judges.items():
+                verdict = _combined(own, gpu)
+                if pool is not None and not verdict.passed:
+                    verdict = verdict._replace(layer=model.pools[pool].layer.name)
+                verdicts[request] = verdict
+    return tuple(verdicts[request] for request in job.requests)
 
 
-def _judge(
-    subject: Subject,
-    trials: Sequence[Trial],
-    runtime: Runtime,
-    precision: str,
-    *,
-    single_layer: bool = False,
-) -> Verdict:
-    limits = _TOLERANCES[precision]
-    tolerance = limits.pool if single_layer else limits.outputs
-    try:
-        verdict = Verdict(True, trials[0].runtime, runtime.name(), 0.0, tolerance)
-    except RuntimeFailedError as error:
-        return Verdict(False, trials[0].runtime, "no runtime", None, tolerance, None, str(error))
+def _judges(
+    request: ArtifactRequest, draft: Draft, runtimes: Runtimes, tolerance: float | None, gpu: bool
+) -> list[Judge]:
+    """One for the processor, and one for an accelerator if that is wanted and there is one."""
+    target = TARGETS[request.target]
+    table = TOLERANCES if request.pool is None else POOL_TOLERANCES
+    limits = table[target.precision(request.options.precision)]
+    subject = Subject(request.path, draft, runtimes(target.runtime))
+    judges = [Judge(subject, limits.replaced_by(tolerance))]
+    if gpu and target.runtime in _ACCELERATED:
+        if target.runtime == _CORE_ML:
+            # Apple's GPU and Neural Engine may compute and sum in half precision, for any file.
+            limits = table["fp16"] if limits.precision == "fp32" else limits
+            limits = limits._replace(layer=limits.parts)
+        subject = Subject(request.path, draft, runtimes(_ACCELERATED[target.runtime]))
+        # Exposing a tensor would stop an accelerator from merging the ops that it gets wrong.
+        judges.append(Judge(subject, limits.replaced_by(tolerance), sees_layers=False))
+    return judges
+
+
+def _hear(trials: Iterable[Trial], judges: Sequence[Judge]) -> None:
     for trial in trials:
-        sizes = ", ".join(str(list(x.shape)) for x in trial.feeds.values())
-        where = f" at {sizes}" if len(trials) > 1 else ""
-        failed = verdict._replace(passed=False, source_runtime=trial.runtime)
-        try:
-            actual = subject.outputs(trial)
-        except RuntimeFailedError as error:
-            return _traced(
-                failed._replace(error=None, detail=f"it didn't run{where}: {error}"),
-                subject,
-                trial,
-                limits,
-            )
-        distance, name = max((relative_error(actual[n], x), n) for n, x in trial.expected.items())
-        if distance > tolerance:
-            detail = _mismatch(name, actual, trial.expected) + where
-            shown = distance if math.isfinite(distance) else None
-            return _traced(failed._replace(error=shown, detail=detail), subject, trial, limits)
-        verdict = verdict._replace(error=max(verdict.error or 0, distance))
-        try:
-            wrong = first_wrong_pool(subject, trial, limits.pool)
-            if not wrong and distance > limits.layer:
-                # More than one layer's rounding is allowed only if it has built up from many.
-                wrong = first_wrong_layer(subject, trial, limits.layer)
-        except RuntimeFailedError:
-            # The outputs are right, and this runtime won't show what lies between.
-            wrong = None
-        if wrong:
-            detail = f"the outputs are close{where}, but this layer is off by {wrong.error:.2g}"
-            return failed._replace(error=distance, layer=wrong.layer.name, detail=detail)
-        if precision == "int8":
-            verdict = verdict._replace(detail=_cost_of_int8(actual, trial.expected))
-    return verdict._replace(
-        detail=verdict.detail or (f"at {len(trials)} sizes" if len(trials) > 1 else "")
+        inputs = {
+            p.node: trial.source_feeds[p.name].astype(p.node.dtype) for p in trial.graph.inputs
+        }
+        simulation = Simulation([port.node for port in trial.graph.outputs], inputs)
+        for judge in judges:
+            if not judge.has_decided:
+                judge.hear(trial, simulation)
+        if all(judge.has_decided for judge in judges):
+            break
+
+
+def _combined(judges: Sequence[Judge], gpu: bool) -> Verdict:
+    """An artifact has one verdict, which passes only if it is right in each runtime."""
+    first = judges[0].verdict()
+    if not first.passed or not gpu:
+        return first
+    if len(judges) == 1:
+        return _with_remark(first, "not run on an accelerator: there is none for it here")
+    second = judges[1].verdict()
+    if not second.passed:
+        return _with_remark(second, f"it is right in {first.artifact_runtime}")
+    if second.error is None:
+        return _with_remark(first, second.detail)
+    return first._replace(
+        artifact_runtime=f"{first.artifact_runtime} and {second.artifact_runtime}",
+        error=max(first.error or 0, second.error),
+        tolerance=max(first.tolerance, second.tolerance),
     )
 
 
-def _mismatch(name: str, actual: Feeds, expected: Feeds) -> str:
-    if actual[name].shape != expected[name].shape and expected[name].ndim:
-        return f"output {name!r} is {list(actual[name].shape)}, not {list(expected[name].shape)}"
-    return f"output {name!r} differs"
-
-
-def _traced(verdict: Verdict, subject: Subject, trial: Trial, limits: _Tolerances) -> Verdict:
-    wrong = first_wrong_layer(subject, trial, limits.layer)
-    if wrong:
-        return verdict._replace(layer=wrong.layer.name)
-    if verdict.error is None or not subject.inner:
-        return verdict
-    remedy = 'no one layer is wrong, but rounding builds up: try keep-fp32 or precision = "fp32"'
-    return verdict._replace(detail=f"{verdict.detail}; {remedy}")
-
-
-def _cost_of_int8(actual: Feeds, expected: Feeds) -> str:
-    name, wanted = next(iter(expected.items()))
-    error = relative_error(actual[name], wanted)
-    cost = f"int8 moves {name!r} by up to {error:.1%} of its largest value"
-    if wanted.ndim < 2 or wanted.shape[1] < 2 or wanted.size != wanted.shape[0] * wanted.shape[1]:
-        return cost
-    same = int((actual[name].argmax(1) == wanted.argmax(1)).sum())
-    return f"{cost}; the top class is the same for {same} of {len(wanted)} inputs"
+def _with_remark(verdict: Verdict, remark: str) -> Verdict:
+    return verdict._replace(detail="; ".join(filter(None, [verdict.detail, remark])))

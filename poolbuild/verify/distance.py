@@ -1,33 +1,120 @@
-"""How far one tensor is from another."""
+"""How far one tensor is from another: as a whole, and in each of its parts.
+
+A part is one index of one axis: a channel, a row or a column. Each is measured against its own
+largest value, so that class scores below 1 aren't lost beside box corners of 640.
+"""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
-from poolbuild.ir.tensors import LOWEST, Array
+from poolbuild.ir.tensors import LARGEST_HALF, LOWEST, Array
 
-# What a max over no cells gives in half precision, which is the highest of any runtime's.
-_LOWEST_HALF = -65504
+# A difference is put down to rounding while it is within this many times the simulated one.
+_MARGIN = 2
 
 
-def relative_error(actual: Array, expected: Array) -> float:
-    """The largest difference over the largest value. For integers, the share that differ."""
-    actual, expected = np.atleast_1d(actual, expected)
-    if actual.shape != expected.shape:
-        return math.inf
-    if expected.dtype.kind != "f":
-        return float(np.mean(actual != expected)) if expected.size else 0.0
-    actual, expected = actual.astype(np.float64), expected.astype(np.float64)
+class Part(NamedTuple):
+    # The largest difference in it over its largest value. For integers, the share that differ.
+    error: float
+    # None where the tensor is judged as one.
+    axis: int | None = None
+    position: int = 0
+
+    def __str__(self) -> str:
+        if self.axis is None or not math.isfinite(self.error):
+            return f"off by {self.error:.2g}"
+        return f"off by {self.error:.2g} at index {self.position} of axis {self.axis}"
+
+
+class Gap:
+    """The difference between two tensors of one shape.
+
+    A NaN of the source's means that the input is outside its domain, so any value agrees with it,
+    unless `nan_counts`.
+    """
+
+    def __init__(self, actual: Array, expected: Array, *, nan_counts: bool = False) -> None:
+        actual, expected = np.atleast_1d(actual, expected)
+        self.is_float = expected.dtype.kind == "f"
+        self.size = expected.size
+        if not self.is_float:
+            self._differences, self._magnitudes = actual != expected, np.ones(1)
+        else:
+            self._differences, self._magnitudes = _measured(actual, expected, nan_counts)
+        self.peak = float(self._magnitudes.max(initial=0))
+        # For integers, how many differ.
+        self.largest = float(
+            self._differences.max(initial=0) if self.is_float else self._differences.sum()
+        )
+
+    @property
+    def error(self) -> float:
+        """The largest difference over the largest value. For integers, the share that differ."""
+        return self.largest / ((self.peak if self.is_float else self.size) or 1.0)
+
+    def wrong_part(self, limit: float, floor: float, noises: Iterable[Array]) -> Part | None:
+        """The worst part that is further off than `limit` of its scale, `floor` and rounding.
+
+        Each of `noises` is what rounding moved each element by in one simulated run. They are
+        costly, so only as many are taken as are needed to explain the differences.
+        """
+        if not self.largest:
+            return None
+        if not self.is_float:
+            return self._wrong_share(limit, noises)
+        if math.isinf(self.largest):
+            return Part(math.inf)
+        shape = self._differences.shape
+        axes = [axis for axis, size in enumerate(shape) if size > 1] or [0]
+        differences, scales = _peaks(self._differences, axes), _peaks(self._magnitudes, axes)
+        excess = differences - limit * scales - floor
+        is_wrong, remaining = excess > 0, iter(noises)
+        while is_wrong.any() and (noise := next(remaining, None)) is not None:
+            is_wrong &= excess > _MARGIN * _peaks(noise.reshape(shape), axes)
+        if not is_wrong.any():
+            return None
+        # A part that should be zero has no scale of its own.
+        errors = is_wrong * differences / np.where(scales > 0, scales, self.peak or 1)
+        places = [(axis, position) for axis in axes for position in range(shape[axis])]
+        return Part(float(errors.max()), *places[int(errors.argmax())])
+
+    def _wrong_share(self, limit: float, noises: Iterable[Array]) -> Part | None:
+        """An integer that rounding can change, such as the index of a near tie, doesn't count."""
+        is_wrong, remaining = self._differences, iter(noises)
+        while is_wrong.mean() > limit and (noise := next(remaining, None)) is not None:
+            is_wrong = is_wrong & (noise.reshape(is_wrong.shape) == 0)
+        return Part(self.error) if is_wrong.mean() > limit else None
+
+
+def is_same_shape(actual: Array, expected: Array) -> bool:
+    """Some formats have no scalars, and give a vector of one."""
+    return (actual.shape or (1,)) == (expected.shape or (1,))
+
+
+def _measured(actual: Array, expected: Array, nan_counts: bool) -> tuple[Array, Array]:
+    """Each element's difference, which is infinite where one is no number, and its magnitude."""
+    expected = expected.astype(np.promote_types(expected.dtype, np.float32), copy=False)
+    with np.errstate(all="ignore"):
+        differences, magnitudes = np.abs(actual - expected), np.abs(expected)
+    if np.isfinite(differences.max(initial=0)) and expected.min(initial=0) > LOWEST:
+        return differences, magnitudes
     is_ordinary = np.isfinite(expected) & (expected > LOWEST)
-    odd, given = expected[~is_ordinary], actual[~is_ordinary]
     agrees = (
-        (given == odd)
-        | (np.isnan(given) & np.isnan(odd))
-        | ((odd <= LOWEST) & (given <= _LOWEST_HALF))
+        (actual == expected)
+        | (np.isnan(expected) & (np.isnan(actual) | (not nan_counts)))
+        # A max over no cells is the lowest float, which in half precision is this high.
+        | ((expected <= LOWEST) & (actual <= -LARGEST_HALF))
     )
-    difference = float(np.abs(actual[is_ordinary] - expected[is_ordinary]).max(initial=0))
-    if not agrees.all() or math.isnan(difference):
-        return math.inf
-    return difference / (float(np.abs(expected[is_ordinary]).max(initial=0)) or 1.0)
+    differences = np.where(is_ordinary & ~np.isnan(differences), differences, np.inf)
+    return np.where(agrees, 0, differences), np.where(is_ordinary, magnitudes, 0)
+
+
+def _peaks(values: Array, axes: list[int]) -> Array:
+    """The largest value of each part, for one axis after another."""
+    others = (tuple(other for other in range(values.ndim) if other != axis) for axis in axes)
+    return np.concatenate([values.max(each) for each in others]).astype(np.float64)

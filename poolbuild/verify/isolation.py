@@ -25,6 +25,10 @@ class RuntimeFailedError(Exception):
     """The runtime is missing, refused the file, or crashed."""
 
 
+class UnsuitedError(RuntimeFailedError):
+    """An accelerator works, but a file of this kind is not for it. That is no fault of the file."""
+
+
 class Runtime:
     """A module of `verify.runtimes`. Its process starts on first use, and again after a crash."""
 
@@ -61,7 +65,7 @@ class Runtime:
             how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
             raise RuntimeFailedError(": ".join([f"it crashed ({how})", *last_words])) from None
         if not succeeded:
-            raise RuntimeFailedError(result)
+            raise result
         return result
 
     def _start(self) -> subprocess.Popen[bytes]:
@@ -103,8 +107,11 @@ def serve() -> None:
             try:
                 reply = True, getattr(importlib.import_module(sys.argv[1]), function)(*arguments)
             except ModuleNotFoundError as error:
-                reply = False, f"{error.name} is not installed: install poolbuild's `verify` extra"
+                cause = f"{error.name} is not installed: install poolbuild's `verify` extra"
+                reply = False, RuntimeFailedError(cause)
             except Exception as error:  # Each runtime has its own exception types.
-                reply = False, " ".join(str(error).split())[:400] or type(error).__name__
+                cause = " ".join(str(error).split())[:400] or type(error).__name__
+                kind = UnsuitedError if isinstance(error, UnsuitedError) else RuntimeFailedError
+                reply = False, kind(cause)
             pickle.dump(reply, replies)
             replies.flush()

@@ -1,124 +1,93 @@
 """Looking inside an artifact for the layer at which it leaves its source.
 
-Each layer is judged on the artifact's own inputs to it. Rounding then doesn't build up, and a
-wrong pool stands out even where later layers would average its fault away.
+Each layer is judged on the artifact's own inputs to it. Rounding then doesn't build up, so the
+limit can be tight at any precision, and a fault stands out even where later layers would hide it.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
+import math
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from poolbuild.ir.graph import evaluated, walk
+from poolbuild.errors import ModelError
+from poolbuild.ir.graph import walk
 from poolbuild.ir.nodes import Layer, Node
 from poolbuild.ir.sizes import count, fixed_shape
-from poolbuild.ir.tensors import Array
-from poolbuild.verify.distance import relative_error
-from poolbuild.verify.isolation import Runtime, RuntimeFailedError
-from poolbuild.verify.samples import Feeds
+from poolbuild.ir.tensors import LARGEST_HALF, Array
+from poolbuild.verify.distance import Gap, Part, is_same_shape
+from poolbuild.verify.isolation import RuntimeFailedError
+from poolbuild.verify.rounding import Simulation, smallest_value
+from poolbuild.verify.subject import Subject
+from poolbuild.verify.tolerances import Tolerances
 from poolbuild.verify.trials import Trial
-from poolbuild.writers.base import Draft
+
+# Where no layer is wrong, one whose rounding moves its result by this many limits is the cause.
+_COSTLY = 2
+# A mask that half precision can't hold may be given any value from this size up.
+_LEAST_MASK = 1e3
 
 
 class Divergence(NamedTuple):
     layer: Layer
-    error: float
+    # What is wrong with its result, as in "this layer ...".
+    fault: str
+    # It computes the right thing, in too few bits.
+    needs_precision: bool = False
 
 
-class Subject:
-    """A saved artifact, whose tensors are read by their source's names and in its layout."""
+class _Step(NamedTuple):
+    """One tensor of the artifact, and how the source gets there from the tensors before it."""
 
-    def __init__(self, path: Path, draft: Draft, runtime: Runtime) -> None:
-        self._path = path
-        self._draft = draft
-        self._runtime = runtime
-        # An artifact with one graph for each listed shape has a tensor in each of them.
-        self.inner: dict[str, list[tuple[str, tuple[int, ...] | None]]] = {}
-        for node, name in draft.tensors.items():
-            if node.origin.tensor and node.inputs:
-                self.inner.setdefault(node.origin.tensor, []).append((name, node.origin.axes))
+    node: Node
+    actual: Array
+    simulation: Simulation
 
-    def run(self, trial: Trial, wanted: Sequence[str]) -> Feeds:
-        fed = {}
-        for name, own in self._draft.inputs.items():
-            axes = self._draft.port_axes.get(own)
-            fed[own] = trial.feeds[name].transpose(np.argsort(axes)) if axes else trial.feeds[name]
-        return self._runtime.run(self._path, fed, list(dict.fromkeys(wanted)))
+    @property
+    def expected(self) -> Array:
+        return self.simulation.exact(self.node)
 
-    def outputs(self, trial: Trial) -> Feeds:
-        values = self.run(trial, list(self._draft.outputs.values()))
-        results = {}
-        for name, own in self._draft.outputs.items():
-            if own not in values:
-                raise RuntimeFailedError(f"it has no output {own!r}")
-            results[name] = _in_source_layout(values[own], self._draft.port_axes.get(own))
-            if results[name].ndim == 1 and results[name].size == trial.expected[name].size:
-                # A classifier's scores are a plain list.
-                results[name] = results[name].reshape(trial.expected[name].shape)
-        return results
-
-    def tensors(self, trial: Trial, nodes: Sequence[Node]) -> dict[Node, Array]:
-        """The artifact's value of each of the source's nodes, where the runtime shows it."""
-        places = [
-            (node, *place) for node in nodes for place in self.inner[node.origin.tensor or ""]
-        ]
-        values = self.run(trial, [name for _, name, _ in places]) if places else {}
-        return {
-            node: _in_source_layout(values[name], axes)
-            for node, name, axes in places
-            if name in values
-        }
-
-
-def _in_source_layout(value: Array, axes: tuple[int, ...] | None) -> Array:
-    return value.transpose(axes) if axes and len(axes) == value.ndim else value
-
-
-def _visible(subject: Subject, nodes: Iterable[Node]) -> list[Node]:
-    shown = {node: None for node in nodes if node.origin.tensor in subject.inner and node.layer}
-    return sorted(shown, key=lambda node: node.layer.number if node.layer else 0)
-
-
-def _divergences(
-    trial: Trial, seen: dict[Node, Array], judged: Iterable[Node]
-) -> Iterator[Divergence]:
-    known = {port.node: trial.source_feeds[port.name] for port in trial.graph.inputs} | seen
-    for node in judged:
-        values: dict[Node, Array] = {}
-        steps = walk([node], stop=lambda other: other is not node and other in known)  # noqa: B023
-        for step in steps:
-            inputs = [values[x] if x in values else _as_input(known[x], x) for x in step.inputs]
-            values[step] = evaluated(step, inputs)
+    @property
+    def layer(self) -> Layer:
         # Where layers were fused, only the last one's tensor is left, and the first did the work.
-        layer = next(step.layer for step in steps if step.layer and not _only_moves(step, node))
-        yield Divergence(layer, relative_error(seen[node], values[node]))
+        steps = (x for x in self.simulation.steps if x is self.node or not x.op.moves_data)
+        return next(step.layer for step in steps if step.layer)
 
 
-def _only_moves(step: Node, last: Node) -> bool:
-    return step.op.moves_data and step is not last
+def non_numbers(actual: Array, expected: Array) -> str:
+    """The word for NaN or for infinity, if the artifact has one where the source has a number."""
+    if actual.dtype.kind != "f":
+        return ""
+    if (np.isnan(actual) & ~np.isnan(expected)).any():
+        return "NaN"
+    return "infinity" if (np.isinf(actual) & np.isfinite(expected)).any() else ""
 
 
-def _as_input(value: Array, node: Node) -> Array:
-    return np.asarray(value, node.dtype).reshape(fixed_shape(node.shape))
+def first_wrong_layer(
+    subject: Subject, trial: Trial, limits: Tolerances, among: Collection[Node] | None = None
+) -> Divergence | None:
+    """Judges every layer, or just those with a node `among` these.
+
+    Raises RuntimeFailedError if the runtime won't show their tensors.
+    """
+    visible = subject.visible(trial.graph)
+    judged = visible if among is None else _holding(among, visible, trial)
+    others = set(visible).difference(judged)
+    needed = {x for node in walk(judged, stop=others.__contains__) for x in (node, *node.inputs)}
+    seen = subject.tensors(trial, [node for node in visible if node in needed])
+    if 2 * len(seen.keys() & judged) < len(judged):
+        raise RuntimeFailedError("it doesn't show their tensors")
+    faults = (_fault(step, trial, limits) for step in _steps(trial, seen, judged))
+    return next(filter(None, faults), None)
 
 
-def first_wrong_pool(subject: Subject, trial: Trial, tolerance: float) -> Divergence | None:
-    pools = [pool for pool in trial.model.pools if pool.outputs[0] in trial.graph.uses]
-    judged = _visible(subject, (pool.outputs[0] for pool in pools))
-    needed = walk(
-        judged, stop=lambda node: node not in judged and node.origin.tensor in subject.inner
-    )
-    seen = subject.tensors(
-        trial, _visible(subject, [*judged, *(x for n in needed for x in n.inputs)])
-    )
-    return _first_beyond(trial, seen, [node for node in judged if node in seen], tolerance)
-
-
-def first_wrong_layer(subject: Subject, trial: Trial, tolerance: float) -> Divergence | None:
-    nodes = _visible(subject, trial.graph.nodes)
+def layer_to_blame(
+    subject: Subject, trial: Trial, limits: Tolerances, *, for_non_numbers: bool = False
+) -> Divergence | None:
+    """Where the outputs are wrong or missing: the first layer that can be the cause."""
+    nodes = subject.visible(trial.graph)
     seen: dict[Node, Array] = {}
     # The first `works` of them are known to run, and the first `fails` not to.
     works, fails, length = 0, len(nodes) + 1, len(nodes)
@@ -128,11 +97,78 @@ def first_wrong_layer(subject: Subject, trial: Trial, tolerance: float) -> Diver
         except RuntimeFailedError:
             fails = length
         length = (works + fails) // 2
-    found = _first_beyond(trial, seen, [node for node in nodes if node in seen], tolerance)
-    broken = (
-        nodes[works].layer if works < len(nodes) and (works or _loads(subject, trial)) else None
-    )
-    return found or (Divergence(broken, np.inf) if broken else None)
+    costly = None
+    for step in _steps(trial, seen, nodes):
+        if fault := _fault(step, trial, limits):
+            return fault
+        if for_non_numbers and (kind := non_numbers(step.actual, step.expected)):
+            return Divergence(step.layer, f"gives {kind}", needs_precision=True)
+        if not costly and (error := Gap(step.actual, step.expected).error) > _COSTLY * limits.layer:
+            kind = non_numbers(step.actual, step.expected)
+            fault_words = f"gives {kind}" if kind else f"loses {error:.2g} to rounding"
+            costly = Divergence(step.layer, fault_words, needs_precision=True)
+    broken = nodes[works].layer if works < len(nodes) else None
+    if broken and (works or _loads(subject, trial)):
+        return Divergence(broken, "doesn't run")
+    return costly
+
+
+def _holding(among: Collection[Node], visible: list[Node], trial: Trial) -> list[Node]:
+    """The first visible nodes at or after these."""
+    shown, found = set(visible), set(among)
+    for node in trial.graph.nodes:
+        if any(x in found and x not in shown for x in node.inputs):
+            found.add(node)
+    return [node for node in visible if node in found]
+
+
+def _steps(trial: Trial, seen: dict[Node, Array], judged: Sequence[Node]) -> Iterator[_Step]:
+    known = {
+        port.node: np.asarray(trial.source_feeds[port.name], port.node.dtype)
+        for port in trial.graph.inputs
+    }
+    # A tensor of the wrong size is a fault of its own, and no later layer can be judged on it.
+    with np.errstate(all="ignore"):
+        for node in (node for node, value in seen.items() if value.size == count(node.shape)):
+            known[node] = np.asarray(seen[node], node.dtype).reshape(fixed_shape(node.shape))
+    for node in (node for node in judged if node in seen):
+        steps = walk([node], stop=lambda other: other is not node and other in known)  # noqa: B023
+        before = {x: known[x] for step in steps for x in step.inputs if x in known}
+        step = _Step(node, seen[node], Simulation([node], before))
+        try:
+            step.simulation.exact(node)
+        except ModelError:  # A wrong index, from a layer that is reported itself.
+            continue
+        yield step
+
+
+def _fault(step: _Step, trial: Trial, limits: Tolerances) -> Divergence | None:
+    actual, expected = step.actual, step.expected
+    if not is_same_shape(actual, expected):
+        return Divergence(step.layer, f"gives {list(actual.shape)}, not {list(expected.shape)}")
+    if step.node.kind == "float":
+        actual = _without_overflow(actual, expected, trial, limits)
+    noises = step.simulation.noises(step.node, limits.precision)
+    part = Gap(actual, expected).wrong_part(limits.layer, smallest_value(limits.precision), noises)
+    return Divergence(step.layer, _in_words(part, actual, expected)) if part else None
+
+
+def _without_overflow(actual: Array, expected: Array, trial: Trial, limits: Tolerances) -> Array:
+    """Overflow between layers can be harmless, as in a mask, so it is the outputs that tell."""
+    if np.isfinite(actual).all() and np.abs(expected).max(initial=0) < LARGEST_HALF:
+        return actual
+    is_excused = ~np.isfinite(expected)
+    if limits.precision != "fp32":
+        is_huge = np.sign(expected) * actual >= _LEAST_MASK
+        is_excused |= is_huge & (np.abs(expected) >= LARGEST_HALF)
+    if trial.is_extreme:
+        is_excused |= ~np.isfinite(actual)
+    return np.where(is_excused, expected, actual)
+
+
+def _in_words(part: Part, actual: Array, expected: Array) -> str:
+    kind = non_numbers(actual, expected) if math.isinf(part.error) else ""
+    return f"gives {kind}" if kind else f"is {part}"
 
 
 def _loads(subject: Subject, trial: Trial) -> bool:
@@ -142,14 +178,3 @@ def _loads(subject: Subject, trial: Trial) -> bool:
     except RuntimeFailedError:
         return False
     return True
-
-
-def _first_beyond(
-    trial: Trial, seen: dict[Node, Array], judged: list[Node], tolerance: float
-) -> Divergence | None:
-    for node, value in seen.items():
-        if value.size != count(node.shape):
-            # Nothing after a tensor of the wrong size can be judged.
-            judged = [other for other in judged if other is node or node not in walk([other])]
-            judged += [] if node in judged else [node]
-    return next((d for d in _divergences(trial, seen, judged) if d.error > tolerance), None)

@@ -1,75 +1,111 @@
-"""What the source computes for a set of inputs, and which runtime says so."""
+"""One set of inputs, what the source computes for it, and which runtime says so."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from poolbuild.compiler.images import normalizations
-from poolbuild.compiler.samples import given_feeds
-from poolbuild.compiler.single_pool import pool_graph
+from poolbuild.compiler.images import Normalization
 from poolbuild.ir.graph import Graph
+from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import fixed_shape, is_flexible
-from poolbuild.jobs import ArtifactOptions, VerifyJob
+from poolbuild.jobs import VerifyJob
 from poolbuild.readers.dispatch import read_model
 from poolbuild.readers.model import ParsedModel
 from poolbuild.sources import SOURCES
 from poolbuild.verify.isolation import Runtime, RuntimeFailedError
-from poolbuild.verify.samples import Feeds, Shapes, seeded_feeds, shapes_to_try
+from poolbuild.verify.seeds import Feeds
+from poolbuild.verify.sizes import Shapes
 
 REFERENCE = "poolbuild's reference"
 Runtimes = Callable[[str], Runtime]
 
 
 class Trial(NamedTuple):
-    # The source at this trial's sizes, as it was read.
-    model: ParsedModel
+    # The source at this trial's sizes, as it was read, and the results of its pooling layers.
     graph: Graph
+    pools: tuple[Node, ...]
     # What the artifact takes, and what the source takes: they differ for an image.
     feeds: Feeds
     source_feeds: Feeds
+    # Empty in a trial that is only for judging layers.
     expected: Feeds
-    runtime: str
+    runtime: str = REFERENCE
+    # Which inputs these are, as in "it differs on ...". Empty for plain noise.
+    label: str = ""
+    # The outputs that it can show a fault in.
+    telling: frozenset[str] = frozenset()
+    # The user's file that the inputs are from, exactly as they are there.
+    file: str | None = None
+    # Whether the model has other sizes too.
+    is_flexible: bool = False
+    is_padded: bool = False
+    # Its inputs are larger than real ones may be, so an overflow proves nothing.
+    is_extreme: bool = False
+    # In a trial that goes through the rows of tables, the only nodes to judge.
+    lookups: tuple[Node, ...] = ()
+    # What a pass should mention.
+    remark: str = ""
 
 
-def _at_sizes(job: VerifyJob, model: ParsedModel, shapes: Shapes) -> ParsedModel:
+class SourceRunner:
+    """Makes trials of one model."""
+
+    def __init__(
+        self,
+        job: VerifyJob,
+        model: ParsedModel,
+        images: Mapping[str, Normalization],
+        runtimes: Runtimes,
+    ) -> None:
+        self._job, self._model, self._runtimes = job, model, runtimes
+        self.images = images
+        self._last: tuple[Shapes, ParsedModel, Graph] | None = None
+
+    def at(self, shapes: Shapes) -> tuple[ParsedModel, Graph]:
+        if not self._last or self._last[0] != shapes:
+            model = at_sizes(self._job, self._model, shapes)
+            self._last = shapes, model, model.graph()
+        return self._last[1:]
+
+    def for_layers(self, feeds: Feeds, label: str) -> Trial:
+        """A trial for which the source isn't run."""
+        model, graph = self.at({name: x.shape for name, x in feeds.items()})
+        pools = tuple(pool.outputs[0] for pool in model.pools if pool.outputs[0] in graph.uses)
+        normalised = {name: image.of(feeds[name]) for name, image in self.images.items()}
+        return Trial(
+            graph,
+            pools,
+            feeds,
+            feeds | normalised,
+            {},
+            label=label,
+            is_flexible=model is not self._model,
+        )
+
+    def trial(self, feeds: Feeds, label: str) -> Trial:
+        """Raises ModelError if the source can't take these inputs."""
+        trial = self.for_layers(feeds, label)
+        model, graph = self.at({name: x.shape for name, x in feeds.items()})
+        try:
+            expected, runtime = _by_own_runtime(
+                self._job, model, trial.source_feeds, self._runtimes
+            )
+        except RuntimeFailedError as error:
+            expected, runtime = by_reference(graph, trial.source_feeds), f"{REFERENCE} ({error})"
+        return trial._replace(expected=expected, runtime=runtime)
+
+
+def at_sizes(job: VerifyJob, model: ParsedModel, shapes: Shapes) -> ParsedModel:
     if not any(is_flexible(port.node.shape) for port in model.inputs):
         return model
     fixed = tuple((name, (shape,)) for name, shape in shapes.items())
     return read_model(job.source, job.read_options._replace(input_shapes=fixed))
 
 
-def _by_reference(graph: Graph, feeds: Feeds) -> Feeds:
+def by_reference(graph: Graph, feeds: Feeds) -> Feeds:
     values = graph.run(feeds)
     return {port.name: values[port.node] for port in graph.outputs}
-
-
-def model_trials(
-    job: VerifyJob, options: ArtifactOptions, model: ParsedModel, runtimes: Runtimes
-) -> Iterator[Trial]:
-    whole = model.graph()
-    images = normalizations(whole, job.source, options, [])
-    given = given_feeds(job.inputs, whole) if job.inputs else None
-    for shapes in [{name: x.shape for name, x in given.items()}] if given else shapes_to_try(whole):
-        sized = _at_sizes(job, model, shapes)
-        graph = sized.graph()
-        feeds = given or seeded_feeds(graph, set(images))
-        source_feeds = {
-            name: images[name].of(x) if name in images else x for name, x in feeds.items()
-        }
-        try:
-            expected, runtime = _by_own_runtime(job, sized, source_feeds, runtimes)
-        except RuntimeFailedError as error:
-            expected, runtime = _by_reference(graph, source_feeds), f"{REFERENCE} ({error})"
-        yield Trial(sized, graph, feeds, source_feeds, expected, runtime)
-
-
-def pool_trials(job: VerifyJob, model: ParsedModel, index: int) -> Iterator[Trial]:
-    for shapes in shapes_to_try(Graph(model.inputs, [])):
-        sized = _at_sizes(job, model, shapes)
-        graph = pool_graph(sized.pools[index])
-        feeds = seeded_feeds(graph, set())
-        yield Trial(sized, graph, feeds, feeds, _by_reference(graph, feeds), REFERENCE)
 
 
 def _by_own_runtime(

@@ -1,16 +1,14 @@
-"""Public Caffe and MMdnn networks in every target. `make test-corpus` adds the large ones."""
+"""Public networks in every target. `make test-corpus` adds the large ones."""
 
 import shutil
 
 import numpy as np
 import pytest
 
-from poolbuild.jobs import VerifyJob
-from poolbuild.verify.compare import verify_artifacts
+from poolbuild.jobs import SourceFile
 from tests.support.caffe_nets import write_seeded_caffemodel
 from tests.support.compiling import (
     EVERY_TARGET,
-    RUNNABLE_TARGETS,
     Artifact,
     assert_close,
     read,
@@ -18,6 +16,7 @@ from tests.support.compiling import (
 )
 from tests.support.corpus import CORPUS, needs_corpus
 from tests.support.mmdnn_nets import write_seeded_npy
+from tests.support.verdicts import false_alarms
 
 pytestmark = needs_corpus
 # What their errors ask for.
@@ -26,6 +25,16 @@ SETTINGS = {
     "bvlc-siamese-traintest": {"shapes": {"pair_data": (1, 2, 28, 28)}},
     "mobilenet-ssd": {"outputs": ("mbox_loc", "mbox_conf_flatten", "mbox_priorbox")},
     "made-caffe-avgpad-lossy": {"average_divisor": "padded"},
+}
+# With the shapes that they are built for.
+APPS = {
+    "apps/kws-float": {},
+    "apps/magika": {},
+    "apps/ppocr-v3-det": {"x": (1, 3, (32, 960, 32), (32, 960, 32))},
+    "onnx/mnist-cntk": {},
+    "onnx/mtcnn-pnet-keras2onnx": {"input_1": (1, (12, 64), (12, 64), 3)},
+    "onnx/st-yamnet-tf2onnx": {},
+    "onnx/ultraface-rfb-320": {},
 }
 NOT_NETWORKS = ("bvlc-lenet-solver", "keras-rnn")
 GRAPHS = [
@@ -81,10 +90,20 @@ def test_every_network_builds_and_verifies_in_every_target(original, tmp_path, r
             write_seeded_caffemodel(
                 graph, graph.with_suffix(".caffemodel"), read_options_of(**settings)
             )
-    for precision, targets in (("fp32", RUNNABLE_TARGETS), ("fp16", ["mlpackage"])):
-        artifacts = [Artifact(graph, target, precision=precision, **settings) for target in targets]
-        source, options, *_ = artifacts[0].job
-        verdicts = verify_artifacts(VerifyJob(source, options, tuple(a.request for a in artifacts)))
-        record_property(precision, [verdicts[0].source_runtime, *(v.error for v in verdicts)])
-        assert {t: v for t, v in zip(targets, verdicts, strict=True) if not v.passed} == {}
+    assert false_alarms(graph, tmp_path, record_property, **settings) == {}
     shutil.rmtree(tmp_path)
+
+
+@pytest.mark.whole_corpus
+@pytest.mark.parametrize("name", APPS)
+def test_models_that_apps_ship_verify(name, tmp_path, record_property):
+    (path,) = (CORPUS / name).glob("*.onnx")
+    assert false_alarms(path, tmp_path, record_property, shapes=APPS[name]) == {}
+
+
+@pytest.mark.whole_corpus
+@pytest.mark.parametrize("name", ["apps/kws-float", "apps/magika"])
+def test_they_verify_on_their_recorded_inputs(name, tmp_path, record_property):
+    (path,) = (CORPUS / name).glob("*.onnx")
+    files = {"sample:io.npz": SourceFile(CORPUS / name / "io.npz", "io.npz")}
+    assert false_alarms(path, tmp_path, record_property, files=files) == {}

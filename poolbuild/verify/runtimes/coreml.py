@@ -24,16 +24,17 @@ def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str
     model = SavedModel(path)
     # Apple's runtime shows no inner tensor, so the evaluator traces those on macOS too.
     if _HAS_APPLE_RUNTIME and set(wanted) <= set(model.output_names):
-        return _predict(path, model, inputs, wanted)
+        return predict(path, model, inputs, wanted, "CPU_ONLY")
     return model.run(inputs, wanted)
 
 
-def _predict(
-    path: Path, model: SavedModel, inputs: dict[str, Array], wanted: Sequence[str]
+def predict(
+    path: Path, model: SavedModel, inputs: dict[str, Array], wanted: Sequence[str], units: str
 ) -> dict[str, Array]:
+    """In Apple's runtime. `units` is a member of coremltools' `ComputeUnit`."""
     import coremltools
 
-    compiled = coremltools.models.MLModel(str(path), compute_units=coremltools.ComputeUnit.CPU_ONLY)
+    compiled = coremltools.models.MLModel(str(path), compute_units=coremltools.ComputeUnit[units])
     fed: dict[str, object] = dict(model.typed_inputs(inputs))
     for image, color in model.colors.items():
         from PIL import Image

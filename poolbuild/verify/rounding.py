@@ -1,0 +1,151 @@
+"""Estimating how far rounding alone can move each element of a result.
+
+No fixed threshold tells a wrong small value from a right one: a channel may be small because it
+holds probabilities, or because large terms cancel in it, and only the second is noisy. So the
+source's steps are run again with every value disturbed a little more than the precision would
+disturb it. What that changes is the noise floor. Nothing overflows in these runs, so overflow in
+an artifact is never excused.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from poolbuild.errors import ModelError
+from poolbuild.ir import ops
+from poolbuild.ir.graph import evaluated, walk
+from poolbuild.ir.nodes import Node
+from poolbuild.ir.tensors import EXACT_IN_FLOAT, SMALLEST_NORMAL_HALF, Array
+
+# One run can leave an element in place by chance. That this many all do is a one in 10^7 event.
+_RUNS = 16
+
+
+class _Format(NamedTuple):
+    # A value is moved by up to this share of itself.
+    relative: float
+    # Values below this may be flushed to zero.
+    smallest: float
+    # Whole numbers up to this are exact.
+    exact: float
+
+
+# Single precision is given 32 times its own rounding, as runtimes sum in any order.
+_SINGLE = _Format(2.0**-19, 2.0**-126, EXACT_IN_FLOAT)
+_HALF = _Format(2.0**-10, SMALLEST_NORMAL_HALF, 2048)
+_FORMATS = {"fp32": _SINGLE, "fp16": _HALF, "int8": _HALF}
+
+# The axis of a product's weights that has an int8 scale for each step along it.
+_OUTPUTS_AXIS = {ops.Conv: 0, ops.Linear: 0, ops.ConvTranspose: 1, ops.MatMul: -1}
+_INT8_LEVELS = 127
+# No target quantises weights as small as this.
+_FEW_WEIGHTS = 256
+# Runtimes build these from terms near 1, so the error doesn't shrink with the result.
+_APPROXIMATED = {
+    *("sigmoid", "hard_sigmoid", "tanh", "erf", "softplus", "elu", "sin", "cos", "log"),
+    *("gelu", "silu", "hard_swish", "softmax"),
+}
+# A score with a mask this low added to it is the mask's value exactly, at any precision.
+_ABSORBING = -1e8
+
+
+def smallest_value(precision: str) -> float:
+    return _FORMATS[precision].smallest
+
+
+class Simulation:
+    """The steps from the `known` values to `results`."""
+
+    def __init__(self, results: Sequence[Node], known: Mapping[Node, Array]) -> None:
+        self._results, self._known = results, known
+        self.steps = walk(results, stop=known.__contains__)
+        self._exact: dict[Node, Array] = {}
+        self._noises: dict[tuple[str, int], dict[Node, Array]] = {}
+
+    def exact(self, node: Node) -> Array:
+        self._exact = self._exact or self._run(None)
+        return self._exact[node]
+
+    def noises(self, node: Node, precision: str) -> Iterator[Array]:
+        """For one disturbed run after another, how far each element of a result moved."""
+        for run in range(_RUNS):
+            if (precision, run) not in self._noises:
+                self._noises[precision, run] = self._noise(_Disturbance(precision, run))
+            if node in self._noises[precision, run]:
+                yield self._noises[precision, run][node]
+
+    def _noise(self, disturbance: _Disturbance) -> dict[Node, Array]:
+        try:
+            values = self._run(disturbance)
+        except ModelError:  # It moved an index out of its table.
+            return {}
+        with np.errstate(all="ignore"):
+            moved = {x: abs(values[x].astype(np.float64) - self.exact(x)) for x in self._results}
+        return {node: np.where(np.isfinite(by), by, 0) for node, by in moved.items()}
+
+    def _run(self, disturbance: _Disturbance | None) -> dict[Node, Array]:
+        uses = Counter([*self._results, *(x for step in self.steps for x in step.inputs)])
+        values = {node: self._known[node] for node in uses if node in self._known}
+        if disturbance:
+            values = {node: disturbance.of_value(value) for node, value in values.items()}
+        for step in self.steps:
+            inputs = [values[x] for x in step.inputs]
+            values[step] = (disturbance.evaluated if disturbance else evaluated)(step, inputs)
+            for source in step.inputs:
+                uses[source] -= 1
+                if not uses[source]:
+                    del values[source]
+        return values
+
+
+class _Disturbance:
+    def __init__(self, precision: str, run: int) -> None:
+        self._format, self._is_int8 = _FORMATS[precision], precision == "int8"
+        self._is_first = run == 0
+        self._random = np.random.default_rng(run)
+
+    def evaluated(self, node: Node, inputs: Sequence[Array]) -> Array:
+        axis = _OUTPUTS_AXIS.get(type(node.op))
+        if axis is not None and node.inputs[1].is_constant:
+            inputs = [inputs[0], self._of_weights(inputs[1], axis), *inputs[2:]]
+        result = evaluated(node, inputs)
+        if node.kind != "float" or node.op.moves_data or node.is_constant:
+            return result
+        if node.op.name in _APPROXIMATED:
+            # A softmax is accurate in its small values, but for how its runtime takes exp.
+            size = (_SINGLE if node.op.name == "softmax" else self._format).relative
+            result = np.asarray(result + size * self._draw(result.shape))
+        return self.of_value(result)
+
+    def of_value(self, value: Array) -> Array:
+        if value.dtype.kind != "f":
+            return value
+        is_exact = (value == np.rint(value)) & (np.abs(value) <= self._format.exact)
+        with np.errstate(all="ignore"):
+            # Part of it is the same for every element, because a long sum's error doesn't cancel.
+            shares = self._draw(value.shape) + self._draw(()) / 2
+            moved = value + shares * self._steps(value)
+        is_kept = is_exact | (value < _ABSORBING) | ~np.isfinite(moved)
+        return np.where(is_kept, value, moved).astype(value.dtype, copy=False)
+
+    def _of_weights(self, weights: Array, axis: int) -> Array:
+        steps = self._steps(weights)
+        with np.errstate(all="ignore"):
+            if self._is_int8 and weights.size > _FEW_WEIGHTS:
+                others = tuple(a for a in range(weights.ndim) if a != axis % weights.ndim)
+                steps = np.abs(weights).max(others, keepdims=True) / _INT8_LEVELS
+                if self._is_first:
+                    # Equal weights all round one way, which random moves would never show.
+                    return np.asarray(np.rint(weights / np.where(steps, steps, 1)) * steps)
+            return np.asarray(weights + self._draw(weights.shape) * steps * (weights != 0))
+
+    def _steps(self, value: Array) -> Array:
+        return np.asarray(np.maximum(np.abs(value), self._format.smallest) * self._format.relative)
+
+    def _draw(self, shape: tuple[int, ...]) -> Array:
+        """From -1 to 1."""
+        return np.asarray(self._random.random(shape, np.float32) * 2 - 1)

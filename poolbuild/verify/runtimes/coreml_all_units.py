@@ -1,0 +1,18 @@
+"""Apple's runtime on macOS, free to use the GPU and the Neural Engine."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from poolbuild.ir.tensors import Array
+from poolbuild.verify.coreml.evaluator import SavedModel
+from poolbuild.verify.runtimes.coreml import predict
+
+
+def name() -> str:
+    return "Apple's Core ML runtime on all compute units"
+
+
+def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
+    return predict(path, SavedModel(path), inputs, wanted, "ALL")

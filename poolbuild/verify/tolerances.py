@@ -1,0 +1,33 @@
+"""How far an artifact may be from its source, at each precision."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Tolerances(NamedTuple):
+    precision: str
+    # An output's largest difference over its largest value. Rounding builds up on the way there.
+    outputs: float
+    # The same for each channel, row and column of an output, beyond what rounding explains.
+    parts: float
+    # And for those of one layer's result, on the artifact's own inputs to that layer.
+    layer: float
+
+    def replaced_by(self, tolerance: float | None) -> Tolerances:
+        """With the `tolerance` setting: outputs are held to it, and no check is stricter."""
+        if tolerance is None:
+            return self
+        return Tolerances(
+            self.precision, tolerance, max(self.parts, tolerance), max(self.layer, tolerance)
+        )
+
+
+TOLERANCES = {
+    "fp32": Tolerances("fp32", 1e-3, 1e-3, 1e-3),
+    "fp16": Tolerances("fp16", 0.1, 0.1, 5e-3),
+    "int8": Tolerances("int8", 0.25, 0.25, 1e-2),
+}
+# A pool alone has no weights to round, and nothing before it.
+_HALF_POOL = Tolerances("fp16", 1e-2, 1e-2, 5e-3)
+POOL_TOLERANCES = {"fp32": TOLERANCES["fp32"], "fp16": _HALF_POOL, "int8": _HALF_POOL}
