@@ -9,7 +9,7 @@ from functools import cache
 from itertools import chain
 
 from poolbuild.compiler.drafting import draft_artifact
-from poolbuild.compiler.preparation import prepare, shared_options
+from poolbuild.compiler.preparation import prepare, samples_of, shared_options
 from poolbuild.compiler.single_pool import pool_graph, pool_options
 from poolbuild.jobs import ArtifactRequest, Verdict, VerifyJob
 from poolbuild.readers.dispatch import read_model
@@ -52,7 +52,8 @@ def verify_artifacts(
             for request in requests:
                 options = request.options if pool is None else pool_options(request.options)
                 # Drafting it again gives the names of the artifact's tensors.
-                draft = draft_artifact(graph, request.target, options)
+                samples = samples_of(model, job.source, options) if pool is None else ()
+                draft = draft_artifact(graph, request.target, options, samples)
                 judges[request] = _judges(request, draft, runtimes, tolerance, gpu)
             _hear(trials, list(chain(*judges.values())))
             for request, own in judges.items():

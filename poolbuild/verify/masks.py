@@ -95,7 +95,9 @@ def _uses(graph: Graph, source: Node, flags: set[Node]) -> set[str]:
     uses = set()
     for node in _users(graph, flags):
         name = node.op.name
-        if name == "where" and flags.isdisjoint(node.inputs[1:]):
+        if all(x in flags or x.is_constant for x in node.inputs):
+            uses.add("other")
+        elif name == "where" and flags.isdisjoint(node.inputs[1:]):
             uses.add("choice")
         elif name in ("mul", "div", "matmul") and node.kind == "float":
             uses.add("factor")

@@ -1,5 +1,6 @@
 """Verifying many artifacts of one source at once, so that each runtime is started only once."""
 
+from poolbuild.errors import ModelError
 from poolbuild.jobs import VerifyJob
 from poolbuild.targets import TARGETS
 from poolbuild.verify.compare import verify_artifacts
@@ -17,14 +18,16 @@ def verdicts_of(artifacts, paths=None):
     return verify_artifacts(VerifyJob(job.source, job.read_options, tuple(requests)))
 
 
-def false_alarms(path, folder, record=lambda name, value: None, **options):
+def false_alarms(path, folder, record=lambda name, value: None, may_refuse=False, **options):
     """The sound artifacts that fail, in any target and precision that can hold the model."""
-    is_flexible = any(
-        isinstance(shape, list) or not all(isinstance(size, int) for size in shape)
-        for shape in options.get("shapes", {}).values()
-    )
-    kinds = [kind for kind in EVERY_KIND if kind[0] in FLEXIBLE_TARGETS or not is_flexible]
-    artifacts = [Artifact(path, t, folder, precision=p, **options) for t, p in kinds]
-    verdicts = dict(zip(kinds, verdicts_of(artifacts), strict=True))
-    record("errors", {"/".join(kind): verdict.error for kind, verdict in verdicts.items()})
+    artifacts = {}
+    for target, precision in EVERY_KIND:
+        try:
+            artifact = Artifact(path, target, folder, precision=precision, **options)
+            artifacts[f"{target} in {precision}"] = artifact
+        except ModelError as error:
+            if not may_refuse and (target in FLEXIBLE_TARGETS or "flexible" not in str(error)):
+                raise
+    verdicts = dict(zip(artifacts, verdicts_of(list(artifacts.values())), strict=True))
+    record("errors", {kind: verdict.error for kind, verdict in verdicts.items()})
     return {kind: verdict for kind, verdict in verdicts.items() if not verdict.passed}

@@ -53,6 +53,7 @@ BYTE_DAMAGE = {
 }
 
 
+@pytest.mark.damages_packages
 def test_damaged_bytes_are_caught(tmp_path):
     sound = built(detector(), tmp_path, "sound")
     # Negating a layer's weights changes no scale, so the bytes that differ show where they lie.

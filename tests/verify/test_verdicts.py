@@ -1,0 +1,165 @@
+"""What a verdict says where the source says little, where a runtime fails, and with samples."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from poolbuild.errors import ModelError
+from poolbuild.jobs import SourceFile
+from poolbuild.verify.isolation import Runtime, RuntimeFailedError
+from tests.support.compiling import Artifact
+from tests.support.onnx_nets import Net
+from tests.support.verdicts import verdicts_of
+from tests.verify.faulty_nets import detector
+
+
+def saved(folder, use, factor=1, shape=(1, 4, 12, 12)):
+    net = Net()
+    weights = np.abs(net.weights(4, 4, 1, 1)) * np.float32(factor)
+    x = net.input(shape)
+    use(net, x, lambda y: net.Conv(y, weights, name="conv"))
+    return net.save(folder, name=f"net{factor}")
+
+
+def right_and_wrong(folder, use, target="mnn", **options):
+    """The verdicts on an artifact, and on one whose convolution is doubled."""
+    right, wrong = (Artifact(saved(folder, use, factor), target, **options) for factor in (1, 2))
+    return verdicts_of([right, right], [right.path, wrong.path])
+
+
+def samples(folder, *arrays):
+    files = {}
+    for index, array in enumerate(arrays):
+        np.savez(path := folder / f"s{index:03}.npz", x=np.asarray(array, np.float32))
+        files[f"sample:{path.name}"] = SourceFile(path, path.name)
+    return files
+
+
+def shy(net, x, conv, threshold=40.0):
+    return net.Sigmoid(net.Sub(conv(x), threshold))
+
+
+DEAF_TO_NOISE = {
+    "NaN": lambda net, x, conv: conv(net.GlobalAveragePool(net.Log(x))),
+    "NaN beyond 1": lambda net, x, conv: conv(net.Sqrt(net.Sub(1.0, net.Mul(x, x)))),
+    "zero": lambda net, x, conv: conv(net.Relu(net.Sub(x, 100.0))),
+    "constant": lambda net, x, conv: net.Add(conv(net.Relu(net.Sub(x, 7.0))), net.noise(4, 1, 1)),
+    "nearly zero": lambda net, x, conv: shy(net, x, conv, 17.0),
+}
+
+
+@pytest.mark.parametrize("name", DEAF_TO_NOISE)
+@pytest.mark.parametrize(("target", "precision"), [("mnn", "fp32"), ("mlpackage", "fp16")])
+def test_other_inputs_are_tried_where_noise_says_nothing(name, target, precision, tmp_path):
+    right, wrong = right_and_wrong(tmp_path, DEAF_TO_NOISE[name], target, precision=precision)
+    assert right.passed, right
+    assert (wrong.passed, wrong.layer) == (False, "conv")
+
+
+def only_near_a_million(net, x, conv):
+    return conv(net.Relu(net.Sub(x, 1e6)))
+
+
+DEAF = {
+    "NaN": lambda net, x, conv: conv(net.Sqrt(net.Sub(x, 1e6))),
+    "constant": only_near_a_million,
+}
+
+
+@pytest.mark.parametrize("how", DEAF)
+def test_a_source_that_says_nothing_is_inconclusive_until_it_has_samples(how, tmp_path):
+    for verdict in right_and_wrong(tmp_path, DEAF[how]):
+        assert not verdict.passed
+        assert all(word in verdict.detail for word in ("inconclusive", how, "samples"))
+    noise = np.random.default_rng(0).random((1, 4, 12, 12))
+    right, _ = right_and_wrong(tmp_path, DEAF[how], files=samples(tmp_path, noise))
+    assert not right.passed and "inconclusive" in right.detail
+    files = samples(tmp_path, noise, 1e6 + 100 * noise)
+    right, wrong = right_and_wrong(tmp_path, DEAF[how], files=files)
+    assert (right.passed, right.detail) == (True, "on 2 samples")
+    assert (wrong.passed, wrong.layer) == (False, "conv") and "s001.npz" in wrong.detail
+
+
+def test_one_silent_output_is_not_covered_for_by_another(tmp_path):
+    net = Net()
+    x = net.input((1, 8))
+    lively, zeros, dead = net.Tanh(x), net.Mul(x, 0.0), net.Relu(net.Sub(x, 1e6), name="dead")
+    assert Artifact(net.save(tmp_path, lively, zeros), "onnx").verdict().passed
+    verdict = Artifact(net.save(tmp_path, lively, dead), "onnx").verdict()
+    assert not verdict.passed and "inconclusive: the source's 'dead_out' is" in verdict.detail
+
+
+def test_small_outputs_are_evidence_if_they_are_exact(tmp_path):
+    right, wrong = right_and_wrong(tmp_path, lambda net, x, conv: net.Mul(conv(x), 1e-12))
+    assert (right.passed, wrong.passed) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("kind", "last"), [("infinity", lambda net, y: net.Neg(y)), ("NaN", lambda net, y: net.Sin(y))]
+)
+def test_an_overflow_is_named_with_the_layer_that_makes_it(kind, last, tmp_path):
+    net = Net()
+    x = net.MatMul(net.input((4, 8)), net.noise(8, 8) * 300)
+    last(net, net.MatMul(net.Relu(x), net.noise(8, 8) * 300, name="large"))
+    verdict = Artifact(net.save(tmp_path), "mlpackage", precision="fp16").verdict()
+    assert (verdict.passed, verdict.error, verdict.layer) == (False, None, "large")
+    assert f"has {kind}; this layer gives infinity: try keep-fp32" in verdict.detail
+
+
+def test_a_runtime_that_shows_no_layer_is_mentioned_and_its_outputs_must_be_closer(
+    tmp_path, monkeypatch
+):
+    right, wrong = (
+        Artifact(detector(**changes).save(tmp_path, name=name), "tflite", precision="fp16")
+        for name, changes in (("right", {}), ("wrong", {"size": 660.0}))
+    )
+    run = Runtime.run
+
+    def only_outputs(self, path, inputs, wanted):
+        if wanted != ["joined_out"]:
+            raise RuntimeFailedError("no inner tensors")
+        return run(self, path, inputs, wanted)
+
+    monkeypatch.setattr(Runtime, "run", only_outputs)
+    right, wrong = verdicts_of([right, right], [right.path, wrong.path])
+    assert right.passed and not wrong.passed and wrong.error < wrong.tolerance
+    assert right.detail == "the checks of its pools and other layers were skipped: no inner tensors"
+
+
+def test_a_sample_is_also_tried_at_the_sizes_that_no_sample_has(tmp_path):
+    files = samples(tmp_path, np.random.default_rng(0).random((1, 4, 5, 12)))
+
+    def by_height(height):
+        net = Net()
+        x = net.input((1, 4, 5, 12), declared=[1, 4, "h", 12])
+        net.ReduceSum(net.Slice(x, [0], [height], [2]), [2])
+        path = net.save(tmp_path, name=f"net{height}")
+        return Artifact(path, "onnx", sizes={"h": "4..40"}, files=files)
+
+    right, wrong = by_height(99), by_height(20)
+    right, wrong = verdicts_of([right, right], [right.path, wrong.path])
+    assert (right.passed, right.detail) == (True, "at 5 sizes")
+    assert not wrong.passed and "on a resized s000.npz at [1, 4, 40, 12]" in wrong.detail
+
+
+def test_a_sample_that_the_source_refuses_is_named(tmp_path):
+    net = Net()
+    net.Gather(net.noise(5, 2), net.input((3,), value=np.zeros(3, np.int64)))
+    artifact = Artifact(net.save(tmp_path), "onnx", files=samples(tmp_path, [0, 1, 2], [0, 1, 9]))
+    with pytest.raises(ModelError, match=r"s001\.npz: the source can't be run on it: an index"):
+        artifact.verdict()
+
+
+def test_memory_does_not_grow_with_the_number_of_samples(tmp_path):
+    shape, random = (1, 4, 128, 128), np.random.default_rng(0)
+    path = saved(tmp_path, lambda net, x, conv: conv(x), shape=shape)
+    peaks = []
+    for count in (4, 4, 24):
+        files = samples(tmp_path, *random.random((count, *shape)))
+        artifact = Artifact(path, "onnx", files=files)
+        tracemalloc.start()
+        assert artifact.verdict().detail == f"on {count} samples"
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] - peaks[1] < 4 * np.prod(shape)
