@@ -43,13 +43,13 @@ class Gap:
         self.is_float = expected.dtype.kind == "f"
         self.size = expected.size
         if not self.is_float:
-            self._differences, self._magnitudes = actual != expected, np.ones(1)
+            self.differences, self.magnitudes = actual != expected, np.ones(1)
         else:
-            self._differences, self._magnitudes = _measured(actual, expected, nan_counts)
-        self.peak = float(self._magnitudes.max(initial=0))
+            self.differences, self.magnitudes = _measured(actual, expected, nan_counts)
+        self.peak = float(self.magnitudes.max(initial=0))
         # For integers, how many differ.
         self.largest = float(
-            self._differences.max(initial=0) if self.is_float else self._differences.sum()
+            self.differences.max(initial=0) if self.is_float else self.differences.sum()
         )
 
     @property
@@ -69,9 +69,9 @@ class Gap:
             return self._wrong_share(limit, noises)
         if math.isinf(self.largest):
             return Part(math.inf)
-        shape = self._differences.shape
+        shape = self.differences.shape
         axes = [axis for axis, size in enumerate(shape) if size > 1] or [0]
-        differences, scales = _peaks(self._differences, axes), _peaks(self._magnitudes, axes)
+        differences, scales = _peaks(self.differences, axes), _peaks(self.magnitudes, axes)
         excess = differences - limit * scales - floor
         is_wrong, remaining = excess > 0, iter(noises)
         while is_wrong.any() and (noise := next(remaining, None)) is not None:
@@ -85,7 +85,7 @@ class Gap:
 
     def _wrong_share(self, limit: float, noises: Iterable[Array]) -> Part | None:
         """An integer that rounding can change, such as the index of a near tie, doesn't count."""
-        is_wrong, remaining = self._differences, iter(noises)
+        is_wrong, remaining = self.differences, iter(noises)
         while is_wrong.mean() > limit and (noise := next(remaining, None)) is not None:
             is_wrong = is_wrong & (noise.reshape(is_wrong.shape) == 0)
         return Part(self.error) if is_wrong.mean() > limit else None

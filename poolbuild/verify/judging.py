@@ -73,15 +73,28 @@ class Judge:
         if self._decision:
             return self._decision
         for name, tally in self._tallies.items():
-            if tally.held and tally.error > self._limits.outputs:
-                if name not in self._clear and self._limits.outputs >= self._limits.parts:
-                    return self._inconclusive([name], "nearly zero or constant")
+            if not tally.held or tally.error <= self._limits.outputs:
+                continue
+            if self._is_forgiven(tally):
+                remark = f"the error leaves out {100 * tally.outliers:.2g}% of {name!r}"
+                self._remarks[f"{remark}, which rounding moves by up to {tally.error:.2g}"] = None
+            elif name not in self._clear and self._limits.outputs >= self._limits.parts:
+                return self._inconclusive([name], "nearly zero or constant")
+            else:
                 return self._traced(tally.held, tally.error, f"output {name!r} differs")
         return self._without_evidence() or self._verdict(True, self._error, self._summary())
 
+    def _is_forgiven(self, tally: Tally) -> bool:
+        is_beyond = tally.error > self._limits.outputs
+        return is_beyond and self._limits.allows_outliers and tally.has_only_outliers
+
     @property
     def _error(self) -> float:
-        return max((tally.error for tally in self._tallies.values()), default=0.0)
+        errors = (
+            tally.error_of_the_rest if self._is_forgiven(tally) else tally.error
+            for tally in self._tallies.values()
+        )
+        return max(errors, default=0.0)
 
     def _judge_outputs(self, trial: Trial, simulation: Simulation) -> Verdict | None:
         try:

@@ -13,6 +13,8 @@ class Tolerances(NamedTuple):
     parts: float
     # And for those of one layer's result, on the artifact's own inputs to that layer.
     layer: float
+    # Whether rounding may take a few of an output's elements beyond `outputs`.
+    allows_outliers: bool = False
 
     def replaced_by(self, tolerance: float | None) -> Tolerances:
         """With the `tolerance` setting: outputs are held to it, and no check is stricter."""
@@ -25,8 +27,8 @@ class Tolerances(NamedTuple):
 
 TOLERANCES = {
     "fp32": Tolerances("fp32", 1e-3, 1e-3, 1e-3),
-    "fp16": Tolerances("fp16", 0.1, 0.1, 5e-3),
-    "int8": Tolerances("int8", 0.25, 0.25, 1e-2),
+    "fp16": Tolerances("fp16", 0.1, 0.1, 5e-3, allows_outliers=True),
+    "int8": Tolerances("int8", 0.25, 0.25, 1e-2, allows_outliers=True),
 }
 # A pool alone has no weights to round, and nothing before it.
 _HALF_POOL = Tolerances("fp16", 1e-2, 1e-2, 5e-3)

@@ -51,7 +51,7 @@ ENCODER_FAULTS = {
     "positions off by one": ("placed", {"positions": lambda p: np.roll(p, 1, 1)}),
     "a mask that is too weak": ("bias", {"shut": -2.0}),
     "attention not scaled": ("scaled", {"temperature": 1.0}),
-    "a softmax on the wrong axis": ("softmax", {"axis": 1}),
+    "a softmax on the wrong axis": ("softmax, masked", {"axis": 1}),
     "a norm's epsilon": ("norm", {"epsilon": 0.5}),
     "no guard against full padding": ("guard", {"least": 0.0}),
 }

@@ -163,3 +163,20 @@ def test_memory_does_not_grow_with_the_number_of_samples(tmp_path):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[2] - peaks[1] < 4 * np.prod(shape)
+
+
+def test_rounding_may_flip_the_edges_of_a_map_but_not_a_top_class(tmp_path):
+    net = Net()
+    net.Sigmoid(net.Conv(net.input((1, 64, 40, 40)), net.noise(16, 64, 1, 1) * 12))
+    edges = Artifact(net.save(tmp_path), "tflite", precision="int8").verdict()
+    assert edges.passed and edges.error <= edges.tolerance
+    assert "the error leaves out 0." in edges.detail
+
+    # What tells these classes apart is smaller than a step of int8.
+    net = Net()
+    weights = net.noise(1, 64) * 3000 + net.noise(1000, 64) * 4
+    net.Softmax(net.Gemm(net.input((1, 64)), weights, transB=1))
+    classes = Artifact(net.save(tmp_path), "tflite", precision="int8").verdict()
+    assert (
+        not classes.passed and classes.error > classes.tolerance and "keep-fp32" in classes.detail
+    )
