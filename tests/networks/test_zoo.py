@@ -10,7 +10,7 @@ import pytest
 
 from poolbuild.jobs import ImageInput, SourceFile
 from tests.support import apple
-from tests.support.compiling import EVERY_TARGET, Artifact, assert_close, read
+from tests.support.compiling import EVERY_TARGET, Artifact, assert_close, read, runtime
 from tests.support.onnx_nets import run_onnxruntime
 
 pytestmark = pytest.mark.zoo
@@ -23,6 +23,7 @@ NETWORKS = [
     "inception_v3",
     "mobilenet_v2",
     "mobilenet_v3_large",
+    "r3d_18",
     "resnet50",
     "s3d",
     "shufflenet_v2_x1_0",
@@ -70,6 +71,16 @@ def test_fp32_matches_onnxruntime(network, exporter, target, tmp_path, record_pr
     actual = Artifact(source, target, tmp_path).run(feeds)["output"]
     record_property("error", float(np.abs(actual - expected).max() / np.abs(expected).max()))
     assert_close(actual, expected, 5e-4 if target in ("mlpackage", "mlmodel", "onnx") else 1e-3)
+
+
+# OpenCV refuses a 3-D convolution that an addition follows.
+@pytest.mark.parametrize("network", [name for name in NETWORKS if name != "r3d_18"])
+def test_opencv_runs_the_onnx_file(network, tmp_path):
+    source = ZOO / "legacy" / f"{network}.onnx"
+    feeds, expected = sample(source)
+    path = Artifact(source, "onnx", tmp_path).path
+    actual = runtime("tests.support.opencv_onnx").run(path, feeds, ["output"])["output"]
+    assert_close(actual, expected, 1e-3)
 
 
 @pytest.mark.parametrize("network", NETWORKS)

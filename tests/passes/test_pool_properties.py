@@ -29,8 +29,8 @@ ROUNDINGS = st.sampled_from(["down", "up", "up-keep"])
 FORMS = {
     "everything": PoolForms((1, 2, 3), dilation=True, lp_ranks=(1, 2, 3), any_whole_p=True),
     "no dilation": PoolForms((1, 2, 3), lp_ranks=(1, 2)),
-    "2-D, mirrored divisor": PoolForms((2,), padded_divisor="mirrored"),
-    "2-D, SAME or VALID": PoolForms((2,), explicit_pads=False, padded_divisor="none"),
+    "2-D, by convolving": PoolForms((2,), counts_padding=False, averages_by_convolving=True),
+    "2-D, SAME or VALID": PoolForms((2,), explicit_pads=False, counts_padding=False),
 }
 
 

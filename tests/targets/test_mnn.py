@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import flatbuffers
 import numpy as np
 import pytest
 from onnx import TensorProto
@@ -25,6 +26,7 @@ from tests.support.compiling import (
 )
 from tests.support.mnn_chains import Chain
 from tests.support.onnx_nets import Net, run_onnxruntime
+from tests.support.pool_cases import CASE_FILES, case_arrays, load_cases, write_case
 
 MNN = TARGETS["mnn"].runtime
 APIS = "tests.support.mnn_apis"
@@ -225,6 +227,47 @@ def test_an_empty_window_gives_the_lowest_float_as_in_caffe(tmp_path):
     )
     result = Artifact(path, "mnn").run({"x": np.array([[[[-1, 2, -3, 4]]]], "f")})["y"]
     assert result.ravel().tolist() == [-1, -3, np.finfo("f").min]
+
+
+def divide_by_real_cells(path):
+    """Make the CPU do what the Vulkan and Metal pools do. Gives the number of pools."""
+    data = bytearray(path.read_bytes())
+    # The slots of Net.oplists, Op.main, Op.type and Pool.countType in MNN's schema.
+    oplists, main, op_type, count_type = (4 + 2 * slot for slot in (3, 2, 5, 12))
+    pooling, exclude_padding, pools = 47, 2, 0
+    net = flatbuffers.Table(data, int.from_bytes(data[:4], "little"))
+    for index in range(net.VectorLen(net.Offset(oplists))):
+        op = flatbuffers.Table(data, net.Indirect(net.Vector(net.Offset(oplists)) + 4 * index))
+        if op.GetSlot(op_type, 0, flatbuffers.number_types.Int32Flags) == pooling:
+            pool = flatbuffers.Table(data, op.Indirect(op.Pos + op.Offset(main)))
+            is_global = pool.GetSlot(4 + 2 * 2, False, flatbuffers.number_types.BoolFlags)
+            if not is_global:
+                assert pool.Offset(count_type), "left out, it means that the CPU counts padding"
+                data[pool.Pos + pool.Offset(count_type)] = exclude_padding
+                pools += 1
+    path.write_bytes(data)
+    return pools
+
+
+@pytest.mark.parametrize("file", CASE_FILES)
+def test_no_average_relies_on_count_type(file, tmp_path):
+    pools = 0
+    for case in load_cases(file):
+        if case.get("op", "") in ("AveragePool", "LpPool") or "AVE" in case.get("prototxt", ""):
+            artifact = Artifact(write_case(case, tmp_path), "mnn")
+            pools += divide_by_real_cells(artifact.path)
+            given, expected = case_arrays(case)
+            assert_close(artifact.run({"x": given})["y"], expected, 1e-5, case["id"])
+    assert pools
+
+
+@pytest.mark.parametrize(("size", "ops"), [(13, ("Pooling",)), (10, ("Padding", "Pooling"))])
+def test_a_padded_kernel_is_never_larger_than_its_input(size, ops, tmp_path):
+    net = Net()
+    x = net.conv(net.input((1, 3, size, size)), 3, 4, 1, 1)
+    net.conv(net.MaxPool(x, kernel_shape=[13, 13], pads=[6] * 4), 4, 2, 1, 1)
+    (lowering,) = checked(net, tmp_path).made.lowering
+    assert tuple(op for op in lowering if op != "ConvertTensor") == ops
 
 
 def _averaged(net, x):

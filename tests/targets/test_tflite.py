@@ -93,14 +93,68 @@ def test_a_channel_shuffle_takes_one_transpose(target, tmp_path):
 
 
 @both
-@pytest.mark.parametrize(("activation", "padding"), [("Relu", "PAD"), ("Neg", "PADV2")])
-def test_a_max_pool_pads_with_zeros_only_where_they_cannot_win(
-    target, activation, padding, tmp_path
-):
+@pytest.mark.parametrize("activation", ["Relu", "Neg"])
+def test_a_max_pool_pads_with_zeros_only_where_they_cannot_win(target, activation, tmp_path):
+    lowest = ("PAD", "ADD") if target == "tflite" else ("PADV2",)
+    padding = ("PAD",) if activation == "Relu" else lowest
     net = Net()
     x = getattr(net, activation)(net.Abs(net.input((1, 2, 6, 6))))
     net.MaxPool(x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
-    assert checked(net, target, tmp_path).made.lowering == ((padding, "MAX_POOL_2D"),)
+    assert checked(net, target, tmp_path).made.lowering == ((*padding, "MAX_POOL_2D"),)
+
+
+@pytest.mark.parametrize("kernel", [2, 3])
+def test_padding_never_wins_against_values_beyond_half_precision(kernel, tmp_path):
+    net = Net()
+    x = net.input((1, 2, 6, 6), value=np.abs(net.noise(1, 2, 6, 6)) * np.float32(-1e30))
+    net.MaxPool(x, kernel_shape=[kernel] * 2, strides=[2, 2], pads=[1] * 4)
+    checked(net, "tflite", tmp_path, tolerance=0)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
+def test_an_average_that_counts_its_padding_is_one_exact_op(precision, tmp_path):
+    net = Net()
+    x = net.input((1, 128, 5, 5))
+    net.AveragePool(x, kernel_shape=[3, 3], pads=[1] * 4, count_include_pad=1)
+    artifact = checked(net, "tflite", tmp_path, tolerance=1e-6, precision=precision)
+    assert artifact.made.lowering == (("DEPTHWISE_CONV_2D",),)
+
+
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_no_op_is_too_new_for_the_older_gpu_delegate(precision, tmp_path):
+    net = small_network()
+    rectified = net.Relu(net.ConvTranspose("map", net.weights(16, 16, 2, 2), strides=[2, 2]))
+    path = Artifact(net.save(tmp_path, "scores", rectified), "tflite", precision=precision).path
+    codes = schema.ModelT.InitFromPackedBuf(path.read_bytes()).operatorCodes
+    versions = {(OP_NAMES[code.builtinCode], code.version) for code in codes}
+    newest = {"CONV_2D": 6, "DEQUANTIZE": 3, "TRANSPOSE_CONV": 3}
+    assert {(op, version) for op, version in versions if version > newest.get(op, 1)} == set()
+    # It keeps out the runtimes that would misread a scale per channel.
+    assert ("CONV_2D", 6) in versions
+
+
+def _unpooled_from_elsewhere(net, x):
+    indices = net.input((1, 1, 48, 48), "indices", np.arange(48 * 48).reshape(1, 1, 48, 48))
+    net.MaxUnpool(x, indices, kernel_shape=[1, 1], name="risky")
+
+
+def _masked_pool(net, x):
+    net.MaxPool(net.Where(np.eye(48, dtype=bool), -2e4, x), kernel_shape=[2, 2], name="risky")
+
+
+@pytest.mark.parametrize(
+    ("layers", "words"),
+    [
+        (lambda net, x: net.Mul(net.Relu(x), -1e9, name="risky"), "enforce_f32"),
+        (_unpooled_from_elsewhere, "enforce_f32"),
+        (_masked_pool, "-10,000"),
+    ],
+)
+def test_what_only_some_gpus_get_right_has_a_warning(layers, words, tmp_path):
+    net = Net()
+    layers(net, net.input((1, 1, 48, 48)))
+    warnings = Artifact(net.save(tmp_path), "tflite").made.warnings
+    assert [words in warning for warning in warnings if "'risky'" in warning] == [True]
 
 
 @both
@@ -212,21 +266,23 @@ def test_nhwc_turns_the_images_and_drops_their_transposes(target, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("precision", "share", "error"), [("fp16", 0.55, 2e-3), ("int8", 0.33, 3e-2)]
+    # In int8, each of a convolution's two groups has a kernel of its own.
+    ("precision", "kernels", "share", "error"),
+    [("fp16", 5, 0.55, 2e-3), ("int8", 6, 0.33, 3e-2)],
 )
-def test_narrow_weights_are_smaller_and_close(precision, share, error, tmp_path):
+def test_narrow_weights_are_smaller_and_close(precision, kernels, share, error, tmp_path):
     net = small_network()
     whole = checked(net, "tflite", tmp_path)
     narrow = checked(net, "tflite", tmp_path, tolerance=error, precision=precision)
-    assert operators(narrow).count("DEQUANTIZE") == 5
+    assert operators(narrow).count("DEQUANTIZE") == kernels
     assert narrow.path.stat().st_size < share * whole.path.stat().st_size
 
-    kernels = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-    plain = Interpreter(str(narrow.path), experimental_op_resolver_type=kernels)
+    built_in = OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    plain = Interpreter(str(narrow.path), experimental_op_resolver_type=built_in)
     assert_outputs_close(plain.get_signature_runner()(**net.feeds), narrow.run(net.feeds))
 
     kept = Artifact(tmp_path / "net.onnx", "tflite", precision=precision, keep_fp32=("stem",))
-    assert operators(kept).count("DEQUANTIZE") == 4
+    assert operators(kept).count("DEQUANTIZE") == kernels - 1
 
 
 def test_a_weight_beyond_fp16_keeps_its_layer_in_fp32(tmp_path):

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
-from poolbuild.ir.sizes import is_flexible, largest
+from poolbuild.ir.sizes import is_flexible, largest, smallest
 from poolbuild.ir.windows import Window
 
 
@@ -18,14 +18,19 @@ class PoolForms(NamedTuple):
     # Without explicit pads there are only TensorFlow's SAME and VALID.
     explicit_pads: bool = True
     dilation: bool = False
-    # Besides dividing by real cells, an average can divide by the whole kernel, or by the cells
-    # up to as far past the end of the input as the begin pad reaches before it.
-    padded_divisor: Literal["kernel", "mirrored", "none"] = "kernel"
+    # Whether an average can divide by the whole kernel, as well as by its real cells.
+    counts_padding: bool = True
+    # Whether an average that it lacks is best written as a depthwise convolution.
+    averages_by_convolving: bool = False
     # The ranks that have an Lp pool, and whether p may be a whole number other than 2.
     lp_ranks: tuple[int, ...] = ()
     any_whole_p: bool = False
     # Whether a max starts from a value above the lowest float, which an empty window then gives.
     max_has_floor: bool = False
+    # Whether a padded kernel may be larger than the input.
+    oversized_kernels: bool = True
+    # Whether the two pads of a 1-D pool or convolution may differ.
+    uneven_1d_pads: bool = True
 
     def says(self, pool: ops.Pool) -> bool:
         windows = pool.windows
@@ -35,7 +40,13 @@ class PoolForms(NamedTuple):
             return False
         if any(window.is_dilated for window in windows) and not self.dilation:
             return False
-        if pool.counts_padding and not all(map(self._counts_as_declared, windows)):
+        if pool.counts_padding and not (
+            self.counts_padding and all(w.overhang == 0 for w in windows)
+        ):
+            return False
+        if not self.oversized_kernels and any(
+            w.pad_begin != 0 and w.kernel > smallest(w.size) for w in windows
+        ):
             return False
         # Runtimes refuse, or disagree, once a pad is as large as the kernel.
         if any(
@@ -52,19 +63,14 @@ class PoolForms(NamedTuple):
 
     def says_pads(self, windows: tuple[Window, ...]) -> bool:
         if self.explicit_pads and not has_flexible_pads(windows):
-            return True
+            first = windows[0]
+            return self.uneven_1d_pads or len(windows) > 1 or first.pad_begin == first.pad_after
         if self.explicit_pads and any(
             w.is_padded and (w.is_dilated or w.stride > w.span) for w in windows
         ):
             # SAME is the one way left to say them, and runtimes disagree on it for these.
             return False
         return all(w.is_same_upper for w in windows) or not any(w.is_padded for w in windows)
-
-    def _counts_as_declared(self, window: Window) -> bool:
-        if self.padded_divisor == "mirrored":
-            within = largest(window.reach - window.pad_begin) <= 0 and window.overhang == 0
-            return within or window.pad_begin == window.pad_end
-        return self.padded_divisor == "kernel" and window.overhang == 0
 
 
 def has_flexible_pads(windows: tuple[Window, ...]) -> bool:
@@ -92,6 +98,8 @@ class Capabilities(NamedTuple):
     has_two_integer_types: bool = False
     # Whether fp16 applies to its arithmetic, and not just to how weights are stored.
     computes_in_half: bool = False
+    # For a node that the format has and one of its back ends gets wrong: what to write instead.
+    workaround: Callable[[Node], Node | None] = lambda node: None
 
     def is_native(self, node: Node) -> bool:
         op = node.op
@@ -102,7 +110,7 @@ class Capabilities(NamedTuple):
             return False
         if isinstance(op, ops.Tile) and is_flexible(op.repeats):
             return False
-        return self.fits_rank(node) and self.emits(node)
+        return self.fits_rank(node) and self.emits(node) and self.workaround(node) is None
 
     def fits_rank(self, node: Node) -> bool:
         # Reshapes merge after lowering, so one through a high rank may yet vanish.

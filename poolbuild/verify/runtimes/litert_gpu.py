@@ -41,6 +41,10 @@ class GpuError(Exception):
     """The GPU can't run any of the file."""
 
 
+class NoOpOnGpuError(GpuError):
+    """There is a GPU, but it lacks every op that the file needs."""
+
+
 class Outcome(NamedTuple):
     tensors: dict[str, Array]
     # The kinds of op that the GPU turned down. Empty if it ran the whole file.
@@ -56,7 +60,7 @@ def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str
 
 
 def accelerated(
-    path: Path, inputs: dict[str, Array], wanted: Sequence[str], in_fp32: bool = True
+    path: Path, inputs: dict[str, Array], wanted: Sequence[str], *, in_fp32: bool = True
 ) -> Outcome:
     """Unless `in_fp32`, the GPU computes in its default precision, which is half."""
     log: list[str] = []
@@ -68,9 +72,11 @@ def accelerated(
             raise GpuError(_cause(error, "".join(log))) from None
     left = sorted(set(_LEFT_OP.findall(log[0])) - _LOG_LEVELS)
     if not _GPU_STARTED.search(log[0]):
-        # Where the accelerator's own library is missing, LiteRT falls back without a word.
+        if not left:
+            # Where the accelerator's own library is missing, LiteRT falls back without a word.
+            raise GpuError(_NO_DRIVER)
         lacks = f"LiteRT's GPU accelerator takes none of its ops ({', '.join(left)})"
-        raise GpuError(f"{lacks}: run this model on the CPU" if left else _NO_DRIVER)
+        raise NoOpOnGpuError(f"{lacks}: run this model on the CPU")
     return Outcome({each: results[each] for each in wanted if each in results}, left)
 
 
@@ -111,9 +117,10 @@ def _environment() -> Any:
 def _cause(error: RuntimeError, log: str) -> str:
     if "Failed to initialize WebGPU environment" in log:
         return _NO_DRIVER
-    if "only supports static-sized tensors" in log:
-        return _COMPUTED_SHAPES
     errors = [line for line in log.splitlines() if re.match(r"ERROR: |E\d{4} ", line)]
+    # LiteRT logs this cause once in a process. It has a line for any other cause each time.
+    if "Failed to modify graph" in str(error) and not errors:
+        return _COMPUTED_SHAPES
     detail = " ".join(errors[-3:]) or str(error)
     return f"LiteRT's GPU accelerator failed, so run this model on the CPU: {detail}"
 

@@ -17,12 +17,20 @@ from poolbuild.writers.mnn.fusion import RELU, RELU6
 from poolbuild.writers.mnn.kernels import float_vector, kernel_fields
 from poolbuild.writers.mnn.net import OPS, Net
 
-POOLS = PoolForms(spatial_ranks=(2,), padded_divisor="mirrored", max_has_floor=True)
+# MNN's Vulkan and Metal pools divide by the real cells, whatever `countType` says. They also cut a
+# kernel down to the input's size, and then a padded window misses cells.
+POOLS = PoolForms(
+    spatial_ranks=(2,),
+    counts_padding=False,
+    averages_by_convolving=True,
+    max_has_floor=True,
+    oversized_kernels=False,
+)
 
 # Convolutions and pools number their pad modes alike.
 _EXPLICIT, _SAME = 0, 2
 _POOL_TYPES = {"max": 0, "average": 1}
-_INCLUDE_PADDING, _EXCLUDE_PADDING = 1, 2
+_EXCLUDE_PADDING = 2
 _NEAREST, _BILINEAR = 1, 2
 # Sampling at the centres of cells keeps a repetition clear of MNN's rounding at their edges.
 _COORDINATES = {"align_corners": 1, "half_pixel": 2, "asymmetric": 4, "repeat": 5}
@@ -54,7 +62,7 @@ def pool(out: Net, node: Node, op: ops.Pool) -> None:
         padType=_EXPLICIT if pads else _SAME,
         ceilModel=False,  # MNN's ceil mode never drops a window.
         pads=pads,
-        countType=_INCLUDE_PADDING if op.counts_padding else _EXCLUDE_PADDING,
+        countType=_EXCLUDE_PADDING,
     )
     out.emit(node, "Pooling", parameters, *node.inputs)
 

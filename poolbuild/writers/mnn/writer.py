@@ -8,14 +8,15 @@ from poolbuild.encoding.flatbuffer import serialise
 from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.writers.base import Draft, Lowered, Writer
+from poolbuild.writers.max_floor import floor_warnings
 from poolbuild.writers.mnn import arithmetic, images, movement, schema  # noqa: F401 (they fill OPS)
-from poolbuild.writers.mnn.floor import floor_warnings
 from poolbuild.writers.mnn.interface import PORT_TYPES, give_out, nhwc_transposes, take_in
 from poolbuild.writers.mnn.net import OPS, Net
 from poolbuild.writers.mnn.schema import Format
 from poolbuild.writers.names import Namer
 
 _MAX_RANK = 8
+_VULKAN_MAX_POOL_FLOOR = -100_000
 # By the kind of source, MNN tells callers which layout to assume.
 _SOURCE_TYPES = {"nhwc": 1, "source": 3}
 # The release whose schema this follows. MNN reads it to tell a current file from a very old one.
@@ -48,9 +49,9 @@ def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
         tensorNumber=len(net.names),
     )
     tensors = {n: net.names[x.number] for n, x in net.tensors.items() if x.format != Format.NHWC}
-    return Draft(
-        {"": serialise(root)}, inputs, outputs, net.emitted, tensors, floor_warnings(graph)
-    )
+    whose_pool = "MNN's max pool on Vulkan (on a CPU, the limit is -16,777,216)"
+    warnings = floor_warnings(graph, _VULKAN_MAX_POOL_FLOOR, whose_pool)
+    return Draft({"": serialise(root)}, inputs, outputs, net.emitted, tensors, warnings)
 
 
 _CAPABILITIES = Capabilities(

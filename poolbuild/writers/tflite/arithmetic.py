@@ -71,7 +71,9 @@ def gelu(graph: Subgraph, node: Node, op: ops.Unary) -> None:
     graph.emit("GELU", node, options=schema.GeluOptions(approximate=False))
 
 
-@both_emit(ops.LeakyRelu, when=fits)
+# The GPU takes the larger of x and alpha * x, which is right for these slopes alone.
+@LITERT.emits(ops.LeakyRelu, when=lambda node, op: fits(node, op) and 0 < op.alpha <= 1)
+@ONERT.emits(ops.LeakyRelu, when=fits)
 def leaky_relu(graph: Subgraph, node: Node, op: ops.LeakyRelu) -> None:
     graph.emit("LEAKY_RELU", node, options=schema.LeakyReluOptions(alpha=op.alpha))
 
@@ -105,7 +107,9 @@ def cast(graph: Subgraph, node: Node, op: ops.Cast) -> None:
     graph.cast(graph[x], DTYPES[x.kind], graph.result(node), DTYPES[node.kind])
 
 
-@both_emit(ops.Softmax, when=lambda node, op: op.axis == node.rank - 1 <= 3)
+# The GPU reads a vector as a batch of single values.
+@LITERT.emits(ops.Softmax, when=lambda node, op: 0 < op.axis == node.rank - 1 <= 3)
+@ONERT.emits(ops.Softmax, when=lambda node, op: op.axis == node.rank - 1 <= 3)
 def softmax(graph: Subgraph, node: Node, op: ops.Softmax) -> None:
     graph.emit("SOFTMAX", node, options=schema.SoftmaxOptions(beta=1))
 
@@ -138,7 +142,6 @@ def arg_reduce(graph: Subgraph, node: Node, op: ops.ArgReduce) -> None:
         graph.reshape(found, node.shape, graph.result(node))
 
 
-@LITERT.emits(ops.CumSum)
+@LITERT.emits(ops.CumSum, when=lambda node, op: fits(node, op) and not (op.exclusive or op.reverse))
 def cumsum(graph: Subgraph, node: Node, op: ops.CumSum) -> None:
-    options = schema.CumsumOptions(exclusive=op.exclusive, reverse=op.reverse)
-    graph.emit("CUMSUM", node, graph.literal(op.axis), options=options)
+    graph.emit("CUMSUM", node, graph.literal(op.axis), options=schema.CumsumOptions())

@@ -4,8 +4,14 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from poolbuild.passes.lower.capabilities import PoolForms
 from poolbuild.writers.base import OpTable
-from poolbuild.writers.tflite import arithmetic, layers, movement  # noqa: F401 (fill the tables)
+from poolbuild.writers.tflite import (  # noqa: F401 (they fill the tables)
+    arithmetic,
+    convolutions,
+    layers,
+    movement,
+)
 from poolbuild.writers.tflite.subgraph import Subgraph
 from poolbuild.writers.tflite.tables import LITERT, ONERT
 
@@ -21,6 +27,9 @@ class Dialect(NamedTuple):
     # onert reuses an output's memory once the last op that reads it has run.
     overwrites_outputs: bool
     flexible: bool
+    pools: PoolForms
+    # Whether apps also run its files on LiteRT's GPU back ends, whose faults it must avoid.
+    runs_on_gpus: bool
 
 
 _PORT_TYPES = ("float32", "int32", "int64", "bool")
@@ -35,6 +44,9 @@ TFLITE = Dialect(
     scalar_shape=(),
     overwrites_outputs=False,
     flexible=True,
+    # The GPU merges a pad into the pool after it, and its max pool starts from -10,000.
+    pools=layers.POOLS._replace(averages_by_convolving=True, max_has_floor=True),
+    runs_on_gpus=True,
 )
 CIRCLE = Dialect(
     "circle",
@@ -45,4 +57,6 @@ CIRCLE = Dialect(
     scalar_shape=(1,),
     overwrites_outputs=True,
     flexible=False,
+    pools=layers.POOLS,
+    runs_on_gpus=False,
 )

@@ -8,17 +8,8 @@ from poolbuild.ir.nodes import Node, Origin
 from poolbuild.passes.layout.reshapes import merged_reshape
 from poolbuild.writers.tflite.schema import ACTIVATIONS, NO_ACTIVATION
 
-_TAKES_ONE = {
-    "add",
-    "sub",
-    "mul",
-    "div",
-    "conv",
-    "conv_transpose",
-    "linear",
-    "max_pool",
-    "average_pool",
-}
+# A transposed convolution takes one only from version 4, and GPU back ends stop at 3.
+_TAKES_ONE = {"add", "sub", "mul", "div", "conv", "linear", "max_pool", "average_pool"}
 
 
 def fused_activation(node: Node) -> int:

@@ -1,4 +1,4 @@
-"""Emitters of the ops that have weights or windows. Those on images get them channels-last."""
+"""Emitters of pools, products and the other ops on images, which get them channels-last."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import numpy as np
 from poolbuild.ir import compose, ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.ops.resize import CommonForm
-from poolbuild.ir.sizes import fixed, is_flexible, largest
+from poolbuild.ir.sizes import fixed, is_flexible
 from poolbuild.ir.windows import Window
 from poolbuild.passes.lower.capabilities import PoolForms
 from poolbuild.writers.tflite import schema
@@ -17,9 +17,7 @@ from poolbuild.writers.tflite.subgraph import DTYPES, Subgraph
 from poolbuild.writers.tflite.tables import LITERT, ONERT, both_emit, fits
 from poolbuild.writers.tflite.weights import weights_of
 
-POOLS = PoolForms(spatial_ranks=(2,), explicit_pads=False, padded_divisor="none")
-# Kernels keep strides, dilations and pads in 16 bits, and onert lets them wrap around.
-_LARGEST_STEP = 2**15 - 1
+POOLS = PoolForms(spatial_ranks=(2,), explicit_pads=False, counts_padding=False)
 # The ops that these formats have in NHWC alone.
 CHANNELS_LAST = (
     ops.Conv,
@@ -33,111 +31,23 @@ CHANNELS_LAST = (
 )
 
 
-def _window_options(windows: tuple[Window, ...]) -> dict[str, int]:
+def window_options(windows: tuple[Window, ...]) -> dict[str, int]:
     """Padding and strides, with which the options of pools and convolutions begin."""
     height, width = windows
     padding = SAME if height.is_padded or width.is_padded else VALID
     return {"padding": padding, "stride_w": width.stride, "stride_h": height.stride}
 
 
-def _bias(graph: Subgraph, node: Node) -> int:
-    if len(node.inputs) > 2:
-        return graph[node.inputs[2]]
-    return graph.literal(np.zeros(fixed(node.shape[-1])), "float32")
-
-
 @both_emit(ops.Pool, ("max_pool", "average_pool"))
 def pool(graph: Subgraph, node: Node, op: ops.Pool) -> None:
     height, width = op.windows
     options = schema.Pool2DOptions(
-        **_window_options(op.windows),
+        **window_options(op.windows),
         filter_width=width.kernel,
         filter_height=height.kernel,
         fused_activation_function=fused_activation(node),
     )
     graph.emit(f"{op.name.upper()}_2D", node, options=options)
-
-
-def _is_2d(node: Node, op: ops.Conv) -> bool:
-    steps = (n for w in op.windows for n in (w.stride, w.dilation, largest(w.pad_begin)))
-    return len(op.windows) == 2 and POOLS.says_pads(op.windows) and max(steps) <= _LARGEST_STEP
-
-
-def _is_depthwise(node: Node, op: ops.Conv) -> bool:
-    return _is_2d(node, op) and op.groups > 1 and node.inputs[1].shape[1] == 1
-
-
-@both_emit(ops.Conv, when=_is_depthwise)
-def depthwise_conv(graph: Subgraph, node: Node, op: ops.Conv) -> None:
-    height, width = op.windows
-    weights = weights_of(graph, node, 1, (1, 2, 3, 0), outputs_axis=3)
-    inputs = graph[node.inputs[0]], weights, _bias(graph, node)
-    options = schema.DepthwiseConv2DOptions(
-        **_window_options(op.windows),
-        depth_multiplier=fixed(node.shape[-1]) // op.groups,
-        fused_activation_function=fused_activation(node),
-        dilation_w_factor=width.dilation,
-        dilation_h_factor=height.dilation,
-    )
-    version = 2 if max(height.dilation, width.dilation) > 1 else 1
-    graph.add("DEPTHWISE_CONV_2D", inputs, graph.result(node), options, version)
-
-
-@LITERT.emits(ops.Conv, when=_is_2d)
-# onert takes groups without complaint, and gives wrong values.
-@ONERT.emits(ops.Conv, when=lambda node, op: _is_2d(node, op) and op.groups == 1)
-def conv(graph: Subgraph, node: Node, op: ops.Conv) -> None:
-    height, width = op.windows
-    inputs = graph[node.inputs[0]], weights_of(graph, node, 1, (0, 2, 3, 1)), _bias(graph, node)
-    options = schema.Conv2DOptions(
-        **_window_options(op.windows),
-        fused_activation_function=fused_activation(node),
-        dilation_w_factor=width.dilation,
-        dilation_h_factor=height.dilation,
-    )
-    graph.add("CONV_2D", inputs, graph.result(node), options, 6 if op.groups > 1 else 1)
-
-
-def _transposed_padding(node: Node, op: ops.ConvTranspose) -> int | None:
-    if len(op.strides) != 2 or op.groups > 1 or max(op.dilations) > 1:
-        return None
-    if not any(op.pads_begin + op.pads_end):
-        return VALID
-    spare = [fixed(k) - s for k, s in zip(node.inputs[1].shape[2:], op.strides, strict=True)]
-    same = tuple(n // 2 for n in spare), tuple(n - n // 2 for n in spare)
-    return SAME if min(spare) >= 0 and (op.pads_begin, op.pads_end) == same else None
-
-
-def _transposed_shape(graph: Subgraph, node: Node, op: ops.ConvTranspose) -> int:
-    """The op is told its result's shape. A flexible one is a multiple of the input's, plus some."""
-    if not is_flexible(node.shape):
-        return graph.literal(node.shape)
-    x, factors = node.inputs[0], (1, *op.strides, 0)
-    extras = [full - size * by for full, size, by in zip(node.shape, x.shape, factors, strict=True)]
-    scaled, shape = (graph.inner("shape", (4,), "int32") for _ in range(2))
-    graph.add("MUL", (graph.shape_of(x), graph.literal(factors)), scaled, schema.MulOptions())
-    return graph.add("ADD", (scaled, graph.literal(extras)), shape, schema.AddOptions())
-
-
-@LITERT.emits(ops.ConvTranspose, when=lambda node, op: _transposed_padding(node, op) is not None)
-def transposed_conv(graph: Subgraph, node: Node, op: ops.ConvTranspose) -> None:
-    weights = weights_of(graph, node, 1, (1, 2, 3, 0))
-    inputs = _transposed_shape(graph, node, op), weights, graph[node.inputs[0]], _bias(graph, node)
-    options = schema.TransposeConvOptions(
-        padding=_transposed_padding(node, op),
-        stride_w=op.strides[1],
-        stride_h=op.strides[0],
-        fused_activation_function=fused_activation(node),
-    )
-    version = 4 if fused_activation(node) else 3
-    graph.add("TRANSPOSE_CONV", inputs, graph.result(node), options, version)
-
-
-@both_emit(ops.Linear)
-def linear(graph: Subgraph, node: Node, op: ops.Linear) -> None:
-    inputs = graph[node.inputs[0]], weights_of(graph, node, 1), _bias(graph, node)
-    options = schema.FullyConnectedOptions(fused_activation_function=fused_activation(node))
-    graph.add("FULLY_CONNECTED", inputs, graph.result(node), options)
 
 
 @LITERT.emits(ops.MatMul, when=fits)

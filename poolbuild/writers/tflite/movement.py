@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
-from poolbuild.ir.sizes import is_flexible, smallest, with_open_sizes
+from poolbuild.ir.sizes import is_flexible, smallest
 from poolbuild.writers.slicing import end_mask, slice_bounds
 from poolbuild.writers.tflite import schema
 from poolbuild.writers.tflite.subgraph import DTYPES, Subgraph
@@ -28,15 +28,14 @@ def concat(graph: Subgraph, node: Node, op: ops.Concat) -> None:
 
 
 def _is_crop(node: Node, op: ops.Slice) -> bool:
-    """Its starts are fixed, and each axis either has a fixed size or runs to the end."""
-    axes = zip(op.starts, op.sizes, node.inputs[0].shape, strict=True)
-    is_said = all(isinstance(size, int) or start + size == whole for start, size, whole in axes)
-    return floats_fit(node, op) and set(op.steps) == {1} and is_said and not is_flexible(op.starts)
+    """LiteRT sizes a flexible tensor's SLICE only as it runs, which the GPU refuses."""
+    is_fixed = not is_flexible(node.inputs[0].shape + op.starts + op.sizes)
+    return floats_fit(node, op) and set(op.steps) == {1} and is_fixed
 
 
 @both_emit(ops.Slice, when=_is_crop)
 def crop(graph: Subgraph, node: Node, op: ops.Slice) -> None:
-    graph.emit("SLICE", node, graph.literal(op.starts), graph.literal(with_open_sizes(op.sizes)))
+    graph.emit("SLICE", node, graph.literal(op.starts), graph.literal(op.sizes))
 
 
 @both_emit(ops.Slice, when=lambda node, op: numbers_fit(node, op) and slice_bounds(node, op))
@@ -53,7 +52,13 @@ def gather(graph: Subgraph, node: Node, op: ops.Gather) -> None:
     graph.add("GATHER", inputs, graph.result(node), schema.GatherOptions(axis=op.axis))
 
 
-@LITERT.emits(ops.Pad, when=lambda node, op: numbers_fit(node, op) and op.mode == "constant")
+def _is_plain_pad(node: Node, op: ops.Pad) -> bool:
+    """The GPU crashes on integers other than 0."""
+    is_safe = node.kind == "float" or op.value == 0
+    return numbers_fit(node, op) and op.mode == "constant" and is_safe
+
+
+@LITERT.emits(ops.Pad, when=_is_plain_pad)
 @ONERT.emits(ops.Pad, when=lambda node, op: floats_fit(node, op) and op.mode == "constant")
 def pad(graph: Subgraph, node: Node, op: ops.Pad) -> None:
     if op.value == 0:

@@ -38,7 +38,7 @@ class Subgraph:
         # The node whose tensor is a model output as it stands, and the name that it must take.
         self.port_names: dict[Node, str] = {}
         # Weights by their node and the form that they took, so that shared ones are stored once.
-        self.stored: dict[tuple[Node, tuple[int, ...], int, str], int] = {}
+        self.stored: dict[tuple[Node, Sequence[int], int, str], int] = {}
         self._shapes: dict[int, int] = {}
         self._literals: dict[tuple[str, tuple[int, ...], bytes], int] = {}
         self._layer = BETWEEN_LAYERS
@@ -113,6 +113,10 @@ class Subgraph:
         self.operators.append(operator)
         self.emitted.setdefault(self._layer, []).append(name)
         return output
+
+    def require(self, name: str, version: int) -> None:
+        """A runtime without this version of the op will refuse the file, though none runs it."""
+        self._file.code(name, version)
 
     def emit(
         self, name: str, node: Node, *more: int, options: Table | None = None, version: int = 1

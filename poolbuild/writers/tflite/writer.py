@@ -20,8 +20,12 @@ from poolbuild.writers.names import Namer
 from poolbuild.writers.tflite import schema
 from poolbuild.writers.tflite.dialects import Dialect
 from poolbuild.writers.tflite.fusion import fuse_activations
-from poolbuild.writers.tflite.layers import CHANNELS_LAST, POOLS
+from poolbuild.writers.tflite.gpu_warnings import note_gpu_limits
+from poolbuild.writers.tflite.gpu_workarounds import workaround
+from poolbuild.writers.tflite.layers import CHANNELS_LAST
+from poolbuild.writers.tflite.merge_barriers import add_merge_barriers
 from poolbuild.writers.tflite.model_file import ModelFile
+from poolbuild.writers.tflite.spare_channels import clear_spare_channels
 from poolbuild.writers.tflite.subgraph import DTYPES, Subgraph
 
 _MAX_RANK = 6
@@ -34,19 +38,28 @@ def writer_of(dialect: Dialect) -> Writer:
         dialect.target,
         # An op is put in ChannelsLast only once it is known to be native.
         lambda node: isinstance(node.op, ops.ChannelsLast) or dialect.ops.has(node),
-        POOLS,
+        dialect.pools,
         _MAX_RANK,
         flexible=dialect.flexible,
         lists_as_graphs=dialect.flexible,
         channels_last=True,
         port_types=dialect.port_types,
     )
-    return Writer(
-        lambda options: capabilities,
-        partial(_write, dialect),
-        _layout_passes,
-        {"fusing activations": fuse_activations},
-    )
+    before, after = _layout_passes, {"fusing activations": fuse_activations}
+    if dialect.runs_on_gpus:
+        capabilities = capabilities._replace(workaround=workaround)
+        before = _gpu_and_layout_passes
+        after = {
+            "clearing spare channels": clear_spare_channels,
+            "adding merge barriers": add_merge_barriers,
+            **after,
+        }
+    return Writer(lambda options: capabilities, partial(_write, dialect), before, after)
+
+
+def _gpu_and_layout_passes(target: Capabilities, notes: list[str]) -> Passes:
+    noting = partial(note_gpu_limits, notes=notes)
+    return {"noting the GPU's limits": noting, **_layout_passes(target, notes)}
 
 
 def _layout_passes(target: Capabilities, notes: list[str]) -> Passes:

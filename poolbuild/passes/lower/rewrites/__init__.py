@@ -70,6 +70,7 @@ REWRITES: dict[type[ops.Op], tuple[Rewrite, ...]] = {
     ops.Pool: (
         pooling.lp_as_average,
         pooling.as_2d_pools,
+        pooling.average_as_convolution,
         pooling.declared_pads_as_input,
         pooling.over_explicit_padding,
     ),
@@ -104,4 +105,4 @@ def rewrite(node: Node, target: Capabilities) -> Node | None:
         if isinstance(node.op, op)
         for attempt in rewrites
     )
-    return next(filter(None, attempts), None)
+    return target.workaround(node) or next(filter(None, attempts), None)

@@ -42,6 +42,8 @@ def _spread(x: Node, steps: Sequence[int]) -> Node:
 def conv_1d_as_2d(node: Node, op: ops.Conv, target: Capabilities) -> Node | None:
     if len(op.windows) != 1:
         return None
+    if 1 in target.pools.spatial_ranks and not target.pools.says_pads(op.windows):
+        return None  # The pads are the difficulty, and not the rank.
     x, weights, *bias = node.inputs
     wide = replace(op, windows=(unit(1), *op.windows))
     return compose.reshape(apply(wide, _as_row(x), _as_row(weights), *bias), node.shape)
@@ -139,11 +141,13 @@ def transposed_with_spread_kernel(
 def transposed_then_cropped(node: Node, op: ops.ConvTranspose, target: Capabilities) -> Node | None:
     x, weights, *bias = node.inputs
     zeros = (0,) * len(op.strides)
-    full = apply(replace(op, pads_begin=zeros, pads_end=zeros), x, weights)
+    # Negative pads add cells, which need the bias too.
+    early, late = ([], bias) if min(op.pads_begin + op.pads_end) < 0 else (bias, [])
+    full = apply(replace(op, pads_begin=zeros, pads_end=zeros), x, weights, *early)
     if not target.is_native(full):
         return None
     pads = [(-begin, -end) for begin, end in zip(op.pads_begin, op.pads_end, strict=True)]
-    return _plus_bias(compose.pad(full, pads), bias)
+    return _plus_bias(compose.pad(full, pads), late)
 
 
 def transposed_as_conv(node: Node, op: ops.ConvTranspose, target: Capabilities) -> Node:

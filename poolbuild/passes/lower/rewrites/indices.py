@@ -1,6 +1,7 @@
 """The positions of maxima, and unpooling, from gathers and comparisons.
 
-Positions travel as floats, which every runtime can compare and which are exact below 2**24.
+A position in a plane stays an integer, as a GPU's half-precision floats can't count beyond 2,048.
+Some runtimes hold integers as floats, which are exact below 2**24.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ import numpy as np
 from poolbuild import limits
 from poolbuild.errors import UnsupportedError
 from poolbuild.ir import compose, ops
-from poolbuild.ir.nodes import Node, apply
+from poolbuild.ir.nodes import Node, apply, constant
 from poolbuild.ir.ops.pooling import plane_offsets
 from poolbuild.ir.sizes import count, fixed, fixed_shape
 from poolbuild.ir.tensors import EXACT_IN_FLOAT, Array, check_size
@@ -59,16 +60,16 @@ def first_cell_that_equals_the_max(node: Node, op: ops.MaxIndices, target: Capab
     is_empty = (cells < 0).all(axis=1)
     # A pad cell repeats a real cell of its window, which changes neither the max nor its place.
     cells = np.where(cells < 0, np.maximum(cells.max(axis=1, keepdims=True), 0), cells)
+    cells = np.sort(cells, axis=1)
     values = compose.take(_planes(x), cells, 1)
+    windows, kernel = cells.shape
+    _require_exact(cells.size)
     losers = compose.holds("less", values, compose.reduce("max", values, [2]))
-    found = compose.reduce(
-        "min", compose.binary("max", losers * plane, cells[None]), [2], keep=False
-    )
-    if op.column_major:
-        found = compose.take(
-            compose.floats(op.numbering().reshape(-1)), compose.cast(found, "int64"), 0
-        )
-    found = compose.cast(compose.reshape(found, node.shape), "int64")
+    turns = compose.binary("max", losers * (kernel - 1), np.arange(kernel)[None, None])
+    first = compose.cast(compose.reduce("min", turns, [2], keep=False), "int64")
+    positions = constant(op.numbering().reshape(-1)[cells.reshape(-1)].astype(np.int64))
+    found = compose.take(positions, first + np.arange(windows)[None] * kernel, 0)
+    found = compose.reshape(found, node.shape)
     if op.across_planes and count(x.shape[:2]) != 1:
         found = found + plane_offsets(fixed_shape(x.shape), plane)
     if is_empty.any():
@@ -87,10 +88,11 @@ def from_the_windows_over_each_cell(
     plane = math.prod(op.sizes)
     if op.across_planes and count(x.shape[:2]) != 1:
         indices = indices - plane_offsets(fixed_shape(x.shape), plane)
-    places, values = compose.cast(_planes(indices), "float32"), _planes(x)
+    places, values = _planes(indices), _planes(x)
     result: Node | None = None
     for windows in _windows_over_cells(_cells_of_windows(op.windows), plane):
-        wanted = np.where(windows < 0, -0.5, np.arange(plane))[None]
+        # No index is -2: that of a window with no cell is -1.
+        wanted = np.where(windows < 0, -2, np.arange(plane))[None]
         picks = np.maximum(windows, 0)
         names_it = compose.binary("equal", compose.take(places, picks, 1), wanted)
         result = compose.where(names_it, compose.take(values, picks, 1), result or 0)

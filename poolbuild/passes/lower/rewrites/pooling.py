@@ -16,6 +16,9 @@ from poolbuild.ir.windows import Window, divisor_map, slide, unit
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.lower.rewrites.unrolling import unrolled
 
+# A larger average stays a pool, as a convolution would store this many cells for each channel.
+_LARGEST_KERNEL = 256
+
 
 def _pool(x: Node, op: ops.Pool, *windows: Window) -> Node:
     return x if all(w.is_trivial for w in windows) else apply(replace(op, windows=windows), x)
@@ -38,9 +41,11 @@ def lp_as_average(node: Node, op: ops.Pool, target: Capabilities) -> Node | None
     powers = x * x if op.p == 2 else compose.unary("abs", x)
     powers = powers if op.p in (1, 2) else powers**op.p
     whole_kernel = tuple(w._replace(pad_end=w.pad_after, overhang=0) for w in op.windows)
-    sums = apply(ops.Pool("average", whole_kernel, "padded"), powers) * op.cells
-    roots = sums if op.p == 1 else compose.unary("sqrt", sums) if op.p == 2 else sums ** (1 / op.p)
-    return compose.precise(roots, x)
+    # The root comes before the count of cells, as a sum can overflow half precision sooner.
+    means = apply(ops.Pool("average", whole_kernel, "padded"), powers)
+    if op.p != 1:
+        means = compose.unary("sqrt", means) if op.p == 2 else means ** (1 / op.p)
+    return compose.precise(means * op.cells ** (1 / op.p), x)
 
 
 def as_2d_pools(node: Node, op: ops.Pool, target: Capabilities) -> Node | None:
@@ -65,6 +70,28 @@ def as_2d_pools(node: Node, op: ops.Pool, target: Capabilities) -> Node | None:
     return compose.reshape(_pool(stacks, op, *op.windows[:-2], unit(cells)), node.shape)
 
 
+def average_as_convolution(node: Node, op: ops.Pool, target: Capabilities) -> Node | None:
+    """A depthwise convolution counts its padding on every back end, and can be dilated.
+
+    Before: y = average_pool(x, kernel=3x3, pads=1, divisor=padded)
+    After:  y = conv(x, a kernel of ninths for each channel, pads=1), times any change of divisor
+    """
+    (x,) = node.inputs
+    channels = x.shape[1]
+    if op.kind != "average" or not target.pools.averages_by_convolving:
+        return None
+    if not isinstance(channels, int) or op.cells > _LARGEST_KERNEL:
+        return None
+    is_whole_kernel = op.divisor == "padded" and all(w.overhang == 0 for w in op.windows)
+    if is_flexible(x.shape[2:]) and not is_whole_kernel:
+        return None
+    shape = (channels, 1, *(window.kernel for window in op.windows))
+    kernel = compose.expand(compose.floats(1 / op.cells), shape)
+    # The kernel is no weight of the source's, so it is never stored in fewer bits.
+    means = compose.precise(apply(ops.Conv(op.windows, channels), x, kernel), x)
+    return means if is_whole_kernel else _with_true_divisors(means, op)
+
+
 def declared_pads_as_input(node: Node, op: ops.Pool, target: Capabilities) -> Node | None:
     """With its declared pads written out as zeros, `padded` is an average of real cells."""
     if not op.counts_padding:
@@ -75,14 +102,14 @@ def declared_pads_as_input(node: Node, op: ops.Pool, target: Capabilities) -> No
     return apply(inner, compose.pad(node.inputs[0], [(w.pad_begin, w.pad_end) for w in op.windows]))
 
 
-def _is_never_negative(x: Node, depth: int = 8) -> bool:
-    op = x.op
+def is_never_negative(x: Node, depth: int = 8) -> bool:
+    op = x.op.core
     if isinstance(op, ops.Pool) and any(w.has_empty_windows for w in op.windows):
         return False
     if isinstance(op, ops.Pad):
-        return op.value >= 0 and depth > 0 and _is_never_negative(x.inputs[0], depth - 1)
+        return op.value >= 0 and depth > 0 and is_never_negative(x.inputs[0], depth - 1)
     if isinstance(op, ops.Concat | ops.Pool | ops.Reshape | ops.Transpose):
-        return depth > 0 and all(_is_never_negative(source, depth - 1) for source in x.inputs)
+        return depth > 0 and all(is_never_negative(source, depth - 1) for source in x.inputs)
     return op.name == "relu" or (isinstance(op, ops.Clip) and min(op.low, op.high) >= 0)
 
 
@@ -91,7 +118,7 @@ def _neutral_padding(x: Node, op: ops.Pool) -> float:
     if op.kind != "max":
         return 0
     is_covered = not any(window.has_empty_windows for window in op.windows)
-    return 0 if is_covered and _is_never_negative(x) else LOWEST
+    return 0 if is_covered and is_never_negative(x) else LOWEST
 
 
 def over_explicit_padding(node: Node, op: ops.Pool, target: Capabilities) -> Node:
@@ -112,9 +139,14 @@ def over_explicit_padding(node: Node, op: ops.Pool, target: Capabilities) -> Nod
         ]
         shares = _whole_windows(compose.pad(compose.pad(ones, counted, 1), rest), op, target)
         return pooled / compose.binary("max", shares, 1 / op.cells)
-    check_size(node.shape[2:], limits.COMPUTED_ELEMENTS)
+    return _with_true_divisors(pooled, op)
+
+
+def _with_true_divisors(means: Node, op: ops.Pool) -> Node:
+    """`means` were divided by the whole kernel."""
+    check_size(means.shape[2:], limits.COMPUTED_ELEMENTS)
     factors = op.cells / np.maximum(divisor_map(op.windows, op.divisor), 1)
-    return pooled if (factors == 1).all() else pooled * factors[None, None]
+    return means if (factors == 1).all() else means * factors[None, None]
 
 
 def _whole_windows(padded: Node, op: ops.Pool, target: Capabilities) -> Node:

@@ -35,9 +35,15 @@ def floor_div(out: GraphBuilder, node: Node, op: ops.Binary) -> None:
 
 @OPS.emits(ops.LeakyRelu)
 @OPS.emits(ops.Elu)
-@OPS.emits(ops.HardSigmoid)
 def with_float_attributes(out: GraphBuilder, node: Node, op: Any) -> None:
     out.emit(node, op_type(op), *node.inputs, **{k: float(v) for k, v in op.params().items()})
+
+
+@OPS.emits(ops.HardSigmoid)
+def hard_sigmoid(out: GraphBuilder, node: Node, op: ops.HardSigmoid) -> None:
+    """With its default beta spelt out, OpenCV takes any gate that it feeds for a hard swish."""
+    beta = {} if op.beta == 0.5 else {"beta": float(op.beta)}
+    out.emit(node, "HardSigmoid", *node.inputs, alpha=float(op.alpha), **beta)
 
 
 @OPS.emits(ops.Softmax)
@@ -90,7 +96,8 @@ def instance_norm(out: GraphBuilder, node: Node, op: ops.Standardize) -> None:
 
 
 def _is_global(node: Node, op: ops.Reduce) -> bool:
-    return is_float(node, op) and op.axes == tuple(range(2, node.rank))
+    """OpenCV refuses a global pool of three spatial axes, and takes the reduction."""
+    return is_float(node, op) and node.rank <= 4 and op.axes == tuple(range(2, node.rank))
 
 
 @OPS.emits(ops.Reduce, ("reduce_mean", "reduce_max"), when=_is_global)

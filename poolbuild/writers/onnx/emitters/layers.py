@@ -30,9 +30,7 @@ def _geometry(windows: tuple[Window, ...]) -> dict[str, Any]:
 @OPS.emits(ops.Pool)
 def pool(out: GraphBuilder, node: Node, op: ops.Pool) -> None:
     attributes = _geometry(op.windows)
-    if op.kind == "average":
-        attributes["count_include_pad"] = op.counts_padding
-    elif op.kind == "lp":
+    if op.kind == "lp":
         attributes["p"] = int(op.p)
     out.emit(node, op_type(op), node.inputs[0], **attributes)
 
@@ -80,23 +78,28 @@ def conv(out: GraphBuilder, node: Node, op: ops.Conv) -> None:
     out.emit(node, "Conv", *node.inputs, group=op.groups, **_geometry(op.windows))
 
 
-def _extends_less_than_a_stride(node: Node, op: ops.ConvTranspose) -> bool:
-    return min(op.pads_begin) >= 0 and all(
-        -e < s for e, s in zip(op.pads_end, op.strides, strict=True)
-    )
+def _output_padding(op: ops.ConvTranspose) -> list[int]:
+    """What to add at the end of each axis, once the begin pad is taken off both ends."""
+    return [begin - end for begin, end in zip(op.pads_begin, op.pads_end, strict=True)]
 
 
-@OPS.emits(ops.ConvTranspose, when=_extends_less_than_a_stride)
+def _has_equal_pads(node: Node, op: ops.ConvTranspose) -> bool:
+    """OpenCV refuses unequal pads, and gets a dilated result's size wrong."""
+    extras = zip(_output_padding(op), op.strides, strict=True)
+    is_plain = min(op.pads_begin) >= 0 and max(op.dilations) == 1
+    return is_plain and all(0 <= extra < stride for extra, stride in extras)
+
+
+@OPS.emits(ops.ConvTranspose, when=_has_equal_pads)
 def conv_transpose(out: GraphBuilder, node: Node, op: ops.ConvTranspose) -> None:
     out.emit(
         node,
         "ConvTranspose",
         *node.inputs,
-        dilations=op.dilations,
         group=op.groups,
         kernel_shape=node.inputs[1].shape[2:],
-        output_padding=[max(-end, 0) for end in op.pads_end],
-        pads=[*op.pads_begin, *(max(end, 0) for end in op.pads_end)],
+        output_padding=_output_padding(op),
+        pads=op.pads_begin * 2,
         strides=op.strides,
     )
 

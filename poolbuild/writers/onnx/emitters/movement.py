@@ -20,7 +20,12 @@ def reshape(out: GraphBuilder, node: Node, op: ops.Reshape) -> None:
     out.emit(node, "Reshape", *node.inputs, ints(with_open_sizes(op.shape)))
 
 
-@OPS.emits(ops.Slice, when=slice_bounds)
+def _is_native_slice(node: Node, op: ops.Slice) -> bool:
+    """OpenCV gets a slice that runs backwards wrong."""
+    return min(op.steps) > 0 and bool(slice_bounds(node, op))
+
+
+@OPS.emits(ops.Slice, when=_is_native_slice)
 def slice_(out: GraphBuilder, node: Node, op: ops.Slice) -> None:
     bounds = slice_bounds(node, op) or []
     starts, steps = ints(axis.begin for axis in bounds), ints(axis.step for axis in bounds)
@@ -76,9 +81,12 @@ def resize(out: GraphBuilder, node: Node, op: ops.Resize) -> None:
     sampling = _sampling(op.common_form(x.shape))
     if factors := op.whole_factors(x.shape):
         out.emit(node, "Resize", x, None, np.array(factors, np.float32), **sampling)
-    else:
+    elif is_flexible(node.shape):
         sizes = ints(fixed_shape(node.shape[2:]))
         out.emit(node, "Resize", x, None, None, sizes, axes=[2, 3], **sampling)
+    else:
+        # OpenCV doesn't know `axes`.
+        out.emit(node, "Resize", x, None, None, ints(node.shape), **sampling)
 
 
 @OPS.emits(ops.SizeOf)

@@ -1,4 +1,4 @@
-"""MNN's max pool starts from -2**24, so it gives that for a window of lower values."""
+"""Some max pools start from a fixed floor, and so give that for a window of lower values."""
 
 from __future__ import annotations
 
@@ -6,31 +6,28 @@ from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node
 
-_FLOOR = -(2**24)
 
-
-def floor_warnings(graph: Graph) -> list[str]:
+def floor_warnings(graph: Graph, floor: int, whose_pool: str) -> list[str]:
     """One for each max pool behind a mask, which is how values that low come about."""
     masked: set[Node] = set()
     warnings = []
     for node in graph.nodes:
         op = node.op
         if isinstance(op, ops.Binary | ops.Where) or op.moves_data:
-            if not masked.isdisjoint(node.inputs) or _masks(node):
+            if not masked.isdisjoint(node.inputs) or is_mask(node, -floor):
                 masked.add(node)
         elif op.name == "max_pool" and node.inputs[0] in masked and node.layer:
             warnings.append(
-                f"layer {node.layer.name!r}: its input is masked with a value below {_FLOOR:,}, "
-                "and MNN's max pool gives that limit for a window that is masked throughout"
+                f"layer {node.layer.name!r}: its input is masked with a value below {floor:,}, "
+                f"and {whose_pool} gives that limit for a window that is masked throughout"
             )
     return warnings
 
 
-def _masks(node: Node) -> bool:
+def is_mask(node: Node, beyond: float) -> bool:
+    """Whether the node brings in a constant of a larger magnitude than `beyond`."""
     if not isinstance(node.op, ops.Binary | ops.Where) or node.kind != "float":
         return False
     numbers = [x.value for x in node.inputs if x.is_constant and x.kind == "float"]
     # A mask may be subtracted as well as added, but a bound on the values is no mask.
-    return node.op.name not in ("div", "max", "min") and any(
-        abs(x).max() > -_FLOOR for x in numbers
-    )
+    return node.op.name not in ("div", "max", "min") and any(abs(x).max() > beyond for x in numbers)

@@ -1,0 +1,191 @@
+"""Emitters of convolutions and fully connected layers.
+
+LiteRT's GPU back ends see int8 weights behind a DEQUANTIZE as computed at run time, and get some
+forms wrong with such weights. Precision is chosen after lowering, so those are avoided here.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from poolbuild.ir import ops
+from poolbuild.ir.nodes import Node
+from poolbuild.ir.sizes import (
+    Size,
+    fixed,
+    fixed_shape,
+    is_flexible,
+    largest,
+    smallest,
+)
+from poolbuild.ir.windows import Window, same_pads, unit
+from poolbuild.writers.base import has_constant_weights
+from poolbuild.writers.tflite import schema
+from poolbuild.writers.tflite.fusion import fused_activation
+from poolbuild.writers.tflite.layers import POOLS, window_options
+from poolbuild.writers.tflite.schema import SAME, VALID
+from poolbuild.writers.tflite.subgraph import Subgraph
+from poolbuild.writers.tflite.tables import LITERT, ONERT, both_emit
+from poolbuild.writers.tflite.weights import kernel_rows_of, weights_of
+
+# Kernels keep strides, dilations and pads in 16 bits, and onert lets them wrap around.
+_LARGEST_STEP = 2**15 - 1
+
+
+def _bias(graph: Subgraph, node: Node) -> int:
+    if len(node.inputs) > 2:
+        return graph[node.inputs[2]]
+    return graph.literal(np.zeros(fixed(node.shape[-1])), "float32")
+
+
+def _is_2d(node: Node, op: ops.Conv) -> bool:
+    steps = (n for w in op.windows for n in (w.stride, w.dilation, largest(w.pad_begin)))
+    return len(op.windows) == 2 and POOLS.says_pads(op.windows) and max(steps) <= _LARGEST_STEP
+
+
+def _is_depthwise(node: Node, op: ops.Conv) -> bool:
+    return _is_2d(node, op) and op.groups > 1 and node.inputs[1].shape[1] == 1
+
+
+def _has_stored_floats(graph: Subgraph, node: Node) -> bool:
+    return node.inputs[1].is_constant and graph.precision.of_weights(node) != "int8"
+
+
+def _options(node: Node, windows: tuple[Window, ...]) -> dict[str, int]:
+    height, width = windows
+    return {
+        **window_options(windows),
+        "fused_activation_function": fused_activation(node),
+        "dilation_w_factor": width.dilation,
+        "dilation_h_factor": height.dilation,
+    }
+
+
+def _depthwise(graph: Subgraph, node: Node, op: ops.Conv, x: int, multiplier: int) -> None:
+    inputs = x, weights_of(graph, node, 1, (1, 2, 3, 0), outputs_axis=3), _bias(graph, node)
+    options = schema.DepthwiseConv2DOptions(
+        **_options(node, op.windows), depth_multiplier=multiplier
+    )
+    version = 2 if any(window.dilation > 1 for window in op.windows) else 1
+    graph.add("DEPTHWISE_CONV_2D", inputs, graph.result(node), options, version)
+
+
+@ONERT.emits(ops.Conv, when=_is_depthwise)
+def depthwise_conv(graph: Subgraph, node: Node, op: ops.Conv) -> None:
+    _depthwise(graph, node, op, graph[node.inputs[0]], fixed(node.shape[-1]) // op.groups)
+
+
+@LITERT.emits(ops.Conv, when=_is_depthwise)
+def depthwise_conv_for_gpus(graph: Subgraph, node: Node, op: ops.Conv) -> None:
+    """With a multiplier, the GPU misorders a 1x1 kernel, and crashes on a computed one."""
+    x, depth = node.inputs[0], fixed(node.shape[-1])
+    multiplier, is_pointwise = depth // op.groups, node.inputs[1].shape[2:] == (1, 1)
+    if multiplier == 1 or (_has_stored_floats(graph, node) and not is_pointwise):
+        depthwise_conv(graph, node, op)
+        return
+    inputs = graph[x], graph.literal(np.arange(depth) // multiplier)
+    repeated = graph.inner("repeated", (*x.shape[:3], depth), "float32")
+    graph.add("GATHER", inputs, repeated, schema.GatherOptions(axis=3))
+    _depthwise(graph, node, op, repeated, multiplier=1)
+
+
+def _is_litert_conv(node: Node, op: ops.Conv) -> bool:
+    return _is_2d(node, op) and (op.groups == 1 or has_constant_weights(node))
+
+
+@LITERT.emits(ops.Conv, when=_is_litert_conv)
+# onert takes groups without complaint, and gives wrong values.
+@ONERT.emits(ops.Conv, when=lambda node, op: _is_2d(node, op) and op.groups == 1)
+def conv(graph: Subgraph, node: Node, op: ops.Conv) -> None:
+    if op.groups > 1 and not _has_stored_floats(graph, node):
+        _conv_for_each_group(graph, node, op)
+        return
+    inputs = graph[node.inputs[0]], weights_of(graph, node, 1, (0, 2, 3, 1)), _bias(graph, node)
+    options = schema.Conv2DOptions(**_options(node, op.windows))
+    graph.add("CONV_2D", inputs, graph.result(node), options, 6 if op.groups > 1 else 1)
+
+
+def _conv_for_each_group(graph: Subgraph, node: Node, op: ops.Conv) -> None:
+    """The GPU ignores the groups of a convolution whose kernel is computed."""
+    x, weights, *bias = node.inputs
+    width, depth = fixed(weights.shape[1]), fixed(weights.shape[0]) // op.groups
+    biases = bias[0].value if bias else np.zeros(depth * op.groups)
+    narrow, parts = (*x.shape[:3], width), []
+    for group in range(op.groups):
+        rows = range(group * depth, (group + 1) * depth)
+        bounds = [0, 0, 0, group * width], [0, 0, 0, (group + 1) * width], [1, 1, 1, 1]
+        channels = graph.add(
+            "STRIDED_SLICE",
+            (graph[x], *map(graph.literal, bounds)),
+            graph.inner("group", narrow, "float32"),
+            schema.StridedSliceOptions(end_mask=0b0111),
+        )
+        inputs = channels, kernel_rows_of(graph, node, rows), graph.literal(biases[rows], "float32")
+        part = graph.inner("part", (*node.shape[:3], depth), "float32")
+        options = schema.Conv2DOptions(**_options(node, op.windows))
+        parts.append(graph.add("CONV_2D", inputs, part, options))
+    graph.add("CONCATENATION", parts, graph.result(node), schema.ConcatenationOptions(axis=3))
+
+
+def _transposed_padding(node: Node, op: ops.ConvTranspose) -> int | None:
+    if len(op.strides) != 2 or op.groups > 1 or max(op.dilations) > 1:
+        return None
+    if not any(op.pads_begin + op.pads_end):
+        return VALID
+    shape, kernel = node.inputs[0].shape, fixed_shape(node.inputs[1].shape[2:])
+    sizes = shape[1:3] if isinstance(node.op, ops.ChannelsLast) else shape[2:]
+    axes = zip(sizes, kernel, op.strides, op.pads_begin, op.pads_end, strict=True)
+    return SAME if all(_is_transposed_same(*axis) for axis in axes) else None
+
+
+def _is_transposed_same(size: Size, kernel: int, stride: int, begin: int, end: int) -> bool:
+    spare = kernel - stride
+    if spare < 0 or (begin, end) != (spare // 2, spare - spare // 2):
+        return False
+    # The GPU pads as for a plain convolution of the input, which depends on the input's size.
+    on_gpu, _ = same_pads(size, kernel, stride, extra_at_end=True)
+    return smallest(on_gpu) == largest(on_gpu) == begin
+
+
+def _transposed_shape(graph: Subgraph, node: Node, op: ops.ConvTranspose) -> int:
+    """The op is told its result's shape. A flexible one is a multiple of the input's, plus some."""
+    if not is_flexible(node.shape):
+        return graph.literal(node.shape)
+    x, factors = node.inputs[0], (1, *op.strides, 0)
+    extras = [full - size * by for full, size, by in zip(node.shape, x.shape, factors, strict=True)]
+    scaled, shape = (graph.inner("shape", (4,), "int32") for _ in range(2))
+    graph.add("MUL", (graph.shape_of(x), graph.literal(factors)), scaled, schema.MulOptions())
+    return graph.add("ADD", (scaled, graph.literal(extras)), shape, schema.AddOptions())
+
+
+@LITERT.emits(ops.ConvTranspose, when=lambda node, op: _transposed_padding(node, op) is not None)
+def transposed_conv(graph: Subgraph, node: Node, op: ops.ConvTranspose) -> None:
+    weights = weights_of(graph, node, 1, (1, 2, 3, 0))
+    inputs = _transposed_shape(graph, node, op), weights, graph[node.inputs[0]], _bias(graph, node)
+    options = schema.TransposeConvOptions(
+        padding=_transposed_padding(node, op),
+        stride_w=op.strides[1],
+        stride_h=op.strides[0],
+    )
+    graph.add("TRANSPOSE_CONV", inputs, graph.result(node), options, version=3)
+
+
+@both_emit(ops.Linear)
+def linear(graph: Subgraph, node: Node, op: ops.Linear) -> None:
+    if graph.precision.of_weights(node) == "int8":
+        _linear_as_conv(graph, node)
+        return
+    inputs = graph[node.inputs[0]], weights_of(graph, node, 1), _bias(graph, node)
+    options = schema.FullyConnectedOptions(fused_activation_function=fused_activation(node))
+    graph.add("FULLY_CONNECTED", inputs, graph.result(node), options)
+
+
+def _linear_as_conv(graph: Subgraph, node: Node) -> None:
+    """The GPU fails to load a FULLY_CONNECTED whose weights are dequantised from int8."""
+    (rows, width), (_, depth) = node.inputs[0].shape, node.shape
+    image, mixed = ((1, 1, rows, channels) for channels in (width, depth))
+    x = graph.reshape(graph[node.inputs[0]], image, graph.inner("rows", image, "float32"))
+    inputs = x, kernel_rows_of(graph, node, range(fixed(depth))), _bias(graph, node)
+    options = schema.Conv2DOptions(**_options(node, (unit(1), unit(rows))))
+    y = graph.add("CONV_2D", inputs, graph.inner("product", mixed, "float32"), options)
+    graph.reshape(y, node.shape, graph.result(node))
