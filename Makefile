@@ -34,13 +34,15 @@ test-remote: $(VENV)/.test $(VENV)/.test-remote
 	PATH="$$PATH:$(CURDIR)/.work/seaweedfs/bin" $(BIN)/pytest -n 2 --dist loadfile -m servers tests/remote $(ARGS)
 
 # With the oldest version of each dependency that pyproject.toml allows, the tests that lean on
-# them most. Needs the servers of test-remote.
+# them most. Needs the servers of test-remote. One test is left out: it is judged by onnx's
+# reference evaluator, which pads SAME_LOWER wrongly in 1.18.
 test-lowest: $(LOWEST)/.installed
 	PATH="$$PATH:$(CURDIR)/.work/seaweedfs/bin" $(LOWEST)/bin/pytest -n 2 --dist loadfile -m "" \
 		tests/release/test_stored_project.py tests/encoding tests/readers/test_onnx.py \
 		tests/networks/test_example_models.py tests/frontends/test_tasks.py \
 		tests/frontends/test_watch.py tests/remote/test_nginx.py tests/remote/test_s3.py \
-		tests/remote/test_dask.py::test_the_bytes_are_those_of_a_local_build $(ARGS)
+		tests/remote/test_dask.py::test_the_bytes_are_those_of_a_local_build \
+		-k "not wherever_onnxruntime_shifts" $(ARGS)
 
 $(LOWEST)/.installed: pyproject.toml scripts/lowest_bounds.py
 	$(PYTHON) -m venv --clear $(LOWEST)
