@@ -21,6 +21,7 @@ from ai_edge_litert.hardware_accelerator import HardwareAccelerator
 from ai_edge_litert.options import GpuOptions, Options
 
 from poolbuild.ir.tensors import Array
+from poolbuild.verify.isolation import UnsuitedError
 from poolbuild.verify.runtimes.tflite_file import exposing
 
 # LiteRT says only in its log whether the GPU took any op, which ones it left, and why it failed.
@@ -41,8 +42,8 @@ class GpuError(Exception):
     """The GPU can't run any of the file."""
 
 
-class NoOpOnGpuError(GpuError):
-    """There is a GPU, but it lacks every op that the file needs."""
+class NoOpOnGpuError(GpuError, UnsuitedError):
+    """There is a GPU, but it lacks every op that the file needs, or the file computes shapes."""
 
 
 class Outcome(NamedTuple):
@@ -69,7 +70,8 @@ def accelerated(
             with _captured(log):
                 results = inputs | _results(file.path, file.signature, inputs, in_fp32)
         except RuntimeError as error:
-            raise GpuError(_cause(error, "".join(log))) from None
+            cause = _cause(error, "".join(log))
+            raise (NoOpOnGpuError if cause == _COMPUTED_SHAPES else GpuError)(cause) from None
     left = sorted(set(_LEFT_OP.findall(log[0])) - _LOG_LEVELS)
     if not _GPU_STARTED.search(log[0]):
         if not left:
