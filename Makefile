@@ -3,14 +3,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 LOWEST := .work/lowest
+MESA := $(CURDIR)/.work/mesa
 ZOO ?= .work/zoo
 EXPORT_ZOO ?= ../shared/tools/export_zoo.py
 NETWORKS := resnet50 squeezenet1_1 densenet121 googlenet inception_v3 mobilenet_v2 \
-	mobilenet_v3_large efficientnet_b0 shufflenet_v2_x1_0 s3d resnet18 lraspp_mobilenet_v3_large
+	mobilenet_v3_large efficientnet_b0 shufflenet_v2_x1_0 s3d r3d_18 resnet18 \
+	lraspp_mobilenet_v3_large
 export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: models example-models test test-coreml test-corpus test-zoo zoo bench bench-runtimes
-.PHONY: test-remote test-report test-install test-lowest bench-engine lint clean
+.PHONY: test-remote test-report test-install test-lowest test-gpu test-gpu-zoo bench-engine lint clean
 
 models: $(VENV)/.base
 	$(BIN)/invoke build-models
@@ -49,6 +51,22 @@ $(LOWEST)/.installed: pyproject.toml scripts/lowest_bounds.py
 	$(PYTHON) scripts/lowest_bounds.py >$(LOWEST)/constraints.txt
 	$(LOWEST)/bin/python -m pip install --quiet --constraint $(LOWEST)/constraints.txt \
 		--editable ".[test,test-remote]"
+	touch $@
+
+# LiteRT's GPU accelerator, on Mesa's software Vulkan. Needs micromamba, to install that.
+ON_GPU := VK_ICD_FILENAMES="$(MESA)/share/vulkan/icd.d/lvp_icd.$$(uname -m).json" \
+	LD_LIBRARY_PATH="$(MESA)/lib" MESA_SHADER_CACHE_DIR="$(MESA)/shaders" LP_NUM_THREADS=1
+# Small models spend their time compiling shaders, which these settings halve.
+QUICK_SHADERS := GALLIVM_PERF=nopt LP_NATIVE_VECTOR_WIDTH=128
+
+test-gpu: $(VENV)/.test .work/mesa/.installed
+	$(ON_GPU) $(QUICK_SHADERS) $(BIN)/pytest -n auto --dist worksteal -m gpu tests/gpu $(ARGS)
+
+test-gpu-zoo: $(VENV)/.test .work/mesa/.installed zoo
+	$(ON_GPU) POOLBUILD_ZOO=$(ZOO) $(BIN)/pytest -n auto -m gpu_zoo tests/gpu $(ARGS)
+
+.work/mesa/.installed:
+	micromamba create -y -q -p "$(MESA)" -c conda-forge "mesalib=26.2" libvulkan-loader
 	touch $@
 
 test-corpus: $(VENV)/.test

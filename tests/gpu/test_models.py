@@ -1,0 +1,75 @@
+"""The example models on the GPU, and what the runner says when it can't use one."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from poolbuild.verify.runtimes import litert_gpu
+from tests.gpu.accelerator import assert_right_on_gpu, both_precisions
+from tests.support.compiling import Artifact, assert_close, read
+from tests.support.onnx_nets import Net, run_onnxruntime
+
+pytestmark = pytest.mark.gpu
+LRN = "LOCAL_RESPONSE_NORMALIZATION"
+MODELS = Path(__file__).parents[2] / "models"
+SOURCES = sorted(
+    path for kind in ("onnx", "prototxt", "json") for path in MODELS.glob(f"*/*.{kind}")
+)
+
+
+@both_precisions
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8"])
+@pytest.mark.parametrize("source", SOURCES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_an_example_gives_what_it_gives_on_the_cpu(source, precision, in_fp32, tmp_path):
+    """tests/networks/test_example_models.py checks the CPU against the source's own runtime."""
+    artifact = Artifact(source, "tflite", tmp_path, precision=precision)
+    net = Net()
+    feeds = {port.name: net.noise(*port.node.shape) for port in read(source).inputs}
+    declined = assert_right_on_gpu(artifact, feeds, artifact.run(feeds), in_fp32)
+    # The GPU has no local response norm.
+    assert not declined or (source.match("caffe/classifier.*") and LRN in declined)
+
+
+def test_the_runner_computes_in_fp32_and_shows_inner_tensors(tmp_path):
+    net = Net()
+    inner = net.Exp(net.input((2, 8)), outputs=["inner"])
+    last = net.Cast(net.Mul(inner, 100.0), to=5)
+    artifact = Artifact(net.save(tmp_path), "tflite")
+    results = litert_gpu.run(artifact.path, net.feeds, [inner, last, "no such tensor"])
+    assert set(results) == {inner, last}
+    assert_close(results[inner], np.exp(net.feeds["x"]), 1e-6)
+    assert_close(results[last], run_onnxruntime(tmp_path / "net.onnx", net.feeds)[last], 0)
+
+
+def test_the_runner_never_uses_the_cpu_alone(tmp_path):
+    net = Net()
+    y = net.Slice(net.input((8,)), [-1], [-99], [0], [-1])
+    with pytest.raises(litert_gpu.NoOpOnGpuError, match="STRIDED_SLICE"):
+        litert_gpu.run(Artifact(net.save(tmp_path), "tflite").path, net.feeds, [y])
+
+
+def test_the_runner_says_what_to_do_about_computed_shapes(tmp_path):
+    net = Net()
+    x = net.input((1, 3, 8, 8), declared=(1, 3, "h", 8))
+    y = net.Resize(net.conv(x, 3, 4, 3, 3), None, [1.0, 1, 2, 2], mode="linear")
+    artifact = Artifact(net.save(tmp_path), "tflite", shapes={"x": (1, 3, (8, 12), 8)})
+    for _ in range(2):
+        with pytest.raises(litert_gpu.GpuError, match="a list of them"):
+            litert_gpu.run(artifact.path, net.feeds, [y])
+
+
+def test_the_runner_says_what_to_do_without_a_driver(tmp_path):
+    net = Net()
+    net.Relu(net.input((1, 4)), outputs=["y"])
+    code = (
+        "import sys, numpy, pathlib; from poolbuild.verify.runtimes.litert_gpu import run;"
+        "run(pathlib.Path(sys.argv[1]), {'x': numpy.ones((1, 4))}, ['y'])"
+    )
+    command = [sys.executable, "-c", code, Artifact(net.save(tmp_path), "tflite").path]
+    no_driver = os.environ | {"VK_ICD_FILENAMES": str(tmp_path / "none.json")}
+    result = subprocess.run(command, env=no_driver, capture_output=True, text=True)
+    assert "GpuError: LiteRT found no GPU: install a Vulkan driver" in result.stderr
