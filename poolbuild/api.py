@@ -58,6 +58,7 @@ def verify_models(
     dry_run: bool = False,
     pools_only: bool = False,
     inputs: PathLike | None = None,
+    gpu: bool = False,
     shard: str | None = None,
     scheduler: str | None = None,
     observer: Observer | None = None,
@@ -69,6 +70,7 @@ def verify_models(
         pools_only=pools_only,
         verify=True,
         inputs=None if inputs is None else os.fspath(inputs),
+        gpu=gpu,
         repair=False,
     )
     return _build(root, request, _session(jobs, observer))

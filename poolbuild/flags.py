@@ -28,10 +28,11 @@ FLAGS = {
     "dry-run": Flag("Say what would be done, and write nothing.", short="-n"),
     "explain": Flag("Say why each model is built, and which of its pools changed."),
     "force": Flag("Do the work again, whatever the cache holds."),
+    "gpu": Flag("Also run on an accelerator what can be run on one."),
     "input-shape": Flag(
         "An input's shape, such as data=1,3,224,224.", "NAME=SIZES", "repeatable", "input_shapes"
     ),
-    "inputs": Flag("An .npz with an array for each input. Default: seeded inputs.", "FILE"),
+    "inputs": Flag("An .npz with an array for each input. Default: samples, or seeded.", "FILE"),
     "jobs": Flag(
         "The most models to work on at once. Default: one per core.", "N", "number", short="-j"
     ),
@@ -74,7 +75,7 @@ COMMANDS = {
     ),
     "verify": Command(
         "Run the artifacts and compare them with their sources.",
-        "model target jobs force pools-only inputs shard scheduler junit json",
+        "model target jobs force pools-only inputs shard scheduler junit json gpu",
     ),
     "check": Command("Compare the build with poolbuild.lock.", "update rebuild jobs junit json"),
     "inspect": Command(

@@ -56,8 +56,9 @@ class Source(NamedTuple):
 
     # "onnx", "caffe" or "mmdnn".
     format: str
-    # By role: "graph", "weights", "labels", "mean:<input>", and "external:<location>" for ONNX's
-    # external data. A file that doesn't exist is left out; its reader says so.
+    # By role: "graph", "weights", "labels", "mean:<input>", "external:<location>" for ONNX's
+    # external data, and "sample:<label>" in a job that needs the model's samples. A file that
+    # doesn't exist is left out; its reader says so.
     files: dict[str, SourceFile]
     # For remedies only: the header of the model's settings table, or None on the command line.
     settings_table: str | None = None
@@ -186,8 +187,12 @@ class VerifyJob(NamedTuple):
     source: Source
     read_options: ReadOptions
     requests: tuple[ArtifactRequest, ...]
-    # An .npz with an array per input. Without one, inputs are seeded.
+    # An .npz with an array per input. Without one, inputs are the source's samples, or seeded.
     inputs: SourceFile | None = None
+    # Replaces the default for each artifact's precision.
+    tolerance: float | None = None
+    # Whether to run them on an accelerator too.
+    gpu: bool = False
 
 
 class Verdict(NamedTuple):

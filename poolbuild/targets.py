@@ -20,6 +20,8 @@ class Target(NamedTuple):
     holds: tuple[str, ...] = ()
     # Whether an input can be an image. Elsewhere, image-inputs makes a tensor of pixels.
     has_image_ports: bool = False
+    # Whether it computes in half precision, and doesn't just store weights in it.
+    computes_in_half: bool = False
     # If an artifact is a folder, every file that it may hold.
     package_files: tuple[str, ...] = ()
 
@@ -27,6 +29,10 @@ class Target(NamedTuple):
         """That of the artifact. One that the target lacks becomes fp32, with a note."""
         wanted = asked or self.default_precision
         return wanted if wanted in self.precisions else "fp32"
+
+    def reads_samples(self, asked: str | None) -> bool:
+        """Whether samples shape the bytes of a whole model: they show what has to stay in fp32."""
+        return self.computes_in_half and self.precision(asked) != "fp32"
 
     def used_options(self, asked: ArtifactOptions) -> ArtifactOptions:
         """Only what shapes this target's bytes. Its writer sees no more, and its key holds this."""
@@ -52,6 +58,7 @@ TARGETS = {
         default_precision="fp16",
         holds=_CORE_ML_SETTINGS,
         has_image_ports=True,
+        computes_in_half=True,
         package_files=(
             "Data/com.apple.CoreML/model.mlmodel",
             "Data/com.apple.CoreML/weights/weight.bin",

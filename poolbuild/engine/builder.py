@@ -20,7 +20,7 @@ from poolbuild.engine.outcomes import as_model_error, result_of
 from poolbuild.engine.outputs import manifest, paths
 from poolbuild.engine.outputs.ledger import LastBuild, Product
 from poolbuild.engine.outputs.tree import Tree
-from poolbuild.engine.plan import Plan, plan_model
+from poolbuild.engine.plan import Plan, any_reads_samples, basis_with, plan_model
 from poolbuild.engine.request import Request
 from poolbuild.engine.unused_settings import check_unused_settings
 from poolbuild.errors import ModelError
@@ -108,7 +108,8 @@ class Builder(NamedTuple):
         if not served:
             return result_of(plan, self.tree, "failed", {}, {}).failing(*errors.values())
 
-        description = obtainer.describe(Wanted(artifact_key(snapshot, served[0]), served[0]))
+        key = artifact_key(snapshot, served[0], pools_only=pools_only)
+        description = obtainer.describe(Wanted(key, served[0]))
         if not pools_only:
             check_unused_settings(snapshot, description)
         products = dict(plan.kept)
@@ -170,7 +171,7 @@ class Builder(NamedTuple):
             lowering += got.made.lowering
             warnings += got.made.warnings
         return Product(
-            key=artifact_key(plan.snapshot, target),
+            key=artifact_key(plan.snapshot, target, pools_only=self.request.pools_only),
             outputs=outputs,
             warnings=list(dict.fromkeys(warnings)),
             details=json.dumps({"artifacts": artifacts, "lowering": lowering}),
@@ -202,7 +203,7 @@ class Builder(NamedTuple):
         warnings += self.tree.keep_only(model.stem, [*staged, *failed])
         self.tree.ledger.records[model.stem] = LastBuild(
             model=model.name,
-            basis=plan.basis,
+            basis=basis_with(plan, products),
             configured=list(model.settings.targets),
             products=products,
             manifest=digest,
@@ -218,7 +219,9 @@ class Builder(NamedTuple):
             artifacts += [
                 {**each, "path": self.tree.label(each["path"])} for each in details["artifacts"]
             ]
-        return {**manifest.describe(plan.snapshot, description, lowerings), "artifacts": artifacts}
+        is_sampled = any_reads_samples(plan.snapshot.model, products)
+        snapshot = plan.snapshot if is_sampled else plan.snapshot._replace(samples={})
+        return {**manifest.describe(snapshot, description, lowerings), "artifacts": artifacts}
 
     def _cached_description(self, plan: Plan) -> Description | None:
         key = description_key(plan.snapshot, pools_only=self.request.pools_only)
@@ -235,7 +238,8 @@ class Builder(NamedTuple):
     def _refuse_to_overwrite_sources(self, plan: Plan, wants: dict[str, Wanted]) -> None:
         for output in [output for output, want in wants.items() if want.present]:
             present = os.lstat(self.tree.path(output))
-            if any(os.path.samestat(present, file.status) for file in plan.snapshot.files.values()):
+            sources = plan.snapshot.every_file.values()
+            if any(os.path.samestat(present, file.status) for file in sources):
                 raise ModelError(
                     f"its output {self.tree.label(output)} is also its source",
                     "move the source, or remove the link between it and the output folder",

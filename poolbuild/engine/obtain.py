@@ -145,9 +145,10 @@ class Obtainer:
             )
             for want in wants
         )
-        job = CompileJob(
-            snapshot.source(), snapshot.model.settings.read_options, requests, self._shared.threads
-        )
+        settings = snapshot.model.settings
+        is_sampled = any(w.pool is None and settings.reads_samples(w.target) for w in wants)
+        source = snapshot.source(with_samples=is_sampled)
+        job = CompileJob(source, settings.read_options, requests, self._shared.threads)
         self.ran_compiler = True
         try:
             compiled: Compiled = self._shared.executor.run(job)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from poolbuild.engine.differences import file_changes, setting_changes
 from poolbuild.engine.inputs.keys import artifact_key, tools_digest
-from poolbuild.engine.inputs.snapshot import Snapshot, take_snapshot
+from poolbuild.engine.inputs.snapshot import Snapshot, find_samples, take_snapshot, with_samples
 from poolbuild.engine.outputs.ledger import LastBuild, Product
 from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX, product_name, target_of
 from poolbuild.engine.outputs.tree import Tree
@@ -35,17 +35,21 @@ class Plan(NamedTuple):
 
 def plan_model(model: Model, tree: Tree, request: Request) -> Plan:
     snapshot = take_snapshot(model, tree.ledger.digests, needs_weights=not request.pools_only)
-    basis = {
-        "tools": tools_digest(),
-        "files": {
-            role: [file.location.label, file.sha256] for role, file in snapshot.files.items()
-        },
-        "settings": model.settings.shown,
-        "output": tree.folder_label,
-    }
     targets = request.targets or model.settings.targets
     wanted = [product_name(target, pools_only=request.pools_only) for target in targets]
     record = tree.ledger.records.get(model.stem)
+    is_sampled = any_reads_samples(model, [*wanted, *(record["products"] if record else ())])
+    if is_sampled or not request.pools_only:
+        samples = find_samples(model)
+        if is_sampled or request.verify:
+            snapshot = with_samples(snapshot, samples, tree.ledger.digests)
+    files = snapshot.every_file if is_sampled else snapshot.files
+    basis = {
+        "tools": tools_digest(),
+        "files": {role: [file.location.label, file.sha256] for role, file in files.items()},
+        "settings": model.settings.shown,
+        "output": tree.folder_label,
+    }
     if record is None:
         return Plan(snapshot, basis, None, wanted, {}, ["not built yet"])
 
@@ -63,7 +67,8 @@ def plan_model(model: Model, tree: Tree, request: Request) -> Plan:
         elif name in wanted and product.get("is_partial"):
             reasons.append(f"{target} refused some of its pools")
         elif is_same_basis or (
-            target in TARGETS and product["key"] == artifact_key(snapshot, target)
+            target in TARGETS
+            and product["key"] == artifact_key(snapshot, target, pools_only=name != target)
         ):
             faults = list(_faults(tree, product["outputs"], repair=request.repair))
             reasons += faults
@@ -76,6 +81,19 @@ def plan_model(model: Model, tree: Tree, request: Request) -> Plan:
     if not reasons and len(tree.ledger.owned.get(model.stem, ())) != accounted_for:
         reasons.append("an earlier build left outputs behind")
     return Plan(snapshot, basis, record, wanted, kept, reasons)
+
+
+def basis_with(plan: Plan, products: Iterable[str]) -> Json:
+    """The basis to record once these are the products. The one that read samples may be gone."""
+    if any_reads_samples(plan.snapshot.model, products):
+        return plan.basis
+    files = plan.basis["files"]
+    return plan.basis | {"files": {role: files[role] for role in plan.snapshot.files}}
+
+
+def any_reads_samples(model: Model, products: Iterable[str]) -> bool:
+    """A whole artifact's product is named as its target is, and that of its pools is not."""
+    return any(name in TARGETS and model.settings.reads_samples(name) for name in products)
 
 
 def _basis_changes(old: Json, new: Json) -> Iterator[str]:

@@ -15,6 +15,8 @@ class Request(NamedTuple):
     verify: bool = False
     # An .npz to verify with.
     inputs: str | None = None
+    # Whether to verify on an accelerator too.
+    gpu: bool = False
     # False leaves an edited artifact as it lies, so that verification judges what would ship.
     repair: bool = True
     # Which of how many, counting from 1.

@@ -227,8 +227,9 @@ class _Run:
 
         tree, session = self._tree, self._session
         # Verdicts are never shared: verifying is how a machine checks what it downloaded.
-        verifier = Verifier(tree, self._local_cache, session.executor, inputs, self._request.force)
-        as_it_lies = self._request._replace(force=False, repair=False)
+        cache, request = self._local_cache, self._request
+        verifier = Verifier(tree, cache, session.executor, inputs, request.force, request.gpu)
+        as_it_lies = request._replace(force=False, repair=False)
         tasks = []
         for model in models:
             result = self._results[model.name]

@@ -13,7 +13,13 @@ from poolbuild.engine.execute.executor import Executor
 from poolbuild.engine.files import locked, put_in_place, remove
 from poolbuild.engine.inputs.digests import Digests, artifact_digest
 from poolbuild.engine.inputs.keys import artifact_key
-from poolbuild.engine.inputs.snapshot import Snapshot, SourceChanged, take_snapshot
+from poolbuild.engine.inputs.snapshot import (
+    Snapshot,
+    SourceChanged,
+    find_samples,
+    take_snapshot,
+    with_samples,
+)
 from poolbuild.engine.obtain import Obtainer, SharedWork, Wanted
 from poolbuild.engine.outcomes import as_model_error
 from poolbuild.engine.outputs import manifest
@@ -60,7 +66,10 @@ def convert_one(
     cache = with_remote(open_cache(), chosen_remote({}, os.getcwd()), Observer())
     result = ModelResult(model.name, "failed", "asked for", source=model.graph.label)
     try:
-        snapshot = take_snapshot(model, Digests())
+        digests = Digests()
+        snapshot, samples = take_snapshot(model, digests), find_samples(model)
+        if model.settings.reads_samples(target):
+            snapshot = with_samples(snapshot, samples, digests)
         _protect_sources(snapshot, destination)
         _refuse_to_replace_folder(destination, target)
         rules = _checked_depfile(snapshot, depfile, destination) if depfile else ""
@@ -93,7 +102,7 @@ def convert_one(
 
 
 def _protect_sources(snapshot: Snapshot, written: str) -> None:
-    for file in snapshot.files.values():
+    for file in snapshot.every_file.values():
         is_same = os.path.exists(written) and os.path.samestat(os.stat(written), file.status)
         if is_same or is_within(os.path.realpath(file.location.path), os.path.realpath(written)):
             cause = f"writing it would overwrite the source {file.location.label}"
@@ -111,7 +120,7 @@ def _checked_depfile(snapshot: Snapshot, depfile: str, destination: str) -> str:
         cause = f"the depfile and the output {destination} would overwrite each other"
         raise UsageError(cause, f"give another path, such as {destination}.d", file=depfile)
     refuse_to_overwrite(depfile)
-    labels = [file.location.label for file in snapshot.files.values()]
+    labels = [file.location.label for file in snapshot.every_file.values()]
     return depfile_text(to_text(destination), labels)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from poolbuild.engine.cache.protocol import Cache
 from poolbuild.engine.execute.executor import Cancelled, Executor
-from poolbuild.engine.inputs.keys import verdict_key
+from poolbuild.engine.inputs.keys import samples_key, verdict_key
 from poolbuild.engine.inputs.snapshot import FileState, SourceChanged
 from poolbuild.engine.outcomes import as_model_error
 from poolbuild.engine.outputs.paths import target_of
@@ -33,6 +33,7 @@ class Verifier(NamedTuple):
     executor: Executor
     inputs: FileState | None
     force: bool
+    gpu: bool
 
     def is_cached(self, plan: Plan) -> bool:
         return all(self._recall(trial) for trial in self._trials(plan))
@@ -63,7 +64,9 @@ class Verifier(NamedTuple):
             modified = f"{label} was modified since it was built; a build restores it"
             if not verdict.passed:
                 remedy = "" if trial.is_as_built else modified
-                cause = f"{label} doesn't match its source: {verification}"
+                is_known = not verdict.detail.startswith("inconclusive")
+                fault = "doesn't match its source" if is_known else "can't be verified"
+                cause = f"{label} {fault}: {verification}"
                 result = result.failing(ModelError(cause, remedy))
             elif not trial.is_as_built:
                 result = result._replace(warnings=(*result.warnings, modified))
@@ -75,18 +78,22 @@ class Verifier(NamedTuple):
         snapshot = plan.snapshot
         requests = tuple(trial.request for trial in trials)
         inputs = self.inputs.to_source_file() if self.inputs else None
-        job = VerifyJob(snapshot.source(), snapshot.model.settings.read_options, requests, inputs)
+        source, settings = snapshot.source(with_samples=True), snapshot.model.settings
+        job = VerifyJob(
+            source, settings.read_options, requests, inputs, settings.tolerance, self.gpu
+        )
         verdicts = dict(zip(trials, self.executor.run(job), strict=True))
         snapshot.confirm()
         if self.inputs and not self.inputs.is_unchanged():
             raise SourceChanged
         for trial, verdict in verdicts.items():
-            if verdict.passed and self.tree.digest(trial.output) == trial.digest:
+            if verdict.passed and not self.gpu and self.tree.digest(trial.output) == trial.digest:
                 self.cache.put(trial.key, verdict._asdict(), {})
         return verdicts
 
     def _trials(self, plan: Plan) -> list[_Trial]:
-        trials = []
+        trials, settings = [], plan.snapshot.model.settings
+        samples = samples_key(plan.snapshot) if plan.snapshot.samples else None
         for name in plan.wanted:
             product, target = plan.kept.get(name), target_of(name)
             if product is None:
@@ -95,15 +102,18 @@ class Verifier(NamedTuple):
                 request = ArtifactRequest(
                     target,
                     Path(self.tree.path(output)),
-                    plan.snapshot.model.settings.options_for(target),
+                    settings.options_for(target),
                     None if name == target else index,
                 )
                 digest = self.tree.digest(output)
-                inputs = self.inputs.sha256 if self.inputs else None
-                key = verdict_key(product["key"], request.pool, str(digest), inputs)
+                inputs = self.inputs.sha256 if self.inputs else samples if name == target else None
+                key = verdict_key(
+                    product["key"], request.pool, str(digest), inputs, settings.tolerance
+                )
                 trials.append(_Trial(output, request, digest, digest == built, key))
         return trials
 
     def _recall(self, trial: _Trial) -> Verdict | None:
-        entry = None if self.force else self.cache.get(trial.key)
+        # No key could cover the GPU and its driver.
+        entry = None if self.force or self.gpu else self.cache.get(trial.key)
         return Verdict(**entry) if entry else None

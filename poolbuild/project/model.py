@@ -34,6 +34,8 @@ class Model(NamedTuple):
     settings_table: str | None = None
     weight_candidates: tuple[str, ...] = ()
     has_settings_table: bool = False
+    # The folder that the globs in its settings start from.
+    root: str = "."
 
     @property
     def graph(self) -> Location:
@@ -78,7 +80,7 @@ def assemble(
         shown = settings.shown | {role: files[role].label for role in named}
         settings = settings._replace(shown=dict(sorted(shown.items())))
     labels = tuple(graph.beside(file).label for file in candidates)
-    return Model(name, source_format, files, settings, weight_candidates=labels)
+    return Model(name, source_format, files, settings, weight_candidates=labels, root=root)
 
 
 def model_at(graph: Location, name: str, settings: ModelSettings, root: str) -> Model:

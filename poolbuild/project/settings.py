@@ -50,6 +50,8 @@ SETTINGS = {
     "rename": Setting(app_values.renames, "both", dict),
     "metadata": Setting(app_values.metadata, "both", dict),
     "deployment-target": Setting(app_values.deployment_target, "both"),
+    "samples": Setting(values.paths, "both"),
+    "tolerance": Setting(values.tolerance, "both"),
     "weights": Setting(values.path, "model", files=lambda path: {"weights": path}),
     "name": Setting(values.file_name, "model"),
 }
@@ -63,6 +65,13 @@ class ModelSettings(NamedTuple):
     shown: Json
     # Paths from the project root, by role.
     files: dict[str, str]
+    # Globs, from the project root.
+    samples: tuple[str, ...] = ()
+    tolerance: float | None = None
+
+    def reads_samples(self, target: str) -> bool:
+        """Whether the model has samples, and they shape its whole artifact for this target."""
+        return bool(self.samples) and TARGETS[target].reads_samples(self.options.precision)
 
     def options_for(self, target: str) -> ArtifactOptions:
         return TARGETS[target].used_options(self.options)
@@ -94,8 +103,8 @@ def resolve(parsed: Json) -> ModelSettings:
         if field in defaults and value != defaults[field]:
             fields[field] = value
             shown[key] = setting.show(value)
-        elif key == "name":
-            shown[key] = value
+        elif key in ("name", "samples", "tolerance") and value != ():
+            shown[key] = setting.show(value)
         if setting.files:
             files.update(setting.files(value))
     return ModelSettings(
@@ -104,6 +113,8 @@ def resolve(parsed: Json) -> ModelSettings:
         ArtifactOptions._make(fields[name] for name in ArtifactOptions._fields),
         shown,
         files,
+        parsed.get("samples", ()),
+        parsed.get("tolerance"),
     )
 
 

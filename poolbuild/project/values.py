@@ -68,6 +68,12 @@ def precision(value: object) -> str:
     return choice(value, PRECISIONS, "precision")
 
 
+def tolerance(value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < 1e300:
+        raise unexpected(value, "a number that isn't negative, such as 0.02")
+    return float(value)
+
+
 def switch(value: object) -> bool:
     if not isinstance(value, bool):
         raise unexpected(value, "true or false")

@@ -30,9 +30,7 @@ if sys.platform == "darwin":
     _ACCELERATED[_CORE_ML] = f"{_CORE_ML}_all_units"
 
 
-def verify_artifacts(
-    job: VerifyJob, *, tolerance: float | None = None, gpu: bool = False
-) -> tuple[Verdict, ...]:
+def verify_artifacts(job: VerifyJob) -> tuple[Verdict, ...]:
     model = read_model(job.source, job.read_options)
     verdicts: dict[ArtifactRequest, Verdict] = {}
     with ExitStack() as stack:
@@ -54,10 +52,10 @@ def verify_artifacts(
                 # Drafting it again gives the names of the artifact's tensors.
                 samples = samples_of(model, job.source, options) if pool is None else ()
                 draft = draft_artifact(graph, request.target, options, samples)
-                judges[request] = _judges(request, draft, runtimes, tolerance, gpu)
+                judges[request] = _judges(job, request, draft, runtimes)
             _hear(trials, list(chain(*judges.values())))
             for request, own in judges.items():
-                verdict = _combined(own, gpu)
+                verdict = _combined(own, job.gpu)
                 if pool is not None and not verdict.passed:
                     verdict = verdict._replace(layer=model.pools[pool].layer.name)
                 verdicts[request] = verdict
@@ -65,22 +63,22 @@ def verify_artifacts(
 
 
 def _judges(
-    request: ArtifactRequest, draft: Draft, runtimes: Runtimes, tolerance: float | None, gpu: bool
+    job: VerifyJob, request: ArtifactRequest, draft: Draft, runtimes: Runtimes
 ) -> list[Judge]:
     """One for the processor, and one for an accelerator if that is wanted and there is one."""
     target = TARGETS[request.target]
     table = TOLERANCES if request.pool is None else POOL_TOLERANCES
     limits = table[target.precision(request.options.precision)]
     subject = Subject(request.path, draft, runtimes(target.runtime))
-    judges = [Judge(subject, limits.replaced_by(tolerance))]
-    if gpu and target.runtime in _ACCELERATED:
+    judges = [Judge(subject, limits.replaced_by(job.tolerance))]
+    if job.gpu and target.runtime in _ACCELERATED:
         if target.runtime == _CORE_ML:
             # Apple's GPU and Neural Engine may compute and sum in half precision, for any file.
             limits = table["fp16"] if limits.precision == "fp32" else limits
             limits = limits._replace(layer=limits.parts)
         subject = Subject(request.path, draft, runtimes(_ACCELERATED[target.runtime]))
         # Exposing a tensor would stop an accelerator from merging the ops that it gets wrong.
-        judges.append(Judge(subject, limits.replaced_by(tolerance), sees_layers=False))
+        judges.append(Judge(subject, limits.replaced_by(job.tolerance), sees_layers=False))
     return judges
 
 

@@ -10,6 +10,7 @@ import threading
 import time
 from contextlib import closing
 
+import numpy as np
 import pytest
 from watchdog.observers.api import BaseObserver
 
@@ -174,3 +175,23 @@ def test_it_restores_outputs_that_were_removed(project, watch):
         (project.output / path).rename(project.root / f"removed{len(path)}")
         watch.until(a="restored")
     assert watch.is_quiet()
+
+
+def test_it_follows_samples_that_are_edited_added_and_removed(project):
+    def save(name, value):
+        np.savez(project.write(".new.npz", b""), data=np.full((1, 4, 12, 12), value))
+        os.renames(project.root / ".new.npz", project.root / f"samples/{name}.npz")
+
+    project.add_onnx("a")
+    project.configure('samples = "samples/**/*.npz"')
+    with closing(Watch(project, *POOLBUILD, "watch")) as watch:
+        assert "matches no file" in watch.until(a="failed")["models"][0]["error"]
+        save("one", 1)
+        watch.until(a="built")
+        save("one", 2)
+        assert watch.until(a="built")["models"][0]["reason"] == "samples/one.npz changed"
+        save("deep/two", 3)
+        assert watch.until(a="built")["models"][0]["reason"] == "samples/deep/two.npz is new"
+        shutil.rmtree(project.root / "samples/deep")
+        watch.until(a="restored")
+        assert watch.is_quiet()

@@ -6,6 +6,7 @@ import signal
 import sys
 from contextlib import ExitStack, suppress
 
+import numpy as np
 import pytest
 
 from poolbuild.engine.execute.cluster import executor, parcel
@@ -93,6 +94,20 @@ def test_errors_pools_and_verification_are_as_in_a_local_build(team, dask):
     assert "3 of 3 artifacts verified" in ran.stdout
     team.use("")
     assert project.outputs() == project.clean_build(pools_only=True, targets=("mlpackage",))
+
+
+def test_a_worker_is_sent_the_samples_that_shape_its_artifact(team, dask):
+    project = team.checkout()
+    project.add_onnx("loud")
+    sample = project.write("samples/a.npz", b"")
+    np.savez(sample, data=np.full((1, 4, 12, 12), 3e4))
+    settings = (project.root / "poolbuild.toml").read_text()
+    project.configure(f'{settings}\n[models.loud]\nsamples = "samples/*"')
+    for target, is_sent in (("onnx", False), ("mlpackage", True)):
+        [model] = project.build(models=("loud",), targets=(target,), scheduler=dask.address).models
+        shared = [path.read_bytes() for path in team.folder.glob("shared/v1/files/*/*")]
+        assert (sample.read_bytes() in shared, project.executor.jobs) == (is_sent, [])
+    assert any("on the samples" in warning for warning in model.warnings)
 
 
 def test_a_damaged_source_in_the_remote_is_sent_again(team, dask):

@@ -22,27 +22,41 @@ def description_key(snapshot: Snapshot, *, pools_only: bool) -> str:
     return _key("description", _what_is_read(snapshot), pools_only)
 
 
-def artifact_key(snapshot: Snapshot, target: str) -> str:
+def artifact_key(snapshot: Snapshot, target: str, *, pools_only: bool = False) -> str:
+    """With `pools_only`, that of all its pools' artifacts together, which no sample shapes."""
     files = {
         role: file.sha256
         for role, file in snapshot.files.items()
         if role != "labels" or "labels" in TARGETS[target].holds
     }
     options = snapshot.model.settings.options_for(target)
-    return _key("artifact", _what_is_read(snapshot), files, options, target)
+    is_sampled = not pools_only and snapshot.model.settings.reads_samples(target)
+    samples = samples_key(snapshot) if is_sampled else None
+    return _key("artifact", _what_is_read(snapshot), files, options, target, samples)
+
+
+def samples_key(snapshot: Snapshot) -> str:
+    files = snapshot.samples.values()
+    assert files or not snapshot.model.settings.samples, "the snapshot was taken without them"
+    has_pictures = not all(file.location.label.endswith(".npz") for file in files)
+    decoder = [name for name in _distributions() if has_pictures and name.startswith("pillow")]
+    return _key("samples", [file.sha256 for file in files], decoder)
 
 
 def pool_key(pool_digest: str, options: ArtifactOptions, target: str) -> str:
     return _key("pool", pool_digest, TARGETS[target].precision(options.precision), target)
 
 
-def verdict_key(artifact: str, pool: int | None, sha256: str, inputs_sha256: str | None) -> str:
+def verdict_key(
+    artifact: str, pool: int | None, sha256: str, inputs: str | None, tolerance: float | None
+) -> str:
+    """`inputs` is the digest of the inputs file, or the key of the samples."""
     system = os.uname()
     # On a Mac, Core ML itself comes with the system's release.
     release = system.release if sys.platform == "darwin" else ""
     runtimes = [name for name in _distributions() if name.startswith(_RUNTIMES)]
     platform = (system.sysname, system.machine, release)
-    return _key("verdict", artifact, pool, sha256, inputs_sha256, platform, runtimes)
+    return _key("verdict", artifact, pool, sha256, inputs, tolerance, platform, runtimes)
 
 
 @cache

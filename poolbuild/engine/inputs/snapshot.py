@@ -10,6 +10,8 @@ from poolbuild.engine.inputs.digests import SETTLING_NS, Digests, hash_file, sig
 from poolbuild.errors import ModelError, describe_os_error
 from poolbuild.jobs import Source, SourceFile
 from poolbuild.project.model import Location, Model
+from poolbuild.project.names import composed, to_path
+from poolbuild.project.samples import files_matching
 from poolbuild.sources import SOURCES
 
 # Where timestamps have fractions of a second, they tick at least this often.
@@ -42,13 +44,20 @@ class FileState(NamedTuple):
 class Snapshot(NamedTuple):
     model: Model
     files: dict[str, FileState]
+    # By role, in order. Empty unless the work at hand needs them, as they may be many.
+    samples: dict[str, FileState]
 
     @property
     def size(self) -> int:
         return sum(file.status.st_size for file in self.files.values())
 
-    def source(self) -> Source:
-        files = {role: file.to_source_file() for role, file in self.files.items()}
+    @property
+    def every_file(self) -> dict[str, FileState]:
+        return self.files | self.samples
+
+    def source(self, *, with_samples: bool = False) -> Source:
+        chosen = self.every_file if with_samples else self.files
+        files = {role: file.to_source_file() for role, file in chosen.items()}
         model = self.model
         return Source(
             model.format,
@@ -59,7 +68,7 @@ class Snapshot(NamedTuple):
         )
 
     def confirm(self) -> None:
-        if not all(file.is_unchanged() for file in self.files.values()):
+        if not all(file.is_unchanged() for file in self.every_file.values()):
             raise SourceChanged
 
 
@@ -78,7 +87,25 @@ def take_snapshot(model: Model, digests: Digests, *, needs_weights: bool = True)
             else:
                 # The reader says that it is missing. Watching must notice when it arrives.
                 digests.sources_seen[location.path] = signature_at(location.path)
-    return Snapshot(model, files)
+    return Snapshot(model, files, {})
+
+
+def find_samples(model: Model) -> dict[str, Location]:
+    """By role, in order. Raises ModelError for a glob that matches no file."""
+    found: dict[str, Location] = {}
+    for pattern in model.settings.samples:
+        if not (matching := files_matching(pattern, model.root)):
+            remedy = "correct it: it starts from the project root, and only ** crosses folders"
+            if os.path.isdir(os.path.join(model.root, to_path(pattern))):
+                remedy = f"for the files in that folder, write {pattern.rstrip('/')}/*"
+            cause = f"samples: {pattern!r} matches no file"
+            raise ModelError(cause, remedy, file=model.graph.label)
+        found |= {f"sample:{composed(location.label)}": location for location in matching}
+    return dict(sorted(found.items()))
+
+
+def with_samples(snapshot: Snapshot, samples: dict[str, Location], digests: Digests) -> Snapshot:
+    return snapshot._replace(samples={role: read_state(x, digests) for role, x in samples.items()})
 
 
 def read_state(location: Location, digests: Digests) -> FileState:

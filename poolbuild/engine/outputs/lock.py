@@ -15,6 +15,7 @@ from poolbuild.engine.outputs.tree import Tree
 from poolbuild.errors import ModelError, PoolbuildError, UsageError
 from poolbuild.jobs import Json
 from poolbuild.results import BuildResult, ModelResult
+from poolbuild.targets import TARGETS
 
 LOCK_FILE = "poolbuild.lock"
 _VERSION = 1
@@ -35,9 +36,17 @@ def lock_entry(tree: Tree, stem: str, result: ModelResult) -> Json:
         raise PoolbuildError(
             f"the manifest of {result.model} changed during the check", "run again"
         )
+    settings = manifest["settings"]
+    is_sampled = any(
+        TARGETS[artifact.target].reads_samples(settings.get("precision"))
+        for artifact in result.artifacts
+    )
+    # What only `verify` reads has no bearing on the bytes.
+    left_out = ("tolerance",) if is_sampled else ("tolerance", "samples")
+    files = (file for file in manifest["source"]["files"] if is_sampled or "is_sample" not in file)
     return {
-        "sources": {file["path"]: file["sha256"] for file in manifest["source"]["files"]},
-        "settings": manifest["settings"],
+        "sources": {file["path"]: file["sha256"] for file in files},
+        "settings": {key: value for key, value in settings.items() if key not in left_out},
         "pools": [
             {field: value for field, value in pool.items() if field != "lowering"}
             for pool in manifest["pools"]

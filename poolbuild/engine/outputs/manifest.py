@@ -17,8 +17,12 @@ def describe(
 ) -> Json:
     """All of a manifest but its artifacts. A target's lowerings are one per pool, or none."""
     model, sections = snapshot.model, description.sections
-    files = [
+    files: list[Json] = [
         {"path": file.location.label, "sha256": file.sha256} for file in snapshot.files.values()
+    ]
+    files += [
+        {"path": file.location.label, "sha256": file.sha256, "is_sample": True}
+        for file in snapshot.samples.values()
     ]
     lowered = [(target, lowerings[target]) for target in sorted(lowerings) if lowerings[target]]
     pools = [

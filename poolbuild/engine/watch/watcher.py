@@ -18,6 +18,7 @@ from poolbuild.jobs import CompileJob
 from poolbuild.project.model import output_stem
 from poolbuild.project.names import to_path
 from poolbuild.project.root import SETTINGS_FILES, Project, load_project
+from poolbuild.project.samples import files_matching
 from poolbuild.project.walk import is_model_file, walk
 from poolbuild.results import BuildResult
 from poolbuild.targets import TARGETS
@@ -128,6 +129,7 @@ class Watcher:
             paths.update(f"{folder.path}/{file}" for file in folder.files)
             if folder.error:
                 unlisted[folder.path] = _UNLISTED
+        paths.update(_samples_of(self._project) if self._project else ())
         state = {path: signature_at(path) for path in paths} | unlisted
         state |= {path: _MISSING for path in self._outputs if not os.path.lexists(path)}
         self._scan_seconds = time.perf_counter() - started
@@ -152,6 +154,13 @@ class Watcher:
             return True
         is_output = self._project is not None and path.startswith(f"{self._project.output}/")
         return not is_output and is_model_file(os.path.basename(path))
+
+
+def _samples_of(project: Project) -> Iterator[str]:
+    """The globs are expanded at each look, so that a new sample is a change too."""
+    tables = project.top_level, *(table for _, table in project.model_tables)
+    for pattern in {pattern for table in tables for pattern in table.get("samples", ())}:
+        yield from (file.path for file in files_matching(pattern, project.root))
 
 
 def _outputs_of(project: Project, result: BuildResult) -> Iterator[str]:
