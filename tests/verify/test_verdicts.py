@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from poolbuild.errors import ModelError
-from poolbuild.jobs import SourceFile
-from poolbuild.verify.isolation import Runtime, RuntimeFailedError
-from tests.support.compiling import Artifact
+from poolbuild.jobs import SourceFile, VerifyJob
+from poolbuild.verify.compare import verify_artifacts
+from poolbuild.verify.isolation import Runtime, RuntimeFailedError, UnsuitedError
+from tests.support.compiling import Artifact, runtime
 from tests.support.onnx_nets import Net
 from tests.support.verdicts import verdicts_of
 from tests.verify.faulty_nets import detector
@@ -180,3 +181,45 @@ def test_rounding_may_flip_the_edges_of_a_map_but_not_a_top_class(tmp_path):
     assert (
         not classes.passed and classes.error > classes.tolerance and "keep-fp32" in classes.detail
     )
+
+
+def test_an_accelerator_is_judged_too_and_closely(tmp_path, monkeypatch):
+    """The CPU stands in for the GPU here, with a fault of our own making."""
+    artifact = Artifact(detector().save(tmp_path), "tflite", precision="fp16")
+    job = VerifyJob(artifact.job.source, artifact.job.read_options, artifact.job.requests, gpu=True)
+    call, faults = Runtime._call, []
+
+    def standing_in(self, function, *arguments):
+        if not self._module.endswith("_gpu"):
+            return call(self, function, *arguments)
+        if function == "name":
+            return "a GPU"
+        results = call(runtime(self._module.removesuffix("_gpu")), function, *arguments)
+        return {name: faults[-1](value) for name, value in results.items()}
+
+    def verdict(fault):
+        faults.append(fault)
+        return verify_artifacts(job)[0]
+
+    def unsuited(value):
+        raise UnsuitedError("it lacks every op")
+
+    monkeypatch.setattr(Runtime, "_call", standing_in)
+    right, wrong, declined = map(verdict, [lambda x: x, lambda x: x * 1.03, unsuited])
+    assert right.passed and right.artifact_runtime.endswith(" and a GPU")
+    assert (wrong.passed, wrong.artifact_runtime) == (False, "a GPU")
+    assert (declined.passed, declined.detail) == (
+        True,
+        "not run on an accelerator: it lacks every op",
+    )
+
+
+def test_a_tolerance_admits_a_known_difference_but_not_a_drowned_one(tmp_path):
+    sound, larger, reversed_ = (
+        Artifact(detector(**changes).save(tmp_path, name=f"net{index}"), "onnx")
+        for index, changes in enumerate([{}, {"size": 660.0}, {"class_weights": np.flipud}])
+    )
+    job = VerifyJob(sound.job.source, sound.job.read_options, (larger.request, reversed_.request))
+    assert [verdict.passed for verdict in verify_artifacts(job)] == [False, False]
+    admitted, drowned = verify_artifacts(job._replace(tolerance=0.05))
+    assert (admitted.passed, drowned.passed, drowned.error < 0.05) == (True, False, True)
