@@ -38,10 +38,10 @@ def model_trials(
         trial = _of_file(source, given_feeds(job.inputs, whole), job.inputs)
         # These were picked by hand, and a constant answer may be just what is to be checked.
         yield trial._replace(telling=frozenset(trial.expected), label="")
-    elif files := sample_files(job.source):
-        yield from _of_samples(source, whole, files)
-    else:
-        yield from _seeded(source, sizes_to_try(whole))
+        return
+    sizes, files = sizes_to_try(whole), sample_files(job.source)
+    yield from _of_samples(source, whole, files, sizes) if files else _seeded(source, sizes)
+    yield from _through_tables(source, max(sizes.every, key=_elements))
 
 
 def pool_trials(job: VerifyJob, model: ParsedModel, index: int) -> Iterator[Trial]:
@@ -61,12 +61,13 @@ def _of_file(source: SourceRunner, feeds: Feeds, file: SourceFile) -> Trial:
     try:
         return source.trial(feeds, file.label)._replace(file=file.label)
     except ModelError as error:
-        cause = f"the source can't be run on it: {error.cause}"
-        raise ModelError(cause, "save values that the model takes", file=file.label) from None
+        raise ModelError(error.cause, "save values that the model takes", file=file.label) from None
 
 
-def _of_samples(source: SourceRunner, whole: Graph, files: list[SourceFile]) -> Iterator[Trial]:
-    untried, first = sizes_to_try(whole).every, None
+def _of_samples(
+    source: SourceRunner, whole: Graph, files: list[SourceFile], sizes: Sizes
+) -> Iterator[Trial]:
+    untried, first = sizes.every, None
     for file in files:
         trial = _of_file(source, load_sample(file, whole, source.images), file)
         shapes = {name: x.shape for name, x in trial.feeds.items()}
@@ -109,8 +110,6 @@ def _seeded(source: SourceRunner, sizes: Sizes) -> Iterator[Trial]:
     for shapes in (each for each in sizes.every if each != sizes.typical):
         feeds = Seeder(source.at(shapes)[1], source.images).feeds(pattern)
         yield source.trial(feeds, _label(pattern))
-    if seeder.lookups:
-        yield from _through_tables(source, max(sizes.every, key=_elements), pattern)
 
 
 def _telling_trials(
@@ -154,15 +153,17 @@ def _telling(trial: Trial, other: Trial) -> frozenset[str]:
     )
 
 
-def _through_tables(source: SourceRunner, shapes: Shapes, pattern: Pattern) -> Iterator[Trial]:
+def _through_tables(source: SourceRunner, shapes: Shapes) -> Iterator[Trial]:
     _, graph = source.at(shapes)
     seeder = Seeder(graph, source.images)
+    if not seeder.lookups:
+        return
     weights = sum(math.prod(fixed_shape(node.shape)) for node in graph.nodes if node.is_constant)
     affordable = _WEIGHTS_LOADED_FOR_TABLES // (weights + 1)
     needed = seeder.runs_to_cover_tables
     runs = min(needed, max(affordable, _FEWEST_TABLE_RUNS), _MOST_TABLE_RUNS)
     remark = f"{runs / needed:.0%} of its largest table's rows were read" if runs < needed else ""
-    for feeds in seeder.through_tables(pattern, runs):
+    for feeds in seeder.through_tables(runs):
         trial = source.for_layers(feeds, "other rows of its tables")
         yield trial._replace(lookups=seeder.lookups, remark=remark)
 

@@ -62,7 +62,12 @@ def indices_of(graph: Graph, source: Node) -> Indices | None:
     gathers = [n for n in graph.nodes if isinstance(n.op, ops.Gather) and n.inputs[1] in near]
     tests = [n for n in graph.nodes if n in near and _compared_with_constant(n)]
     wraps = [n for n in graph.nodes if n in near and _rows_counted_from_the_end(n)]
-    traces = _traces(source, walk([*(n.inputs[1] for n in gathers), *tests, *wraps]))
+    steps = walk([*(n.inputs[1] for n in gathers), *tests, *wraps])
+    # A float that is rounded to an index is a coordinate, and its fraction matters too.
+    is_coordinate = any(n in near and n.op.name in ("floor", "ceil", "round") for n in steps)
+    if not steps or (is_coordinate and source.kind == "float"):
+        return None
+    traces = _traces(source, steps)
     size = math.prod(fixed_shape(source.shape))
     valid, noticed, lookups, padding = _Ranges(size), _Ranges(size), list(gathers), None
     for node in (n for n in wraps if n in traces):

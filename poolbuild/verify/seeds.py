@@ -69,10 +69,10 @@ class Seeder:
         groups = (group for x in self._indices.values() if x.lookups for group in _groups(x))
         return max((-(-len(rows) // len(elements)) for elements, rows in groups), default=0)
 
-    def through_tables(self, pattern: Pattern, runs: int) -> Iterator[Feeds]:
+    def through_tables(self, runs: int) -> Iterator[Feeds]:
         """Inputs that read every row of every table between them, given enough runs."""
         groups = {name: list(_groups(indices)) for name, indices in self._indices.items()}
-        base = self.feeds(pattern, padding="no")
+        base = self.feeds(padding="no")
         for run in range(runs):
             feeds = base | {name: base[name].copy() for name in groups}
             for name, own in groups.items():

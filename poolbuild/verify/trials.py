@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from poolbuild.compiler.images import Normalization
+from poolbuild.errors import ModelError
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import fixed_shape, is_flexible
@@ -104,7 +105,11 @@ def at_sizes(job: VerifyJob, model: ParsedModel, shapes: Shapes) -> ParsedModel:
 
 
 def by_reference(graph: Graph, feeds: Feeds) -> Feeds:
-    values = graph.run(feeds)
+    try:
+        values = graph.run(feeds)
+    except ModelError as error:
+        cause = f"the source can't be run on the inputs that were tried: {error.cause}"
+        raise ModelError(cause, "set samples to inputs that it takes") from None
     return {port.name: values[port.node] for port in graph.outputs}
 
 

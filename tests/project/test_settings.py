@@ -22,7 +22,15 @@ def load(project, text):
 def test_no_setting_is_required(tmp_path):
     loaded = load_project(str(tmp_path))
     assert (loaded.sources, loaded.output) == ((f"{tmp_path}/models",), f"{tmp_path}/build")
-    assert loaded.settings_for("net") == (("mlpackage",), ReadOptions(), ArtifactOptions(), {}, {})
+    assert loaded.settings_for("net") == (
+        ("mlpackage",),
+        ReadOptions(),
+        ArtifactOptions(),
+        {},
+        {},
+        (),
+        None,
+    )
 
 
 def test_every_option_has_a_setting():

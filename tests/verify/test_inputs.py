@@ -5,7 +5,7 @@ import pytest
 from onnx import TensorProto
 
 from poolbuild.verify.masks import PADDINGS
-from poolbuild.verify.patterns import NOISE, PATTERNS
+from poolbuild.verify.patterns import PATTERNS
 from poolbuild.verify.seeds import Seeder
 from poolbuild.verify.sizes import sizes_to_try
 from tests.support.compiling import read
@@ -75,7 +75,7 @@ def test_indices_reach_every_row_and_no_further(name, tmp_path):
     net = Net()
     use(net, net.input((5, 2), value=np.zeros((5, 2), dtype)))
     seeder, path = seeder_for(net, tmp_path)
-    runs = [seeder.feeds(), *seeder.through_tables(NOISE, seeder.runs_to_cover_tables)]
+    runs = [seeder.feeds(), *seeder.through_tables(seeder.runs_to_cover_tables)]
     drawn = np.concatenate([feeds["x"] for feeds in runs])
     assert set(drawn.flat) == {*ranges[0], *ranges[1]}
     assert all(set(values) <= set(valid) for values, valid in zip(drawn.T, ranges, strict=True))

@@ -148,7 +148,7 @@ def test_a_sample_that_the_source_refuses_is_named(tmp_path):
     net = Net()
     net.Gather(net.noise(5, 2), net.input((3,), value=np.zeros(3, np.int64)))
     artifact = Artifact(net.save(tmp_path), "onnx", files=samples(tmp_path, [0, 1, 2], [0, 1, 9]))
-    with pytest.raises(ModelError, match=r"s001\.npz: the source can't be run on it: an index"):
+    with pytest.raises(ModelError, match=r"s001\.npz: the source can't be run on .*: an index"):
         artifact.verdict()
 
 
@@ -223,3 +223,18 @@ def test_a_tolerance_admits_a_known_difference_but_not_a_drowned_one(tmp_path):
     assert [verdict.passed for verdict in verify_artifacts(job)] == [False, False]
     admitted, drowned = verify_artifacts(job._replace(tolerance=0.05))
     assert (admitted.passed, drowned.passed, drowned.error < 0.05) == (True, False, True)
+
+
+def test_a_table_is_read_beyond_its_samples_and_a_huge_one_as_far_as_time_allows(tmp_path):
+    def embedding(rows, zeroed=slice(0)):
+        net = Net()
+        table = net.noise(rows, 2)
+        table[zeroed] = 0
+        net.ReduceMean(net.Gather(table, net.input((8,), value=np.zeros(8, np.int64))))
+        path = net.save(tmp_path, name=f"net{zeroed.stop}")
+        return Artifact(path, "tflite", files=samples(tmp_path, range(1, 9)))
+
+    right, wrong = embedding(8192), embedding(8192, slice(100, 8192, 500))
+    right, wrong = verdicts_of([right, right], [right.path, wrong.path])
+    assert (right.passed, right.detail) == (True, "50% of its largest table's rows were read")
+    assert (wrong.passed, wrong.layer) == (False, "gather0")
