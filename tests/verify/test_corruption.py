@@ -56,11 +56,11 @@ def corrupt_mlmodel(path, fault):
 
 def corrupt_onnx(path, fault):
     model = onnx.load(path)
-    attributes = {
-        a.name: a for node in model.graph.node if node.name == "second" for a in node.attribute
-    }
+    pool = next(node for node in model.graph.node if node.name == "second")
+    attributes = {a.name: a for a in pool.attribute}
     if fault == "divisor":
-        attributes["count_include_pad"].i = 1
+        assert "count_include_pad" not in attributes
+        pool.attribute.append(onnx.helper.make_attribute("count_include_pad", 1))
     elif fault == "shift":
         attributes["pads"].ints[:] = [2, 1, 0, 1]
     else:
