@@ -9,9 +9,14 @@ EXPORT_ZOO ?= ../shared/tools/export_zoo.py
 NETWORKS := resnet50 squeezenet1_1 densenet121 googlenet inception_v3 mobilenet_v2 \
 	mobilenet_v3_large efficientnet_b0 shufflenet_v2_x1_0 s3d r3d_18 resnet18 \
 	lraspp_mobilenet_v3_large
+TRANSFORMERS ?= .work/transformers
+EXPORT_MODERN ?= ../shared/tools/export_modern.py
+EXPORTED := distilbert distilgpt2 smollm2 whisper_encoder whisper_decoder wav2vec2 dinov2 detr \
+	convnext mobilevit efficientvit swin
 export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: models example-models test test-coreml test-corpus test-zoo zoo bench bench-runtimes
+.PHONY: transformers test-transformers bench-transformers
 .PHONY: test-remote test-report test-install test-lowest test-gpu test-gpu-zoo bench-engine lint clean
 
 models: $(VENV)/.base
@@ -86,9 +91,27 @@ $(ZOO)/.exported:
 	.work/torch/bin/python $(EXPORT_ZOO) $(ZOO)/dynamo $(NETWORKS:=:dynamo)
 	touch $@
 
+test-transformers: $(VENV)/.test transformers
+	POOLBUILD_TRANSFORMERS=$(TRANSFORMERS) $(BIN)/pytest -n auto -m transformers tests/networks $(ARGS)
+
+# Published transformers from both PyTorch exporters: about 2 GB of downloads, and 5 GB of files.
+transformers: $(TRANSFORMERS)/.exported
+
+$(TRANSFORMERS)/.exported:
+	$(PYTHON) -m venv .work/torch
+	.work/torch/bin/python -m pip install --quiet torch==2.14.1 torchvision==0.29.1 \
+		"transformers>=5,<6" timm onnx onnxscript
+	.work/torch/bin/python $(EXPORT_MODERN) $(TRANSFORMERS)/legacy minilm $(EXPORTED)
+	.work/torch/bin/python $(EXPORT_MODERN) $(TRANSFORMERS)/dynamo $(EXPORTED:=:dynamo)
+	touch $@
+
+bench-transformers: $(VENV)/.test transformers
+	$(BIN)/python -m benchmarks.runtime_transformers $(TRANSFORMERS)/legacy $(ARGS)
+
 bench: $(VENV)/.test zoo
 	$(BIN)/python -m benchmarks.convert $(ZOO)/legacy $(ARGS)
 	$(BIN)/python -m benchmarks.scaling
+	$(BIN)/python -m benchmarks.ranges
 
 bench-runtimes: $(VENV)/.test zoo
 	$(BIN)/python -m benchmarks.runtime_mnn $(ZOO)/legacy

@@ -62,6 +62,7 @@ def samples() -> dict[str, Node]:
             apply(op, x)
             for op in (ops.HardSigmoid(0.2, 0.5), ops.Softmax(1), ops.Tile((1, 1, 2, 2)))
         ),
+        apply(ops.Attention(0.5), x, x, x),
         apply(ops.BatchNorm(1e-5), x, *[placeholder((4,))] * 4),
         apply(ops.Conv((slide(8, 3, pads=(1, 1)),) * 2), x, _ones(4, 4, 3, 3)),
         apply(ops.ConvTranspose((2, 2), (1, 1), (0, 0), (0, 0)), x, _ones(4, 4, 2, 2)),

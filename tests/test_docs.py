@@ -12,7 +12,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Bases, leaves, and ops that only passes make.
 NOT_FROM_SOURCES = (
     *("Op", "Elementwise", "Input", "Constant", "Sizes", "Arange", "Tuple", "Pick"),
-    *("ChannelsLast", "Clipped", "MaxWithIndices", "SizeOf"),
+    *("ChannelsLast", "Clipped", "LayerNorm", "MaxWithIndices", "SizeOf"),
 )
 
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from poolbuild.compiler.description import describe
 from poolbuild.compiler.drafting import draft_artifact
 from poolbuild.compiler.preparation import prepare, samples_of, shared_options
+from poolbuild.compiler.reading import read_source
 from poolbuild.compiler.saving import save_all
 from poolbuild.compiler.single_pool import POOL_LAYER, pool_digest, pool_graph, pool_options
 from poolbuild.errors import ModelError
 from poolbuild.ir.graph import Graph
 from poolbuild.jobs import ArtifactOptions, ArtifactRequest, Compiled, CompileJob, Made, SavedFile
-from poolbuild.readers.dispatch import read_model
 from poolbuild.readers.model import ParsedModel, PoolRecord
 from poolbuild.writers.base import Draft
 
@@ -18,7 +18,7 @@ from poolbuild.writers.base import Draft
 def compile_model(job: CompileJob) -> Compiled:
     """Raises ModelError for what is wrong with the source, whatever the target."""
     source, read_options, requests, threads = job
-    model = read_model(source, read_options)
+    model = read_source(source, read_options)
     prepared: dict[ArtifactOptions, tuple[Graph, list[str]]] = {}
     for options in dict.fromkeys(shared_options(r.options) for r in requests if r.pool is None):
         notes: list[str] = []

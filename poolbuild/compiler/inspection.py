@@ -5,6 +5,7 @@ from __future__ import annotations
 from poolbuild.compiler.description import describe
 from poolbuild.compiler.drafting import draft_artifact
 from poolbuild.compiler.preparation import prepare
+from poolbuild.compiler.reading import without_means_of_norms
 from poolbuild.compiler.single_pool import POOL_LAYER, pool_graph, pool_options
 from poolbuild.errors import ModelError
 from poolbuild.ir.graph import Graph
@@ -18,6 +19,7 @@ from poolbuild.targets import TARGETS
 def inspect_source(job: InspectJob) -> Inspection:
     source, read_options, options = job
     model, fault = read_despite_faults(source, read_options)
+    model = without_means_of_norms(model)
     description, obstacles = describe(model), list(model.unsupported)
     notes = list(description.warnings)
     if fault:

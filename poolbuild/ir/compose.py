@@ -24,7 +24,7 @@ from poolbuild.ir.sizes import (
     mismatch,
     replaced,
 )
-from poolbuild.ir.tensors import Array, DType
+from poolbuild.ir.tensors import LOWEST, Array, DType
 
 
 def floats(values: Array | Sequence[float] | float) -> Node:
@@ -210,7 +210,7 @@ def linear(x: Node, weights: Node, bias: Node | None = None) -> Node:
     """x @ weights.T + bias over the last axis."""
     if x.rank < 1 or weights.rank != 2:
         raise mismatch(f"weights of {list(weights.shape)} don't suit an input of {list(x.shape)}")
-    rows = flatten(x, x.rank - 1)
+    rows = with_rank(x, max(x.rank, 2))
     if not weights.is_constant:
         product = apply(ops.MatMul(), rows, transpose(weights, (1, 0)))
     elif bias is not None and bias.is_constant and bias.shape == weights.shape[:1]:
@@ -219,6 +219,41 @@ def linear(x: Node, weights: Node, bias: Node | None = None) -> Node:
         product = apply(ops.Linear(), rows, weights)
     product = reshape(product, (*x.shape[:-1], weights.shape[0]))
     return product if bias is None else product + bias
+
+
+def swap_last_axes(x: Node) -> Node:
+    """Undoes a transpose that made `x`, rather than adding a second."""
+    order = (*range(x.rank - 2), x.rank - 1, x.rank - 2)
+    if isinstance(x.op, ops.Transpose):
+        return transpose(x.inputs[0], (x.op.perm[axis] for axis in order))
+    if regroups_batches(x) and isinstance(x.inputs[0].op, ops.Transpose):
+        return reshape(swap_last_axes(x.inputs[0]), (x.shape[axis] for axis in order))
+    return transpose(x, order)
+
+
+def regroups_batches(x: Node) -> bool:
+    """Whether it is a reshape that leaves the last two axes alone."""
+    return isinstance(x.op, ops.Reshape) and x.shape[-2:] == x.inputs[0].shape[-2:]
+
+
+def is_nan(x: Node) -> Node:
+    # Some runtimes test equality by a difference, which is NaN for two infinities as well.
+    return unary("not", binary("greater_equal", x, x))
+
+
+def without_dead_rows(mask: Node) -> tuple[Node, Node | None]:
+    """For a softmax that gives zeros, and not NaN, in a row whose mask is -inf throughout.
+
+    Returns the mask with such rows cleared, and a factor of 0 or 1 for each row, if any may be 0.
+    """
+    values = mask.inputs[1:] if isinstance(mask.op, ops.Where) else [mask]
+    if all(x.is_constant and not np.isneginf(x.value).any() for x in values):
+        return mask, None
+    mask = with_rank(mask, max(mask.rank, 1))
+    is_alive = reduce("max", holds("greater_equal", mask, LOWEST), [mask.rank - 1])
+    if is_alive.is_constant and is_alive.value.all():
+        return mask, None
+    return where(binary("greater", is_alive, 0), mask, 0), is_alive
 
 
 def lp_norm(x: Node, p: float, axes: Iterable[int]) -> Node:

@@ -95,6 +95,14 @@ class Graph:
         uses.update(port.node for port in self.outputs)
         return uses
 
+    @cached_property
+    def users(self) -> dict[Node, list[Node]]:
+        users: dict[Node, list[Node]] = {node: [] for node in self.nodes}
+        for node in self.nodes:
+            for source in node.inputs:
+                users[source].append(node)
+        return users
+
     @property
     def input_sizes(self) -> Shape:
         """Every axis of every input, in order."""

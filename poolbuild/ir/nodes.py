@@ -185,7 +185,7 @@ def apply(op: ops.Op, *inputs: Node) -> Node:
     if isinstance(op, ops.Pick) and isinstance(inputs[0].op, ops.Tuple):
         return inputs[0].inputs[op.index]
     can_fold = all(node.is_known for node in inputs) and not is_flexible(result.shape)
-    if not can_fold or result.dtype == "tuple":
+    if not can_fold or result.dtype == "tuple" or op.has_flexible_offsets:
         return Node(op, inputs, result)
     if all(node.is_constant for node in inputs):
         return _folded(op, inputs, result)

@@ -35,6 +35,8 @@ _BY_NUMPY_KIND: dict[str, DType] = {"f": "float32", "b": "bool", "i": "int64", "
 # Whole numbers below this are exact in single precision.
 EXACT_IN_FLOAT = 2**24
 LOWEST = float(np.finfo(np.float32).min)
+# In single precision, adding an attention score to a number of this size changes nothing.
+ABSORBS_A_SCORE = 2.0**28
 LARGEST_HALF = 65504.0
 SMALLEST_NORMAL_HALF = 2.0**-14
 

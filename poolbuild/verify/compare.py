@@ -10,9 +10,9 @@ from itertools import chain
 
 from poolbuild.compiler.drafting import draft_artifact
 from poolbuild.compiler.preparation import prepare, samples_of, shared_options
+from poolbuild.compiler.reading import read_source
 from poolbuild.compiler.single_pool import pool_graph, pool_options
 from poolbuild.jobs import ArtifactRequest, Verdict, VerifyJob
-from poolbuild.readers.dispatch import read_model
 from poolbuild.targets import TARGETS
 from poolbuild.verify.choosing import model_trials, pool_trials
 from poolbuild.verify.isolation import Runtime
@@ -31,7 +31,7 @@ if sys.platform == "darwin":
 
 
 def verify_artifacts(job: VerifyJob) -> tuple[Verdict, ...]:
-    model = read_model(job.source, job.read_options)
+    model = read_source(job.source, job.read_options)
     verdicts: dict[ArtifactRequest, Verdict] = {}
     with ExitStack() as stack:
         runtimes = cache(lambda module: stack.enter_context(Runtime(module)))

@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from poolbuild.compiler.images import Normalization
+from poolbuild.compiler.reading import read_source
 from poolbuild.errors import ModelError
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import fixed_shape, is_flexible
 from poolbuild.jobs import VerifyJob
-from poolbuild.readers.dispatch import read_model
 from poolbuild.readers.model import ParsedModel
 from poolbuild.sources import SOURCES
 from poolbuild.verify.isolation import Runtime, RuntimeFailedError
@@ -101,7 +101,7 @@ def at_sizes(job: VerifyJob, model: ParsedModel, shapes: Shapes) -> ParsedModel:
     if not any(is_flexible(port.node.shape) for port in model.inputs):
         return model
     fixed = tuple((name, (shape,)) for name, shape in shapes.items())
-    return read_model(job.source, job.read_options._replace(input_shapes=fixed))
+    return read_source(job.source, job.read_options._replace(input_shapes=fixed))
 
 
 def by_reference(graph: Graph, feeds: Feeds) -> Feeds:

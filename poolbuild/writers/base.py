@@ -10,7 +10,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from poolbuild.encoding.chunks import Chunk
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Layer, Node
-from poolbuild.ir.ops import Op
+from poolbuild.ir.ops import LayerNorm, Op, RmsNorm, Standardize
 from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.pipeline import Passes
@@ -120,3 +120,8 @@ def is_number(node: Node, op: Op) -> bool:
 
 def has_constant_weights(node: Node) -> bool:
     return all(source.is_constant for source in node.inputs[1:])
+
+
+def is_on_last_axes(node: Node, op: Standardize | RmsNorm | LayerNorm) -> bool:
+    axes = op.norm.axes if isinstance(op, LayerNorm) else op.axes
+    return axes == tuple(range(axes[0], node.rank))

@@ -1,4 +1,4 @@
-"""Two small ONNX nets with seeded weights: an image classifier and a 1-D keyword spotter."""
+"""Small ONNX nets with seeded weights: a classifier, a keyword spotter and a text encoder."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from pathlib import Path
 import onnx
 
 from tests.support.onnx_nets import Net
+from tests.support.transformers import encoder
 
 
 def _classifier() -> onnx.ModelProto:
@@ -31,7 +32,17 @@ def _keyword_spotter() -> onnx.ModelProto:
     return net.model(net.Gemm(x, net.weights(6, 32), net.noise(6), transB=1, outputs=["logits"]))
 
 
+def _encoder() -> onnx.ModelProto:
+    """It declares 16 tokens, and `input-shapes` can give it any batch and length."""
+    net, outputs = encoder("guarded", shape=(1, 16))
+    model = net.model(*outputs)
+    for output in model.graph.output:
+        output.type.tensor_type.elem_type = onnx.TensorProto.FLOAT
+    return model
+
+
 def write(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    for name, model in (("classifier", _classifier()), ("keywords", _keyword_spotter())):
+    models = {"classifier": _classifier(), "keywords": _keyword_spotter(), "encoder": _encoder()}
+    for name, model in models.items():
         onnx.save(onnx.shape_inference.infer_shapes(model), folder / f"{name}.onnx")

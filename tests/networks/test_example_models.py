@@ -30,7 +30,7 @@ def checkout(folder):
 @pytest.mark.parametrize("target", EVERY_TARGET)
 def test_they_verify(target, tmp_path):
     result = poolbuild.build_models(root=checkout(tmp_path), targets=[target], verify=True)
-    assert [model.error for model in result.models] == [None] * 5
+    assert [model.error for model in result.models] == [None] * 6
     assert all(model.verifications[0].passed for model in result.models)
 
 

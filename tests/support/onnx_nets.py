@@ -77,7 +77,8 @@ class Net:
         return path
 
 
-def run_onnxruntime(path, feeds):
+def onnxruntime_session(path):
+    """A function from inputs to outputs, both by name."""
     # It reports its use unless this is set before it is imported.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
@@ -88,7 +89,11 @@ def run_onnxruntime(path, feeds):
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
-    return dict(zip(names, session.run(names, feeds), strict=True))
+    return lambda feeds: dict(zip(names, session.run(names, feeds), strict=True))
+
+
+def run_onnxruntime(path, feeds):
+    return onnxruntime_session(path)(feeds)
 
 
 def run_onnx_reference(path, feeds):

@@ -50,8 +50,9 @@ ENCODER_FAULTS = {
     "two rows swapped": ("embed", {"table": lambda t: swapped(t, 400, 900)}),
     "positions off by one": ("placed", {"positions": lambda p: np.roll(p, 1, 1)}),
     "a mask that is too weak": ("bias", {"shut": -2.0}),
-    "attention not scaled": ("scaled", {"temperature": 1.0}),
-    "a softmax on the wrong axis": ("softmax, masked", {"axis": 1}),
+    # Attention is one op, and a fault in fused layers is laid at the first of them.
+    "attention not scaled": ("scaled, scores", {"temperature": 1.0}),
+    "a softmax on the wrong axis": ("softmax, masked, scores", {"axis": 1}),
     "a norm's epsilon": ("norm", {"epsilon": 0.5}),
     "no guard against full padding": ("guard", {"least": 0.0}),
 }

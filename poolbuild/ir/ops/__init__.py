@@ -1,5 +1,6 @@
 """The ops. Each holds its attributes, its shape rule and its numpy evaluation."""
 
+from poolbuild.ir.ops.attention import Attention
 from poolbuild.ir.ops.base import Constant, Input, Op
 from poolbuild.ir.ops.convolution import Conv, ConvTranspose, Linear, MatMul
 from poolbuild.ir.ops.dynamic import (
@@ -32,7 +33,15 @@ from poolbuild.ir.ops.movement import (
     Tile,
     Transpose,
 )
-from poolbuild.ir.ops.normalization import BatchNorm, Lrn, RmsNorm, ScaleShift, Softmax, Standardize
+from poolbuild.ir.ops.normalization import (
+    BatchNorm,
+    LayerNorm,
+    Lrn,
+    RmsNorm,
+    ScaleShift,
+    Softmax,
+    Standardize,
+)
 from poolbuild.ir.ops.pooling import MaxIndices, MaxWithIndices, Pool, Unpool
 from poolbuild.ir.ops.reduction import ArgReduce, CumSum, Reduce
 from poolbuild.ir.ops.regions import RoiAlign, RoiMaxPool
@@ -43,6 +52,7 @@ from poolbuild.ir.ops.wrappers import ChannelsLast, Clipped
 __all__ = [
     "Arange",
     "ArgReduce",
+    "Attention",
     "BatchNorm",
     "Binary",
     "Cast",
@@ -63,6 +73,7 @@ __all__ = [
     "Gather",
     "HardSigmoid",
     "Input",
+    "LayerNorm",
     "LeakyRelu",
     "Linear",
     "Lrn",

@@ -45,6 +45,11 @@ class Op(Frozen):
         """The resolved parameters, as the manifest shows them."""
         return dict(vars(self))
 
+    @property
+    def has_flexible_offsets(self) -> bool:
+        """Whether its values vary with a flexible size even where its shapes don't."""
+        return False
+
     def infer(self, inputs: Types) -> TensorType:
         """The result's type. Raises ModelError if the inputs don't suit the op."""
         raise NotImplementedError

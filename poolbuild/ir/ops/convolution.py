@@ -131,27 +131,33 @@ class ConvTranspose(Op):
 
 
 class Linear(Op):
-    """Inputs: [rows, K], constant weights [outputs, K], and optionally a constant bias."""
+    """Inputs: [..., K], constant weights [outputs, K], and optionally a constant bias."""
 
     def infer(self, inputs: Types) -> TensorType:
         x, weights = inputs[0].shape, inputs[1].shape
         require_float(inputs)
-        if len(x) != 2 or len(weights) != 2 or x[1] != weights[1]:
+        if len(x) < 2 or len(weights) != 2 or x[-1] != weights[1]:
             raise _weights_misfit(inputs)
         _require_bias_fits(inputs, weights[0])
-        return TensorType((x[0], weights[0]))
+        return TensorType((*x[:-1], weights[0]))
 
     def evaluate(self, inputs: Arrays) -> Array:
-        return _with_bias(inputs[0] @ inputs[1].T, inputs)
+        return np.asarray(inputs[0] @ inputs[1].T + (inputs[2] if len(inputs) > 2 else 0))
 
 
 class MatMul(Op):
     """Both inputs have rank 2 or more. Their leading axes broadcast."""
 
     _name = "matmul"
+    # Only a target's own pass sets this, where the target reads the second input turned.
+    is_second_transposed: bool = False
+
+    def params(self) -> dict[str, object]:
+        return {"is_second_transposed": True} if self.is_second_transposed else {}
 
     def infer(self, inputs: Types) -> TensorType:
         a, b = inputs[0].shape, inputs[1].shape
+        b = (*b[:-2], b[-1], b[-2]) if self.is_second_transposed else b
         require_float(inputs)
         if min(len(a), len(b)) < 2 or a[-1] != b[-2]:
             cause = f"matrices of {list(a)} and {list(b)} can't be multiplied"
@@ -159,4 +165,5 @@ class MatMul(Op):
         return TensorType((*broadcast(a[:-2], b[:-2]), a[-2], b[-1]))
 
     def evaluate(self, inputs: Arrays) -> Array:
-        return np.asarray(inputs[0] @ inputs[1])
+        a, b = inputs
+        return np.asarray(a @ (b.swapaxes(-1, -2) if self.is_second_transposed else b))

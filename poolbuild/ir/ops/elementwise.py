@@ -18,6 +18,8 @@ from poolbuild.ir.ops.base import (
 from poolbuild.ir.sizes import broadcast, mismatch
 from poolbuild.ir.tensors import NARROW_INTEGERS, Array, DType, Kind, TensorType
 
+GELU_TANH_SCALE, GELU_TANH_CUBIC = math.sqrt(2 / math.pi), 0.044715
+
 
 def _erf(x: Array) -> Array:
     return np.asarray(np.frompyfunc(math.erf, 1, 1)(x), x.dtype)
@@ -37,6 +39,7 @@ UNARY: dict[str, Callable[[Array], Array]] = {
     "exp": np.exp,
     "floor": np.floor,
     "gelu": lambda x: 0.5 * x * (1 + _erf(x * math.sqrt(0.5))),
+    "gelu_tanh": lambda x: 0.5 * x * (1 + np.tanh(GELU_TANH_SCALE * (x + GELU_TANH_CUBIC * x**3))),
     "hard_swish": lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
     "log": np.log,
     "neg": np.negative,

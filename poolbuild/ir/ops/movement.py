@@ -88,6 +88,10 @@ class Slice(Movement):
     steps: tuple[int, ...]
 
     @property
+    def has_flexible_offsets(self) -> bool:
+        return is_flexible(self.starts)
+
+    @property
     def lasts(self) -> Shape:
         return tuple(
             start + (size - 1) * step
@@ -151,6 +155,10 @@ class Pad(Movement):
     @property
     def fixed_pairs(self) -> list[tuple[int, int]]:
         return [(fixed(before), fixed(after)) for before, after in self.pairs]
+
+    @property
+    def has_flexible_offsets(self) -> bool:
+        return not self.is_fixed
 
     @property
     def is_fixed(self) -> bool:

@@ -61,6 +61,23 @@ class RmsNorm(_PerChannel):
         return np.asarray(x / np.sqrt((x * x).mean(self.axes, keepdims=True) + self.epsilon))
 
 
+class LayerNorm(Op):
+    """`norm(x) * scale + shift`, for targets with one op for it all. Only a late pass makes it.
+
+    Inputs: the tensor, and two constants that have the sizes of the normalised axes.
+    """
+
+    norm: Standardize | RmsNorm
+
+    def infer(self, inputs: Types) -> TensorType:
+        return inputs[0]
+
+    def evaluate(self, inputs: Arrays) -> Array:
+        x, scale, shift = inputs
+        shape = [size if axis in self.norm.axes else 1 for axis, size in enumerate(x.shape)]
+        return np.asarray(self.norm.evaluate([x]) * scale.reshape(shape) + shift.reshape(shape))
+
+
 class Lrn(Op):
     """x / (bias + alpha / size * sum of squares over `size` neighbouring channels) ** beta."""
 

@@ -23,7 +23,7 @@ _SMALLEST_EPSILON = 1e-7
 
 
 def with_half_precision_forms(graph: Graph) -> Graph:
-    if any(isinstance(node.op, ops.Softmax) and _may_be_masked(node) for node in graph.nodes):
+    if any(map(_may_be_masked, graph.nodes)):
         from poolbuild.passes.precision.masks import with_safe_masks
 
         graph = with_safe_masks(graph)
@@ -32,8 +32,10 @@ def with_half_precision_forms(graph: Graph) -> Graph:
     return graph
 
 
-def _may_be_masked(softmax: Node) -> bool:
-    (x,) = softmax.inputs
+def _may_be_masked(node: Node) -> bool:
+    if not isinstance(node.op, ops.Softmax):
+        return isinstance(node.op, ops.Attention) and len(node.inputs) > 3
+    (x,) = node.inputs
     while isinstance(x.op, ops.Reshape | ops.Transpose):
         (x,) = x.inputs
     return isinstance(x.op, ops.Elementwise) or x.op.moves_data

@@ -21,13 +21,11 @@ from poolbuild import limits
 from poolbuild.ir import compose, ops
 from poolbuild.ir.graph import Graph, walk, with_origins
 from poolbuild.ir.nodes import Node, apply
-from poolbuild.ir.tensors import LOWEST
+from poolbuild.ir.tensors import ABSORBS_A_SCORE, LOWEST
 from poolbuild.passes.simplify.common import merge_common
 
 # A term of this size or more is taken for a mask. Half precision rounds it to whole numbers.
 _SMALLEST_MASK = 1024.0
-# In single precision, adding a score to a number of this size changes nothing.
-_ABSORBING = 2.0**28
 # Far enough below every score, and with room to subtract a row's maximum.
 _MASKED = -(2.0**15)
 # The size taken for a float input, since the caller may pass a mask in it.
@@ -46,6 +44,8 @@ def with_safe_masks(graph: Graph) -> Graph:
     splitter = _Splitter()
 
     def rule(node: Node, original: Node) -> Node | None:
+        if isinstance(node.op, ops.Attention) and not node.origin.precise:
+            return splitter.safe_attention(node)
         if not isinstance(node.op, ops.Softmax) or node.origin.precise:
             return None
         (logits,) = node.inputs
@@ -80,7 +80,7 @@ class _Splitter:
         self._sizes: dict[Node, float] = {}
         # The nodes that come from a layer's result, and not just from constants and inputs.
         self._has_scores: set[Node] = set()
-        self._shifted: dict[tuple[Node, int], tuple[Node, Node]] = {}
+        self._shifted: dict[tuple[Node, int], tuple[Node, Node | None]] = {}
 
     def has_mask(self, node: Node) -> bool:
         """Whether it is computed with a mask. A tensor that is only an input's values is not."""
@@ -103,7 +103,8 @@ class _Splitter:
 
     def _own_size(self, node: Node) -> float:
         if node.is_constant:
-            return max(float(np.abs(block).max(initial=0)) for block in node.weights.blocks())
+            has_infinity = any(np.isinf(block).any() for block in node.weights.blocks())
+            return max(node.weights.largest_magnitude(), _SMALLEST_MASK * has_infinity)
         if isinstance(node.op, ops.Input):
             return _ANY
         operands = _operands(node)[: 1 if node.op.name == "div" else None]
@@ -127,10 +128,14 @@ class _Splitter:
         if not scores or not mask:
             return None
         shifted, is_seen = self._shifted_mask(mask, axis - logits.rank)
-        is_absorbing = self._size(logits) >= _ABSORBING
-        if is_absorbing and not (is_seen.is_constant and is_seen.value.all()):
-            scores = scores * is_seen
-        return scores + shifted
+        return (scores * is_seen if is_seen else scores) + shifted
+
+    def safe_attention(self, node: Node) -> Node | None:
+        query, key, value, *mask = node.inputs
+        if not mask or self._size(mask[0]) < _SMALLEST_MASK:
+            return None
+        shifted, is_seen = self._shifted_mask(mask[0], -1)
+        return apply(node.op, query * is_seen if is_seen else query, key, value, shifted)
 
     def _with_a_smaller_fill(self, logits: Node) -> Node | None:
         """Where masked scores are replaced by one number, any low number does as well."""
@@ -144,17 +149,20 @@ class _Splitter:
         fill = fills[0] if np.isinf(fills[0].value) else compose.binary("max", fills[0], _MASKED)
         return apply(logits.op, condition, *(fill if x in fills else x for x in values))
 
-    def _shifted_mask(self, mask: Node, axis: int) -> tuple[Node, Node]:
-        """The shifted mask, and 0 for each row that is masked everywhere. `axis` is negative."""
+    def _shifted_mask(self, mask: Node, axis: int) -> tuple[Node, Node | None]:
+        """The shifted mask, and 0 for each row that loses its scores. `axis` is negative."""
         if (mask, axis) not in self._shifted:
             # Half precision would also round away a position bias that is added to the mask.
             exact = _in_single_precision(mask, lambda step: bool(_operands(step)))
             rows = compose.with_rank(exact, max(mask.rank, -axis))
             top = compose.reduce("max", rows, [rows.rank + axis])
             shifted = compose.clip(rows - top, _MASKED, 0)
-            is_seen = compose.binary("greater", top, -_ABSORBING)
+            is_seen = compose.binary("greater", top, -ABSORBS_A_SCORE)
             seen = compose.cast(compose.precise(is_seen), "float32")
-            self._shifted[mask, axis] = compose.precise(shifted), seen
+            is_all_seen = self._size(mask) < ABSORBS_A_SCORE or (
+                seen.is_constant and seen.value.all()
+            )
+            self._shifted[mask, axis] = compose.precise(shifted), None if is_all_seen else seen
         return self._shifted[mask, axis]
 
     def _split(self, node: Node, depth: int = 0) -> _Logits | None:
@@ -188,7 +196,9 @@ class _Splitter:
 
     def _is_absorbing(self, logits: _Logits) -> bool:
         scores, mask = logits
-        return bool(not scores and mask and mask.is_constant and (mask.value <= -_ABSORBING).all())
+        return bool(
+            not scores and mask and mask.is_constant and (mask.value <= -ABSORBS_A_SCORE).all()
+        )
 
 
 def _sum(a: Node | None, b: Node | None, sign: int) -> Node | None:

@@ -9,19 +9,26 @@ A target that has the op then runs it in one step. For the others, lowering writ
 from poolbuild.ir import compose
 from poolbuild.ir.graph import Graph, unclaimed, walk
 from poolbuild.ir.nodes import Node
+from poolbuild.passes.layout.reshapes import merge_reshapes
 from poolbuild.passes.recognise import activations
 from poolbuild.passes.recognise.patterns import Rule
+from poolbuild.passes.simplify.common import merge_common
 
 # At each node, the first rule that fits is applied.
-RULES = (activations.SILU, activations.GELU)
+RULES = (activations.SILU, activations.GELU, activations.GELU_TANH)
 
 
 def recognise(graph: Graph) -> Graph:
+    # Most convolutional nets have none of these, so each search is loaded only if it may succeed.
     present = {node.op.name for node in graph.nodes}
     if present & {"sqrt", "pow"}:
         from poolbuild.passes.recognise.norms import recognise_norms
 
         graph = recognise_norms(graph)
+    if present >= {"softmax", "matmul"}:
+        from poolbuild.passes.recognise.attention import recognise_attention
+
+        graph = merge_common(merge_reshapes(recognise_attention(graph)))
     rules = [rule for rule in RULES if rule.needs in present]
 
     def replace_node(node: Node, original: Node) -> Node | None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 
 from poolbuild.ir import compose
-from poolbuild.passes.recognise.patterns import Rule, call, named, number
+from poolbuild.ir.ops.elementwise import GELU_TANH_CUBIC, GELU_TANH_SCALE
+from poolbuild.passes.recognise.patterns import Pattern, Rule, call, named, number
 
 _x = named("x")
 _erf = call("erf", _x / math.sqrt(2) | _x * math.sqrt(0.5))
@@ -15,13 +16,25 @@ _erfc = number(1) - call(
     "erf", _negated / math.sqrt(2) | _negated * math.sqrt(0.5) | _x * -math.sqrt(0.5)
 )
 
+
+def _halved_gate(curve: Pattern) -> Pattern:
+    """x * (1 + curve) / 2"""
+    gate = curve + 1
+    return (
+        _x * gate * 0.5 | _x * (gate / 2) | _x / 2 * gate | _x * gate / 2 | _x * (curve * 0.5 + 0.5)
+    )
+
+
 SILU = Rule("sigmoid", _x * call("sigmoid", _x), lambda x: compose.unary("silu", x))
-GELU = Rule(
-    "erf",
-    _x * (_erf + 1 | _erfc) * 0.5
-    | _x * ((_erf + 1) / 2)
-    | _x / 2 * (_erf + 1)
-    | _x * (_erf + 1) / 2
-    | _x * (_erf * 0.5 + 0.5),
-    lambda x: compose.unary("gelu", x),
+GELU = Rule("erf", _halved_gate(_erf) | _x * _erfc * 0.5, lambda x: compose.unary("gelu", x))
+
+
+_cube = _x**3 | _x * _x * _x | _x**2 * _x
+_cubic_term = _cube * GELU_TANH_CUBIC | _x * _x * _x * GELU_TANH_CUBIC
+_tanh = call(
+    "tanh",
+    (_x + _cubic_term) * GELU_TANH_SCALE
+    | _x * GELU_TANH_SCALE * (_x * _x * GELU_TANH_CUBIC + 1)
+    | _x * (_x * _x * (GELU_TANH_SCALE * GELU_TANH_CUBIC) + GELU_TANH_SCALE),
 )
+GELU_TANH = Rule("tanh", _halved_gate(_tanh), lambda x: compose.unary("gelu_tanh", x))

@@ -12,7 +12,6 @@ A node is a norm if its polynomial is a norm's.
 from __future__ import annotations
 
 import operator
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, TypeAlias
 
@@ -53,18 +52,27 @@ class _Norm(NamedTuple):
     shift: Array
 
 
-def recognise_norms(graph: Graph) -> Graph:
-    roots = [node for node in graph.nodes if _root_power(node)]
-    if not roots:
-        return graph
-    users: dict[Node, list[Node]] = defaultdict(list)
-    for node in graph.nodes:
-        for source in node.inputs:
-            users[source].append(node)
+def steps_of_norms(graph: Graph) -> set[Node]:
+    """The nodes that are only there to compute a norm."""
+    norms = _norms_in(graph)
+    needed: set[Node] = {port.node for port in graph.outputs}
+    for node in reversed(graph.nodes):
+        if node in needed:
+            needed.update([norms[node].x] if node in norms else node.inputs)
+    return set(graph.nodes) - needed
+
+
+def _norms_in(graph: Graph) -> dict[Node, _Norm]:
+    """By the node that gives each one's result."""
     norms: dict[Node, _Norm] = {}
-    for root in roots:
+    for root in filter(_root_power, graph.nodes):
         if algebra := _algebra_of(root):
-            norms |= algebra.norms_after(root, users)
+            norms |= algebra.norms_after(root, graph.users)
+    return norms
+
+
+def recognise_norms(graph: Graph) -> Graph:
+    norms = _norms_in(graph)
     copies: dict[Node, Node] = {}
 
     def build(original: Node, inputs: tuple[Node, ...]) -> Node:

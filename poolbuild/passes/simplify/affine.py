@@ -32,7 +32,8 @@ def fold_affine(graph: Graph) -> Graph:
             before = node.inputs[affine.position]
             is_only_user = graph.uses[original.inputs[affine.position]] == 1
             is_finite = np.isfinite(affine.scale + affine.shift).all()
-            if is_only_user and is_finite and _can_absorb(before):
+            is_per_channel = isinstance(node.op, ops.Binary) or _channel_axis(before) == 1
+            if is_only_user and is_finite and is_per_channel and _can_absorb(before):
                 precise = node.origin.precise or before.origin.precise
                 origin = node.origin._replace(layer=before.layer, precise=precise)
                 inputs = before.inputs[0], *_absorbed(before, affine)
@@ -47,6 +48,10 @@ def fold_affine(graph: Graph) -> Graph:
 
 def _can_absorb(node: Node) -> bool:
     return isinstance(node.op, _FOLDS_INTO) and all(x.is_constant for x in node.inputs[1:])
+
+
+def _channel_axis(layer: Node) -> int:
+    return layer.rank - 1 if isinstance(layer.op, ops.Linear) else 1
 
 
 def _as_affine(node: Node) -> _Affine | None:
@@ -71,9 +76,9 @@ def _arithmetic_as_affine(node: Node, function: str) -> _Affine | None:
     if not other.is_constant or x.shape != node.shape or not _can_absorb(x):
         return None
     sizes = (1,) * (x.rank - other.rank) + other.shape
-    if count(sizes) != sizes[1]:
+    if count(sizes) != sizes[_channel_axis(x)]:
         return None
-    ones = np.ones(fixed(x.shape[1]))
+    ones = np.ones(fixed(x.shape[_channel_axis(x)]))
     value = ones * other.value.reshape(-1)
     if function == "add":
         return _Affine(position, ones, value)

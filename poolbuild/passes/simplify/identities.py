@@ -7,18 +7,22 @@ from dataclasses import replace
 from poolbuild.ir import compose, ops
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node, apply
-from poolbuild.ir.sizes import count
 from poolbuild.ir.tensors import LOWEST
 from poolbuild.passes.layout.reshapes import merged_reshape
 
-_NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "div": 1, "pow": 1}
+_NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "div": 1, "pow": 1, "and": True, "or": False}
+_COMMUTING = ("add", "mul", "and", "or")
 
 
 def drop_identities(graph: Graph) -> Graph:
-    return graph.rewritten(_simpler)
+    def rule(node: Node, original: Node) -> Node | None:
+        is_only_user = isinstance(node.op, ops.Reshape) and graph.uses[original.inputs[0]] == 1
+        return _simpler(node) or (_linear_on_all_axes(node) if is_only_user else None)
+
+    return graph.rewritten(rule)
 
 
-def _simpler(node: Node, original: Node) -> Node | None:
+def _simpler(node: Node) -> Node | None:
     op, x = node.op, node.inputs[0] if node.inputs else node
     if isinstance(op, ops.Reshape):
         return merged_reshape(node)
@@ -26,19 +30,36 @@ def _simpler(node: Node, original: Node) -> Node | None:
         return x if op.low <= LOWEST else compose.unary("relu", x) if op.low == 0 else None
     if isinstance(op, ops.LeakyRelu) and op.alpha == 0:
         return compose.unary("relu", x)
+    if isinstance(op, ops.ScaleShift) and (node.inputs[1].value == 1).all():
+        return None if node.inputs[2].value.any() else x
     if isinstance(op, ops.Tile) and x.shape == node.shape:
         return x
     if isinstance(op, ops.Binary) and op.function in _NEUTRAL:
-        sides = [node.inputs, node.inputs[::-1]] if op.function in ("add", "mul") else [node.inputs]
+        sides = [node.inputs, node.inputs[::-1]] if op.function in _COMMUTING else [node.inputs]
         for kept, other in sides:
-            is_number = other.is_constant and count(other.shape) == 1
-            if is_number and kept.shape == node.shape and other.value == _NEUTRAL[op.function]:
+            if kept.shape == node.shape and _is_all(other, _NEUTRAL[op.function]):
                 return kept
     if isinstance(op, ops.Binary):
         return _without_expanding(node)
     if isinstance(op, ops.Conv) and isinstance(x.op, ops.Pad):
         return _conv_with_pad(node, op, x.op)
     return None
+
+
+def _is_all(x: Node, value: float) -> bool:
+    return x.is_constant and all((block == value).all() for block in x.weights.blocks())
+
+
+def _linear_on_all_axes(reshape: Node) -> Node | None:
+    """A Gemm takes rows, so exporters flatten its input and give its result the axes back."""
+    (linear,) = reshape.inputs
+    if not isinstance(linear.op, ops.Linear) or not isinstance(linear.inputs[0].op, ops.Reshape):
+        return None
+    (x,), rows = linear.inputs[0].inputs, linear.inputs[0]
+    if x.rank < 3 or x.shape != (*reshape.shape[:-1], rows.shape[-1]):
+        return None
+    origin = linear.origin._replace(tensor=reshape.origin.tensor)
+    return Node(linear.op, (x, *linear.inputs[1:]), reshape.type, origin)
 
 
 def _without_expanding(node: Node) -> Node | None:

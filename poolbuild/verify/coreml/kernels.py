@@ -100,6 +100,13 @@ def gelu(x: Any) -> Any:
     return 0.5 * x * (1 + erf(x / math.sqrt(2)))
 
 
+def gelu_by_tanh(x: Any) -> Any:
+    return 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+
+
+GELUS = {"EXACT": gelu, "TANH_APPROXIMATION": gelu_by_tanh}
+
+
 def standardize(x: Any, axes: Any, epsilon: float) -> Any:
     axes = tuple(axes)
     return (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + epsilon)

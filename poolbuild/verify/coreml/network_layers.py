@@ -206,7 +206,7 @@ LAYERS: dict[str, Callable[..., Any]] = {
     "expandDims": lambda p, x: np.expand_dims(x, tuple(p.axes)),
     "fillStatic": lambda p: np.full(p.targetShape, p.value),
     "gather": lambda p, x, indices: x.take(indices.astype(np.int64), p.axis),
-    "gelu": lambda p, x: {"EXACT": kernels.gelu}[_choice(p, "mode")](x),
+    "gelu": lambda p, x: kernels.GELUS[_choice(p, "mode")](x),
     "innerProduct": lambda p, x: _biased(
         p, x @ _weights(p.weights).reshape(p.outputChannels, p.inputChannels).T
     ),

@@ -87,6 +87,22 @@ def _batch_norm(
     return _scaled(centred / np.sqrt(kernels.per_channel(variance, x) + epsilon), gamma, beta)
 
 
+def _layer_norm(x: Any, axes: Any, epsilon: Any, gamma: Any = None, beta: Any = None) -> Any:
+    shape = [size if axis in axes % x.ndim else 1 for axis, size in enumerate(x.shape)]
+    result = kernels.standardize(x, axes, epsilon)
+    result = result if gamma is None else result * gamma.reshape(shape)
+    return result if beta is None else result + beta.reshape(shape)
+
+
+def _attention(query: Any, key: Any, value: Any, attn_mask: Any = None) -> Any:
+    scores = query @ key.mT / np.float32(query.shape[-1] ** 0.5)
+    if attn_mask is not None:
+        scores = (
+            np.where(attn_mask, scores, -np.inf) if attn_mask.dtype == bool else scores + attn_mask
+        )
+    return kernels.softmax(scores, -1) @ value
+
+
 def _pad(x: Any, pad: Any, mode: str, constant_val: Any) -> Any:
     pairs = [(0, 0)] * (x.ndim - len(pad) // 2) + pad.reshape(-1, 2).tolist()
     if mode == "constant":
@@ -204,15 +220,13 @@ OPS: dict[str, Callable[..., Any]] = {
     "gather": lambda x, indices, axis, batch_dims=0, validate_indices=False: np.take(
         x, indices, int(axis)
     ),
-    "gelu": lambda x, mode: {"EXACT": kernels.gelu}[mode](x),
+    "gelu": lambda x, mode: kernels.GELUS[mode](x),
     "identity": lambda x: x,
     "instance_norm": lambda x, epsilon, gamma=None, beta=None: _scaled(
         kernels.standardize(x, range(2, x.ndim), epsilon), gamma, beta
     ),
     "l2_pool": partial(_pool, "l2"),
-    "layer_norm": lambda x, axes, epsilon, gamma=1, beta=0: (
-        kernels.standardize(x, axes, epsilon) * gamma + beta
-    ),
+    "layer_norm": _layer_norm,
     "leaky_relu": lambda x, alpha: np.where(x >= 0, x, alpha * x),
     "linear": lambda x, weight, bias: x @ weight.T + bias,
     "local_response_norm": lambda x, size, alpha, beta, k: kernels.lrn(
@@ -247,6 +261,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "scatter_along_axis": lambda data, indices, updates, axis, mode, validate_indices=False: {
         "update": kernels.scatter
     }[mode](data, indices, updates, int(axis)),
+    "scaled_dot_product_attention": _attention,
     "select": lambda cond, a, b: np.where(cond, a, b),
     "shape": lambda x: np.array(x.shape),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),

@@ -12,6 +12,8 @@ from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node
 from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.lower.capabilities import Capabilities
+from poolbuild.passes.lower.fusing import fuse_norm_parameters
+from poolbuild.passes.pipeline import Passes
 from poolbuild.passes.precision import Precision
 from poolbuild.writers.base import Draft, Lowered, Writer
 from poolbuild.writers.coreml.forms import MAX_RANK, unread_inputs
@@ -47,7 +49,8 @@ def capabilities(options: ArtifactOptions) -> Capabilities:
             and node.op.mode == "DCR"
         ):
             return False
-        return OPS.has(node, ios)
+        # Attention can be written out for any system, so it never raises the oldest one by itself.
+        return OPS.has(node, wanted_ios(options, 0) if isinstance(node.op, ops.Attention) else ios)
 
     return Capabilities(
         "mlpackage",
@@ -132,4 +135,8 @@ def _package_manifest() -> Chunk:
     return json.dumps(manifest, indent=4).encode() + b"\n"
 
 
-WRITER = Writer(capabilities, write, before_lowering)
+def _before_lowering(target: Capabilities, notes: list[str]) -> Passes:
+    return {**before_lowering(target, notes), "fusing norms": fuse_norm_parameters}
+
+
+WRITER = Writer(capabilities, write, _before_lowering)

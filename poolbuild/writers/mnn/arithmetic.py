@@ -10,9 +10,10 @@ from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import count
 from poolbuild.ir.tensors import LOWEST
-from poolbuild.writers.base import is_float
+from poolbuild.writers.base import is_float, is_on_last_axes
 from poolbuild.writers.mnn import schema
 from poolbuild.writers.mnn.images import global_pool
+from poolbuild.writers.mnn.kernels import float_vector
 from poolbuild.writers.mnn.net import OPS, Net, Tensor
 from poolbuild.writers.mnn.packing import is_scalar
 from poolbuild.writers.mnn.schema import BINARY, DATA_TYPES, HELD_AS, REDUCTIONS, UNARY, Format
@@ -131,13 +132,23 @@ def softmax(out: Net, node: Node, op: ops.Softmax) -> None:
     out.emit(node, "Softmax", schema.Axis(axis=op.axis), *node.inputs)
 
 
-@OPS.emits(ops.Standardize, when=lambda node, op: op.axes == tuple(range(op.axes[0], node.rank)))
-def layer_norm(out: Net, node: Node, op: ops.Standardize) -> None:
-    parameters = schema.LayerNorm(axis=range(-len(op.axes), 0), epsilon=op.epsilon)
-    out.emit(node, "LayerNorm", parameters, *node.inputs)
+@OPS.emits(ops.Standardize, when=is_on_last_axes)
+@OPS.emits(ops.RmsNorm, when=is_on_last_axes)
+@OPS.emits(ops.LayerNorm, when=is_on_last_axes)
+def layer_norm(out: Net, node: Node, op: ops.Standardize | ops.RmsNorm | ops.LayerNorm) -> None:
+    x, *vectors = node.inputs
+    norm = op.norm if isinstance(op, ops.LayerNorm) else op
+    parameters = schema.LayerNorm(
+        axis=range(-len(norm.axes), 0),
+        epsilon=norm.epsilon,
+        useRMSNorm=isinstance(norm, ops.RmsNorm) or None,
+        **dict(zip(("gamma", "beta"), map(float_vector, vectors), strict=False)),
+    )
+    out.emit(node, "LayerNorm", parameters, x)
 
 
 @OPS.emits(ops.MatMul)
 def matmul(out: Net, node: Node, op: ops.MatMul) -> None:
     inputs = [out.table(node, x) for x in node.inputs]
-    out.emit(node, "MatMul", schema.MatMul(T=_data_type(node)), *inputs)
+    parameters = schema.MatMul(T=_data_type(node), transposeB=op.is_second_transposed or None)
+    out.emit(node, "MatMul", parameters, *inputs)

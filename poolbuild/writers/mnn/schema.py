@@ -91,9 +91,10 @@ UNARY = {
     "sigmoid": 29,
     "tanh": 30,
     "hard_swish": 31,
-    "gelu": 33,
     "silu": 34,
 }
+# `gelu.py` chooses between these two.
+UNARY_ROUGH_GELU, UNARY_EXACT_GELU = 32, 33
 BINARY = {
     "add": 0,
     "sub": 1,
@@ -105,6 +106,7 @@ BINARY = {
     "greater": 10,
     "greater_equal": 11,
     "floor_div": 13,
+    "squared_difference": 14,
     "equal": 15,
     "less_equal": 16,
     "not_equal": 22,
@@ -190,11 +192,21 @@ Interp = OpParameter.member(
     cubicCoeffA=FLOAT,
     ctm=BYTE,
 )
-LayerNorm = OpParameter.member("LayerNorm", 88, axis=Vector(INT), epsilon=FLOAT)
+LayerNorm = OpParameter.member(
+    "LayerNorm",
+    88,
+    axis=Vector(INT),
+    epsilon=FLOAT,
+    gamma=Vector(FLOAT),
+    beta=Vector(FLOAT),
+    group=INT,
+    external=UNUSED,
+    useRMSNorm=BOOL,
+)
 LRN = OpParameter.member(
     "LRN", 23, regionType=INT, localSize=INT, alpha=FLOAT, beta=FLOAT, bias=FLOAT
 )
-MatMul = OpParameter.member("MatMul", 25, T=INT)
+MatMul = OpParameter.member("MatMul", 25, T=INT, transposeA=BOOL, transposeB=BOOL)
 PadParam = OpParameter.member("PadParam", 84, mode=BYTE)
 Permute = OpParameter.member("Permute", 29, dims=Vector(INT))
 Pool = OpParameter.member(

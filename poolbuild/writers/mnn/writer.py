@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 
 from poolbuild.encoding.flatbuffer import serialise
 from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.lower.capabilities import Capabilities
+from poolbuild.passes.lower.fusing import fuse_norm_parameters, fuse_transposed_products
+from poolbuild.passes.lower.lowering import rewrite_to_native
+from poolbuild.passes.pipeline import Passes
 from poolbuild.writers.base import Draft, Lowered, Writer
 from poolbuild.writers.max_floor import floor_warnings
-from poolbuild.writers.mnn import arithmetic, images, movement, schema  # noqa: F401 (they fill OPS)
+from poolbuild.writers.mnn import arithmetic, gelu, images, movement, schema  # noqa: F401 (they fill OPS)
 from poolbuild.writers.mnn.interface import PORT_TYPES, give_out, nhwc_transposes, take_in
 from poolbuild.writers.mnn.net import OPS, Net
+from poolbuild.writers.mnn.products import keep_rows_packed, multiply_by_shared_tables
 from poolbuild.writers.mnn.schema import Format
 from poolbuild.writers.names import Namer
 
@@ -57,4 +62,13 @@ def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
 _CAPABILITIES = Capabilities(
     "mnn", OPS.has, images.POOLS, _MAX_RANK, flexible=True, port_types=PORT_TYPES
 )
-WRITER = Writer(lambda options: _CAPABILITIES, write)
+_FIRST_PASSES: Passes = {
+    "fusing norms": fuse_norm_parameters,
+    "multiplying by shared tables": multiply_by_shared_tables,
+    "lowering linear layers": partial(rewrite_to_native, target=_CAPABILITIES),
+    "keeping rows packed": keep_rows_packed,
+}
+_LAST_PASSES = {"fusing transposes": fuse_transposed_products}
+WRITER = Writer(
+    lambda options: _CAPABILITIES, write, lambda target, notes: _FIRST_PASSES, _LAST_PASSES
+)

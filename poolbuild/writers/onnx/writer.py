@@ -12,6 +12,7 @@ from poolbuild.ir.graph import Port
 from poolbuild.ir.sizes import Symbolic
 from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.lower.capabilities import Capabilities
+from poolbuild.passes.lower.fusing import fuse_norm_parameters
 from poolbuild.writers.base import Draft, Lowered, Writer
 from poolbuild.writers.names import Namer
 from poolbuild.writers.onnx.builder import ELEMENT_CODES, GraphBuilder
@@ -78,5 +79,8 @@ _CAPABILITIES = Capabilities(
     "onnx", OPS.has, POOLS, limits.RANK, flexible=True, has_two_integer_types=True
 )
 WRITER = Writer(
-    lambda options: _CAPABILITIES, write, after_lowering={"sharing max pools": share_max_pools}
+    lambda options: _CAPABILITIES,
+    write,
+    lambda target, notes: {"fusing norms": fuse_norm_parameters},
+    {"sharing max pools": share_max_pools},
 )

@@ -66,9 +66,9 @@ def arithmetic(graph: Subgraph, node: Node, op: ops.Binary) -> None:
     graph.emit(_name(op), node, options=options)
 
 
-@LITERT.emits(ops.Unary, ("gelu",), when=is_float)
+@LITERT.emits(ops.Unary, ("gelu", "gelu_tanh"), when=is_float)
 def gelu(graph: Subgraph, node: Node, op: ops.Unary) -> None:
-    graph.emit("GELU", node, options=schema.GeluOptions(approximate=False))
+    graph.emit("GELU", node, options=schema.GeluOptions(approximate=op.name == "gelu_tanh"))
 
 
 # The GPU takes the larger of x and alpha * x, which is right for these slopes alone.

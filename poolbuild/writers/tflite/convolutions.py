@@ -12,6 +12,8 @@ from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import (
     Size,
+    Symbolic,
+    count,
     fixed,
     fixed_shape,
     is_flexible,
@@ -25,7 +27,7 @@ from poolbuild.writers.tflite.fusion import fused_activation
 from poolbuild.writers.tflite.layers import POOLS, window_options
 from poolbuild.writers.tflite.schema import SAME, VALID
 from poolbuild.writers.tflite.subgraph import Subgraph
-from poolbuild.writers.tflite.tables import LITERT, ONERT, both_emit
+from poolbuild.writers.tflite.tables import LITERT, ONERT
 from poolbuild.writers.tflite.weights import kernel_rows_of, weights_of
 
 # Kernels keep strides, dilations and pads in 16 bits, and onert lets them wrap around.
@@ -170,22 +172,41 @@ def transposed_conv(graph: Subgraph, node: Node, op: ops.ConvTranspose) -> None:
     graph.add("TRANSPOSE_CONV", inputs, graph.result(node), options, version=3)
 
 
-@both_emit(ops.Linear)
+@LITERT.emits(ops.Linear, when=lambda node, op: node.rank <= 4)
+@ONERT.emits(ops.Linear, when=lambda node, op: node.rank == 2)
 def linear(graph: Subgraph, node: Node, op: ops.Linear) -> None:
     if graph.precision.of_weights(node) == "int8":
         _linear_as_conv(graph, node)
         return
     inputs = graph[node.inputs[0]], weights_of(graph, node, 1), _bias(graph, node)
-    options = schema.FullyConnectedOptions(fused_activation_function=fused_activation(node))
-    graph.add("FULLY_CONNECTED", inputs, graph.result(node), options)
+    options = schema.FullyConnectedOptions(
+        fused_activation_function=fused_activation(node), keep_num_dims=node.rank > 2 or None
+    )
+    graph.add("FULLY_CONNECTED", inputs, graph.result(node), options, 5 if node.rank > 2 else 1)
 
 
 def _linear_as_conv(graph: Subgraph, node: Node) -> None:
     """The GPU fails to load a FULLY_CONNECTED whose weights are dequantised from int8."""
-    (rows, width), (_, depth) = node.inputs[0].shape, node.shape
+    (*leading, width), depth = node.inputs[0].shape, node.shape[-1]
+    rows = count(leading)
     image, mixed = ((1, 1, rows, channels) for channels in (width, depth))
     x = graph.reshape(graph[node.inputs[0]], image, graph.inner("rows", image, "float32"))
-    inputs = x, kernel_rows_of(graph, node, range(fixed(depth))), _bias(graph, node)
+    inputs: tuple[int, ...] = (
+        x,
+        kernel_rows_of(graph, node, range(fixed(depth))),
+        _bias(graph, node),
+    )
     options = schema.Conv2DOptions(**_options(node, (unit(1), unit(rows))))
     y = graph.add("CONV_2D", inputs, graph.inner("product", mixed, "float32"), options)
-    graph.reshape(y, node.shape, graph.result(node))
+    if sum(isinstance(size, Symbolic) for size in leading) < 2:
+        graph.reshape(y, node.shape, graph.result(node))
+        return
+    # The input's shape, with the layer's depth in place of its last size.
+    change, shape = (
+        [0] * len(leading) + [depth - width],
+        graph.inner("shape", (node.rank,), "int32"),
+    )
+    inputs = graph.shape_of(node.inputs[0]), graph.literal(change)
+    graph.add(
+        "RESHAPE", (y, graph.add("ADD", inputs, shape, schema.AddOptions())), graph.result(node)
+    )

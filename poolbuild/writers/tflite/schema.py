@@ -146,7 +146,11 @@ DepthwiseConv2DOptions = BuiltinOptions.member(
 )
 DivOptions = BuiltinOptions.member("DivOptions", 29, fused_activation_function=BYTE)
 FullyConnectedOptions = BuiltinOptions.member(
-    "FullyConnectedOptions", 8, fused_activation_function=BYTE
+    "FullyConnectedOptions",
+    8,
+    fused_activation_function=BYTE,
+    weights_format=BYTE,
+    keep_num_dims=BOOL,
 )
 GatherOptions = BuiltinOptions.member("GatherOptions", 23, axis=INT)
 GeluOptions = BuiltinOptions.member("GeluOptions", 116, approximate=BOOL)

@@ -12,6 +12,7 @@ from poolbuild.ir.nodes import Node
 from poolbuild.ir.ops.movement import Movement
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.lower.rewrites import (
+    attention,
     convolution,
     elementwise,
     indices,
@@ -31,6 +32,7 @@ REWRITES: dict[type[ops.Op], tuple[Rewrite, ...]] = {
     ops.Op: (ranks.on_fewer_axes,),
     Movement: (movement.booleans_as_floats,),
     ops.ArgReduce: (reductions.first_position_of_the_extreme,),
+    ops.Attention: (attention.attention_as_products,),
     ops.BatchNorm: (normalization.batch_norm_as_arithmetic,),
     ops.Binary: (
         elementwise.logic_as_arithmetic,
@@ -61,8 +63,9 @@ REWRITES: dict[type[ops.Op], tuple[Rewrite, ...]] = {
     ops.Elu: (elementwise.elu_by_halves,),
     ops.Gather: (movement.gather_on_first_axis,),
     ops.HardSigmoid: (elementwise.hard_sigmoid_as_clip,),
+    ops.LayerNorm: (normalization.on_the_last_axes, normalization.layer_norm_in_steps),
     ops.LeakyRelu: (elementwise.leaky_relu_by_halves,),
-    ops.Linear: (convolution.linear_as_conv,),
+    ops.Linear: (convolution.linear_on_rows, convolution.linear_as_conv),
     ops.Lrn: (normalization.lrn_as_pool_over_channels,),
     ops.MatMul: (convolution.matmul_with_one_batch_axis,),
     ops.MaxIndices: (indices.from_the_pool_itself, indices.first_cell_that_equals_the_max),
@@ -81,13 +84,19 @@ REWRITES: dict[type[ops.Op], tuple[Rewrite, ...]] = {
         resizing.row_as_image,
         resizing.as_weighted_gathers,
     ),
-    ops.RmsNorm: (normalization.rms_norm_as_arithmetic,),
+    ops.RmsNorm: (
+        normalization.on_the_last_axes,
+        normalization.rms_norm_as_arithmetic,
+    ),
     ops.RoiAlign: (regions.average_as_two_products, regions.max_of_weighted_corners),
     ops.RoiMaxPool: (regions.masked_max,),
     ops.ScaleShift: (normalization.scale_shift_as_arithmetic,),
     ops.Slice: (movement.slice_to_run_time_bounds, movement.strided_slice_as_gather),
     ops.Softmax: (normalization.softmax_of_rows,),
-    ops.Standardize: (normalization.standardize_as_arithmetic,),
+    ops.Standardize: (
+        normalization.on_the_last_axes,
+        normalization.standardize_as_arithmetic,
+    ),
     ops.Tile: (movement.tile_as_gather,),
     ops.Unary: (elementwise.unary_from_simpler,),
     ops.Unpool: (indices.from_the_windows_over_each_cell, indices.by_comparing_every_index),

@@ -166,6 +166,12 @@ def transposed_as_conv(node: Node, op: ops.ConvTranspose, target: Capabilities) 
     return apply(ops.Conv(windows, op.groups), padded, kernels, *bias)
 
 
+def linear_on_rows(node: Node, op: ops.Linear, target: Capabilities) -> Node | None:
+    x, *weights = node.inputs
+    rows = apply(op, compose.flatten(x, x.rank - 1), *weights)
+    return compose.reshape(rows, node.shape) if x.rank > 2 else None
+
+
 def linear_as_conv(node: Node, op: ops.Linear, target: Capabilities) -> Node:
     x, weights = (compose.reshape(source, (*source.shape, 1, 1)) for source in node.inputs[:2])
     return compose.reshape(

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from poolbuild.ir import ops
 from poolbuild.ir.compose import binary, cast, clip, holds, on_channels, precise, unary, where
 from poolbuild.ir.nodes import Node, apply
+from poolbuild.ir.ops.elementwise import GELU_TANH_CUBIC, GELU_TANH_SCALE
 from poolbuild.ir.sizes import broadcast
 from poolbuild.ir.tensors import LOWEST
 from poolbuild.passes.lower.capabilities import Capabilities
@@ -25,6 +26,13 @@ def _erf(x: Node) -> Node:
     return precise(unary("sign", x) * (1 - series * unary("exp", x * x * -1)), x)
 
 
+def _gelu_tanh(x: Node) -> Node:
+    # (1 + tanh(y)) / 2 is sigmoid(2y), which is 0 or 1 long before a cube could overflow.
+    near = clip(x, -10, 10)
+    factor = near * near * (2 * GELU_TANH_SCALE * GELU_TANH_CUBIC) + 2 * GELU_TANH_SCALE
+    return x * unary("sigmoid", near * factor)
+
+
 def _round_half_to_even(x: Node) -> Node:
     below = unary("floor", x)
     is_odd = below - unary("floor", below * 0.5) * 2
@@ -40,6 +48,7 @@ _UNARY: dict[str, Callable[[Node], Node]] = {
     "ceil": lambda x: unary("floor", x * -1) * -1,
     "erf": _erf,
     "gelu": lambda x: x * (unary("erf", x * math.sqrt(0.5)) * 0.5 + 0.5),
+    "gelu_tanh": _gelu_tanh,
     "hard_swish": lambda x: x * apply(ops.HardSigmoid(1 / 6, 0.5), x),
     "neg": lambda x: x * -1,
     "not": lambda x: binary("less", cast(x, "float32"), 0.5),

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from poolbuild.ir import ops
+from poolbuild.ir.axes import inverse
 from poolbuild.ir.compose import (
     move_axis,
     on_channels,
     precise,
     reduce,
     reshape,
+    transpose,
     unary,
 )
 from poolbuild.ir.nodes import Node, apply
@@ -29,17 +33,38 @@ def scale_shift_as_arithmetic(node: Node, op: ops.ScaleShift, target: Capabiliti
     return x + on_channels(shift, x.rank) if shift.value.any() else x
 
 
+def on_the_last_axes(
+    node: Node, op: ops.Standardize | ops.RmsNorm | ops.LayerNorm, target: Capabilities
+) -> Node | None:
+    """For a target whose norm works only there."""
+    x, *parameters = node.inputs
+    norm = op.norm if isinstance(op, ops.LayerNorm) else op
+    order = (*(axis for axis in range(x.rank) if axis not in norm.axes), *norm.axes)
+    moved = replace(norm, axes=tuple(range(x.rank - len(norm.axes), x.rank)))
+    normed = apply(ops.LayerNorm(moved) if parameters else moved, transpose(x, order), *parameters)
+    return transpose(normed, inverse(order)) if moved != norm and target.is_native(normed) else None
+
+
+def layer_norm_in_steps(node: Node, op: ops.LayerNorm, target: Capabilities) -> Node:
+    x, scale, shift = node.inputs
+    shape = [size if axis in op.norm.axes else 1 for axis, size in enumerate(x.shape)]
+    return apply(op.norm, x) * reshape(scale, shape) + reshape(shift, shape)
+
+
+def _over_its_root_mean_square(x: Node, axes: tuple[int, ...], epsilon: float) -> Node:
+    # Dividing the few means, and not every cell, is several times as fast.
+    return x * (1 / unary("sqrt", reduce("mean", x * x, axes) + epsilon))
+
+
 def standardize_as_arithmetic(node: Node, op: ops.Standardize, target: Capabilities) -> Node:
     (x,) = node.inputs
     centred = x - reduce("mean", x, op.axes)
-    return precise(
-        centred / unary("sqrt", reduce("mean", centred * centred, op.axes) + op.epsilon), x
-    )
+    return precise(_over_its_root_mean_square(centred, op.axes, op.epsilon), x)
 
 
 def rms_norm_as_arithmetic(node: Node, op: ops.RmsNorm, target: Capabilities) -> Node:
     (x,) = node.inputs
-    return precise(x / unary("sqrt", reduce("mean", x * x, op.axes) + op.epsilon), x)
+    return precise(_over_its_root_mean_square(x, op.axes, op.epsilon), x)
 
 
 def lrn_as_pool_over_channels(node: Node, op: ops.Lrn, target: Capabilities) -> Node:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 from poolbuild.ir import ops
 from poolbuild.ir.compose import (
     binary,
@@ -92,12 +90,8 @@ def swish(call: Call, x: Node, *, alpha: float = 1.0) -> Node:
 
 @reads("Gelu", since=20)
 def gelu(call: Call, x: Node, *, approximate: str = "none") -> Node:
-    if one_of("approximate", approximate, ("none", "tanh")) == "none":
-        return unary("gelu", x)
-    # The tanh is 1 long before the cube could overflow half precision.
-    near = clip(x, -10, 10)
-    inner = near * (near * near * 0.044715 + 1) * math.sqrt(2 / math.pi)
-    return x * (unary("tanh", inner) * 0.5 + 0.5)
+    is_exact = one_of("approximate", approximate, ("none", "tanh")) == "none"
+    return unary("gelu" if is_exact else "gelu_tanh", x)
 
 
 @reads("PRelu")

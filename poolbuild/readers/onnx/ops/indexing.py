@@ -1,10 +1,11 @@
-"""Slice, Gather and Pad."""
+"""Slice, Gather, Pad and Trilu."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from poolbuild.ir import compose
+from poolbuild import limits
+from poolbuild.ir import compose, ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.ops.movement import PadMode
 from poolbuild.ir.sizes import (
@@ -17,7 +18,21 @@ from poolbuild.ir.sizes import (
     smallest,
 )
 from poolbuild.ir.slicing import clamped_span
-from poolbuild.readers.onnx.registry import Call, Ints, ints_in, number_in, one_of, reads, sizes_in
+from poolbuild.readers.onnx.registry import (
+    Call,
+    Flag,
+    Ints,
+    ints_in,
+    number_in,
+    one_of,
+    reads,
+    sizes_in,
+)
+
+_KEEP_THE_SIGN = (
+    *("add", "cast", "cumsum", "div", "max", "min", "mul", "where"),
+    *("concat", "gather", "reshape", "slice", "tile", "transpose"),
+)
 
 
 def _sliced(x: Node, starts: Sequence[Size], ends: Sequence[Size], axes: Ints, steps: Ints) -> Node:
@@ -67,12 +82,34 @@ def from_the_front(indices: Node, size: Size) -> Node:
     if indices.kind != "int":
         raise mismatch("its indices are not integers")
     indices = compose.cast(indices, "int64")
-    if indices.is_constant:
-        if ((indices.value < -smallest(size)) | (indices.value >= smallest(size))).any():
-            raise mismatch(f"an index is out of range for an axis of {size}")
-        if not (indices.value < 0).any():
-            return indices
+    least = smallest(size)
+    if indices.is_constant and ((indices.value < -least) | (indices.value >= least)).any():
+        raise mismatch(f"an index is out of range for an axis of {size}")
+    if _is_never_negative(indices):
+        return indices
     return compose.where(compose.binary("less", indices, 0), indices + size, indices)
+
+
+def _is_never_negative(indices: Node) -> bool:
+    """Whether they are made from counts and positions alone, by steps that keep them positive."""
+    pending = [indices]
+    for _ in range(limits.NESTING):
+        if not pending:
+            return True
+        node = pending.pop()
+        if node.kind == "bool" or isinstance(node.op, ops.Arange | ops.ArgReduce):
+            continue
+        if node.is_constant:
+            if (node.value < 0).any():
+                break
+        elif node.is_known:
+            if node.kind != "int" or min(map(smallest, node.known_value.flat)) < 0:
+                break
+        elif node.op.name in _KEEP_THE_SIGN and node.dtype == "int64":
+            pending += node.inputs[:1] if isinstance(node.op, ops.Gather) else node.inputs
+        else:
+            break
+    return False
 
 
 def _padded(x: Node, pads: Sequence[Size], axes: Ints, mode: str, value: float) -> Node:
@@ -110,3 +147,13 @@ def pad_by_inputs(
 ) -> Node:
     fill = number_in(value) if value and count(value.shape) != 0 else 0
     return _padded(x, sizes_in(pads), ints_in(axes) if axes else tuple(range(x.rank)), mode, fill)
+
+
+@reads("Trilu", since=14)
+def triangle(call: Call, x: Node, diagonal: Node | None = None, *, upper: Flag = 1) -> Node:
+    if x.rank < 2 or (diagonal and count(diagonal.shape) != 1):
+        raise mismatch(f"it can't take one triangle of a tensor of {list(x.shape)}")
+    rows, columns = (compose.along_axis(compose.arange(x.shape[a - 2]), a, 2) for a in (0, 1))
+    rows = rows + compose.reshape(diagonal, ()) if diagonal else rows
+    is_kept = compose.binary("greater_equal" if upper else "less_equal", columns, rows)
+    return compose.binary("and", x, is_kept) if x.kind == "bool" else compose.where(is_kept, x, 0)

@@ -99,6 +99,13 @@ def layer_normalization(
     return results
 
 
+@reads("RMSNormalization", since=23)
+def rms_normalization(
+    call: Call, x: Node, scale: Node, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
+) -> Node:
+    return apply(ops.RmsNorm(tuple(range(axis_of(axis, x.rank), x.rank)), epsilon), x) * scale
+
+
 @reads("MeanVarianceNormalization", epsilon=29)
 def mean_variance_normalization(
     call: Call, x: Node, *, axes: Ints = (0, 2, 3), epsilon: float = 1e-9

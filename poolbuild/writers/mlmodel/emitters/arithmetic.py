@@ -61,6 +61,11 @@ def unary(out: Network, node: Node, op: ops.Unary) -> None:
         )
 
 
+@OPS.emits(ops.Unary, ("gelu_tanh",))
+def gelu_tanh(out: Network, node: Node, op: ops.Unary) -> None:
+    out.emit(node, "gelu", node.inputs, mode="TANH_APPROXIMATION")
+
+
 @OPS.emits(ops.LeakyRelu)
 @OPS.emits(ops.Elu)
 @OPS.emits(ops.HardSigmoid)

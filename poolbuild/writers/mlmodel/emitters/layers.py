@@ -126,7 +126,7 @@ def deconvolution(out: Network, node: Node, op: ops.ConvTranspose) -> None:
     )
 
 
-@OPS.emits(ops.Linear)
+@OPS.emits(ops.Linear, when=lambda node, op: node.rank == 2)
 def linear(out: Network, node: Node, op: ops.Linear) -> None:
     outputs, inputs = node.inputs[1].shape
     sizes = {"inputChannels": inputs, "outputChannels": outputs}

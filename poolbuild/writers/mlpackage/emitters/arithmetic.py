@@ -52,9 +52,11 @@ def log(out: Program, node: Node, op: ops.Unary) -> None:
     out.emit(node, "log", x=node.inputs[0], epsilon=1e-45)
 
 
-@OPS.emits(ops.Unary, ("gelu",))
+@OPS.emits(ops.Unary, ("gelu", "gelu_tanh"))
 def gelu(out: Program, node: Node, op: ops.Unary) -> None:
-    out.emit(node, "gelu", x=node.inputs[0], mode="EXACT")
+    out.emit(
+        node, "gelu", x=node.inputs[0], mode="EXACT" if op.name == "gelu" else "TANH_APPROXIMATION"
+    )
 
 
 @OPS.emits(ops.Binary, _BINARY)
@@ -116,7 +118,7 @@ def lrn(out: Program, node: Node, op: ops.Lrn) -> None:
     out.emit(node, "local_response_norm", x=node.inputs[0], size=op.size, **numbers)
 
 
-def _epsilon(out: Program, node: Node, op: ops.Standardize) -> float:
+def _epsilon(out: Program, node: Node, op: ops.Standardize | ops.RmsNorm) -> float:
     """BERT's 1e-12 would round to 0 in half precision, and a constant row would give NaN."""
     smallest_positive = float(np.finfo(out.dtype(node)).smallest_subnormal)
     return max(op.epsilon, smallest_positive) if op.epsilon else 0.0
@@ -130,6 +132,13 @@ def instance_norm(out: Program, node: Node, op: ops.Standardize) -> None:
 @OPS.emits(ops.Standardize)
 def layer_norm(out: Program, node: Node, op: ops.Standardize) -> None:
     out.emit(node, "layer_norm", x=node.inputs[0], axes=op.axes, epsilon=_epsilon(out, node, op))
+
+
+@OPS.emits(ops.LayerNorm, when=lambda node, op: isinstance(op.norm, ops.Standardize))
+def layer_norm_with_parameters(out: Program, node: Node, op: ops.LayerNorm) -> None:
+    x, gamma, beta = node.inputs
+    epsilon = _epsilon(out, node, op.norm)
+    out.emit(node, "layer_norm", x=x, axes=op.norm.axes, gamma=gamma, beta=beta, epsilon=epsilon)
 
 
 @OPS.emits(ops.Reduce)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from poolbuild.ir import compose, ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import count, fixed, fixed_shape, is_flexible
@@ -103,9 +105,9 @@ def conv_transpose(out: Program, node: Node, op: ops.ConvTranspose) -> None:
     )
 
 
-@OPS.emits(ops.Linear)
+@OPS.emits(ops.Linear, when=lambda node, op: node.rank <= 4)
 def linear(out: Program, node: Node, op: ops.Linear) -> None:
-    bias = _bias(node) or compose.expand(compose.floats(0), node.shape[1:])
+    bias = _bias(node) or compose.expand(compose.floats(0), node.shape[-1:])
     out.emit(node, "linear", x=node.inputs[0], weight=node.inputs[1], bias=bias)
 
 
@@ -113,3 +115,26 @@ def linear(out: Program, node: Node, op: ops.Linear) -> None:
 def matmul(out: Program, node: Node, op: ops.MatMul) -> None:
     a, b = node.inputs
     out.emit(node, "matmul", x=a, y=b, transpose_x=False, transpose_y=False)
+
+
+def _is_native_attention(node: Node, op: ops.Attention) -> bool:
+    """Its mask must have a column for each key."""
+    query, key, _, *mask = node.inputs
+    return not is_flexible(query.shape[-1:]) and all(x.shape[-1:] == key.shape[-2:-1] for x in mask)
+
+
+@OPS.emits(ops.Attention, when=_is_native_attention, since=18)
+def attention(out: Program, node: Node, op: ops.Attention) -> None:
+    query, key, value, *mask = node.inputs
+    # Core ML always scales by one over the root of the query's length.
+    rest = op.scale * math.sqrt(fixed(query.shape[-1]))
+    scaled: Argument = query
+    if not math.isclose(rest, 1, rel_tol=1e-6):
+        scaled = out.step(node, "mul", out.dtype(node), query.shape, x=query, y=rest)
+    arguments = {
+        "query": scaled,
+        "key": key,
+        "value": value,
+        "attn_mask": mask[0] if mask else None,
+    }
+    out.emit(node, "scaled_dot_product_attention", **arguments)

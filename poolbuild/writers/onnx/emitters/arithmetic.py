@@ -10,7 +10,7 @@ from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.ops.base import along_channels
 from poolbuild.ir.sizes import fixed, is_flexible
-from poolbuild.writers.base import has_constant_weights, is_float
+from poolbuild.writers.base import has_constant_weights, is_float, is_on_last_axes
 from poolbuild.writers.onnx.builder import ELEMENT_CODES, GraphBuilder, ints
 from poolbuild.writers.onnx.emitters.table import OPS, op_type
 
@@ -93,6 +93,16 @@ def instance_norm(out: GraphBuilder, node: Node, op: ops.Standardize) -> None:
     out.emit(
         node, "InstanceNormalization", *node.inputs, zeros + 1, zeros, epsilon=float(op.epsilon)
     )
+
+
+def _is_layer_norm(node: Node, op: ops.LayerNorm) -> bool:
+    return isinstance(op.norm, ops.Standardize) and is_on_last_axes(node, op)
+
+
+@OPS.emits(ops.LayerNorm, when=_is_layer_norm)
+def layer_norm(out: GraphBuilder, node: Node, op: ops.LayerNorm) -> None:
+    axis, epsilon = op.norm.axes[0], float(op.norm.epsilon)
+    out.emit(node, "LayerNormalization", *node.inputs, axis=axis, epsilon=epsilon)
 
 
 def _is_global(node: Node, op: ops.Reduce) -> bool:

@@ -104,6 +104,6 @@ def conv_transpose(out: GraphBuilder, node: Node, op: ops.ConvTranspose) -> None
     )
 
 
-@OPS.emits(ops.Linear)
+@OPS.emits(ops.Linear, when=lambda node, op: node.rank == 2)
 def linear(out: GraphBuilder, node: Node, op: ops.Linear) -> None:
     out.emit(node, "Gemm", *node.inputs, transB=1)

@@ -1,0 +1,142 @@
+"""How fast our files of transformers run, against those of MNN's converter and of onnx2tf.
+
+    python -m benchmarks.runtime_transformers FOLDER [MODEL ...] [--target mnn|mnn-fp16|tflite]
+
+FOLDER has the .onnx files that `make transformers` exports. The two files of a model take turns on
+one thread, and each turn is measured in CPU time, so that a busy machine slows both alike. Each
+file's error is its largest difference from onnxruntime, over the largest value. Exits with 1 if
+ours is more than 5% slower than a peer's file that is right, or if ours is wrong.
+"""
+
+import argparse
+import statistics
+import sys
+import tempfile
+from pathlib import Path
+
+import MNN
+import numpy as np
+import onnx
+from ai_edge_litert.interpreter import Interpreter
+
+from benchmarks import runtime_litert, runtime_mnn
+from benchmarks.processes import WORK
+from poolbuild import convert_model
+from tests.support.onnx_nets import run_onnxruntime
+
+MODELS = ("convnext", "swin", "mobilevit", "dinov2", "minilm")
+SLOWEST_RATIO = 1.05
+# Each with the error that we allow ourselves, which is `verify`'s for one layer.
+TARGETS = {"mnn": 1e-3, "mnn-fp16": 1e-2, "tflite": 1e-3}
+LARGEST_PEER_ERROR = 5e-2
+TOKENS = 128
+
+
+def with_fixed_sizes(source):
+    """The model and its inputs. A text model gets one sentence, since the peers want one size."""
+    if source.with_suffix(".npz").exists():
+        return source, dict(np.load(source.with_suffix(".npz")))
+    model, fixed = onnx.load(source), WORK / "fixed-sizes" / source.name
+    for value in model.graph.input:
+        for axis, size in zip(value.type.tensor_type.shape.dim, (1, TOKENS), strict=True):
+            axis.dim_value = size
+    fixed.parent.mkdir(parents=True, exist_ok=True)
+    onnx.save(model, fixed)
+    ids = np.random.default_rng(0).integers(1000, 20000, (1, TOKENS))
+    return fixed, {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+
+
+def in_mnn(path, feeds):
+    module = MNN.nn.load_module_from_file(
+        str(path), list(feeds), [], shape_mutable=False, thread_num=1
+    )
+    inputs = []
+    for value, declared in zip(feeds.values(), module.get_info()["inputs"], strict=True):
+        dtype = MNN.expr.float if value.dtype.kind == "f" else MNN.expr.int
+        plain = np.ascontiguousarray(value, "f" if value.dtype.kind == "f" else "i")
+        given = MNN.expr.const(plain, value.shape, MNN.expr.NCHW, dtype)
+        inputs.append(MNN.expr.convert(given, declared.data_format))
+        inputs[-1].fix_as_const()
+    return lambda: np.array(MNN.expr.convert(module.onForward(inputs)[0], MNN.expr.NCHW).read())
+
+
+def in_litert(path, feeds):
+    interpreter = Interpreter(str(path), num_threads=1)
+    interpreter.allocate_tensors()
+
+    def run():
+        for port in interpreter.get_input_details():
+            value = next(x for name, x in feeds.items() if name in port["name"])
+            is_as_given = tuple(port["shape"]) == value.shape
+            value = value if is_as_given else value.transpose(0, 2, 3, 1)
+            interpreter.set_tensor(port["index"], value.astype(port["dtype"]))
+        interpreter.invoke()
+        return interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
+
+    return run
+
+
+def files_of(source, target, folder):
+    """Ours and the peer's. onnx2tf's take NHWC, so ours are built to take that too."""
+    if target.startswith("mnn"):
+        ours, theirs = runtime_mnn.convert_both(source, folder)
+        if target == "mnn-fp16":
+            convert_model(source, ours, settings={"precision": "fp16"})
+        return ours, theirs
+    ours = folder / "ours.tflite"
+    convert_model(source, ours, settings={"layout": "nhwc"})
+    return ours, runtime_litert.peers_file(source)
+
+
+def error_of(run, expected):
+    result = run()
+    is_comparable = result.shape == expected.shape
+    return np.abs(result - expected).max() / np.abs(expected).max() if is_comparable else np.inf
+
+
+def compare(source, target, turns):
+    source, feeds = with_fixed_sizes(source)
+    expected = next(iter(run_onnxruntime(source, feeds).values()))
+    load, pairs = in_litert if target == "tflite" else in_mnn, []
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            paths = files_of(source, target, Path(folder))
+        except SystemExit:
+            print(f"| {source.stem} | {target} | the peer fails to convert it | | | |")
+            return True
+        for _ in range(runtime_mnn.LOADS):
+            runs = [load(path, feeds) for path in paths]
+            ours, theirs = (error_of(run, expected) for run in runs)
+            pairs += [[runtime_mnn.cpu_seconds(run) for run in runs] for _ in range(turns)]
+    ratio, peer = statistics.median(a / b for a, b in pairs), statistics.median(b for _, b in pairs)
+    cells = (
+        source.stem,
+        target,
+        f"{1000 * peer:.1f} ms",
+        f"{ratio:.2f}",
+        f"{ours:.0e}",
+        f"{theirs:.0e}",
+    )
+    print(f"| {' | '.join(cells)} |", flush=True)
+    return ours <= TARGETS[target] and (ratio <= SLOWEST_RATIO or not theirs <= LARGEST_PEER_ERROR)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("models", nargs="*", default=MODELS)
+    parser.add_argument("--target", action="append", choices=TARGETS)
+    parser.add_argument("--turns", type=int, default=10, help="runs of each file per load")
+    arguments = parser.parse_args()
+    print("| Model | Target | The peer's file | Ours, as a ratio | Our error | The peer's error |")
+    print("|---" * 6 + "|")
+    are_met = [
+        compare(arguments.folder / f"{model}.onnx", target, arguments.turns)
+        for target in arguments.target or TARGETS
+        for model in arguments.models
+    ]
+    return 0 if all(are_met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

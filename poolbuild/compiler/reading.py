@@ -1,0 +1,31 @@
+"""Reading a source, with the records that the manifest shows."""
+
+from __future__ import annotations
+
+from poolbuild.ir.graph import Graph
+from poolbuild.jobs import ReadOptions, Source
+from poolbuild.readers.dispatch import read_model
+from poolbuild.readers.model import ParsedModel
+
+
+def read_source(source: Source, options: ReadOptions) -> ParsedModel:
+    return without_means_of_norms(read_model(source, options))
+
+
+def without_means_of_norms(model: ParsedModel) -> ParsedModel:
+    """A reader takes a mean over the last axes for a global pool, but one inside a norm is none."""
+    means = [pool for pool in model.pools if pool.kind == "average" and "global" in pool.resolved]
+    graph = Graph(model.inputs, model.outputs)
+    if not means or not any(node.op.name in ("sqrt", "pow") for node in graph.nodes):
+        return model
+    from poolbuild.passes.recognise.norms import steps_of_norms
+
+    steps = steps_of_norms(graph)
+    inside = {pool.layer: pool.outputs[0].op for pool in means if pool.outputs[0] in steps}
+    layers = [
+        record._replace(op=op.name, params=op.params())
+        if (op := inside.get(record.layer))
+        else record
+        for record in model.layers
+    ]
+    return model._replace(layers=layers, pools=[p for p in model.pools if p.layer not in inside])
