@@ -22,5 +22,7 @@ def test_a_network_is_right_and_runs_whole(network, precision, tmp_path):
     expected = {"output": output} if precision == "fp32" else artifact.run(feeds)
     declined = assert_right_on_gpu(artifact, feeds, expected, tolerance=1e-3)
     # The GPU holds no tensor of five axes, so the CPU reshapes a video as it comes in.
-    assert declined == (["RESHAPE"] if network in VIDEO_NETWORKS else [])
+    # LiteRT then also lists the DEQUANTIZE of fp16 weights, which it does once, as it loads them.
+    at_the_port = ["DEQUANTIZE", "RESHAPE"] if precision == "fp16" else ["RESHAPE"]
+    assert declined == (at_the_port if network in VIDEO_NETWORKS else [])
     shutil.rmtree(tmp_path)
