@@ -29,7 +29,14 @@ def test_an_example_gives_what_it_gives_on_the_cpu(source, precision, in_fp32, t
     artifact = Artifact(source, "tflite", tmp_path, precision=precision)
     net = Net()
     feeds = {port.name: net.noise(*port.node.shape) for port in read(source).inputs}
+    if source.stem == "encoder":
+        ids = net.random.integers(1, 20, feeds["input_ids"].shape)
+        feeds = {"input_ids": ids, "attention_mask": (ids > 4).astype(np.int64)}
     declined = assert_right_on_gpu(artifact, feeds, artifact.run(feeds), in_fp32)
+    # The GPU has no int64 ports, and looks nothing up in a table that is stored in fp16.
+    if source.stem == "encoder":
+        assert declined == ["CAST", "DEQUANTIZE", "GATHER"][: 3 if precision == "fp16" else 1]
+        return
     # The GPU has no local response norm.
     assert not declined or (source.match("caffe/classifier.*") and LRN in declined)
 

@@ -3,24 +3,24 @@
 MNN's exact GELU calls `erf` for one element at a time, which can take a third of a model's run.
 Its other GELU is fast, but off by up to 7e-4, which moves DINOv2's embedding by 3e-3. So we write
 
-    gelu(x) = x * sigmoid(x * (TOP - BEND * (min(x * x, VERTEX) - VERTEX) ** 2))
+    gelu(x) = x * sigmoid(x * P(min((x * SCALE) ** 2, LARGEST)))
 
-The constants are a minimax fit, within 2.6e-5 of the exact GELU for every x. Where the weights
+P is a quartic, fitted to be within 3.1e-6 of the exact GELU for every x. Where the weights
 are rounded to fp16 or int8, that costs as much as the rough GELU does, and it is used as it is.
 """
 
 from __future__ import annotations
-
-import numpy as np
 
 from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import count, largest
 from poolbuild.writers.mnn import schema
 from poolbuild.writers.mnn.net import OPS, Net, Tensor
-from poolbuild.writers.mnn.schema import BINARY, UNARY, UNARY_EXACT_GELU, UNARY_ROUGH_GELU, Format
+from poolbuild.writers.mnn.schema import BINARY, UNARY, UNARY_EXACT_GELU, UNARY_ROUGH_GELU
 
-_TOP, _BEND, _VERTEX = 3.5425019, 7.03185068e-4, 52.626251
+# P(u) = ((u - FIRST) ** 2 - SECOND) ** 2 + SLOPE * u + SHIFT, which takes the fewest ops.
+_FIRST, _SECOND, _SLOPE, _SHIFT = 0.26424363, 0.29293715, 1.6499111, 1.5458771
+_SCALE, _LARGEST = 0.19666875, 1.3924294
 # Below this many elements, MNN's exact GELU takes no time that matters.
 _FEWEST_ELEMENTS = 1 << 14
 
@@ -43,19 +43,14 @@ def exact_gelu(out: Net, node: Node, op: ops.Unary) -> None:
 
 
 def _fitted_gelu(out: Net, node: Node) -> None:
-    def step(name: str, a: Node | Tensor, b: Node | Tensor | float) -> Tensor:
-        second = out.scalar(b, "float") if isinstance(b, float) else b
-        return out.step(node, "BinaryOp", schema.BinaryOp(opType=BINARY[name]), a, second)
+    def step(name: str, *pair: Node | Tensor | float) -> Tensor:
+        inputs = (out.scalar(each, "float") if isinstance(each, float) else each for each in pair)
+        return out.step(node, "BinaryOp", schema.BinaryOp(opType=BINARY[name]), *inputs)
 
     (x,) = node.inputs
-    bent = step("squared_difference", step("min", step("mul", x, x), _VERTEX), _VERTEX)
-    # Scale does both steps in one, but is slow on planes of one cell.
-    has_planes = out.layout_of(node) == Format.NC4HW4 and node.shape[2:] != (1, 1)
-    if has_planes and isinstance(channels := node.shape[1], int):
-        scales, shifts = (np.full(channels, value, "<f4").tobytes() for value in (-_BEND, _TOP))
-        parameters = schema.Scale(channels=channels, scaleData=scales, biasData=shifts)
-        slope = out.step(node, "Scale", parameters, bent)
-    else:
-        slope = step("add", step("mul", bent, -_BEND), _TOP)
+    scaled = step("mul", x, _SCALE)
+    square = step("min", step("mul", scaled, scaled), _LARGEST)
+    quartic = step("squared_difference", step("squared_difference", square, _FIRST), _SECOND)
+    slope = step("add", quartic, step("add", step("mul", square, _SLOPE), _SHIFT))
     gate = out.step(node, "UnaryOp", schema.UnaryOp(opType=UNARY["sigmoid"]), step("mul", x, slope))
     out.emit(node, "BinaryOp", schema.BinaryOp(opType=BINARY["mul"]), x, gate)
