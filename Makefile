@@ -13,10 +13,11 @@ TRANSFORMERS ?= .work/transformers
 EXPORT_MODERN ?= ../shared/tools/export_modern.py
 EXPORTED := distilbert distilgpt2 smollm2 whisper_encoder whisper_decoder wav2vec2 dinov2 detr \
 	convnext mobilevit efficientvit swin
+APPS ?= $(wildcard $(foreach app,dtln-1 silero-vad ppocr-rec-en,../shared/corpus/apps/$(app)/*.onnx))
 export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: models example-models test test-coreml test-corpus test-zoo zoo bench bench-runtimes
-.PHONY: transformers test-transformers bench-transformers
+.PHONY: transformers test-transformers bench-transformers bench-recurrent
 .PHONY: test-remote test-report test-install test-lowest test-gpu test-gpu-zoo bench-engine lint clean
 
 models: $(VENV)/.base
@@ -101,12 +102,15 @@ $(TRANSFORMERS)/.exported:
 	$(PYTHON) -m venv .work/torch
 	.work/torch/bin/python -m pip install --quiet torch==2.14.1 torchvision==0.29.1 \
 		"transformers>=5,<6" timm onnx onnxscript
-	.work/torch/bin/python $(EXPORT_MODERN) $(TRANSFORMERS)/legacy minilm $(EXPORTED)
+	.work/torch/bin/python $(EXPORT_MODERN) $(TRANSFORMERS)/legacy minilm crnn ssdlite $(EXPORTED)
 	.work/torch/bin/python $(EXPORT_MODERN) $(TRANSFORMERS)/dynamo $(EXPORTED:=:dynamo)
 	touch $@
 
 bench-transformers: $(VENV)/.test transformers
 	$(BIN)/python -m benchmarks.runtime_transformers $(TRANSFORMERS)/legacy $(ARGS)
+
+bench-recurrent: $(VENV)/.test transformers
+	$(BIN)/python -m benchmarks.runtime_recurrent $(TRANSFORMERS)/legacy/crnn.onnx $(APPS) $(ARGS)
 
 bench: $(VENV)/.test zoo
 	$(BIN)/python -m benchmarks.convert $(ZOO)/legacy $(ARGS)

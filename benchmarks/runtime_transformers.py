@@ -30,6 +30,10 @@ SLOWEST_RATIO = 1.05
 TARGETS = {"mnn": 1e-3, "mnn-fp16": 1e-2, "tflite": 1e-3}
 LARGEST_PEER_ERROR = 5e-2
 TOKENS = 128
+HEADER = (
+    "| Model | Target | The peer's file | Ours, as a ratio | Our error | The peer's error |\n"
+    "|---|---|---|---|---|---|"
+)
 
 
 def with_fixed_sizes(source):
@@ -48,7 +52,7 @@ def with_fixed_sizes(source):
 
 def in_mnn(path, feeds):
     module = MNN.nn.load_module_from_file(
-        str(path), list(feeds), [], shape_mutable=False, thread_num=1
+        str(path), list(feeds), [], shape_mutable=True, thread_num=1
     )
     inputs = []
     for value, declared in zip(feeds.values(), module.get_info()["inputs"], strict=True):
@@ -57,7 +61,9 @@ def in_mnn(path, feeds):
         given = MNN.expr.const(plain, value.shape, MNN.expr.NCHW, dtype)
         inputs.append(MNN.expr.convert(given, declared.data_format))
         inputs[-1].fix_as_const()
-    return lambda: np.array(MNN.expr.convert(module.onForward(inputs)[0], MNN.expr.NCHW).read())
+    return lambda: [
+        np.array(MNN.expr.convert(y, MNN.expr.NCHW).read()) for y in module.onForward(inputs)
+    ]
 
 
 def in_litert(path, feeds):
@@ -67,11 +73,13 @@ def in_litert(path, feeds):
     def run():
         for port in interpreter.get_input_details():
             value = next(x for name, x in feeds.items() if name in port["name"])
-            is_as_given = tuple(port["shape"]) == value.shape
-            value = value if is_as_given else value.transpose(0, 2, 3, 1)
-            interpreter.set_tensor(port["index"], value.astype(port["dtype"]))
+            is_as_given = tuple(port["shape"]) == value.shape or not value.ndim
+            value = value if is_as_given else np.moveaxis(value, 1, -1)
+            interpreter.set_tensor(
+                port["index"], value.astype(port["dtype"]).reshape(port["shape"])
+            )
         interpreter.invoke()
-        return interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
+        return [interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()]
 
     return run
 
@@ -89,36 +97,41 @@ def files_of(source, target, folder):
 
 
 def error_of(run, expected):
-    result = run()
-    is_comparable = result.shape == expected.shape
-    return np.abs(result - expected).max() / np.abs(expected).max() if is_comparable else np.inf
+    """Of the first output. A peer may put it anywhere among its own, and add or drop an axis."""
+    results = (np.squeeze(result) for result in run())
+    errors = (
+        np.abs(x - expected.squeeze()).max() for x in results if x.shape == expected.squeeze().shape
+    )
+    return min(errors, default=np.inf) / np.abs(expected).max()
 
 
-def compare(source, target, turns):
-    source, feeds = with_fixed_sizes(source)
+def compare(source, feeds, target, turns, slowest=SLOWEST_RATIO):
     expected = next(iter(run_onnxruntime(source, feeds).values()))
     load, pairs = in_litert if target == "tflite" else in_mnn, []
     with tempfile.TemporaryDirectory() as folder:
         try:
             paths = files_of(source, target, Path(folder))
-        except SystemExit:
-            print(f"| {source.stem} | {target} | the peer fails to convert it | | | |")
+            load(paths[1], feeds)
+        except (SystemExit, RuntimeError):
+            print(f"| {source.stem} | {target} | the peer gives no file that loads | | | |")
             return True
         for _ in range(runtime_mnn.LOADS):
             runs = [load(path, feeds) for path in paths]
+            # A second call shows whether a file keeps its state from the first.
+            [run() for run in runs]
             ours, theirs = (error_of(run, expected) for run in runs)
             pairs += [[runtime_mnn.cpu_seconds(run) for run in runs] for _ in range(turns)]
     ratio, peer = statistics.median(a / b for a, b in pairs), statistics.median(b for _, b in pairs)
     cells = (
         source.stem,
         target,
-        f"{1000 * peer:.1f} ms",
+        f"{1000 * peer:.3g} ms",
         f"{ratio:.2f}",
         f"{ours:.0e}",
         f"{theirs:.0e}",
     )
     print(f"| {' | '.join(cells)} |", flush=True)
-    return ours <= TARGETS[target] and (ratio <= SLOWEST_RATIO or not theirs <= LARGEST_PEER_ERROR)
+    return ours <= TARGETS[target] and (ratio <= slowest or not theirs <= LARGEST_PEER_ERROR)
 
 
 def main():
@@ -128,10 +141,9 @@ def main():
     parser.add_argument("--target", action="append", choices=TARGETS)
     parser.add_argument("--turns", type=int, default=10, help="runs of each file per load")
     arguments = parser.parse_args()
-    print("| Model | Target | The peer's file | Ours, as a ratio | Our error | The peer's error |")
-    print("|---" * 6 + "|")
+    print(HEADER)
     are_met = [
-        compare(arguments.folder / f"{model}.onnx", target, arguments.turns)
+        compare(*with_fixed_sizes(arguments.folder / f"{model}.onnx"), target, arguments.turns)
         for target in arguments.target or TARGETS
         for model in arguments.models
     ]

@@ -11,10 +11,13 @@ import numpy as np
 import poolbuild.readers.onnx.ops  # noqa: F401 (fills the registry)
 from poolbuild.compiler.drafting import draft_artifact, writer_for
 from poolbuild.errors import ModelError
-from poolbuild.ir import compose, ops
-from poolbuild.ir.graph import Graph, Port, claimed
+from poolbuild.ir import compose, loops, ops
+from poolbuild.ir.graph import Graph, Port, claimed, walk
 from poolbuild.ir.nodes import BETWEEN_LAYERS, Layer, Node, Origin, apply, placeholder
+from poolbuild.ir.ops.control import LoopParts
 from poolbuild.ir.ops.elementwise import BINARY, LOGIC, UNARY
+from poolbuild.ir.ops.recurrent import GATES
+from poolbuild.ir.sizes import Symbol, size_of, symbols_in
 from poolbuild.ir.windows import slide
 from poolbuild.jobs import ArtifactOptions
 from poolbuild.readers.caffe.layers import RULES as CAFFE_LAYERS
@@ -33,6 +36,11 @@ cell names what a typical node becomes in that target. *Rewritten* means an exac
 several ops. A rarer form of an op may be rewritten too, or refused by name: `poolbuild inspect`
 tells for a given model.
 """
+
+# Where a target has these, it may still need an axis added or taken away.
+_RESHAPED_AROUND = (ops.NonMaxSuppression, ops.NonZero, ops.Recurrent, ops.Scatter)
+_RESHAPES = ("cast", "identity", "reshape", "shape", "squeeze", "unsqueeze")
+_FOUND = size_of(Symbol("found", 0, 2, is_from_data=True))
 
 
 def _ones(*shape: int) -> Node:
@@ -88,6 +96,26 @@ def samples() -> dict[str, Node]:
         compose.transpose(boxes, (1, 0)),
         compose.where(flags, x, x),
     ]
+    steps, state, flag = placeholder((9, 1, 4)), placeholder((1, 4)), placeholder((), "bool")
+    turn, (carried,) = loops.carried_like([state])
+    growing = LoopParts(
+        placeholder((), "int64"), loops.TRUE, [state], turn, [carried], loops.TRUE, [carried * 2]
+    )
+    for kind, gates in GATES.items():
+        learned = [_ones(4 * gates, 4)] * 2 + [_ones(4 * gates)] * 2
+        plain.append(apply(ops.Recurrent(kind), steps, *learned, *[state] * (1 + (kind == "lstm"))))
+    plain += [
+        apply(ops.If((state.shape,)), flag, state, state * 2),
+        loops.loop(growing)[0].inputs[0],
+        apply(
+            ops.NonMaxSuppression(2, 0.5, None, _FOUND, 2),
+            placeholder((1, 2, 4)),
+            placeholder((1, 1, 2)),
+        ),
+        apply(ops.NonZero(_FOUND), placeholder((2,), "bool")),
+        apply(ops.Scatter(), placeholder((5, 4)), images, boxes),
+        compose.top_k(boxes, 2)[0].inputs[0],
+    ]
     clip, cubes = placeholder((1, 4, 8, 8, 8)), (slide(8, 2, 2),) * 3
     return {f"`{node.op.name}`": node for node in plain} | {
         "`average_pool`, counting pads": apply(ops.Pool("average", padded, "padded"), x),
@@ -110,8 +138,12 @@ def _cell(node: Node, target: str) -> str:
         return Port(name, tensor, tensor.dtype)
 
     node = claimed(node, Origin(Layer(1, "layer", node.op.name)))
-    given = dict.fromkeys(x for x in node.inputs if not x.is_constant)
-    graph = Graph([port(f"x{index}", x) for index, x in enumerate(given)], [port("y", node)])
+    result = compose.picks(node)[0] if node.dtype == "tuple" else node
+    counts = {symbol: placeholder((), "int64") for symbol in symbols_in(result.shape)}
+    given = [x for x in walk([node, *counts.values()]) if isinstance(x.op, ops.Input)]
+    graph = Graph(
+        [port(f"x{index}", x) for index, x in enumerate(given)], [port("y", result)], counts
+    )
     options = ArtifactOptions(precision="fp32")
     try:
         draft = draft_artifact(graph, target, options)
@@ -122,6 +154,10 @@ def _cell(node: Node, target: str) -> str:
     is_native = writer_for(target).capabilities(options).is_native(node)
     # ONNX's MaxPool gives the indices too, as a second result.
     is_native |= emitted == ["MaxPool"] and isinstance(node.op, ops.MaxIndices)
+    if is_native and isinstance(node.op, ops.Control):
+        return emitted[-1]
+    if is_native and isinstance(node.op, _RESHAPED_AROUND):
+        emitted = [name for name in emitted if name.lower() not in _RESHAPES]
     return emitted[0] if is_native and len(emitted) == 1 else "*rewritten*"
 
 
@@ -138,7 +174,7 @@ def render() -> str:
         [
             INTRODUCTION + "\n",
             *(f"| {' | '.join(row)} |\n" for row in rows),
-            _section("Read from ONNX", [*ONNX_OPS, "If"]),
+            _section("Read from ONNX", ONNX_OPS),
             _section("Read from Caffe", CAFFE_LAYERS),
             _section("Read from MMdnn", MMDNN_OPS),
         ]

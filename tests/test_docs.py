@@ -13,6 +13,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NOT_FROM_SOURCES = (
     *("Op", "Elementwise", "Input", "Constant", "Sizes", "Arange", "Tuple", "Pick"),
     *("ChannelsLast", "Clipped", "LayerNorm", "MaxWithIndices", "SizeOf"),
+    *("Carried", "Control", "SuppressInOrder"),
 )
 
 

@@ -56,7 +56,7 @@ def draft_artifact(
     sides = [
         [p._replace(name=new.get(p.name, p.name)) for p in s] for s in (graph.inputs, graph.outputs)
     ]
-    draft = writer.write(_lowered(Graph(*sides), writer, options, notes), options)
+    draft = writer.write(_lowered(graph.with_ports(*sides), writer, options, notes), options)
     inputs = {port.name: draft.inputs[new.get(port.name, port.name)] for port in graph.inputs}
     outputs = {port.name: draft.outputs[new.get(port.name, port.name)] for port in graph.outputs}
     for old, name in (inputs | outputs).items():

@@ -28,7 +28,7 @@ def inspect_source(job: InspectJob) -> Inspection:
             obstacles.insert(0, str(ModelError(fault.cause, layer=fault.layer)))
     elif model.missing_weights:
         notes.append(f"it can't be built yet: {model.missing_weights.cause}")
-    graph = Graph(model.inputs, model.outputs)
+    graph = Graph(model.inputs, model.outputs, model.counts)
     graph = graph if obstacles else prepare(graph, model, source, options, [])
     return Inspection(
         description._replace(warnings=tuple(notes)),

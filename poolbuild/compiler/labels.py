@@ -16,7 +16,7 @@ def with_labels(graph: Graph, file: SourceFile) -> Graph:
     classes = {port.name: class_count(port.node.shape, port.dtype) for port in graph.outputs}
     name = labelled_output(file, len(labels), classes)
     outputs = [p._replace(labels=labels) if p.name == name else p for p in graph.outputs]
-    return Graph(graph.inputs, outputs)
+    return graph.with_ports(graph.inputs, outputs)
 
 
 def check_classifier(graph: Graph, target: str, notes: list[str]) -> None:

@@ -15,7 +15,7 @@ def read_source(source: Source, options: ReadOptions) -> ParsedModel:
 def without_means_of_norms(model: ParsedModel) -> ParsedModel:
     """A reader takes a mean over the last axes for a global pool, but one inside a norm is none."""
     means = [pool for pool in model.pools if pool.kind == "average" and "global" in pool.resolved]
-    graph = Graph(model.inputs, model.outputs)
+    graph = Graph(model.inputs, model.outputs, model.counts)
     if not means or not any(node.op.name in ("sqrt", "pow") for node in graph.nodes):
         return model
     from poolbuild.passes.recognise.norms import steps_of_norms

@@ -6,7 +6,7 @@ import hashlib
 
 from poolbuild.ir.graph import Graph, Port, walk
 from poolbuild.ir.nodes import Layer, Node, Origin, placeholder
-from poolbuild.ir.sizes import Symbolic
+from poolbuild.ir.sizes import Symbolic, depends_on_data, ranging, symbols_in
 from poolbuild.jobs import ArtifactOptions
 from poolbuild.readers.model import PoolRecord
 
@@ -31,7 +31,17 @@ def pool_graph(pool: PoolRecord) -> Graph:
         return [Port(n, copies[x], _PORT_TYPES[x.kind]) for n, x in zip(names, nodes, strict=False)]
 
     fed = ports(("input", *_MORE_INPUTS.get(pool.kind, ())), pool.inputs)
-    return Graph(fed, ports(("output", "indices"), pool.outputs))
+    graph = Graph(fed, ports(("output", "indices"), pool.outputs))
+    if not depends_on_data(graph.input_sizes):
+        return graph
+    from poolbuild.ir.specialising import specialised
+
+    # On its own, the layer is given a number of regions that it would otherwise find in the data.
+    counts = [symbol for symbol in symbols_in(graph.input_sizes) if symbol.is_from_data]
+    ranges = {
+        s: ranging(f"regions{n}", max(s.low, 1), max(s.high, 1)) for n, s in enumerate(counts)
+    }
+    return specialised(graph, ranges)
 
 
 def pool_options(options: ArtifactOptions) -> ArtifactOptions:

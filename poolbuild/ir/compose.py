@@ -17,6 +17,7 @@ from poolbuild.ir.sizes import (
     Size,
     broadcast,
     count,
+    depends_on_data,
     disagreement,
     fixed_shape,
     is_flexible,
@@ -24,7 +25,7 @@ from poolbuild.ir.sizes import (
     mismatch,
     replaced,
 )
-from poolbuild.ir.tensors import LOWEST, Array, DType
+from poolbuild.ir.tensors import LOWEST, Array, DType, TensorType
 
 
 def floats(values: Array | Sequence[float] | float) -> Node:
@@ -63,6 +64,45 @@ def arange(length: Size) -> Node:
     return apply(ops.Arange(length), size_scalar(length))
 
 
+def arange_at_run_time(length: Size) -> Node:
+    """It is never folded, so what is made from it adds nothing to a file as `length` grows."""
+    return Node(ops.Arange(length), (size_scalar(length),), TensorType((length,), "int64"))
+
+
+def flipped(x: Node, axis: int) -> Node:
+    size = x.shape[axis]
+    return x if size == 1 else take(x, size_scalar(size - 1) - arange_at_run_time(size), axis)
+
+
+def filled(shape: Shape, value: float, dtype: DType) -> Node:
+    """Only one row of it is stored, however long its first axis is."""
+    row = expand(constant(np.array(value, dtype)), (1, *shape[1:]))
+    return take(row, arange_at_run_time(shape[0]) * 0, 0)
+
+
+def picks(x: Node) -> list[Node]:
+    """The elements of a tuple."""
+    return [apply(ops.Pick(index), x) for index in range(len(x.type.parts))]
+
+
+def stack(parts: Sequence[Node], axis: int = 0) -> Node:
+    return concat([reshape(x, (*x.shape[:axis], 1, *x.shape[axis:])) for x in parts], axis)
+
+
+def top_k(rows: Node, k: Size, *, is_stable: bool = True) -> list[Node]:
+    """The largest values in each row of a matrix, and their positions."""
+    return picks(apply(ops.TopK(k, is_stable), rows, size_scalar(k)))
+
+
+def take_in_rows(rows: Node, positions: Node) -> Node:
+    """From each row of a matrix, the elements that its row of `positions` names."""
+    height, width = rows.shape
+    starts = along_axis(arange(height), 0, 2) * width
+    return take(
+        reshape(rows, (height * width,)), positions if height == 1 else positions + starts, 0
+    )
+
+
 def holds(comparison: str, a: Node, b: Operand) -> Node:
     """1.0 where the comparison holds, else 0.0."""
     return cast(binary(comparison, a, b), "float32")
@@ -90,7 +130,8 @@ def _size_left_over(shape: Shape, taken: Sequence[Size]) -> Size | None:
         else:
             divisors.append(size)
     rest = count(left) // count(divisors)
-    return rest if is_flexible(divisors) or rest * count(divisors) == count(left) else None
+    is_whole = rest * count(divisors) == count(left)
+    return rest if is_whole or is_flexible(divisors) or depends_on_data(left) else None
 
 
 def flatten(x: Node, axis: int) -> Node:
@@ -129,8 +170,8 @@ def move_axis(x: Node, source: int, destination: int) -> Node:
 
 def concat(parts: Sequence[Node], axis: int) -> Node:
     ops.Concat(axis).infer([part.type for part in parts])
-    filled = [part for part in parts if part.shape[axis] != 0] or list(parts[:1])
-    return filled[0] if len(filled) == 1 else apply(ops.Concat(axis), *filled)
+    kept = [part for part in parts if part.shape[axis] != 0] or list(parts[:1])
+    return kept[0] if len(kept) == 1 else apply(ops.Concat(axis), *kept)
 
 
 def crop(x: Node, starts: Shape, sizes: Shape, steps: tuple[int, ...] | None = None) -> Node:
@@ -159,9 +200,9 @@ def split(x: Node, axis: int, sizes: Sequence[Size]) -> list[Node]:
 
 def take(x: Node, indices: Node | Array, axis: int) -> Node:
     """Gather with indices of any rank."""
-    picks = indices if isinstance(indices, Node) else constant(indices.astype(np.int64))
-    gathered = apply(ops.Gather(axis), x, reshape(picks, (count(picks.shape),)))
-    return reshape(gathered, (*x.shape[:axis], *picks.shape, *x.shape[axis + 1 :]))
+    places = indices if isinstance(indices, Node) else constant(indices.astype(np.int64))
+    gathered = apply(ops.Gather(axis), x, reshape(places, (count(places.shape),)))
+    return reshape(gathered, (*x.shape[:axis], *places.shape, *x.shape[axis + 1 :]))
 
 
 def pad(

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import operator
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from functools import cached_property
-from typing import NamedTuple
-
-import numpy as np
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, cached_property
+from typing import NamedTuple, TypeAlias
 
 from poolbuild.ir.nodes import BETWEEN_LAYERS, Node, Origin
-from poolbuild.ir.sizes import Shape
-from poolbuild.ir.tensors import Array
+from poolbuild.ir.ops import Control
+from poolbuild.ir.sizes import Shape, Symbol
+
+Sources: TypeAlias = Callable[[Node], tuple[Node, ...]]
+_INPUTS: Sources = operator.attrgetter("inputs")
 
 
-def walk(results: Iterable[Node], stop: Callable[[Node], bool] | None = None) -> list[Node]:
+def walk(
+    results: Iterable[Node], stop: Callable[[Node], bool] | None = None, sources: Sources = _INPUTS
+) -> list[Node]:
     """The nodes that `results` need, each after its inputs, short of those where `stop` holds."""
     order: list[Node] = []
     seen: set[Node] = set()
@@ -27,7 +30,7 @@ def walk(results: Iterable[Node], stop: Callable[[Node], bool] | None = None) ->
         elif node not in seen and not (stop and stop(node)):
             seen.add(node)
             pending.append((node, True))
-            pending += [(source, False) for source in node.inputs[::-1]]
+            pending += [(source, False) for source in sources(node)[::-1]]
     return order
 
 
@@ -79,19 +82,53 @@ class Port(NamedTuple):
 
 
 class Graph:
-    """Ports, and whatever the outputs need. Dead code is never part of a graph."""
+    """Ports, and whatever the outputs need. Dead code is never part of a graph.
 
-    def __init__(self, inputs: Sequence[Port], outputs: Sequence[Port]) -> None:
+    `counts` has, for each size that depends on the data, the integer scalar that computes it. A
+    node that has such a size needs that scalar, as if it were one more input.
+    """
+
+    def __init__(
+        self,
+        inputs: Sequence[Port],
+        outputs: Sequence[Port],
+        counts: Mapping[Symbol, Node] | None = None,
+    ) -> None:
         self.inputs = tuple(inputs)
         self.outputs = tuple(outputs)
+        self.counts = counts or {}
+
+    def with_ports(self, inputs: Sequence[Port], outputs: Sequence[Port]) -> Graph:
+        return Graph(inputs, outputs, self.counts)
+
+    @cached_property
+    def sources(self) -> Sources:
+        """Gives the nodes that a node needs: its inputs, and the counts behind its sizes."""
+        if not self.counts:
+            return _INPUTS
+        from poolbuild.ir.data_sizes import data_symbols
+
+        @cache
+        def with_counts(node: Node) -> tuple[Node, ...]:
+            return (*node.inputs, *(self.counts[symbol] for symbol in data_symbols(node)))
+
+        return with_counts
 
     @cached_property
     def nodes(self) -> list[Node]:
-        return walk(port.node for port in self.outputs)
+        return walk((port.node for port in self.outputs), sources=self.sources)
+
+    @cached_property
+    def has_control_flow(self) -> bool:
+        return any(isinstance(node.op, Control) for node in self.nodes)
+
+    @property
+    def has_data_sizes(self) -> bool:
+        return any(node in self.uses for node in self.counts.values())
 
     @cached_property
     def uses(self) -> Counter[Node]:
-        uses = Counter(source for node in self.nodes for source in node.inputs)
+        uses = Counter(source for node in self.nodes for source in self.sources(node))
         uses.update(port.node for port in self.outputs)
         return uses
 
@@ -136,6 +173,7 @@ class Graph:
         return Graph(
             [port._replace(node=done[port.node]) for port in self.inputs],
             [port._replace(node=done[port.node]) for port in self.outputs],
+            {symbol: done[node] for symbol, node in self.counts.items() if node in done},
         )
 
     def with_inputs(self, changes: Mapping[Node, tuple[Port, Node]]) -> Graph:
@@ -144,26 +182,4 @@ class Graph:
             lambda node, _: between_layers(changes[node][1]) if node in changes else None
         )
         inputs = [changes[port.node][0] if port.node in changes else port for port in self.inputs]
-        return Graph(inputs, inner.outputs)
-
-    def run(self, inputs: dict[str, Array], keep: Container[Node] = ()) -> dict[Node, Array]:
-        """Evaluate a graph of fixed sizes with numpy. Gives the outputs and the nodes in `keep`."""
-        values: dict[Node, Array] = {
-            port.node: np.asarray(inputs[port.name], port.node.dtype) for port in self.inputs
-        }
-        remaining = Counter(self.uses)
-        for node in self.nodes:
-            if node not in values:
-                values[node] = evaluated(node, [values[source] for source in node.inputs])
-            for source in node.inputs:
-                remaining[source] -= 1
-                if not remaining[source] and source not in keep:
-                    del values[source]
-        return values
-
-
-def evaluated(node: Node, inputs: Sequence[Array]) -> Array:
-    """The node's value in its own element type, from the values of its inputs."""
-    with np.errstate(all="ignore"):
-        value = node.op.evaluate(inputs)
-        return value if node.dtype == "tuple" else np.asarray(value, node.dtype)
+        return inner.with_ports(inputs, inner.outputs)

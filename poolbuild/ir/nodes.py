@@ -178,6 +178,10 @@ def placeholder(shape: Shape, dtype: DType = "float32", name: str | None = None)
     return Node(ops.Input(), (), TensorType(shape, dtype), Origin(tensor=name))
 
 
+def carried(shape: Shape, dtype: DType) -> Node:
+    return Node(ops.Carried(), (), TensorType(shape, dtype))
+
+
 def apply(op: ops.Op, *inputs: Node) -> Node:
     """Check an op against its inputs and make its node, or fold it if they are all known."""
     result = op.infer([node.type for node in inputs])
@@ -185,8 +189,10 @@ def apply(op: ops.Op, *inputs: Node) -> Node:
     if isinstance(op, ops.Pick) and isinstance(inputs[0].op, ops.Tuple):
         return inputs[0].inputs[op.index]
     can_fold = all(node.is_known for node in inputs) and not is_flexible(result.shape)
-    if not can_fold or result.dtype == "tuple" or op.has_flexible_offsets:
+    if not can_fold or op.has_flexible_offsets or isinstance(op, ops.Control | ops.Tuple):
         return Node(op, inputs, result)
+    if result.dtype == "tuple":
+        return _folded_tuple(op, inputs, result)
     if all(node.is_constant for node in inputs):
         return _folded(op, inputs, result)
     values = [node.known_value for node in inputs]
@@ -202,6 +208,12 @@ def _folded(op: ops.Op, inputs: Sequence[Node], result: TensorType) -> Node:
     if not op.gives_view:
         check_size(result.shape, limits.COMPUTED_ELEMENTS)
     return constant(op.fold([node.value for node in inputs], result.dtype))
+
+
+def _folded_tuple(op: ops.Op, inputs: tuple[Node, ...], result: TensorType) -> Node:
+    if not isinstance(op, ops.TopK) or not all(node.is_constant for node in inputs):
+        return Node(op, inputs, result)
+    return apply(ops.Tuple(), *map(constant, op.evaluate([node.value for node in inputs])))
 
 
 def constant_power(node: Node) -> float | None:

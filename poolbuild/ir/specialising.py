@@ -10,7 +10,7 @@ import numpy as np
 
 from poolbuild.ir import compose, ops
 from poolbuild.ir.graph import Graph, claimed
-from poolbuild.ir.nodes import Node, apply, placeholder, sizes_node
+from poolbuild.ir.nodes import Node, apply, carried, placeholder, sizes_node
 from poolbuild.ir.reals import Real
 from poolbuild.ir.size_arithmetic import element_of
 from poolbuild.ir.sizes import Size, Symbol, shape_at, substituted
@@ -24,13 +24,23 @@ def specialised(graph: Graph, values: Mapping[Symbol, Size]) -> Graph:
         if isinstance(node.op, ops.Input):
             return placeholder(shape_at(node.shape, values), node.dtype, node.origin.tensor)
         if isinstance(node.op, ops.Sizes):
-            each = np.frompyfunc(partial(_element_at, values), 1, 1)
-            return sizes_node(np.asarray(each(node.op.array), object), node.dtype)
+            return sizes_at(node.op, values)
+        if isinstance(node.op, ops.Carried):
+            return carried(shape_at(node.shape, values), node.dtype)
         if not inputs:
             return node
-        return claimed(_applied(_attribute_at(node.op, values), inputs), node.origin)
+        return claimed(_applied(op_at(node.op, values), inputs), node.origin)
 
     return graph.rebuilt(build) if values else graph
+
+
+def sizes_at(op: ops.Sizes, values: Mapping[Symbol, Size]) -> Node:
+    each = np.frompyfunc(partial(_element_at, values), 1, 1)
+    return sizes_node(np.asarray(each(op.array), object), op.dtype)
+
+
+def op_at(op: ops.Op, values: Mapping[Symbol, Size]) -> ops.Op:
+    return type(op)(*_attribute_at(tuple(vars(op).values()), values))
 
 
 def _element_at(values: Mapping[Symbol, Size], element: Any) -> Any:
@@ -42,7 +52,7 @@ def _element_at(values: Mapping[Symbol, Size], element: Any) -> Any:
 
 def _attribute_at(attribute: Any, values: Mapping[Symbol, Size]) -> Any:
     if isinstance(attribute, ops.Op):
-        return type(attribute)(*_attribute_at(tuple(vars(attribute).values()), values))
+        return op_at(attribute, values)
     if isinstance(attribute, tuple):
         items = [_attribute_at(item, values) for item in attribute]
         return Window(*items) if isinstance(attribute, Window) else tuple(items)

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from poolbuild import limits
 from poolbuild.errors import ModelError, UnsupportedError, listing
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Port, unclaimed, with_origins
 from poolbuild.ir.nodes import Layer, Node, Origin, constant, placeholder
 from poolbuild.ir.ops.base import snake_case
-from poolbuild.ir.sizes import Shape, Symbol, fixed_shape
+from poolbuild.ir.sizes import Shape, Size, Symbol, fixed_shape, size_of, symbols_in
 from poolbuild.ir.tensors import KINDS, TensorType, check_size, dtype_of
 from poolbuild.jobs import ReadOptions, Source
 from poolbuild.readers.counting import check_layer_count
@@ -40,6 +41,22 @@ class Step:
         self.inputs = inputs
         # For the manifest, where the layer doesn't come out as one op.
         self.params: dict[str, object] = {}
+        # The sizes that it has found to depend on the data, each with the node that computes it.
+        self.counts: dict[Symbol, Node] = {}
+
+    def size_from_data(self, count: Node, low: int = 0, high: int = limits.TENSOR_ELEMENTS) -> Size:
+        """A new size, which is the value of an integer scalar and lies between two bounds."""
+        size = self.unknown_size(low, high)
+        self.define(size, count)
+        return size
+
+    def unknown_size(self, low: int = 0, high: int = limits.TENSOR_ELEMENTS) -> Size:
+        """For a size that has to exist before the node that computes it. Pass both to `define`."""
+        self.assembly.sizes_made += 1
+        return size_of(Symbol(f"count{self.assembly.sizes_made}", low, high, is_from_data=True))
+
+    def define(self, size: Size, count: Node) -> None:
+        self.counts |= dict.fromkeys(symbols_in([size]), count)
 
     def warn(self, message: str) -> None:
         """The message is cached with the artifact, so it must name no file and no model."""
@@ -70,6 +87,10 @@ class Assembly:
         self.inputs: list[Port] = []
         self.layers: list[LayerRecord] = []
         self.pools: list[PoolRecord] = []
+        self.counts: dict[Symbol, Node] = {}
+        self.sizes_made = 0
+        # For each tensor that a layer has counted the non-zero elements of, how many there are.
+        self.non_zeros: dict[Node, Size] = {}
         self.warnings: list[str] = []
         self.missing_weights: ModelError | None = None
         self.runtime_objection: str | None = None
@@ -132,17 +153,34 @@ class Assembly:
         varying = [n for n, x in zip(inputs, step.inputs, strict=True) if x and not x.is_known]
         self._links.append(Link(inputs, varying, outputs, results is not None))
         if results is None:
-            del self.pools[pools_before:]
+            self.pools[pools_before:] = [p for p in self.pools[pools_before:] if p.layer != layer]
             self._skip(layer, shapes, [name for name in outputs if name])
             return
-        results, made = self.claim(layer, results, outputs)
-        op, params = self._summary(step, results, made, self.pools[pools_before:])
+        claimed, made = self.claim(
+            layer, [*results, *step.counts.values()], outputs[: len(results)]
+        )
+        results, counts = claimed[: len(results)], claimed[len(results) :]
+        self.counts |= zip(step.counts, counts, strict=True)
+        pools = [pool for pool in self.pools[pools_before:] if pool.layer == layer]
+        op, params = self._summary(step, results, made, pools)
         named = [(name, node) for name, node in zip(outputs, results, strict=False) if name]
         self.tensors.update(named)
         tensors = tuple(node.origin.tensor or "" for _, node in named)
         self.layers.append(
             LayerRecord(layer, op, shapes, [node.shape for _, node in named], params, tensors)
         )
+
+    def checkpoint(self) -> Callable[[], None]:
+        """Gives a function that forgets the layers added since, so that a body can be read anew."""
+        records: list[list[Any]] = [self.layers, self.pools, self._unread, self._links]
+        lengths, non_zeros = list(map(len, records)), dict(self.non_zeros)
+
+        def roll_back() -> None:
+            for record, length in zip(records, lengths, strict=True):
+                del record[length:]
+            self.non_zeros = dict(non_zeros)
+
+        return roll_back
 
     def claim(
         self, layer: Layer, results: Sequence[Node], names: Sequence[str] = ()
@@ -241,6 +279,7 @@ class Assembly:
         return ParsedModel(
             self.inputs,
             ports,
+            self.counts,
             self.layers,
             self.pools,
             list(dict.fromkeys(self.warnings)),

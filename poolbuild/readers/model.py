@@ -7,7 +7,7 @@ from typing import NamedTuple
 from poolbuild.errors import ModelError
 from poolbuild.ir.graph import Graph, Port
 from poolbuild.ir.nodes import Layer, Node
-from poolbuild.ir.sizes import Shape
+from poolbuild.ir.sizes import Shape, Symbol
 
 
 class LayerRecord(NamedTuple):
@@ -36,6 +36,8 @@ class ParsedModel(NamedTuple):
     inputs: list[Port]
     # Those whose shapes are known.
     outputs: list[Port]
+    # As in `Graph`: what computes each size that depends on the data.
+    counts: dict[Symbol, Node]
     layers: list[LayerRecord]
     pools: list[PoolRecord]
     warnings: list[str]
@@ -51,4 +53,4 @@ class ParsedModel(NamedTuple):
         problem = self.refusal or self.missing_weights
         if problem:
             raise problem
-        return Graph(self.inputs, self.outputs)
+        return Graph(self.inputs, self.outputs, self.counts)

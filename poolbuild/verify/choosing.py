@@ -13,7 +13,8 @@ from poolbuild.compiler.samples import given_feeds, load_sample, sample_files
 from poolbuild.compiler.single_pool import pool_graph
 from poolbuild.errors import ModelError
 from poolbuild.ir.graph import Graph
-from poolbuild.ir.sizes import fixed_shape
+from poolbuild.ir.sizes import fixed_shape, symbols_in
+from poolbuild.ir.specialising import specialised
 from poolbuild.ir.tensors import Array
 from poolbuild.jobs import ArtifactOptions, SourceFile, VerifyJob
 from poolbuild.readers.model import ParsedModel
@@ -22,6 +23,7 @@ from poolbuild.verify.masks import PADDINGS
 from poolbuild.verify.patterns import LOUD, NOISE, PATTERNS, Pattern
 from poolbuild.verify.seeds import Feeds, Seeder
 from poolbuild.verify.sizes import CHEAP, Shapes, Sizes, computed_elements, sizes_to_try
+from poolbuild.verify.switches import switch_settings
 from poolbuild.verify.trials import Runtimes, SourceRunner, Trial, at_sizes, by_reference
 
 # Each run through a table loads the artifact again, so a model with more weights gets fewer.
@@ -49,6 +51,8 @@ def pool_trials(job: VerifyJob, model: ParsedModel, index: int) -> Iterator[Tria
     for shapes in sizes_to_try(Graph(model.inputs, [])).every:
         sized = at_sizes(job, model, shapes)
         graph = pool_graph(sized.pools[index])
+        # What is still open is a number of regions that the data decides.
+        graph = specialised(graph, {s: min(s.high, 3) for s in symbols_in(graph.input_sizes)})
         if graph.input_sizes not in tried:
             tried.add(graph.input_sizes)
             feeds = Seeder(graph).feeds()
@@ -105,6 +109,12 @@ def _seeded(source: SourceRunner, sizes: Sizes) -> Iterator[Trial]:
                 seeder.feeds(pattern, 2, padding), f"inputs with {padding} padding"
             )
             yield trial._replace(is_padded=True, telling=_telling(trial, trials[0]))
+    for name, value in switch_settings(graph):
+        feeds = seeder.feeds(pattern, 4)
+        feeds[name] = np.full_like(feeds[name], value)
+        with contextlib.suppress(ModelError):  # That branch doesn't suit the other inputs.
+            trial = source.trial(feeds, f"inputs with {name} = {value}")
+            yield trial._replace(telling=_telling(trial, trials[0]))
     if computed_elements(graph) <= 4 * CHEAP:
         yield source.for_layers(seeder.feeds(LOUD, 3), LOUD.name)._replace(is_extreme=True)
     for shapes in (each for each in sizes.every if each != sizes.typical):

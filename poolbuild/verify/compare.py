@@ -87,7 +87,7 @@ def _hear(trials: Iterable[Trial], judges: Sequence[Judge]) -> None:
         inputs = {
             p.node: trial.source_feeds[p.name].astype(p.node.dtype) for p in trial.graph.inputs
         }
-        simulation = Simulation([port.node for port in trial.graph.outputs], inputs)
+        simulation = Simulation(trial.graph, [port.node for port in trial.graph.outputs], inputs)
         for judge in judges:
             if not judge.has_decided:
                 judge.hear(trial, simulation)

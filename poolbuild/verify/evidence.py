@@ -29,7 +29,7 @@ class Clarity(IntEnum):
 
 def clarity(value: Array, node: Node) -> Clarity:
     if node.kind != "float":
-        return Clarity.CLEAR
+        return Clarity.CLEAR if value.size else Clarity.SILENT
     finite = value[np.isfinite(value)]
     if not finite.any():
         return Clarity.SILENT
@@ -54,7 +54,7 @@ def expected_to_vary(graph: Graph) -> list[str]:
         port.name
         for port in graph.outputs
         if 0 not in port.node.shape
-        and not inputs.isdisjoint(walk([port.node]))
+        and not inputs.isdisjoint(walk([port.node], sources=graph.sources))
         and not isinstance(_producer(port.node).op, ops.ArgReduce)
     ]
 

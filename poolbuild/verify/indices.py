@@ -16,7 +16,7 @@ from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph, walk
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.ops.elementwise import COMPARISONS
-from poolbuild.ir.sizes import fixed, fixed_shape
+from poolbuild.ir.sizes import fixed, fixed_shape, is_flexible
 from poolbuild.ir.tensors import Array
 
 
@@ -59,7 +59,7 @@ def indices_of(graph: Graph, source: Node) -> Indices | None:
     near = reached(graph, source, _computes_indices)
     if not any(node.kind == "int" for node in near):
         return None
-    gathers = [n for n in graph.nodes if isinstance(n.op, ops.Gather) and n.inputs[1] in near]
+    gathers = [n for n in graph.nodes if _reads_a_table(n) and n.inputs[1] in near]
     tests = [n for n in graph.nodes if n in near and _compared_with_constant(n)]
     wraps = [n for n in graph.nodes if n in near and _rows_counted_from_the_end(n)]
     steps = walk([*(n.inputs[1] for n in gathers), *tests, *wraps])
@@ -103,10 +103,16 @@ def reached(graph: Graph, source: Node, passes: Callable[[Node], bool]) -> set[N
 
 
 def _computes_indices(node: Node) -> bool:
+    if is_flexible(node.shape):
+        return False
     if isinstance(node.op, ops.Gather) and node.kind == "float":
         return node.inputs[1].is_constant
     is_sum = isinstance(node.op, ops.Reduce | ops.CumSum)
     return node.op.moves_data or isinstance(node.op, ops.Elementwise) or is_sum
+
+
+def _reads_a_table(node: Node) -> bool:
+    return isinstance(node.op, ops.Gather) and not is_flexible(node.inputs[0].shape)
 
 
 def _compared_with_constant(node: Node) -> bool:
@@ -154,7 +160,7 @@ def _traces(source: Node, nodes: list[Node]) -> dict[Node, _Trace]:
     positions = np.arange(math.prod(shape)).reshape(shape)
     traces = {source: _Trace(positions, np.ones(shape), np.zeros(shape))}
     for node in nodes:
-        if any(x in traces for x in node.inputs):
+        if any(x in traces for x in node.inputs) and not is_flexible(node.shape):
             trace = _moved(node, traces) if node.op.moves_data else _computed(node, traces)
             if trace:
                 traces[node] = _Trace(*(np.broadcast_to(x, fixed_shape(node.shape)) for x in trace))
@@ -179,7 +185,11 @@ def _computed(node: Node, traces: dict[Node, _Trace]) -> _Trace | None:
     if name == "where":
         return traces.get(node.inputs[2]) or traces.get(node.inputs[1])
     x, *others = sorted(node.inputs, key=lambda each: each.is_constant)
-    if node.kind == "bool" or x not in traces or not all(each.is_constant for each in others):
+    if (
+        node.kind in ("bool", "tuple")
+        or x not in traces
+        or not all(each.is_constant for each in others)
+    ):
         return None
     element, scale, offset = traces[x]
     # A value that is already a valid index passes these unchanged.

@@ -12,6 +12,7 @@ from poolbuild.errors import listing
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node
 from poolbuild.jobs import Verdict
+from poolbuild.verify.choices import chosen_otherwise
 from poolbuild.verify.distance import Gap, is_same_shape
 from poolbuild.verify.evidence import Clarity, clarity, expected_to_vary, is_always_zero
 from poolbuild.verify.isolation import RuntimeFailedError, UnsuitedError
@@ -103,6 +104,18 @@ class Judge:
             return self._verdict(True, None, f"not run on an accelerator: {failure}")
         except RuntimeFailedError as failure:
             return self._traced(trial, None, "it didn't run", f": {failure}")
+        if self._sees_layers and (
+            names := chosen_otherwise(self._subject, trial, actual, self._limits)
+        ):
+            self._remarks[
+                f"rounding changes what {listing(names)} selects, so each layer was judged instead"
+            ] = None
+            self._telling |= trial.telling
+            trial = trial._replace(
+                expected={n: x for n, x in trial.expected.items() if n not in names}
+            )
+            if not trial.expected:
+                return None
         gaps = {}
         for name, expected in trial.expected.items():
             if not is_same_shape(actual[name], expected):
@@ -126,7 +139,7 @@ class Judge:
             )
         # Outputs are given room for rounding only because the layers are held to more.
         limit = self._limits.parts if has_seen_layers else self._limits.layer
-        for name, node, *_ in trial.graph.outputs:
+        for name, node, *_ in (port for port in trial.graph.outputs if port.name in gaps):
             noises = simulation.noises(node, self._limits.precision)
             if part := gaps[name].wrong_part(limit, smallest_value(self._limits.precision), noises):
                 is_hidden = gaps[name].error <= self._limits.outputs

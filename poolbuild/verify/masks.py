@@ -11,7 +11,7 @@ from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph, Port
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.ops.elementwise import COMPARISONS
-from poolbuild.ir.sizes import fixed_shape
+from poolbuild.ir.sizes import count, fixed_shape, largest
 from poolbuild.ir.tensors import Array
 from poolbuild.verify.indices import reached
 
@@ -136,4 +136,4 @@ def _shuts_out(node: Node) -> bool:
 
 
 def _is_smaller(source: Node, user: Node) -> bool:
-    return math.prod(fixed_shape(source.shape)) < math.prod(fixed_shape(user.shape))
+    return math.prod(fixed_shape(source.shape)) < largest(count(user.shape))

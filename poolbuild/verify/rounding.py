@@ -9,7 +9,6 @@ an artifact is never excused.
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -17,8 +16,10 @@ import numpy as np
 
 from poolbuild.errors import ModelError
 from poolbuild.ir import ops
-from poolbuild.ir.graph import evaluated, walk
+from poolbuild.ir.graph import Graph, walk
 from poolbuild.ir.nodes import Node
+from poolbuild.ir.ops.tuples import tuple_value
+from poolbuild.ir.running import evaluated, run_steps
 from poolbuild.ir.tensors import EXACT_IN_FLOAT, SMALLEST_NORMAL_HALF, Array
 
 # One run can leave an element in place by chance. That this many all do is a one in 10^7 event.
@@ -60,8 +61,8 @@ def smallest_value(precision: str) -> float:
 class Simulation:
     """The steps from the `known` values to `results`."""
 
-    def __init__(self, results: Sequence[Node], known: Mapping[Node, Array]) -> None:
-        self._results, self._known = results, known
+    def __init__(self, graph: Graph, results: Sequence[Node], known: Mapping[Node, Array]) -> None:
+        self._graph, self._results, self._known = graph, results, known
         self.steps = walk(results, stop=known.__contains__)
         self._exact: dict[Node, Array] = {}
         self._noises: dict[tuple[str, int], dict[Node, Array]] = {}
@@ -83,23 +84,17 @@ class Simulation:
             values = self._run(disturbance)
         except ModelError:  # It moved an index out of its table.
             return {}
+        # Where it changes a size that depends on the data, no element has a counterpart.
+        alike = (x for x in self._results if values[x].shape == self.exact(x).shape)
         with np.errstate(all="ignore"):
-            moved = {x: abs(values[x].astype(np.float64) - self.exact(x)) for x in self._results}
+            moved = {x: abs(values[x].astype(np.float64) - self.exact(x)) for x in alike}
         return {node: np.where(np.isfinite(by), by, 0) for node, by in moved.items()}
 
     def _run(self, disturbance: _Disturbance | None) -> dict[Node, Array]:
-        uses = Counter([*self._results, *(x for step in self.steps for x in step.inputs)])
-        values = {node: self._known[node] for node in uses if node in self._known}
-        if disturbance:
-            values = {node: disturbance.of_value(value) for node, value in values.items()}
-        for step in self.steps:
-            inputs = [values[x] for x in step.inputs]
-            values[step] = (disturbance.evaluated if disturbance else evaluated)(step, inputs)
-            for source in step.inputs:
-                uses[source] -= 1
-                if not uses[source]:
-                    del values[source]
-        return values
+        if not disturbance:
+            return run_steps(self._graph, self._results, self._known, evaluated)
+        known = {node: disturbance.of_value(value) for node, value in self._known.items()}
+        return run_steps(self._graph, self._results, known, disturbance.evaluated)
 
 
 class _Disturbance:
@@ -112,6 +107,10 @@ class _Disturbance:
         axis = _OUTPUTS_AXIS.get(type(node.op))
         if axis is not None and node.inputs[1].is_constant:
             inputs = [inputs[0], self._of_weights(inputs[1], axis), *inputs[2:]]
+        if isinstance(node.op, ops.Recurrent):
+            learned = (self._of_weights(weights, 0) for weights in inputs[1:3])
+            parts = evaluated(node, [inputs[0], *learned, *inputs[3:]])
+            return tuple_value(*(x + self._format.relative * self._draw(x.shape) for x in parts))
         result = evaluated(node, inputs)
         if node.kind != "float" or node.op.moves_data or node.is_constant:
             return result

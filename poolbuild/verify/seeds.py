@@ -13,7 +13,8 @@ from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph, Port
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.ops.pooling import plane_offsets
-from poolbuild.ir.sizes import fixed_shape
+from poolbuild.ir.running import run_graph
+from poolbuild.ir.sizes import fixed_shape, is_flexible
 from poolbuild.ir.tensors import Array
 from poolbuild.verify.indices import Indices, indices_of
 from poolbuild.verify.masks import Mask, comes_from, mask_of, padded_places
@@ -114,7 +115,7 @@ class Seeder:
         lookups = [Port("", node) for indices in guessed.values() for node in indices.lookups]
         while lookups and any(feeds[name].any() for name in guessed):
             try:
-                Graph(self._graph.inputs, lookups).run(feeds)
+                run_graph(self._graph.with_ports(self._graph.inputs, lookups), feeds)
                 break
             except ModelError:
                 feeds = feeds | {n: np.array(feeds[n] / 2).astype(feeds[n].dtype) for n in guessed}
@@ -143,7 +144,7 @@ def _regions_or_cells(graph: Graph, port: Port, random: Generator) -> Array | No
             plane, given = math.prod(op.sizes), fixed_shape(node.inputs[1].shape)
             cells = np.resize(random.permutation(plane), given[2:])
             return np.reshape(cells + plane_offsets(given, plane) * op.across_planes, shape)
-        if isinstance(op, ops.RoiAlign | ops.RoiMaxPool):
+        if isinstance(op, ops.RoiAlign | ops.RoiMaxPool) and not is_flexible(node.shape):
             images, _, height, width = fixed_shape(node.inputs[0].shape)
             regions = fixed_shape(node.shape)[0]
             which = random.integers(0, images, (regions, 1))

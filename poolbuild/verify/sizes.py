@@ -8,7 +8,17 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from poolbuild.ir.graph import Graph
-from poolbuild.ir.sizes import Binding, Symbol, choices, count, fixed_shape, shape_at, symbols_in
+from poolbuild.ir.sizes import (
+    Binding,
+    Size,
+    Symbol,
+    choices,
+    count,
+    depends_on_data,
+    fixed_shape,
+    shape_at,
+    symbols_in,
+)
 
 Shapes = dict[str, tuple[int, ...]]
 
@@ -30,7 +40,7 @@ class Sizes(NamedTuple):
 def sizes_to_try(graph: Graph) -> Sizes:
     """The first shapes, each axis varied on its own, all together, and every listed shape."""
     symbols = symbols_in(graph.input_sizes)
-    counts = [count(node.shape) for node in graph.nodes if node.inputs] if symbols else []
+    counts = _element_counts(graph) if symbols else []
 
     def shapes_at(binding: Binding) -> Shapes:
         return {p.name: fixed_shape(shape_at(p.node.shape, binding)) for p in graph.inputs}
@@ -72,4 +82,10 @@ def _one_at_a_time(lowest: Binding) -> Iterator[Binding]:
 
 def computed_elements(graph: Graph) -> int:
     """A measure of what one run of a graph of fixed sizes costs."""
-    return sum(math.prod(fixed_shape(node.shape)) for node in graph.nodes if node.inputs)
+    return sum(fixed_shape(_element_counts(graph)))
+
+
+def _element_counts(graph: Graph) -> list[Size]:
+    """Those of its steps, but for the steps whose sizes depend on the data."""
+    counts = [count(node.shape) for node in graph.nodes if node.inputs]
+    return [each for each in counts if not depends_on_data([each])] if graph.counts else counts

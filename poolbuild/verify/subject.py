@@ -9,7 +9,7 @@ import numpy as np
 
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node
-from poolbuild.ir.sizes import count, fixed_shape
+from poolbuild.ir.sizes import count, fixed_shape, is_flexible
 from poolbuild.ir.tensors import Array
 from poolbuild.verify.isolation import Runtime, RuntimeFailedError
 from poolbuild.verify.seeds import Feeds
@@ -25,7 +25,7 @@ class Subject:
         # An artifact with one graph for each listed shape has a tensor in each of them.
         self._inner: dict[str | None, list[tuple[str, tuple[int, ...] | None]]] = {}
         for node, name in draft.tensors.items():
-            if node.origin.tensor and node.inputs:
+            if node.origin.tensor and node.inputs and node.dtype != "tuple":
                 self._inner.setdefault(node.origin.tensor, []).append((name, node.origin.axes))
 
     def run(self, trial: Trial, wanted: Sequence[str]) -> Feeds:
@@ -80,7 +80,9 @@ class Subject:
         own = self._draft.outputs[name]
         value = _in_source_layout(values[own], self._draft.port_axes.get(own))
         # A classifier's scores are a plain list.
-        is_list = value.ndim == 1 and value.size == count(node.shape)
+        is_list = (
+            value.ndim == 1 and value.size == count(node.shape) and not is_flexible(node.shape)
+        )
         return value.reshape(fixed_shape(node.shape)) if is_list else value
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from poolbuild.errors import ModelError
 from poolbuild.ir.graph import walk
 from poolbuild.ir.nodes import Layer, Node
-from poolbuild.ir.sizes import count, fixed_shape
+from poolbuild.ir.sizes import count, fixed_shape, is_flexible
 from poolbuild.ir.tensors import LARGEST_HALF, Array
 from poolbuild.verify.distance import Gap, Part, is_same_shape
 from poolbuild.verify.isolation import RuntimeFailedError
@@ -75,7 +75,10 @@ def first_wrong_layer(
     visible = subject.visible(trial.graph)
     judged = visible if among is None else _holding(among, visible, trial)
     others = set(visible).difference(judged)
-    needed = {x for node in walk(judged, stop=others.__contains__) for x in (node, *node.inputs)}
+    sources = trial.graph.sources
+    needed = {
+        x for node in walk(judged, others.__contains__, sources) for x in (node, *sources(node))
+    }
     seen = subject.tensors(trial, [node for node in visible if node in needed])
     if 2 * len(seen.keys() & judged) < len(judged):
         raise RuntimeFailedError("it doesn't show their tensors")
@@ -129,12 +132,18 @@ def _steps(trial: Trial, seen: dict[Node, Array], judged: Sequence[Node]) -> Ite
     }
     # A tensor of the wrong size is a fault of its own, and no later layer can be judged on it.
     with np.errstate(all="ignore"):
-        for node in (node for node, value in seen.items() if value.size == count(node.shape)):
-            known[node] = np.asarray(seen[node], node.dtype).reshape(fixed_shape(node.shape))
+        for node, value in seen.items():
+            if is_flexible(node.shape) and value.ndim == node.rank:
+                known[node] = np.asarray(value, node.dtype)
+            elif value.size == count(node.shape):
+                known[node] = np.asarray(value, node.dtype).reshape(fixed_shape(node.shape))
+    sources = trial.graph.sources
     for node in (node for node in judged if node in seen):
-        steps = walk([node], stop=lambda other: other is not node and other in known)  # noqa: B023
-        before = {x: known[x] for step in steps for x in step.inputs if x in known}
-        step = _Step(node, seen[node], Simulation([node], before))
+        steps = walk([node], lambda other: other is not node and other in known, sources)  # noqa: B023
+        before = {
+            x: known[x] for step in steps for x in sources(step) if x in known and x is not node
+        }
+        step = _Step(node, seen[node], Simulation(trial.graph, [node], before))
         try:
             step.simulation.exact(node)
         except ModelError:  # A wrong index, from a layer that is reported itself.

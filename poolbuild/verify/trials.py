@@ -10,6 +10,7 @@ from poolbuild.compiler.reading import read_source
 from poolbuild.errors import ModelError
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node
+from poolbuild.ir.running import run_graph
 from poolbuild.ir.sizes import fixed_shape, is_flexible
 from poolbuild.jobs import VerifyJob
 from poolbuild.readers.model import ParsedModel
@@ -106,11 +107,10 @@ def at_sizes(job: VerifyJob, model: ParsedModel, shapes: Shapes) -> ParsedModel:
 
 def by_reference(graph: Graph, feeds: Feeds) -> Feeds:
     try:
-        values = graph.run(feeds)
+        return run_graph(graph, feeds)
     except ModelError as error:
         cause = f"the source can't be run on the inputs that were tried: {error.cause}"
         raise ModelError(cause, "set samples to inputs that it takes") from None
-    return {port.name: values[port.node] for port in graph.outputs}
 
 
 def _by_own_runtime(
@@ -131,12 +131,12 @@ def _by_own_runtime(
     results = runtime.run(paths, feeds, list(asked.values()))
     expected = {}
     for port in model.outputs:
-        value, shape = results.get(asked[port.name]), fixed_shape(port.node.shape)
+        value, shape = results.get(asked[port.name]), port.node.shape
         if value is None:
             raise RuntimeFailedError(f"{runtime.name()} doesn't give {port.name!r}")
         # OpenCV adds and drops axes of size 1. Any other difference is for the comparison to show.
         is_same = [n for n in value.shape if n != 1] == [n for n in shape if n != 1]
-        expected[port.name] = value.reshape(shape) if is_same else value
+        expected[port.name] = value.reshape(fixed_shape(shape)) if is_same else value
     return expected, runtime.name()
 
 

@@ -6,21 +6,17 @@ Core ML's results come from poolbuild's evaluator. The expected values are onnxr
 import os
 import shutil
 from collections import Counter
-from functools import partial
 from itertools import product
 from pathlib import Path
 
-import MNN
 import numpy as np
 import pytest
-from ai_edge_litert.interpreter import Interpreter
 
 from poolbuild.jobs import VerifyJob
 from poolbuild.verify.compare import verify_artifacts
-from poolbuild.verify.coreml.evaluator import SavedModel
-from poolbuild.verify.runtimes import mnn
 from tests.support import apple
 from tests.support.compiling import FLEXIBLE_TARGETS, Artifact, assert_outputs_close
+from tests.support.matching import loaded
 from tests.support.onnx_nets import onnxruntime_session, run_onnxruntime
 from tests.support.transformers import generate
 
@@ -47,22 +43,6 @@ def free_the_disk(tmp_path):
 
 def built(path, target, folder, **options):
     return Artifact(path, target, folder, sizes=SIZES.get(path.stem, {}), **options)
-
-
-def loaded(artifact):
-    """Like `artifact.run`, but the runtime loads the file only once."""
-    path, names = artifact.path, list(artifact.made.outputs.values())
-    if artifact.target == "onnx":
-        return onnxruntime_session(path)
-    if artifact.target == "tflite":
-        signature = Interpreter(str(path)).get_signature_runner()
-        return lambda feeds: signature(**feeds)
-    if artifact.target == "mnn":
-        module = MNN.nn.load_module_from_file(
-            str(path), list(artifact.made.inputs), names, shape_mutable=True
-        )
-        return lambda feeds: mnn.forward(module, {n: feeds[n] for n in artifact.made.inputs}, names)
-    return partial(SavedModel(path).run, wanted=names)
 
 
 def recorded_inputs(path):

@@ -12,6 +12,7 @@ from poolbuild.errors import ModelError
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph, Port, claimed
 from poolbuild.ir.nodes import Layer, Origin, apply, placeholder
+from poolbuild.ir.running import run_graph
 from poolbuild.ir.sizes import ranging, substituted, symbols_in
 from poolbuild.ir.windows import slide
 from poolbuild.passes.lower.capabilities import Capabilities, PoolForms
@@ -93,7 +94,7 @@ def lowered(x, result, forms):
 
 
 def run(graph, x):
-    return graph.run({"x": x})[graph.outputs[0].node]
+    return run_graph(graph, {"x": x})["y"]
 
 
 @settings(max_examples=1000)

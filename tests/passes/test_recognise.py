@@ -7,6 +7,7 @@ import pytest
 
 from poolbuild.ir import compose
 from poolbuild.ir.nodes import placeholder
+from poolbuild.ir.running import run_graph
 from poolbuild.passes.recognise import recognise
 from poolbuild.passes.recognise.patterns import call, match, named
 from poolbuild.passes.simplify import simplify
@@ -20,9 +21,7 @@ def op_names(net, folder, *outputs):
     """The ops that are left, once the graph is shown to compute what the source does."""
     path = net.save(folder, *outputs)
     graph = recognise(simplify(read(path).graph()))
-    values = graph.run(net.feeds)
-    actual = {port.name: values[port.node] for port in graph.outputs}
-    assert_outputs_close(actual, run_onnxruntime(path, net.feeds))
+    assert_outputs_close(run_graph(graph, net.feeds), run_onnxruntime(path, net.feeds))
     return [node.op.name for node in graph.nodes if node.inputs]
 
 

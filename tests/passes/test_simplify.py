@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from poolbuild.errors import ModelError
+from poolbuild.ir.running import run_graph
 from poolbuild.passes.simplify import simplify
 from tests.support import apple
 from tests.support.compiling import Artifact, assert_outputs_close, read
@@ -12,10 +13,7 @@ from tests.support.op_catalogue import ints, write
 def simplified_ops(path, feeds):
     """The ops that are left, once they are shown to compute what the source does."""
     graph = simplify(read(path).graph())
-    values = graph.run(feeds)
-    assert_outputs_close(
-        {p.name: values[p.node] for p in graph.outputs}, run_onnxruntime(path, feeds)
-    )
+    assert_outputs_close(run_graph(graph, feeds), run_onnxruntime(path, feeds))
     return [node.op.name for node in graph.nodes if node.inputs]
 
 

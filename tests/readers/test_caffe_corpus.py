@@ -6,11 +6,11 @@ import re
 import numpy as np
 import pytest
 
+from poolbuild.ir.running import run_graph
 from poolbuild.jobs import ReadOptions
 from poolbuild.readers.dispatch import read_model
 from tests.support.caffe_nets import (
     caffe_source,
-    run_graph,
     run_opencv,
     seeded_inputs,
     write_seeded_caffemodel,

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from poolbuild.ir.running import run_graph
 from poolbuild.ir.sizes import default
 from poolbuild.jobs import ReadOptions, SizeRange
 from poolbuild.readers.dispatch import read_model
@@ -17,7 +18,6 @@ from tests.support.caffe_nets import (
     caffe_source,
     input_layer,
     layer,
-    run_graph,
     run_net,
     run_opencv,
     seeded_inputs,

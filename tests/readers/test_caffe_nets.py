@@ -7,6 +7,7 @@ import pytest
 
 from poolbuild import limits
 from poolbuild.errors import ModelError, UnsupportedError
+from poolbuild.ir.running import run_graph
 from poolbuild.jobs import ReadOptions
 from poolbuild.readers.dispatch import read_model
 from tests.support.caffe_nets import (
@@ -14,7 +15,6 @@ from tests.support.caffe_nets import (
     input_layer,
     layer,
     read_net,
-    run_graph,
     run_net,
     run_opencv,
     write_net,

@@ -8,12 +8,12 @@ import pytest
 
 from poolbuild.errors import ModelError
 from poolbuild.ir.graph import walk
+from poolbuild.ir.running import run_graph
 from tests.support.caffe_nets import (
     caffe_source,
     input_layer,
     layer,
     read_net,
-    run_graph,
     run_net,
     run_opencv,
 )

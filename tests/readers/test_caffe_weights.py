@@ -7,6 +7,7 @@ import pytest
 
 from poolbuild.encoding.wire import delimited, varint
 from poolbuild.errors import ModelError
+from poolbuild.ir.running import run_graph
 from poolbuild.jobs import ReadOptions, SourceFile
 from poolbuild.readers.caffe.mean import read_mean
 from poolbuild.readers.dispatch import read_model
@@ -18,7 +19,6 @@ from tests.support.caffe_nets import (
     input_layer,
     layer,
     read_net,
-    run_graph,
 )
 
 W = np.arange(30, dtype=np.float32).reshape(3, 10)

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from poolbuild.errors import ModelError
+from poolbuild.ir.running import run_graph
 from poolbuild.jobs import ReadOptions
 from poolbuild.readers.dispatch import read_model
-from tests.support.caffe_nets import run_graph, seeded_inputs
+from tests.support.caffe_nets import seeded_inputs
 from tests.support.corpus import CORPUS, needs_corpus
 from tests.support.mmdnn_cases import CASES
 from tests.support.mmdnn_nets import (

@@ -151,7 +151,7 @@ def test_a_huge_constant_is_refused_before_it_is_made(tmp_path):
 def test_every_unknown_op_is_listed_at_once_and_inspection_sees_past_them(tmp_path):
     net = Net()
     x = net.Relu(net.input((1, 2, 8, 8)), outputs=["features"])
-    x = net.Atan(net.Hardmax(net.Atan(x, name="a"), name="b"), name="c")
+    x = net.Bernoulli(net.RandomNormalLike(net.Bernoulli(x, name="a"), name="b"), name="c")
     x = net.MaxPool(x, name="pool", kernel_shape=[2, 2], strides=[2, 2])
     net.MaxPool(net.Blur(x, domain="acme", name="d"), name="hidden", kernel_shape=[2, 2])
     model = net.model("hidden_out")
@@ -159,8 +159,8 @@ def test_every_unknown_op_is_listed_at_once_and_inspection_sees_past_them(tmp_pa
     onnx.save(model, tmp_path / "net.onnx")
     error = error_of(tmp_path / "net.onnx")
     for line in (
-        "Atan: layers 'a', 'c'",
-        "Hardmax: layer 'b'",
+        "Bernoulli: layers 'a', 'c'",
+        "RandomNormalLike: layer 'b'",
         "acme.Blur: layer 'd'",
         "--output-tensor features",
     ):

@@ -11,6 +11,7 @@ import numpy as np
 
 from poolbuild.encoding.wire import delimited, varint
 from poolbuild.ir.graph import Graph
+from poolbuild.ir.running import run_graph
 from poolbuild.ir.sizes import fixed_shape
 from poolbuild.ir.tensors import Array
 from poolbuild.jobs import ReadOptions, Source, SourceFile
@@ -130,11 +131,6 @@ def seeded_inputs(graph: Graph) -> dict[str, Array]:
         port.name: random.uniform(-1, 1, fixed_shape(port.node.shape)).astype(np.float32)
         for port in graph.inputs
     }
-
-
-def run_graph(graph: Graph, inputs: dict[str, Array]) -> dict[str, Array]:
-    values = graph.run(inputs)
-    return {port.name: values[port.node] for port in graph.outputs}
 
 
 def run_opencv(source: Source, inputs: dict[str, Array]) -> Array:

@@ -17,7 +17,17 @@ _SHAPING_INPUTS = {
         ("Reshape", "Expand", "Tile", "Squeeze", "Unsqueeze", "Split", "Upsample"), (1,)
     ),
     **dict.fromkeys((op for op in VERSIONS if op.startswith("Reduce")), (1,)),
+    **dict.fromkeys(("BlackmanWindow", "HammingWindow", "HannWindow"), (0,)),
+    "AffineGrid": (1,),
+    "CenterCropPad": (1,),
+    "Col2Im": (1, 2),
     "ConstantOfShape": (0,),
+    "DFT": (1, 2),
+    "MelWeightMatrix": (0, 1, 2, 3, 4),
+    "NonMaxSuppression": (2, 3, 4),
+    "OneHot": (1,),
+    "STFT": (1, 3),
+    "TopK": (1,),
     "CumSum": (1,),
     "Dropout": (1, 2),
     "MaxUnpool": (2,),
@@ -61,7 +71,7 @@ def official_cases():
             continue
         node, (given, expected) = graph.node[0], case.data_sets[0]
         inputs = {v.name: _array(x) for v, x in zip(graph.input, given, strict=True)}
-        if any(np.size(value) == 0 for value in inputs.values()):
+        if any(not isinstance(x, list) and np.size(x) == 0 for x in inputs.values()):
             # A declared size of 0 is read as an open one, which is what exporters mean by it.
             continue
         for position in _SHAPING_INPUTS.get(node.op_type, ()):

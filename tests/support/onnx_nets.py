@@ -15,6 +15,7 @@ class Net:
         self.opset = opset
         self.random = np.random.default_rng(seed)
         self.nodes, self.initializers, self.inputs, self.feeds = [], [], [], {}
+        self._bodies = self._nested = 0
 
     def input(self, shape, name="x", value=None, declared=None):
         value = self.noise(*shape) if value is None else value
@@ -42,7 +43,7 @@ class Net:
 
     def __getattr__(self, op_type):
         def add(*inputs, name=None, outputs=1, domain=None, **attributes):
-            name = name or f"{op_type.lower()}{len(self.nodes)}"
+            name = name or f"{op_type.lower()}{len(self.nodes) + self._nested}"
             made = (
                 [f"{name}_out{index or ''}" for index in range(outputs)]
                 if isinstance(outputs, int)
@@ -64,12 +65,27 @@ class Net:
         scale, shift, mean, root = (self.noise(channels) for _ in range(4))
         return self.BatchNormalization(x, scale, shift, mean, root**2 + np.float32(0.5))
 
+    def body(self, build, *dtypes):
+        """A subgraph. `build` gets a name for an input of each type, and gives the outputs."""
+        self._bodies += 1
+        names = [f"body{self._bodies}_in{index}" for index in range(len(dtypes))]
+        codes = (helper.np_dtype_to_tensor_dtype(np.dtype(dtype)) for dtype in dtypes)
+        inputs = [
+            helper.make_tensor_value_info(*pair, None) for pair in zip(names, codes, strict=True)
+        ]
+        first = len(self.nodes)
+        results = [self.Identity(result) for result in build(*names)]
+        self.nodes, nodes = self.nodes[:first], self.nodes[first:]
+        self._nested += len(nodes)
+        outputs = list(map(helper.make_empty_tensor_value_info, results))
+        return helper.make_graph(nodes, f"body{self._bodies}", inputs, outputs)
+
     def model(self, *outputs):
         results = [helper.make_empty_tensor_value_info(name) for name in outputs]
         graph = helper.make_graph(self.nodes, "net", self.inputs, results, self.initializers)
-        return helper.make_model(
-            graph, ir_version=10, opset_imports=[helper.make_opsetid("", self.opset)]
-        )
+        others = {node.domain: 1 for node in self.nodes if node.domain}
+        imports = [helper.make_opsetid(*pair) for pair in {"": self.opset, **others}.items()]
+        return helper.make_model(graph, ir_version=10, opset_imports=imports)
 
     def save(self, folder, *outputs, name="net"):
         path = folder / f"{name}.onnx"
@@ -77,12 +93,27 @@ class Net:
         return path
 
 
-def onnxruntime_session(path):
-    """A function from inputs to outputs, both by name."""
+def _onnxruntime():
     # It reports its use unless this is set before it is imported.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
+    return onnxruntime
+
+
+def save_optimised(path):
+    """The path of the file that onnxruntime's optimiser makes of this one."""
+    onnxruntime, saved = _onnxruntime(), path.with_stem(f"{path.stem}-optimised")
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(saved)
+    onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    return saved
+
+
+def onnxruntime_session(path):
+    """A function from inputs to outputs, both by name."""
+    onnxruntime = _onnxruntime()
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     options.intra_op_num_threads = 1

@@ -394,3 +394,47 @@ def splits_through_sequences(net):
         net.SequenceAt(net.SplitToSequence(x, 2, axis=1), -1),
         net.SequenceAt(net.SplitToSequence(x, axis=-1, keepdims=0), 2),
     ]
+
+
+@case
+def inverse_and_hyperbolic_functions(net):
+    x = net.input((2, 3, 8))
+    small = net.Mul(net.Tanh(x), 0.99)
+    return [
+        *(getattr(net, name)(net.Mul(x, 3.0)) for name in ("Atan", "Asinh")),
+        *(getattr(net, name)(x) for name in ("Sinh", "Cosh")),
+        *(getattr(net, name)(small) for name in ("Asin", "Acos", "Atanh")),
+        net.Acosh(net.Add(net.Abs(x), 1.1)),
+    ]
+
+
+@case
+def one_hot_codes_and_reversals(net):
+    x, ids = net.input((4, 3, 2)), net.input((2, 3), "ids", ints(0, 4, -1, 9, 2, 2).reshape(2, 3))
+    return [
+        net.OneHot(ids, 5, [-1.0, 2.0], axis=1),
+        net.Hardmax(x, axis=1),
+        net.ReverseSequence(x, net.input((3,), "lengths", ints(4, 1, 3))),
+        net.CenterCropPad(x, ints(1, 5), axes=[0, 2]),
+        net.Add(net.EyeLike(net.Flatten(x), k=1), net.Flatten(x)),
+    ]
+
+
+@case(opset=20)
+def grids(net):
+    x, grid = net.input((2, 3, 5, 6)), net.input((2, 4, 3, 2), "grid")
+    theta = net.input((2, 2, 3), "theta")
+    return [
+        net.GridSample(x, grid),
+        net.GridSample(x, grid, padding_mode="reflection", align_corners=1),
+        net.GridSample(x, net.AffineGrid(theta, ints(2, 3, 4, 4)), padding_mode="border"),
+    ]
+
+
+@case
+def spectra(net):
+    wave = net.input((2, 90, 1))
+    frames = net.STFT(wave, 6, net.HannWindow(16))
+    back = net.DFT(net.STFT(wave, 8, None, 12, onesided=0), axis=2, inverse=1)
+    columns = net.Transpose(net.Gather(back, 0, axis=3), perm=[0, 2, 1])
+    return [frames, net.Col2Im(columns, ints(1, 84), ints(1, 12), strides=[1, 8])]

@@ -273,8 +273,8 @@ def test_branches_that_differ_at_odd_sizes_are_explained(join, tmp_path):
 
 
 def test_only_the_unknown_layer_is_blamed(tmp_path):
-    _, path = flexible(tmp_path, lambda net, x: [net.Add(net.Hardmax(x), x, name="sum")])
-    with pytest.raises(ModelError, match="Hardmax") as caught:
+    _, path = flexible(tmp_path, lambda net, x: [net.Add(net.Bernoulli(x), x, name="sum")])
+    with pytest.raises(ModelError, match="Bernoulli") as caught:
         Artifact(path, "onnx", shapes=RANGES)
     assert "'sum'" not in caught.value.cause
 

@@ -7,6 +7,7 @@ import onnx
 import pytest
 
 from poolbuild.errors import ModelError
+from poolbuild.ir.running import run_graph
 from tests.support.compiling import EVERY_TARGET, Artifact, assert_close, read
 from tests.support.official_cases import is_pooling, official_cases
 
@@ -47,8 +48,8 @@ def in_target(target):
 
 def in_reference(path, inputs):
     graph = read(path).graph()
-    values = graph.run(inputs)
-    return {port.name: values[port.node].astype(port.dtype) for port in graph.outputs}
+    values = run_graph(graph, inputs)
+    return {port.name: values[port.name].astype(port.dtype) for port in graph.outputs}
 
 
 @pytest.mark.parametrize("target", EVERY_TARGET)

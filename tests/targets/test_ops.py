@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+from poolbuild.ir.running import run_graph
 from tests.support.compiling import EVERY_TARGET, Artifact, assert_outputs_close, read
 from tests.support.onnx_nets import Net, run_onnxruntime
 from tests.support.op_catalogue import CATALOGUE, write
@@ -14,10 +15,7 @@ from tests.support.op_catalogue import CATALOGUE, write
 def test_reference(name, tmp_path):
     path, feeds = write(name, tmp_path)
     graph = read(path).graph()
-    values = graph.run(feeds)
-    assert_outputs_close(
-        {p.name: values[p.node] for p in graph.outputs}, run_onnxruntime(path, feeds)
-    )
+    assert_outputs_close(run_graph(graph, feeds), run_onnxruntime(path, feeds))
 
 
 @pytest.mark.parametrize("name", CATALOGUE)

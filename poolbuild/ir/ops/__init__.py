@@ -2,6 +2,7 @@
 
 from poolbuild.ir.ops.attention import Attention
 from poolbuild.ir.ops.base import Constant, Input, Op
+from poolbuild.ir.ops.control import Carried, Control, If, Loop
 from poolbuild.ir.ops.convolution import Conv, ConvTranspose, Linear, MatMul
 from poolbuild.ir.ops.dynamic import (
     Arange,
@@ -43,9 +44,11 @@ from poolbuild.ir.ops.normalization import (
     Standardize,
 )
 from poolbuild.ir.ops.pooling import MaxIndices, MaxWithIndices, Pool, Unpool
+from poolbuild.ir.ops.recurrent import Recurrent
 from poolbuild.ir.ops.reduction import ArgReduce, CumSum, Reduce
 from poolbuild.ir.ops.regions import RoiAlign, RoiMaxPool
 from poolbuild.ir.ops.resize import Resize
+from poolbuild.ir.ops.selection import NonMaxSuppression, NonZero, Scatter, SuppressInOrder, TopK
 from poolbuild.ir.ops.tuples import Pick, Tuple
 from poolbuild.ir.ops.wrappers import ChannelsLast, Clipped
 
@@ -55,12 +58,14 @@ __all__ = [
     "Attention",
     "BatchNorm",
     "Binary",
+    "Carried",
     "Cast",
     "ChannelsLast",
     "Clip",
     "Clipped",
     "Concat",
     "Constant",
+    "Control",
     "Conv",
     "ConvTranspose",
     "CumSum",
@@ -72,19 +77,24 @@ __all__ = [
     "Elu",
     "Gather",
     "HardSigmoid",
+    "If",
     "Input",
     "LayerNorm",
     "LeakyRelu",
     "Linear",
+    "Loop",
     "Lrn",
     "MatMul",
     "MaxIndices",
     "MaxWithIndices",
+    "NonMaxSuppression",
+    "NonZero",
     "Op",
     "PRelu",
     "Pad",
     "Pick",
     "Pool",
+    "Recurrent",
     "Reduce",
     "Reshape",
     "Resize",
@@ -92,12 +102,15 @@ __all__ = [
     "RoiAlign",
     "RoiMaxPool",
     "ScaleShift",
+    "Scatter",
     "SizeOf",
     "Sizes",
     "Slice",
     "Softmax",
     "Standardize",
+    "SuppressInOrder",
     "Tile",
+    "TopK",
     "Transpose",
     "Tuple",
     "Unary",

@@ -50,6 +50,11 @@ class Op(Frozen):
         """Whether its values vary with a flexible size even where its shapes don't."""
         return False
 
+    @property
+    def sizes_read(self) -> object:
+        """The attributes whose flexible sizes must be known before it runs."""
+        return tuple(vars(self).values())
+
     def infer(self, inputs: Types) -> TensorType:
         """The result's type. Raises ModelError if the inputs don't suit the op."""
         raise NotImplementedError
@@ -66,7 +71,8 @@ class Op(Frozen):
         if not self.moves_data:
             inputs = [x.astype(np.float64) if x.dtype == np.float32 else x for x in inputs]
         with np.errstate(all="ignore"):
-            return np.asarray(self.evaluate(inputs)).astype(dtype, copy=False)
+            value = self.evaluate(inputs)
+            return value if dtype == "tuple" else np.asarray(value).astype(dtype, copy=False)
 
     @property
     def core(self) -> Op:

@@ -11,6 +11,7 @@ from poolbuild.ir.sizes import (
     Shape,
     Size,
     count,
+    depends_on_data,
     disagreement,
     fixed,
     fixed_shape,
@@ -36,12 +37,15 @@ class Reshape(Movement):
 
     def infer(self, inputs: Types) -> TensorType:
         (x,) = inputs
-        if any(smallest(size) < 0 for size in self.shape) or count(x.shape) != count(self.shape):
+        fits = count(x.shape) == count(self.shape) or depends_on_data(x.shape + self.shape)
+        if any(smallest(size) < 0 for size in self.shape) or not fits:
             cause = f"a tensor of {list(x.shape)} can't be reshaped to {list(self.shape)}"
             raise disagreement(cause, [count(x.shape)], [count(self.shape)])
         return TensorType(self.shape, x.dtype)
 
     def evaluate(self, inputs: Arrays) -> Array:
+        if inputs[0].size != count(self.shape):
+            raise mismatch(f"{inputs[0].size} elements don't fill a tensor of {list(self.shape)}")
         return inputs[0].reshape(fixed_shape(self.shape))
 
 
@@ -92,6 +96,13 @@ class Slice(Movement):
         return is_flexible(self.starts)
 
     @property
+    def may_step_over_nothing(self) -> bool:
+        """Whether a stepped axis may come out empty, which MNN gets wrong."""
+        return any(
+            smallest(n) == 0 and step != 1 for n, step in zip(self.sizes, self.steps, strict=True)
+        )
+
+    @property
     def lasts(self) -> Shape:
         return tuple(
             start + (size - 1) * step
@@ -103,7 +114,7 @@ class Slice(Movement):
         for have, size, start, step in zip(
             x.shape, self.sizes, self.starts, self.steps, strict=True
         ):
-            if (start, size, step) == (0, have, 1):
+            if (start, size, step) == (0, have, 1) or depends_on_data((have, size, start)):
                 continue
             ends = start, start + (size - 1) * step
             # Where a slice is empty, it may start just outside the axis.

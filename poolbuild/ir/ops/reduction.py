@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -37,7 +37,18 @@ class Reduce(Op):
 
     def evaluate(self, inputs: Arrays) -> Array:
         x = inputs[0].astype(np.float64) if inputs[0].dtype.kind == "f" else inputs[0]
+        if not x.size:
+            shape = [1 if axis in self.axes else size for axis, size in enumerate(x.shape)]
+            return np.full(shape, self.of_nothing(x.dtype))
         return np.asarray(getattr(np, self.function)(x, self.axes, keepdims=True))
+
+    def of_nothing(self, dtype: np.dtype[Any]) -> float:
+        """Its result over an empty axis."""
+        if self.function not in ("max", "min"):
+            return int(self.function == "prod")
+        is_float = dtype.kind == "f"
+        low, high = (-np.inf, np.inf) if is_float else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        return low if self.function == "max" else high
 
 
 class ArgReduce(Op):

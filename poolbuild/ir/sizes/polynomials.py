@@ -58,11 +58,18 @@ class Atom:
 
 
 class Symbol(Atom):
-    """A free integer from `low` to `high`. With `is_choice`, it picks an entry of a list."""
+    """A free integer from `low` to `high`.
 
-    def __init__(self, name: str, low: int, high: int, *, is_choice: bool = False) -> None:
+    With `is_choice`, it picks an entry of a list. With `is_from_data`, it is no size of an input:
+    a node computes it, as `Graph.counts` records.
+    """
+
+    def __init__(
+        self, name: str, low: int, high: int, *, is_choice: bool = False, is_from_data: bool = False
+    ) -> None:
         self.name, self.low, self.high, self.is_choice = name, low, high, is_choice
-        self.key = _digest(name, low, high, is_choice)
+        self.is_from_data = is_from_data
+        self.key = _digest(name, low, high, "data" if is_from_data else is_choice)
         self.symbols = frozenset([self])
         # The lowest and the highest corner come first, as most sizes have their extremes there.
         draws = (int.from_bytes(_digest(self.key, point)) for point in range(_SAMPLE_POINTS - 2))

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from poolbuild.errors import ModelError, UnsupportedError
 from poolbuild.ir.sizes.polynomials import Lookup, Symbol
-from poolbuild.ir.sizes.symbolic import Size, Symbolic, substituted, symbols_in
+from poolbuild.ir.sizes.symbolic import Size, Symbolic, smallest, substituted, symbols_in
 
 Shape: TypeAlias = tuple[Size, ...]
 # A value for each of some symbols.
@@ -23,6 +23,15 @@ class SizesDifferError(ModelError):
 
 def is_flexible(sizes: Iterable[Size]) -> bool:
     return Symbolic in map(type, sizes)
+
+
+def depends_on_data(sizes: Iterable[Size]) -> bool:
+    """Such sizes are checked only as the model runs, in the source and the artifact alike."""
+    return any(symbol.is_from_data for symbol in symbols_in(sizes))
+
+
+def may_be_empty(shape: Iterable[Size]) -> bool:
+    return any(smallest(size) == 0 for size in shape)
 
 
 def count(shape: Iterable[Size]) -> Size:

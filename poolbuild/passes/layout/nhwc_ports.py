@@ -54,7 +54,7 @@ def with_nhwc_ports(graph: Graph, notes: list[str]) -> tuple[Graph, dict[Port, P
     for port in (*inputs, *outputs):
         if port.node.rank == 4 and port not in turned:
             notes.append(f"{port.name!r} stays {list(port.node.shape)}: no layer treats it as NCHW")
-    return Graph(inputs, outputs), turned
+    return inner.with_ports(inputs, outputs), turned
 
 
 def _is_channels_first(node: Node) -> bool:

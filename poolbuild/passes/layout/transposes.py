@@ -112,7 +112,8 @@ class _Mover:
         for node in graph.nodes:
             self._held[node] = self._moved(node)
         outputs = [port._replace(node=self._as_written(port.node)) for port in graph.outputs]
-        return merge_reshapes(Graph(graph.inputs, outputs))
+        counts = {s: self._as_written(x) for s, x in graph.counts.items() if x in self._held}
+        return merge_reshapes(Graph(graph.inputs, outputs, counts))
 
     def _moved(self, node: Node) -> _Held:
         plain = tuple(range(node.rank))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
-from poolbuild.ir.sizes import is_flexible, largest, smallest
+from poolbuild.ir.sizes import is_flexible, largest, may_be_empty, smallest
 from poolbuild.ir.windows import Window
 
 
@@ -78,6 +78,29 @@ def has_flexible_pads(windows: tuple[Window, ...]) -> bool:
     return any(is_flexible((window.pad_begin, window.pad_after)) for window in windows)
 
 
+_ON_BATCHES = (
+    ops.Conv,
+    ops.ConvTranspose,
+    ops.Pool,
+    ops.Resize,
+    ops.MatMul,
+    ops.RoiAlign,
+    ops.RoiMaxPool,
+)
+
+
+def empty_batches(node: Node) -> list[int]:
+    """For an op that can't run on a batch of none: the positions of the inputs that may be that."""
+    if not isinstance(node.op, _ON_BATCHES) or smallest(node.shape[0]) > 0:
+        return []
+    if isinstance(node.op, ops.RoiAlign | ops.RoiMaxPool):
+        return [1, 2]
+    candidates = node.inputs[: 2 if isinstance(node.op, ops.MatMul) and node.rank > 2 else 1]
+    return [
+        at for at, x in enumerate(candidates) if x.rank == node.rank and x.shape[0] == node.shape[0]
+    ]
+
+
 class Capabilities(NamedTuple):
     """What a target can do under one artifact's options, such as its deployment target."""
 
@@ -105,10 +128,14 @@ class Capabilities(NamedTuple):
         op = node.op
         if isinstance(op, ops.Pool) and not self.pools.says(op):
             return False
-        # Pads and tiles whose amounts vary are left to the rewrites, for every target.
+        # For every target, the rewrites deal with amounts that vary and with empty tensors.
         if isinstance(op, ops.Pad) and not op.is_fixed:
             return False
         if isinstance(op, ops.Tile) and is_flexible(op.repeats):
+            return False
+        if isinstance(op, ops.Reduce) and may_be_empty(node.inputs[0].shape[a] for a in op.axes):
+            return False
+        if empty_batches(node):
             return False
         return self.fits_rank(node) and self.emits(node) and self.workaround(node) is None
 

@@ -13,7 +13,7 @@ import numpy as np
 from poolbuild.ir import compose, ops
 from poolbuild.ir.graph import Graph, claimed
 from poolbuild.ir.nodes import Node, apply, constant, sizes_node
-from poolbuild.ir.tensors import KINDS, NARROW_INTEGERS, DType, TensorType
+from poolbuild.ir.tensors import KINDS, NARROW_INTEGERS, DType, TensorType, tuple_of
 from poolbuild.passes.lower.capabilities import Capabilities
 
 _MAY_OVERFLOW = {
@@ -34,12 +34,17 @@ def widen_integers(graph: Graph, target: Capabilities) -> Graph:
             result = compose.cast(inputs[0], dtype)
             is_safe = node.dtype not in NARROW_INTEGERS or _fits(node.inputs[0], node.dtype)
             return claimed(result if is_safe else _wrapped(result, node.dtype), node.origin)
+        if node.dtype == "tuple":
+            parts = (part._replace(dtype=wide(part.dtype)) for part in node.type.parts)
+            return Node(op, inputs, tuple_of(*parts), node.origin)
         if dtype == node.dtype:
             return node.with_inputs(inputs)
         if isinstance(op, ops.Constant):
             return constant(op.array.astype(dtype))
         if isinstance(op, ops.Sizes):
             return sizes_node(op.array, dtype)
+        if isinstance(op, ops.Scatter) and node.dtype in NARROW_INTEGERS:
+            return claimed(_wrapped(apply(op, *inputs), node.dtype), node.origin)
         if node.dtype in NARROW_INTEGERS and op.name in _MAY_OVERFLOW:
             is_large = op.name == "mul" and np.iinfo(node.dtype).bits > 8
             result = _product_in_halves(*inputs) if is_large else apply(op, *inputs)

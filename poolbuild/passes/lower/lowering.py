@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from poolbuild.errors import ModelError, UnsupportedError, listing
 from poolbuild.ir import ops
-from poolbuild.ir.graph import Graph, claims
-from poolbuild.ir.nodes import Node
+from poolbuild.ir.graph import Graph, claimed, claims
+from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import is_flexible
 from poolbuild.passes.layout.reshapes import merge_reshapes
 from poolbuild.passes.lower.capabilities import Capabilities
@@ -55,7 +55,7 @@ class _Refusals:
 def lower(graph: Graph, target: Capabilities) -> Graph:
     """Raises TargetLacksError, naming every layer that has no exact form in the target."""
     graph = rewrite_to_native(graph, target)
-    if is_flexible(graph.input_sizes):
+    if is_flexible(graph.input_sizes) or graph.counts:
         from poolbuild.passes.lower.measuring import with_run_time_sizes
 
         graph = rewrite_to_native(with_run_time_sizes(graph), target)
@@ -73,10 +73,21 @@ def rewrite_to_native(
         remedy = "give each axis one size in sizes or input-shapes, or choose another target"
         raise TargetLacksError(target.target, ["flexible input sizes"], remedy)
     refusals = _Refusals(target)
+    if graph.has_data_sizes and not target.flexible:
+        for node in filter(graph.uses.__contains__, graph.counts.values()):
+            refusals.add(node, "a size that depends on the data")
+        refusals.raise_any(graph)
 
     def lowered(node: Node, depth: int) -> Node:
         is_postponed = isinstance(node.op, postponed) and target.fits_rank(node)
-        if not node.inputs or is_postponed or target.is_native(node):
+        if isinstance(node.op, ops.Pick) and isinstance(node.inputs[0].op, ops.Tuple):
+            return node.inputs[0].inputs[node.op.index]
+        if not node.inputs or is_postponed or isinstance(node.op, ops.Tuple | ops.Pick):
+            return node
+        if all(source.is_constant for source in node.inputs) and not target.flexible:
+            # Such a target has no ranges, so those that were left to run time are folded now.
+            node = claimed(apply(node.op, *node.inputs), node.origin)
+        if not node.inputs or target.is_native(node):
             return node
         replacement = _rewritten(node, target, depth)
         parts = claims(replacement, node.origin)

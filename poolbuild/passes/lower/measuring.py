@@ -14,10 +14,11 @@ import numpy as np
 
 from poolbuild.errors import UnsupportedError
 from poolbuild.ir import compose, ops
+from poolbuild.ir.blocks import main_block
 from poolbuild.ir.graph import Graph, claimed
 from poolbuild.ir.nodes import BETWEEN_LAYERS, Node, Origin, apply, constant
 from poolbuild.ir.reals import Real
-from poolbuild.ir.sizes import Shape, Symbolic, replaced, smallest
+from poolbuild.ir.sizes import Shape, Symbol, Symbolic, replaced, smallest
 from poolbuild.ir.sizes.polynomials import Atom, Lookup, Polynomial, PositivePart, Quotient
 from poolbuild.ir.tensors import KINDS, Array, DType
 
@@ -25,18 +26,30 @@ from poolbuild.ir.tensors import KINDS, Array, DType
 def with_run_time_sizes(graph: Graph) -> Graph:
     """Replace every `Sizes` node, and every reshape that a constant shape can't say."""
     meter = _Meter(graph)
+    # A tensor inside a branch or a loop can't be measured from outside.
+    always_there = set(main_block(graph).nodes)
+    counted: dict[Node, list[Symbol]] = {}
+    for symbol, node in graph.counts.items():
+        counted.setdefault(node, []).append(symbol)
 
     def build(original: Node, inputs: tuple[Node, ...]) -> Node:
-        node = original.with_inputs(inputs)
+        node = measured(original.with_inputs(inputs))
+        if original in always_there:
+            meter.notice(node)
+        meter.counts |= dict.fromkeys(counted.get(original, ()), node)
+        return node
+
+    def measured(node: Node) -> Node:
         if isinstance(node.op, ops.Sizes):
             return meter.tensor(node.op.array, node.dtype)
         if isinstance(node.op, ops.Reshape) and (shape := _run_time_shape(node)):
-            inputs += (meter.tensor(np.fromiter(shape, object), "int64"),)
-            node = Node(ops.DynamicReshape(node.shape), inputs, node.type, node.origin)
-        meter.notice(node)
+            inputs = (*node.inputs, meter.tensor(np.fromiter(shape, object), "int64"))
+            return Node(ops.DynamicReshape(node.shape), inputs, node.type, node.origin)
         return node
 
-    return graph.rebuilt(build)
+    # From here on, whatever needs a count has it among its inputs.
+    done = graph.rebuilt(build)
+    return Graph(done.inputs, done.outputs)
 
 
 def _run_time_shape(reshape: Node) -> Shape | None:
@@ -45,6 +58,8 @@ def _run_time_shape(reshape: Node) -> Shape | None:
     open_axes = [axis for axis, size in enumerate(shape) if isinstance(size, Symbolic)]
     if len(open_axes) < 2:
         return None
+    if sum(smallest(shape[axis]) == 0 for axis in open_axes) > 1:
+        return shape
     # The -1 saves computing a size that is new. Beside a size of 0, it could stand for anything.
     inferred = max(open_axes, key=lambda a: (smallest(shape[a]) == 0, shape[a] not in x.shape, a))
     return replaced(shape, inferred, -1)
@@ -60,6 +75,7 @@ class _Meter:
 
     def __init__(self, graph: Graph) -> None:
         self._made: dict[object, Node] = {}
+        self.counts: dict[Atom, Node] = {}
         self._of_inputs = {
             size: _Axis(port.node, axis)
             for port in reversed(graph.inputs)
@@ -136,6 +152,8 @@ class _Meter:
 
     def _applied(self, atom: Atom) -> Node:
         operands = [self._polynomial(operand) for operand in atom.operands]
+        if atom in self.counts:
+            return compose.reshape(self.counts[atom], (1,))
         if isinstance(atom, Quotient):
             return operands[0] // operands[1]
         if isinstance(atom, PositivePart):

@@ -22,4 +22,4 @@ def with_port_types(graph: Graph, target: Capabilities, notes: list[str]) -> Gra
                     f"{side} {port.name!r} is {dtype} in {target.target}, which has no {port.dtype}"
                 )
             sides[-1].append(port._replace(dtype=dtype))
-    return Graph(*sides)
+    return graph.with_ports(*sides)

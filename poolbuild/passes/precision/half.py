@@ -36,6 +36,7 @@ def single_precision_nodes(graph: Graph, warnings: list[str]) -> set[Node]:
     """For a target that computes in half precision, and doesn't just store weights in it."""
     peaks = _constants_out_of_range(graph)
     kept = _users_of(peaks, graph, warnings)
+    kept.update(node for node in graph.nodes if isinstance(node.op, ops.Carried))
     huge = {node for node, peak in peaks.items() if peak > LARGEST_HALF}
     # Floats that follow from integers alone, such as the angles of rotary positions.
     counted: set[Node] = set()
@@ -184,5 +185,5 @@ def _loses_too_much(node: Node) -> bool:
         return cells_reduced(node.inputs[0], (op.axis,)) > _EXACT_IN_HALF
     if isinstance(op, ops.Clip):
         return 0 < op.low < SMALLEST_NORMAL_HALF
-    # One squares its input, and the other rounds at every cell.
-    return isinstance(op, ops.Lrn | ops.CumSum)
+    # The first squares its input, and the others would round again at every cell or step.
+    return isinstance(op, ops.Lrn | ops.CumSum | ops.Loop | ops.Recurrent)

@@ -8,15 +8,18 @@ from __future__ import annotations
 
 import math
 from collections import ChainMap
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
 
 from poolbuild.errors import listing
-from poolbuild.ir.graph import Graph, walk
+from poolbuild.ir import ops
+from poolbuild.ir.blocks import main_block
+from poolbuild.ir.graph import Graph, Port, walk
 from poolbuild.ir.nodes import Layer, Node
-from poolbuild.ir.sizes import solve
+from poolbuild.ir.running import run_graph
+from poolbuild.ir.sizes import is_flexible, solve
 from poolbuild.ir.specialising import specialised
 from poolbuild.ir.tensors import LARGEST_HALF, Array
 from poolbuild.passes.precision import keep_in_fp32
@@ -39,7 +42,11 @@ def with_measured_layers_in_fp32(graph: Graph, samples: Iterable[Feeds], notes: 
     drifting: set[Layer] = set()
     worst = 0.0
     for feeds in samples:
-        trial = _Trial(_at_sizes_of(graph, feeds), feeds, overflowing | drifting)
+        sized = _at_sizes_of(graph, feeds)
+        if sized.counts or sized.has_control_flow:
+            overflowing |= _overflowing_anywhere(sized, feeds)
+            sized = _before_any_choice(sized)
+        trial = _Trial(sized, feeds, overflowing | drifting)
         overflowing |= trial.keep_overflowing()
         drifting |= trial.keep_drifting()
         worst = max(worst, trial.error)
@@ -61,6 +68,37 @@ def with_measured_layers_in_fp32(graph: Graph, samples: Iterable[Feeds], notes: 
 def _at_sizes_of(graph: Graph, feeds: Feeds) -> Graph:
     sizes = [size for port in graph.inputs for size in feeds[port.name].shape]
     return specialised(graph, solve(graph.input_sizes, sizes) or {})
+
+
+def _overflowing_anywhere(graph: Graph, feeds: Feeds) -> set[Layer]:
+    """The layers that make or take a value out of range, inside branches and loops too."""
+    found: set[Layer] = set()
+    kept = single_precision_nodes(graph, [])
+
+    def watched(node: Node, inputs: Sequence[Array]) -> Array:
+        value = node.op.fold(inputs, node.dtype)
+        computed = (
+            x for x, source in zip(inputs, node.inputs, strict=True) if not source.is_constant
+        )
+        if node.layer and node not in kept and max(map(_peak, (value, *computed))) > _LARGEST_SAFE:
+            found.add(node.layer)
+        return value
+
+    run_graph(graph, feeds, watched)
+    return found
+
+
+def _before_any_choice(graph: Graph) -> Graph:
+    """The part that always runs, on fixed sizes. Drift can be followed only there."""
+    plain: set[Node] = {port.node for port in graph.inputs}
+    for node in main_block(graph).nodes:
+        if plain.issuperset(graph.sources(node)) and not is_flexible(node.shape):
+            plain.update([] if isinstance(node.op, ops.Control | ops.Sizes) else [node])
+    read = [x for node in graph.nodes if node not in plain for x in node.inputs]
+    ends = dict.fromkeys([*(port.node for port in graph.outputs), *read])
+    return Graph(
+        graph.inputs, [Port("", x) for x in ends if x in plain and x.kind == "float" and x.inputs]
+    )
 
 
 class _Trial:
@@ -112,7 +150,7 @@ class _Trial:
 
     def _output_error(self, kept: set[Node]) -> float:
         values = self._run(kept)
-        return max(self._error(port.node, values) for port in self._graph.outputs)
+        return max((self._error(port.node, values) for port in self._graph.outputs), default=0)
 
     def _repairs(self) -> list[set[Node]]:
         """For each step that magnifies the error, the fewest steps to keep in fp32 with it."""
@@ -167,6 +205,8 @@ def _peak(value: Array) -> float:
 
 def _distance(value: Array, exact: Array) -> float:
     """The largest difference over the largest value. For integers, the share that differ."""
+    if exact.dtype == object:
+        return 0  # A tuple's elements are measured where they are picked.
     if exact.dtype.kind != "f":
         return float(np.mean(value != exact))
     # A mask's huge values would hide every other.

@@ -1,8 +1,9 @@
-"""Copying the body of a local function, or a branch of If, into the graph that calls it."""
+"""Copying the body of a local function, a branch or a loop into the graph that calls it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from poolbuild.encoding.schemas import onnx_schema
@@ -45,41 +46,51 @@ def _rename(node: Any, rename: Callable[[str], str], arguments: dict[str, Any] |
             _rename(inner, rename, arguments)
 
 
+def _name_of(call: Any) -> str:
+    return str(call.name or call.output[0])
+
+
 def _copies(
-    call: Any,
+    caller: str,
     body: Sequence[Any],
-    results: Sequence[str],
     rename: Callable[[str], str],
     arguments: dict[str, Any] | None = None,
 ) -> list[Any]:
-    if len(call.output) > len(results):
-        raise ModelError("it has more outputs than its body", "export the model again")
-    make, caller = onnx_schema().NodeProto, call.name or call.output[0]
     copies = []
     for original in body:
-        copies.append(make())
+        copies.append(onnx_schema().NodeProto())
         copies[-1].CopyFrom(original)
         _rename(copies[-1], rename, arguments)
         copies[-1].name = original.name and f"{caller}/{original.name}"
-    for inner, outer in zip(results, call.output, strict=False):
-        copies.append(make(op_type="Identity", name=caller, input=[rename(inner)], output=[outer]))
     return copies
+
+
+def _handing_over(call: Any, results: Sequence[str]) -> list[Any]:
+    """Nodes that give a body's results the names of the call's outputs."""
+    if len(call.output) > len(results):
+        raise ModelError("it has more outputs than its body", "export the model again")
+    make = partial(onnx_schema().NodeProto, op_type="Identity", name=_name_of(call))
+    return [make(input=[a], output=[b]) for a, b in zip(results, call.output, strict=False)]
 
 
 def function_body(call: Any, function: Any, prefix: str) -> list[Any]:
     given = dict.fromkeys(function.input, "") | dict(zip(function.input, call.input, strict=False))
     arguments = {value.name: value for value in (*function.attribute_proto, *call.attribute)}
-    return _copies(
-        call, function.node, function.output, lambda name: given.get(name, prefix + name), arguments
-    )
+
+    def rename(name: str) -> str:
+        return given.get(name, prefix + name)
+
+    nodes = _copies(_name_of(call), function.node, rename, arguments)
+    return nodes + _handing_over(call, list(map(rename, function.output)))
 
 
-def branch_body(call: Any, condition: bool, prefix: str) -> list[Any]:
-    wanted = "then_branch" if condition else "else_branch"
-    graph = next((attribute.g for attribute in call.attribute if attribute.name == wanted), None)
-    if graph is None:
-        raise ModelError(f"the attribute {wanted!r} is missing", "export the model again")
+def graph_body(caller: str, graph: Any, prefix: str) -> tuple[list[str], list[Any], list[str]]:
+    """A subgraph's inputs, nodes and outputs, with a prefix on each name that it defines."""
     own = _defined_in(graph)
+
+    def rename(name: str) -> str:
+        return prefix + name if name in own else name
+
     constants = [
         onnx_schema().NodeProto(
             op_type="Constant",
@@ -88,10 +99,16 @@ def branch_body(call: Any, condition: bool, prefix: str) -> list[Any]:
         )
         for tensor in graph.initializer
     ]
-    results = [value.name for value in graph.output]
-    return _copies(
-        call,
-        [*constants, *graph.node],
-        results,
-        lambda name: prefix + name if name in own else name,
-    )
+    stored = {tensor.name for tensor in graph.initializer}
+    inputs = [rename(value.name) for value in graph.input if value.name not in stored]
+    nodes = _copies(caller, [*constants, *graph.node], rename)
+    return inputs, nodes, [rename(value.name) for value in graph.output]
+
+
+def branch_body(call: Any, condition: bool, prefix: str) -> list[Any]:
+    wanted = "then_branch" if condition else "else_branch"
+    graph = next((attribute.g for attribute in call.attribute if attribute.name == wanted), None)
+    if graph is None:
+        raise ModelError(f"the attribute {wanted!r} is missing", "export the model again")
+    _, nodes, results = graph_body(_name_of(call), graph, prefix)
+    return nodes + _handing_over(call, results)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Collection, Sequence
 from functools import cache, partial
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import poolbuild.readers.onnx.ops  # noqa: F401 (fills the registry)
 from poolbuild import limits
 from poolbuild.errors import ModelError, UnsupportedError
+from poolbuild.ir.nodes import Node
 from poolbuild.readers.assembly import Assembly, Results, Step
 from poolbuild.readers.counting import check_layer_count
 from poolbuild.readers.model import ParsedModel
@@ -42,6 +44,8 @@ class _Reader:
         check_layer_count(len(self.graph.node))
         self.initializers = {_names([t.name])[0]: t for t in self.graph.initializer}
         self.functions = {(f.domain, f.name, f.overload): f for f in model.functions}
+        # A body can be read several times, and its tensors need other names each time.
+        self._readings = itertools.count(1)
         types = cache(lambda: inferred_types(model, assembly.inputs))
         assembly.guess_type = lambda name: types().get(name)
 
@@ -118,7 +122,7 @@ class _Reader:
                 for name in wiring.inputs:
                     self.assembly.tensors.setdefault(name, None)
             known = op_type in registry.VERSIONS
-            convert = partial(self._convert, node, opset) if known else None
+            convert = partial(self._convert, node, opset, depth) if known else None
             inputs = wiring.inputs[: len(node.input)] if known else wiring.inputs
             self.assembly.add_layer(layer, inputs, wiring.outputs, convert)
 
@@ -134,14 +138,33 @@ class _Reader:
             body = inlining.branch_body(node, bool(registry.number_in(condition)), prefix)
         else:
             return False
+        self._add_body(body, set(wiring.inputs), list(filter(None, wiring.outputs)), opset, depth)
+        return True
+
+    def _add_body(
+        self, nodes: Sequence[Any], given: set[str], wanted: list[str], opset: int, depth: int
+    ) -> None:
         if depth >= limits.NESTING:
             raise ModelError(
                 f"functions and branches nest beyond the limit of {limits.NESTING}",
                 "check that no function calls itself",
             )
-        wanted = list(filter(None, wiring.outputs))
-        self._add_nodes(self._scheduled(body, set(wiring.inputs), wanted), opset, depth + 1)
-        return True
+        self._add_nodes(self._scheduled(nodes, given, wanted), opset, depth + 1)
 
-    def _convert(self, node: Any, opset: int, step: Step) -> Results:
-        return registry.convert(step, node, opset, self.file.constant)
+    def _convert(self, node: Any, opset: int, depth: int, step: Step) -> Results:
+        def read_body(graph: Any, values: Sequence[Node]) -> list[Node]:
+            prefix = f"{step.layer.name}/{next(self._readings)}/"
+            inputs, nodes, outputs = inlining.graph_body(step.layer.name, graph, prefix)
+            if len(inputs) != len(values):
+                cause = f"its body takes {len(inputs)} inputs, and is given {len(values)}"
+                raise ModelError(cause, "export the model again")
+            self.assembly.tensors.update(zip(inputs, values, strict=True))
+            given = {*inputs, *_names(list(inlining.captured_names(node)))}
+            self._add_body(nodes, given, outputs, opset, depth)
+            results = [self.assembly.tensors[name] for name in outputs]
+            if None in results:
+                raise UnsupportedError("it holds such layers", "")
+            return list(filter(None, results))
+
+        loaders = registry.Loaders(self.file.constant, lambda graph: partial(read_body, graph))
+        return registry.convert(step, node, opset, loaders)

@@ -23,6 +23,9 @@ NEWEST_OPSET = 29
 Flag: TypeAlias = int
 Ints: TypeAlias = tuple[int, ...]
 Floats: TypeAlias = tuple[float, ...]
+Strings: TypeAlias = tuple[str, ...]
+# The graph in an attribute. Calling it converts its layers for these inputs, and gives its outputs.
+Body: TypeAlias = Callable[[Sequence[Node]], list[Node]]
 Handler = TypeVar("Handler", bound=Callable[..., Results])
 
 # By annotation: AttributeProto's type code, and the field with the value.
@@ -32,9 +35,20 @@ _ATTRIBUTE_TYPES = {
     "Flag": (2, "i"),
     "str": (3, "s"),
     "Node": (4, "t"),
+    "Body": (5, "g"),
     "Floats": (6, "floats"),
     "Ints": (7, "ints"),
+    "Strings": (8, "strings"),
 }
+# The ops that may be given a sequence of tensors.
+_TAKE_SEQUENCES = ("Sequence", "ConcatFromSequence", "Identity", "Loop")
+
+
+class Loaders(NamedTuple):
+    """They load the attributes that are a TensorProto, and a GraphProto."""
+
+    tensor: Callable[[Any], Node]
+    body: Callable[[Any], Body]
 
 
 class Call(NamedTuple):
@@ -79,6 +93,14 @@ def sizes_in(node: Node) -> tuple[Size, ...]:
     )
 
 
+def size_in(node: Node) -> Size:
+    """The one integer in a constant."""
+    sizes = sizes_in(node)
+    if len(sizes) != 1:
+        raise mismatch(f"it takes one integer where it is given {len(sizes)}")
+    return sizes[0]
+
+
 def ints_in(node: Node) -> Ints:
     return fixed_shape(sizes_in(node))
 
@@ -99,7 +121,7 @@ def one_of(name: str, value: str, choices: Any) -> Any:
 
 class _Schema(NamedTuple):
     required_inputs: int
-    # None if it takes any number, all required.
+    # None if it takes any number more, all required.
     most_inputs: int | None
     types: dict[str, str]
     defaults: dict[str, object]
@@ -110,9 +132,10 @@ def _schema(handler: Callable[..., Results]) -> _Schema:
     code = handler.__code__
     names = code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
     variadic = bool(code.co_flags & inspect.CO_VARARGS)
+    named = code.co_argcount - 1
     return _Schema(
-        code.co_argcount - 1 - len(handler.__defaults__ or ()) + variadic,
-        None if variadic else code.co_argcount - 1,
+        named - len(handler.__defaults__ or ()) if named else int(variadic),
+        None if variadic else named,
         {name: handler.__annotations__[name].removesuffix(" | None") for name in names},
         handler.__kwdefaults__ or {},
     )
@@ -142,16 +165,20 @@ def _changed_since_newest(op_type: str, opset: int) -> bool:
     return defs.has(op_type) and bool(defs.get_schema(op_type, opset).since_version > NEWEST_OPSET)
 
 
-def convert(step: Step, node: Any, opset: int, tensor: Callable[[Any], Node]) -> Results:
-    """Run the handler of a NodeProto. `tensor` loads a TensorProto."""
-    version = _version(node.op_type, opset)
+def convert(step: Step, node: Any, opset: int, loaders: Loaders) -> Results:
+    """Run the handler of a NodeProto."""
+    version = _version(step.layer.type, opset)
     schema = _schema(version.handler)
     inputs = list(step.inputs)
     while inputs and inputs[-1] is None:
         inputs.pop()
-    if any(x and x.dtype == "tuple" for x in inputs[node.op_type == "SequenceAt" :]):
+    if any(x and x.dtype == "tuple" for x in inputs) and not node.op_type.startswith(
+        _TAKE_SEQUENCES
+    ):
         raise UnsupportedError("it is given a sequence", "export the model with Split")
-    required = inputs if schema.most_inputs is None else inputs[: schema.required_inputs]
+    required = inputs[: schema.required_inputs]
+    if schema.most_inputs is None:
+        required += inputs[version.handler.__code__.co_argcount - 1 :]
     if len(required) < schema.required_inputs or None in required:
         raise ModelError(f"{node.op_type} lacks an input", "export the model again")
     if schema.most_inputs is not None and len(inputs) > schema.most_inputs:
@@ -170,16 +197,20 @@ def convert(step: Step, node: Any, opset: int, tensor: Callable[[Any], Node]) ->
                 if name in schema.types
                 else did_you_mean(name, schema.types, "export the model without it"),
             )
-        attributes[name] = _value(attribute, schema.types[name], tensor)
+        attributes[name] = _value(attribute, schema.types[name], loaders)
     for name in schema.types.keys() - schema.defaults.keys() - attributes.keys():
         raise ModelError(f"the attribute {name!r} is missing", "export the model again")
-    declared = {name: value for name, value in attributes.items() if not isinstance(value, Node)}
+    declared = {
+        n: value
+        for n, value in attributes.items()
+        if not (isinstance(value, Node) or callable(value))
+    }
     step.params = {**schema.defaults, **declared}
     call = Call(step, node.op_type, opset, list(node.output), declared)
     return version.handler(call, *inputs, **attributes)
 
 
-def _value(attribute: Any, annotation: str, tensor: Callable[[Any], Node]) -> object:
+def _value(attribute: Any, annotation: str, loaders: Loaders) -> object:
     code, field = _ATTRIBUTE_TYPES[annotation]
     # The oldest exporters leave the type out.
     if attribute.type not in (0, code):
@@ -192,6 +223,8 @@ def _value(attribute: Any, annotation: str, tensor: Callable[[Any], Node]) -> ob
         raise ModelError(f"the attribute {attribute.name!r} is {value}", "set it to 0 or 1")
     if annotation == "str":
         return value.decode(errors="replace")
-    if annotation == "Node":
-        return tensor(value)
+    if annotation == "Strings":
+        return tuple(text.decode(errors="replace") for text in value)
+    if annotation in ("Node", "Body"):
+        return loaders.tensor(value) if annotation == "Node" else loaders.body(value)
     return tuple(value) if annotation in ("Ints", "Floats") else value

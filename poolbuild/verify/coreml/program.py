@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import struct
-from collections import Counter
-from collections.abc import Sequence
+from collections import ChainMap, Counter
+from collections.abc import MutableMapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from poolbuild.ir.tensors import Array
 from poolbuild.verify.coreml.program_ops import OPS
+
+_Values: TypeAlias = MutableMapping[str, Array]
 
 _DATA_TYPES = {
     1: "bool",
@@ -58,7 +60,15 @@ def _argument(value: Any) -> Any:
 
 
 def _sources(operation: Any) -> list[str]:
-    return [b.name for given in operation.inputs.values() for b in given.arguments if b.name]
+    """The variables that it reads, in its blocks too."""
+    names = [b.name for given in operation.inputs.values() for b in given.arguments if b.name]
+    for block in operation.blocks:
+        own = {x.name for x in block.inputs} | {
+            x.name for op in block.operations for x in op.outputs
+        }
+        read = [*(name for inner in block.operations for name in _sources(inner)), *block.outputs]
+        names += [name for name in read if name not in own]
+    return names
 
 
 def class_labels(program: Any) -> list[str]:
@@ -84,13 +94,7 @@ def run_program(
         if operation.type == "classify":
             values[operation.outputs[1].name] = values[_sources(operation)[0]]
             continue
-        results = _results(operation, values, folder)
-        for output, result in zip(operation.outputs, results, strict=True):
-            dtype, shape = _type(output.type)
-            value = values[output.name] = np.asarray(result, dtype)
-            sizes = zip(shape, value.shape, strict=False)
-            if len(shape) != value.ndim or any(size not in (None, real) for size, real in sizes):
-                raise ValueError(f"{output.name} is {list(value.shape)}, not the declared {shape}")
+        _run(operation, values, folder)
         for source in _sources(operation):
             needed[source] -= 1
             if not needed[source]:
@@ -98,7 +102,39 @@ def run_program(
     return {name: values[name] for name in wanted if name in values}
 
 
-def _results(operation: Any, values: dict[str, Array], folder: Path) -> Sequence[Any]:
+def _declared(variable: Any, result: Any) -> Array:
+    dtype, shape = _type(variable.type)
+    value = np.asarray(result, dtype)
+    sizes = zip(shape, value.shape, strict=False)
+    if len(shape) != value.ndim or any(size not in (None, real) for size, real in sizes):
+        raise ValueError(f"{variable.name} is {list(value.shape)}, not the declared {shape}")
+    return value
+
+
+def _run(operation: Any, values: _Values, folder: Path) -> None:
+    results = _results(operation, values, folder)
+    for output, result in zip(operation.outputs, results, strict=True):
+        values[output.name] = _declared(output, result)
+
+
+def _run_block(block: Any, given: Sequence[Any], outer: _Values, folder: Path) -> list[Any]:
+    own = {x.name: _declared(x, value) for x, value in zip(block.inputs, given, strict=True)}
+    values = ChainMap(own, outer)
+    for operation in block.operations:
+        _run(operation, values, folder)
+    return [values[name] for name in block.outputs]
+
+
+def _results(operation: Any, values: _Values, folder: Path) -> Sequence[Any]:
+    if operation.type == "cond":
+        holds = values[operation.inputs["pred"].arguments[0].name]
+        return _run_block(operation.blocks[0 if holds else 1], [], values, folder)
+    if operation.type == "while_loop":
+        condition, body = operation.blocks
+        variables = [values[b.name] for b in operation.inputs["loop_vars"].arguments]
+        while _run_block(condition, variables, values, folder)[0]:
+            variables = _run_block(body, variables, values, folder)
+        return variables
     if operation.type == "const":
         return [_value(operation.attributes["val"], folder)]
     if operation.type not in OPS:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from poolbuild.verify.coreml import kernels
+from poolbuild.verify.coreml import kernels, program_sequences
 
 _CASTS = {"fp16": "float16", "fp32": "float32", "int32": "int32", "bool": "bool"}
 
@@ -201,6 +201,14 @@ OPS: dict[str, Callable[..., Any]] = {
         for n in ("sum", "mean", "max", "min", "prod")
     },
     "avg_pool": partial(_pool, "average"),
+    "argsort": program_sequences.argsort,
+    "gather_along_axis": lambda x, indices, axis, validate_indices=False: np.take_along_axis(
+        x, indices, int(axis)
+    ),
+    "lstm": program_sequences.lstm,
+    "non_zero": lambda x: np.argwhere(x),
+    "scatter": program_sequences.scatter,
+    "topk": program_sequences.topk,
     "batch_norm": _batch_norm,
     "cast": lambda x, dtype: x.astype(_CASTS[dtype]),
     "clip": lambda x, alpha, beta: np.clip(x, alpha, beta),

@@ -61,6 +61,8 @@ def _array(result: Any) -> Array:
         result = _EXPR.convert(result, _EXPR.NCHW)
     if result.dtype == _EXPR.int8:
         return _array(_EXPR.cast(result, _EXPR.int)).astype(np.int8)
+    if 0 in result.shape:
+        return np.zeros(result.shape, np.float32 if result.dtype == _EXPR.float else np.int32)
     return np.array(result.read()).reshape(result.shape)
 
 

@@ -72,7 +72,8 @@ def exposing(path: Path, fed: Mapping[str, Array], wanted: Sequence[str]) -> Ite
     """The file itself if it gives all of `wanted`, else a copy that computes just those."""
     with open(path, "rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
         model = _Table(data, struct.unpack_from("<I", data)[0])
-        subgraphs = model.tables(_SUBGRAPHS)
+        # The subgraphs of branches and loops come after those of the signatures.
+        subgraphs = model.tables(_SUBGRAPHS)[: model.vector(_SIGNATURES)[1]]
         number = next((n for n, each in enumerate(subgraphs) if _takes(each, fed)), 0)
         main = subgraphs[number]
         signature = model.tables(_SIGNATURES)[number].text(_KEY) if number else None
@@ -105,7 +106,7 @@ def _takes(subgraph: _Table, fed: Mapping[str, Array]) -> bool:
 
 
 def _patches(model: _Table, main: _Table, tensors: list[int]) -> dict[int, bytes]:
-    """Bytes to write, by position: `main` alone, with new outputs and the operators behind them."""
+    """Bytes to write, by position: `main` first, with new outputs and the operators behind them."""
     needed, kept = set(tensors), []
     for operator in reversed(main.tables(_OPERATORS)):
         if needed.intersection(operator.ints(_WRITES)):
@@ -116,7 +117,7 @@ def _patches(model: _Table, main: _Table, tensors: list[int]) -> dict[int, bytes
     end = len(main.data) + -len(main.data) % 4
     subgraphs, _ = model.vector(_SUBGRAPHS)
     return {
-        subgraphs - 4: _vector([main.start - subgraphs]),
+        subgraphs: struct.pack("<I", main.start - subgraphs),
         first - 4: _vector(offsets),
         main.field(_OUTPUTS): struct.pack("<I", end - main.field(_OUTPUTS)),
         end: _vector(tensors),

@@ -31,4 +31,4 @@ def _without_scalar_ports(graph: Graph, notes: list[str]) -> Graph:
         port._replace(node=between_layers(compose.reshape(port.node, port.node.shape or (1,))))
         for port in graph.outputs
     ]
-    return Graph(graph.inputs, outputs)
+    return graph.with_ports(graph.inputs, outputs)

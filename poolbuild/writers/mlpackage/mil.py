@@ -74,10 +74,11 @@ def add_operation(
     op_type: str,
     inputs: Mapping[str, Sequence[str | Value]],
     outputs: Mapping[str, ValueType],
+    blocks: Sequence[Block] = (),
     **attributes: Value,
 ) -> None:
     """An input is a variable's name, or a value. The operation is named after its first output."""
-    operation = block.operations.add(type=op_type)
+    operation = block.operations.add(type=op_type, blocks=blocks)
     for parameter, sources in inputs.items():
         arguments = operation.inputs[parameter].arguments
         for source in sources:

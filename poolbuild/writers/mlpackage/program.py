@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from poolbuild.ir.blocks import Block
 from poolbuild.ir.graph import Port
-from poolbuild.ir.nodes import Layer, Node
+from poolbuild.ir.nodes import Layer, Node, placeholder
 from poolbuild.ir.ops import Constant, ConvTranspose
 from poolbuild.ir.sizes import Shape
+from poolbuild.ir.tensors import TensorType
 from poolbuild.passes.precision import Precision
 from poolbuild.writers.mlpackage import mil
 from poolbuild.writers.mlpackage.blobs import BlobFile
@@ -30,7 +33,9 @@ class Var(NamedTuple):
 
 
 # A float takes the op's precision. A list is a vector constant, or the inputs of a variadic op.
-Argument: TypeAlias = Node | Var | str | bool | int | float | Sequence[int] | Sequence[Node] | None
+Argument: TypeAlias = (
+    Node | Var | str | bool | int | float | Sequence[int] | Sequence[Node | Var] | None
+)
 
 
 class Program:
@@ -42,10 +47,15 @@ class Program:
         self.vars: dict[Node, Var] = {}
         # The node whose variable is a model output as it stands, and the name that it must take.
         self.output_names: dict[Node, str] = {}
-        self._block = block
+        # The variables of each node that gives a tuple, and the blocks of each branch and loop.
+        self.parts: dict[Node, Sequence[Var]] = {}
+        self.inner: dict[Node, tuple[Block, ...]] = {}
+        # Constants all go in the main block, where every other block can read them.
+        self._block = self._main = block
         self._namer = namer
         self._precision = precision
         self._converted: dict[tuple[Node, str], Var] = {}
+        self._constants: dict[tuple[Node, str], Var] = {}
         self._literals: dict[tuple[str, object], str] = {}
 
     def dtype(self, tensor: Node, user: Node | None = None) -> str:
@@ -68,15 +78,46 @@ class Program:
         return self._add(node, op_type, Var(name, dtype, size), arguments)
 
     def _add(self, node: Node, op_type: str, result: Var, arguments: dict[str, Argument]) -> Var:
+        self.step_with_outputs(node, op_type, [result], arguments)
+        return result
+
+    def step_with_outputs(
+        self,
+        node: Node,
+        op_type: str,
+        results: Sequence[Var],
+        arguments: Mapping[str, Argument],
+        blocks: Sequence[mil.Block] = (),
+    ) -> None:
         inputs = {
             parameter: self._bound(node, parameter, value)
             for parameter, value in arguments.items()
             if value is not None
         }
-        self._append(op_type, inputs, result)
+        outputs = {var.name: mil.tensor_type(var.dtype, var.shape) for var in results}
+        mil.add_operation(self._block, op_type, inputs, outputs, blocks)
         if node.layer:
             self.emitted.setdefault(node.layer, []).append(op_type)
-        return result
+
+    def variable(self, user: Node, like: TensorType) -> Var:
+        """A new variable, in the precision of the node that makes or takes it."""
+        dtype = self.dtype(placeholder(like.shape, like.dtype), user)
+        return Var(self._namer.for_node(user), dtype, like.shape)
+
+    def results(self, node: Node) -> Sequence[Var]:
+        """A variable for each element of the node's tuple."""
+        self.parts[node] = [self.variable(node, part) for part in node.type.parts]
+        return self.parts[node]
+
+    @contextmanager
+    def nested(self, given: Sequence[Var] = ()) -> Iterator[mil.Block]:
+        """Collects the operations of a branch or a loop. The variables made in it end with it."""
+        outer = self._block, self.vars, self._converted, self.inner
+        inputs = [{"name": x.name, "type": mil.tensor_type(x.dtype, x.shape)} for x in given]
+        self._block = mil.MIL.Block(inputs=inputs)
+        self.vars, self._converted = dict(self.vars), dict(self._converted)
+        yield self._block
+        self._block, self.vars, self._converted, self.inner = outer
 
     def _append(self, op_type: str, inputs: dict[str, Sequence[str]], result: Var) -> None:
         value_type = mil.tensor_type(result.dtype, result.shape)
@@ -96,7 +137,7 @@ class Program:
         if isinstance(value, int):
             return [self._literal(parameter, value, "bool" if isinstance(value, bool) else "int32")]
         items: tuple[Any, ...] = tuple(value or ())
-        if items and isinstance(items[0], Node):
+        if items and isinstance(items[0], Node | Var):
             return [self._bound(user, parameter, item)[0] for item in items]
         is_mask = bool(items) and isinstance(items[0], bool)
         return [self._literal(parameter, items, "bool" if is_mask else "int32")]
@@ -122,7 +163,7 @@ class Program:
     def _const(self, wish: str, dtype: str, shape: Shape, value: mil.Value) -> Var:
         name = self._namer.fresh(wish)
         value_type = mil.tensor_type(dtype, shape)
-        mil.add_operation(self._block, "const", {}, {name: value_type}, val=value)
+        mil.add_operation(self._main, "const", {}, {name: value_type}, val=value)
         return Var(name, dtype, shape)
 
     def _stored(self, weights: Constant, dtype: str) -> mil.Value:
@@ -148,7 +189,7 @@ class Program:
         }
         name = self._namer.fresh(f"{wish_of(user)}_weight")
         result = {name: mil.tensor_type(dtype, weights.shape)}
-        mil.add_operation(self._block, "constexpr_affine_dequantize", {}, result, **attributes)
+        mil.add_operation(self._main, "constexpr_affine_dequantize", {}, result, (), **attributes)
         return Var(name, dtype, weights.shape)
 
     def classify(self, scores: Port, top_label: str, by_label: str) -> None:
@@ -164,15 +205,15 @@ class Program:
         own = self.vars.get(node)
         if own and own.dtype == dtype:
             return own
-        if (node, dtype) not in self._converted:
-            if own:
-                converted = self._cast(
-                    own, dtype, self._namer.fresh(f"{own.name}_{CAST_NAMES[dtype]}")
-                )
-            else:
-                converted = self._const(wish, dtype, node.shape, self._stored(node.weights, dtype))
-            self._converted[node, dtype] = converted
-        return self._converted[node, dtype]
+        made = self._converted if own else self._constants
+        if own and (node, dtype) not in made:
+            name = self._namer.fresh(f"{own.name}_{CAST_NAMES[dtype]}")
+            made[node, dtype] = self._cast(own, dtype, name)
+        elif (node, dtype) not in made:
+            made[node, dtype] = self._const(
+                wish, dtype, node.shape, self._stored(node.weights, dtype)
+            )
+        return made[node, dtype]
 
     def _cast(self, source: Var, dtype: str, name: str) -> Var:
         result = Var(name, dtype, source.shape)

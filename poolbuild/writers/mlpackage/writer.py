@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from poolbuild.encoding.chunks import Chunk
 from poolbuild.encoding.schemas import coreml_schema
 from poolbuild.ir import ops
+from poolbuild.ir.blocks import main_block
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node
 from poolbuild.jobs import ArtifactOptions
@@ -27,6 +28,7 @@ from poolbuild.writers.coreml.versions import (
 )
 from poolbuild.writers.mlpackage import mil
 from poolbuild.writers.mlpackage.emitters import OPS, POOLS
+from poolbuild.writers.mlpackage.emitters.control_flow import emit_block
 from poolbuild.writers.mlpackage.program import Program, Var
 
 # Apple draws these at random. They only have to differ within a package.
@@ -85,9 +87,7 @@ def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
     for port in tensors_out:
         if program.dtype(port.node) == port.dtype:
             program.output_names.setdefault(port.node, outputs[port.name])
-    for node in graph.nodes:
-        if node.inputs:
-            OPS.emit(program, node)
+    emit_block(program, main_block(graph))
     for port in tensors_out:
         program.expose(port, outputs[port.name])
     results = [outputs[port.name] for port in tensors_out]

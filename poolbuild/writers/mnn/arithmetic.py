@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from poolbuild.encoding.flatbuffer import Table
 from poolbuild.ir import ops
-from poolbuild.ir.nodes import Node
+from poolbuild.ir.nodes import Node, constant_power
 from poolbuild.ir.sizes import count
 from poolbuild.ir.tensors import LOWEST
 from poolbuild.writers.base import is_float, is_on_last_axes
@@ -57,6 +57,17 @@ def relu(out: Net, node: Node, op: ops.Unary | ops.LeakyRelu) -> None:
 @OPS.emits(ops.Clip, when=lambda node, op: LOWEST < op.low < op.high < -LOWEST)
 def clip(out: Net, node: Node, op: ops.Clip) -> None:
     out.emit(node, "ReLU6", schema.Relu6(minValue=op.low, maxValue=op.high), *node.inputs)
+
+
+@OPS.emits(ops.Binary, ("pow",), when=lambda node, op: _is_square(node))
+def square(out: Net, node: Node, op: ops.Binary) -> None:
+    """MNN's power is slow, whatever the exponent."""
+    x = node.inputs[0]
+    out.emit(node, "BinaryOp", function_of_two("mul", "float"), x, x)
+
+
+def _is_square(node: Node) -> bool:
+    return constant_power(node) == 2 and node.shape == node.inputs[0].shape
 
 
 @OPS.emits(ops.Binary)

@@ -16,8 +16,14 @@ _BLOCK_ORDERS = {"DCR": 0, "CRD": 1}
 
 @OPS.emits(ops.Reshape)
 def reshape(out: Net, node: Node, op: ops.Reshape) -> None:
-    sizes = with_open_sizes(op.shape)
-    out.emit(node, "Reshape", schema.Reshape(dims=sizes, dimType=Format.NCHW), *node.inputs)
+    (x,) = node.inputs
+    if node.rank:
+        out.emit(
+            node, "Reshape", schema.Reshape(dims=with_open_sizes(op.shape), dimType=Format.NCHW), x
+        )
+    else:
+        # In a subgraph, MNN crashes on a Reshape to no axes.
+        out.emit(node, "Squeeze", schema.SqueezeParam(squeezeDims=range(x.rank)), x)
 
 
 @OPS.emits(ops.Transpose)
@@ -30,8 +36,12 @@ def concat(out: Net, node: Node, op: ops.Concat) -> None:
     out.emit(node, "Concat", schema.Axis(axis=op.axis), *node.inputs)
 
 
-# Going backward, StridedSlice gives wrong values or writes out of bounds.
-@OPS.emits(ops.Slice, when=lambda node, op: min(op.steps) > 0 and slice_bounds(node, op))
+def _is_native_slice(node: Node, op: ops.Slice) -> bool:
+    """Going backward, StridedSlice gives wrong values or writes out of bounds."""
+    return min(op.steps) > 0 and not op.may_step_over_nothing and bool(slice_bounds(node, op))
+
+
+@OPS.emits(ops.Slice, when=_is_native_slice)
 def slice_(out: Net, node: Node, op: ops.Slice) -> None:
     bounds = slice_bounds(node, op) or []
     vectors = zip(*((bound.begin, bound.end or 0, bound.step) for bound in bounds), strict=True)

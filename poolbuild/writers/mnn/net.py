@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from poolbuild.encoding.flatbuffer import Table
 from poolbuild.ir import ops
+from poolbuild.ir.blocks import Block
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import BETWEEN_LAYERS, Layer, Node, constant
 from poolbuild.ir.sizes import fixed_shape
@@ -37,17 +39,44 @@ class Net:
         self._packed = packed_nodes(graph)
         self.activations = fused_activations(graph)
         self.barriers = find_copy_barriers(graph, self._packed)
-        self.tensors: dict[Node, Tensor] = {}
         self.emitted: dict[Layer, list[str]] = {}
-        # Each op makes one tensor, so both have the same number and the same name.
+        # Branches and loop bodies, each after those that it holds.
+        self.subgraphs: list[Table] = []
+        self._namer = namer
+        self._start_empty()
+
+    def _start_empty(self) -> None:
+        self.tensors: dict[Node, Tensor] = {}
+        # The tensors of each node that gives a tuple, and the blocks of each branch and loop.
+        self.parts: dict[Node, Sequence[Tensor]] = {}
+        self.blocks: dict[Node, tuple[Block, ...]] = {}
         self.names: list[str] = []
         self.ports: set[Tensor] = set()
         self.operations: list[Table] = []
-        self._namer = namer
         self._converted: dict[tuple[Tensor, Format], Tensor] = {}
         self._behind_barrier: dict[Tensor, Tensor] = {}
         self._constants: dict[tuple[Node, str], Tensor] = {}
         self._vectors: dict[tuple[int, ...], Tensor] = {}
+
+    def nested(self) -> Net:
+        """An empty network of the same file, for a branch or a loop."""
+        inner = copy.copy(self)
+        inner._start_empty()
+        return inner
+
+    def close(self, wish: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> str:
+        """Add a nested network to the file, and give its name."""
+        name = self._namer.fresh(wish)
+        self.subgraphs.append(
+            schema.SubGraphProto(
+                name=name,
+                inputs=[x.number for x in inputs],
+                outputs=[x.number for x in outputs],
+                tensors=self.names,
+                nodes=self.operations,
+            )
+        )
+        return name
 
     def add(
         self,
@@ -57,9 +86,8 @@ class Net:
         wish: str,
         layout: Format = Format.NCHW,
     ) -> Tensor:
-        """Append an op that belongs to no layer."""
-        result = Tensor(len(self.names), layout)
-        self.names.append(self._namer.fresh(wish))
+        """Append an op that belongs to no layer. It has the name of its tensor."""
+        result = self._new_tensor(wish, layout)
         self.operations.append(
             schema.Op(
                 inputIndexes=[x.number for x in inputs],
@@ -72,10 +100,30 @@ class Net:
         )
         return result
 
+    def _new_tensor(self, wish: str, layout: Format = Format.NCHW) -> Tensor:
+        self.names.append(self._namer.fresh(wish))
+        return Tensor(len(self.names) - 1, layout)
+
     def name_port(self, tensor: Tensor, name: str) -> None:
+        for operation in reversed(self.operations):
+            if operation.values["outputIndexes"][0] == tensor.number:
+                operation.values["name"] = name
+                break
         self.names[tensor.number] = name
-        self.operations[tensor.number].values["name"] = name
         self.ports.add(tensor)
+
+    def step_with_outputs(
+        self,
+        node: Node,
+        op_type: str,
+        parameters: Table | None,
+        inputs: Sequence[Node | Tensor],
+        outputs: int,
+    ) -> list[Tensor]:
+        first = self.step(node, op_type, parameters, *inputs)
+        others = [self._new_tensor(self.names[first.number]) for _ in range(outputs - 1)]
+        self.operations[-1].values["outputIndexes"] += [x.number for x in others]
+        return [first, *others]
 
     def step(
         self, node: Node, op_type: str, parameters: Table | None, *inputs: Node | Tensor

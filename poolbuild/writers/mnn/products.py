@@ -46,6 +46,8 @@ def keep_rows_packed(graph: Graph) -> Graph:
             return None
         if not all(x.shape == node.shape and _is_unpacked_rows(x) for x in tensors):
             return None
+        if len({x.inputs[0].shape for x in tensors}) > 1:
+            return None
         inputs = (compose.reshape(x, ()) if is_scalar(x) else x.inputs[0] for x in node.inputs)
         return compose.reshape(apply(node.op, *inputs), node.shape)
 
@@ -53,10 +55,9 @@ def keep_rows_packed(graph: Graph) -> Graph:
 
 
 def _is_unpacked_rows(x: Node) -> bool:
-    if (
-        not isinstance(x.op, ops.Reshape)
-        or x.inputs[0].rank != 4
-        or x.inputs[0].shape[2:] != (1, 1)
-    ):
+    """Whether it is the result of a linear layer or of a 1-D one, which both run on four axes."""
+    if not isinstance(x.op, ops.Reshape) or x.inputs[0].rank != 4:
         return False
-    return x.inputs[0].shape[1:2] == x.shape[-1:]
+    batch, channels, height, width = x.inputs[0].shape
+    is_rows = width == 1 and x.shape[-1:] == (channels,)
+    return height == 1 and (is_rows or x.shape == (batch, channels, width))

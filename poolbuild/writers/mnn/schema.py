@@ -52,11 +52,14 @@ OP_TYPES = {
     "ELU": 23,
     "GatherV2": 31,
     "Identity": 262,
+    "If": 601,
     "Input": 34,
     "Interp": 35,
     "LayerNorm": 603,
     "LRN": 37,
+    "LSTM": 38,
     "MatMul": 39,
+    "NonMaxSuppressionV2": 42,
     "Padding": 45,
     "Permute": 46,
     "Pooling": 47,
@@ -66,14 +69,20 @@ OP_TYPES = {
     "ReLU": 69,
     "ReLU6": 70,
     "Reshape": 73,
+    "RNN": 75,
     "Scale": 77,
+    "ScatterNd": 118,
     "Select": 257,
     "Shape": 80,
     "Softmax": 85,
+    "Squeeze": 90,
     "StridedSlice": 91,
     "Tile": 98,
+    "TopKV2": 99,
     "UnaryOp": 101,
     "Unsqueeze": 107,
+    "Where": 103,
+    "While": 600,
 }
 
 UNARY = {
@@ -149,6 +158,8 @@ IDSTQuan = TableType(
     shapeInt32=BOOL,
 )
 
+StringVec = TableType("StringVec", data=Vector(STRING))
+
 OpParameter = Union()
 ArgMax = OpParameter.member("ArgMax", 2, outMaxVal=INT, topK=INT, axis=INT)
 Axis = OpParameter.member("Axis", 4, axis=INT)
@@ -176,6 +187,10 @@ Convolution2D = OpParameter.member(
 )
 CumSum = OpParameter.member("CumSum", 94, exclusive=BOOL, reverse=BOOL)
 DepthSpaceParam = OpParameter.member("DepthSpaceParam", 75, blockSize=INT, mode=BYTE)
+Extra = OpParameter.member("Extra", 78)
+IfParam = OpParameter.member(
+    "IfParam", 86, then_graph=STRING, else_graph=STRING, aliases_inputs=Vector(StringVec)
+)
 Input = OpParameter.member("Input", 21, dims=Vector(INT), dtype=INT, dformat=BYTE)
 Interp = OpParameter.member(
     "Interp",
@@ -206,6 +221,7 @@ LayerNorm = OpParameter.member(
 LRN = OpParameter.member(
     "LRN", 23, regionType=INT, localSize=INT, alpha=FLOAT, beta=FLOAT, bias=FLOAT
 )
+LSTM = OpParameter.member("LSTM", 24, outputCount=INT)
 MatMul = OpParameter.member("MatMul", 25, T=INT, transposeA=BOOL, transposeB=BOOL)
 PadParam = OpParameter.member("PadParam", 84, mode=BYTE)
 Permute = OpParameter.member("Permute", 29, dims=Vector(INT))
@@ -243,6 +259,7 @@ StridedSliceParam = OpParameter.member(
 )
 TensorConvertInfo = OpParameter.member("TensorConvertInfo", 66, source=BYTE, dest=BYTE)
 UnaryOp = OpParameter.member("UnaryOp", 70, opType=INT, T=INT)
+WhileParam = OpParameter.member("WhileParam", 85, cond_graph=STRING, body_graph=STRING)
 
 # The structure of a file.
 Op = TableType(
@@ -253,6 +270,14 @@ Op = TableType(
     outputIndexes=Vector(INT),
     type=INT,
     defaultDimentionFormat=BYTE,
+)
+SubGraphProto = TableType(
+    "SubGraphProto",
+    name=STRING,
+    inputs=Vector(INT),
+    outputs=Vector(INT),
+    tensors=Vector(STRING),
+    nodes=Vector(Op),
 )
 ExtraInfo = TableType("ExtraInfo", buffer=Vector(BYTE), name=STRING, version=STRING)
 Net = TableType(
@@ -266,4 +291,6 @@ Net = TableType(
     sourceType=BYTE,
     tensorName=Vector(STRING),
     tensorNumber=INT,
+    usage=UNUSED,
+    subgraphs=Vector(SubGraphProto),
 )

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from poolbuild.encoding.flatbuffer import serialise
+from poolbuild.ir.blocks import main_block
 from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.lower.fusing import fuse_norm_parameters, fuse_transposed_products
@@ -13,7 +14,8 @@ from poolbuild.passes.lower.lowering import rewrite_to_native
 from poolbuild.passes.pipeline import Passes
 from poolbuild.writers.base import Draft, Lowered, Writer
 from poolbuild.writers.max_floor import floor_warnings
-from poolbuild.writers.mnn import arithmetic, gelu, images, movement, schema  # noqa: F401 (they fill OPS)
+from poolbuild.writers.mnn import arithmetic, gelu, images, movement, recurrent, schema, selection  # noqa: F401 (they fill OPS)
+from poolbuild.writers.mnn.control_flow import emit_block
 from poolbuild.writers.mnn.interface import PORT_TYPES, give_out, nhwc_transposes, take_in
 from poolbuild.writers.mnn.net import OPS, Net
 from poolbuild.writers.mnn.products import keep_rows_packed, multiply_by_shared_tables
@@ -37,10 +39,7 @@ def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
 
     for port in graph.inputs:
         take_in(net, port, inputs[port.name], transposes.get(port.node))
-    done = {*net.activations.values(), *transposes.values()}
-    for node in graph.nodes:
-        if node.inputs and node not in done:
-            OPS.emit(net, node)
+    emit_block(net, main_block(graph), set(transposes.values()))
     for port in graph.outputs:
         give_out(net, port, outputs[port.name], transposes.get(port.node))
 
@@ -52,6 +51,7 @@ def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
         sourceType=_SOURCE_TYPES["nhwc" if transposes else "source"],
         tensorName=net.names,
         tensorNumber=len(net.names),
+        subgraphs=net.subgraphs or None,
     )
     tensors = {n: net.names[x.number] for n, x in net.tensors.items() if x.format != Format.NHWC}
     whose_pool = "MNN's max pool on Vulkan (on a CPU, the limit is -16,777,216)"

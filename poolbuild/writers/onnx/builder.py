@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from poolbuild.ir.blocks import Block
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Layer, Node, constant
 from poolbuild.ir.ops.tuples import Pick
@@ -33,6 +36,8 @@ Source: TypeAlias = "Node | str | Array | None"
 
 
 def _attribute(name: str, value: Any) -> dict[str, Any]:
+    if isinstance(value, dict):
+        return {"name": name, "type": "GRAPH", "g": value}
     if isinstance(value, list | tuple):
         return {"name": name, "type": "INTS", "ints": value}
     if isinstance(value, str):
@@ -45,12 +50,15 @@ def _attribute(name: str, value: Any) -> dict[str, Any]:
 class GraphBuilder:
     def __init__(self, graph: Graph, namer: Namer, precision: Precision) -> None:
         self.nodes: list[dict[str, Any]] = []
+        self._main_nodes = self.nodes
+        # The blocks of the branches and loops among the nodes that are being emitted.
+        self.inner: dict[Node, tuple[Block, ...]] = {}
         self.initializers: list[dict[str, Any]] = []
         self.emitted: dict[Layer, list[str]] = {}
         self.names: dict[Node, str] = {}
         # The node whose tensor is a model output as it stands, and the name that it must take.
         self.output_names: dict[Node, str] = {}
-        self._picks = {
+        self.picks = {
             (node.inputs[0], node.op.index): node
             for node in graph.nodes
             if isinstance(node.op, Pick)
@@ -70,10 +78,28 @@ class GraphBuilder:
 
     def emit_tuple(self, node: Node, op_type: str, *inputs: Source, **attributes: Any) -> None:
         """An op with several outputs. Each takes the name of the node that picks it, if any."""
-        picks = (self._picks.get((node, index)) for index in range(len(node.type.parts)))
+        picks = (self.picks.get((node, index)) for index in range(len(node.type.parts)))
         first, *others = (self.name(x) if x else self._namer.fresh("unused") for x in picks)
         self._add(node, op_type, inputs, first, attributes)
         self.nodes[-1]["output"] += others
+
+    def fresh(self, wish: str) -> str:
+        return self._namer.fresh(wish)
+
+    @contextmanager
+    def nested(self) -> Iterator[list[dict[str, Any]]]:
+        """Collects the nodes of a subgraph. The names made within it end with it."""
+        outer = self.nodes, self.names, self.inner
+        self.nodes, self.names = [], dict(self.names)
+        yield self.nodes
+        self.nodes, self.names, self.inner = outer
+
+    def steps(self, node: Node, op_type: str, *inputs: Source, **attributes: Any) -> list[str]:
+        """An op with an output for each element of the node's tuple, on the way to that element."""
+        first = self.step(node, op_type, *inputs, **attributes)
+        others = [self.fresh(first) for _ in node.type.parts[1:]]
+        self.nodes[-1]["output"] += others
+        return [first, *others]
 
     def step(self, node: Node, op_type: str, *inputs: Source, **attributes: Any) -> str:
         """An op on the way to the node's value."""
@@ -131,6 +157,8 @@ class GraphBuilder:
             return name
         widened = self._namer.fresh(f"{name}_fp32")
         self.plain("Cast", [name], widened, to=ELEMENT_CODES["float32"])
+        # Like the initializer, it belongs to the main graph, where every block can read it.
+        self._main_nodes.append(self.nodes.pop())
         return widened
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from poolbuild import limits
 from poolbuild.encoding.messages import encode, require_loadable
 from poolbuild.encoding.schemas import onnx_schema
+from poolbuild.ir.blocks import main_block
 from poolbuild.ir.graph import Port
 from poolbuild.ir.sizes import Symbolic
 from poolbuild.jobs import ArtifactOptions
@@ -17,6 +18,7 @@ from poolbuild.writers.base import Draft, Lowered, Writer
 from poolbuild.writers.names import Namer
 from poolbuild.writers.onnx.builder import ELEMENT_CODES, GraphBuilder
 from poolbuild.writers.onnx.emitters import OPS, OPSET, POOLS
+from poolbuild.writers.onnx.emitters.control_flow import emit_block
 from poolbuild.writers.onnx.max_pools import share_max_pools
 
 _IR_VERSION = 9
@@ -36,9 +38,7 @@ def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
     for port in graph.outputs:
         if port.dtype == port.node.dtype:
             out.output_names.setdefault(port.node, outputs[port.name])
-    for node in graph.nodes:
-        if node.inputs:
-            OPS.emit(out, node)
+    emit_block(out, main_block(graph))
     for port in graph.outputs:
         name = out.tensor(port.node, port.node)
         if port.dtype != port.node.dtype:

@@ -8,9 +8,11 @@ from poolbuild.passes.lower.capabilities import PoolForms
 from poolbuild.writers.base import OpTable
 from poolbuild.writers.tflite import (  # noqa: F401 (they fill the tables)
     arithmetic,
+    control_flow,
     convolutions,
     layers,
     movement,
+    selection,
 )
 from poolbuild.writers.tflite.subgraph import Subgraph
 from poolbuild.writers.tflite.tables import LITERT, ONERT

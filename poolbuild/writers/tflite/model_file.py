@@ -22,10 +22,13 @@ class Stored(NamedTuple):
 
 
 class ModelFile:
-    def __init__(self, *, has_several_subgraphs: bool) -> None:
+    def __init__(self, signatures: int, *, has_control_flow: bool) -> None:
+        # Branches and loop bodies. They follow the subgraphs of the signatures.
+        self.inner_subgraphs: list[Table] = []
+        self._signatures = signatures
         # Buffer 0 stays empty: it stands for "computed at run time".
         self.buffers: list[Table] = [schema.Buffer()]
-        self._has_several_subgraphs = has_several_subgraphs
+        self._has_several_subgraphs = signatures > 1 or has_control_flow
         self._codes: dict[tuple[str, int], int] = {}
         self._stored: dict[object, Stored] = {}
         # An array's address identifies it only while it is alive.
@@ -44,6 +47,10 @@ class ModelFile:
             )
             for code, version in codes
         ]
+
+    def add_inner(self, subgraph: Table) -> int:
+        self.inner_subgraphs.append(subgraph)
+        return self._signatures + len(self.inner_subgraphs) - 1
 
     def add_buffer(self, data: Chunk) -> int:
         self.buffers.append(schema.Buffer(data=data))

@@ -56,6 +56,7 @@ OPERATORS = {
     "DEPTH_TO_SPACE": 5,
     "DEQUANTIZE": 6,
     "DIV": 42,
+    "DYNAMIC_UPDATE_SLICE": 151,
     "ELU": 111,
     "EQUAL": 71,
     "EXP": 47,
@@ -68,6 +69,7 @@ OPERATORS = {
     "GREATER": 61,
     "GREATER_EQUAL": 62,
     "HARD_SWISH": 117,
+    "IF": 118,
     "LEAKY_RELU": 98,
     "LESS": 58,
     "LESS_EQUAL": 63,
@@ -84,6 +86,7 @@ OPERATORS = {
     "MIRROR_PAD": 100,
     "MUL": 18,
     "NEG": 59,
+    "NON_MAX_SUPPRESSION_V4": 120,
     "PAD": 34,
     "PADV2": 60,
     "POW": 78,
@@ -99,6 +102,7 @@ OPERATORS = {
     "RESIZE_BILINEAR": 23,
     "RESIZE_NEAREST_NEIGHBOR": 97,
     "ROUND": 116,
+    "SCATTER_ND": 122,
     "SELECT_V2": 123,
     "SHAPE": 77,
     "SIN": 66,
@@ -110,8 +114,11 @@ OPERATORS = {
     "SUM": 74,
     "TANH": 28,
     "TILE": 69,
+    "TOPK_V2": 48,
     "TRANSPOSE": 39,
     "TRANSPOSE_CONV": 67,
+    "WHERE": 109,
+    "WHILE": 119,
 }
 
 BuiltinOptions = Union()
@@ -154,6 +161,7 @@ FullyConnectedOptions = BuiltinOptions.member(
 )
 GatherOptions = BuiltinOptions.member("GatherOptions", 23, axis=INT)
 GeluOptions = BuiltinOptions.member("GeluOptions", 116, approximate=BOOL)
+IfOptions = BuiltinOptions.member("IfOptions", 92, then_subgraph_index=INT, else_subgraph_index=INT)
 LeakyReluOptions = BuiltinOptions.member("LeakyReluOptions", 75, alpha=FLOAT)
 LocalResponseNormalizationOptions = BuiltinOptions.member(
     "LocalResponseNormalizationOptions", 13, radius=INT, bias=FLOAT, alpha=FLOAT, beta=FLOAT
@@ -194,6 +202,9 @@ TransposeConvOptions = BuiltinOptions.member(
     stride_w=INT,
     stride_h=INT,
     fused_activation_function=BYTE,
+)
+WhileOptions = BuiltinOptions.member(
+    "WhileOptions", 93, cond_subgraph_index=INT, body_subgraph_index=INT
 )
 
 # The structure of a file.

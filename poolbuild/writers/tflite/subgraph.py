@@ -7,10 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from poolbuild.encoding.flatbuffer import Table
+from poolbuild.ir.blocks import Block
 from poolbuild.ir.nodes import BETWEEN_LAYERS, Layer, Node
 from poolbuild.ir.ops import Constant
 from poolbuild.ir.sizes import Shape, default, is_flexible, with_open_sizes
-from poolbuild.ir.tensors import Array, Kind
+from poolbuild.ir.tensors import Array, Kind, TensorType
 from poolbuild.passes.precision import Precision
 from poolbuild.writers.names import Namer, wish_of
 from poolbuild.writers.tflite import schema
@@ -42,6 +43,29 @@ class Subgraph:
         self._shapes: dict[int, int] = {}
         self._literals: dict[tuple[str, tuple[int, ...], bytes], int] = {}
         self._layer = BETWEEN_LAYERS
+        # The tensors of each node that gives a tuple, and the blocks of each branch and loop.
+        self.parts: dict[Node, Sequence[int]] = {}
+        self.blocks: dict[Node, tuple[Block, ...]] = {}
+
+    def nested(self) -> Subgraph:
+        """An empty subgraph of the same file, for a branch or a loop of the current layer."""
+        inner = Subgraph(self._file, self._namer, self.precision, self._scalar_shape)
+        inner.emitted = self.emitted
+        inner.begin(self._layer)
+        return inner
+
+    def table(self, name: str, inputs: Sequence[int], outputs: Sequence[int]) -> Table:
+        return schema.SubGraph(
+            tensors=self.tensors,
+            inputs=inputs,
+            outputs=outputs,
+            operators=self.operators,
+            name=name,
+        )
+
+    def close(self, name: str, inputs: Sequence[int], outputs: Sequence[int]) -> int:
+        """Add a nested subgraph to the file, and give its index."""
+        return self._file.add_inner(self.table(self._namer.fresh(name), inputs, outputs))
 
     def begin(self, layer: Layer | None) -> None:
         self._layer = layer or BETWEEN_LAYERS
@@ -106,13 +130,31 @@ class Subgraph:
         version: int = 1,
     ) -> int:
         """`version` is the oldest one of the op that can do this, and so of the runtime."""
+        self.add_with_outputs(name, inputs, [output], options, version)
+        return output
+
+    def add_with_outputs(
+        self,
+        name: str,
+        inputs: Sequence[int],
+        outputs: Sequence[int],
+        options: Table | None = None,
+        version: int = 1,
+    ) -> None:
         code = self._file.code(name, version)
         operator = schema.Operator(
-            opcode_index=code, inputs=inputs, outputs=[output], builtin_options=options
+            opcode_index=code, inputs=inputs, outputs=outputs, builtin_options=options
         )
         self.operators.append(operator)
         self.emitted.setdefault(self._layer, []).append(name)
-        return output
+
+    def like(self, what: str, model: TensorType) -> int:
+        return self.inner(what, model.shape, DTYPES[model.kind])
+
+    def results(self, node: Node) -> Sequence[int]:
+        """A tensor for each element of the node's tuple."""
+        self.parts[node] = [self.like("result", part) for part in node.type.parts]
+        return self.parts[node]
 
     def require(self, name: str, version: int) -> None:
         """A runtime without this version of the op will refuse the file, though none runs it."""

@@ -7,9 +7,10 @@ from functools import partial
 
 from poolbuild.encoding import flatbuffer as fb
 from poolbuild.ir import ops
+from poolbuild.ir.blocks import main_block
 from poolbuild.ir.graph import Graph, Port
 from poolbuild.ir.nodes import Layer, Node
-from poolbuild.ir.sizes import Symbolic
+from poolbuild.ir.sizes import Symbolic, may_be_empty
 from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.layout.transposes import ANY_LAYOUT, to_channels_last
 from poolbuild.passes.lower.capabilities import Capabilities
@@ -18,6 +19,7 @@ from poolbuild.passes.pipeline import Passes
 from poolbuild.writers.base import Draft, Lowered, Writer
 from poolbuild.writers.names import Namer
 from poolbuild.writers.tflite import schema
+from poolbuild.writers.tflite.control_flow import emit_block
 from poolbuild.writers.tflite.dialects import Dialect
 from poolbuild.writers.tflite.fusion import fuse_activations
 from poolbuild.writers.tflite.gpu_warnings import note_gpu_limits
@@ -78,7 +80,7 @@ def _layout_passes(target: Capabilities, notes: list[str]) -> Passes:
 
 def _write(dialect: Dialect, graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
     first = graphs[0].graph
-    file, namer = ModelFile(has_several_subgraphs=len(graphs) > 1), Namer()
+    file, namer = ModelFile(len(graphs), has_control_flow=first.has_control_flow), Namer()
     inputs, outputs = namer.for_ports(first)
     subgraphs, signatures = [], []
     tensors: dict[Node, str] = {}
@@ -88,15 +90,7 @@ def _write(dialect: Dialect, graphs: Sequence[Lowered], options: ArtifactOptions
         fed = [_take(subgraph, port, inputs[port.name]) for port in graph.inputs]
         given = _emit_all(dialect, subgraph, graph, outputs)
         key = _signature_key(graph) if index else _DEFAULT_SIGNATURE
-        subgraphs.append(
-            schema.SubGraph(
-                tensors=subgraph.tensors,
-                inputs=fed,
-                outputs=given,
-                operators=subgraph.operators,
-                name=key if index else "main",
-            )
-        )
+        subgraphs.append(subgraph.table(key if index else "main", fed, given))
         signatures.append(
             schema.SignatureDef(
                 inputs=_by_name(subgraph, fed),
@@ -110,7 +104,7 @@ def _write(dialect: Dialect, graphs: Sequence[Lowered], options: ArtifactOptions
     model = schema.Model(
         version=dialect.schema_version,
         operator_codes=file.operator_codes(),
-        subgraphs=subgraphs,
+        subgraphs=subgraphs + file.inner_subgraphs,
         description="poolbuild",
         buffers=file.buffers,
         signature_defs=signatures,
@@ -125,12 +119,12 @@ def _emit_all(
     """Gives the tensors of the outputs."""
     for port in graph.outputs:
         needs_copy = dialect.overwrites_outputs and graph.uses[port.node] > 1
-        if port.node.inputs and port.dtype == DTYPES[port.node.kind] and not needs_copy:
+        # LiteRT's Python API fails on an empty output that comes straight from a slice.
+        needs_copy |= may_be_empty(port.node.shape)
+        has_own_tensor = port.node.inputs and not isinstance(port.node.op, ops.Pick)
+        if has_own_tensor and port.dtype == DTYPES[port.node.kind] and not needs_copy:
             subgraph.port_names.setdefault(port.node, names[port.name])
-    for node in graph.nodes:
-        if node.inputs:
-            subgraph.begin(node.layer)
-            dialect.ops.emit(subgraph, node)
+    emit_block(dialect.ops, subgraph, main_block(graph))
     subgraph.begin(None)
     return [_give(subgraph, port, names[port.name]) for port in graph.outputs]
 

@@ -15,7 +15,9 @@ from poolbuild.passes.lower.rewrites import (
     attention,
     convolution,
     elementwise,
+    emptiness,
     indices,
+    loops,
     movement,
     normalization,
     pooling,
@@ -23,13 +25,16 @@ from poolbuild.passes.lower.rewrites import (
     reductions,
     regions,
     resizing,
+    scattering,
+    sorting,
+    suppression,
 )
 
 Rewrite = Callable[[Node, Any, Capabilities], Node | None]
 
 # They are tried from the top. For each op, the rewrites that cost least at run time come first.
 REWRITES: dict[type[ops.Op], tuple[Rewrite, ...]] = {
-    ops.Op: (ranks.on_fewer_axes,),
+    ops.Op: (emptiness.with_one_more_row, ranks.on_fewer_axes),
     Movement: (movement.booleans_as_floats,),
     ops.ArgReduce: (reductions.first_position_of_the_extreme,),
     ops.Attention: (attention.attention_as_products,),
@@ -66,9 +71,11 @@ REWRITES: dict[type[ops.Op], tuple[Rewrite, ...]] = {
     ops.LayerNorm: (normalization.on_the_last_axes, normalization.layer_norm_in_steps),
     ops.LeakyRelu: (elementwise.leaky_relu_by_halves,),
     ops.Linear: (convolution.linear_on_rows, convolution.linear_as_conv),
+    ops.Loop: (loops.with_rows_in_states, loops.written_out),
     ops.Lrn: (normalization.lrn_as_pool_over_channels,),
     ops.MatMul: (convolution.matmul_with_one_batch_axis,),
     ops.MaxIndices: (indices.from_the_pool_itself, indices.first_cell_that_equals_the_max),
+    ops.NonMaxSuppression: (suppression.one_class_in_order, suppression.best_box_by_best_box),
     ops.Pad: (movement.pad_by_the_most_then_crop, movement.pad_axis_by_axis),
     ops.Pool: (
         pooling.lp_as_average,
@@ -78,7 +85,11 @@ REWRITES: dict[type[ops.Op], tuple[Rewrite, ...]] = {
         pooling.over_explicit_padding,
     ),
     ops.PRelu: (elementwise.prelu_by_halves,),
-    ops.Reduce: (reductions.min_as_negated_max,),
+    ops.Recurrent: (loops.recurrence_forward, loops.recurrence_as_loop),
+    ops.Reduce: (
+        reductions.with_one_neutral_element,
+        reductions.min_as_negated_max,
+    ),
     ops.Resize: (
         resizing.to_run_time_sizes,
         resizing.row_as_image,
@@ -91,6 +102,12 @@ REWRITES: dict[type[ops.Op], tuple[Rewrite, ...]] = {
     ops.RoiAlign: (regions.average_as_two_products, regions.max_of_weighted_corners),
     ops.RoiMaxPool: (regions.masked_max,),
     ops.ScaleShift: (normalization.scale_shift_as_arithmetic,),
+    ops.Scatter: (
+        scattering.of_booleans,
+        scattering.as_gather,
+        scattering.among_zeros,
+        scattering.row_by_row,
+    ),
     ops.Slice: (movement.slice_to_run_time_bounds, movement.strided_slice_as_gather),
     ops.Softmax: (normalization.softmax_of_rows,),
     ops.Standardize: (
@@ -98,6 +115,12 @@ REWRITES: dict[type[ops.Op], tuple[Rewrite, ...]] = {
         normalization.standardize_as_arithmetic,
     ),
     ops.Tile: (movement.tile_as_gather,),
+    ops.TopK: (
+        sorting.top_one_as_arg_max,
+        sorting.of_rows_with_an_element,
+        sorting.with_ties_in_order,
+        sorting.more_than_needed,
+    ),
     ops.Unary: (elementwise.unary_from_simpler,),
     ops.Unpool: (indices.from_the_windows_over_each_cell, indices.by_comparing_every_index),
     ops.Where: (

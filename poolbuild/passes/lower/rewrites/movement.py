@@ -61,6 +61,8 @@ def slice_to_run_time_bounds(node: Node, op: ops.Slice, target: Capabilities) ->
     (x,) = node.inputs
     if not is_flexible(x.shape + op.starts + op.sizes) or min(op.steps) < 1:
         return None
+    if op.may_step_over_nothing:
+        return None
     stops = (maximum(last + 1, start) for start, last in zip(op.starts, op.lasts, strict=True))
     bounds = compose.size_vector(op.starts), compose.size_vector(stops)
     return apply(ops.DynamicSlice(node.shape, op.steps), x, *bounds)

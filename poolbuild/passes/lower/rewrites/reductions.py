@@ -2,10 +2,27 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from poolbuild.ir import compose, ops
 from poolbuild.ir.nodes import Node
-from poolbuild.ir.sizes import fixed, largest
+from poolbuild.ir.sizes import count, fixed, largest, maximum, replaced, smallest
 from poolbuild.passes.lower.capabilities import Capabilities
+
+
+def with_one_neutral_element(node: Node, op: ops.Reduce, target: Capabilities) -> Node | None:
+    """Runtimes fail, or disagree, where an axis turns out to be empty."""
+    (x,) = node.inputs
+    empty = [axis for axis in op.axes if smallest(x.shape[axis]) == 0]
+    if not empty:
+        return None
+    if op.function == "mean":
+        cells = count(x.shape[axis] for axis in op.axes)
+        return compose.reduce("sum", x, op.axes) / maximum(cells, 1)
+    neutral = x.operand(op.of_nothing(np.dtype("float32" if x.kind == "float" else "int32")))
+    for axis in empty:
+        x = compose.concat([x, compose.expand(neutral, replaced(x.shape, axis, 1))], axis)
+    return compose.reduce(op.function, x, op.axes)
 
 
 def min_as_negated_max(node: Node, op: ops.Reduce, target: Capabilities) -> Node | None:

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from poolbuild.ir import ops
 from poolbuild.ir.compose import (
+    along_axis,
+    arange,
+    arg_reduce,
     binary,
     cast,
     clip,
@@ -94,6 +97,16 @@ def gelu(call: Call, x: Node, *, approximate: str = "none") -> Node:
     return unary("gelu" if is_exact else "gelu_tanh", x)
 
 
+@reads("SwiGLU", since=28)
+def swiglu(call: Call, gate: Node, x: Node, *, alpha: float = 1.0) -> Node:
+    return swish(call, gate, alpha=alpha) * x
+
+
+@reads("GeGLU", since=29)
+def geglu(call: Call, gate: Node, x: Node, *, approximate: str = "none") -> Node:
+    return gelu(call, gate, approximate=approximate) * x
+
+
 @reads("PRelu")
 def prelu(call: Call, x: Node, slope: Node) -> Node:
     if broadcast(x.shape, slope.shape) != x.shape:
@@ -123,16 +136,19 @@ def clip_by_inputs(call: Call, x: Node, low: Node | None = None, high: Node | No
 def _along(op_type: str, x: Node, axis: int) -> Node:
     if op_type == "Softmax":
         return apply(ops.Softmax(axis), x)
+    if op_type == "Hardmax":
+        positions = along_axis(arange(x.shape[axis]), axis, x.rank)
+        return holds("equal", arg_reduce("max", x, axis), positions)
     shifted = x - reduce("max", x, [axis])
     return precise(shifted - unary("log", reduce("sum", unary("exp", shifted), [axis])), x)
 
 
-@reads("Softmax", "LogSoftmax", since=13)
+@reads("Softmax", "LogSoftmax", "Hardmax", since=13)
 def softmax(call: Call, x: Node, *, axis: int = -1) -> Node:
     return _along(call.op_type, cast(x, "float32"), axis_of(axis, x.rank))
 
 
-@reads("Softmax", "LogSoftmax", since=1)
+@reads("Softmax", "LogSoftmax", "Hardmax", since=1)
 def softmax_of_rows(call: Call, x: Node, *, axis: int = 1) -> Node:
     """Before opset 13, everything from the axis on is one row."""
     axis = axis_of(axis, x.rank)

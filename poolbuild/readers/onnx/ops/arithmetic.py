@@ -14,6 +14,7 @@ from poolbuild.ir.compose import binary, cast, precise, unary, where, with_rank
 from poolbuild.ir.nodes import Node, constant
 from poolbuild.ir.sizes import broadcast, count, mismatch
 from poolbuild.ir.tensors import LOWEST, check_size
+from poolbuild.readers.onnx.data_sizes import broadcastable
 from poolbuild.readers.onnx.registry import Call, Flag, number_in, reads
 
 _UNARY = ("Abs", "Ceil", "Cos", "Erf", "Exp", "Floor", "Log", "Neg", "Round", "Sign", "Sin")
@@ -36,14 +37,14 @@ def one_input(call: Call, x: Node) -> Node:
 
 @reads(*_BINARY)
 def two_inputs(call: Call, a: Node, b: Node) -> Node:
-    return binary(_BINARY[call.op_type], a, b)
+    return binary(_BINARY[call.op_type], *broadcastable(call, a, b))
 
 
 @reads("Equal")
 def equal(call: Call, a: Node, b: Node) -> Node:
     if a.kind == "bool":
         a, b = cast(a, "float32"), cast(b, "float32")
-    return binary("equal", a, b)
+    return binary("equal", *broadcastable(call, a, b))
 
 
 @reads("Xor")
@@ -124,17 +125,13 @@ def is_inf(call: Call, x: Node, *, detect_negative: Flag = 1, detect_positive: F
 @reads("Max", "Min", "Sum", "Mean", since=6)
 def several_inputs(call: Call, *inputs: Node) -> Node:
     function = "add" if call.op_type in ("Sum", "Mean") else call.op_type.lower()
-    total = reduce(partial(binary, function), inputs)
+    total = reduce(partial(binary, function), broadcastable(call, *inputs))
     return total / len(inputs) if call.op_type == "Mean" else total
 
 
 @reads("Where", since=9)
 def where_(call: Call, condition: Node, a: Node, b: Node) -> Node:
+    condition, a, b = broadcastable(call, condition, a, b)
     if a.kind == "bool":
         return cast(where(condition, cast(a, "float32"), cast(b, "float32")), "bool")
     return where(condition, a, b)
-
-
-@reads("Tan")
-def tan(call: Call, x: Node) -> Node:
-    return unary("sin", x) / unary("cos", x)

@@ -8,22 +8,35 @@ from collections.abc import Sequence
 import numpy as np
 
 from poolbuild import limits
-from poolbuild.errors import UnsupportedError
 from poolbuild.ir import compose, ops
+from poolbuild.ir.graph import walk
 from poolbuild.ir.nodes import Node, apply
+from poolbuild.ir.ops.base import require_one_type
+from poolbuild.ir.ops.selection import ScatterMode
 from poolbuild.ir.sizes import (
     Shape,
     axis_of,
     count,
+    depends_on_data,
     fixed,
     fixed_shape,
+    is_flexible,
     largest,
     mismatch,
     replaced,
 )
-from poolbuild.ir.tensors import TensorType, check_size
+from poolbuild.ir.tensors import check_size
+from poolbuild.readers.onnx.data_sizes import assumed
 from poolbuild.readers.onnx.ops.indexing import from_the_front
 from poolbuild.readers.onnx.registry import Call, one_of, reads
+
+_MODES: dict[str, ScatterMode] = {
+    "none": "update",
+    "add": "add",
+    "mul": "mul",
+    "max": "max",
+    "min": "min",
+}
 
 
 def _counting(shape: Shape, axis: int) -> Node:
@@ -42,7 +55,9 @@ def _element_positions(x: Node, indices: Node, axis: int) -> Node:
     """Where each index points in the flattened tensor."""
     sizes, given = x.shape, indices.shape
     if len(given) != x.rank or any(
-        largest(given[a] - sizes[a]) > 0 for a in range(x.rank) if a != axis
+        largest(given[a] - sizes[a]) > 0 and not depends_on_data((given[a], sizes[a]))
+        for a in range(x.rank)
+        if a != axis
     ):
         raise mismatch(f"indices of {list(given)} don't suit a tensor of {list(sizes)}")
     picked = from_the_front(indices, sizes[axis])
@@ -77,33 +92,75 @@ def gather_nd(call: Call, x: Node, indices: Node, *, batch_dims: int = 0) -> Nod
     return compose.take(*_as_rows(x, indices, batch_dims), 0)
 
 
+@reads("Scatter", since=9)
 @reads("ScatterElements", since=11, reduction=16)
 def scatter_elements(
     call: Call, x: Node, indices: Node, updates: Node, *, axis: int = 0, reduction: str = "none"
 ) -> Node:
-    one_of("reduction", reduction, ("none",))
     positions = _element_positions(x, indices, axis_of(axis, x.rank))
-    return _scattered(x, x.rank, positions, updates)
+    return _scattered(x, x.rank, positions, updates, reduction)
 
 
 @reads("ScatterND", since=11, reduction=16)
 def scatter_nd(
     call: Call, x: Node, indices: Node, updates: Node, *, reduction: str = "none"
 ) -> Node:
-    one_of("reduction", reduction, ("none",))
     _, positions = _as_rows(x, indices, 0)
-    return _scattered(x, fixed(indices.shape[-1]), positions, updates)
+    return _scattered(x, fixed(indices.shape[-1]), positions, updates, reduction)
 
 
-def _scattered(x: Node, depth: int, positions: Node, updates: Node) -> Node:
+@reads("TensorScatter", since=24)
+def tensor_scatter(
+    call: Call,
+    cache: Node,
+    update: Node,
+    starts: Node | None = None,
+    *,
+    axis: int = -2,
+    mode: str = "linear",
+) -> Node:
+    axis = axis_of(axis, cache.rank)
+    if not axis or update.rank != cache.rank:
+        raise mismatch(f"an update of {list(update.shape)} doesn't suit {list(cache.shape)}")
+    sizes, given = cache.shape[: axis + 1], update.shape[: axis + 1]
+    *others, steps = (_counting(given, each) for each in range(axis + 1))
+    steps = steps + compose.along_axis(starts, 0, axis + 1) if starts else steps
+    if one_of("mode", mode, ("linear", "circular")) == "circular":
+        steps = steps % sizes[axis]
+    return _scattered(cache, axis + 1, _flat([*others, steps], sizes), update, "none")
+
+
+def _scattered(x: Node, depth: int, positions: Node, updates: Node, reduction: str) -> Node:
     """`positions` count through the first `depth` axes."""
-    sizes, rest = fixed_shape(x.shape[:depth]), x.shape[depth:]
-    if updates.type != TensorType(positions.shape + rest, x.dtype):
-        raise mismatch(f"updates of {list(updates.shape)} don't suit its indices and its data")
+    mode = _MODES[one_of("reduction", reduction, _MODES)]
+    rest = x.shape[depth:]
+    updates = assumed(updates, positions.shape + rest)
+    require_one_type([x.type, updates.type])
     if 0 in updates.shape:
         return x
-    if not positions.is_constant:
-        return _among_zeros(x, positions, updates)
+    if mode == "update" and positions.is_constant and not is_flexible(x.shape[:depth]):
+        return _at_constant_places(x, depth, positions, updates)
+    if mode == "update" and _is_unpooling(x, positions, updates):
+        row = (1, 1, count(updates.shape))
+        op = ops.Unpool((fixed(count(x.shape)),), across_planes=False)
+        placed = apply(op, compose.reshape(updates, row), compose.reshape(positions, row))
+        return compose.reshape(placed, x.shape)
+    rows = compose.reshape(x, (count(x.shape[:depth]), count(rest)))
+    places = compose.reshape(positions, (count(positions.shape),))
+    block = compose.reshape(updates, (*places.shape, count(rest)))
+    return compose.reshape(apply(ops.Scatter(mode), rows, places, block), x.shape)
+
+
+def _is_unpooling(x: Node, positions: Node, updates: Node) -> bool:
+    """PyTorch's newer exporter writes max_unpool as single floats put among zeros."""
+    is_zeros = x.is_constant and x.kind == "float" and not x.value.any()
+    if not is_zeros or positions.shape != updates.shape or is_flexible(updates.shape):
+        return False
+    return any(isinstance(node.op, ops.MaxIndices) for node in walk([positions]))
+
+
+def _at_constant_places(x: Node, depth: int, positions: Node, updates: Node) -> Node:
+    sizes, rest = fixed_shape(x.shape[:depth]), x.shape[depth:]
     check_size(sizes, limits.COMPUTED_ELEMENTS)
     places = positions.value.reshape(-1)
     cells = np.arange(math.prod(sizes)).reshape(sizes)
@@ -126,17 +183,3 @@ def _with_planes(x: Node, axis: int, planes: list[int], block: Node) -> Node:
     sources = np.arange(size)
     sources[planes] = size + np.arange(len(planes))
     return compose.take(compose.concat([x, block], axis), sources, axis)
-
-
-def _among_zeros(x: Node, positions: Node, updates: Node) -> Node:
-    """PyTorch's newer exporter writes max_unpool so."""
-    is_zeros = x.is_constant and x.kind == "float" and not x.value.any()
-    if not is_zeros or positions.shape != updates.shape:
-        raise UnsupportedError(
-            "its indices are computed at run time, and it doesn't put single floats among zeros",
-            "export the model with the indices as a constant",
-        )
-    row = (1, 1, count(updates.shape))
-    op = ops.Unpool((fixed(count(x.shape)),), across_planes=False)
-    placed = apply(op, compose.reshape(updates, row), compose.reshape(positions, row))
-    return compose.reshape(placed, x.shape)

@@ -1,4 +1,4 @@
-"""Slice, Gather, Pad and Trilu."""
+"""Slicing, gathering and padding along whole axes."""
 
 from __future__ import annotations
 
@@ -12,12 +12,16 @@ from poolbuild.ir.sizes import (
     Size,
     axis_of,
     count,
+    depends_on_data,
     is_positive,
+    largest,
+    maximum,
     minimum,
     mismatch,
     smallest,
 )
 from poolbuild.ir.slicing import clamped_span
+from poolbuild.readers.onnx.data_sizes import assumed, run_time_sizes
 from poolbuild.readers.onnx.registry import (
     Call,
     Flag,
@@ -29,8 +33,9 @@ from poolbuild.readers.onnx.registry import (
     sizes_in,
 )
 
+_GIVE_POSITIONS = (ops.Arange, ops.ArgReduce, ops.NonZero)
 _KEEP_THE_SIGN = (
-    *("add", "cast", "cumsum", "div", "max", "min", "mul", "where"),
+    *("add", "cast", "cumsum", "div", "floor_div", "max", "min", "mul", "where"),
     *("concat", "gather", "reshape", "slice", "tile", "transpose"),
 )
 
@@ -63,7 +68,9 @@ def slice_by_inputs(
     steps: Node | None = None,
 ) -> Node:
     chosen, strides = (ints_in(node) if node else () for node in (axes, steps))
-    return _sliced(x, sizes_in(starts), sizes_in(ends), chosen, strides)
+    reach = max(map(largest, x.shape), default=0) + 1
+    firsts, stops = (run_time_sizes(call, bound, -reach, reach) for bound in (starts, ends))
+    return _sliced(x, firsts, stops, chosen, strides)
 
 
 @reads("Gather", since=1)
@@ -82,7 +89,7 @@ def from_the_front(indices: Node, size: Size) -> Node:
     if indices.kind != "int":
         raise mismatch("its indices are not integers")
     indices = compose.cast(indices, "int64")
-    least = smallest(size)
+    least = largest(size) if depends_on_data([size]) else smallest(size)
     if indices.is_constant and ((indices.value < -least) | (indices.value >= least)).any():
         raise mismatch(f"an index is out of range for an axis of {size}")
     if _is_never_negative(indices):
@@ -97,7 +104,9 @@ def _is_never_negative(indices: Node) -> bool:
         if not pending:
             return True
         node = pending.pop()
-        if node.kind == "bool" or isinstance(node.op, ops.Arange | ops.ArgReduce):
+        if node.kind == "bool" or isinstance(node.op, _GIVE_POSITIONS):
+            continue
+        if isinstance(node.op, ops.Pick) and _picks_positions(node):
             continue
         if node.is_constant:
             if (node.value < 0).any():
@@ -110,6 +119,12 @@ def _is_never_negative(indices: Node) -> bool:
         else:
             break
     return False
+
+
+def _picks_positions(pick: Node) -> bool:
+    maker = pick.inputs[0].op
+    is_second = pick.op == ops.Pick(1)
+    return isinstance(maker, ops.NonMaxSuppression) or (isinstance(maker, ops.TopK) and is_second)
 
 
 def _padded(x: Node, pads: Sequence[Size], axes: Ints, mode: str, value: float) -> Node:
@@ -157,3 +172,30 @@ def triangle(call: Call, x: Node, diagonal: Node | None = None, *, upper: Flag =
     rows = rows + compose.reshape(diagonal, ()) if diagonal else rows
     is_kept = compose.binary("greater_equal" if upper else "less_equal", columns, rows)
     return compose.binary("and", x, is_kept) if x.kind == "bool" else compose.where(is_kept, x, 0)
+
+
+@reads("CenterCropPad", since=18)
+def center_crop_pad(call: Call, x: Node, shape: Node, *, axes: Ints = ()) -> Node:
+    chosen, sizes = axes or tuple(range(x.rank)), sizes_in(shape)
+    if len(chosen) != len(sizes):
+        raise mismatch(f"sizes of {list(sizes)} don't suit {len(chosen)} axes")
+    gains = [size - x.shape[axis_of(a, x.rank)] for a, size in zip(chosen, sizes, strict=True)]
+    # Whether it pads or crops, the smaller half is at the front.
+    fronts = [maximum(gain, 0) // 2 - maximum(-gain, 0) // 2 for gain in gains]
+    backs = [gain - front for gain, front in zip(gains, fronts, strict=True)]
+    return _padded(x, fronts + backs, chosen, "constant", 0)
+
+
+@reads("ReverseSequence", since=10)
+def reverse_sequence(
+    call: Call, x: Node, lengths: Node, *, batch_axis: int = 1, time_axis: int = 0
+) -> Node:
+    if x.rank < 2 or {batch_axis, time_axis} != {0, 1}:
+        raise mismatch(f"axes {batch_axis} and {time_axis} don't suit an input of {list(x.shape)}")
+    lengths = assumed(compose.cast(lengths, "int64"), (x.shape[batch_axis],))
+    ends = compose.along_axis(lengths, batch_axis, 2)
+    places = [compose.along_axis(compose.arange(x.shape[axis]), axis, 2) for axis in (0, 1)]
+    step = places[time_axis]
+    places[time_axis] = compose.where(compose.binary("less", step, ends), ends - 1 - step, step)
+    rows = compose.reshape(x, (count(x.shape[:2]), *x.shape[2:]))
+    return compose.take(rows, places[0] * x.shape[1] + places[1], 0)

@@ -8,10 +8,11 @@ from poolbuild.ir import ops
 from poolbuild.ir.compose import cast, precise
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.ops.pooling import PoolKind
-from poolbuild.ir.sizes import fixed, largest, mismatch, smallest
+from poolbuild.ir.sizes import depends_on_data, fixed, largest, mismatch, smallest
 from poolbuild.ir.tensors import LOWEST
 from poolbuild.ir.windows import Window
 from poolbuild.readers import pools
+from poolbuild.readers.onnx.data_sizes import assumed
 from poolbuild.readers.onnx.ops.geometry import per_axis, windows_of
 from poolbuild.readers.onnx.registry import Call, Flag, Ints, ints_in, one_of, reads
 
@@ -236,6 +237,8 @@ def roi_align(
         spatial_scale,
         half_pixel=coordinates == "half_pixel",
     )
+    if depends_on_data(boxes.shape + images.shape):
+        images = assumed(images, boxes.shape[:1])
     pooled = precise(apply(op, x, boxes, images), x, boxes, images)
     pools.record(call.step, "roi_align", [x, boxes, images], [pooled], op.params(), call.declared)
     return pooled

@@ -5,6 +5,7 @@ from __future__ import annotations
 from poolbuild.ir import compose, ops
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import Size, axis_of, mismatch, smallest
+from poolbuild.readers.onnx.data_sizes import joinable
 from poolbuild.readers.onnx.registry import Call, Flag, Ints, ints_in, one_of, reads, sizes_in
 
 
@@ -48,7 +49,8 @@ def transpose(call: Call, x: Node, *, perm: Ints = ()) -> Node:
 
 @reads("Concat", since=4)
 def concat(call: Call, *parts: Node, axis: int) -> Node:
-    return compose.concat(parts, axis_of(axis, parts[0].rank))
+    axis = axis_of(axis, parts[0].rank)
+    return compose.concat(joinable(parts, axis), axis)
 
 
 @reads("Split", since=2, num_outputs=18)

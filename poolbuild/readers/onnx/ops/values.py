@@ -18,6 +18,7 @@ from poolbuild.ir.sizes import (
     smallest,
 )
 from poolbuild.ir.tensors import check_size, dtype_of
+from poolbuild.readers.onnx.data_sizes import run_time_sizes
 from poolbuild.readers.onnx.loading import element_type
 from poolbuild.readers.onnx.registry import Call, Floats, Ints, ints_in, number_in, reads, sizes_in
 
@@ -53,14 +54,33 @@ def constant_of_shape(call: Call, shape: Node, *, value: Node | None = None) -> 
     return compose.expand(fill, sizes)
 
 
+@reads("EyeLike", since=9)
+def eye_like(call: Call, x: Node, *, dtype: int | None = None, k: int = 0) -> Node:
+    if x.rank != 2:
+        raise mismatch(f"it takes a matrix, and is given a tensor of {list(x.shape)}")
+    rows, columns = (compose.along_axis(compose.arange(x.shape[a]), a, 2) for a in (0, 1))
+    wanted = x.dtype if dtype is None else dtype_of(element_type(dtype))
+    return compose.cast(compose.binary("equal", rows + k, columns), wanted)
+
+
 @reads("Range", since=11)
 def range_(call: Call, start: Node, limit: Node, delta: Node, *, stash_type: int = 1) -> Node:
     start, limit, delta = (compose.reshape(x, ()) for x in (start, limit, delta))
-    length = maximum(_steps_between(start, limit, delta), 0)
+    if start.is_known and limit.is_known:
+        length = maximum(_steps_between(start, limit, delta), 0)
+    else:
+        length = _steps_at_run_time(call, limit - start, delta)
     check_size((length,), limits.COMPUTED_ELEMENTS)
     values = compose.cast(compose.arange(length), start.dtype)
     values = values if number_in(delta) == 1 else values * delta
     return values if start.is_constant and number_in(start) == 0 else values + start
+
+
+def _steps_at_run_time(call: Call, span: Node, delta: Node) -> Size:
+    if not number_in(delta):
+        raise mismatch("it runs in steps of 0")
+    steps = (span * -1 // delta) * -1 if span.kind == "int" else compose.unary("ceil", span / delta)
+    return run_time_sizes(call, compose.cast(steps, "int64"), 0, limits.TENSOR_ELEMENTS)[0]
 
 
 def _steps_between(start: Node, limit: Node, delta: Node) -> Size:

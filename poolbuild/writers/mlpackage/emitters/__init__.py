@@ -4,7 +4,23 @@ Every input that Apple's exporter writes is written here too, defaults included:
 reported to reject a program that leaves one out.
 """
 
-from poolbuild.writers.mlpackage.emitters import arithmetic, layers, movement, resizing
+from poolbuild.writers.mlpackage.emitters import (
+    arithmetic,
+    control_flow,
+    layers,
+    movement,
+    resizing,
+    selection,
+)
 from poolbuild.writers.mlpackage.emitters.table import OPS, POOLS
 
-__all__ = ["OPS", "POOLS", "arithmetic", "layers", "movement", "resizing"]
+__all__ = [
+    "OPS",
+    "POOLS",
+    "arithmetic",
+    "control_flow",
+    "layers",
+    "movement",
+    "resizing",
+    "selection",
+]

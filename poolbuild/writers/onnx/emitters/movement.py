@@ -96,7 +96,9 @@ def size_of(out: GraphBuilder, node: Node, op: ops.SizeOf) -> None:
 
 @OPS.emits(ops.DynamicReshape)
 def dynamic_reshape(out: GraphBuilder, node: Node, op: ops.DynamicReshape) -> None:
-    out.emit(node, "Reshape", *node.inputs)
+    # Without `allowzero`, a size that turns out to be 0 would copy the input's.
+    is_literal = sum(smallest(size) == 0 for size in node.shape) > 1
+    out.emit(node, "Reshape", *node.inputs, **({"allowzero": 1} if is_literal else {}))
 
 
 @OPS.emits(ops.DynamicSlice)

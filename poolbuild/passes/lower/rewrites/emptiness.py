@@ -1,0 +1,28 @@
+"""Ops on a batch that may be empty, as a detector's regions may. Runtimes fail on those."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from poolbuild.ir import compose, ops
+from poolbuild.ir.nodes import Node, apply
+from poolbuild.ir.sizes import replaced
+from poolbuild.passes.lower.capabilities import Capabilities, empty_batches
+
+
+def with_one_more_row(node: Node, op: ops.Op, target: Capabilities) -> Node | None:
+    """Before: y = conv(x)
+    After:  y = conv(concat(x, zeros))[:-1]
+    """
+    batched = empty_batches(node)
+    if not batched:
+        return None
+    inputs = (
+        compose.concat([x, compose.expand(x.operand(0), (1, *x.shape[1:]))], 0)
+        if at in batched
+        else x
+        for at, x in enumerate(node.inputs)
+    )
+    if isinstance(op, ops.Resize):
+        op = replace(op, sizes=replaced(op.sizes, 0, op.sizes[0] + 1))
+    return compose.narrow(apply(op, *inputs), 0, 0, node.shape[0])

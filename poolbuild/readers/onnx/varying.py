@@ -1,0 +1,52 @@
+"""Values that pass through a branch or a loop, where their sizes may differ from run to run."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from poolbuild.errors import UnsupportedError
+from poolbuild.ir import compose
+from poolbuild.ir.nodes import Node
+from poolbuild.ir.sizes import Shape, count, mismatch
+from poolbuild.readers.onnx.registry import Call
+
+
+def as_flag(condition: Node) -> Node:
+    if condition.kind != "bool" or count(condition.shape) != 1:
+        raise mismatch(f"its condition is {condition.type}, and must be one boolean")
+    return compose.reshape(condition, ())
+
+
+def require_alike(
+    first: Sequence[Node], second: Sequence[Node], whose: str
+) -> list[tuple[Node, Node]]:
+    """The values in pairs, which may differ in sizes and in nothing else."""
+    if len(first) != len(second):
+        raise mismatch(f"{whose} give {len(first)} and {len(second)} results")
+    for a, b in zip(first, second, strict=True):
+        if "tuple" in (a.dtype, b.dtype):
+            raise UnsupportedError(
+                f"{whose} give a sequence whose length is known only at run time",
+                "export the model with tensors in place of the list",
+            )
+        if (a.rank, a.dtype) != (b.rank, b.dtype):
+            raise UnsupportedError(
+                f"{whose} give {a.type} and {b.type}, and a tensor keeps one rank and type",
+                "give the axis that decides it one size in sizes, or change the model",
+            )
+    return list(zip(first, second, strict=True))
+
+
+def loosened(call: Call, x: Node, shape: Shape, computed: Node) -> Node:
+    """`x`, with a size that is known only at run time wherever it has to stand in for `shape`.
+
+    Core ML wants one type for both sides of a branch, and no target can store an empty constant.
+    `computed` is any scalar that isn't a constant.
+    """
+    for axis, (size, wanted) in enumerate(zip(x.shape, shape, strict=True)):
+        if isinstance(size, int) and size != wanted:
+            if 0 in x.shape:
+                x = compose.expand(x.operand(0), tuple(1 if n == 0 else n for n in x.shape))
+            value = compose.cast(computed, "int64") * 0 + size
+            x = compose.narrow(x, axis, 0, call.step.size_from_data(value, size, size + 1))
+    return x

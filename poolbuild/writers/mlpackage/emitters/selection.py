@@ -1,0 +1,64 @@
+"""Ops that choose elements by their values, and scatters.
+
+Apple doesn't say how a sort orders equal values, so nothing here relies on that.
+"""
+
+from __future__ import annotations
+
+from poolbuild.ir import ops
+from poolbuild.ir.nodes import Node
+from poolbuild.ir.sizes import Symbolic, smallest
+from poolbuild.writers.base import is_number
+from poolbuild.writers.mlpackage.emitters.table import OPS
+from poolbuild.writers.mlpackage.program import Argument, Program
+
+
+@OPS.emits(ops.TopK, when=lambda node, op: not op.is_stable and not isinstance(op.k, Symbolic))
+def top_k(out: Program, node: Node, op: ops.TopK) -> None:
+    arguments: dict[str, Argument] = {
+        "x": node.inputs[0],
+        "k": int(node.inputs[1].value),
+        "axis": 1,
+        "ascending": False,
+        "sort": True if out.ios >= 16 else None,
+        "return_indices": True if out.ios >= 16 else None,
+        "output_indices_dtype": "int32" if out.ios >= 17 else None,
+    }
+    out.step_with_outputs(node, "topk", out.results(node), arguments)
+
+
+def _sorts_whole_rows(node: Node, op: ops.TopK) -> bool:
+    return not op.is_stable and op.k == node.inputs[0].shape[1] and smallest(op.k) > 0
+
+
+@OPS.emits(ops.TopK, when=_sorts_whole_rows)
+def sort(out: Program, node: Node, op: ops.TopK) -> None:
+    x, (values, order) = node.inputs[0], out.results(node)
+    out.step_with_outputs(node, "argsort", [order], {"x": x, "axis": 1, "ascending": False})
+    arguments: dict[str, Argument] = {"x": x, "indices": order, "axis": 1, **_unchecked(out)}
+    out.step_with_outputs(node, "gather_along_axis", [values], arguments)
+
+
+def _unchecked(out: Program) -> dict[str, Argument]:
+    return {"validate_indices": False if out.ios >= 17 else None}
+
+
+@OPS.emits(ops.NonZero)
+def non_zero(out: Program, node: Node, op: ops.NonZero) -> None:
+    column = out.step(node, "non_zero", "int32", (op.length, 1), x=node.inputs[0])
+    out.emit(node, "squeeze", x=column, axes=[1])
+
+
+@OPS.emits(ops.Scatter, when=is_number)
+def scatter(out: Program, node: Node, op: ops.Scatter) -> None:
+    x, indices, rows = node.inputs
+    out.emit(
+        node,
+        "scatter",
+        data=x,
+        indices=indices,
+        updates=rows,
+        axis=0,
+        mode=op.mode,
+        **_unchecked(out),
+    )
