@@ -29,12 +29,22 @@ def _difference(ours, theirs):
     return "\n".join(" ".join(str(op).split()) for op in (ours, "Apple writes:", theirs))
 
 
+def _drop_stand_ins(block):
+    """Apple's loader makes a constant for each nested block, and leaves it there unused."""
+    for op in list(block.operations):
+        for inner in op.blocks:
+            _drop_stand_ins(inner)
+        if op.op_type == "const" and op.name.startswith("const_") and not op.outputs[0].child_ops:
+            block.remove_ops([op])
+
+
 def assert_apple_reexports_it_unchanged(package, scratch):
     """Apple's loader infers every type again, and Apple's exporter then writes what we wrote."""
     spec, weights = spec_of(package), package / "Data/com.apple.CoreML/weights"
     program = load(spec, spec.specificationVersion, str(weights))
     folder = scratch / f"{package.stem}-weights"
     folder.mkdir()
+    _drop_stand_ins(program.functions["main"])
     program._add_essential_scope_source([])
     exporter = MILProtoExporter(program, str(folder), spec.specificationVersion)
     theirs = exporter.export().functions["main"]

@@ -256,6 +256,22 @@ def test_samples_keep_just_what_drifts(tmp_path):
     assert "would drift in 'up', 'down';" in warning
 
 
+def test_samples_find_overflow_in_a_branch_and_in_a_loop(tmp_path):
+    net = Net()
+    x = net.input((2, 8))
+
+    def through_large(y, name):
+        return net.Div(net.Mul(net.Mul(y, 900.0), 900.0, name=name), 5e4)
+
+    then, otherwise = net.body(lambda: [through_large(x, "taken")]), net.body(lambda: [x])
+    y = net.If(net.Greater(net.ReduceMax(x), 0.0), then_branch=then, else_branch=otherwise)
+    body = net.body(lambda a, b: [net.Add(a, through_large(b, "repeated"))], "f", "f")
+    total = net.Scan(np.zeros(2, "f"), net.Transpose(x), body=body, num_scan_inputs=1)
+    files = with_samples(tmp_path, net.feeds)
+    (warning,) = checked(net, tmp_path, y, total, files=files).made.warnings
+    assert "taken'" in warning and "repeated'" in warning
+
+
 def test_samples_that_show_no_fault_change_nothing(tmp_path):
     net = Net()
     net.Softmax(net.Flatten(net.Relu(net.conv(net.input((1, 3, 6, 6)), 3, 4, 3, 3))))

@@ -9,14 +9,14 @@ from poolbuild.ir import compose, ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import fixed
 from poolbuild.writers.mnn import schema
-from poolbuild.writers.mnn.net import OPS, Net
+from poolbuild.writers.mnn.net import OPS, Net, Tensor
 
 
 @OPS.emits(ops.Recurrent, ("lstm", "rnn"), when=lambda node, op: not op.is_reversed)
 def recurrent(out: Net, node: Node, op: ops.Recurrent) -> None:
     """It has an axis for the direction, which the inputs gain and the results lose."""
     x, weights, recurrence, bias, recurrent_bias, *states = node.inputs
-    inputs = [
+    inputs: list[Node | Tensor] = [
         x,
         *(out.table(node, compose.stack([each])) for each in (weights, recurrence)),
         compose.stack([bias + recurrent_bias]),
