@@ -95,7 +95,7 @@ $(ZOO)/.exported:
 test-transformers: $(VENV)/.test transformers
 	POOLBUILD_TRANSFORMERS=$(TRANSFORMERS) $(BIN)/pytest -n auto -m transformers tests/networks $(ARGS)
 
-# Published transformers from both PyTorch exporters: about 2 GB of downloads, and 5 GB of files.
+# Published models from both PyTorch exporters: about 2 GB of downloads, and 5 GB of files.
 transformers: $(TRANSFORMERS)/.exported
 
 $(TRANSFORMERS)/.exported:
