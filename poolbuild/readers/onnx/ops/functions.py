@@ -14,8 +14,9 @@ _ATAN_SERIES = (
     *(0.0028662257, -0.0161657367, 0.0429096138, -0.0752896400, 0.1065626393),
     *(-0.1420889944, 0.1999355085, -0.3333314528, 1.0),
 )
-# Beyond this, adding 1 to a square changes nothing, and the square may soon overflow.
-_LARGE = 1e9
+# Beyond this, asinh and acosh grow as the log does, to within a millionth of their value. Its
+# square still fits in half precision, in which a GPU computes.
+_LARGE = 250.0
 
 
 def _series(x: Node, coefficients: tuple[float, ...]) -> Node:
