@@ -311,3 +311,17 @@ def test_the_runtime_shows_inner_tensors(target, tmp_path):
     assert_close(shown["scores"], expected["scores"])
     for name in inner:
         assert_close(shown[name].transpose(0, 3, 1, 2), expected[name])
+
+
+@both
+def test_the_slices_of_a_3d_convolution_share_one_view_of_its_input(target, tmp_path):
+    net = Net()
+    net.conv(net.input((1, 3, 4, 6, 6)), 3, 4, 3, 3, 3, pads=[1] * 6)
+    model = schema.ModelT.InitFromPackedBuf(checked(net, target, tmp_path).path.read_bytes())
+    (graph,) = model.subgraphs
+    views = Counter(
+        (op.inputs[0], tuple(graph.tensors[op.outputs[0]].shape))
+        for op in graph.operators
+        if OP_NAMES[model.operatorCodes[op.opcodeIndex].builtinCode] == "RESHAPE"
+    )
+    assert set(views.values()) == {1}

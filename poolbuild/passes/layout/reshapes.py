@@ -1,4 +1,4 @@
-"""Merging the reshapes that other passes leave next to each other.
+"""Merging the reshapes that other passes leave next to each other, or make twice.
 
 Before: y = reshape(reshape(x, a), b)
 After:  y = reshape(x, b), or just x if it has that shape
@@ -7,14 +7,25 @@ After:  y = reshape(x, b), or just x if it has that shape
 from __future__ import annotations
 
 from poolbuild.ir import compose, ops
-from poolbuild.ir.graph import Graph
+from poolbuild.ir.graph import Graph, claimed
 from poolbuild.ir.nodes import Node
 
 
 def merge_reshapes(graph: Graph) -> Graph:
-    return graph.rewritten(
-        lambda node, _: merged_reshape(node) if isinstance(node.op, ops.Reshape) else None
-    )
+    # XNNPACK reshapes in place only if nothing else reads the tensor. Otherwise it copies.
+    views: dict[object, Node] = {}
+
+    def build(original: Node, inputs: tuple[Node, ...]) -> Node:
+        node = original.with_inputs(inputs)
+        if not isinstance(node.op, ops.Reshape):
+            return node
+        merged = merged_reshape(node)
+        view = node if merged is None else claimed(merged, node.origin)
+        if not isinstance(view.op, ops.Reshape):
+            return view
+        return views.setdefault((view.inputs, view.shape, view.origin), view)
+
+    return graph.rebuilt(build)
 
 
 def merged_reshape(node: Node) -> Node | None:
