@@ -15,12 +15,13 @@ from poolbuild.engine.outputs.paths import BOOKKEEPING, REPORT
 from poolbuild.engine.request import Request
 from poolbuild.engine.session import Session
 from poolbuild.errors import UsageError
-from poolbuild.jobs import CompileJob, InspectJob
+from poolbuild.jobs import CompileBatch, InspectJob
 from poolbuild.project import values
-from poolbuild.project.model import Location, model_at
+from poolbuild.project.model import Location, model_at, with_table
 from poolbuild.project.names import to_text
 from poolbuild.project.root import find_root, is_within, load_project
 from poolbuild.project.settings import parse_table, resolve
+from poolbuild.project.tables import overridden
 from poolbuild.results import BuildResult, ModelResult, Observer
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -135,9 +136,9 @@ def report_models(
     )
     project = load_project(find_root(root))
     with _session(jobs, observer) as session, built_tree(project, request, session) as built:
-        result, tree = built
+        result, tree, found = built
         if not dry_run:
-            page = render_page(list(gather_findings(project, tree, result)))
+            page = render_page(list(gather_findings(project, tree, result, found)))
             warnings = publish_report(tree, page.encode())
             result = result._replace(warnings=(*result.warnings, *warnings))
         return result._replace(report=tree.label(REPORT))
@@ -173,10 +174,9 @@ def inspect_model(
     if source := next((each for each in project.sources if is_within(absolute, each)), None):
         name = to_text(os.path.relpath(os.path.splitext(absolute)[0], source))
         table, header = project.table_for(name), project.table_header(name)
-    merged = resolve({**table, **parse_table(dict(settings or {}), "model")})
-    model = model_at(graph, name, merged, project.root)._replace(
-        settings_table=header, has_settings_table=name in dict(project.model_tables)
-    )
+    resolved = resolve(overridden(table, parse_table(dict(settings or {}), "model")))
+    model = model_at(graph, name, resolved, project.root)
+    model = with_table(model, header, dict(project.model_tables).get(name))
     with Session() as session:
         session.warm_up(InspectJob)
         from poolbuild.engine.single import inspect_one
@@ -191,6 +191,7 @@ def convert_model(
     settings: Mapping[str, Any] | None = None,
     depfile: PathLike | None = None,
     force: bool = False,
+    observer: Observer | None = None,
 ) -> ModelResult:
     """Convert one file, with no project. `settings` is a model's table, as in poolbuild.toml."""
     source, destination = os.fspath(source), os.fspath(destination).rstrip("/")
@@ -200,8 +201,8 @@ def convert_model(
         Location(os.path.abspath(source), to_text(source)), name, resolved, os.getcwd()
     )
     depfile = None if depfile is None else os.fspath(depfile)
-    with Session() as session:
-        session.warm_up(CompileJob)
+    with Session(observer=observer) as session:
+        session.warm_up(CompileBatch)
         from poolbuild.engine.single import convert_one
 
         return convert_one(model, destination, session, depfile=depfile, force=force)
@@ -221,7 +222,7 @@ def _build(root: PathLike | None, request: Request, session: Session) -> BuildRe
     with session:
         is_first_build = not os.path.isdir(f"{project.output}/{BOOKKEEPING}")
         if (is_first_build or request.force) and not (request.dry_run or request.scheduler):
-            session.warm_up(CompileJob)
+            session.warm_up(CompileBatch)
         from poolbuild.engine.run import build_project
 
         return build_project(project, request, session)

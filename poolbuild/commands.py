@@ -15,6 +15,7 @@ from poolbuild.errors import PoolbuildError, UsageError, describe_os_error, inte
 from poolbuild.jobs import Json
 from poolbuild.project.names import to_text
 from poolbuild.project.size_values import input_shape_flags, size_flags
+from poolbuild.project.tables import merged
 from poolbuild.report.console import Console
 from poolbuild.results import BuildResult
 
@@ -144,7 +145,9 @@ def convert(
     settings = _settings(**flags)
     if dry_run:
         return _would(console, f"convert {to_text(source)} to {to_text(output)}")
-    result = api.convert_model(source, output, settings=settings, depfile=depfile, force=force)
+    result = api.convert_model(
+        source, output, settings=settings, depfile=depfile, force=force, observer=console
+    )
     console.finish(BuildResult((result,)), summary=False)
     return FAILED if result.error else DONE
 
@@ -197,8 +200,11 @@ def _settings(
 
         key, _, value = assignment.partition("=")
         try:
-            table |= tomllib.loads(assignment)
+            line = tomllib.loads(assignment)
         except ValueError:
             # The shell has usually taken the quotes off a plain string.
-            table[key.strip()] = value.strip()
+            line = {key.strip(): value.strip()}
+            if (parts := key.strip().split("."))[0] == "for" and len(parts) == 3:
+                line = {"for": {parts[1]: {parts[2]: value.strip()}}}
+        table = merged([table, line])
     return table

@@ -42,6 +42,8 @@ class SizeSum(NamedTuple):
 
 
 SizeSetting: TypeAlias = int | SizeRange | SizeList | SizeSum
+# For each tensor, by its name in the source: the lowest and the highest value of its grid.
+Ranges: TypeAlias = tuple[tuple[str, float, float], ...]
 ShapeSetting: TypeAlias = tuple[int | SizeRange, ...]
 
 
@@ -106,6 +108,9 @@ class ArtifactOptions(NamedTuple):
     deployment_target: str | None = None
     # "nhwc" makes the NCHW images among the inputs and outputs channels-last.
     layout: str = "source"
+    # For a quantised source alone: whether its weights keep their levels, or become floats as a
+    # `precision` of fp32 or fp16 asks. None for any other source, or if nobody has looked.
+    keeps_levels: bool | None = None
 
 
 class ArtifactRequest(NamedTuple):
@@ -115,6 +120,8 @@ class ArtifactRequest(NamedTuple):
     path: "Path"
     options: ArtifactOptions = ArtifactOptions()
     pool: int | None = None
+    # For int8-full: what an earlier calibration found. Without it, the samples are measured.
+    ranges: Ranges | None = None
 
 
 class CompileJob(NamedTuple):
@@ -128,6 +135,19 @@ class CompileJob(NamedTuple):
     requests: tuple[ArtifactRequest, ...] = ()
     # The cores that it may keep busy. They never change the bytes.
     threads: int = 1
+
+
+class CompileBatch(NamedTuple):
+    """Jobs for one source, such as its variants. Those that read it alike share one reading."""
+
+    jobs: tuple[CompileJob, ...]
+
+
+class Progress(NamedTuple):
+    """How many samples a job has calibrated on so far, and how many it has."""
+
+    done: int
+    total: int
 
 
 class SavedFile(NamedTuple):
@@ -147,6 +167,8 @@ class Made(NamedTuple):
     # The ops emitted for each entry of `pools`. A pool's own artifact has just its one list.
     lowering: tuple[tuple[str, ...], ...]
     warnings: tuple[str, ...]
+    # What it was built as. That of a quantised source is known only once it is read.
+    precision: str
 
 
 class Description(NamedTuple):
@@ -163,6 +185,8 @@ class Compiled(NamedTuple):
     description: Description
     # One per request. A target's refusal doesn't stop the others.
     results: tuple[Made | ModelError, ...]
+    # One per request: what was calibrated for it, if anything.
+    ranges: tuple[Ranges | None, ...] = ()
 
 
 class InspectJob(NamedTuple):
@@ -206,3 +230,9 @@ class Verdict(NamedTuple):
     layer: str | None = None
     # One line: why it failed, or a remark on a pass.
     detail: str = ""
+    # Between its outputs and the source's: the mean over the inputs, for the worst output.
+    cosine: float | None = None
+    # For a classifier, the share of the inputs for which the top class is the source's.
+    top_class_agreement: float | None = None
+    # The layers whose quantising costs most, worst first.
+    costliest_layers: tuple[str, ...] = ()

@@ -30,6 +30,12 @@ class Verification(NamedTuple):
     layer: str | None
     detail: str
     cached: bool
+    # Between its outputs and the source's: the mean over the inputs, for the worst output.
+    cosine: float | None = None
+    # For a classifier, the share of the inputs for which the top class is the source's.
+    top_class_agreement: float | None = None
+    # For a quantised artifact, the layers that cost most accuracy, worst first.
+    costliest_layers: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         words = f"{self.artifact_runtime} against {self.source_runtime}"
@@ -111,6 +117,9 @@ class Observer:
 
     def progress(self, done: int, total: int, running: list[str]) -> None:
         """Called several times a second while models are being built or verified."""
+
+    def calibrating(self, model: str, done: int, total: int) -> None:
+        """A model has been run on this many of its samples, to calibrate `int8-full`."""
 
     def built(self, result: ModelResult) -> None:
         """A model was built or restored, or failed to be."""

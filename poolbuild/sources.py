@@ -16,6 +16,8 @@ class SourceFormat(NamedTuple):
     identifier: str | None = None
     # The module whose `locations` lists the further files that a graph names.
     external_files: str | None = None
+    # The module whose `is_quantized` tells whether a graph is, if the format can hold one that is.
+    quantization: str | None = None
     # The module that runs such a source, for verification. Without one, the IR's evaluation does.
     runtime: str | None = None
     # Whether that runtime is asked for a result by its layer's name, and not by its tensor's.
@@ -39,6 +41,7 @@ SOURCES = {
         (".onnx",),
         "poolbuild.readers.onnx.reader",
         external_files="poolbuild.readers.onnx.external",
+        quantization="poolbuild.readers.onnx.identity",
         runtime="poolbuild.verify.runtimes.onnxruntime",
     ),
     "caffe": SourceFormat(

@@ -4,7 +4,16 @@ from typing import NamedTuple
 
 from poolbuild.jobs import ArtifactOptions
 
-PRECISIONS = ("fp16", "fp32", "int8")
+QUANTIZED = ("int8", "int4", "int8-dynamic", "int8-full")
+PRECISIONS = ("fp16", "fp32", *QUANTIZED)
+# What takes the place of a precision that a target lacks. Every target has fp32.
+_NEAREST = {
+    "int4": "int8",
+    "int8-dynamic": "int8",
+    "int8-full": "int8",
+    "int8": "fp16",
+    "fp16": "fp32",
+}
 # The settings that only some formats have a place for. An artifact is right without them.
 OPTIONAL_SETTINGS = ("labels", "metadata", "deployment-target", "layout")
 
@@ -24,22 +33,33 @@ class Target(NamedTuple):
     computes_in_half: bool = False
     # If an artifact is a folder, every file that it may hold.
     package_files: tuple[str, ...] = ()
+    # For the precisions that not every deployment target has, the first iOS that does.
+    first_ios: tuple[tuple[str, int], ...] = ()
 
-    def precision(self, asked: str | None) -> str:
-        """That of the artifact. One that the target lacks becomes fp32, with a note."""
-        wanted = asked or self.default_precision
-        return wanted if wanted in self.precisions else "fp32"
+    def precision(self, asked: ArtifactOptions) -> str:
+        """That of the artifact: what was asked for, or the nearest that the target has."""
+        wanted = asked.precision or self.default_precision
+        ios = int((asked.deployment_target or "iOS99").removeprefix("iOS"))
+        while wanted not in self.precisions or ios < dict(self.first_ios).get(wanted, 0):
+            wanted = _NEAREST[wanted]
+        return wanted
 
-    def reads_samples(self, asked: str | None) -> bool:
-        """Whether samples shape the bytes of a whole model: they show what has to stay in fp32."""
-        return self.computes_in_half and self.precision(asked) != "fp32"
+    def is_calibrated(self, asked: ArtifactOptions) -> bool:
+        return self.precision(asked) == "int8-full"
+
+    def reads_samples(self, asked: ArtifactOptions) -> bool:
+        """Whether samples shape a whole model's bytes: by calibration, or by what stays in fp32."""
+        is_half = self.computes_in_half and self.precision(asked) != "fp32"
+        return is_half or self.is_calibrated(asked)
 
     def used_options(self, asked: ArtifactOptions) -> ArtifactOptions:
         """Only what shapes this target's bytes. Its writer sees no more, and its key holds this."""
-        precision, unset = self.precision(asked.precision), ArtifactOptions()
+        precision, unset = self.precision(asked), ArtifactOptions()
         return asked._replace(
             precision=precision,
-            keep_fp32=(unset if precision == "fp32" else asked).keep_fp32,
+            keep_fp32=(
+                unset if precision == "fp32" and not asked.keeps_levels else asked
+            ).keep_fp32,
             metadata=(asked if "metadata" in self.holds else unset).metadata,
             deployment_target=(
                 asked if "deployment-target" in self.holds else unset
@@ -56,6 +76,9 @@ TARGETS = {
         "poolbuild.writers.mlpackage",
         "poolbuild.verify.runtimes.coreml",
         default_precision="fp16",
+        # Core ML quantises only with scales that are constants.
+        precisions=("fp16", "fp32", "int8", "int4", "int8-full"),
+        first_ios=(("int8-full", 17), ("int4", 18)),
         holds=_CORE_ML_SETTINGS,
         has_image_ports=True,
         computes_in_half=True,
@@ -76,7 +99,6 @@ TARGETS = {
     "onnx": Target(
         "poolbuild.writers.onnx",
         "poolbuild.verify.runtimes.onnxruntime",
-        precisions=("fp16", "fp32"),
         holds=("metadata",),
     ),
     "tflite": Target(

@@ -2,52 +2,92 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from poolbuild.compiler.description import describe
 from poolbuild.compiler.drafting import draft_artifact
-from poolbuild.compiler.preparation import prepare, samples_of, shared_options
-from poolbuild.compiler.reading import read_source
+from poolbuild.compiler.preparation import samples_of
+from poolbuild.compiler.readings import Readings
 from poolbuild.compiler.saving import save_all
 from poolbuild.compiler.single_pool import POOL_LAYER, pool_digest, pool_graph, pool_options
 from poolbuild.errors import ModelError
-from poolbuild.ir.graph import Graph
-from poolbuild.jobs import ArtifactOptions, ArtifactRequest, Compiled, CompileJob, Made, SavedFile
+from poolbuild.jobs import (
+    ArtifactRequest,
+    CompileBatch,
+    Compiled,
+    CompileJob,
+    Made,
+    Progress,
+    Ranges,
+    ReadOptions,
+    SavedFile,
+    Source,
+)
 from poolbuild.readers.model import ParsedModel, PoolRecord
+from poolbuild.targets import TARGETS
 from poolbuild.writers.base import Draft
 
 
-def compile_model(job: CompileJob) -> Compiled:
+def compile_batch(
+    batch: CompileBatch, report: Callable[[Progress], None]
+) -> tuple[Compiled | ModelError, ...]:
+    readings = Readings(max(job.threads for job in batch.jobs), report)
+
+    def attempt(job: CompileJob) -> Compiled | ModelError:
+        try:
+            return compile_model(job, readings)
+        except ModelError as error:
+            return _plain(error, error.layer)
+
+    return tuple(map(attempt, batch.jobs))
+
+
+def compile_model(job: CompileJob, readings: Readings | None = None) -> Compiled:
     """Raises ModelError for what is wrong with the source, whatever the target."""
     source, read_options, requests, threads = job
-    model = read_source(source, read_options)
-    prepared: dict[ArtifactOptions, tuple[Graph, list[str]]] = {}
-    for options in dict.fromkeys(shared_options(r.options) for r in requests if r.pool is None):
-        notes: list[str] = []
-        prepared[options] = prepare(model.graph(), model, source, options, notes), notes
+    readings = readings or Readings(threads)
+    model = readings.model(source, read_options)
+    wholes = {
+        r: readings.prepared(source, read_options, r.options) for r in requests if r.pool is None
+    }
     drafts: dict[ArtifactRequest, Draft] = {}
+    measured: dict[ArtifactRequest, Ranges | None] = {}
     results: dict[ArtifactRequest, Made | ModelError] = {}
     for request in requests:
-        pool = None if request.pool is None else model.pools[request.pool]
         try:
-            if pool:
-                drafts[request] = draft_artifact(
-                    pool_graph(pool), request.target, pool_options(request.options)
-                )
-            else:
-                whole, _ = prepared[shared_options(request.options)]
-                samples = samples_of(model, source, request.options)
-                drafts[request] = draft_artifact(whole, request.target, request.options, samples)
-        except ModelError as error:
-            # Only the plain class survives the trip to the engine.
-            layer = pool.layer.name if pool else error.layer
-            refusal = ModelError(
-                error.cause, error.remedy, file=error.file, line=error.line, layer=layer
+            drafts[request], measured[request] = draft_request(
+                source, read_options, request, readings
             )
-            results[request] = refusal.at(file=source.files["graph"].label)
+        except ModelError as error:
+            layer = error.layer if request.pool is None else model.pools[request.pool].layer.name
+            results[request] = _plain(error, layer).at(file=source.files["graph"].label)
     saved = save_all([(draft, request.path) for request, draft in drafts.items()], threads)
     for (request, draft), files in zip(drafts.items(), saved, strict=True):
-        notes = prepared[shared_options(request.options)][1] if request.pool is None else []
+        notes = wholes[request].notes if request.pool is None else []
         results[request] = _made(model, request, draft, files, notes)
-    return Compiled(describe(model), tuple(results[request] for request in requests))
+    return Compiled(
+        describe(model), tuple(results[r] for r in requests), tuple(map(measured.get, requests))
+    )
+
+
+def draft_request(
+    source: Source, read_options: ReadOptions, request: ArtifactRequest, readings: Readings
+) -> tuple[Draft, Ranges | None]:
+    """Also gives the ranges that had to be calibrated for it, if any."""
+    target, _, options, pool, ranges = request
+    model, measured = readings.model(source, read_options), None
+    if pool is not None:
+        return draft_artifact(pool_graph(model.pools[pool]), target, pool_options(options)), None
+    if ranges is None and TARGETS[target].is_calibrated(options):
+        ranges = measured = readings.ranges(source, read_options, options)
+    graph = readings.prepared(source, read_options, options).graph
+    samples = samples_of(model, source, options)
+    return draft_artifact(graph, target, options, samples, ranges), measured
+
+
+def _plain(error: ModelError, layer: str | None) -> ModelError:
+    """Only the plain class survives the trip to the engine."""
+    return ModelError(error.cause, error.remedy, file=error.file, line=error.line, layer=layer)
 
 
 def _made(
@@ -62,7 +102,7 @@ def _made(
     else:
         lowering = (tuple(draft.emitted.get(POOL_LAYER, ())),)
     warnings = dict.fromkeys([*notes, *draft.warnings])
-    return Made(files, draft.inputs, draft.outputs, lowering, tuple(warnings))
+    return Made(files, draft.inputs, draft.outputs, lowering, tuple(warnings), draft.precision)
 
 
 def _lowering_of_pools(pools: list[PoolRecord], draft: Draft) -> tuple[tuple[str, ...], ...]:

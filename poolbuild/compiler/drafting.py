@@ -5,6 +5,7 @@ from __future__ import annotations
 import importlib
 from collections.abc import Iterable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from poolbuild.compiler.images import with_real_images
 from poolbuild.compiler.labels import check_classifier
@@ -12,17 +13,22 @@ from poolbuild.ir.axes import TO_NHWC, Permutation
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.sizes import choices, shape_at
 from poolbuild.ir.tensors import Array
-from poolbuild.jobs import ArtifactOptions
+from poolbuild.jobs import ArtifactOptions, Ranges
 from poolbuild.passes.layout.nhwc_ports import with_nhwc_ports
+from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.lower.integers import widen_integers
 from poolbuild.passes.lower.lowering import lower
 from poolbuild.passes.lower.ports import with_port_types
 from poolbuild.passes.pipeline import Passes, run_passes
 from poolbuild.passes.precision import assign_precision
 from poolbuild.passes.precision.forms import with_half_precision_forms
+from poolbuild.passes.quantize.roles import is_quantized
 from poolbuild.passes.simplify import simplify
-from poolbuild.targets import TARGETS
-from poolbuild.writers.base import Draft, Lowered, Writer
+from poolbuild.targets import QUANTIZED, TARGETS
+from poolbuild.writers.base import Draft, Lowered, Rounding, Writer
+
+if TYPE_CHECKING:
+    from poolbuild.compiler.quantizing import Quantizing
 
 
 def writer_for(target: str) -> Writer:
@@ -31,13 +37,23 @@ def writer_for(target: str) -> Writer:
 
 
 def draft_artifact(
-    graph: Graph, target: str, options: ArtifactOptions, samples: Iterable[dict[str, Array]] = ()
+    graph: Graph,
+    target: str,
+    options: ArtifactOptions,
+    samples: Iterable[dict[str, Array]] = (),
+    ranges: Ranges | None = None,
 ) -> Draft:
     """`graph` is already prepared. `samples` are read only if they shape this artifact."""
     writer = writer_for(target)
     options = TARGETS[target].used_options(options)
     notes: list[str] = []
-    if writer.capabilities(options).computes_in_half and options.precision != "fp32":
+    capabilities, quantizing = writer.capabilities(options), None
+    if options.precision in QUANTIZED or is_quantized(graph):
+        from poolbuild.compiler.quantizing import Quantizing
+
+        quantizing = Quantizing(graph, options, capabilities, writer.integer_kernels, notes)
+        graph = run_passes(graph, quantizing.first_passes(ranges), "quantize")
+    if capabilities.computes_in_half and options.precision != "fp32":
         graph = _safe_in_half_precision(graph, samples, notes)
     # By a port's source name: the transpose from the artifact's layout back to the source's.
     inputs_turned: dict[str, Permutation] = {}
@@ -56,7 +72,11 @@ def draft_artifact(
     sides = [
         [p._replace(name=new.get(p.name, p.name)) for p in s] for s in (graph.inputs, graph.outputs)
     ]
-    draft = writer.write(_lowered(graph.with_ports(*sides), writer, options, notes), options)
+    renamed = graph.with_ports(*sides)
+    if quantizing:
+        renamed = run_passes(renamed, quantizing.before_lowering(), "quantize")
+    passes = _lowering_passes(writer, capabilities, quantizing, notes)
+    draft = writer.write(_lowered(renamed, passes, capabilities, options, notes), options)
     inputs = {port.name: draft.inputs[new.get(port.name, port.name)] for port in graph.inputs}
     outputs = {port.name: draft.outputs[new.get(port.name, port.name)] for port in graph.outputs}
     for old, name in (inputs | outputs).items():
@@ -69,6 +89,8 @@ def draft_artifact(
         outputs=outputs,
         warnings=list(dict.fromkeys(notes + draft.warnings)),
         port_axes=port_axes,
+        precision=quantizing.precision_of(target) if quantizing else options.precision or "fp32",
+        rounding=quantizing.rounding() if quantizing else Rounding(),
     )
 
 
@@ -84,17 +106,23 @@ def _safe_in_half_precision(
     return run_passes(graph, passes, "precision")
 
 
-def _lowered(
-    graph: Graph, writer: Writer, options: ArtifactOptions, notes: list[str]
-) -> list[Lowered]:
-    target = writer.capabilities(options)
-    passes: Passes = {
+def _lowering_passes(
+    writer: Writer, target: Capabilities, quantizing: Quantizing | None, notes: list[str]
+) -> Passes:
+    return {
         "choosing port types": partial(with_port_types, target=target, notes=notes),
         "widening integers": partial(widen_integers, target=target),
         **writer.before_lowering(target, notes),
         "lowering": partial(lower, target=target),
+        **(quantizing.after_lowering() if quantizing else {}),
         **writer.after_lowering,
+        **(quantizing.last_passes() if quantizing else {}),
     }
+
+
+def _lowered(
+    graph: Graph, passes: Passes, target: Capabilities, options: ArtifactOptions, notes: list[str]
+) -> list[Lowered]:
     graphs = _one_for_each_listed_shape(graph) if target.lists_as_graphs else [graph]
     graphs = [run_passes(each, passes, target.target) for each in graphs]
     wanted = options.precision or "fp32"

@@ -9,8 +9,8 @@ import numpy as np
 from poolbuild.errors import ModelError, did_you_mean, listing
 from poolbuild.ir import compose, ops
 from poolbuild.ir.axes import TO_NCHW, TO_NHWC
-from poolbuild.ir.graph import Graph, Port
-from poolbuild.ir.nodes import apply, placeholder
+from poolbuild.ir.graph import Graph, Port, claimed
+from poolbuild.ir.nodes import BETWEEN_LAYERS, Origin, apply, placeholder
 from poolbuild.ir.sizes import fixed_shape, is_flexible
 from poolbuild.ir.tensors import Array
 from poolbuild.jobs import ArtifactOptions, ImageInput, Source, SourceFile
@@ -97,8 +97,10 @@ def taking_pixels(graph: Graph, images: dict[str, Normalization]) -> Graph:
     changes = {}
     for port in (port for port in graph.inputs if port.name in images):
         color, mean, std, channels_last = images[port.name]
-        x = pixels = placeholder(port.node.shape, port.node.dtype)
-        if mean.any() or (std != 1).any():
+        # The source's name for its input goes to the tensor that has those values.
+        name, is_normalized = port.node.origin.tensor, mean.any() or (std != 1).any()
+        x = pixels = placeholder(port.node.shape, port.node.dtype, None if is_normalized else name)
+        if is_normalized:
             if x.kind != "float":
                 cause = f"input {port.name!r} is {port.dtype}, so it can't take a mean or a std"
                 raise ModelError(cause, "remove them from image-inputs")
@@ -109,6 +111,7 @@ def taking_pixels(graph: Graph, images: dict[str, Normalization]) -> Graph:
             else:
                 x = (x - mean[None]) * (1 / std[None])
             x = compose.transpose(x, TO_NHWC) if channels_last else x
+            x = claimed(x, Origin(BETWEEN_LAYERS, name))
         changes[port.node] = (port._replace(node=pixels, color=color), x)
     return graph.with_inputs(changes) if changes else graph
 

@@ -13,6 +13,7 @@ from poolbuild.ir.tensors import Array
 from poolbuild.jobs import ArtifactOptions, Source
 from poolbuild.passes.pipeline import run_passes
 from poolbuild.passes.precision import keep_in_fp32
+from poolbuild.passes.quantize.roles import is_quantized
 from poolbuild.passes.recognise import recognise
 from poolbuild.passes.simplify import simplify
 from poolbuild.readers.matching import layers_kept_in_fp32
@@ -22,7 +23,10 @@ from poolbuild.readers.model import ParsedModel
 def shared_options(options: ArtifactOptions) -> ArtifactOptions:
     """The options that `prepare` uses. Artifacts that agree in these share one prepared graph."""
     return ArtifactOptions(
-        keep_fp32=options.keep_fp32, image_inputs=options.image_inputs, rename=options.rename
+        keeps_levels=options.keeps_levels,
+        keep_fp32=options.keep_fp32,
+        image_inputs=options.image_inputs,
+        rename=options.rename,
     )
 
 
@@ -32,13 +36,27 @@ def prepare(
     """Apply the settings that are the same for every target, then simplify and recognise."""
     try:
         _check_renames(graph, dict(options.rename))
-        graph = keep_in_fp32(graph, _layers_named(model, options.keep_fp32))
+        kept = _layers_named(model, options.keep_fp32)
+        if is_quantized(graph):
+            graph = _merged(graph, kept, options)
+        graph = keep_in_fp32(graph, kept)
         graph = taking_pixels(graph, normalizations(graph, source, options, notes))
         if "labels" in source.files:
             graph = with_labels(graph, source.files["labels"])
     except ModelError as error:
         raise error.at(file=source.files["graph"].label) from None
     return run_passes(simplify(graph), {"finding composite ops": recognise}, "recognise")
+
+
+def _merged(graph: Graph, kept: set[Layer], options: ArtifactOptions) -> Graph:
+    """A quantised source. A layer that is to be in floats gets the weights that it stands for."""
+    from poolbuild.passes.quantize.merging import merge_quantization
+    from poolbuild.passes.quantize.weights import with_float_weights
+
+    graph = run_passes(graph, {"merging quantised steps": merge_quantization}, "quantize")
+    return with_float_weights(
+        graph, lambda node, _: options.keeps_levels is False or node.layer in kept
+    )
 
 
 def samples_of(

@@ -16,7 +16,7 @@ from poolbuild.engine.request import Request
 from poolbuild.engine.run import built_tree
 from poolbuild.engine.session import Session
 from poolbuild.errors import PoolbuildError
-from poolbuild.project.model import output_stem
+from poolbuild.project.model import Model
 from poolbuild.project.root import Project
 from poolbuild.results import BuildResult
 
@@ -28,13 +28,11 @@ def check_project(
     if not (update or os.path.exists(path)):
         return BuildResult(error=str(PoolbuildError(f"there is no {LOCK_FILE}", UPDATE_REMEDY)))
     locked = {} if update else read_lock(path)
-    with built_tree(project, Request(force=rebuild), session) as (result, tree):
+    with built_tree(project, Request(force=rebuild), session) as (result, tree, found):
         built = {
-            model.model: lock_entry(
-                tree, output_stem(model.model, project.table_for(model.model)), model
-            )
-            for model in result.models
-            if model.status not in ("failed", "skipped")
+            each.model: lock_entry(tree, model, each)
+            for each in result.models
+            if each.ok and isinstance(model := found[each.model], Model)
         }
     if not update:
         return compare(result, locked, built)

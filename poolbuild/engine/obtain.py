@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -13,14 +13,25 @@ from poolbuild.engine.cache.protocol import Cache
 from poolbuild.engine.execute.executor import Executor
 from poolbuild.engine.files import unique_name
 from poolbuild.engine.inputs.digests import artifact_digest
-from poolbuild.engine.inputs.keys import description_key
+from poolbuild.engine.inputs.keys import calibration_key, description_key
 from poolbuild.engine.inputs.snapshot import Snapshot
 from poolbuild.errors import ModelError
-from poolbuild.jobs import ArtifactRequest, Compiled, CompileJob, Description, Made
+from poolbuild.jobs import (
+    ArtifactRequest,
+    CompileBatch,
+    Compiled,
+    CompileJob,
+    Description,
+    Made,
+    Ranges,
+)
+from poolbuild.targets import TARGETS
 from poolbuild.threads import in_parallel
 
 
 class Wanted(NamedTuple):
+    # The model as this target sees it.
+    snapshot: Snapshot
     key: str
     target: str
     pool: int | None = None
@@ -42,9 +53,15 @@ class SharedWork:
     """
 
     def __init__(
-        self, cache: Cache, executor: Executor, *, force: bool = False, threads: int = 1
+        self,
+        cache: Cache,
+        executor: Executor,
+        on_calibration: Callable[[str, int, int], None],
+        *,
+        force: bool = False,
+        threads: int = 1,
     ) -> None:
-        self.cache, self.executor = cache, executor
+        self.cache, self.executor, self.on_calibration = cache, executor, on_calibration
         # The cores that each model may keep busy.
         self.threads = threads
         self._force = force
@@ -70,17 +87,22 @@ class SharedWork:
 
 
 class Obtainer:
-    """Fetches a model's artifacts from the cache, and compiles those that are missing."""
+    """Fetches the artifacts of one source from the cache, and compiles those that are missing.
 
-    def __init__(
-        self, shared: SharedWork, snapshot: Snapshot, staging: str, *, pools_only: bool
-    ) -> None:
-        self._shared, self._snapshot, self._staging = shared, snapshot, staging
-        self._description_key = description_key(snapshot, pools_only=pools_only)
-        self._description: Description | None = None
-        self.ran_compiler = False
+    All that is missing goes to the compiler at once, for every target and variant, so that it
+    reads the source once.
+    """
 
-    def obtain(self, wants: Sequence[Wanted]) -> list[Obtained | ModelError]:
+    def __init__(self, shared: SharedWork, staging: str, *, pools_only: bool) -> None:
+        self._shared, self._staging, self._pools_only = shared, staging, pools_only
+        self._descriptions: dict[str, Description | ModelError] = {}
+        # The names of the models that the compiler had to run for.
+        self.compiled: set[str] = set()
+
+    def obtain(
+        self, wants: Sequence[Wanted], to_describe: Sequence[Snapshot] = ()
+    ) -> list[Obtained | ModelError]:
+        """Afterwards `description` has an answer for each snapshot that it was given."""
         found: dict[int, Obtained | ModelError] = {}
 
         def still_missing() -> dict[int, Wanted]:
@@ -89,24 +111,23 @@ class Obtainer:
                     found[index] = got
             return {index: want for index, want in enumerate(wants) if index not in found}
 
-        missing = still_missing()
+        missing, snapshots = still_missing(), [*to_describe, *(want.snapshot for want in wants)]
         with self._shared.claiming([want.key for want in missing.values()]) as ours:
-            found |= self._convert({i: want for i, want in missing.items() if want.key in ours})
+            own = {index: want for index, want in missing.items() if want.key in ours}
+            found |= self._convert(own, snapshots if own else ())
         # What others took on is in the cache by now, unless they failed or it can't be written.
-        found |= self._convert(still_missing())
+        found |= self._convert(still_missing(), snapshots)
         return [found[index] for index in range(len(wants))]
 
-    def describe(self, if_converting: Wanted | None = None) -> Description:
-        """The model's description. Unless the cache has it, the source is read for it.
+    def description(self, snapshot: Snapshot) -> Description | ModelError:
+        return self._descriptions[description_key(snapshot, pools_only=self._pools_only)]
 
-        That read converts `if_converting` too, as only a conversion needs the weights, and so
-        finds what is wrong with them.
-        """
-        if self._description is None and self._shared.may_recall(self._description_key):
-            self._description = entries.recall_description(
-                self._shared.cache, self._description_key
-            )
-        return self._description or self._compile([if_converting] if if_converting else [])[0]
+    def _is_described(self, snapshot: Snapshot) -> bool:
+        key = description_key(snapshot, pools_only=self._pools_only)
+        may_recall = key not in self._descriptions and self._shared.may_recall(key)
+        if may_recall and (found := entries.recall_description(self._shared.cache, key)):
+            self._descriptions[key] = found
+        return key in self._descriptions
 
     def _restore(self, want: Wanted) -> Obtained | None:
         cache = self._shared.cache
@@ -120,11 +141,15 @@ class Obtainer:
         path = self._new_path(want)
         return Obtained(made, path, False) if entries.restore_artifact(cache, made, path) else None
 
-    def _convert(self, wants: dict[int, Wanted]) -> dict[int, Obtained | ModelError]:
-        if not wants:
-            return {}
+    def _convert(
+        self, wants: dict[int, Wanted], to_describe: Sequence[Snapshot]
+    ) -> dict[int, Obtained | ModelError]:
         distinct = {want.key: want for want in reversed(wants.values())}
-        _, by_key = self._compile(list(distinct.values())[::-1])
+        # One job for each snapshot, found by its identity.
+        jobs = {id(x): (x, list[Wanted]()) for x in to_describe if not self._is_described(x)}
+        for want in reversed(distinct.values()):
+            jobs.setdefault(id(want.snapshot), (want.snapshot, []))[1].append(want)
+        by_key = self._compile(list(jobs.values())) if jobs else {}
         found = {}
         for index, want in wants.items():
             got = by_key[want.key]
@@ -134,41 +159,82 @@ class Obtainer:
             found[index] = got
         return found
 
-    def _compile(self, wants: list[Wanted]) -> tuple[Description, dict[str, Obtained | ModelError]]:
-        snapshot, cache = self._snapshot, self._shared.cache
+    def _compile(
+        self, work: list[tuple[Snapshot, list[Wanted]]]
+    ) -> dict[str, Obtained | ModelError]:
+        batch = CompileBatch(tuple(self._job(snapshot, wants) for snapshot, wants in work))
+        names = [snapshot.model.name for snapshot, _ in work]
+        self.compiled.update(names)
+        try:
+            results = self._shared.executor.run(
+                batch, lambda progress: self._shared.on_calibration(names[0], *progress)
+            )
+        except (ModelError, OSError):
+            _confirm(work)
+            raise
+        # Keys come from the snapshots. Had a file changed since, this would poison the cache.
+        _confirm(work)
+        found: dict[str, Obtained | ModelError] = {}
+        for (snapshot, wants), job, result in zip(work, batch.jobs, results, strict=True):
+            self._note_description(snapshot, result)
+            if isinstance(result, ModelError):
+                found |= {want.key: result for want in wants}
+            else:
+                found |= self._store(wants, job, result)
+        return found
+
+    def _job(self, snapshot: Snapshot, wants: list[Wanted]) -> CompileJob:
+        settings = snapshot.model.settings
         requests = tuple(
             ArtifactRequest(
                 want.target,
                 Path(self._new_path(want)),
-                snapshot.model.settings.options_for(want.target),
+                snapshot.options_for(want.target),
                 want.pool,
+                self._recall_ranges(want),
             )
             for want in wants
         )
-        settings = snapshot.model.settings
         is_sampled = any(w.pool is None and settings.reads_samples(w.target) for w in wants)
         source = snapshot.source(with_samples=is_sampled)
-        job = CompileJob(source, settings.read_options, requests, self._shared.threads)
-        self.ran_compiler = True
-        try:
-            compiled: Compiled = self._shared.executor.run(job)
-        except (ModelError, OSError):
-            snapshot.confirm()
-            raise
-        # Keys come from the snapshot. Had a file changed since, this would poison the cache.
-        snapshot.confirm()
-        if self._description is None:
-            self._description = compiled.description
-            entries.store_description(cache, self._description_key, compiled.description)
+        return CompileJob(source, settings.read_options, requests, self._shared.threads)
+
+    def _recall_ranges(self, want: Wanted) -> Ranges | None:
+        if want.pool is not None or not TARGETS[want.target].is_calibrated(want.snapshot.options):
+            return None
+        key = calibration_key(want.snapshot)
+        return (
+            entries.recall_ranges(self._shared.cache, key) if self._shared.may_recall(key) else None
+        )
+
+    def _note_description(self, snapshot: Snapshot, result: Compiled | ModelError) -> None:
+        key = description_key(snapshot, pools_only=self._pools_only)
+        if isinstance(result, ModelError):
+            self._descriptions.setdefault(key, result)
+        elif not isinstance(self._descriptions.get(key), Description):
+            self._descriptions[key] = result.description
+            entries.store_description(self._shared.cache, key, result.description)
+
+    def _store(
+        self, wants: list[Wanted], job: CompileJob, compiled: Compiled
+    ) -> dict[str, Obtained | ModelError]:
+        cache = self._shared.cache
+        if ranges := next(filter(None, compiled.ranges), None):
+            entries.store_ranges(cache, calibration_key(wants[0].snapshot), ranges)
 
         def store(index: int) -> tuple[str, Obtained | ModelError]:
-            key, path, result = wants[index].key, str(requests[index].path), compiled.results[index]
-            if isinstance(result, ModelError):
+            key, path = wants[index].key, str(job.requests[index].path)
+            if isinstance(result := compiled.results[index], ModelError):
                 return key, result
             entries.store_artifact(cache, key, result, path)
             return key, Obtained(result, path, was_converted=True)
 
-        return compiled.description, dict(in_parallel(store, range(len(wants)), job.threads))
+        return dict(in_parallel(store, range(len(wants)), job.threads))
 
     def _new_path(self, want: Wanted) -> str:
         return f"{self._staging}/{unique_name()}.{want.target}"
+
+
+def _confirm(work: list[tuple[Snapshot, list[Wanted]]]) -> None:
+    for snapshot, _ in work:
+        snapshot.confirm()

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from poolbuild.engine.differences import file_changes, setting_changes
+from poolbuild.engine.inputs.digests import Digests
 from poolbuild.engine.inputs.keys import artifact_key, tools_digest
-from poolbuild.engine.inputs.snapshot import Snapshot, find_samples, take_snapshot, with_samples
+from poolbuild.engine.inputs.snapshot import (
+    FileState,
+    Snapshot,
+    find_samples,
+    take_snapshot,
+    with_samples,
+)
 from poolbuild.engine.outputs.ledger import LastBuild, Product
 from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX, product_name, target_of
 from poolbuild.engine.outputs.tree import Tree
@@ -34,22 +41,12 @@ class Plan(NamedTuple):
 
 
 def plan_model(model: Model, tree: Tree, request: Request) -> Plan:
-    snapshot = take_snapshot(model, tree.ledger.digests, needs_weights=not request.pools_only)
     targets = request.targets or model.settings.targets
     wanted = [product_name(target, pools_only=request.pools_only) for target in targets]
     record = tree.ledger.records.get(model.stem)
-    is_sampled = any_reads_samples(model, [*wanted, *(record["products"] if record else ())])
-    if is_sampled or not request.pools_only:
-        samples = find_samples(model)
-        if is_sampled or request.verify:
-            snapshot = with_samples(snapshot, samples, tree.ledger.digests)
-    files = snapshot.every_file if is_sampled else snapshot.files
-    basis = {
-        "tools": tools_digest(),
-        "files": {role: [file.location.label, file.sha256] for role, file in files.items()},
-        "settings": model.settings.shown,
-        "output": tree.folder_label,
-    }
+    products = [*wanted, *(record["products"] if record else ())]
+    snapshot = _snapshot_for(model, products, tree.ledger.digests, request)
+    basis = basis_of(snapshot, products, tree)
     if record is None:
         return Plan(snapshot, basis, None, wanted, {}, ["not built yet"])
 
@@ -83,17 +80,48 @@ def plan_model(model: Model, tree: Tree, request: Request) -> Plan:
     return Plan(snapshot, basis, record, wanted, kept, reasons)
 
 
-def basis_with(plan: Plan, products: Iterable[str]) -> Json:
-    """The basis to record once these are the products. The one that read samples may be gone."""
-    if any_reads_samples(plan.snapshot.model, products):
-        return plan.basis
-    files = plan.basis["files"]
-    return plan.basis | {"files": {role: files[role] for role in plan.snapshot.files}}
+def _snapshot_for(
+    model: Model, products: list[str], digests: Digests, request: Request
+) -> Snapshot:
+    snapshot = take_snapshot(model, digests, needs_weights=not request.pools_only)
+    by_target = {
+        target: _snapshot_for(own, of_target, digests, request)
+        for target, own in model.by_target.items()
+        if (of_target := [name for name in products if target_of(name) == target])
+    }
+    plain = [name for name in products if target_of(name) not in by_target]
+    is_sampled = any(_reads_samples(model, name) for name in plain)
+    if is_sampled or (plain and not request.pools_only):
+        samples = find_samples(model)
+        if is_sampled or request.verify:
+            snapshot = with_samples(snapshot, samples, digests)
+    return snapshot._replace(by_target=by_target)
 
 
-def any_reads_samples(model: Model, products: Iterable[str]) -> bool:
+def _reads_samples(model: Model, product: str) -> bool:
     """A whole artifact's product is named as its target is, and that of its pools is not."""
-    return any(name in TARGETS and model.settings.reads_samples(name) for name in products)
+    return product in TARGETS and model.settings.reads_samples(product)
+
+
+def files_behind(snapshot: Snapshot, products: Iterable[str]) -> dict[str, FileState]:
+    """All that shapes these products, by role. A target's own roles start with "for.TARGET:"."""
+    files = dict(snapshot.files)
+    for name in sorted(products):
+        own = snapshot.for_target(target := target_of(name))
+        prefix = "" if own is snapshot else f"for.{target}:"
+        read = own.every_file if _reads_samples(own.model, name) else own.files
+        files |= {prefix + role: file for role, file in read.items()}
+    return files
+
+
+def basis_of(snapshot: Snapshot, products: Collection[str], tree: Tree) -> Json:
+    files = files_behind(snapshot, products)
+    return {
+        "tools": tools_digest(),
+        "files": {role: [file.location.label, file.sha256] for role, file in files.items()},
+        "settings": snapshot.model.settings.shown_for(map(target_of, products)),
+        "output": tree.folder_label,
+    }
 
 
 def _basis_changes(old: Json, new: Json) -> Iterator[str]:

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from poolbuild.engine.files import remove
 from poolbuild.engine.inputs.snapshot import FileState, identify_source, read_state
@@ -17,7 +17,7 @@ from poolbuild.engine.plan import Plan, plan_model
 from poolbuild.engine.request import Request
 from poolbuild.engine.session import Session
 from poolbuild.errors import ModelError, UsageError, describe_os_error
-from poolbuild.jobs import CompileJob, VerifyJob
+from poolbuild.jobs import CompileBatch, VerifyJob
 from poolbuild.project.discovery import (
     Broken,
     Found,
@@ -43,22 +43,27 @@ _VERIFY_MEMORY = 6
 _EARLY_WORKERS = 2
 
 
+class Built(NamedTuple):
+    result: BuildResult
+    tree: Tree
+    # The models of the result, by name.
+    found: dict[str, Found]
+
+
 def build_project(project: Project, request: Request, session: Session) -> BuildResult:
-    with built_tree(project, request, session) as (result, _):
-        return result
+    with built_tree(project, request, session) as built:
+        return built.result
 
 
 @contextmanager
-def built_tree(
-    project: Project, request: Request, session: Session
-) -> Iterator[tuple[BuildResult, Tree]]:
+def built_tree(project: Project, request: Request, session: Session) -> Iterator[Built]:
     """Builds, and holds the tree while the caller reads it."""
     require_sources(project)
     if request.scheduler:
         _require_writable_remote(project)
     if request.dry_run:
-        tree = Tree(project)
-        yield _Run(project, request, session, tree).build(), tree
+        run = _Run(project, request, session, tree := Tree(project))
+        yield Built(run.build(), tree, run.found)
         return
     with locked_tree(project, session.observer.waiting) as tree:
         run = _Run(project, request, session, tree)
@@ -68,7 +73,7 @@ def built_tree(
             run.wrap_up(saw_everything=False)
             raise
         warnings = run.wrap_up(saw_everything=not (request.models or request.shard))
-        yield result._replace(warnings=(*result.warnings, *warnings)), tree
+        yield Built(result._replace(warnings=(*result.warnings, *warnings)), tree, run.found)
 
 
 def _require_writable_remote(project: Project) -> None:
@@ -83,6 +88,7 @@ def _require_writable_remote(project: Project) -> None:
 class _Run:
     def __init__(self, project: Project, request: Request, session: Session, tree: Tree) -> None:
         self._project, self._request, self._session, self._tree = project, request, session, tree
+        self.found: dict[str, Found] = {}
         self._results: dict[str, ModelResult] = {}
         self._cache: Cache | None = None
         self._former_stems: dict[str, list[str]] = {}
@@ -106,13 +112,16 @@ class _Run:
         everything = with_spoilt_models(self._project, everything, self._tree)
         chosen = select(everything, request.models)
         chosen = shard_of(chosen, *request.shard) if request.shard else chosen
+        self.found = {found.name: found for found in chosen}
         warnings = list(unused_tables(self._project, everything))
         inputs = self._read_inputs()
         orphans, self._former_stems = find_leftovers(self._project, everything, self._tree.ledger)
         orphans = {} if request.models else orphans
         warnings += self._remove(orphans)
         models = [found for found in chosen if isinstance(found, Model)]
-        early = self._plan_new([m for m in models if m.stem not in self._tree.ledger.records])
+        # Variants come after their model, whose digests they share.
+        is_built = self._tree.ledger.records.__contains__
+        early = self._plan_new([m for m in models if not (m.variant_of or is_built(m.stem))])
         if stale := [
             plan for found in chosen if (plan := self._plan(found, early.get(found.name)))
         ]:
@@ -170,7 +179,7 @@ class _Run:
             return model.name, None
 
         cores = self._session.cores
-        self._session.warm_up(CompileJob, min(len(models), cores, _EARLY_WORKERS))
+        self._session.warm_up(CompileBatch, min(len(models), cores, _EARLY_WORKERS))
         return dict(in_parallel(attempt, models, cores))
 
     def _plan(self, found: Found, early: Plan | None) -> Plan | None:
@@ -243,6 +252,6 @@ class _Run:
                 self._results[model.name] = result.failing(error)
                 continue
             memory, run = _VERIFY_MEMORY * plan.snapshot.size, partial(verifier.run, plan, result)
-            tasks.append(Task(model.name, memory, run, not verifier.is_cached(plan)))
+            tasks.append(Task([model.name], memory, run, not verifier.is_cached(plan)))
         session.run(tasks, VerifyJob, lambda result: self._results.update({result.model: result}))
         record_verdicts(tree, self._results.values())

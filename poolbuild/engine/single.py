@@ -37,16 +37,29 @@ from poolbuild.targets import TARGETS
 
 
 def inspect_one(model: Model, executor: Executor) -> Json:
-    try:
-        snapshot = take_snapshot(model, Digests(), needs_weights=False)
-        job = InspectJob(snapshot.source(), model.settings.read_options, model.settings.options)
-        found: Inspection = executor.run(job)
-    except (ModelError, OSError) as error:
-        raise as_model_error(error).at(file=model.graph.label) from None
+    """Each target is asked with its own settings. The first reading that works is the one shown."""
+    shown, lowerings, lacks, errors = None, {}, dict[str, list[str]](), []
+    for target, own in [(None, model), *model.by_target.items()]:
+        try:
+            snapshot = take_snapshot(own, Digests(), needs_weights=False)
+            job = InspectJob(snapshot.source(), own.settings.read_options, snapshot.options)
+            found: Inspection = executor.run(job)
+        except (ModelError, OSError) as error:
+            errors.append(as_model_error(error).at(file=model.graph.label))
+            lacks |= {each: [errors[-1].cause] for each in ([target] if target else TARGETS)}
+            continue
+        shown = shown or (snapshot, found.description)
+        pools = found.description.sections["pools"]
+        for each in [target] if target else TARGETS:
+            lowerings[each] = manifest.by_pool(pools, found.lowerings[each])
+            lacks[each] = list(found.lacks[each])
+    if shown is None:
+        raise errors[0]
+    snapshot, description = shown
     return {
-        **manifest.describe(snapshot, found.description, found.lowerings),
-        "lacks": {target: list(lines) for target, lines in sorted(found.lacks.items())},
-        "warnings": list(found.description.warnings),
+        **manifest.describe(model, snapshot.files, description, lowerings),
+        "lacks": dict(sorted(lacks.items())),
+        "warnings": list(description.warnings),
     }
 
 
@@ -63,6 +76,7 @@ def convert_one(
 ) -> ModelResult:
     """The destination is always written anew, as Make expects of a recipe."""
     started, target = time.perf_counter(), _target_named_by(destination)
+    model = model.for_target(target)._replace(by_target={})
     cache = with_remote(open_cache(), chosen_remote({}, os.getcwd()), Observer())
     result = ModelResult(model.name, "failed", "asked for", source=model.graph.label)
     try:
@@ -74,13 +88,15 @@ def convert_one(
         _refuse_to_replace_folder(destination, target)
         rules = _checked_depfile(snapshot, depfile, destination) if depfile else ""
         with _staging_beside(os.path.abspath(destination)) as staging:
-            shared = SharedWork(cache, session.executor, force=force, threads=session.cores)
-            obtainer = Obtainer(shared, snapshot, staging, pools_only=False)
-            want = Wanted(artifact_key(snapshot, target), target)
-            [got] = obtainer.obtain([want])
+            report = session.observer.calibrating
+            shared = SharedWork(cache, session.executor, report, force=force, threads=session.cores)
+            obtainer = Obtainer(shared, staging, pools_only=False)
+            [got] = obtainer.obtain([Wanted(snapshot, artifact_key(snapshot, target), target)])
+            description = obtainer.description(snapshot)
             if isinstance(got, ModelError):
                 raise got
-            description = obtainer.describe(want)
+            if isinstance(description, ModelError):
+                raise description
             check_unused_settings(snapshot, description)
             notes = notes_on_unused_settings(model, target, pools_only=False)
             warnings = (*notes, *description.warnings, *got.made.warnings)

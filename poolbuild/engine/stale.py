@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, cast
@@ -14,8 +15,9 @@ from poolbuild.engine.outputs.tree import Tree
 from poolbuild.engine.plan import Plan
 from poolbuild.engine.request import Request
 from poolbuild.engine.session import Session
-from poolbuild.jobs import CompileJob
-from poolbuild.results import ModelResult
+from poolbuild.jobs import CompileBatch
+from poolbuild.project.model import Location
+from poolbuild.results import ModelResult, Observer
 
 if TYPE_CHECKING:
     from poolbuild.engine.cache.remote.shared import SharedCache
@@ -24,6 +26,25 @@ if TYPE_CHECKING:
 _COMPILE_MEMORY = 2
 # A job on a cluster spends much of its time on transfers, so more are kept going than it has slots.
 _JOBS_PER_SLOT = 2
+
+
+class _Background:
+    """Passes on what other threads are doing. An observer hears only on the build's own thread."""
+
+    def __init__(self, cache: Cache, observer: Observer) -> None:
+        self._cache, self._observer = cache, observer
+        self._calibrations: deque[tuple[str, int, int]] = deque()
+
+    def note(self, model: str, done: int, total: int) -> None:
+        self._calibrations.append((model, done, total))
+
+    def show_progress(self) -> None:
+        while self._calibrations:
+            self._observer.calibrating(*self._calibrations.popleft())
+        self._cache.show_progress()
+
+    def abandon(self) -> None:
+        self._cache.abandon()
 
 
 def build_stale(
@@ -35,22 +56,27 @@ def build_stale(
     on_result: Callable[[ModelResult], None],
 ) -> list[str]:
     """Returns warnings."""
+    by_source: dict[Location, list[Plan]] = {}
+    for plan in plans:
+        by_source.setdefault(plan.snapshot.model.graph, []).append(plan)
+    background = _Background(cache, session.observer)
+    threads = max(session.cores // len(by_source), 1)
     shared = SharedWork(
-        cache, session.executor, force=request.force, threads=max(session.cores // len(plans), 1)
+        cache, session.executor, background.note, force=request.force, threads=threads
     )
     builder = Builder(tree, shared, request)
     builder.look_ahead(plans)
     tasks = [
         Task(
-            plan.snapshot.model.name,
-            _COMPILE_MEMORY * plan.snapshot.size,
-            partial(builder.run, plan),
-            needs_worker=not (request.dry_run or builder.is_cached(plan)),
+            [plan.snapshot.model.name for plan in own],
+            _COMPILE_MEMORY * max(plan.snapshot.size for plan in own),
+            partial(builder.run, own),
+            needs_worker=not (request.dry_run or all(map(builder.is_cached, own))),
         )
-        for plan in plans
+        for own in by_source.values()
     ]
     if not (request.scheduler and any(task.needs_worker for task in tasks)):
-        session.run(tasks, CompileJob, on_result, background=cache)
+        session.run(tasks, CompileBatch, on_result, background=background)
         return []
     from poolbuild.engine.execute.cluster.executor import Cluster
 
@@ -58,7 +84,9 @@ def build_stale(
     shared.executor = cluster
     limits = Limits(session.jobs or _JOBS_PER_SLOT * cluster.slots, memory=1 << 62)
     try:
-        session.run(tasks, CompileJob, on_result, background=cache, elsewhere=(cluster, limits))
+        session.run(
+            tasks, CompileBatch, on_result, background=background, elsewhere=(cluster, limits)
+        )
     finally:
         warnings = cluster.disconnect()
     return warnings

@@ -15,12 +15,18 @@ from poolbuild.targets import OPTIONAL_SETTINGS, TARGETS
 
 def notes_on_unused_settings(model: Model, target: str, *, pools_only: bool) -> Iterator[str]:
     """A pool's own artifact takes no setting but the precision."""
+    settings = model.settings.for_target(target)
     for key in () if pools_only else OPTIONAL_SETTINGS:
-        if key in model.settings.shown and key not in TARGETS[target].holds:
+        if key in settings.shown and key not in TARGETS[target].holds:
             yield f"{target} has no place for the setting {key}, and is built without it"
-    asked = model.settings.options.precision
-    if asked not in (None, *TARGETS[target].precisions):
+    asked, given = settings.options.precision, TARGETS[target].precision(settings.options)
+    if asked in TARGETS[target].precisions and asked != given:
+        first = dict(TARGETS[target].first_ios)[asked]
+        yield f"{target} is {given}, as {asked} needs a deployment-target of iOS{first} or later"
+    elif asked and asked != given and given == "fp32":
         yield f"{target} stays fp32: poolbuild writes no {asked} weights for it"
+    elif asked and asked != given:
+        yield f"{target} has no {asked}, so it is {given}, the nearest that it has"
 
 
 def check_unused_settings(snapshot: Snapshot, description: Description) -> None:

@@ -6,10 +6,11 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+from poolbuild.engine.cache.entries import recall_ranges
 from poolbuild.engine.cache.protocol import Cache
 from poolbuild.engine.execute.executor import Cancelled, Executor
-from poolbuild.engine.inputs.keys import samples_key, verdict_key
-from poolbuild.engine.inputs.snapshot import FileState, SourceChanged
+from poolbuild.engine.inputs.keys import calibration_key, samples_key, verdict_key
+from poolbuild.engine.inputs.snapshot import FileState, Snapshot, SourceChanged
 from poolbuild.engine.outcomes import as_model_error
 from poolbuild.engine.outputs.paths import target_of
 from poolbuild.engine.outputs.tree import Tree
@@ -17,6 +18,7 @@ from poolbuild.engine.plan import Plan
 from poolbuild.errors import ModelError
 from poolbuild.jobs import ArtifactRequest, Verdict, VerifyJob
 from poolbuild.results import ModelResult, Verification
+from poolbuild.targets import TARGETS
 
 
 class _Trial(NamedTuple):
@@ -38,7 +40,7 @@ class Verifier(NamedTuple):
     def is_cached(self, plan: Plan) -> bool:
         return all(self._recall(trial) for trial in self._trials(plan))
 
-    def run(self, plan: Plan, result: ModelResult) -> ModelResult:
+    def run(self, plan: Plan, result: ModelResult) -> list[ModelResult]:
         """Judges the products that the plan wants and keeps."""
         started = time.perf_counter()
         try:
@@ -49,12 +51,15 @@ class Verifier(NamedTuple):
             result = result.failing(ModelError("a file changed while it was verified", "run again"))
         except Exception as error:
             result = result.failing(as_model_error(error))
-        return result._replace(seconds=result.seconds + time.perf_counter() - started)
+        return [result._replace(seconds=result.seconds + time.perf_counter() - started)]
 
     def _verify(self, plan: Plan, result: ModelResult) -> ModelResult:
         trials = self._trials(plan)
         recalled = {trial: verdict for trial in trials if (verdict := self._recall(trial))}
-        verdicts = recalled | self._judge(plan, [each for each in trials if each not in recalled])
+        verdicts = dict(recalled)
+        for snapshot in (plan.snapshot, *plan.snapshot.by_target.values()):
+            own = (x for x in trials if plan.snapshot.for_target(x.request.target) is snapshot)
+            verdicts |= self._judge(snapshot, [each for each in own if each not in recalled])
         for trial in trials:
             label, verdict = self.tree.label(trial.output), verdicts[trial]
             verification = Verification(
@@ -72,11 +77,10 @@ class Verifier(NamedTuple):
                 result = result._replace(warnings=(*result.warnings, modified))
         return result
 
-    def _judge(self, plan: Plan, trials: list[_Trial]) -> dict[_Trial, Verdict]:
+    def _judge(self, snapshot: Snapshot, trials: list[_Trial]) -> dict[_Trial, Verdict]:
         if not trials:
             return {}
-        snapshot = plan.snapshot
-        requests = tuple(trial.request for trial in trials)
+        requests = tuple(self._with_ranges(trial.request, snapshot) for trial in trials)
         inputs = self.inputs.to_source_file() if self.inputs else None
         source, settings = snapshot.source(with_samples=True), snapshot.model.settings
         job = VerifyJob(
@@ -91,18 +95,27 @@ class Verifier(NamedTuple):
                 self.cache.put(trial.key, verdict._asdict(), {})
         return verdicts
 
+    def _with_ranges(self, request: ArtifactRequest, snapshot: Snapshot) -> ArtifactRequest:
+        if request.pool is not None or not TARGETS[request.target].is_calibrated(request.options):
+            return request
+        return request._replace(ranges=recall_ranges(self.cache, calibration_key(snapshot)))
+
     def _trials(self, plan: Plan) -> list[_Trial]:
-        trials, settings = [], plan.snapshot.model.settings
-        samples = samples_key(plan.snapshot) if plan.snapshot.samples else None
+        trials = []
         for name in plan.wanted:
             product, target = plan.kept.get(name), target_of(name)
             if product is None:
                 continue
+            snapshot = plan.snapshot.for_target(target)
+            settings, samples = (
+                snapshot.model.settings,
+                samples_key(snapshot) if snapshot.samples else None,
+            )
             for index, (output, built) in enumerate(product["outputs"].items()):
                 request = ArtifactRequest(
                     target,
                     Path(self.tree.path(output)),
-                    settings.options_for(target),
+                    snapshot.options_for(target),
                     None if name == target else index,
                 )
                 digest = self.tree.digest(output)
@@ -116,4 +129,6 @@ class Verifier(NamedTuple):
     def _recall(self, trial: _Trial) -> Verdict | None:
         # No key could cover the GPU and its driver.
         entry = None if self.force or self.gpu else self.cache.get(trial.key)
-        return Verdict(**entry) if entry else None
+        if not entry:
+            return None
+        return Verdict(**entry)._replace(costliest_layers=tuple(entry["costliest_layers"]))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple, TypeAlias
 
+from poolbuild.ir.grids import Grid
 from poolbuild.ir.nodes import BETWEEN_LAYERS, Node, Origin
 from poolbuild.ir.ops import Control
 from poolbuild.ir.sizes import Shape, Symbol
@@ -79,6 +80,8 @@ class Port(NamedTuple):
     color: str | None = None
     # For the output that scores classes: their names.
     labels: tuple[str, ...] = ()
+    # For a port whose integers are levels of a grid, where its node is the floats they stand for.
+    grid: Grid | None = None
 
 
 class Graph:

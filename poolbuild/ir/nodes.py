@@ -16,6 +16,7 @@ import numpy as np
 from poolbuild import limits
 from poolbuild.errors import UnsupportedError
 from poolbuild.ir import ops
+from poolbuild.ir.grids import Grid
 from poolbuild.ir.reals import Real
 from poolbuild.ir.size_arithmetic import evaluate_on_sizes
 from poolbuild.ir.sizes import Shape, Symbolic, is_flexible
@@ -74,6 +75,10 @@ class Node:
         return KINDS[self.type.dtype]
 
     @property
+    def grid(self) -> Grid | None:
+        return self.type.grid
+
+    @property
     def layer(self) -> Layer | None:
         return self.origin.layer
 
@@ -99,6 +104,10 @@ class Node:
             "one of its parameters is computed at run time, and must be a constant",
             "export the model with that input as a constant",
         )
+
+    @property
+    def quantized(self) -> ops.Quantized | None:
+        return self.op if isinstance(self.op, ops.Quantized) else None
 
     @property
     def value(self) -> Array:
@@ -160,7 +169,12 @@ Operand: TypeAlias = "Node | Array | Symbolic | float"
 
 
 def constant(array: Array, scale: Array | None = None) -> Node:
-    return Node(ops.Constant(array, scale), (), TensorType(array.shape, dtype_of(array.dtype)))
+    return node_of(ops.Constant(array, scale))
+
+
+def node_of(values: ops.Constant) -> Node:
+    dtype = "float32" if isinstance(values, ops.Quantized) else dtype_of(values.array.dtype)
+    return Node(values, (), TensorType(values.array.shape, dtype))
 
 
 def sizes_node(array: Array, dtype: DType = "int64") -> Node:
@@ -203,10 +217,14 @@ def apply(op: ops.Op, *inputs: Node) -> Node:
 def _folded(op: ops.Op, inputs: Sequence[Node], result: TensorType) -> Node:
     first = inputs[0].weights
     if isinstance(op, ops.Transpose):
-        scale = None if first.scale is None else first.scale.transpose(op.perm)
-        return constant(first.array.transpose(op.perm), scale)
+        return node_of(first.transposed(op.perm))
     if not op.gives_view:
         check_size(result.shape, limits.COMPUTED_ELEMENTS)
+    if isinstance(first, ops.Quantized) and 0 not in result.shape:
+        from poolbuild.ir.moving_levels import moved_levels
+
+        if moved := moved_levels(op, first, [node.weights for node in inputs[1:]]):
+            return node_of(moved)
     return constant(op.fold([node.value for node in inputs], result.dtype))
 
 

@@ -32,7 +32,7 @@ def _formula(element: object) -> str:
 def _type(node: Node) -> str:
     if node.dtype == "tuple":
         return repr(node.type)
-    return f"{node.dtype}[{', '.join(map(_formula, node.shape))}]"
+    return f"{node.grid or node.dtype}[{', '.join(map(_formula, node.shape))}]"
 
 
 def _attributes(node: Node) -> list[str]:

@@ -13,7 +13,8 @@ from poolbuild.ir.graph import Graph, claimed
 from poolbuild.ir.nodes import Node, apply, carried, placeholder, sizes_node
 from poolbuild.ir.reals import Real
 from poolbuild.ir.size_arithmetic import element_of
-from poolbuild.ir.sizes import Size, Symbol, shape_at, substituted
+from poolbuild.ir.sizes import Size, Symbol, shape_at, solve, substituted
+from poolbuild.ir.tensors import Array
 from poolbuild.ir.windows import Window
 
 
@@ -70,3 +71,9 @@ def _applied(op: ops.Op, inputs: tuple[Node, ...]) -> Node:
     if isinstance(op, ops.Resize) and not op.changed_axes(inputs[0].shape):
         return inputs[0]
     return apply(op, *inputs)
+
+
+def at_sizes_of(graph: Graph, feeds: Mapping[str, Array]) -> Graph:
+    """The graph at the sizes of these inputs."""
+    sizes = [size for port in graph.inputs for size in feeds[port.name].shape]
+    return specialised(graph, solve(graph.input_sizes, sizes) or {})

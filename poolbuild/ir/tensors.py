@@ -13,6 +13,7 @@ import numpy as np
 
 from poolbuild import limits
 from poolbuild.errors import ModelError
+from poolbuild.ir.grids import Grid
 from poolbuild.ir.sizes import Shape, smallest
 
 Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
@@ -46,13 +47,17 @@ class TensorType(NamedTuple):
     dtype: DType = "float32"
     # The types of a tuple's elements. A tuple itself has no axes.
     parts: tuple[TensorType, ...] = ()
+    # Set where a target's integer kernels hold these floats as levels. Only its last pass sets it.
+    grid: Grid | None = None
 
     @property
     def kind(self) -> Kind:
         return KINDS[self.dtype]
 
     def __repr__(self) -> str:
-        return repr(self.parts) if self.dtype == "tuple" else f"{self.dtype}{list(self.shape)}"
+        if self.dtype == "tuple":
+            return repr(self.parts)
+        return f"{self.grid or self.dtype}{list(self.shape)}"
 
 
 def tuple_of(*parts: TensorType) -> TensorType:

@@ -10,10 +10,10 @@ from typing import NamedTuple
 
 from poolbuild.errors import ModelError, UsageError, describe_os_error, did_you_mean
 from poolbuild.project.globs import matches
-from poolbuild.project.model import Location, Model, assemble, output_stem
+from poolbuild.project.model import Location, Model, assemble, configured, output_stem, with_table
 from poolbuild.project.names import composed, folded, to_path, to_text
 from poolbuild.project.root import Project
-from poolbuild.project.settings import ModelSettings
+from poolbuild.project.settings import ModelSettings, resolve
 from poolbuild.project.walk import Folder, walk
 from poolbuild.project.weights import Identify, WeightFiles
 from poolbuild.sources import FORMAT_BY_EXTENSION, SOURCES, Identity
@@ -33,6 +33,8 @@ class Broken(NamedTuple):
     name: str
     graph: Location
     error: ModelError
+    # That of its outputs, if it is a variant. The settings of any other follow from its name.
+    stem: str | None = None
 
 
 Found = Model | Skipped | Broken
@@ -49,19 +51,20 @@ class _Graph(NamedTuple):
 def discover(project: Project, identify: Identify) -> list[Found]:
     """Sorted by name, and no name is there twice."""
     rivals: dict[str, list[Found]] = {}
-    skipped = []
+    skipped, has_variants = [], any("variants" in table for table in project.every_table)
     for folder in walk(project):
         for found in _sort_folder(project, folder, identify):
             if isinstance(found, Skipped):
                 skipped.append(found)
-            else:
-                rivals.setdefault(found.name, []).append(found)
+                continue
+            for each in (found, *(variants_of(project, found) if has_variants else ())):
+                rivals.setdefault(each.name, []).append(each)
     by_stem: dict[str, list[Found]] = {}
     on_disk = folded if _output_ignores_case(project) else str
-    for found in map(_only_source, rivals.values()):
+    for found in (_only_source(project, group) for group in rivals.values()):
         by_stem.setdefault(on_disk(stem_of(project, found)), []).append(found)
     by_name = {
-        found.name: _with_own_outputs(found, stem, by_stem)
+        found.name: _with_own_outputs(found, stem_of(project, found), stem, by_stem)
         for stem, group in by_stem.items()
         for found in group
     }
@@ -71,17 +74,34 @@ def discover(project: Project, identify: Identify) -> list[Found]:
     return [by_name[name] for name in sorted(by_name)]
 
 
+def variants_of(project: Project, found: Model | Broken) -> Iterator[Model | Broken]:
+    """Those of a source that can't be tried fail as it does, and so keep their outputs."""
+    written = dict(project.model_tables).get(found.name, {}).get("variants", {})
+    for variant, table in () if found.name.endswith("/") else project.variants_of(found.name):
+        name = f"{found.name}-{variant}"
+        if isinstance(found, Broken):
+            yield found._replace(name=name, stem=output_stem(name, table))
+            continue
+        model = configured(found._replace(name=name, variant_of=found.name), resolve(table))
+        header = project.table_header(found.name, variant)
+        yield with_table(model, header, written.get(variant))
+
+
 def stem_of(project: Project, found: Found) -> str:
-    if isinstance(found, Model):
+    if not isinstance(found, Skipped) and found.stem:
         return found.stem
     return output_stem(found.name, project.table_for(found.name))
 
 
 def shard_of(chosen: list[Found], index: int, count: int) -> list[Found]:
-    """Deals the models out in order of name, so the same sources split alike on every machine."""
+    """Deals the sources out in order of name, so they split alike on every machine.
+
+    Variants stay with their model, as they share its reading.
+    """
     # A stray file that is skipped must not shift the models after it.
-    dealt = sorted(chosen, key=lambda found: isinstance(found, Skipped))[index - 1 :: count]
-    return sorted(dealt, key=lambda found: found.name)
+    in_order = sorted(chosen, key=lambda found: isinstance(found, Skipped))
+    dealt = set(list(dict.fromkeys(found.graph for found in in_order))[index - 1 :: count])
+    return [found for found in chosen if found.graph in dealt]
 
 
 def select(everything: list[Found], patterns: Sequence[str]) -> list[Found]:
@@ -165,17 +185,22 @@ def _models_among(graphs: list[_Graph], project: Project, weights: WeightFiles) 
             if tables not in resolved:
                 resolved[tables] = project.settings_for(name)
             model = assemble(name, source_format, location, weights, resolved[tables], project.root)
-            yield model._replace(
-                settings_table=project.table_header(name), has_settings_table=name in tables
-            )
+            written = dict(project.model_tables)[name] if name in tables else None
+            yield with_table(model, project.table_header(name), written)
 
 
-def _only_source(group: list[Found]) -> Found:
+def _only_source(project: Project, group: list[Found]) -> Found:
     if len(group) == 1:
         return group[0]
-    labels = " and ".join(found.graph.label for found in group)
+    labels = " and ".join(map(_in_words, group))
     remedy = "rename one of them, or leave it out with `exclude`"
-    return Broken(group[0].name, group[0].graph, ModelError(f"{labels} share one name", remedy))
+    error = ModelError(f"{labels} share one name", remedy)
+    return Broken(group[0].name, group[0].graph, error, stem_of(project, group[0]))
+
+
+def _in_words(found: Found) -> str:
+    is_variant = isinstance(found, Model) and found.variant_of
+    return f"a variant of {found.graph.label}" if is_variant else found.graph.label
 
 
 def _output_ignores_case(project: Project) -> bool:
@@ -189,15 +214,17 @@ def _output_ignores_case(project: Project) -> bool:
     return sys.platform == "darwin"
 
 
-def _with_own_outputs(found: Found, stem: str, by_stem: dict[str, list[Found]]) -> Found:
+def _with_own_outputs(
+    found: Found, own_stem: str, stem: str, by_stem: dict[str, list[Found]]
+) -> Found:
     """The model, or the reason why its outputs would collide with another's."""
     owner, in_pools, _ = stem.partition(".pools/")
     if len(by_stem[stem]) > 1:
-        labels = " and ".join(sorted(rival.graph.label for rival in by_stem[stem]))
+        labels = " and ".join(sorted(map(_in_words, by_stem[stem])))
         cause = f"{labels} would both be built as {stem!r}"
     elif in_pools and owner in by_stem:
         cause = f"its outputs would lie among the pools of {by_stem[owner][0].graph.label}"
     else:
         return found
     remedy = "give one of them another `name`, or leave it out with `exclude`"
-    return Broken(found.name, found.graph, ModelError(cause, remedy))
+    return Broken(found.name, found.graph, ModelError(cause, remedy), own_stem)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 from poolbuild.errors import ModelError, UsageError
@@ -36,6 +37,13 @@ class Model(NamedTuple):
     has_settings_table: bool = False
     # The folder that the globs in its settings start from.
     root: str = "."
+    # For each target that `for` gives other settings: the model as that target sees it.
+    by_target: Mapping[str, Model] = MappingProxyType({})
+    # For a variant, the name of the model that it is a variant of.
+    variant_of: str | None = None
+
+    def for_target(self, target: str) -> Model:
+        return self.by_target.get(target, self)
 
     @property
     def graph(self) -> Location:
@@ -63,24 +71,48 @@ def assemble(
     root: str,
 ) -> Model:
     """Add the files that the settings name and, unless they name them, the weights beside it."""
-    files = {"graph": graph}
-    for role, path in settings.files.items():
-        absolute = os.path.normpath(os.path.join(root, to_path(path)))
-        files[role] = Location(as_stored(absolute), to_text(os.path.relpath(absolute, root)))
-    candidates: Sequence[str] = ()
-    if SOURCES[source_format].weights_extension is None:
-        # A table's glob may cover ONNX models too, which carry their own weights.
-        files.pop("weights", None)
-    elif "weights" not in files:
+    model = Model(name, source_format, {"graph": graph}, settings, root=root)
+    if SOURCES[source_format].weights_extension and "weights" not in settings.files:
         stem = to_text(os.path.basename(graph.path)).rpartition(".")[0]
         chosen, candidates = weight_files.choose(stem, source_format)
-        if chosen:
-            files["weights"] = graph.beside(chosen)
+        model = model._replace(
+            files=model.files | ({"weights": graph.beside(chosen)} if chosen else {}),
+            weight_candidates=tuple(graph.beside(file).label for file in candidates),
+        )
+    return configured(model, settings)
+
+
+def configured(model: Model, settings: ModelSettings) -> Model:
+    """The same source with other settings, and the files that those name."""
+    files = {"graph": model.graph}
+    for role, path in settings.files.items():
+        absolute = os.path.normpath(os.path.join(model.root, to_path(path)))
+        files[role] = Location(as_stored(absolute), to_text(os.path.relpath(absolute, model.root)))
+    if SOURCES[model.format].weights_extension is None:
+        # A table's glob may cover ONNX models too, which carry their own weights.
+        files.pop("weights", None)
+    elif "weights" in model.files:
+        files.setdefault("weights", model.files["weights"])
     if named := {"labels", "weights"} & settings.files.keys() & files.keys():
         shown = settings.shown | {role: files[role].label for role in named}
         settings = settings._replace(shown=dict(sorted(shown.items())))
-    labels = tuple(graph.beside(file).label for file in candidates)
-    return Model(name, source_format, files, settings, weight_candidates=labels, root=root)
+    model = model._replace(files=files, settings=settings)
+    by_target = {target: configured(model, own) for target, own in settings.by_target.items()}
+    return model._replace(by_target=by_target)
+
+
+def with_table(model: Model, header: str | None, table: Json | None) -> Model:
+    """Says where remedies should send the user. `table` is what stands under that header now."""
+    by_target = {}
+    for target, own in model.by_target.items():
+        if header and own.settings.read_options != model.settings.read_options:
+            nested = (table or {}).get("for", {}).get(target)
+            by_target[target] = with_table(own, f"{header[:-1]}.for.{target}]", nested)
+        else:
+            by_target[target] = with_table(own, header, table)
+    return model._replace(
+        settings_table=header, has_settings_table=table is not None, by_target=by_target
+    )
 
 
 def model_at(graph: Location, name: str, settings: ModelSettings, root: str) -> Model:

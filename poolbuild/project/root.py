@@ -21,6 +21,7 @@ from poolbuild.jobs import Json
 from poolbuild.project.globs import matches
 from poolbuild.project.names import as_stored, to_path, to_text
 from poolbuild.project.settings import ModelSettings, parse_table, resolve
+from poolbuild.project.tables import merged, overridden, with_nested
 
 OWN_FILE = "poolbuild.toml"
 SHARED_FILE = "pyproject.toml"
@@ -48,14 +49,29 @@ class Project(NamedTuple):
         return resolve(self.table_for(name))
 
     def table_for(self, name: str) -> Json:
-        merged = dict(self.top_level)
-        for pattern, table in self.model_tables:
-            if matches(name, pattern):
-                merged.update(table)
-        return merged
+        own = (table for pattern, table in self.model_tables if matches(name, pattern))
+        return merged([self.top_level, *own])
 
-    def table_header(self, name: str) -> str:
-        return _header(self.settings_file, name)
+    def variants_of(self, name: str) -> Iterator[tuple[str, Json]]:
+        """The name of each variant of a model, without the model's, and all of its settings."""
+        model = self.table_for(name)
+        for variant, table in model.pop("variants", {}).items():
+            renamed = {"name": f"{model['name']}-{variant}"} if "name" in model else {}
+            own = (
+                table
+                for pattern, table in self.model_tables
+                if matches(f"{name}-{variant}", pattern) and not matches(name, pattern)
+            )
+            yield variant, overridden(overridden(model | renamed, table), merged(own))
+
+    @property
+    def every_table(self) -> Iterator[Json]:
+        for table in (self.top_level, *(table for _, table in self.model_tables)):
+            yield from with_nested(table)
+
+    def table_header(self, name: str, variant: str | None = None) -> str:
+        header = _header(self.settings_file, name)
+        return f"{header[:-1]}.variants.{_JSON_TEXT.encode(variant)}]" if variant else header
 
 
 def find_root(start: str | os.PathLike[str] | None = None) -> str:
@@ -160,7 +176,7 @@ def _parse_project(root: str, file: str | None, table: Json) -> Project:
         )
     top_level = parse_table(table, "project")
     model_tables = tuple(
-        (pattern, parse_table(settings, "model", _header(file, pattern)))
+        (pattern, parse_table(settings, "model", f"{_header(file, pattern)} "))
         for pattern, settings in per_model.items()
     )
 

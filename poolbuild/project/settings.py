@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
+from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
 from poolbuild.errors import UsageError, did_you_mean, listing
@@ -57,6 +58,13 @@ SETTINGS = {
 }
 
 
+# The kinds of table. One of `for.TARGET` is a target's, and one of `variants.NAME` a variant's.
+Scope = Literal["project", "model", "variant", "target"]
+# A target shares the model's manifest, and with it the model's name and its list of targets.
+_NOT_FOR_A_TARGET = ("name", "targets")
+_NESTED: dict[str, Scope] = {"for": "target", "variants": "variant"}
+
+
 class ModelSettings(NamedTuple):
     targets: tuple[str, ...]
     read_options: ReadOptions
@@ -68,34 +76,85 @@ class ModelSettings(NamedTuple):
     # Globs, from the project root.
     samples: tuple[str, ...] = ()
     tolerance: float | None = None
+    # For each target that `for` gives other settings: all of its settings.
+    by_target: Mapping[str, ModelSettings] = MappingProxyType({})
+    # In one of those, the settings that differ from the model's, as the manifest shows them.
+    differing: Mapping[str, Any] = MappingProxyType({})
+
+    def for_target(self, target: str) -> ModelSettings:
+        return self.by_target.get(target, self)
 
     def reads_samples(self, target: str) -> bool:
         """Whether the model has samples, and they shape its whole artifact for this target."""
-        return bool(self.samples) and TARGETS[target].reads_samples(self.options.precision)
+        own = self.for_target(target)
+        return bool(own.samples) and TARGETS[target].reads_samples(own.options)
 
-    def options_for(self, target: str) -> ArtifactOptions:
-        return TARGETS[target].used_options(self.options)
+    def shown_for(self, targets: Iterable[str]) -> Json:
+        """`shown`, and what differs for these targets under keys such as "for.mnn.precision"."""
+        return self.shown | {
+            f"for.{target}.{key}": value
+            for target in sorted(targets)
+            for key, value in self.for_target(target).differing.items()
+        }
 
 
-def parse_table(table: object, scope: Literal["project", "model"], header: str = "") -> Json:
-    """Check one table of settings, and parse its values."""
-    where = f"{header} " if header else ""
+def parse_table(table: object, scope: Scope, header: str = "") -> Json:
+    """Check one table of settings, and parse its values. `header` starts each message."""
     if not isinstance(table, dict):
-        raise UsageError(f"{where}must be a table of settings")
-    allowed = [key for key, setting in SETTINGS.items() if setting.scope in (scope, "both")]
-    parsed = {}
+        raise UsageError(f"{header.rstrip('. ')} must be a table of settings".strip())
+    allowed = _keys_of(scope)
+    parsed: Json = {}
     for key, value in table.items():
         if key not in allowed:
-            raise _misplaced(key, value, scope, allowed, where)
+            raise _misplaced(key, value, scope, allowed, header)
+        if key in _NESTED:
+            parsed[key] = _parse_nested(value, _NESTED[key], f"{header}{key}")
+            continue
         try:
             parsed[key] = SETTINGS[key].parse(value)
         except UsageError as error:
-            raise UsageError(f"{where}{key}: {error.cause}", error.remedy) from None
+            raise UsageError(f"{header}{key}: {error.cause}", error.remedy) from None
     return parsed
+
+
+def _keys_of(scope: Scope) -> list[str]:
+    own = "project" if scope == "project" else "model"
+    keys = [key for key, setting in SETTINGS.items() if setting.scope in (own, "both")]
+    if scope == "target":
+        return [key for key in keys if key not in _NOT_FOR_A_TARGET]
+    return [*keys, "for"] if scope == "variant" else [*keys, *_NESTED]
+
+
+def _parse_nested(tables: object, scope: Scope, where: str) -> Json:
+    if not isinstance(tables, dict) or not all(isinstance(x, dict) for x in tables.values()):
+        example = "for.tflite" if scope == "target" else "variants.small"
+        remedy = f'write, for example, {example}.precision = "int8"'
+        raise UsageError(f"{where} must hold a table for each {scope}", remedy)
+    for name in tables:
+        try:
+            values.targets(name) if scope == "target" else values.file_name(name)
+        except UsageError as error:
+            raise UsageError(f"{where}: {error.cause}", error.remedy) from None
+    return {name: parse_table(table, scope, f"{where}.{name}.") for name, table in tables.items()}
 
 
 def resolve(parsed: Json) -> ModelSettings:
     """Sort parsed settings into what the compiler, the manifest and discovery each need."""
+    plain = {key: value for key, value in parsed.items() if key not in _NESTED}
+    settings, by_target = _resolve_plain(plain), {}
+    for target, table in sorted(parsed.get("for", {}).items()):
+        own = _resolve_plain(plain | table)
+        if differing := {
+            key: SETTINGS[key].show(table[key])
+            for key in sorted(table)
+            if own.shown.get(key) != settings.shown.get(key)
+            or (SETTINGS[key].files and table[key] != plain.get(key))
+        }:
+            by_target[target] = own._replace(differing=differing)
+    return settings._replace(by_target=by_target)
+
+
+def _resolve_plain(parsed: Json) -> ModelSettings:
     defaults = ReadOptions._field_defaults | ArtifactOptions._field_defaults
     fields, shown, files = dict(defaults), {}, {}
     for key, value in sorted(parsed.items()):
@@ -119,7 +178,10 @@ def resolve(parsed: Json) -> ModelSettings:
 
 
 def _misplaced(key: str, value: object, scope: str, allowed: list[str], where: str) -> UsageError:
-    if key in SETTINGS and scope == "model":
+    if scope in ("target", "variant") and key in (*_NESTED, *_NOT_FOR_A_TARGET):
+        remedy = "move it to the model's own table, or make a variant"
+        return UsageError(f"{where}{key} can't be set per {scope}", remedy)
+    if key in SETTINGS and scope != "project":
         return UsageError(f"{where}{key} can't be set per model", "move it to the top level")
     if key in SETTINGS:
         return UsageError(f"{where}{key} is set per model", 'move it to a models."NAME" table')
@@ -127,6 +189,9 @@ def _misplaced(key: str, value: object, scope: str, allowed: list[str], where: s
     otherwise = f"the settings here are {listing(known, most=len(known))}"
     if isinstance(value, dict) and scope == "model":
         otherwise = "if the model's name has a dot, put the name in quotes"
+    if key in TARGETS:
+        otherwise = f"the settings for one target go in a table named for.{key}"
     if key == "tool":
         otherwise = "in poolbuild.toml, settings stand at the top level, with no [tool.poolbuild]"
+    where = f"{where[:-1]}: " if where.endswith(".") else where
     return UsageError(f"{where}unknown setting {key!r}", did_you_mean(key, known, otherwise))

@@ -91,6 +91,8 @@ class Assembly:
         self.sizes_made = 0
         # For each tensor that a layer has counted the non-zero elements of, how many there are.
         self.non_zeros: dict[Node, Size] = {}
+        # The integer tensors that the source declares as 4 bits wide. A graph holds them in 8.
+        self.four_bit_tensors: set[Node] = set()
         self.warnings: list[str] = []
         self.missing_weights: ModelError | None = None
         self.runtime_objection: str | None = None

@@ -28,3 +28,8 @@ def external_locations(graph_path: Path) -> list[str]:
     """The further files that a graph names, such as ONNX's external data, from its folder."""
     module = SOURCES[FORMAT_BY_EXTENSION[graph_path.suffix.lower()]].external_files
     return sorted(set(import_module(module).locations(graph_path))) if module else []
+
+
+def is_quantized(graph_path: Path) -> bool:
+    module = SOURCES[FORMAT_BY_EXTENSION[graph_path.suffix.lower()]].quantization
+    return bool(module and import_module(module).is_quantized(graph_path))

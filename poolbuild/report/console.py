@@ -56,6 +56,9 @@ class Console(Observer):
     def progress(self, done: int, total: int, running: list[str]) -> None:
         self._bar.show(done, total, running)
 
+    def calibrating(self, model: str, done: int, total: int) -> None:
+        self._bar.show_calibration(model, done, total)
+
     def transferred(self, downloaded: int, uploaded: int) -> None:
         counts = {"downloaded": downloaded, "uploaded": uploaded}
         self._transfers = [f"{byte_size(count)} {way}" for way, count in counts.items() if count]

@@ -25,6 +25,12 @@ class ProgressBar:
         self._done, self._total, self._running = done, total, running
         self._draw()
 
+    def show_calibration(self, model: str, done: int, total: int) -> None:
+        self._calibrating[model] = done, total
+        self._draw()
+        if done == total:
+            del self._calibrating[model]
+
     def show_transfers(self, words: str) -> None:
         self._transfers = words
         self._draw()
@@ -36,6 +42,7 @@ class ProgressBar:
     def reset(self) -> None:
         self.erase()
         self._started: float | None = None
+        self._calibrating: dict[str, tuple[int, int]] = {}
         self._done, self._total, self._running, self._transfers = 0, 0, list[str](), ""
 
     def _draw(self) -> None:
@@ -44,9 +51,10 @@ class ProgressBar:
         if self._started is None:
             self._started = time.monotonic()
         parts = [f"{time.monotonic() - self._started:.0f}s"]
-        if self._total:
-            filled = _WIDTH * self._done // self._total
-            parts.insert(0, f"[{'#' * filled:-<{_WIDTH}}] {self._done}/{self._total}")
+        parts[:0] = [_bar(self._done, self._total)] if self._total else []
+        if self._calibrating:
+            done, total = map(sum, zip(*self._calibrating.values(), strict=True))
+            parts.append(f"calibrating {_bar(done, total)}")
         parts += [f"({self._transfers})"] if self._transfers else []
         line = " ".join([*parts, printable(", ".join(self._running).replace("\n", " "))])
         # A line that wraps can't be erased. Beyond ASCII, a character may take two columns.
@@ -59,3 +67,7 @@ class ProgressBar:
         self._shown = line
         self._stream.write(_ERASE_LINE + line)
         self._stream.flush()
+
+
+def _bar(done: int, total: int) -> str:
+    return f"[{'#' * (_WIDTH * done // total):-<{_WIDTH}}] {done}/{total}"

@@ -8,18 +8,20 @@ from contextlib import ExitStack
 from functools import cache
 from itertools import chain
 
-from poolbuild.compiler.drafting import draft_artifact
-from poolbuild.compiler.preparation import prepare, samples_of, shared_options
-from poolbuild.compiler.reading import read_source
-from poolbuild.compiler.single_pool import pool_graph, pool_options
+from poolbuild.compiler.compile import draft_request
+from poolbuild.compiler.preparation import shared_options
+from poolbuild.compiler.readings import Readings
 from poolbuild.jobs import ArtifactRequest, Verdict, VerifyJob
-from poolbuild.targets import TARGETS
+from poolbuild.readers.model import ParsedModel
+from poolbuild.targets import QUANTIZED, TARGETS
 from poolbuild.verify.choosing import model_trials, pool_trials
+from poolbuild.verify.costs import costliest_layers, keep_fp32_line
 from poolbuild.verify.isolation import Runtime
 from poolbuild.verify.judging import Judge
+from poolbuild.verify.levels import rounds_as_it_runs
 from poolbuild.verify.rounding import Simulation
 from poolbuild.verify.subject import Subject
-from poolbuild.verify.tolerances import POOL_TOLERANCES, TOLERANCES
+from poolbuild.verify.tolerances import POOL_TOLERANCES, TOLERANCES, Tolerances
 from poolbuild.verify.trials import Runtimes, Trial
 from poolbuild.writers.base import Draft
 
@@ -31,7 +33,8 @@ if sys.platform == "darwin":
 
 
 def verify_artifacts(job: VerifyJob) -> tuple[Verdict, ...]:
-    model = read_source(job.source, job.read_options)
+    readings = Readings()
+    model = readings.model(job.source, job.read_options)
     verdicts: dict[ArtifactRequest, Verdict] = {}
     with ExitStack() as stack:
         runtimes = cache(lambda module: stack.enter_context(Runtime(module)))
@@ -42,44 +45,62 @@ def verify_artifacts(job: VerifyJob) -> tuple[Verdict, ...]:
         for requests in groups.values():
             shared, pool = shared_options(requests[0].options), requests[0].pool
             if pool is None:
-                graph = prepare(model.graph(), model, job.source, shared, [])
                 trials = model_trials(job, shared, model, runtimes)
             else:
-                graph, trials = pool_graph(model.pools[pool]), pool_trials(job, model, pool)
-            judges = {}
-            for request in requests:
-                options = request.options if pool is None else pool_options(request.options)
-                # Drafting it again gives the names of the artifact's tensors.
-                samples = samples_of(model, job.source, options) if pool is None else ()
-                draft = draft_artifact(graph, request.target, options, samples)
-                judges[request] = _judges(job, request, draft, runtimes)
+                trials = pool_trials(job, model, pool)
+            # Drafting an artifact again gives the names of its tensors.
+            drafts = {
+                r: draft_request(job.source, job.read_options, r, readings)[0] for r in requests
+            }
+            judges = {r: _judges(job, model, r, draft, runtimes) for r, draft in drafts.items()}
             _hear(trials, list(chain(*judges.values())))
             for request, own in judges.items():
-                verdict = _combined(own, job.gpu)
+                verdict = _with_costs(_combined(own, job.gpu), own[0], request, drafts[request])
                 if pool is not None and not verdict.passed:
                     verdict = verdict._replace(layer=model.pools[pool].layer.name)
                 verdicts[request] = verdict
     return tuple(verdicts[request] for request in job.requests)
 
 
+def _limits(model: ParsedModel, request: ArtifactRequest, draft: Draft) -> Tolerances:
+    precision = TARGETS[request.target].precision(request.options)
+    if request.pool is not None:
+        return POOL_TOLERANCES[precision]
+    if precision not in QUANTIZED and rounds_as_it_runs(model.graph()):
+        precision = draft.precision if draft.precision in QUANTIZED else "int8"
+        # The weights are the source's own, so four bits are given no more room than eight.
+        return TOLERANCES["int8"]._replace(precision=precision)
+    limits = TOLERANCES[precision]
+    return limits._replace(rounding=draft.rounding) if precision in QUANTIZED else limits
+
+
 def _judges(
-    job: VerifyJob, request: ArtifactRequest, draft: Draft, runtimes: Runtimes
+    job: VerifyJob, model: ParsedModel, request: ArtifactRequest, draft: Draft, runtimes: Runtimes
 ) -> list[Judge]:
     """One for the processor, and one for an accelerator if that is wanted and there is one."""
-    target = TARGETS[request.target]
-    table = TOLERANCES if request.pool is None else POOL_TOLERANCES
-    limits = table[target.precision(request.options.precision)]
+    target, limits = TARGETS[request.target], _limits(model, request, draft)
     subject = Subject(request.path, draft, runtimes(target.runtime))
     judges = [Judge(subject, limits.replaced_by(job.tolerance))]
     if job.gpu and target.runtime in _ACCELERATED:
         if target.runtime == _CORE_ML:
             # Apple's GPU and Neural Engine may compute and sum in half precision, for any file.
+            table = TOLERANCES if request.pool is None else POOL_TOLERANCES
             limits = table["fp16"] if limits.precision == "fp32" else limits
             limits = limits._replace(layer=limits.parts)
         subject = Subject(request.path, draft, runtimes(_ACCELERATED[target.runtime]))
         # Exposing a tensor would stop an accelerator from merging the ops that it gets wrong.
         judges.append(Judge(subject, limits.replaced_by(job.tolerance), sees_layers=False))
     return judges
+
+
+def _with_costs(verdict: Verdict, judge: Judge, request: ArtifactRequest, draft: Draft) -> Verdict:
+    trial = judge.agreement.worst
+    layers = costliest_layers(trial, draft.rounding) if trial and not verdict.layer else ()
+    if not layers:
+        return verdict
+    line = keep_fp32_line([*request.options.keep_fp32, *layers])
+    remark = f"to undo the layers that cost most, worst first, set {line}"
+    return _with_remark(verdict._replace(costliest_layers=layers), remark)
 
 
 def _hear(trials: Iterable[Trial], judges: Sequence[Judge]) -> None:

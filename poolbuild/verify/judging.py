@@ -12,12 +12,14 @@ from poolbuild.errors import listing
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node
 from poolbuild.jobs import Verdict
+from poolbuild.targets import QUANTIZED
+from poolbuild.verify.agreement import Agreement
 from poolbuild.verify.choices import chosen_otherwise
 from poolbuild.verify.distance import Gap, is_same_shape
 from poolbuild.verify.evidence import Clarity, clarity, expected_to_vary, is_always_zero
 from poolbuild.verify.isolation import RuntimeFailedError, UnsuitedError
+from poolbuild.verify.levels import comparable
 from poolbuild.verify.rounding import Simulation, smallest_value
-from poolbuild.verify.seeds import Feeds
 from poolbuild.verify.sizes import computed_elements
 from poolbuild.verify.subject import Subject
 from poolbuild.verify.tally import Tally
@@ -45,7 +47,8 @@ class Judge:
         self._numbers: set[str] = set()
         self._clear: set[str] = set()
         self._sizes: set[tuple[tuple[int, ...], ...]] = set()
-        self._files = self._inspected = self._same_classes = self._classified = 0
+        self._files = self._inspected = 0
+        self.agreement = Agreement()
         self._remarks: dict[str, None] = {}
 
     @property
@@ -71,8 +74,15 @@ class Judge:
                 self._decision = self._failure_inside(trial, self._error, wrong)
 
     def verdict(self) -> Verdict:
-        if self._decision:
-            return self._decision
+        verdict, agreement = self._decision or self._on_all_trials(), self.agreement
+        figures = self._figures() if self._limits.precision in QUANTIZED else []
+        return verdict._replace(
+            detail="; ".join(filter(None, [verdict.detail, *figures])),
+            cosine=agreement.cosine,
+            top_class_agreement=agreement.top_class,
+        )
+
+    def _on_all_trials(self) -> Verdict:
         for name, tally in self._tallies.items():
             if not tally.held or tally.error <= self._limits.outputs:
                 continue
@@ -116,8 +126,11 @@ class Judge:
             )
             if not trial.expected:
                 return None
+        nodes = {port.name: port.node for port in trial.graph.outputs}
+        actual = {name: comparable(x, nodes[name]) for name, x in actual.items()}
+        wanted = {name: comparable(x, nodes[name]) for name, x in trial.expected.items()}
         gaps = {}
-        for name, expected in trial.expected.items():
+        for name, expected in wanted.items():
             if not is_same_shape(actual[name], expected):
                 fault = f"output {name!r} is {list(actual[name].shape)}, not {list(expected.shape)}"
                 return self._traced(trial, None, fault)
@@ -128,6 +141,8 @@ class Judge:
                 return self._traced(
                     trial, None, f"output {name!r} {fault}", is_non_number=bool(kind)
                 )
+        if not trial.is_padded:
+            self.agreement.add(trial, actual, wanted)
         error = max(gap.error for gap in gaps.values())
         wrong, has_seen_layers = self._wrong_layer(trial, is_suspect=error > self._limits.layer)
         if wrong and error <= self._limits.outputs:
@@ -140,14 +155,13 @@ class Judge:
         # Outputs are given room for rounding only because the layers are held to more.
         limit = self._limits.parts if has_seen_layers else self._limits.layer
         for name, node, *_ in (port for port in trial.graph.outputs if port.name in gaps):
-            noises = simulation.noises(node, self._limits.precision)
+            noises = simulation.noises(node, self._limits)
             if part := gaps[name].wrong_part(limit, smallest_value(self._limits.precision), noises):
                 is_hidden = gaps[name].error <= self._limits.outputs
                 fault = f"output {name!r} " + (f"is {part}" if is_hidden else "differs")
                 return self._traced(trial, error, fault)
             self._record(trial, name, node, gaps[name])
         self._files += trial.file is not None
-        self._count_classes(trial, actual)
         return None
 
     def _record(self, trial: Trial, name: str, node: Node, gap: Gap) -> None:
@@ -256,20 +270,20 @@ class Judge:
             f" at {sizes}" if trial.is_flexible else ""
         )
 
-    def _count_classes(self, trial: Trial, actual: Feeds) -> None:
-        name, scores = next(iter(trial.expected.items()))
-        if scores.ndim > 1 and scores.shape[1] > 1 and scores.size == math.prod(scores.shape[:2]):
-            self._same_classes += int((actual[name].argmax(1) == scores.argmax(1)).sum())
-            self._classified += len(scores)
-
     def _summary(self) -> str:
         extent = [f"on {self._files} samples"] if self._files > 1 else []
         extent += [f"at {len(self._sizes)} sizes"] if len(self._sizes) > 1 else []
         parts = [" ".join(extent)]
-        if self._limits.precision == "int8":
+        if self._limits.precision in QUANTIZED and self._tallies:
             name, tally = next(iter(self._tallies.items()))
-            parts.append(f"int8 moves {name!r} by up to {tally.error:.1%} of its largest value")
-            if self._classified:
-                counts = f"{self._same_classes} of {self._classified}"
-                parts.append(f"the top class is the same for {counts} inputs")
+            share = f"{tally.error:.1%} of its largest value"
+            parts.append(f"{self._limits.precision} moves {name!r} by up to {share}")
         return "; ".join(filter(None, [*parts, *self._remarks]))
+
+    def _figures(self) -> list[str]:
+        agreement = self.agreement
+        figures = [] if agreement.cosine is None else [f"cosine {agreement.cosine:.5f}"]
+        if agreement.classified:
+            counts = f"{agreement.same_classes} of {agreement.classified}"
+            figures.append(f"the top class is the same for {counts} inputs")
+        return figures

@@ -21,6 +21,8 @@ from poolbuild.ir.nodes import Node
 from poolbuild.ir.ops.tuples import tuple_value
 from poolbuild.ir.running import evaluated, run_steps
 from poolbuild.ir.tensors import EXACT_IN_FLOAT, SMALLEST_NORMAL_HALF, Array
+from poolbuild.verify.quantizing import OUTPUTS_AXIS, Imitation
+from poolbuild.verify.tolerances import Tolerances
 
 # One run can leave an element in place by chance. That this many all do is a one in 10^7 event.
 _RUNS = 16
@@ -38,13 +40,6 @@ class _Format(NamedTuple):
 # Single precision is given 32 times its own rounding, as runtimes sum in any order.
 _SINGLE = _Format(2.0**-19, 2.0**-126, EXACT_IN_FLOAT)
 _HALF = _Format(2.0**-10, SMALLEST_NORMAL_HALF, 2048)
-_FORMATS = {"fp32": _SINGLE, "fp16": _HALF, "int8": _HALF}
-
-# The axis of a product's weights that has an int8 scale for each step along it.
-_OUTPUTS_AXIS = {ops.Conv: 0, ops.Linear: 0, ops.ConvTranspose: 1, ops.MatMul: -1}
-_INT8_LEVELS = 127
-# No target quantises weights as small as this.
-_FEW_WEIGHTS = 256
 # Runtimes build these from terms near 1, so the error doesn't shrink with the result.
 _APPROXIMATED = {
     *("sigmoid", "hard_sigmoid", "tanh", "erf", "softplus", "elu", "sin", "cos", "log"),
@@ -54,8 +49,13 @@ _APPROXIMATED = {
 _ABSORBING = -1e8
 
 
+def _format_of(precision: str) -> _Format:
+    """The floats of a quantised artifact are halves in Core ML."""
+    return _SINGLE if precision == "fp32" else _HALF
+
+
 def smallest_value(precision: str) -> float:
-    return _FORMATS[precision].smallest
+    return _format_of(precision).smallest
 
 
 class Simulation:
@@ -65,19 +65,20 @@ class Simulation:
         self._graph, self._results, self._known = graph, results, known
         self.steps = walk(results, stop=known.__contains__)
         self._exact: dict[Node, Array] = {}
-        self._noises: dict[tuple[str, int], dict[Node, Array]] = {}
+        self._noises: dict[tuple[object, ...], dict[Node, Array]] = {}
 
     def exact(self, node: Node) -> Array:
         self._exact = self._exact or self._run(None)
         return self._exact[node]
 
-    def noises(self, node: Node, precision: str) -> Iterator[Array]:
+    def noises(self, node: Node, limits: Tolerances) -> Iterator[Array]:
         """For one disturbed run after another, how far each element of a result moved."""
         for run in range(_RUNS):
-            if (precision, run) not in self._noises:
-                self._noises[precision, run] = self._noise(_Disturbance(precision, run))
-            if node in self._noises[precision, run]:
-                yield self._noises[precision, run][node]
+            key = limits.precision, id(limits.rounding), run
+            if key not in self._noises:
+                self._noises[key] = self._noise(_Disturbance(limits, run))
+            if node in self._noises[key]:
+                yield self._noises[key][node]
 
     def _noise(self, disturbance: _Disturbance) -> dict[Node, Array]:
         try:
@@ -93,22 +94,29 @@ class Simulation:
     def _run(self, disturbance: _Disturbance | None) -> dict[Node, Array]:
         if not disturbance:
             return run_steps(self._graph, self._results, self._known, evaluated)
-        known = {node: disturbance.of_value(value) for node, value in self._known.items()}
+        known = {node: disturbance.of_given(node, value) for node, value in self._known.items()}
         return run_steps(self._graph, self._results, known, disturbance.evaluated)
 
 
 class _Disturbance:
-    def __init__(self, precision: str, run: int) -> None:
-        self._format, self._is_int8 = _FORMATS[precision], precision == "int8"
-        self._is_first = run == 0
+    def __init__(self, limits: Tolerances, run: int) -> None:
+        self._format = _format_of(limits.precision)
         self._random = np.random.default_rng(run)
+        # The first run rounds exactly: equal weights all go one way, as random moves never would.
+        self._quantized = Imitation(limits.rounding, self._draw if run else None)
 
     def evaluated(self, node: Node, inputs: Sequence[Array]) -> Array:
-        axis = _OUTPUTS_AXIS.get(type(node.op))
-        if axis is not None and node.inputs[1].is_constant:
-            inputs = [inputs[0], self._of_weights(inputs[1], axis), *inputs[2:]]
+        result = self._in_floats(node, self._quantized.inputs(node, inputs))
+        return self._quantized.result(node, result)
+
+    def of_given(self, node: Node, value: Array) -> Array:
+        return self._quantized.on_grid(node, self._of_value(value))
+
+    def _in_floats(self, node: Node, inputs: Sequence[Array]) -> Array:
+        if type(node.op) in OUTPUTS_AXIS and node.inputs[1].is_constant:
+            inputs = [inputs[0], self._of_weights(inputs[1]), *inputs[2:]]
         if isinstance(node.op, ops.Recurrent):
-            learned = (self._of_weights(weights, 0) for weights in inputs[1:3])
+            learned = map(self._of_weights, inputs[1:3])
             parts = evaluated(node, [inputs[0], *learned, *inputs[3:]])
             return tuple_value(*(x + self._format.relative * self._draw(x.shape) for x in parts))
         result = evaluated(node, inputs)
@@ -118,9 +126,9 @@ class _Disturbance:
             # A softmax is accurate in its small values, but for how its runtime takes exp.
             size = (_SINGLE if node.op.name == "softmax" else self._format).relative
             result = np.asarray(result + size * self._draw(result.shape))
-        return self.of_value(result)
+        return self._of_value(result)
 
-    def of_value(self, value: Array) -> Array:
+    def _of_value(self, value: Array) -> Array:
         if value.dtype.kind != "f":
             return value
         is_exact = (value == np.rint(value)) & (np.abs(value) <= self._format.exact)
@@ -131,16 +139,10 @@ class _Disturbance:
         is_kept = is_exact | (value < _ABSORBING) | ~np.isfinite(moved)
         return np.where(is_kept, value, moved).astype(value.dtype, copy=False)
 
-    def _of_weights(self, weights: Array, axis: int) -> Array:
-        steps = self._steps(weights)
+    def _of_weights(self, weights: Array) -> Array:
         with np.errstate(all="ignore"):
-            if self._is_int8 and weights.size > _FEW_WEIGHTS:
-                others = tuple(a for a in range(weights.ndim) if a != axis % weights.ndim)
-                steps = np.abs(weights).max(others, keepdims=True) / _INT8_LEVELS
-                if self._is_first:
-                    # Equal weights all round one way, which random moves would never show.
-                    return np.asarray(np.rint(weights / np.where(steps, steps, 1)) * steps)
-            return np.asarray(weights + self._draw(weights.shape) * steps * (weights != 0))
+            moves = self._draw(weights.shape) * self._steps(weights) * (weights != 0)
+            return np.asarray(weights + moves)
 
     def _steps(self, value: Array) -> Array:
         return np.asarray(np.maximum(np.abs(value), self._format.smallest) * self._format.relative)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import count, fixed_shape, is_flexible
@@ -23,10 +24,10 @@ class Subject:
         self._draft = draft
         self.runtime = runtime
         # An artifact with one graph for each listed shape has a tensor in each of them.
-        self._inner: dict[str | None, list[tuple[str, tuple[int, ...] | None]]] = {}
+        self._inner: dict[str | None, list[tuple[str, Node]]] = {}
         for node, name in draft.tensors.items():
             if node.origin.tensor and node.inputs and node.dtype != "tuple":
-                self._inner.setdefault(node.origin.tensor, []).append((name, node.origin.axes))
+                self._inner.setdefault(node.origin.tensor, []).append((name, node))
 
     def run(self, trial: Trial, wanted: Sequence[str]) -> Feeds:
         fed = {}
@@ -67,9 +68,7 @@ class Subject:
         ]
         wanted = [*(name for _, name, _ in inner), *outputs.values()]
         values = self.run(trial, wanted) if wanted else {}
-        found = {
-            x: _in_source_layout(values[name], axes) for x, name, axes in inner if name in values
-        }
+        found = {x: _as_in_source(values[name], own, x) for x, name, own in inner if name in values}
         return found | {
             node: self._output(values, ports[node], node)
             for node, own in outputs.items()
@@ -84,6 +83,15 @@ class Subject:
             value.ndim == 1 and value.size == count(node.shape) and not is_flexible(node.shape)
         )
         return value.reshape(fixed_shape(node.shape)) if is_list else value
+
+
+def _as_in_source(value: Array, own: Node, source: Node) -> Array:
+    """Either of the artifact's node and the source's may hold levels where the other has floats."""
+    if own.grid and value.dtype.kind != "f":
+        value = own.grid.values_of(value)
+    if isinstance(source.op, ops.Quantize) and own.kind == "float":
+        value = source.op.grid.levels_of(value)
+    return _in_source_layout(value, own.origin.axes)
 
 
 def _in_source_layout(value: Array, axes: tuple[int, ...] | None) -> Array:

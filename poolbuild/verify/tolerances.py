@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from poolbuild.writers.base import Rounding
+
 
 class Tolerances(NamedTuple):
     precision: str
@@ -15,13 +17,18 @@ class Tolerances(NamedTuple):
     layer: float
     # Whether rounding may take a few of an output's elements beyond `outputs`.
     allows_outliers: bool = False
+    # What the artifact has quantised. That explains differences, as other rounding does.
+    rounding: Rounding = Rounding()
 
     def replaced_by(self, tolerance: float | None) -> Tolerances:
         """With the `tolerance` setting: outputs are held to it, and no check is stricter."""
         if tolerance is None:
             return self
-        return Tolerances(
-            self.precision, tolerance, max(self.parts, tolerance), max(self.layer, tolerance)
+        return self._replace(
+            outputs=tolerance,
+            parts=max(self.parts, tolerance),
+            layer=max(self.layer, tolerance),
+            allows_outliers=False,
         )
 
 
@@ -29,7 +36,10 @@ TOLERANCES = {
     "fp32": Tolerances("fp32", 1e-3, 1e-3, 1e-3),
     "fp16": Tolerances("fp16", 0.1, 0.1, 5e-3, allows_outliers=True),
     "int8": Tolerances("int8", 0.25, 0.25, 1e-2, allows_outliers=True),
+    "int8-dynamic": Tolerances("int8-dynamic", 0.25, 0.25, 1e-2, allows_outliers=True),
+    "int8-full": Tolerances("int8-full", 0.25, 0.25, 1e-2, allows_outliers=True),
+    "int4": Tolerances("int4", 0.5, 0.5, 1e-2, allows_outliers=True),
 }
 # A pool alone has no weights to round, and nothing before it.
 _HALF_POOL = Tolerances("fp16", 1e-2, 1e-2, 5e-3)
-POOL_TOLERANCES = {"fp32": TOLERANCES["fp32"], "fp16": _HALF_POOL, "int8": _HALF_POOL}
+POOL_TOLERANCES = dict.fromkeys(TOLERANCES, _HALF_POOL) | {"fp32": TOLERANCES["fp32"]}

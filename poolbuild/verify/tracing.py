@@ -17,8 +17,10 @@ from poolbuild.ir.graph import walk
 from poolbuild.ir.nodes import Layer, Node
 from poolbuild.ir.sizes import count, fixed_shape, is_flexible
 from poolbuild.ir.tensors import LARGEST_HALF, Array
+from poolbuild.targets import QUANTIZED
 from poolbuild.verify.distance import Gap, Part, is_same_shape
 from poolbuild.verify.isolation import RuntimeFailedError
+from poolbuild.verify.levels import comparable
 from poolbuild.verify.rounding import Simulation, smallest_value
 from poolbuild.verify.subject import Subject
 from poolbuild.verify.tolerances import Tolerances
@@ -101,12 +103,14 @@ def layer_to_blame(
             fails = length
         length = (works + fails) // 2
     costly = None
+    # What quantising costs is ranked apart, by what it does to the outputs.
+    most_loss = math.inf if limits.precision in QUANTIZED else _COSTLY * limits.layer
     for step in _steps(trial, seen, nodes):
         if fault := _fault(step, trial, limits):
             return fault
         if for_non_numbers and (kind := non_numbers(step.actual, step.expected)):
             return Divergence(step.layer, f"gives {kind}", needs_precision=True)
-        if not costly and (error := Gap(step.actual, step.expected).error) > _COSTLY * limits.layer:
+        if not costly and (error := Gap(step.actual, step.expected).error) > most_loss:
             kind = non_numbers(step.actual, step.expected)
             fault_words = f"gives {kind}" if kind else f"loses {error:.2g} to rounding"
             costly = Divergence(step.layer, fault_words, needs_precision=True)
@@ -152,12 +156,12 @@ def _steps(trial: Trial, seen: dict[Node, Array], judged: Sequence[Node]) -> Ite
 
 
 def _fault(step: _Step, trial: Trial, limits: Tolerances) -> Divergence | None:
-    actual, expected = step.actual, step.expected
+    actual, expected = (comparable(x, step.node) for x in (step.actual, step.expected))
     if not is_same_shape(actual, expected):
         return Divergence(step.layer, f"gives {list(actual.shape)}, not {list(expected.shape)}")
     if step.node.kind == "float":
         actual = _without_overflow(actual, expected, trial, limits)
-    noises = step.simulation.noises(step.node, limits.precision)
+    noises = step.simulation.noises(step.node, limits)
     part = Gap(actual, expected).wrong_part(limits.layer, smallest_value(limits.precision), noises)
     return Divergence(step.layer, _in_words(part, actual, expected)) if part else None
 

@@ -9,6 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from poolbuild.encoding.chunks import Chunk
 from poolbuild.ir.graph import Graph
+from poolbuild.ir.grids import Grid
 from poolbuild.ir.nodes import Layer, Node
 from poolbuild.ir.ops import LayerNorm, Op, RmsNorm, Standardize
 from poolbuild.jobs import ArtifactOptions
@@ -19,6 +20,17 @@ from poolbuild.passes.precision import Precision
 Builder = TypeVar("Builder")
 AnyOp = TypeVar("AnyOp", bound=Op)
 Emit = TypeVar("Emit", bound=Callable[..., object])
+
+
+class Rounding(NamedTuple):
+    """What poolbuild quantised that the source had in floats, by the source's names."""
+
+    # For each layer, the bits of its weights or its table.
+    bits: Mapping[str, int] = MappingProxyType({})
+    # The layers that quantise their input as the model runs.
+    dynamic: frozenset[str] = frozenset()
+    # For each tensor, its grid.
+    grids: Mapping[str, Grid] = MappingProxyType({})
 
 
 class Draft(NamedTuple):
@@ -36,6 +48,9 @@ class Draft(NamedTuple):
     warnings: list[str]
     # By the artifact's name for a port whose layout changed: the transpose back to the source's.
     port_axes: Mapping[str, tuple[int, ...]] = MappingProxyType({})
+    # What it was built as. For a quantised source, that is the precision that describes it best.
+    precision: str = "fp32"
+    rounding: Rounding = Rounding()
 
 
 class Lowered(NamedTuple):
@@ -43,6 +58,19 @@ class Lowered(NamedTuple):
 
     graph: Graph
     precision: Precision
+
+
+class IntegerKernels(NamedTuple):
+    """For a format that says which ops run on integers. Others only mark what is rounded."""
+
+    # See `passes.quantize.kernels.Kernels`.
+    result_grid: Callable[[Node, Grid | None], Grid | None]
+    # Whether it has an average pool on integers, which keeps its input's grid.
+    has_average_pool: bool = False
+    # A pass that brings quantised weights into the forms that its kernels take.
+    with_weights: Callable[[Graph], Graph] = lambda graph: graph
+    # Whether the kernels can stand in a graph with branches or loops.
+    allow_control_flow: bool = True
 
 
 class Writer(NamedTuple):
@@ -54,6 +82,7 @@ class Writer(NamedTuple):
     # The target's own passes. Those before lowering may add notes for the user to the list.
     before_lowering: Callable[[Capabilities, list[str]], Passes] = lambda target, notes: {}
     after_lowering: Passes = MappingProxyType({})
+    integer_kernels: IntegerKernels | None = None
 
 
 class _Entry(NamedTuple):

@@ -7,8 +7,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from poolbuild.encoding.chunks import Payload
+from poolbuild.encoding.nibbles import packed_in_pairs
 from poolbuild.errors import UnsupportedError
-from poolbuild.ir.ops import Constant
+from poolbuild.ir.ops import Constant, Quantized
+from poolbuild.ir.ops.base import row_slices
 from poolbuild.ir.tensors import Array
 
 
@@ -29,3 +31,20 @@ def require_int32(values: Array) -> None:
         raise UnsupportedError(
             "an integer constant doesn't fit the target's 32 bits", "choose the onnx target"
         )
+
+
+def levels_payload(weights: Quantized, bits: int = 8) -> Payload:
+    """The levels in row-major order. With 4 bits, the first of two takes a byte's low half."""
+    levels = weights.array
+    if bits == 8:
+        return payload(Constant(levels), levels.dtype.name)
+    # A part of whole rows can be packed alone only if it has an even length.
+    is_even = levels.ndim > 1 and levels[0].size % 2 == 0
+    parts = [levels[rows] for rows in row_slices(levels)] if is_even else [levels]
+    return Payload((levels.size + 1) // 2, lambda: map(packed_in_pairs, parts))
+
+
+def view_of(array: Array) -> object:
+    """Equal for two arrays that are the same memory in the same order, while both are alive."""
+    axes = tuple(pair for pair in zip(array.shape, array.strides, strict=True) if pair[0] > 1)
+    return array.__array_interface__["data"][0], axes, array.dtype

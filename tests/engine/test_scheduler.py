@@ -9,7 +9,7 @@ import pytest
 from poolbuild.engine.execute.jobserver import join_jobserver
 from poolbuild.engine.execute.machine import free_memory, usable_cores
 from poolbuild.engine.execute.scheduler import Limits, Task, run_tasks
-from poolbuild.jobs import CompileJob
+from poolbuild.jobs import CompileBatch
 from poolbuild.results import ModelResult, Observer
 from tests.engine.workspace import InProcess
 
@@ -27,10 +27,10 @@ def most_at_once(limits, memory=0):
 
     def run():
         gate.wait()
-        return ModelResult("net", "built")
+        return [ModelResult("net", "built")]
 
-    tasks = [Task(str(index), memory, run) for index in range(8)]
-    assert len(list(run_tasks(tasks, CompileJob, limits, InProcess(), Counter()))) == 8
+    tasks = [Task([str(index)], memory, run) for index in range(8)]
+    assert len(list(run_tasks(tasks, CompileBatch, limits, InProcess(), Counter()))) == 8
     return max(counts)
 
 

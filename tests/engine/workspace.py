@@ -114,23 +114,25 @@ class InProcess:
     def prepare(self, kind: type, count: int) -> None:
         pass
 
-    def run(self, job):
+    def run(self, job, report=None):
         self.jobs.append(job)
         self.before(job)
         if isinstance(job, VerifyJob):
             from poolbuild.verify.compare import verify_artifacts
 
             return verify_artifacts(job)
-        from poolbuild.compiler.compile import compile_model
+        from poolbuild.compiler.compile import compile_batch
 
-        return compile_model(job)
+        return compile_batch(job, report or (lambda progress: None))
 
     def close(self) -> None:
         pass
 
     @property
     def requests(self) -> list:
-        return [request for job in self.jobs for request in job.requests]
+        return [
+            r for job in self.jobs for each in getattr(job, "jobs", [job]) for r in each.requests
+        ]
 
 
 class Workspace:

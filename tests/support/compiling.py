@@ -100,7 +100,7 @@ class Artifact:
         found = source_of(source)
         found.files.update(files or {})
         self.job = CompileJob(found, read_options_of(**options), (self.request,))
-        self.description, (self.made,) = compile_model(self.job)
+        self.description, (self.made,), _ = compile_model(self.job)
         if isinstance(self.made, ModelError):
             raise self.made
         if target == "mlpackage":

@@ -6,7 +6,13 @@ from poolbuild.targets import TARGETS
 from poolbuild.verify.compare import verify_artifacts
 from tests.support.compiling import FLEXIBLE_TARGETS, RUNNABLE_TARGETS, Artifact
 
-EVERY_KIND = [(t, precision) for t in RUNNABLE_TARGETS for precision in TARGETS[t].precisions]
+# The other quantised precisions have tests of their own.
+EVERY_KIND = [
+    (target, precision)
+    for target in RUNNABLE_TARGETS
+    for precision in ("fp16", "fp32", "int8")
+    if precision in TARGETS[target].precisions
+]
 
 
 def verdicts_of(artifacts, paths=None):

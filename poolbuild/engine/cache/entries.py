@@ -13,7 +13,7 @@ from typing import Any
 
 from poolbuild.engine.cache.protocol import Cache
 from poolbuild.engine.files import copy_file, is_plain_relative, remove
-from poolbuild.jobs import Description, Json, Made, SavedFile
+from poolbuild.jobs import Description, Json, Made, Ranges, SavedFile
 
 # A list of one stands for a list of any length, and the key `str` for any key.
 _TENSORS = [{"name": str, "shape": list | tuple, "dtype": str}]
@@ -33,7 +33,9 @@ _MADE = {
     "outputs": {str: str},
     "lowering": [[str]],
     "warnings": [str],
+    "precision": str,
 }
+_CALIBRATION = {"ranges": [(str, float, float)]}
 
 
 def store_description(cache: Cache, key: str, description: Description) -> None:
@@ -58,7 +60,18 @@ def recall_artifact(cache: Cache, key: str) -> Made | None:
     entry = cache.get(key)
     if entry is None or not (files := files_named_by(entry)):
         return None
-    return Made(files, entry["inputs"], entry["outputs"], entry["lowering"], entry["warnings"])
+    return Made(files, *(entry[field] for field in Made._fields[1:]))
+
+
+def store_ranges(cache: Cache, key: str, ranges: Ranges) -> None:
+    cache.put(key, {"ranges": ranges}, {})
+
+
+def recall_ranges(cache: Cache, key: str) -> Ranges | None:
+    entry = cache.get(key)
+    if entry is None or not _has_shape(entry, _CALIBRATION):
+        return None
+    return tuple(map(tuple, entry["ranges"]))
 
 
 def files_named_by(entry: Json) -> tuple[SavedFile, ...]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias
 
-from poolbuild.jobs import CompileJob, InspectJob, VerifyJob
+from poolbuild.jobs import CompileBatch, InspectJob, Progress, VerifyJob
 
-Job: TypeAlias = CompileJob | InspectJob | VerifyJob
+Job: TypeAlias = CompileBatch | InspectJob | VerifyJob
+Report: TypeAlias = Callable[[Progress], None]
 
 
 class Cancelled(Exception):
@@ -17,11 +19,11 @@ class Executor(Protocol):
     def prepare(self, kind: type[Job], count: int) -> None:
         """A hint that this many such jobs may soon run at once."""
 
-    def run(self, job: Job) -> Any:
+    def run(self, job: Job, report: Report | None = None) -> Any:
         """Block until the job is done. Called from several threads at once.
 
-        Returns `Compiled`, `Inspection` or verdicts, as the job asks. Raises ModelError, also for
-        a crash, or OSError, or Cancelled.
+        Returns a `Compiled` or an error for each job of a batch, an `Inspection`, or verdicts.
+        Raises ModelError, also for a crash, or OSError, or Cancelled.
         """
 
     def close(self) -> None:

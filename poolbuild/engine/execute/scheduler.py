@@ -18,10 +18,11 @@ _WORKER_BYTES = 100_000_000
 
 
 class Task(NamedTuple):
-    name: str
+    # The models that it works on.
+    names: list[str]
     # What it is expected to need beyond an idle worker, in bytes.
     memory: int
-    run: Callable[[], ModelResult]
+    run: Callable[[], list[ModelResult]]
     # False if the cache is expected to have all that it needs.
     needs_worker: bool = True
 
@@ -52,7 +53,7 @@ def run_tasks(
     # The largest go first, so that none of them is left to run alone at the end.
     pending = sorted(tasks, key=lambda task: -task.memory)[::-1]
     running: dict[str, tuple[Task, threading.Thread]] = {}
-    finished: SimpleQueue[tuple[Task, ModelResult | BaseException]] = SimpleQueue()
+    finished: SimpleQueue[tuple[Task, list[ModelResult] | BaseException]] = SimpleQueue()
 
     def work(task: Task) -> None:
         try:
@@ -69,6 +70,7 @@ def run_tasks(
         fits = len(together) <= limits.jobs and memory <= limits.memory
         return not running or (fits and hold_tokens(len(together)))
 
+    done, total = 0, sum(len(task.names) for task in tasks)
     at_once = 1 if limits.jobserver else min(limits.jobs, max(1, limits.memory // _WORKER_BYTES))
     executor.prepare(kind, min(at_once, sum(task.needs_worker for task in tasks)))
     try:
@@ -76,22 +78,25 @@ def run_tasks(
             while pending and has_room(pending[-1]):
                 task = pending.pop()
                 thread = threading.Thread(target=work, args=(task,), daemon=True)
-                running[task.name] = task, thread
+                running[task.names[0]] = task, thread
                 thread.start()
             hold_tokens(len(running))
-            observer.progress(len(tasks) - len(pending) - len(running), len(tasks), list(running))
+            observer.progress(done, total, [x for task, _ in running.values() for x in task.names])
             if background:
                 background.show_progress()
             try:
                 task, outcome = finished.get(timeout=_TICK_SECONDS)
             except Empty:
                 continue
-            running.pop(task.name)[1].join()
+            running.pop(task.names[0])[1].join()
             if isinstance(outcome, BaseException):
                 raise outcome
-            yield outcome
+            if background:
+                background.show_progress()
+            done += len(task.names)
+            yield from outcome
         if tasks:
-            observer.progress(len(tasks), len(tasks), [])
+            observer.progress(total, total, [])
     finally:
         if running:
             executor.close()

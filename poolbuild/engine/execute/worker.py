@@ -12,6 +12,7 @@ import pickle
 import signal
 import threading
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from queue import SimpleQueue
 from typing import Any, BinaryIO, NoReturn
@@ -20,7 +21,7 @@ from poolbuild.engine.execute.quick_numpy import import_numpy
 from poolbuild.errors import ModelError, internal_error
 
 _ENTRY_POINTS = {
-    "CompileJob": ("poolbuild.compiler.compile", "compile_model"),
+    "CompileBatch": ("poolbuild.compiler.compile", "compile_batch"),
     "InspectJob": ("poolbuild.compiler.inspection", "inspect_source"),
     "VerifyJob": ("poolbuild.verify.compare", "verify_artifacts"),
 }
@@ -60,8 +61,10 @@ def serve(kind: str, jobs_descriptor: int, replies_descriptor: int) -> NoReturn:
         gc.set_threshold(100_000)
         gc.enable()
         with open(replies_descriptor, "wb") as replies:
+            # A batch sends `Progress` messages before its reply.
+            report = (partial(send, replies),) if kind == "CompileBatch" else ()
             while True:
-                send(replies, _run(module, function, pickle.loads(jobs.get())))
+                send(replies, _run(module, function, pickle.loads(jobs.get()), *report))
                 gc.collect()
     finally:
         os._exit(1)
@@ -94,9 +97,9 @@ def _listen(descriptor: int, jobs: SimpleQueue[bytes]) -> NoReturn:
     os._exit(0)
 
 
-def _run(module: str, function: str, job: Any) -> object:
+def _run(module: str, function: str, *arguments: Any) -> object:
     try:
-        return getattr(import_module(module), function)(job)
+        return getattr(import_module(module), function)(*arguments)
     except (ModelError, OSError) as error:
         return error
     except MemoryError:

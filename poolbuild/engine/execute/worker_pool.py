@@ -12,9 +12,10 @@ import threading
 from contextlib import suppress
 from typing import Any
 
-from poolbuild.engine.execute.executor import Cancelled, Job
+from poolbuild.engine.execute.executor import Cancelled, Job, Report
 from poolbuild.engine.execute.worker import receive, send, serve
 from poolbuild.errors import ModelError
+from poolbuild.jobs import Progress
 
 _BOOTSTRAP = """\
 import sys
@@ -36,9 +37,9 @@ class LocalWorkers:
             for _ in range(count - sum(worker.kind is kind for worker in self._all)):
                 self._idle.append(self._start(kind))
 
-    def run(self, job: Job) -> Any:
+    def run(self, job: Job, report: Report | None = None) -> Any:
         worker = self._take(type(job))
-        reply = worker.ask(job)
+        reply = worker.ask(job, report)
         with self._lock:
             if self._is_closed:
                 worker.close_pipes()
@@ -48,10 +49,9 @@ class LocalWorkers:
                 worker.close_pipes()
                 raise _crash(worker.stop())
             self._idle.append(worker)
-        result = pickle.loads(reply)
-        if isinstance(result, Exception):
-            raise result
-        return result
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
 
     def close(self) -> None:
         with self._lock:
@@ -100,12 +100,18 @@ class _Worker:
             os.close(their_jobs)
             os.close(their_replies)
 
-    def ask(self, job: Job) -> bytes | None:
+    def ask(self, job: Job, report: Report | None) -> object:
+        """The reply, or None if the worker has ended."""
         try:
             send(self._jobs, job)
         except BrokenPipeError:
             return None
-        return receive(self._replies)
+        while message := receive(self._replies):
+            if not isinstance(reply := pickle.loads(message), Progress):
+                return reply
+            if report:
+                report(reply)
+        return None
 
     def has_ended(self, *, wait: bool = False) -> bool:
         if not self._is_reaped:

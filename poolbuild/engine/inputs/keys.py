@@ -24,15 +24,23 @@ def description_key(snapshot: Snapshot, *, pools_only: bool) -> str:
 
 def artifact_key(snapshot: Snapshot, target: str, *, pools_only: bool = False) -> str:
     """With `pools_only`, that of all its pools' artifacts together, which no sample shapes."""
+    snapshot = snapshot.for_target(target)
     files = {
         role: file.sha256
         for role, file in snapshot.files.items()
         if role != "labels" or "labels" in TARGETS[target].holds
     }
-    options = snapshot.model.settings.options_for(target)
+    options = snapshot.options_for(target)
     is_sampled = not pools_only and snapshot.model.settings.reads_samples(target)
     samples = samples_key(snapshot) if is_sampled else None
     return _key("artifact", _what_is_read(snapshot), files, options, target, samples)
+
+
+def calibration_key(snapshot: Snapshot) -> str:
+    """One calibration serves every target, and outlasts a change to keep-fp32 or to the names."""
+    means = {role: file.sha256 for role, file in snapshot.files.items() if role.startswith("mean:")}
+    images = snapshot.model.settings.options.image_inputs
+    return _key("calibration", _what_is_read(snapshot), means, images, samples_key(snapshot))
 
 
 def samples_key(snapshot: Snapshot) -> str:
@@ -44,7 +52,7 @@ def samples_key(snapshot: Snapshot) -> str:
 
 
 def pool_key(pool_digest: str, options: ArtifactOptions, target: str) -> str:
-    return _key("pool", pool_digest, TARGETS[target].precision(options.precision), target)
+    return _key("pool", pool_digest, TARGETS[target].precision(options), target)
 
 
 def verdict_key(

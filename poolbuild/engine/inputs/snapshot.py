@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from poolbuild.engine.inputs.digests import SETTLING_NS, Digests, hash_file, signature, signature_at
 from poolbuild.errors import ModelError, describe_os_error
-from poolbuild.jobs import Source, SourceFile
+from poolbuild.jobs import ArtifactOptions, Source, SourceFile
 from poolbuild.project.model import Location, Model
 from poolbuild.project.names import composed, to_path
 from poolbuild.project.samples import files_matching
 from poolbuild.sources import SOURCES
+from poolbuild.targets import TARGETS
 
 # Where timestamps have fractions of a second, they tick at least this often.
 _FINE_TICK_NS = 50_000_000
@@ -46,6 +49,20 @@ class Snapshot(NamedTuple):
     files: dict[str, FileState]
     # By role, in order. Empty unless the work at hand needs them, as they may be many.
     samples: dict[str, FileState]
+    # See `ArtifactOptions.keeps_levels`.
+    keeps_levels: bool | None = None
+    # For each target that has settings of its own, if the work at hand needs that target.
+    by_target: Mapping[str, Snapshot] = MappingProxyType({})
+
+    def for_target(self, target: str) -> Snapshot:
+        return self.by_target[target] if target in self.model.by_target else self
+
+    @property
+    def options(self) -> ArtifactOptions:
+        return self.model.settings.options._replace(keeps_levels=self.keeps_levels)
+
+    def options_for(self, target: str) -> ArtifactOptions:
+        return TARGETS[target].used_options(self.for_target(target).options)
 
     @property
     def size(self) -> int:
@@ -87,7 +104,17 @@ def take_snapshot(model: Model, digests: Digests, *, needs_weights: bool = True)
             else:
                 # The reader says that it is missing. Watching must notice when it arrives.
                 digests.sources_seen[location.path] = signature_at(location.path)
-    return Snapshot(model, files, {})
+    return Snapshot(model, files, {}, _keeps_levels(model, files["graph"], digests))
+
+
+def _keeps_levels(model: Model, graph: FileState, digests: Digests) -> bool | None:
+    """The graph is looked into only under the settings that mean more for a quantised one."""
+    options = model.settings.options
+    wants_floats = options.precision in ("fp16", "fp32")
+    if not (SOURCES[model.format].quantization and (wants_floats or options.keep_fp32)):
+        return None
+    is_quantized = digests.fact(graph.location.path, graph.status, "quantized", _is_quantized)
+    return not wants_floats if is_quantized else None
 
 
 def find_samples(model: Model) -> dict[str, Location]:
@@ -142,3 +169,11 @@ def _external(path: str) -> list[str]:
     from poolbuild.readers.survey import external_locations
 
     return external_locations(Path(path))
+
+
+def _is_quantized(path: str) -> bool:
+    from pathlib import Path
+
+    from poolbuild.readers.survey import is_quantized
+
+    return is_quantized(Path(path))

@@ -14,7 +14,7 @@ from poolbuild.engine.outputs.tree import Tree
 from poolbuild.engine.outputs.verdicts import last_verdicts
 from poolbuild.errors import UsageError
 from poolbuild.jobs import Json
-from poolbuild.project.model import output_stem
+from poolbuild.project.discovery import Found, stem_of
 from poolbuild.project.names import to_path
 from poolbuild.project.root import Project
 from poolbuild.results import BuildResult, ModelResult, Verification
@@ -29,10 +29,12 @@ class Findings(NamedTuple):
     source_bytes: int
 
 
-def gather_findings(project: Project, tree: Tree, build: BuildResult) -> Iterator[Findings]:
+def gather_findings(
+    project: Project, tree: Tree, build: BuildResult, found: dict[str, Found]
+) -> Iterator[Findings]:
     verdicts = last_verdicts(tree)
     for result in build.models:
-        stem = output_stem(result.model, project.table_for(result.model))
+        stem = stem_of(project, found[result.model])
         record, output = tree.ledger.records.get(stem), stem + MANIFEST_SUFFIX
         is_as_written = record is not None and tree.digest(output) == record["manifest"]
         manifest = read_manifest(tree.path(output)) if is_as_written else None
@@ -40,7 +42,9 @@ def gather_findings(project: Project, tree: Tree, build: BuildResult) -> Iterato
             yield Findings(result, None, {}, 0)
             continue
         own = {
-            path: Verification(**{field: verdicts[path][field] for field in Verification._fields})
+            path: Verification(
+                **{key: value for key, value in verdicts[path].items() if key != "of"}
+            )
             for path in (artifact["path"] for artifact in manifest["artifacts"])
             if path in verdicts
         }

@@ -9,7 +9,7 @@ from poolbuild.engine.outputs.ledger import Ledger
 from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX, REPORT_OWNER
 from poolbuild.engine.outputs.tree import Tree
 from poolbuild.errors import ModelError
-from poolbuild.project.discovery import Broken, Found, Skipped, stem_of
+from poolbuild.project.discovery import Broken, Found, Skipped, stem_of, variants_of
 from poolbuild.project.root import Project
 
 
@@ -38,16 +38,19 @@ def find_leftovers(project: Project, everything: list[Found], ledger: Ledger) ->
 def with_spoilt_models(project: Project, everything: list[Found], tree: Tree) -> list[Found]:
     """A file that was built as a model and no longer looks like one is a failure, not an orphan."""
 
-    def judged(found: Found) -> Found:
-        if not (isinstance(found, Skipped) and found.is_unrecognised):
-            return found
-        if _graph_last_built(stem_of(project, found), tree) != found.graph.label:
-            return found
-        remedy = "restore the file; if it is no longer meant to be a model, add it to `exclude`"
-        cause = f"it was a model at the last build, and now {found.reason}"
-        return Broken(found.name, found.graph, ModelError(cause, remedy))
+    def is_spoilt(found: Skipped) -> bool:
+        last = _graph_last_built(stem_of(project, found), tree) if found.is_unrecognised else None
+        return last == found.graph.label
 
-    return list(map(judged, everything))
+    judged = {found.name: found for found in everything}
+    for found in everything:
+        if isinstance(found, Skipped) and is_spoilt(found):
+            remedy = "restore the file; if it is no longer meant to be a model, add it to `exclude`"
+            cause = f"it was a model at the last build, and now {found.reason}"
+            judged[found.name] = broken = Broken(found.name, found.graph, ModelError(cause, remedy))
+            for variant in variants_of(project, broken):
+                judged.setdefault(variant.name, variant)
+    return [judged[name] for name in sorted(judged)]
 
 
 def _graph_last_built(stem: str, tree: Tree) -> object:

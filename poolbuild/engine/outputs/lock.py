@@ -14,8 +14,9 @@ from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX
 from poolbuild.engine.outputs.tree import Tree
 from poolbuild.errors import ModelError, PoolbuildError, UsageError
 from poolbuild.jobs import Json
+from poolbuild.project.model import Model
+from poolbuild.project.settings import ModelSettings
 from poolbuild.results import BuildResult, ModelResult
-from poolbuild.targets import TARGETS
 
 LOCK_FILE = "poolbuild.lock"
 _VERSION = 1
@@ -29,30 +30,42 @@ def write_lock(path: str, entries: Json) -> None:
         write_whole(path, text.encode())
 
 
-def lock_entry(tree: Tree, stem: str, result: ModelResult) -> Json:
+def lock_entry(tree: Tree, model: Model, result: ModelResult) -> Json:
     """Only what the settings ask for: not what a flag added to this tree, nor any version."""
-    manifest = read_manifest(tree.path(stem + MANIFEST_SUFFIX))
+    manifest = read_manifest(tree.path(model.stem + MANIFEST_SUFFIX))
     if manifest is None:
         raise PoolbuildError(
             f"the manifest of {result.model} changed during the check", "run again"
         )
-    settings = manifest["settings"]
-    is_sampled = any(
-        TARGETS[artifact.target].reads_samples(settings.get("precision"))
-        for artifact in result.artifacts
-    )
+    settings, targets = model.settings, model.settings.targets
+    sampled = [target for target in targets if settings.reads_samples(target)]
     # What only `verify` reads has no bearing on the bytes.
-    left_out = ("tolerance",) if is_sampled else ("tolerance", "samples")
-    files = (file for file in manifest["source"]["files"] if is_sampled or "is_sample" not in file)
+    left_out = {"tolerance", *(f"for.{target}.tolerance" for target in targets)}
+    left_out |= {f"for.{target}.samples" for target in targets if target not in sampled}
+    left_out |= set() if sampled else {"samples"}
+    roles = tree.ledger.records[model.stem]["basis"]["files"]
+    paths = {path for role, (path, _) in roles.items() if _shapes_an_artifact(role, settings)}
+    files = (file for file in manifest["source"]["files"] if file["path"] in paths)
     return {
         "sources": {file["path"]: file["sha256"] for file in files},
-        "settings": {key: value for key, value in settings.items() if key not in left_out},
+        "settings": {
+            k: value for k, value in settings.shown_for(targets).items() if k not in left_out
+        },
         "pools": [
             {field: value for field, value in pool.items() if field != "lowering"}
             for pool in manifest["pools"]
         ],
         "artifacts": {artifact.target: artifact.sha256 for artifact in sorted(result.artifacts)},
     }
+
+
+def _shapes_an_artifact(role: str, settings: ModelSettings) -> bool:
+    """Whether one of the configured targets reads the file with this role in `files_behind`."""
+    owner = role.partition(":")[0]
+    if owner.startswith("for."):
+        return owner.removeprefix("for.") in settings.targets
+    plain = (target for target in settings.targets if target not in settings.by_target)
+    return owner != "sample" or any(map(settings.reads_samples, plain))
 
 
 def compare(result: BuildResult, locked: Json, built: Json) -> BuildResult:

@@ -3,41 +3,62 @@
 from __future__ import annotations
 
 import json
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from poolbuild import __version__
-from poolbuild.engine.inputs.snapshot import Snapshot
+from poolbuild.engine.inputs.snapshot import FileState
 from poolbuild.jobs import Description, Json
+from poolbuild.project.model import Model
 
 SCHEMA = 1
 
 
 def describe(
-    snapshot: Snapshot, description: Description, lowerings: Mapping[str, Sequence[Sequence[str]]]
+    model: Model,
+    files: Mapping[str, FileState],
+    description: Description,
+    lowerings: Mapping[str, Json],
 ) -> Json:
-    """All of a manifest but its artifacts. A target's lowerings are one per pool, or none."""
-    model, sections = snapshot.model, description.sections
-    files: list[Json] = [
-        {"path": file.location.label, "sha256": file.sha256} for file in snapshot.files.values()
-    ]
-    files += [
-        {"path": file.location.label, "sha256": file.sha256, "is_sample": True}
-        for file in snapshot.samples.values()
-    ]
-    lowered = [(target, lowerings[target]) for target in sorted(lowerings) if lowerings[target]]
+    """All of a manifest but its artifacts. Each target's lowering is as `by_pool` gives it."""
+    sections = description.sections
+    listed: dict[str, Json] = {}
+    for role, file in sorted(files.items(), key=lambda pair: _is_sample(pair[0])):
+        entry = {"path": file.location.label, "sha256": file.sha256}
+        listed.setdefault(
+            file.location.label, entry | ({"is_sample": True} if _is_sample(role) else {})
+        )
     pools = [
-        {**pool, "lowering": {target: list(ops[index]) for target, ops in lowered}}
-        for index, pool in enumerate(sections["pools"])
+        {
+            **pool,
+            "lowering": {t: list(ops[key]) for t, ops in sorted(lowerings.items()) if key in ops},
+        }
+        for key, pool in by_pool(sections["pools"], sections["pools"]).items()
     ]
     return {
         "schema": SCHEMA,
         "model": model.name,
-        "source": {"format": model.format, "files": files},
+        "source": {"format": model.format, "files": list(listed.values())},
         "settings": model.settings.shown,
         "tools": {"poolbuild": __version__},
         **sections,
         "pools": pools,
     }
+
+
+def by_pool(pools: Sequence[Json], values: Sequence[object]) -> Json:
+    """One value for each pool, under keys that still match where a target has other pools."""
+    counts: Counter[str] = Counter()
+    keyed = {}
+    for pool, value in zip(pools, values, strict=False):
+        # Caffe lets layers share a name.
+        counts[pool["name"]] += 1
+        keyed[f"{counts[pool['name']]}:{pool['name']}"] = value
+    return keyed
+
+
+def _is_sample(role: str) -> bool:
+    return (role.partition(":")[2] if role.startswith("for.") else role).startswith("sample:")
 
 
 def render(document: Json) -> str:

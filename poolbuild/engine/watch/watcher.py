@@ -10,12 +10,12 @@ from contextlib import suppress
 from poolbuild.engine.inputs.digests import signature_at
 from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX, TREE_LOCK
 from poolbuild.engine.request import Request
-from poolbuild.engine.run import build_project
+from poolbuild.engine.run import built_tree
 from poolbuild.engine.session import Session
 from poolbuild.engine.watch.events import FileEvents
 from poolbuild.errors import PoolbuildError, UsageError, describe_os_error
-from poolbuild.jobs import CompileJob
-from poolbuild.project.model import output_stem
+from poolbuild.jobs import CompileBatch
+from poolbuild.project.discovery import Found, stem_of
 from poolbuild.project.names import to_path
 from poolbuild.project.root import SETTINGS_FILES, Project, load_project
 from poolbuild.project.samples import files_matching
@@ -56,7 +56,7 @@ class Watcher:
 
     def builds(self) -> Iterator[BuildResult]:
         # Before any thread starts, while a worker can still be forked.
-        self._session.warm_up(CompileJob)
+        self._session.warm_up(CompileBatch)
         try:
             is_first = True
             while True:
@@ -79,8 +79,8 @@ class Watcher:
             finally:
                 self._follow()
                 before = {**self._scan(), **before}
-            result = build_project(self._project, self._request, self._session)
-            self._outputs = list(_outputs_of(self._project, result))
+            with built_tree(self._project, self._request, self._session) as (result, _, found):
+                self._outputs = list(_outputs_of(self._project, result, found))
         except PoolbuildError as error:
             result = BuildResult(error=str(error))
         except OSError as error:
@@ -158,17 +158,18 @@ class Watcher:
 
 def _samples_of(project: Project) -> Iterator[str]:
     """The globs are expanded at each look, so that a new sample is a change too."""
-    tables = project.top_level, *(table for _, table in project.model_tables)
-    for pattern in {pattern for table in tables for pattern in table.get("samples", ())}:
+    for pattern in {
+        pattern for table in project.every_table for pattern in table.get("samples", ())
+    }:
         yield from (file.path for file in files_matching(pattern, project.root))
 
 
-def _outputs_of(project: Project, result: BuildResult) -> Iterator[str]:
+def _outputs_of(project: Project, result: BuildResult, found: dict[str, Found]) -> Iterator[str]:
     # Without the lock, the folder was removed during the build, and what failed may now succeed.
     yield f"{project.output}/{TREE_LOCK}"
     for model in result.models:
         if model.artifacts:
-            stem = output_stem(model.model, project.table_for(model.model))
+            stem = stem_of(project, found[model.model])
             yield f"{project.output}/{to_path(stem)}{MANIFEST_SUFFIX}"
         for artifact in model.artifacts:
             yield (path := os.path.join(project.root, to_path(artifact.path)))

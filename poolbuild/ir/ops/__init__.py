@@ -44,6 +44,14 @@ from poolbuild.ir.ops.normalization import (
     Standardize,
 )
 from poolbuild.ir.ops.pooling import MaxIndices, MaxWithIndices, Pool, Unpool
+from poolbuild.ir.ops.quantization import (
+    AsFloats,
+    Dequantize,
+    DynamicQuantize,
+    FakeQuantize,
+    Quantize,
+    Quantized,
+)
 from poolbuild.ir.ops.recurrent import Recurrent
 from poolbuild.ir.ops.reduction import ArgReduce, CumSum, Reduce
 from poolbuild.ir.ops.regions import RoiAlign, RoiMaxPool
@@ -55,6 +63,7 @@ from poolbuild.ir.ops.wrappers import ChannelsLast, Clipped
 __all__ = [
     "Arange",
     "ArgReduce",
+    "AsFloats",
     "Attention",
     "BatchNorm",
     "Binary",
@@ -70,11 +79,14 @@ __all__ = [
     "ConvTranspose",
     "CumSum",
     "DepthToSpace",
+    "Dequantize",
+    "DynamicQuantize",
     "DynamicReshape",
     "DynamicResize",
     "DynamicSlice",
     "Elementwise",
     "Elu",
+    "FakeQuantize",
     "Gather",
     "HardSigmoid",
     "If",
@@ -94,6 +106,8 @@ __all__ = [
     "Pad",
     "Pick",
     "Pool",
+    "Quantize",
+    "Quantized",
     "Recurrent",
     "Reduce",
     "Reshape",

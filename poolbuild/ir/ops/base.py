@@ -103,6 +103,20 @@ class Constant(Op):
         """The elements in row-major order, a small flat piece at a time."""
         return _blocks(self.array, self.scale)
 
+    def scaled(self, factors: Array) -> Constant:
+        """Times `factors`, which have the array's rank. The array is not copied."""
+        scale = factors if self.scale is None else factors * self.scale
+        return Constant(self.array, scale.astype(np.float32))
+
+    def transposed(self, order: tuple[int, ...]) -> Constant:
+        scale = None if self.scale is None else self.scale.transpose(order)
+        return Constant(self.array.transpose(order), scale)
+
+    def rows(self, chosen: slice) -> Constant:
+        """A part of the first axis."""
+        scale = self.scale if self.scale is None or len(self.scale) == 1 else self.scale[chosen]
+        return Constant(self.array[chosen], scale)
+
     def largest_magnitude(self) -> float:
         """Of the finite elements: infinities survive any conversion."""
         peak = 0.0
@@ -112,6 +126,12 @@ class Constant(Op):
                 high = float(np.abs(block[np.isfinite(block)]).max(initial=0))
             peak = max(peak, high)
         return peak
+
+
+def row_slices(array: Array) -> Iterator[slice]:
+    """Cuts the first axis into parts that are small enough to convert in the processor's cache."""
+    step = max(_BLOCK_ELEMENTS * len(array) // max(array.size, 1), 1)
+    return (slice(start, start + step) for start in range(0, len(array), step))
 
 
 def _scaled(array: Array, scale: Array | None) -> Array:

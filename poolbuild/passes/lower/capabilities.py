@@ -121,6 +121,12 @@ class Capabilities(NamedTuple):
     has_two_integer_types: bool = False
     # Whether fp16 applies to its arithmetic, and not just to how weights are stored.
     computes_in_half: bool = False
+    # Whether it can store the quantised weights or table of this node as they are.
+    holds_weights: Callable[[Node, ops.Quantized], bool] = lambda node, weights: False
+    # Whether it can give this layer weights of 4 bits, in blocks.
+    has_four_bits: Callable[[Node], bool] = lambda node: False
+    # Whether an input or an output can be the levels of a grid.
+    has_quantized_ports: bool = False
     # For a node that the format has and one of its back ends gets wrong: what to write instead.
     workaround: Callable[[Node], Node | None] = lambda node: None
 

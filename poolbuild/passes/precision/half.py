@@ -63,7 +63,12 @@ def _constants_out_of_range(graph: Graph) -> dict[Node, float]:
     """Each with its largest magnitude."""
     floats = (node for node in graph.nodes if node.is_constant and node.kind == "float")
     peaks = ((node, node.weights.largest_magnitude()) for node in floats)
-    return {x: peak for x, peak in peaks if peak > LARGEST_HALF or 0 < peak < SMALLEST_NORMAL_HALF}
+    return {x: peak for x, peak in peaks if peak > LARGEST_HALF or 0 < peak < _smallest_peak(x)}
+
+
+def _smallest_peak(constant: Node) -> float:
+    """Below this, half precision keeps too few digits of the values, or of their scales."""
+    return 32 * SMALLEST_NORMAL_HALF if constant.quantized else SMALLEST_NORMAL_HALF
 
 
 def _users_of(peaks: dict[Node, float], graph: Graph, warnings: list[str]) -> set[Node]:
@@ -183,6 +188,8 @@ def _loses_too_much(node: Node) -> bool:
         return op.function == "prod" or cells_reduced(node.inputs[0], op.axes) >= LARGE_SUM
     if isinstance(op, ops.ArgReduce):
         return cells_reduced(node.inputs[0], (op.axis,)) > _EXACT_IN_HALF
+    if isinstance(op, ops.FakeQuantize):
+        return op.grid.scale < SMALLEST_NORMAL_HALF or op.grid.high - op.grid.low > LARGEST_HALF
     if isinstance(op, ops.Clip):
         return 0 < op.low < SMALLEST_NORMAL_HALF
     # The first squares its input, and the others would round again at every cell or step.

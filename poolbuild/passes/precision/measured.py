@@ -19,8 +19,8 @@ from poolbuild.ir.blocks import main_block
 from poolbuild.ir.graph import Graph, Port, walk
 from poolbuild.ir.nodes import Layer, Node
 from poolbuild.ir.running import run_graph
-from poolbuild.ir.sizes import is_flexible, solve
-from poolbuild.ir.specialising import specialised
+from poolbuild.ir.sizes import is_flexible
+from poolbuild.ir.specialising import at_sizes_of
 from poolbuild.ir.tensors import LARGEST_HALF, Array
 from poolbuild.passes.precision import keep_in_fp32
 from poolbuild.passes.precision.half import single_precision_nodes
@@ -42,7 +42,7 @@ def with_measured_layers_in_fp32(graph: Graph, samples: Iterable[Feeds], notes: 
     drifting: set[Layer] = set()
     worst = 0.0
     for feeds in samples:
-        sized = _at_sizes_of(graph, feeds)
+        sized = at_sizes_of(graph, feeds)
         if sized.counts or sized.has_control_flow:
             overflowing |= _overflowing_anywhere(sized, feeds)
             sized = _before_any_choice(sized)
@@ -63,11 +63,6 @@ def with_measured_layers_in_fp32(graph: Graph, samples: Iterable[Feeds], notes: 
             'its largest value: try precision = "fp32"'
         )
     return keep_in_fp32(graph, overflowing | drifting)
-
-
-def _at_sizes_of(graph: Graph, feeds: Feeds) -> Graph:
-    sizes = [size for port in graph.inputs for size in feeds[port.name].shape]
-    return specialised(graph, solve(graph.input_sizes, sizes) or {})
 
 
 def _overflowing_anywhere(graph: Graph, feeds: Feeds) -> set[Layer]:
@@ -188,6 +183,9 @@ class _Trial:
 
 def _computed(node: Node, values: Mapping[Node, Array], *, is_half: bool) -> Array:
     inputs = [source.value if source.is_constant else values[source] for source in node.inputs]
+    if isinstance(node.op, ops.FakeQuantize):
+        # Its rounding would turn the least error into a whole step, and pass for drift.
+        return np.clip(inputs[0], node.op.grid.low, node.op.grid.high)
     if not is_half:
         return node.op.fold(inputs, node.dtype)
     return _rounded(node.op.fold([_rounded(value) for value in inputs], node.dtype))

@@ -8,7 +8,7 @@ import numpy as np
 
 from poolbuild.ir import compose, ops
 from poolbuild.ir.graph import Graph
-from poolbuild.ir.nodes import Node, apply, constant
+from poolbuild.ir.nodes import Node, apply, node_of
 from poolbuild.ir.sizes import count, fixed
 from poolbuild.ir.tensors import Array
 
@@ -100,6 +100,4 @@ def _absorbed(layer: Node, affine: _Affine) -> tuple[Node, Node]:
     if isinstance(layer.op, ops.ConvTranspose):
         by_group = affine.scale.reshape(layer.op.groups, -1, *[1] * (weights.rank - 2))
         scale = np.repeat(by_group, fixed(weights.shape[0]) // layer.op.groups, axis=0)
-    stored = weights.weights
-    scale = scale if stored.scale is None else scale * stored.scale
-    return constant(stored.array, scale.astype(np.float32)), bias
+    return node_of(weights.weights.scaled(scale)), bias

@@ -40,4 +40,5 @@ def _contents(leaf: Node) -> object:
         return leaf.type, tuple(leaf.op.array.flat)
     if not isinstance(leaf.op, ops.Constant):
         return leaf
-    return (leaf.type, leaf.value.tobytes()) if leaf.op.array.size <= _LARGEST_COMPARED else leaf.op
+    is_compared = leaf.op.array.size <= _LARGEST_COMPARED and not leaf.quantized
+    return (leaf.type, leaf.value.tobytes()) if is_compared else leaf.op

@@ -10,6 +10,7 @@ from google.protobuf.message import DecodeError
 
 from poolbuild import limits
 from poolbuild.encoding import wire
+from poolbuild.encoding.nibbles import unpacked
 from poolbuild.encoding.schemas import onnx_schema
 from poolbuild.errors import ModelError, UnsupportedError
 from poolbuild.ir.nodes import Node, constant
@@ -31,8 +32,10 @@ ELEMENT_TYPES = {
     10: ("float16", "int32_data"),
     11: ("float64", "double_data"),
 }
+# The types that pack two numbers into a byte, each with the type that holds them once unpacked.
+FOUR_BIT_TYPES = {21: "uint8", 22: "int8"}
 _FLOAT_DATA, _RAW_DATA, _DOC_STRING = 4, 9, 12
-_EXTERNAL = 1
+_EXTERNAL, _UINT8 = 1, 2
 # Below this, letting protobuf copy a message is cheaper than looking inside it.
 _WORTH_MAPPING = 2048
 # A tensor's payload is cut out before parsing, and its doc_string then says where it lies.
@@ -83,11 +86,14 @@ class OnnxFile:
         return b"".join(parts)
 
     def constant(self, tensor: Any) -> Node:
-        shape, dtype = tuple(tensor.dims), element_type(tensor.data_type)
+        shape, four_bit_type = tuple(tensor.dims), FOUR_BIT_TYPES.get(tensor.data_type)
+        code = _UINT8 if four_bit_type else tensor.data_type
+        dtype = element_type(code)
         if min(shape, default=0) < 0:
             raise ModelError(f"the tensor {tensor.name!r} has the shape {list(shape)}", FETCH_AGAIN)
         check_size(shape)
         needed = math.prod(shape) * np.dtype(dtype).itemsize
+        needed = (needed + 1) // 2 if four_bit_type else needed
         payload: bytes | memoryview | Array
         if tensor.data_location == _EXTERNAL:
             stored = self._external_bytes(tensor, needed)
@@ -101,7 +107,7 @@ class OnnxFile:
         elif tensor.HasField("raw_data"):
             payload = tensor.raw_data
         else:
-            values = np.array(getattr(tensor, ELEMENT_TYPES[tensor.data_type][1]))
+            values = np.array(getattr(tensor, ELEMENT_TYPES[code][1]))
             payload = values.astype(np.uint16 if dtype == "float16" else dtype).tobytes()
         if len(payload) != needed:
             raise ModelError(
@@ -109,7 +115,12 @@ class OnnxFile:
                 f"and holds {len(payload):,}",
                 FETCH_AGAIN,
             )
-        return constant(np.frombuffer(payload, np.dtype(dtype).newbyteorder("<")).reshape(shape))
+        stored_values = np.frombuffer(payload, np.dtype(dtype).newbyteorder("<"))
+        if not four_bit_type:
+            return constant(stored_values.reshape(shape))
+        levels = unpacked(stored_values, 4, four_bit_type)[: math.prod(shape)]
+        self._assembly.four_bit_tensors.add(node := constant(levels.reshape(shape)))
+        return node
 
     def _external_bytes(self, tensor: Any, needed: int) -> memoryview | ModelError:
         """The tensor's bytes, or the error to raise if the model turns out to need them."""

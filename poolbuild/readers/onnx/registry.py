@@ -18,6 +18,8 @@ from poolbuild.readers.assembly import Results, Step
 
 OLDEST_OPSET = 7
 NEWEST_OPSET = 29
+# Goes before the type of each op of onnxruntime's own.
+MICROSOFT = "com.microsoft."
 
 # Runtimes disagree on what any value but 0 or 1 means.
 Flag: TypeAlias = int

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import struct
 from collections import ChainMap, Counter
 from collections.abc import MutableMapping, Sequence
@@ -22,16 +23,34 @@ _DATA_TYPES = {
     11: "float32",
     21: "int8",
     23: "int32",
+    25: "int4",
     31: "uint8",
     33: "uint32",
+    35: "uint4",
 }
-_BLOB_TYPES = {1: "float16", 2: "float32", 3: "uint8", 4: "int8", 14: "int32"}
+_BLOB_TYPES = {
+    1: "float16",
+    2: "float32",
+    3: "uint8",
+    4: "int8",
+    8: "int4",
+    11: "uint4",
+    14: "int32",
+}
 
 
 def _type(value_type: Any) -> tuple[str, list[int | None]]:
     tensor = value_type.tensorType
     sizes = [d.constant.size if d.HasField("constant") else None for d in tensor.dimensions]
     return _DATA_TYPES[tensor.dataType], sizes
+
+
+def _elements(data: bytes, dtype: str, shape: Any) -> Array:
+    if dtype not in ("int4", "uint4"):
+        return np.frombuffer(data, dtype)
+    pairs = np.frombuffer(data, np.uint8)
+    halves = np.stack([pairs % 16, pairs // 16], 1).reshape(-1)[: math.prod(shape)].astype(np.int8)
+    return np.where(halves > 7, halves - 16, halves) if dtype == "int4" else halves
 
 
 def _value(value: Any, folder: Path) -> Any:
@@ -44,12 +63,14 @@ def _value(value: Any, folder: Path) -> Any:
             if sentinel != 0xDEADBEEF or _BLOB_TYPES.get(code) != dtype or offset % 64:
                 raise ValueError(f"{path.name} has a bad record at {value.blobFileValue.offset}")
             stream.seek(offset)
-            flat: Any = np.frombuffer(stream.read(size), dtype)
+            flat: Any = _elements(stream.read(size), dtype, shape)
     else:
         tensor = value.immediateValue.tensor
         field = tensor.WhichOneof("value")
         stored = getattr(tensor, field).values
-        flat = np.frombuffer(stored, dtype) if field == "bytes" else np.array(list(stored), dtype)
+        flat = (
+            _elements(stored, dtype, shape) if field == "bytes" else np.array(list(stored), dtype)
+        )
     return flat.reshape(shape)
 
 

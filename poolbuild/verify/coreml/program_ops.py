@@ -178,6 +178,19 @@ def _dequantize(quantized_data: Any, zero_point: Any, scale: Any, axis: Any) -> 
     return (quantized_data.astype(np.float32) - zero_point.reshape(shape)) * scale.reshape(shape)
 
 
+def _shift_and_scale_blocks(data: Any, scale: Any, offset: Any = None) -> Any:
+    blocks = [whole // parts for whole, parts in zip(data.shape, scale.shape, strict=True)]
+    split = data.reshape([size for pair in zip(scale.shape, blocks, strict=True) for size in pair])
+    per_block = [size for parts in scale.shape for size in (parts, 1)]
+    steps = split.astype(np.float32) - (0 if offset is None else offset.reshape(per_block))
+    return (steps * scale.reshape(per_block)).reshape(data.shape)
+
+
+def _quantize(input: Any, scale: Any, output_dtype: str, zero_point: Any = 0) -> Any:
+    limits = np.iinfo(output_dtype)
+    return np.clip(np.rint(input / scale) + zero_point, limits.min, limits.max)
+
+
 def _of_x(function: Any) -> Callable[..., Any]:
     return lambda x: function(x)
 
@@ -214,6 +227,11 @@ OPS: dict[str, Callable[..., Any]] = {
     "clip": lambda x, alpha, beta: np.clip(x, alpha, beta),
     "concat": _concat,
     "constexpr_affine_dequantize": _dequantize,
+    "constexpr_blockwise_shift_scale": _shift_and_scale_blocks,
+    "dequantize": lambda input, scale, zero_point=0: (
+        (input.astype(np.float32) - zero_point) * scale
+    ),
+    "quantize": _quantize,
     "conv": _conv,
     "conv_transpose": _conv_transpose,
     "cumsum": _cumsum,

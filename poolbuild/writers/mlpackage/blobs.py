@@ -9,7 +9,7 @@ from poolbuild.encoding.chunks import Chunk, Payload
 _ALIGNMENT = 64
 _VERSION = 2
 _SENTINEL = 0xDEADBEEF
-_TYPES = {"float16": 1, "float32": 2, "int8": 4, "int32": 14}
+_TYPES = {"float16": 1, "float32": 2, "uint8": 3, "int8": 4, "int4": 8, "uint4": 11, "int32": 14}
 
 
 class BlobFile:
@@ -18,11 +18,13 @@ class BlobFile:
         self._count = 0
         self._end = _ALIGNMENT
 
-    def add(self, data: Payload, dtype: str) -> int:
-        """The offset of the tensor's record."""
+    def add(self, data: Payload, dtype: str, spare_bits: int = 0) -> int:
+        """The offset of the tensor's record. `spare_bits` are those of its last byte."""
         gap = -self._end % _ALIGNMENT
         offset = self._end + gap
-        record = struct.pack("<IIQQ", _SENTINEL, _TYPES[dtype], data.size, offset + _ALIGNMENT)
+        record = struct.pack(
+            "<IIQQQ", _SENTINEL, _TYPES[dtype], data.size, offset + _ALIGNMENT, spare_bits
+        )
         self._chunks += [bytes(gap) + record.ljust(_ALIGNMENT, b"\0"), data]
         self._count += 1
         self._end = offset + _ALIGNMENT + data.size

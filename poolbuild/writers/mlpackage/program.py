@@ -4,22 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from poolbuild.encoding.chunks import buffers
 from poolbuild.ir.blocks import Block
 from poolbuild.ir.graph import Port
 from poolbuild.ir.nodes import Layer, Node, placeholder
-from poolbuild.ir.ops import Constant, ConvTranspose
+from poolbuild.ir.ops import Constant, Quantized
 from poolbuild.ir.sizes import Shape
 from poolbuild.ir.tensors import TensorType
 from poolbuild.passes.precision import Precision
 from poolbuild.writers.mlpackage import mil
 from poolbuild.writers.mlpackage.blobs import BlobFile
 from poolbuild.writers.names import Namer, wish_of
-from poolbuild.writers.quantize import quantize
-from poolbuild.writers.weights import payload, require_int32
+from poolbuild.writers.weights import levels_payload, payload, require_int32, view_of
 
 # Apple's exporter keeps smaller float tensors in the program, and puts the rest in weight.bin.
 _SMALLEST_BLOB = 10
@@ -36,6 +37,11 @@ class Var(NamedTuple):
 Argument: TypeAlias = (
     Node | Var | str | bool | int | float | Sequence[int] | Sequence[Node | Var] | None
 )
+
+
+def first_ios(values: Quantized) -> int:
+    """The oldest iOS that holds these weights. Blocks and 4 bits came with 18."""
+    return 16 if sum(size > 1 for size in values.scale.shape) < 2 else 18
 
 
 class Program:
@@ -56,6 +62,7 @@ class Program:
         self._precision = precision
         self._converted: dict[tuple[Node, str], Var] = {}
         self._constants: dict[tuple[Node, str], Var] = {}
+        self._offsets: dict[object, int] = {}
         self._literals: dict[tuple[str, object], str] = {}
 
     def dtype(self, tensor: Node, user: Node | None = None) -> str:
@@ -126,8 +133,6 @@ class Program:
     def _bound(self, user: Node, parameter: str, value: Argument) -> Sequence[str]:
         if isinstance(value, Var):
             return [value.name]
-        if isinstance(value, Node) and parameter == "weight" and user in self._precision.int8:
-            return [self._dequantized(user).name]
         if isinstance(value, Node):
             return [self.var(value, self.dtype(value, user), f"{wish_of(user)}_{parameter}").name]
         if isinstance(value, float):
@@ -141,9 +146,6 @@ class Program:
             return [self._bound(user, parameter, item)[0] for item in items]
         is_mask = bool(items) and isinstance(items[0], bool)
         return [self._literal(parameter, items, "bool" if is_mask else "int32")]
-
-    def unsigned(self, parameter: str, value: int) -> Var:
-        return Var(self._literal(parameter, value, "uint32"), "uint32", ())
 
     def _literal(self, parameter: str, value: object, dtype: str) -> str:
         """Equal attribute values share one constant."""
@@ -167,7 +169,7 @@ class Program:
         return Var(name, dtype, shape)
 
     def _stored(self, weights: Constant, dtype: str) -> mil.Value:
-        in_blobs = ("float16", "float32", "int8") + ("int32",) * (self.ios >= 18)
+        in_blobs = ("float16", "float32") + ("int32",) * (self.ios >= 18)
         if dtype in in_blobs and weights.array.size >= _SMALLEST_BLOB:
             offset = self.blobs.add(payload(weights, dtype), dtype)
             return mil.blob_value(mil.tensor_type(dtype, weights.array.shape), offset)
@@ -176,21 +178,46 @@ class Program:
             require_int32(values)
         return mil.array_value(np.asarray(values, dtype))
 
-    def _dequantized(self, user: Node) -> Var:
-        weights, dtype = user.inputs[1], self.dtype(user)
-        axis = int(isinstance(user.op, ConvTranspose))
-        scales, values = quantize(weights.weights, axis, dtype)
-        offset = self.blobs.add(values, "int8")
+    def _levels(self, values: Quantized, bits: int = 8) -> mil.Value:
+        array, dtype = values.array, values.array.dtype.name.replace("8", str(bits))
+        data, value_type = levels_payload(values, bits), mil.tensor_type(dtype, array.shape)
+        if array.size < _SMALLEST_BLOB:
+            stored = {"bytes": {"values": b"".join(buffers([data]))}}
+            return mil.MIL.Value(type=value_type, immediateValue={"tensor": stored})
+        key = view_of(array), bits
+        if key not in self._offsets:
+            self._offsets[key] = self.blobs.add(data, dtype, -array.size * bits % 8)
+        return mil.blob_value(value_type, self._offsets[key])
+
+    def _dequantized(self, values: Quantized, dtype: str, wish: str) -> Var:
+        """Core ML expands these weights as it loads the model, or as it runs."""
+        name = self._namer.fresh(wish)
+        result = {name: mil.tensor_type(dtype, values.array.shape)}
+        if self.ios >= 18:
+            inputs = {
+                "data": [self._levels(values, values.bits)],
+                "scale": [self._stored(Constant(values.scale), dtype)],
+            }
+            if values.zero_point.any():
+                inputs["offset"] = [
+                    self._levels(replace(values, array=values.zero_point), values.bits)
+                ]
+            mil.add_operation(self._main, "constexpr_blockwise_shift_scale", inputs, result)
+            return Var(name, dtype, values.array.shape)
+        axis = int(np.argmax(values.scale.shape))
+        values, shape = (values.per_channel(axis), (-1,)) if values.scale.size > 1 else (values, ())
         attributes = {
-            "quantized_data": mil.blob_value(mil.tensor_type("int8", weights.shape), offset),
-            "zero_point": self._stored(Constant(np.zeros(len(scales), np.int8)), "int8"),
-            "scale": self._stored(Constant(scales), dtype),
+            "quantized_data": self._levels(values),
+            "zero_point": self._levels(replace(values, array=values.zero_point.reshape(shape))),
+            "scale": self._stored(Constant(values.scale.reshape(shape)), dtype),
             "axis": mil.array_value(np.array(axis, np.int32)),
         }
-        name = self._namer.fresh(f"{wish_of(user)}_weight")
-        result = {name: mil.tensor_type(dtype, weights.shape)}
         mil.add_operation(self._main, "constexpr_affine_dequantize", {}, result, (), **attributes)
-        return Var(name, dtype, weights.shape)
+        return Var(name, dtype, values.array.shape)
+
+    def integer(self, parameter: str, value: int, dtype: str) -> Var:
+        """An argument that is no int32."""
+        return Var(self._literal(parameter, value, dtype), dtype, ())
 
     def classify(self, scores: Port, top_label: str, by_label: str) -> None:
         inputs = {
@@ -209,6 +236,13 @@ class Program:
         if own and (node, dtype) not in made:
             name = self._namer.fresh(f"{own.name}_{CAST_NAMES[dtype]}")
             made[node, dtype] = self._cast(own, dtype, name)
+        elif (
+            (node, dtype) not in made
+            and node.quantized
+            and node.rank
+            and first_ios(node.quantized) <= self.ios
+        ):
+            made[node, dtype] = self._dequantized(node.quantized, dtype, wish)
         elif (node, dtype) not in made:
             made[node, dtype] = self._const(
                 wish, dtype, node.shape, self._stored(node.weights, dtype)

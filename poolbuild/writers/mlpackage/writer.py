@@ -15,7 +15,6 @@ from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.lower.fusing import fuse_norm_parameters
 from poolbuild.passes.pipeline import Passes
-from poolbuild.passes.precision import Precision
 from poolbuild.writers.base import Draft, Lowered, Writer
 from poolbuild.writers.coreml.forms import MAX_RANK, unread_inputs
 from poolbuild.writers.coreml.interface import Interface
@@ -29,7 +28,7 @@ from poolbuild.writers.coreml.versions import (
 from poolbuild.writers.mlpackage import mil
 from poolbuild.writers.mlpackage.emitters import OPS, POOLS
 from poolbuild.writers.mlpackage.emitters.control_flow import emit_block
-from poolbuild.writers.mlpackage.program import Program, Var
+from poolbuild.writers.mlpackage.program import Program, Var, first_ios
 
 # Apple draws these at random. They only have to differ within a package.
 _MODEL_ID = "5B1D0E4A-7C39-4F62-9A80-3E6C1F2D8B47"
@@ -62,6 +61,8 @@ def capabilities(options: ArtifactOptions) -> Capabilities:
         flexible=True,
         port_types=("float32", "int32", "float16") if ios >= 16 else ("float32", "int32"),
         computes_in_half=True,
+        holds_weights=lambda node, weights: first_ios(weights) <= max(ios, 16),
+        has_four_bits=lambda node: ios >= 18,
     )
 
 
@@ -69,7 +70,7 @@ def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
     ((graph, precision),) = graphs
     interface = Interface(graph, options)
     inputs, outputs = interface.inputs, interface.outputs
-    ios = chosen_ios(*_oldest_ios(graph, precision), options, "mlpackage")
+    ios = chosen_ios(*_oldest_ios(graph, options), options, "mlpackage")
 
     model = coreml_schema("Model").Model(specificationVersion=specification_version(ios))
     model.mlProgram.version = 1
@@ -108,11 +109,17 @@ def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
     return Draft(files, inputs, outputs, program.emitted, tensors, interface.notes)
 
 
-def _oldest_ios(graph: Graph, precision: Precision) -> tuple[int, str]:
+def _oldest_ios(graph: Graph, options: ArtifactOptions) -> tuple[int, str]:
     """The oldest iOS that can run the program, and what holds it there."""
     needs = [(15, "any model")]
-    if precision.int8:
+    if weights := [node.quantized for node in graph.nodes if node.quantized]:
         needs.append((16, "int8"))
+        # An older deployment target gets the same weights in more bits.
+        if (
+            any(x.bits == 4 or first_ios(x) == 18 for x in weights)
+            and not options.deployment_target
+        ):
+            needs.append((18, "int4"))
     if any(port.dtype == "float16" for port in (*graph.inputs, *graph.outputs)):
         needs.append((16, "a float16 input or output"))
     needs.append((max(map(OPS.since, graph.nodes)), "one of its layers"))

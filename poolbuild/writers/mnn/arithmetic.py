@@ -7,11 +7,12 @@ from __future__ import annotations
 
 from poolbuild.encoding.flatbuffer import Table
 from poolbuild.ir import ops
-from poolbuild.ir.nodes import Node, constant_power
+from poolbuild.ir.nodes import Node, constant, constant_power
 from poolbuild.ir.sizes import count
 from poolbuild.ir.tensors import LOWEST
 from poolbuild.writers.base import is_float, is_on_last_axes
 from poolbuild.writers.mnn import schema
+from poolbuild.writers.mnn.fusion import RELU
 from poolbuild.writers.mnn.images import global_pool
 from poolbuild.writers.mnn.kernels import float_vector
 from poolbuild.writers.mnn.net import OPS, Net, Tensor
@@ -73,7 +74,7 @@ def _is_square(node: Node) -> bool:
 @OPS.emits(ops.Binary)
 def binary(out: Net, node: Node, op: ops.Binary) -> None:
     function = _SAID_AS.get(op.function, op.function)
-    with_relu = out.activation_of(node) is not None
+    with_relu = out.activation_of(node) == RELU
     parameters = function_of_two(function, node.inputs[0].kind, with_relu)
     sides = node.inputs[::-1] if op.function == "less" else node.inputs
     out.emit(node, "BinaryOp", parameters, *(_operand(out, node, x) for x in sides))
@@ -160,6 +161,24 @@ def layer_norm(out: Net, node: Node, op: ops.Standardize | ops.RmsNorm | ops.Lay
 
 @OPS.emits(ops.MatMul)
 def matmul(out: Net, node: Node, op: ops.MatMul) -> None:
-    inputs = [out.table(node, x) for x in node.inputs]
+    inputs = [
+        _dequantized(out, node, x) if x.quantized else out.table(node, x) for x in node.inputs
+    ]
     parameters = schema.MatMul(T=_data_type(node), transposeB=op.is_second_transposed or None)
     out.emit(node, "MatMul", parameters, *inputs)
+
+
+def _dequantized(out: Net, node: Node, x: Node) -> Tensor:
+    """MNN works this out once, as it loads the model. The file holds only the levels."""
+    assert x.quantized
+    if not holds_as_levels(x.quantized):
+        return out.table(node, x)
+    values = out.step(node, "Cast", cast_between("int8", "float32"), out.stored(x, "int8"))
+    return out.step(
+        node, "BinaryOp", function_of_two("mul", "float"), values, constant(x.quantized.scale)
+    )
+
+
+def holds_as_levels(values: ops.Quantized) -> bool:
+    sizes = zip(values.scale.shape, values.array.shape, strict=True)
+    return values.is_symmetric and all(size in (1, full) for size, full in sizes)

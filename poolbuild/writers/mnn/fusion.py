@@ -5,7 +5,6 @@ from __future__ import annotations
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node
-from poolbuild.ir.tensors import TensorType
 
 RELU = ops.Unary("relu")
 RELU6 = ops.Clip(0, 6)
@@ -29,5 +28,5 @@ def _takes(source: Node, activation: Node) -> bool:
     return (
         activation.op == RELU
         and source.op == ops.Binary("add")
-        and all(x.type == TensorType(source.shape) for x in source.inputs)
+        and all((x.shape, x.kind) == (source.shape, "float") for x in source.inputs)
     )

@@ -31,7 +31,7 @@ def _is_large(node: Node, op: ops.Unary) -> bool:
 
 @OPS.emits(ops.Unary, ("gelu",), when=_is_large)
 def gelu(out: Net, node: Node, op: ops.Unary) -> None:
-    if node in out.precision.half or (out.precision.int8 and not node.origin.precise):
+    if node in out.precision.half or (out.is_quantized and not node.origin.precise):
         out.emit(node, "UnaryOp", schema.UnaryOp(opType=UNARY_ROUGH_GELU), *node.inputs)
     else:
         _fitted_gelu(out, node)

@@ -103,7 +103,7 @@ def _geometry(
 
 
 def _convolve(out: Net, node: Node, op_type: str, groups: int, **geometry: Any) -> None:
-    x, weights, *bias = node.inputs
+    x, _, *bias = node.inputs
     channels = fixed(node.shape[1])
     common = schema.Convolution2DCommon(
         **geometry,
@@ -120,7 +120,7 @@ def _convolve(out: Net, node: Node, op_type: str, groups: int, **geometry: Any) 
     parameters = schema.Convolution2D(
         common=common,
         bias=float_vector(bias[0]) if bias else bytes(4 * channels),
-        **kernel_fields(weights, out.precision.of_weights(node)),
+        **kernel_fields(node, is_half=node in out.precision.half),
     )
     out.emit(node, op_type + "Depthwise" * (groups > 1), parameters, x)
 

@@ -1,58 +1,86 @@
-"""A convolution's weights as MNN stores them: in fp32, in fp16, or in int8 with scales."""
+"""A convolution's weights as MNN stores them: in fp32, in fp16, or as levels with scales."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from poolbuild.encoding.chunks import Payload
 from poolbuild.encoding.flatbuffer import Table
 from poolbuild.ir.nodes import Node
-from poolbuild.ir.ops import Constant
+from poolbuild.ir.ops import Quantized
+from poolbuild.ir.ops.base import row_slices
 from poolbuild.writers.mnn import schema
-from poolbuild.writers.quantize import quantize
 from poolbuild.writers.weights import payload
 
 # Kinds of IDSTQuan.
 _CODEBOOK = 1
 _HALF = 3
-# The codebook holds every int8 in order, which MNN recognises and keeps in 8 bits. A count of 0
-# stands for 256.
-_EVERY_INT8 = b"\0" + np.arange(-128, 128, dtype=np.int8).tobytes()
 
 
 def float_vector(node: Node) -> Payload:
     return payload(node.weights, "float32")
 
 
-def kernel_fields(weights: Node, precision: str) -> dict[str, Table | Payload]:
-    """The fields of Convolution2D that hold the weights."""
-    if precision == "fp16":
+def kernel_fields(node: Node, *, is_half: bool) -> dict[str, Table | Payload]:
+    """The fields of Convolution2D that hold a layer's weights."""
+    x, weights = node.inputs[:2]
+    if weights.quantized and node.grid and x.grid:
+        zero_points = schema.QuantizedFloatParam(
+            nbits=8, zeroPoint=x.grid.zero_point, outputZeroPoint=node.grid.zero_point
+        )
+        scales = {"scaleIn": x.grid.scale, "scaleOut": node.grid.scale}
+        levels = _quantized(replace(weights.quantized.signed(), bits=8), **scales)
+        return {"quanParameter": levels, "symmetricQuan": zero_points}
+    if weights.quantized:
+        return {"quanParameter": _quantized(weights.quantized.signed())}
+    if is_half:
         halves = payload(weights.weights, "float16")
         return {"quanParameter": schema.IDSTQuan(buffer=halves, type=_HALF)}
-    if precision == "int8":
-        return {"quanParameter": _quantized(weights.weights)}
     return {"weight": float_vector(weights)}
 
 
-def _quantized(weights: Constant) -> Table:
-    scales, values = quantize(weights, 0)
-    shape = (len(weights.array), weights.array[0].size)
-    is_wide = max(shape) > 0xFFFF
+def _with_scales_in_order(weights: Quantized) -> Quantized:
+    """MNN cuts the weights, in row-major order, into as many equal runs as there are scales."""
+    sizes = weights.scale.shape
+    last = max((axis for axis, size in enumerate(sizes) if size > 1), default=0)
+    return weights.per_channel(0).with_scales(
+        (*weights.array.shape[: last or 1], *sizes[last or 1 :])
+    )
+
+
+def _quantized(weights: Quantized, **more: float) -> Table:
+    weights, levels = _with_scales_in_order(weights), weights.array
+    shape = (weights.scale.size, levels.size // weights.scale.size)
+    bits = weights.bits if levels[0].size % 2 == 0 else 8
+    is_wide, lowest = max(shape) > 0xFFFF, -(1 << bits - 1)
     header = bytes([len(shape)]) + np.array(shape, "<u4" if is_wide else "<u2").tobytes()
-    header += _EVERY_INT8
+    # A codebook of every level in order lets MNN keep the weights narrow. A count of 0 is 256.
+    header += bytes([(1 << bits) % 256]) + np.arange(lowest, -lowest, dtype=np.int8).tobytes()
 
     def blocks() -> Iterator[object]:
         yield header
-        # Flipping the sign bit turns an int8 into its place in the codebook.
-        yield from (np.frombuffer(block, np.uint8) ^ 0x80 for block in values.blocks())
+        for rows in row_slices(levels):
+            places = np.ascontiguousarray(levels[rows]).reshape(-1).view(np.uint8) + np.uint8(
+                -lowest
+            )
+            yield places if bits == 8 else places[::2] << 4 | places[1::2]
 
+    scales = weights.scale.reshape(-1)
+    if not weights.is_symmetric:
+        # Each scale then comes after the value of the lowest level.
+        scales = np.stack(
+            [(lowest - weights.zero_point.astype(int).reshape(-1)) * scales, scales], 1
+        )
+        more |= {"aMin": lowest, "readType": len(scales)}
     return schema.IDSTQuan(
-        buffer=Payload(len(header) + values.size, blocks),
-        alpha=scales.reshape(-1).tolist(),
+        buffer=Payload(len(header) + levels.size * bits // 8, blocks),
+        alpha=scales.astype("<f4").tobytes(),
         type=_CODEBOOK,
         quantScale=1,  # It multiplies every scale.
-        aMaxOrBits=8,
+        aMaxOrBits=bits,
         shapeInt32=is_wide,
+        **more,
     )

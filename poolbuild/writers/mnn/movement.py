@@ -5,6 +5,7 @@ from __future__ import annotations
 from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import fixed_shape, smallest, with_open_sizes
+from poolbuild.passes.quantize.roles import quantized_table
 from poolbuild.writers.mnn import schema
 from poolbuild.writers.mnn.net import OPS, Net, Tensor
 from poolbuild.writers.mnn.schema import Format
@@ -49,7 +50,7 @@ def slice_(out: Net, node: Node, op: ops.Slice) -> None:
     out.emit(node, "StridedSlice", parameters, *node.inputs, *map(out.vector, vectors))
 
 
-@OPS.emits(ops.Gather)
+@OPS.emits(ops.Gather, when=lambda node, op: not quantized_table(node))
 def gather(out: Net, node: Node, op: ops.Gather) -> None:
     x, indices = node.inputs
     out.emit(node, "GatherV2", None, out.table(node, x), indices, out.scalar(op.axis, "int"))

@@ -12,20 +12,21 @@ from poolbuild.encoding.flatbuffer import Table
 from poolbuild.ir import ops
 from poolbuild.ir.blocks import Block
 from poolbuild.ir.graph import Graph
+from poolbuild.ir.grids import Grid
 from poolbuild.ir.nodes import BETWEEN_LAYERS, Layer, Node, constant
 from poolbuild.ir.sizes import fixed_shape
 from poolbuild.passes.precision import Precision
 from poolbuild.writers.base import OpTable
 from poolbuild.writers.mnn import schema
 from poolbuild.writers.mnn.copy_barriers import find_copy_barriers
-from poolbuild.writers.mnn.fusion import fused_activations
+from poolbuild.writers.mnn.fusion import RELU, RELU6, fused_activations
 from poolbuild.writers.mnn.packing import packed_nodes
 from poolbuild.writers.mnn.schema import BINARY, DATA_TYPES, HELD_AS, OP_TYPES, Format
 from poolbuild.writers.names import Namer, wish_of
-from poolbuild.writers.weights import payload
+from poolbuild.writers.weights import levels_payload, payload, view_of
 
 # The field of a Blob that holds each type.
-_BLOB_FIELDS = {"float16": "uint8s", "int32": "int32s", "float32": "float32s"}
+_BLOB_FIELDS = {"float16": "uint8s", "int8": "int8s", "int32": "int32s", "float32": "float32s"}
 
 
 class Tensor(NamedTuple):
@@ -34,8 +35,13 @@ class Tensor(NamedTuple):
 
 
 class Net:
-    def __init__(self, graph: Graph, namer: Namer, precision: Precision) -> None:
+    def __init__(
+        self, graph: Graph, namer: Namer, precision: Precision, *, is_quantized: bool
+    ) -> None:
         self.precision = precision
+        self.is_quantized = is_quantized
+        # The tensors that integer kernels may hold as levels.
+        self.grids: dict[int, Grid] = {}
         self._packed = packed_nodes(graph)
         self.activations = fused_activations(graph)
         self.barriers = find_copy_barriers(graph, self._packed)
@@ -55,7 +61,7 @@ class Net:
         self.operations: list[Table] = []
         self._converted: dict[tuple[Tensor, Format], Tensor] = {}
         self._behind_barrier: dict[Tensor, Tensor] = {}
-        self._constants: dict[tuple[Node, str], Tensor] = {}
+        self._constants: dict[object, Tensor] = {}
         self._vectors: dict[tuple[int, ...], Tensor] = {}
 
     def nested(self) -> Net:
@@ -88,6 +94,8 @@ class Net:
     ) -> Tensor:
         """Append an op that belongs to no layer. It has the name of its tensor."""
         result = self._new_tensor(wish, layout)
+        if op_type == "ConvertTensor" and inputs[0].number in self.grids:
+            self.grids[result.number] = self.grids[inputs[0].number]
         self.operations.append(
             schema.Op(
                 inputIndexes=[x.number for x in inputs],
@@ -137,6 +145,8 @@ class Net:
         """The op that gives a node's result, with its activation if that is fused."""
         result = self.activations.get(node, node)
         tensor = self._add_for(node, op_type, parameters, inputs, wish_of(result))
+        if result.grid:
+            self.grids[tensor.number] = result.grid
         if node in self.barriers.after:
             tensor = self.through_barrier(tensor, node)
         self.tensors[result] = tensor
@@ -161,7 +171,14 @@ class Net:
 
     def activation_of(self, node: Node) -> ops.Op | None:
         fused = self.activations.get(node)
-        return fused.op if fused else None
+        if fused or not node.grid or node.grid.low:
+            return fused.op if fused else None
+        # GPU back ends ignore grids, so the activation that a grid implies is spelt out.
+        return (
+            RELU6
+            if abs(node.grid.high - 6) < node.grid.scale / 2 and node.op.name == "conv"
+            else RELU
+        )
 
     def tensor(self, node: Node, layout: Format = Format.NCHW) -> Tensor:
         return self.converted(self.stored(node) if node.is_constant else self.tensors[node], layout)
@@ -188,20 +205,25 @@ class Net:
                 "BinaryOp", schema.BinaryOp(opType=BINARY["mul"]), inputs, wish, source.format
             )
             self.emitted.setdefault(BETWEEN_LAYERS, []).append("BinaryOp")
+            if source.number in self.grids:
+                self.grids[self._behind_barrier[source].number] = self.grids[source.number]
         return self._behind_barrier[source]
 
     def stored(self, node: Node, dtype: str = "") -> Tensor:
         """A constant as a Const op."""
         dtype = dtype or HELD_AS[node.kind]
-        if (node, dtype) not in self._constants:
+        key = view_of(node.weights.array) if dtype == "int8" else node, dtype
+        if key not in self._constants:
+            levels = node.quantized if dtype == "int8" else None
+            data = levels_payload(levels.signed()) if levels else payload(node.weights, dtype)
             blob = schema.Blob(
                 dims=fixed_shape(node.shape),
                 dataFormat=Format.NCHW,
                 dataType=DATA_TYPES[dtype],
-                **{_BLOB_FIELDS[dtype]: payload(node.weights, dtype)},
+                **{_BLOB_FIELDS[dtype]: data},
             )
-            self._constants[node, dtype] = self.add("Const", blob, [], wish_of(node))
-        return self._constants[node, dtype]
+            self._constants[key] = self.add("Const", blob, [], wish_of(node))
+        return self._constants[key]
 
     def table(self, node: Node, source: Node) -> Tensor:
         """An input of `node` that counts as weights if it is constant, and so may be fp16."""

@@ -158,6 +158,17 @@ IDSTQuan = TableType(
     shapeInt32=BOOL,
 )
 
+QuantizedFloatParam = TableType(
+    "QuantizedFloatParam",
+    weight=UNUSED,
+    bias=UNUSED,
+    scale=UNUSED,
+    tensorScale=UNUSED,
+    method=UNUSED,
+    nbits=INT,
+    zeroPoint=BYTE,
+    outputZeroPoint=BYTE,
+)
 StringVec = TableType("StringVec", data=Vector(STRING))
 
 OpParameter = Union()
@@ -184,6 +195,7 @@ Convolution2D = OpParameter.member(
     weight=Vector(FLOAT),
     bias=Vector(FLOAT),
     quanParameter=IDSTQuan,
+    symmetricQuan=QuantizedFloatParam,
 )
 CumSum = OpParameter.member("CumSum", 94, exclusive=BOOL, reverse=BOOL)
 DepthSpaceParam = OpParameter.member("DepthSpaceParam", 75, blockSize=INT, mode=BYTE)
@@ -279,11 +291,17 @@ SubGraphProto = TableType(
     tensors=Vector(STRING),
     nodes=Vector(Op),
 )
+TensorQuantInfo = TableType(
+    "TensorQuantInfo", scale=FLOAT, zero=FLOAT, min=FLOAT, max=FLOAT, type=INT
+)
+TensorDescribe = TableType(
+    "TensorDescribe", blob=UNUSED, index=INT, name=STRING, regions=UNUSED, quantInfo=TensorQuantInfo
+)
 ExtraInfo = TableType("ExtraInfo", buffer=Vector(BYTE), name=STRING, version=STRING)
 Net = TableType(
     "Net",
     bizCode=STRING,
-    extraTensorDescribe=UNUSED,
+    extraTensorDescribe=Vector(TensorDescribe),
     extraInfo=ExtraInfo,
     oplists=Vector(Op),
     outputName=Vector(STRING),

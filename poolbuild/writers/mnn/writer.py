@@ -12,9 +12,19 @@ from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.lower.fusing import fuse_norm_parameters, fuse_transposed_products
 from poolbuild.passes.lower.lowering import rewrite_to_native
 from poolbuild.passes.pipeline import Passes
-from poolbuild.writers.base import Draft, Lowered, Writer
+from poolbuild.targets import QUANTIZED
+from poolbuild.writers.base import Draft, IntegerKernels, Lowered, Writer
 from poolbuild.writers.max_floor import floor_warnings
-from poolbuild.writers.mnn import arithmetic, gelu, images, movement, recurrent, schema, selection  # noqa: F401 (they fill OPS)
+from poolbuild.writers.mnn import (  # noqa: F401 (they fill OPS)
+    arithmetic,
+    gelu,
+    images,
+    integer_kernels,
+    movement,
+    recurrent,
+    schema,
+    selection,
+)
 from poolbuild.writers.mnn.control_flow import emit_block
 from poolbuild.writers.mnn.interface import PORT_TYPES, give_out, nhwc_transposes, take_in
 from poolbuild.writers.mnn.net import OPS, Net
@@ -34,7 +44,7 @@ def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
     ((graph, precision),) = graphs
     namer = Namer(lambda name: name.replace("\0", "_") or "_")
     inputs, outputs = namer.for_ports(graph)
-    net = Net(graph, namer, precision)
+    net = Net(graph, namer, precision, is_quantized=options.precision in QUANTIZED)
     transposes = nhwc_transposes(graph) if options.layout == "nhwc" else {}
 
     for port in graph.inputs:
@@ -45,6 +55,7 @@ def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
 
     root = schema.Net(
         bizCode="poolbuild",
+        extraTensorDescribe=integer_kernels.tensor_grids(net),
         extraInfo=schema.ExtraInfo(version=_SCHEMA_VERSION),
         oplists=net.operations,
         outputName=list(outputs.values()),
@@ -60,7 +71,14 @@ def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
 
 
 _CAPABILITIES = Capabilities(
-    "mnn", OPS.has, images.POOLS, _MAX_RANK, flexible=True, port_types=PORT_TYPES
+    "mnn",
+    OPS.has,
+    images.POOLS,
+    _MAX_RANK,
+    flexible=True,
+    port_types=PORT_TYPES,
+    holds_weights=integer_kernels.holds_weights,
+    has_four_bits=lambda node: True,
 )
 _FIRST_PASSES: Passes = {
     "fusing norms": fuse_norm_parameters,
@@ -70,5 +88,9 @@ _FIRST_PASSES: Passes = {
 }
 _LAST_PASSES = {"fusing transposes": fuse_transposed_products}
 WRITER = Writer(
-    lambda options: _CAPABILITIES, write, lambda target, notes: _FIRST_PASSES, _LAST_PASSES
+    lambda options: _CAPABILITIES,
+    write,
+    lambda target, notes: _FIRST_PASSES,
+    _LAST_PASSES,
+    IntegerKernels(integer_kernels.result_grid, allow_control_flow=False),
 )

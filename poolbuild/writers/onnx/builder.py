@@ -4,18 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from poolbuild.encoding.chunks import Payload
 from poolbuild.ir.blocks import Block
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Layer, Node, constant
+from poolbuild.ir.ops import Quantized
 from poolbuild.ir.ops.tuples import Pick
 from poolbuild.ir.tensors import Array
 from poolbuild.passes.precision import Precision
+from poolbuild.passes.quantize.roles import quantized_table
 from poolbuild.writers.names import Namer, wish_of
-from poolbuild.writers.weights import payload
+from poolbuild.writers.weights import levels_payload, payload, view_of
 
 ELEMENT_CODES = {
     "float32": 1,
@@ -28,6 +32,8 @@ ELEMENT_CODES = {
     "bool": 9,
     "float16": 10,
     "float64": 11,
+    "uint4": 21,
+    "int4": 22,
 }
 _SMALLEST_HALVED = 16
 
@@ -66,7 +72,13 @@ class GraphBuilder:
         self._namer = namer
         self._node_namer = Namer()
         self._precision = precision
-        self._stored: dict[tuple[Node, bool], str] = {}
+        self._stored: dict[object, str] = {}
+        # Whether it has 4-bit tensors or scales for blocks, which take a later opset.
+        self.has_blocks = False
+        # For each tensor that is quantised as the model runs: its levels, scale and zero point.
+        self.dynamic_levels: dict[Node, list[str]] = {}
+        # The levels of the tables that are looked up, which a layer may share.
+        self.tables = {view_of(x.array) for x in map(quantized_table, graph.nodes) if x}
 
     def name(self, node: Node) -> str:
         self.names[node] = self.output_names.get(node) or self._namer.for_node(node)
@@ -89,10 +101,10 @@ class GraphBuilder:
     @contextmanager
     def nested(self) -> Iterator[list[dict[str, Any]]]:
         """Collects the nodes of a subgraph. The names made within it end with it."""
-        outer = self.nodes, self.names, self.inner
-        self.nodes, self.names = [], dict(self.names)
+        outer = self.nodes, self.names, self.inner, self.dynamic_levels
+        self.nodes, self.names, self.dynamic_levels = [], dict(self.names), {}
         yield self.nodes
-        self.nodes, self.names, self.inner = outer
+        self.nodes, self.names, self.inner, self.dynamic_levels = outer
 
     def steps(self, node: Node, op_type: str, *inputs: Source, **attributes: Any) -> list[str]:
         """An op with an output for each element of the node's tuple, on the way to that element."""
@@ -139,6 +151,10 @@ class GraphBuilder:
         node = source if isinstance(source, Node) else constant(source)
         if not node.is_constant:
             return self.names[node]
+        if node.quantized:
+            if node not in self._stored:
+                self._stored[node] = self.dequantized(node.quantized, user)
+            return self._stored[node]
         is_large = node.kind == "float" and node.weights.array.size >= _SMALLEST_HALVED
         halved = is_large and user in self._precision.half
         if (node, halved) not in self._stored:
@@ -148,18 +164,67 @@ class GraphBuilder:
         return self._stored[node, halved]
 
     def _initializer(self, node: Node, wish: str, halved: bool) -> str:
-        name, dtype = self._namer.fresh(wish), "float16" if halved else node.dtype
-        data = payload(node.weights, dtype)
-        self.initializers.append(
-            {"name": name, "dims": node.shape, "data_type": ELEMENT_CODES[dtype], "raw_data": data}
+        dtype = "float16" if halved else node.dtype
+        name = self._add_initializer(
+            wish, node.weights.array.shape, dtype, payload(node.weights, dtype)
         )
-        if not halved:
-            return name
-        widened = self._namer.fresh(f"{name}_fp32")
-        self.plain("Cast", [name], widened, to=ELEMENT_CODES["float32"])
-        # Like the initializer, it belongs to the main graph, where every block can read it.
+        return self.constant_step("Cast", [name], to=ELEMENT_CODES["float32"]) if halved else name
+
+    def _add_initializer(self, wish: str, shape: tuple[int, ...], dtype: str, data: Payload) -> str:
+        name = self._namer.fresh(wish)
+        self.initializers.append(
+            {"name": name, "dims": shape, "data_type": ELEMENT_CODES[dtype], "raw_data": data}
+        )
+        return name
+
+    def constant_step(self, op_type: str, inputs: list[str], **attributes: Any) -> str:
+        """An op on initializers. Like them it is in the main graph, where any block can read it."""
+        name = self._namer.fresh(f"{inputs[0]}_{'fp32' if op_type == 'Cast' else op_type}")
+        self.plain(op_type, inputs, name, **attributes)
         self._main_nodes.append(self.nodes.pop())
-        return widened
+        return name
+
+    def levels(self, values: Quantized, user: Node, bits: int = 8) -> str:
+        """An initializer of the levels alone."""
+        key = view_of(values.array), values.array.shape, bits
+        if key not in self._stored:
+            dtype = values.array.dtype.name.replace("8", str(bits))
+            data, wish = levels_payload(values, bits), f"{wish_of(user)}_levels"
+            self._stored[key] = self._add_initializer(wish, values.array.shape, dtype, data)
+        return self._stored[key]
+
+    def dequantized(self, values: Quantized, user: Node) -> str:
+        values, shape, attributes = linear_form(values)
+        self.has_blocks |= "block_size" in attributes or values.bits == 4
+        zero_points = replace(values, array=values.zero_point.reshape(shape))
+        inputs = [
+            self.levels(values, user, values.bits),
+            self.exact(values.scale.reshape(shape), user),
+        ]
+        # onnxruntime's integer kernels need a zero point. Those for blocks are faster without.
+        if values.zero_point.any() or "block_size" not in attributes:
+            inputs.append(self.levels(zero_points, user, values.bits))
+        return self.constant_step("DequantizeLinear", inputs, **attributes)
+
+    def exact(self, values: Array, user: Node) -> str:
+        """An initializer that is never halved."""
+        return self._initializer(constant(values), f"{wish_of(user)}_constant", halved=False)
+
+
+def linear_form(values: Quantized) -> tuple[Quantized, tuple[int, ...], dict[str, int]]:
+    """As DequantizeLinear takes them: the values, the shape of their scales, and its attributes."""
+    sizes, full = values.scale.shape, values.array.shape
+    varying = [axis for axis, size in enumerate(sizes) if size > 1]
+    if not varying:
+        return values, (), {}
+    if len(varying) == 1 and sizes[varying[0]] == full[varying[0]]:
+        return values, (values.scale.size,), {"axis": varying[0]}
+    # Blocks lie along one axis, and every place on the others has scales of its own.
+    axis = max(varying, key=values.block_shape.__getitem__)
+    if values.block_shape[axis] == 1:
+        axis = max(range(len(full)), key=values.block_shape.__getitem__)
+    shape = (*full[:axis], sizes[axis], *full[axis + 1 :])
+    return values.with_scales(shape), shape, {"axis": axis, "block_size": values.block_shape[axis]}
 
 
 def ints(values: Any) -> Array:

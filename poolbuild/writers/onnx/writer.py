@@ -19,9 +19,12 @@ from poolbuild.writers.names import Namer
 from poolbuild.writers.onnx.builder import ELEMENT_CODES, GraphBuilder
 from poolbuild.writers.onnx.emitters import OPS, OPSET, POOLS
 from poolbuild.writers.onnx.emitters.control_flow import emit_block
+from poolbuild.writers.onnx.emitters.quantized import scale_and_zero
 from poolbuild.writers.onnx.max_pools import share_max_pools
 
 _IR_VERSION = 9
+# The first that have 4-bit tensors, and scales for blocks.
+_IR_VERSION_OF_BLOCKS, _OPSET_OF_BLOCKS = 10, 21
 
 
 def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
@@ -32,7 +35,11 @@ def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
 
     for port in graph.inputs:
         name = out.names[port.node] = inputs[port.name]
-        if port.dtype != port.node.dtype:
+        if port.grid:
+            out.names[port.node] = namer.fresh(f"{name}_floats")
+            grid = scale_and_zero(out, port.grid, port.node)
+            out.plain("DequantizeLinear", [name, *grid], out.names[port.node])
+        elif port.dtype != port.node.dtype:
             out.names[port.node] = namer.fresh(f"{name}_cast")
             out.plain("Cast", [name], out.names[port.node], to=ELEMENT_CODES[port.node.dtype])
     for port in graph.outputs:
@@ -41,16 +48,19 @@ def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
     emit_block(out, main_block(graph))
     for port in graph.outputs:
         name = out.tensor(port.node, port.node)
-        if port.dtype != port.node.dtype:
+        if port.grid:
+            grid = scale_and_zero(out, port.grid, port.node)
+            out.plain("QuantizeLinear", [name, *grid], outputs[port.name])
+        elif port.dtype != port.node.dtype:
             out.plain("Cast", [name], outputs[port.name], to=ELEMENT_CODES[port.dtype])
         elif name != outputs[port.name]:
             out.plain("Identity", [name], outputs[port.name])
 
     labels: dict[Symbolic, str] = {}
     model = {
-        "ir_version": _IR_VERSION,
+        "ir_version": _IR_VERSION_OF_BLOCKS if out.has_blocks else _IR_VERSION,
         "producer_name": "poolbuild",
-        "opset_import": [{"domain": "", "version": OPSET}],
+        "opset_import": [{"domain": "", "version": _OPSET_OF_BLOCKS if out.has_blocks else OPSET}],
         "metadata_props": [{"key": key, "value": value} for key, value in sorted(options.metadata)],
         "graph": {
             "name": "main",
@@ -76,7 +86,15 @@ def _value_info(port: Port, name: str, labels: dict[Symbolic, str]) -> dict[str,
 
 
 _CAPABILITIES = Capabilities(
-    "onnx", OPS.has, POOLS, limits.RANK, flexible=True, has_two_integer_types=True
+    "onnx",
+    OPS.has,
+    POOLS,
+    limits.RANK,
+    flexible=True,
+    has_two_integer_types=True,
+    holds_weights=lambda node, weights: True,
+    has_four_bits=lambda node: True,
+    has_quantized_ports=True,
 )
 WRITER = Writer(
     lambda options: _CAPABILITIES,

@@ -120,7 +120,7 @@ def reduce(graph: Subgraph, node: Node, op: ops.Reduce) -> None:
     (x,) = node.inputs
     source, shape, axes = graph[x], x.shape, op.axes
     keep_axes = schema.ReducerOptions(keep_dims=True)
-    adds_up = x.kind == "float" and op.function in ("sum", "mean")
+    adds_up = x.kind == "float" and not x.grid and op.function in ("sum", "mean")
     while adds_up and len(axes) > 1 and largest(count(shape[a] for a in axes)) > _LONGEST_SUM:
         shape = replaced(shape, axes[0], 1)
         part = graph.inner("partial", shape, "float32")

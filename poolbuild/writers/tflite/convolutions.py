@@ -25,19 +25,14 @@ from poolbuild.writers.base import has_constant_weights
 from poolbuild.writers.tflite import schema
 from poolbuild.writers.tflite.fusion import fused_activation
 from poolbuild.writers.tflite.layers import POOLS, window_options
+from poolbuild.writers.tflite.quantized_forms import reads_levels
 from poolbuild.writers.tflite.schema import SAME, VALID
 from poolbuild.writers.tflite.subgraph import Subgraph
 from poolbuild.writers.tflite.tables import LITERT, ONERT
-from poolbuild.writers.tflite.weights import kernel_rows_of, weights_of
+from poolbuild.writers.tflite.weights import bias_of, kernel_rows_of, weights_of
 
 # Kernels keep strides, dilations and pads in 16 bits, and onert lets them wrap around.
 _LARGEST_STEP = 2**15 - 1
-
-
-def _bias(graph: Subgraph, node: Node) -> int:
-    if len(node.inputs) > 2:
-        return graph[node.inputs[2]]
-    return graph.literal(np.zeros(fixed(node.shape[-1])), "float32")
 
 
 def _is_2d(node: Node, op: ops.Conv) -> bool:
@@ -49,8 +44,9 @@ def _is_depthwise(node: Node, op: ops.Conv) -> bool:
     return _is_2d(node, op) and op.groups > 1 and node.inputs[1].shape[1] == 1
 
 
-def _has_stored_floats(graph: Subgraph, node: Node) -> bool:
-    return node.inputs[1].is_constant and graph.precision.of_weights(node) != "int8"
+def _has_stored_kernel(node: Node) -> bool:
+    weights = node.inputs[1]
+    return weights.is_constant and (not weights.quantized or reads_levels(node))
 
 
 def _options(node: Node, windows: tuple[Window, ...]) -> dict[str, int]:
@@ -64,7 +60,7 @@ def _options(node: Node, windows: tuple[Window, ...]) -> dict[str, int]:
 
 
 def _depthwise(graph: Subgraph, node: Node, op: ops.Conv, x: int, multiplier: int) -> None:
-    inputs = x, weights_of(graph, node, 1, (1, 2, 3, 0), outputs_axis=3), _bias(graph, node)
+    inputs = x, weights_of(graph, node, 1, (1, 2, 3, 0), outputs_axis=3), bias_of(graph, node)
     options = schema.DepthwiseConv2DOptions(
         **_options(node, op.windows), depth_multiplier=multiplier
     )
@@ -82,11 +78,11 @@ def depthwise_conv_for_gpus(graph: Subgraph, node: Node, op: ops.Conv) -> None:
     """With a multiplier, the GPU misorders a 1x1 kernel, and crashes on a computed one."""
     x, depth = node.inputs[0], fixed(node.shape[-1])
     multiplier, is_pointwise = depth // op.groups, node.inputs[1].shape[2:] == (1, 1)
-    if multiplier == 1 or (_has_stored_floats(graph, node) and not is_pointwise):
+    if multiplier == 1 or (_has_stored_kernel(node) and not is_pointwise):
         depthwise_conv(graph, node, op)
         return
     inputs = graph[x], graph.literal(np.arange(depth) // multiplier)
-    repeated = graph.inner("repeated", (*x.shape[:3], depth), "float32")
+    repeated = graph.like("repeated", x.type._replace(shape=(*x.shape[:3], depth)))
     graph.add("GATHER", inputs, repeated, schema.GatherOptions(axis=3))
     _depthwise(graph, node, op, repeated, multiplier=1)
 
@@ -99,12 +95,17 @@ def _is_litert_conv(node: Node, op: ops.Conv) -> bool:
 # onert takes groups without complaint, and gives wrong values.
 @ONERT.emits(ops.Conv, when=lambda node, op: _is_2d(node, op) and op.groups == 1)
 def conv(graph: Subgraph, node: Node, op: ops.Conv) -> None:
-    if op.groups > 1 and not _has_stored_floats(graph, node):
+    if op.groups > 1 and not _has_stored_kernel(node):
         _conv_for_each_group(graph, node, op)
         return
-    inputs = graph[node.inputs[0]], weights_of(graph, node, 1, (0, 2, 3, 1)), _bias(graph, node)
+    inputs = graph[node.inputs[0]], weights_of(graph, node, 1, (0, 2, 3, 1)), bias_of(graph, node)
     options = schema.Conv2DOptions(**_options(node, op.windows))
-    graph.add("CONV_2D", inputs, graph.result(node), options, 6 if op.groups > 1 else 1)
+    version = 6 if op.groups > 1 else 5 if _quantizes_its_input(node) else 1
+    graph.add("CONV_2D", inputs, graph.result(node), options, version)
+
+
+def _quantizes_its_input(node: Node) -> bool:
+    return not node.grid and reads_levels(node)
 
 
 def _conv_for_each_group(graph: Subgraph, node: Node, op: ops.Conv) -> None:
@@ -163,7 +164,12 @@ def _transposed_shape(graph: Subgraph, node: Node, op: ops.ConvTranspose) -> int
 @LITERT.emits(ops.ConvTranspose, when=lambda node, op: _transposed_padding(node, op) is not None)
 def transposed_conv(graph: Subgraph, node: Node, op: ops.ConvTranspose) -> None:
     weights = weights_of(graph, node, 1, (1, 2, 3, 0))
-    inputs = _transposed_shape(graph, node, op), weights, graph[node.inputs[0]], _bias(graph, node)
+    inputs = (
+        _transposed_shape(graph, node, op),
+        weights,
+        graph[node.inputs[0]],
+        bias_of(graph, node),
+    )
     options = schema.TransposeConvOptions(
         padding=_transposed_padding(node, op),
         stride_w=op.strides[1],
@@ -175,14 +181,20 @@ def transposed_conv(graph: Subgraph, node: Node, op: ops.ConvTranspose) -> None:
 @LITERT.emits(ops.Linear, when=lambda node, op: node.rank <= 4)
 @ONERT.emits(ops.Linear, when=lambda node, op: node.rank == 2)
 def linear(graph: Subgraph, node: Node, op: ops.Linear) -> None:
-    if graph.precision.of_weights(node) == "int8":
+    if not _has_stored_kernel(node):
         _linear_as_conv(graph, node)
         return
-    inputs = graph[node.inputs[0]], weights_of(graph, node, 1), _bias(graph, node)
+    inputs = graph[node.inputs[0]], weights_of(graph, node, 1), bias_of(graph, node)
     options = schema.FullyConnectedOptions(
-        fused_activation_function=fused_activation(node), keep_num_dims=node.rank > 2 or None
+        fused_activation_function=fused_activation(node),
+        keep_num_dims=node.rank > 2 or None,
+        asymmetric_quantize_inputs=_quantizes_its_input(node) or None,
     )
-    graph.add("FULLY_CONNECTED", inputs, graph.result(node), options, 5 if node.rank > 2 else 1)
+    version = 12 if _quantizes_its_input(node) else 5 if node.rank > 2 else 1
+    if node.grid:
+        # A runtime without this version would read only the first channel's scale.
+        graph.require("FULLY_CONNECTED", version=12)
+    graph.add("FULLY_CONNECTED", inputs, graph.result(node), options, version)
 
 
 def _linear_as_conv(graph: Subgraph, node: Node) -> None:
@@ -194,7 +206,7 @@ def _linear_as_conv(graph: Subgraph, node: Node) -> None:
     inputs: tuple[int, ...] = (
         x,
         kernel_rows_of(graph, node, range(fixed(depth))),
-        _bias(graph, node),
+        bias_of(graph, node),
     )
     options = schema.Conv2DOptions(**_options(node, (unit(1), unit(rows))))
     y = graph.add("CONV_2D", inputs, graph.inner("product", mixed, "float32"), options)

@@ -32,6 +32,7 @@ class Dialect(NamedTuple):
     pools: PoolForms
     # Whether apps also run its files on LiteRT's GPU back ends, whose faults it must avoid.
     runs_on_gpus: bool
+    has_integer_kernels: bool
 
 
 _PORT_TYPES = ("float32", "int32", "int64", "bool")
@@ -49,6 +50,7 @@ TFLITE = Dialect(
     # The GPU merges a pad into the pool after it, and its max pool starts from -10,000.
     pools=layers.POOLS._replace(averages_by_convolving=True, max_has_floor=True),
     runs_on_gpus=True,
+    has_integer_kernels=True,
 )
 CIRCLE = Dialect(
     "circle",
@@ -61,4 +63,5 @@ CIRCLE = Dialect(
     flexible=False,
     pools=layers.POOLS,
     runs_on_gpus=False,
+    has_integer_kernels=False,
 )

@@ -13,7 +13,7 @@ from poolbuild.passes.lower.capabilities import PoolForms
 from poolbuild.writers.tflite import schema
 from poolbuild.writers.tflite.fusion import fused_activation
 from poolbuild.writers.tflite.schema import SAME, VALID
-from poolbuild.writers.tflite.subgraph import DTYPES, Subgraph
+from poolbuild.writers.tflite.subgraph import Subgraph
 from poolbuild.writers.tflite.tables import LITERT, ONERT, both_emit, fits
 from poolbuild.writers.tflite.weights import weights_of
 
@@ -91,7 +91,7 @@ def depth_to_space(graph: Subgraph, node: Node, op: ops.DepthToSpace) -> None:
     source, depth = graph[x], fixed(node.shape[-1])
     if op.mode == "CRD" and depth > 1:
         order = np.arange(fixed(x.shape[-1])).reshape(depth, -1).T.reshape(-1)
-        reordered = graph.inner("reordered", x.shape, DTYPES[x.kind])
+        reordered = graph.like("reordered", x.type)
         inputs = source, graph.literal(order)
         source = graph.add("GATHER", inputs, reordered, schema.GatherOptions(axis=3))
     options = schema.DepthToSpaceOptions(block_size=op.block)

@@ -12,6 +12,7 @@ from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph, claimed
 from poolbuild.ir.nodes import Node, Origin
 from poolbuild.passes.lower.rewrites.pooling import is_never_negative
+from poolbuild.passes.quantize.roles import grid_of
 
 
 def add_merge_barriers(graph: Graph) -> Graph:
@@ -36,7 +37,8 @@ def _merges_wrongly(x: Node, reader: Node) -> bool:
         is_grouped = op.groups > 1 and reader.inputs[1].shape[1] != 1
         return is_grouped and any(factor.is_constant for factor in before.inputs)
     value = _pad_value(before)
-    if value is None:
+    # The GPU rounds a quantised pad's result, which is a barrier already.
+    if value is None or (isinstance(before.op, ops.Pad) and grid_of(before.inputs[0])):
         return False
     # The pad becomes the op's own. A pool leaves that out of its divisor and its maximum.
     if isinstance(op, ops.Pool):

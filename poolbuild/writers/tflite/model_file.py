@@ -1,24 +1,15 @@
 """What the subgraphs of one file share: its buffers and its table of operator codes."""
 
 import hashlib
-from typing import NamedTuple
 
-from poolbuild.encoding.chunks import Chunk
+from poolbuild.encoding.chunks import Chunk, Payload, buffers
 from poolbuild.encoding.flatbuffer import Table
-from poolbuild.ir.ops import Constant
-from poolbuild.writers.quantize import quantize
+from poolbuild.ir.ops import Constant, Quantized
 from poolbuild.writers.tflite import schema
-from poolbuild.writers.weights import payload
+from poolbuild.writers.weights import levels_payload, payload, view_of
 
 # Larger codes don't fit the schema's original field, which then holds this.
 _LARGEST_OLD_CODE = 127
-
-
-class Stored(NamedTuple):
-    """Where a constant's elements are in the file, and how to read them if they are int8."""
-
-    buffer: int
-    quantization: Table | None = None
 
 
 class ModelFile:
@@ -30,7 +21,7 @@ class ModelFile:
         self.buffers: list[Table] = [schema.Buffer()]
         self._has_several_subgraphs = signatures > 1 or has_control_flow
         self._codes: dict[tuple[str, int], int] = {}
-        self._stored: dict[object, Stored] = {}
+        self._stored: dict[object, int] = {}
         # An array's address identifies it only while it is alive.
         self._kept_alive: list[Constant] = []
 
@@ -56,42 +47,35 @@ class ModelFile:
         self.buffers.append(schema.Buffer(data=data))
         return len(self.buffers) - 1
 
-    def store(self, values: Constant, dtype: str, outputs_axis: int = 0) -> Stored:
-        """In int8 there is a scale for each step along `outputs_axis`."""
-        if not self._has_several_subgraphs:
-            return self._added(values, dtype, outputs_axis)
-        # Most weights are the same view of the source in each subgraph. Those that lowering has
-        # computed anew are known by their contents.
-        form = dtype, outputs_axis, values.array.shape
-        by_view = form, _view_of(values)
+    def store(self, values: Constant, dtype: str) -> int:
+        """The buffer of a constant's elements or, in "int8" or "int4", of its levels."""
+        is_levels = dtype in ("int8", "int4")
+        if not (self._has_several_subgraphs or is_levels):
+            return self.add_buffer(payload(values, dtype))
+        # Most weights are the same view of the source in each subgraph, and a table's levels are
+        # those of the layer that shares it. What lowering computed is known by its contents.
+        scale = None if is_levels else values.scale
+        scaling = None if scale is None else (scale.shape, scale.tobytes())
+        is_plain = is_levels or not isinstance(values, Quantized)
+        by_view = dtype, view_of(values.array), scaling if is_plain else values
         if by_view not in self._stored:
-            by_contents = form, _digest_of(values)
+            data = _payload_of(values, dtype)
+            by_contents = _digest_of(data) if self._has_several_subgraphs else by_view
             if by_contents not in self._stored:
-                self._stored[by_contents] = self._added(values, dtype, outputs_axis)
+                self._stored[by_contents] = self.add_buffer(data)
             self._stored[by_view] = self._stored[by_contents]
             self._kept_alive.append(values)
         return self._stored[by_view]
 
-    def _added(self, values: Constant, dtype: str, outputs_axis: int) -> Stored:
-        if dtype != "int8":
-            return Stored(self.add_buffer(payload(values, dtype)))
-        scales, levels = quantize(values, outputs_axis)
-        quantization = schema.QuantizationParameters(
-            scale=scales.astype("<f4").tobytes(),
-            zero_point=[0] * len(scales),
-            quantized_dimension=outputs_axis,
-        )
-        return Stored(self.add_buffer(levels), quantization)
+
+def _payload_of(values: Constant, dtype: str) -> Payload:
+    if isinstance(values, Quantized) and dtype in ("int8", "int4"):
+        return levels_payload(values.signed(), 4 if dtype == "int4" else 8)
+    return payload(values, dtype)
 
 
-def _view_of(values: Constant) -> object:
-    array, scale = values.array, values.scale
-    scaling = None if scale is None else (scale.shape, scale.tobytes())
-    return array.__array_interface__["data"][0], array.strides, array.dtype, scaling
-
-
-def _digest_of(values: Constant) -> bytes:
-    digest = hashlib.sha256(values.array.dtype.kind.encode())
-    for block in values.blocks():
-        digest.update(block.data)
+def _digest_of(data: Payload) -> bytes:
+    digest = hashlib.sha256()
+    for block in buffers([data]):
+        digest.update(block)
     return digest.digest()

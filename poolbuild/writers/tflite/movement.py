@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import is_flexible, smallest
+from poolbuild.passes.quantize.roles import quantized_table
 from poolbuild.writers.slicing import end_mask, slice_bounds
 from poolbuild.writers.tflite import schema
-from poolbuild.writers.tflite.subgraph import DTYPES, Subgraph
+from poolbuild.writers.tflite.quantized_forms import is_native_table
+from poolbuild.writers.tflite.subgraph import DTYPES, Subgraph, affine
 from poolbuild.writers.tflite.tables import LITERT, ONERT, both_emit, floats_fit, numbers_fit
 from poolbuild.writers.tflite.weights import weights_of
 
@@ -46,7 +50,14 @@ def strided_slice(graph: Subgraph, node: Node, op: ops.Slice) -> None:
     graph.emit("STRIDED_SLICE", node, *map(graph.literal, vectors), options=options)
 
 
-@both_emit(ops.Gather, when=numbers_fit)
+@LITERT.emits(ops.Gather, when=lambda node, op: (x := quantized_table(node)) and is_native_table(x))
+def embedding_lookup(graph: Subgraph, node: Node, op: ops.Gather) -> None:
+    inputs = graph[node.inputs[1]], weights_of(graph, node, 0)
+    graph.add("EMBEDDING_LOOKUP", inputs, graph.result(node), version=4)
+
+
+@LITERT.emits(ops.Gather, when=lambda node, op: numbers_fit(node, op) and not quantized_table(node))
+@ONERT.emits(ops.Gather, when=numbers_fit)
 def gather(graph: Subgraph, node: Node, op: ops.Gather) -> None:
     inputs = weights_of(graph, node, 0), graph[node.inputs[1]]
     graph.add("GATHER", inputs, graph.result(node), schema.GatherOptions(axis=op.axis))
@@ -63,6 +74,10 @@ def _is_plain_pad(node: Node, op: ops.Pad) -> bool:
 def pad(graph: Subgraph, node: Node, op: ops.Pad) -> None:
     if op.value == 0:
         graph.emit("PAD", node, graph.literal(op.pairs))
+    elif node.grid:
+        level = ops.Constant(node.grid.levels_of(np.array([op.value])).astype(np.int8))
+        value = graph.constant(level, "int8", affine([node.grid.scale], [node.grid.zero_point]))
+        graph.emit("PADV2", node, graph.literal(op.pairs), value)
     else:
         value = graph.literal([op.value], DTYPES[node.kind])
         graph.emit("PADV2", node, graph.literal(op.pairs), value)

@@ -29,6 +29,7 @@ TENSOR_TYPES = {
     "int8": 9,
     "float64": 10,
     "uint16": 16,
+    "int4": 17,
 }
 
 SAME, VALID = 0, 1
@@ -58,6 +59,7 @@ OPERATORS = {
     "DIV": 42,
     "DYNAMIC_UPDATE_SLICE": 151,
     "ELU": 111,
+    "EMBEDDING_LOOKUP": 7,
     "EQUAL": 71,
     "EXP": 47,
     "EXPAND_DIMS": 70,
@@ -91,6 +93,7 @@ OPERATORS = {
     "PADV2": 60,
     "POW": 78,
     "PRELU": 54,
+    "QUANTIZE": 114,
     "RANGE": 96,
     "REDUCE_MAX": 82,
     "REDUCE_MIN": 89,
@@ -119,6 +122,19 @@ OPERATORS = {
     "TRANSPOSE_CONV": 67,
     "WHERE": 109,
     "WHILE": 119,
+}
+
+# The first version of each op that takes int8, where that is not the second.
+INT8_VERSIONS = {
+    "CONV_2D": 3,
+    "DEPTHWISE_CONV_2D": 3,
+    "FULLY_CONNECTED": 4,
+    "HARD_SWISH": 1,
+    "LEAKY_RELU": 1,
+    "QUANTIZE": 1,
+    "RELU_N1_TO_1": 1,
+    "RESHAPE": 1,
+    "TILE": 3,
 }
 
 BuiltinOptions = Union()
@@ -158,6 +174,7 @@ FullyConnectedOptions = BuiltinOptions.member(
     fused_activation_function=BYTE,
     weights_format=BYTE,
     keep_num_dims=BOOL,
+    asymmetric_quantize_inputs=BOOL,
 )
 GatherOptions = BuiltinOptions.member("GatherOptions", 23, axis=INT)
 GeluOptions = BuiltinOptions.member("GeluOptions", 116, approximate=BOOL)
@@ -209,13 +226,17 @@ WhileOptions = BuiltinOptions.member(
 
 # The structure of a file.
 Buffer = TableType("Buffer", data=Vector(UBYTE, alignment=16))
+QuantizationDetails = Union()
+BlockwiseQuantization = QuantizationDetails.member(
+    "BlockwiseQuantization", 2, scales=INT, zero_points=INT, block_size=INT
+)
 QuantizationParameters = TableType(
     "QuantizationParameters",
     min=Vector(FLOAT),
     max=Vector(FLOAT),
     scale=Vector(FLOAT),
     zero_point=Vector(LONG),
-    details=Union(),
+    details=QuantizationDetails,
     quantized_dimension=INT,
 )
 Tensor = TableType(

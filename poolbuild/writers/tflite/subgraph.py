@@ -8,6 +8,7 @@ import numpy as np
 
 from poolbuild.encoding.flatbuffer import Table
 from poolbuild.ir.blocks import Block
+from poolbuild.ir.grids import Grid
 from poolbuild.ir.nodes import BETWEEN_LAYERS, Layer, Node
 from poolbuild.ir.ops import Constant
 from poolbuild.ir.sizes import Shape, default, is_flexible, with_open_sizes
@@ -15,10 +16,21 @@ from poolbuild.ir.tensors import Array, Kind, TensorType
 from poolbuild.passes.precision import Precision
 from poolbuild.writers.names import Namer, wish_of
 from poolbuild.writers.tflite import schema
-from poolbuild.writers.tflite.model_file import ModelFile, Stored
+from poolbuild.writers.tflite.model_file import ModelFile
 
 # Few kernels of either runtime take int64.
 DTYPES: dict[Kind, str] = {"float": "float32", "int": "int32", "bool": "bool"}
+
+
+def affine(
+    scales: Array | Sequence[float], zero_points: Array | Sequence[int], axis: int = 0
+) -> Table:
+    """Says how to read levels: with one scale, or with one for each step along an axis."""
+    return schema.QuantizationParameters(
+        scale=np.asarray(scales, "<f4").tobytes(),
+        zero_point=np.asarray(zero_points, "<i8").tobytes(),
+        quantized_dimension=axis,
+    )
 
 
 class Subgraph:
@@ -39,7 +51,9 @@ class Subgraph:
         # The node whose tensor is a model output as it stands, and the name that it must take.
         self.port_names: dict[Node, str] = {}
         # Weights by their node and the form that they took, so that shared ones are stored once.
-        self.stored: dict[tuple[Node, Sequence[int], int, str], int] = {}
+        self.stored: dict[object, int] = {}
+        # The tensors that hold the levels of a grid.
+        self._levels: set[int] = set()
         self._shapes: dict[int, int] = {}
         self._literals: dict[tuple[str, tuple[int, ...], bytes], int] = {}
         self._layer = BETWEEN_LAYERS
@@ -70,16 +84,23 @@ class Subgraph:
     def begin(self, layer: Layer | None) -> None:
         self._layer = layer or BETWEEN_LAYERS
 
-    def tensor(self, name: str, shape: Shape, dtype: str, data: Stored | None = None) -> int:
+    def tensor(
+        self,
+        name: str,
+        shape: Shape,
+        dtype: str,
+        buffer: int | None = None,
+        quantization: Table | None = None,
+    ) -> int:
         """`name` is already unique. A flexible tensor starts at its default sizes."""
         shape = shape or self._scalar_shape
         can_resize = is_flexible(shape)
         table = schema.Tensor(
             shape=[default(size) for size in shape] if can_resize else shape,
             type=schema.TENSOR_TYPES[dtype],
-            buffer=data and data.buffer,
+            buffer=buffer,
             name=name,
-            quantization=data and data.quantization,
+            quantization=quantization,
             shape_signature=with_open_sizes(shape) if can_resize else None,
             # Tells a scalar from a tensor of unknown shape.
             has_rank=None if shape else True,
@@ -88,10 +109,16 @@ class Subgraph:
         self.names.append(name)
         return len(self.names) - 1
 
-    def inner(self, what: str, shape: Shape, dtype: str, data: Stored | None = None) -> int:
+    def on_grid(self, name: str, shape: Shape, grid: Grid, buffer: int | None = None) -> int:
+        self._levels.add(len(self.tensors))
+        return self.tensor(name, shape, grid.dtype, buffer, affine([grid.scale], [grid.zero_point]))
+
+    def _fresh(self, what: str) -> str:
+        return self._namer.fresh(f"{self._layer.name}/{what}" if self._layer.name else what)
+
+    def inner(self, what: str, shape: Shape, dtype: str) -> int:
         """A tensor that stands for no node, named after the current layer."""
-        name = f"{self._layer.name}/{what}" if self._layer.name else what
-        return self.tensor(self._namer.fresh(name), shape, dtype, data)
+        return self.tensor(self._fresh(what), shape, dtype)
 
     def literal(self, values: Array | Sequence[object] | float, dtype: str = "int32") -> int:
         """A small constant, such as a shape. Equal ones share a tensor."""
@@ -102,24 +129,32 @@ class Subgraph:
                 self._namer.fresh("constant"),
                 array.shape,
                 dtype,
-                Stored(self._file.add_buffer(key[2])),
+                self._file.add_buffer(key[2]),
             )
         return self._literals[key]
 
-    def constant(self, values: Constant, dtype: str, outputs_axis: int = 0) -> int:
-        stored = self._file.store(values, dtype, outputs_axis)
-        return self.inner("weights", values.array.shape, dtype, stored)
+    def constant(self, values: Constant, dtype: str, quantization: Table | None = None) -> int:
+        buffer = self._file.store(values, dtype)
+        return self.tensor(self._fresh("weights"), values.array.shape, dtype, buffer, quantization)
 
     def __getitem__(self, node: Node) -> int:
-        if node not in self.of_node:
+        if node not in self.of_node and node.grid:
+            buffer = self._file.store(node.weights, "int8")
+            self.of_node[node] = self.on_grid(self._fresh("levels"), node.shape, node.grid, buffer)
+        elif node not in self.of_node:
             self.of_node[node] = self.constant(node.weights, DTYPES[node.kind])
         return self.of_node[node]
 
     def result(self, node: Node) -> int:
         name = self.port_names.get(node)
         name = self._namer.fresh(wish_of(node)) if name is None else name
-        self.of_node[node] = self.tensor(name, node.shape, DTYPES[node.kind])
+        self.of_node[node] = self._of_type(name, node.type)
         return self.of_node[node]
+
+    def _of_type(self, name: str, model: TensorType) -> int:
+        if model.grid:
+            return self.on_grid(name, model.shape, model.grid)
+        return self.tensor(name, model.shape, DTYPES[model.kind])
 
     def add(
         self,
@@ -141,6 +176,8 @@ class Subgraph:
         options: Table | None = None,
         version: int = 1,
     ) -> None:
+        if self._levels.intersection(outputs) and name != "WHILE":
+            version = max(version, schema.INT8_VERSIONS.get(name, 2))
         code = self._file.code(name, version)
         operator = schema.Operator(
             opcode_index=code, inputs=inputs, outputs=outputs, builtin_options=options
@@ -149,7 +186,7 @@ class Subgraph:
         self.emitted.setdefault(self._layer, []).append(name)
 
     def like(self, what: str, model: TensorType) -> int:
-        return self.inner(what, model.shape, DTYPES[model.kind])
+        return self._of_type(self._fresh(what), model)
 
     def results(self, node: Node) -> Sequence[int]:
         """A tensor for each element of the node's tuple."""

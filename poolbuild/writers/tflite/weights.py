@@ -1,14 +1,21 @@
 """A layer's weights, in the order of axes that its op takes and the precision that was chosen.
 
-Narrow weights pass through a DEQUANTIZE, so the arithmetic stays in fp32.
+Where the arithmetic is in floats, narrow weights pass through a DEQUANTIZE.
 """
 
 from __future__ import annotations
 
+import numpy as np
+
 from poolbuild.ir import compose, ops
-from poolbuild.ir.nodes import Node
-from poolbuild.ir.tensors import Array
-from poolbuild.writers.tflite.subgraph import Subgraph
+from poolbuild.ir.nodes import Node, node_of
+from poolbuild.ir.sizes import fixed
+from poolbuild.passes.quantize.roles import bias_levels, bias_steps
+from poolbuild.writers.tflite import schema
+from poolbuild.writers.tflite.quantized_forms import is_in_blocks, reads_levels
+from poolbuild.writers.tflite.subgraph import Subgraph, affine
+
+_SMALLEST_HALF = 2.0**-24
 
 
 def weights_of(
@@ -16,15 +23,14 @@ def weights_of(
 ) -> int:
     """The node's input at `position`, transposed by `order`, which puts `outputs_axis` there."""
     source = node.inputs[position]
-    is_table = source.is_constant and source.kind == "float" and source.rank > 1
-    precision = graph.precision.of_weights(node) if is_table else "fp32"
-    if not order and precision == "fp32":
+    form = _form(graph, node, source)
+    if not order and form == "floats":
         return graph[source]
-    key = source, order, outputs_axis, precision
+    key = source, order, outputs_axis, form
     if key not in graph.stored:
         turned = compose.transpose(source, order) if order else source
         if source.is_constant:
-            graph.stored[key] = _stored(graph, turned.weights, precision, outputs_axis)
+            graph.stored[key] = _stored(graph, turned.weights, form, outputs_axis)
         else:
             inputs = graph[source], graph.literal(order)
             result = graph.inner("kernel", turned.shape, "float32")
@@ -33,31 +39,68 @@ def weights_of(
 
 
 def kernel_rows_of(graph: Subgraph, node: Node, rows: range) -> int:
-    """Some output channels of a layer's constant weights, as a CONV_2D takes them."""
-    source, precision = node.inputs[1], graph.precision.of_weights(node)
-
-    def part(values: Array) -> Array:
-        values = values if len(values) == 1 else values[rows.start : rows.stop]
-        return values[:, None, None] if values.ndim == 2 else values.transpose(0, 2, 3, 1)
-
-    key = source, rows, 0, precision
-    if key not in graph.stored:
-        array, scale = source.weights.array, source.weights.scale
-        kernel = ops.Constant(part(array), None if scale is None else part(scale))
-        graph.stored[key] = _stored(graph, kernel, precision, 0)
-    return graph.stored[key]
+    """Some output channels of a layer's quantised weights, as a CONV_2D of floats takes them."""
+    source = node.inputs[1]
+    if (source, rows) not in graph.stored:
+        part = node_of(source.weights.rows(slice(rows.start, rows.stop)))
+        part = compose.reshape(part, (*part.shape, 1, 1)) if part.rank == 2 else part
+        kernel = compose.transpose(part, (0, 2, 3, 1)).weights
+        graph.stored[source, rows] = _stored(graph, kernel, "dequantized", 0)
+    return graph.stored[source, rows]
 
 
-def _stored(graph: Subgraph, values: ops.Constant, precision: str, outputs_axis: int) -> int:
-    if precision == "fp32":
+def bias_of(graph: Subgraph, node: Node) -> int:
+    if grid := node.grid and node.inputs[0].grid:
+        levels, steps = bias_levels(node, grid), bias_steps(node, grid)
+        assert levels is not None
+        return graph.constant(ops.Constant(levels), "int32", affine(steps, 0 * levels))
+    if len(node.inputs) > 2:
+        return graph[node.inputs[2]]
+    return graph.literal(np.zeros(fixed(node.shape[-1])), "float32")
+
+
+def _form(graph: Subgraph, node: Node, source: Node) -> str:
+    if source.grid or not (source.is_constant and source.kind == "float" and source.rank > 1):
+        return "floats"
+    if source.quantized and not isinstance(node.op, ops.MatMul):
+        if is_in_blocks(source.quantized) and not node.grid:
+            return "blocks"
+        return "levels" if reads_levels(node) else "dequantized"
+    return "halves" if node in graph.precision.half else "floats"
+
+
+def _stored(graph: Subgraph, values: ops.Constant, form: str, outputs_axis: int) -> int:
+    if form == "floats":
         return graph.constant(values, "float32")
-    if precision == "fp16":
+    if form == "halves":
         narrow = graph.constant(values, "float16")
     else:
-        narrow = graph.constant(values, "int8", outputs_axis)
+        assert isinstance(values, ops.Quantized)
+        if form == "blocks":
+            return _in_blocks(graph, values)
+        narrow = _per_channel(graph, values, outputs_axis)
+        if form == "levels":
+            return narrow
         # A scale per channel is version 5 of DEQUANTIZE. The older GPU delegate can read one, yet
         # declines versions above 3. So we say 3, and turn away the runtimes that would misread it
         # (before 2.7) by listing an op that they lack.
         graph.require("CONV_2D", version=6)
     wide = graph.inner("dequantized", values.array.shape, "float32")
     return graph.add("DEQUANTIZE", [narrow], wide, version=3)
+
+
+def _per_channel(graph: Subgraph, values: ops.Quantized, axis: int) -> int:
+    channels = values.per_channel(axis)
+    zero_points = channels.zero_point.astype(int) - values.middle
+    return graph.constant(values, "int8", affine(channels.scale, zero_points, axis))
+
+
+def _in_blocks(graph: Subgraph, values: ops.Quantized) -> int:
+    # XNNPACK refuses a scale of zero, which only a block of zeros has.
+    scales = np.maximum(values.per_channel(0).scale, np.float32(_SMALLEST_HALF))
+    blocks = schema.BlockwiseQuantization(
+        scales=graph.constant(ops.Constant(scales), "float16"),
+        zero_points=-1,
+        block_size=values.block_shape[1],
+    )
+    return graph.constant(values, "int4", schema.QuantizationParameters(details=blocks))

@@ -16,9 +16,9 @@ from poolbuild.passes.layout.transposes import ANY_LAYOUT, to_channels_last
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.lower.lowering import rewrite_to_native
 from poolbuild.passes.pipeline import Passes
-from poolbuild.writers.base import Draft, Lowered, Writer
+from poolbuild.writers.base import Draft, IntegerKernels, Lowered, Writer
 from poolbuild.writers.names import Namer
-from poolbuild.writers.tflite import schema
+from poolbuild.writers.tflite import integer_kernels, schema
 from poolbuild.writers.tflite.control_flow import emit_block
 from poolbuild.writers.tflite.dialects import Dialect
 from poolbuild.writers.tflite.fusion import fuse_activations
@@ -27,6 +27,7 @@ from poolbuild.writers.tflite.gpu_workarounds import workaround
 from poolbuild.writers.tflite.layers import CHANNELS_LAST
 from poolbuild.writers.tflite.merge_barriers import add_merge_barriers
 from poolbuild.writers.tflite.model_file import ModelFile
+from poolbuild.writers.tflite.quantized_forms import holds_weights, with_kernel_weights
 from poolbuild.writers.tflite.spare_channels import clear_spare_channels
 from poolbuild.writers.tflite.subgraph import DTYPES, Subgraph
 
@@ -56,7 +57,18 @@ def writer_of(dialect: Dialect) -> Writer:
             "adding merge barriers": add_merge_barriers,
             **after,
         }
-    return Writer(lambda options: capabilities, partial(_write, dialect), before, after)
+    writer = Writer(lambda options: capabilities, partial(_write, dialect), before, after)
+    if not dialect.has_integer_kernels:
+        return writer
+    capabilities = capabilities._replace(
+        holds_weights=holds_weights,
+        has_four_bits=lambda node: isinstance(node.op.core, ops.Linear),
+        has_quantized_ports=True,
+    )
+    kernels = IntegerKernels(
+        integer_kernels.result_grid, has_average_pool=True, with_weights=with_kernel_weights
+    )
+    return writer._replace(capabilities=lambda options: capabilities, integer_kernels=kernels)
 
 
 def _gpu_and_layout_passes(target: Capabilities, notes: list[str]) -> Passes:
@@ -122,28 +134,44 @@ def _emit_all(
         # LiteRT's Python API fails on an empty output that comes straight from a slice.
         needs_copy |= may_be_empty(port.node.shape)
         has_own_tensor = port.node.inputs and not isinstance(port.node.op, ops.Pick)
-        if has_own_tensor and port.dtype == DTYPES[port.node.kind] and not needs_copy:
+        if has_own_tensor and port.dtype == _held_as(port.node) and not needs_copy:
             subgraph.port_names.setdefault(port.node, names[port.name])
     emit_block(dialect.ops, subgraph, main_block(graph))
     subgraph.begin(None)
     return [_give(subgraph, port, names[port.name]) for port in graph.outputs]
 
 
+def _held_as(node: Node) -> str:
+    return node.grid.dtype if node.grid else DTYPES[node.kind]
+
+
+def _port_tensor(subgraph: Subgraph, port: Port, name: str) -> int:
+    if port.grid:
+        return subgraph.on_grid(name, port.node.shape, port.grid)
+    return subgraph.tensor(name, port.node.shape, port.dtype)
+
+
+def _converted(subgraph: Subgraph, port: Port, source: int, old: str, output: int, new: str) -> int:
+    if port.grid:
+        return subgraph.add("QUANTIZE", [source], output)
+    return subgraph.cast(source, old, output, new)
+
+
 def _take(subgraph: Subgraph, port: Port, name: str) -> int:
-    node, inner = port.node, DTYPES[port.node.kind]
-    subgraph.of_node[node] = tensor = subgraph.tensor(name, node.shape, port.dtype)
+    node, inner = port.node, _held_as(port.node)
+    subgraph.of_node[node] = tensor = _port_tensor(subgraph, port, name)
     if port.dtype != inner:
-        subgraph.cast(tensor, port.dtype, subgraph.result(node), inner)
+        _converted(subgraph, port, tensor, port.dtype, subgraph.result(node), inner)
     return tensor
 
 
 def _give(subgraph: Subgraph, port: Port, name: str) -> int:
-    node, inner = port.node, DTYPES[port.node.kind]
+    node, inner = port.node, _held_as(port.node)
     if subgraph.port_names.get(node) == name:
         return subgraph[node]
-    tensor = subgraph.tensor(name, node.shape, port.dtype)
+    tensor = _port_tensor(subgraph, port, name)
     if port.dtype != inner:
-        return subgraph.cast(subgraph[node], inner, tensor, port.dtype)
+        return _converted(subgraph, port, subgraph[node], inner, tensor, port.dtype)
     # An input, a constant or another output: each output needs a tensor of its own.
     return subgraph.copy(node, tensor)
 

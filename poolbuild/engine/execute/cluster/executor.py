@@ -5,19 +5,26 @@ from __future__ import annotations
 import os
 import threading
 import time
+from pathlib import Path
 from typing import Any
 
 from poolbuild.engine.cache import entries
 from poolbuild.engine.cache.remote.shared import SharedCache
-from poolbuild.engine.execute.cluster.parcel import Parcel, Undelivered, convert
+from poolbuild.engine.execute.cluster.parcel import (
+    Parcel,
+    Results,
+    Undelivered,
+    convert,
+    made_by_path,
+)
 from poolbuild.engine.execute.cluster.roster import SAME_TOOLS, Roster
-from poolbuild.engine.execute.executor import Cancelled, Executor, Job
+from poolbuild.engine.execute.executor import Cancelled, Executor, Job, Report
 from poolbuild.engine.execute.machine import usable_cores
 from poolbuild.engine.files import remove
 from poolbuild.engine.inputs.digests import hash_file
 from poolbuild.engine.inputs.keys import tools_digest
 from poolbuild.errors import ModelError, UsageError
-from poolbuild.jobs import Compiled, CompileJob, Made, SavedFile
+from poolbuild.jobs import CompileBatch, Made, SavedFile
 
 # Long enough for a worker to join, or for its nanny to restart it.
 _WORKERLESS_SECONDS = 10
@@ -50,18 +57,18 @@ class Cluster:
     def prepare(self, kind: type[Job], count: int) -> None:
         """The cluster's workers are running already."""
 
-    def run(self, job: Job) -> Any:
-        if isinstance(job, CompileJob) and self._cache.is_writable and not self._is_lost:
+    def run(self, job: Job, report: Report | None = None) -> Any:
+        if isinstance(job, CompileBatch) and self._cache.is_writable and not self._is_lost:
             outcome = self._run_remotely(job)
             if isinstance(outcome, ModelError):
                 raise outcome
-            if isinstance(outcome, Compiled):
+            if not isinstance(outcome, Undelivered):
                 return outcome
             # If the remote cache is at fault, its own warning says so.
             if self._cache.is_writable:
                 self._fallback_cause = self._fallback_cause or outcome.cause
         with self._local_slots:
-            return self._local.run(job)
+            return self._local.run(job, report)
 
     def close(self) -> None:
         self._closed.set()
@@ -77,27 +84,25 @@ class Cluster:
             )
         return warnings
 
-    def _run_remotely(self, job: CompileJob) -> Compiled | ModelError | Undelivered:
-        paths = {role: str(file.path) for role, file in job.source.files.items()}
-        files = {
-            role: SavedFile("", hash_file(path), os.path.getsize(path))
-            for role, path in paths.items()
-        }
-        by_digest = {files[role].sha256: path for role, path in paths.items()}
-        parcel = Parcel(job, files, repr(self._cache.address), tools_digest())
-        outcome: Compiled | ModelError | Undelivered = Undelivered("the sources can't be uploaded")
+    def _run_remotely(self, batch: CompileBatch) -> Results | ModelError | Undelivered:
+        paths = {str(file.path): None for job in batch.jobs for file in job.source.files.values()}
+        files = {path: SavedFile("", hash_file(path), os.path.getsize(path)) for path in paths}
+        by_digest = {file.sha256: path for path, file in files.items()}
+        parcel = Parcel(batch, files, repr(self._cache.address), tools_digest())
+        outcome: Results | ModelError | Undelivered = Undelivered("the sources can't be uploaded")
         for attempt in range(_ATTEMPTS):
             # A source that is there may be damaged, so a retry sends it again.
             if self._is_lost or not self._cache.share(by_digest, only_if_absent=attempt == 0):
                 break
             outcome = self._submit(parcel)
-            if isinstance(outcome, Compiled) and not self._download(job, outcome):
-                return Undelivered("a worker's artifacts didn't arrive through the remote cache")
-            if not isinstance(outcome, Undelivered):
+            if isinstance(outcome, Undelivered):
+                continue
+            if isinstance(outcome, ModelError) or self._download(made_by_path(batch, outcome)):
                 break
+            return Undelivered("a worker's artifacts didn't arrive through the remote cache")
         return outcome
 
-    def _submit(self, parcel: Parcel) -> Compiled | ModelError | Undelivered:
+    def _submit(self, parcel: Parcel) -> Results | ModelError | Undelivered:
         """Dask itself moves a lost worker's job to another of the workers that it is given."""
         future = None
         try:
@@ -112,7 +117,7 @@ class Cluster:
                     raise Cancelled
                 if not workers.keys() & self._roster.accepted().keys():
                     return Undelivered("its workers keep being lost")
-            outcome: Compiled | ModelError | Undelivered = future.result()
+            outcome: Results | ModelError | Undelivered = future.result()
             return outcome
         except Cancelled:
             raise
@@ -135,19 +140,14 @@ class Cluster:
                 raise Cancelled
         return workers
 
-    def _download(self, job: CompileJob, compiled: Compiled) -> bool:
-        paths = [str(request.path) for request in job.requests]
-        made = {
-            path: each
-            for path, each in zip(paths, compiled.results, strict=True)
-            if isinstance(each, Made)
-        }
+    def _download(self, made: dict[Path, Made]) -> bool:
         if all(entries.stay_inside(each.files) for each in made.values()):
             self._cache.expect(files=[file for each in made.values() for file in each.files])
             if all(
-                entries.restore_artifact(self._cache, each, path) for path, each in made.items()
+                entries.restore_artifact(self._cache, each, str(path))
+                for path, each in made.items()
             ):
                 return True
-        for path in paths:
-            remove(path)
+        for path in made:
+            remove(str(path))
         return False

@@ -8,14 +8,14 @@ from __future__ import annotations
 import os
 import tempfile
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 from poolbuild.engine.cache.local import open_cache
 from poolbuild.engine.cache.remote.shared import SharedCache
 from poolbuild.engine.execute.worker_pool import LocalWorkers
 from poolbuild.engine.inputs.keys import read_tools_digest, tools_digest
 from poolbuild.errors import ModelError, UsageError
-from poolbuild.jobs import Compiled, CompileJob, Made, SavedFile, SourceFile
+from poolbuild.jobs import CompileBatch, Compiled, CompileJob, Made, SavedFile
 from poolbuild.project.remote_address import chosen_remote
 from poolbuild.results import Observer
 
@@ -24,10 +24,13 @@ from poolbuild.results import Observer
 _COMPILERS = LocalWorkers()
 
 
+Results: TypeAlias = tuple[Compiled | ModelError, ...]
+
+
 class Parcel(NamedTuple):
     # Of its paths, only the last parts mean anything on a worker.
-    job: CompileJob
-    # By role, as in the job's source.
+    batch: CompileBatch
+    # By the path that the batch has for each of its sources' files.
     files: dict[str, SavedFile]
     # Without credentials: a worker has its own.
     remote: str
@@ -45,7 +48,7 @@ def installed_tools() -> str:
     return tools_digest() if tools_digest() == read_tools_digest() else ""
 
 
-def convert(parcel: Parcel) -> Compiled | ModelError | Undelivered:
+def convert(parcel: Parcel) -> Results | ModelError | Undelivered:
     if installed_tools() != parcel.tools:
         return Undelivered("a worker's poolbuild changed during the build")
     try:
@@ -67,27 +70,37 @@ def convert(parcel: Parcel) -> Compiled | ModelError | Undelivered:
 
 def _convert_in(
     folder: Path, parcel: Parcel, cache: SharedCache
-) -> Compiled | ModelError | Undelivered:
-    job, files = parcel.job, {}
+) -> Results | ModelError | Undelivered:
     cache.expect(files=parcel.files.values())
-    for index, (role, file) in enumerate(job.source.files.items()):
+    paths = {}
+    for index, (path, file) in enumerate(parcel.files.items()):
         # Readers go by the extension.
-        files[role] = SourceFile(folder / f"source{index}{file.path.suffix}", file.label)
-        if not cache.fetch(parcel.files[role], str(files[role].path)):
+        paths[path] = folder / f"source{index}{Path(path).suffix}"
+        if not cache.fetch(file, str(paths[path])):
             return Undelivered("a worker didn't find the sources in the remote cache")
-    requests = tuple(request._replace(path=folder / request.path.name) for request in job.requests)
+    batch = CompileBatch(tuple(_moved(job, paths, folder) for job in parcel.batch.jobs))
     try:
-        compiled: Compiled = _COMPILERS.run(
-            CompileJob(job.source._replace(files=files), job.read_options, requests)
-        )
+        results: Results = _COMPILERS.run(batch)
     except ModelError as error:
         return error
-    paths = {
-        file.sha256: str(request.path / file.name)
-        for request, made in zip(requests, compiled.results, strict=True)
-        if isinstance(made, Made)
-        for file in made.files
-    }
-    if not cache.share(paths, only_if_absent=False):
+    made = made_by_path(batch, results).items()
+    by_digest = {file.sha256: str(path / file.name) for path, each in made for file in each.files}
+    if not cache.share(by_digest, only_if_absent=False):
         return Undelivered("a worker couldn't upload its artifacts")
-    return compiled
+    return results
+
+
+def _moved(job: CompileJob, paths: dict[str, Path], folder: Path) -> CompileJob:
+    files = {role: x._replace(path=paths[str(x.path)]) for role, x in job.source.files.items()}
+    requests = tuple(request._replace(path=folder / request.path.name) for request in job.requests)
+    return CompileJob(job.source._replace(files=files), job.read_options, requests)
+
+
+def made_by_path(batch: CompileBatch, results: Results) -> dict[Path, Made]:
+    return {
+        request.path: made
+        for job, compiled in zip(batch.jobs, results, strict=True)
+        if isinstance(compiled, Compiled)
+        for request, made in zip(job.requests, compiled.results, strict=True)
+        if isinstance(made, Made)
+    }

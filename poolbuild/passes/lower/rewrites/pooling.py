@@ -15,6 +15,7 @@ from poolbuild.ir.tensors import LOWEST, check_size
 from poolbuild.ir.windows import Window, divisor_map, slide, unit
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.lower.rewrites.unrolling import unrolled
+from poolbuild.passes.quantize.roles import grid_of
 
 # A larger average stays a pool, as a convolution would store this many cells for each channel.
 _LARGEST_KERNEL = 256
@@ -110,6 +111,8 @@ def is_never_negative(x: Node, depth: int = 8) -> bool:
         return op.value >= 0 and depth > 0 and is_never_negative(x.inputs[0], depth - 1)
     if isinstance(op, ops.Concat | ops.Pool | ops.Reshape | ops.Transpose):
         return depth > 0 and all(is_never_negative(source, depth - 1) for source in x.inputs)
+    if isinstance(op, ops.FakeQuantize):
+        return op.grid.low == 0 or (depth > 0 and is_never_negative(x.inputs[0], depth - 1))
     return op.name == "relu" or (isinstance(op, ops.Clip) and min(op.low, op.high) >= 0)
 
 
@@ -118,7 +121,10 @@ def _neutral_padding(x: Node, op: ops.Pool) -> float:
     if op.kind != "max":
         return 0
     is_covered = not any(window.has_empty_windows for window in op.windows)
-    return 0 if is_covered and is_never_negative(x) else LOWEST
+    if is_covered and is_never_negative(x):
+        return 0
+    # An integer kernel can pad with the lowest value of its grid, and with none lower.
+    return grid.low if is_covered and (grid := grid_of(x)) else LOWEST
 
 
 def over_explicit_padding(node: Node, op: ops.Pool, target: Capabilities) -> Node:

@@ -6,7 +6,7 @@ import numpy as np
 
 from poolbuild.ir import ops
 from poolbuild.ir.compose import linear, move_axis, on_channels, reshape, squeeze, transpose
-from poolbuild.ir.nodes import Node, apply, constant
+from poolbuild.ir.nodes import Node, apply, node_of
 from poolbuild.ir.sizes import count, fixed, fixed_shape, largest, mismatch
 from poolbuild.ir.windows import Window
 from poolbuild.readers.onnx.ops.geometry import padding_mode, per_axis, windows_of
@@ -101,8 +101,8 @@ def conv_transpose(
 def _times(x: Node, factor: float) -> Node:
     if factor == 1:
         return x
-    if x.is_constant and x.kind == "float" and x.weights.scale is None:
-        return constant(x.weights.array, np.full((1,) * x.rank, factor, np.float32))
+    if x.is_constant and x.kind == "float":
+        return node_of(x.weights.scaled(np.full((1,) * x.rank, factor, np.float32)))
     return x * factor
 
 

@@ -13,9 +13,7 @@ from poolbuild.readers.onnx.ops.convolution import conv, gemm, matmul
 from poolbuild.readers.onnx.ops.indexing import gather
 from poolbuild.readers.onnx.ops.normalization import rms_normalization
 from poolbuild.readers.onnx.ops.recurrent import FUNCTIONS
-from poolbuild.readers.onnx.registry import Call, Floats, Ints, one_of, reads
-
-_MICROSOFT = "com.microsoft."
+from poolbuild.readers.onnx.registry import MICROSOFT, Call, Floats, Ints, one_of, reads
 
 
 def _activated(x: Node, name: str, numbers: Sequence[float]) -> Node:
@@ -29,7 +27,7 @@ def _activated(x: Node, name: str, numbers: Sequence[float]) -> Node:
     )
 
 
-@reads(f"{_MICROSOFT}FusedConv", since=1)
+@reads(f"{MICROSOFT}FusedConv", since=1)
 def fused_conv(
     call: Call,
     x: Node,
@@ -61,7 +59,7 @@ def fused_conv(
     return _activated(y + residual if residual else y, activation, activation_params)
 
 
-@reads(f"{_MICROSOFT}FusedGemm", since=1)
+@reads(f"{MICROSOFT}FusedGemm", since=1)
 def fused_gemm(
     call: Call,
     a: Node,
@@ -88,7 +86,7 @@ def _given(**numbers: float | None) -> dict[str, float]:
     return {name: value for name, value in numbers.items() if value is not None}
 
 
-@reads(f"{_MICROSOFT}FusedMatMul", f"{_MICROSOFT}TransposeMatMul", since=1)
+@reads(f"{MICROSOFT}FusedMatMul", f"{MICROSOFT}TransposeMatMul", since=1)
 def fused_matmul(
     call: Call,
     a: Node,
@@ -108,13 +106,13 @@ def fused_matmul(
     return product if alpha == 1 else product * alpha
 
 
-@reads(*(_MICROSOFT + name for name in ("Gelu", "BiasGelu", "FastGelu")), since=1)
+@reads(*(MICROSOFT + name for name in ("Gelu", "BiasGelu", "FastGelu")), since=1)
 def gelu(call: Call, x: Node, bias: Node | None = None) -> Node:
     function = "gelu_tanh" if call.op_type == "FastGelu" else "gelu"
     return compose.unary(function, x + bias if bias else x)
 
 
-@reads(f"{_MICROSOFT}QuickGelu", since=1)
+@reads(f"{MICROSOFT}QuickGelu", since=1)
 def quick_gelu(call: Call, x: Node, *, alpha: float = 1.702) -> Node:
     return swish(call, x, alpha=alpha)
 
@@ -126,7 +124,7 @@ def rms_norm(
     return rms_normalization(call, x, scale, axis=axis, epsilon=epsilon)
 
 
-@reads(f"{_MICROSOFT}SkipLayerNormalization", since=1)
+@reads(f"{MICROSOFT}SkipLayerNormalization", since=1)
 def skip_layer_norm(
     call: Call,
     x: Node,
@@ -142,7 +140,7 @@ def skip_layer_norm(
     return _with_the_sum(call, normed + shift if shift else normed, total)
 
 
-@reads(f"{_MICROSOFT}SkipSimplifiedLayerNormalization", since=1)
+@reads(f"{MICROSOFT}SkipSimplifiedLayerNormalization", since=1)
 def skip_rms_norm(
     call: Call,
     x: Node,
@@ -163,7 +161,7 @@ def _with_the_sum(call: Call, normed: Node, total: Node) -> list[Node]:
     return [normed, total, total, total]
 
 
-@reads(f"{_MICROSOFT}EmbedLayerNormalization", since=1)
+@reads(f"{MICROSOFT}EmbedLayerNormalization", since=1)
 def embed_layer_norm(
     call: Call,
     ids: Node,

@@ -51,6 +51,14 @@ def _target(
 
 
 def _resized(x: Node, op: ops.Resize) -> Node:
+    if x.dtype in ("int8", "uint8"):
+        # Quantised models resize their levels.
+        y = _resized(compose.cast(x, "float32"), op)
+        if op.mode != "nearest":
+            y = compose.clip(
+                compose.unary("round", y), np.iinfo(x.dtype).min, np.iinfo(x.dtype).max
+            )
+        return compose.cast(y, x.dtype)
     op.infer([x.type])
     return apply(op, x) if op.changed_axes(x.shape) else x
 

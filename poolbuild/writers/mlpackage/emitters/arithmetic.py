@@ -10,7 +10,7 @@ from poolbuild.ir.sizes import broadcast
 from poolbuild.writers.base import has_constant_weights, is_float
 from poolbuild.writers.coreml.forms import is_native_power
 from poolbuild.writers.mlpackage.emitters.table import OPS
-from poolbuild.writers.mlpackage.program import CAST_NAMES, Program
+from poolbuild.writers.mlpackage.program import CAST_NAMES, Argument, Program
 
 # No softplus: the Neural Engine's is reported to give 0 above about 10.4.
 _FLOAT_UNARY = (
@@ -164,3 +164,23 @@ def cumsum(out: Program, node: Node, op: ops.CumSum) -> None:
     out.emit(
         node, "cumsum", x=node.inputs[0], axis=op.axis, exclusive=op.exclusive, reverse=op.reverse
     )
+
+
+@OPS.emits(ops.FakeQuantize, since=17)
+def fake_quantize(out: Program, node: Node, op: ops.FakeQuantize) -> None:
+    """Core ML runs on integers the ops that stand between a dequantize and a quantize."""
+    grid = op.grid
+    numbers: dict[str, Argument] = {
+        "scale": float(grid.scale),
+        "zero_point": out.integer("zero_point", grid.zero_point, grid.dtype),
+    }
+    levels = out.step(
+        node,
+        "quantize",
+        grid.dtype,
+        node.shape,
+        input=node.inputs[0],
+        output_dtype=grid.dtype,
+        **numbers,
+    )
+    out.emit(node, "dequantize", input=levels, **numbers)

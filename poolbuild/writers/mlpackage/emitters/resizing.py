@@ -64,7 +64,7 @@ def dynamic_resize(out: Program, node: Node, op: ops.DynamicResize) -> None:
         "resize",
         x=node.inputs[0],
         shape=node.inputs[1],
-        resized_dims=out.unsigned("resized_dims", 2),
+        resized_dims=out.integer("resized_dims", 2, "uint32"),
         interpolation_mode="LINEAR",
         sampling_mode=_SAMPLING[op.form],
     )

@@ -10,6 +10,7 @@ from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.ops.base import along_channels
 from poolbuild.ir.sizes import fixed, is_flexible
+from poolbuild.passes.quantize.roles import quantized_table
 from poolbuild.writers.base import has_constant_weights, is_float, is_on_last_axes
 from poolbuild.writers.onnx.builder import ELEMENT_CODES, GraphBuilder, ints
 from poolbuild.writers.onnx.emitters.table import OPS, op_type
@@ -48,7 +49,7 @@ def hard_sigmoid(out: GraphBuilder, node: Node, op: ops.HardSigmoid) -> None:
 
 @OPS.emits(ops.Softmax)
 @OPS.emits(ops.Concat)
-@OPS.emits(ops.Gather)
+@OPS.emits(ops.Gather, when=lambda node, op: not quantized_table(node))
 @OPS.emits(ops.Transpose)
 def with_own_attributes(out: GraphBuilder, node: Node, op: ops.Op) -> None:
     out.emit(node, op_type(op), *node.inputs, **op.params())

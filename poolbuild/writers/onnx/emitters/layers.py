@@ -10,6 +10,7 @@ from poolbuild.ir.sizes import count, fixed
 from poolbuild.ir.windows import Window
 from poolbuild.passes.lower.capabilities import has_flexible_pads
 from poolbuild.writers.onnx.builder import GraphBuilder, ints
+from poolbuild.writers.onnx.emitters.quantized import layer_inputs
 from poolbuild.writers.onnx.emitters.table import OPS, POOLS, op_type
 
 
@@ -75,7 +76,7 @@ def roi_max_pool(out: GraphBuilder, node: Node, op: ops.RoiMaxPool) -> None:
 
 @OPS.emits(ops.Conv, when=lambda node, op: POOLS.says_pads(op.windows))
 def conv(out: GraphBuilder, node: Node, op: ops.Conv) -> None:
-    out.emit(node, "Conv", *node.inputs, group=op.groups, **_geometry(op.windows))
+    out.emit(node, "Conv", *layer_inputs(out, node), group=op.groups, **_geometry(op.windows))
 
 
 def _output_padding(op: ops.ConvTranspose) -> list[int]:
@@ -95,7 +96,7 @@ def conv_transpose(out: GraphBuilder, node: Node, op: ops.ConvTranspose) -> None
     out.emit(
         node,
         "ConvTranspose",
-        *node.inputs,
+        *layer_inputs(out, node),
         group=op.groups,
         kernel_shape=node.inputs[1].shape[2:],
         output_padding=_output_padding(op),
@@ -106,4 +107,4 @@ def conv_transpose(out: GraphBuilder, node: Node, op: ops.ConvTranspose) -> None
 
 @OPS.emits(ops.Linear, when=lambda node, op: node.rank == 2)
 def linear(out: GraphBuilder, node: Node, op: ops.Linear) -> None:
-    out.emit(node, "Gemm", *node.inputs, transB=1)
+    out.emit(node, "Gemm", *layer_inputs(out, node), transB=1)

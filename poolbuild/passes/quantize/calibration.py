@@ -1,0 +1,85 @@
+"""Measuring the range of each tensor on a model's samples.
+
+The samples are run in double precision, one at a time. Processors and thread counts differ only in
+the last bits of that, and nothing that is kept from the run is so fine.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from poolbuild.errors import ModelError
+from poolbuild.ir import ops
+from poolbuild.ir.graph import Graph
+from poolbuild.ir.nodes import Node
+from poolbuild.ir.running import run_graph
+from poolbuild.ir.specialising import at_sizes_of
+from poolbuild.ir.tensors import Array
+from poolbuild.passes.quantize.activations import tensors_to_measure
+from poolbuild.passes.quantize.histograms import Histogram
+from poolbuild.passes.quantize.roles import is_weighted, keeps_grid
+
+
+class Calibrator:
+    """Give it each sample with `add`, from any thread, and then ask for the `ranges`."""
+
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+        self._names = tensors_to_measure(graph)
+        self._histograms: defaultdict[str, Histogram] = defaultdict(Histogram)
+        self._lock = threading.Lock()
+
+    def add(self, feeds: Mapping[str, Array]) -> None:
+        for name, values in feeds.items():
+            if values.dtype.kind == "f" and np.isnan(values).any():
+                raise ModelError(f"{name!r} holds NaN", "replace the sample, or leave it out")
+        sized = at_sizes_of(self._graph, feeds)
+        for port in sized.inputs:
+            self._count(port.node, feeds[port.name])
+        run_graph(sized, feeds, self._watched)
+
+    def _watched(self, node: Node, inputs: Sequence[Array]) -> Array:
+        inputs = [x.astype(np.float64) if x.dtype == np.float32 else x for x in inputs]
+        with np.errstate(all="ignore"):
+            value = node.op.evaluate(inputs)
+            if node.dtype == "tuple":
+                return value
+            value = np.asarray(value, np.float64 if node.kind == "float" else node.dtype)
+        self._count(node, value)
+        return value
+
+    def _count(self, node: Node, value: Array) -> None:
+        if (name := node.origin.tensor) is None or name not in self._names:
+            return
+        histogram = Histogram.of(value)
+        if not histogram.is_finite and is_weighted(node):
+            raise ModelError(
+                "on this sample the layer gives NaN or infinity, so it has no range",
+                "replace the sample, or leave it out",
+                layer=node.layer.name if node.layer else None,
+            )
+        with self._lock:
+            self._histograms[name].add(histogram)
+
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        """By each tensor's name in the source. A tensor that no sample reached has none."""
+        unclipped = _tensors_behind_outputs(self._graph)
+        return {
+            name: histogram.whole_range() if name in unclipped else histogram.best_range()
+            for name, histogram in sorted(self._histograms.items())
+            if histogram.is_finite
+        }
+
+
+def _tensors_behind_outputs(graph: Graph) -> set[str | None]:
+    """An output's largest values are rare, and they are the answer, so they are never clipped."""
+    found = {port.node for port in graph.outputs}
+    for node in reversed(graph.nodes):
+        is_monotone = isinstance(node.op, ops.Softmax | ops.ArgReduce | ops.Concat | ops.Unary)
+        if node in found and (is_monotone or keeps_grid(node)):
+            found.update(node.inputs)
+    return {node.origin.tensor for node in found}

@@ -1,0 +1,238 @@
+"""Quantising the weights of convolutions and linear layers, and embedding tables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from poolbuild.errors import listing
+from poolbuild.ir import ops
+from poolbuild.ir.graph import Graph
+from poolbuild.ir.nodes import Layer, Node, constant, node_of
+from poolbuild.ir.ops.base import row_slices
+from poolbuild.ir.sizes import fixed_shape
+from poolbuild.ir.tensors import LARGEST_HALF, Array
+from poolbuild.passes.lower.capabilities import Capabilities
+from poolbuild.passes.quantize.roles import (
+    LARGEST_BIAS,
+    bias_levels,
+    grid_of,
+    is_weighted,
+    outputs_axis,
+    weights_position,
+)
+
+# Smaller tensors save next to nothing, and they tend to be the most sensitive ones.
+_SMALLEST_QUANTIZED = 1024
+# The input channels that share a scale in int4. Every target's kernels take this size.
+BLOCK = 32
+# Shorter rows are seldom embeddings. They are boxes or coordinates, which rounding would spoil.
+_SHORTEST_EMBEDDING = 16
+
+
+class WeightQuantizer:
+    """A pass. It may be run again after lowering, for the layers that lowering has made."""
+
+    def __init__(self, precision: str, target: Capabilities) -> None:
+        self._precision, self._target = precision, target
+        # For each layer whose weights it has rounded, the bits that it gave them.
+        self.bits: dict[Layer, int] = {}
+        self.dynamic: set[Layer] = set()
+        # In int4, the names of the layers that had to be given 8 bits.
+        self.lacking_four_bits: dict[str, None] = {}
+        self._made: dict[tuple[Node, int, int], ops.Quantized | None] = {}
+        self._nodes: dict[tuple[ops.Quantized, bool], Node] = {}
+
+    def __call__(self, graph: Graph) -> Graph:
+        lookups = _embedding_lookups(graph)
+        tables = {node.inputs[0] for node in lookups}
+
+        def build(original: Node, inputs: tuple[Node, ...]) -> Node:
+            node = original.with_inputs(inputs)
+            if node.origin.precise:
+                return node
+            if original in lookups:
+                table = self._eight_bits(inputs[0], 0)
+                if table and table.largest_magnitude() <= LARGEST_HALF:
+                    return self._with(node, 0, table, is_dynamic=False)
+            elif is_weighted(node) and (weights := self._weights_of(node, inputs[1] in tables)):
+                is_dynamic = self._precision == "int8-dynamic" and not grid_of(inputs[0])
+                return self._with(node, 1, weights, is_dynamic=is_dynamic)
+            return node
+
+        return graph.rebuilt(build)
+
+    def _with(self, node: Node, position: int, values: ops.Quantized, *, is_dynamic: bool) -> Node:
+        if node.layer and values is not node.inputs[position].op:
+            self.bits[node.layer] = values.bits
+        if node.layer and is_dynamic:
+            self.dynamic.add(node.layer)
+        key = values, is_dynamic
+        if key not in self._nodes:
+            self._nodes[key] = node_of(replace(values, is_dynamic=is_dynamic or values.is_dynamic))
+        return node.with_inputs(
+            (*node.inputs[:position], self._nodes[key], *node.inputs[position + 1 :])
+        )
+
+    def _weights_of(self, layer: Node, is_also_a_table: bool) -> ops.Quantized | None:
+        x, weights = layer.inputs[:2]
+        axis, grid = outputs_axis(layer), grid_of(x)
+        if grid:
+            return weights.quantized or self._for_integer_kernel(layer)
+        if weights.weights.array.size < _SMALLEST_QUANTIZED:
+            return None
+        # A table that also scores the next token is a language model's most sensitive tensor.
+        if self._precision == "int4" and not is_also_a_table and not _has_four_bits(weights):
+            if not axis and weights.shape[1] % BLOCK == 0 and self._target.has_four_bits(layer):
+                return self._once(weights, 0, 4, lambda: in_four_bits(weights.weights))
+            self.lacking_four_bits |= {layer.layer.name: None} if layer.layer else {}
+        return self._eight_bits(weights, axis)
+
+    def _for_integer_kernel(self, layer: Node) -> ops.Quantized | None:
+        x, weights, *bias = layer.inputs
+        axis, grid = outputs_axis(layer), grid_of(x)
+        values = self._eight_bits(weights, axis)
+        if not (values and grid and bias) or bias[0].shape != (weights.shape[axis],):
+            return values
+        if bias_levels(layer.with_inputs((x, node_of(values), *bias)), grid) is not None:
+            return values
+        # A channel that is all but dead has steps so small that its bias would overflow.
+        finest = np.abs(bias[0].value) / np.float32(grid.scale * LARGEST_BIAS / 2)
+        return in_eight_bits(weights.weights, axis, self._scale_type, finest)
+
+    @property
+    def _scale_type(self) -> str:
+        return "float16" if self._target.computes_in_half else "float32"
+
+    def _eight_bits(self, weights: Node, axis: int) -> ops.Quantized | None:
+        return weights.quantized or self._once(
+            weights, axis, 8, lambda: in_eight_bits(weights.weights, axis, self._scale_type)
+        )
+
+    def _once(
+        self, weights: Node, axis: int, bits: int, make: Callable[[], ops.Quantized | None]
+    ) -> ops.Quantized | None:
+        if (weights, axis, bits) not in self._made:
+            self._made[weights, axis, bits] = make()
+        return self._made[weights, axis, bits]
+
+
+def _has_four_bits(weights: Node) -> bool:
+    return weights.quantized is not None and weights.quantized.bits == 4
+
+
+def _embedding_lookups(graph: Graph) -> set[Node]:
+    """The steps that pick rows of a large table by the values of an input, not just its size."""
+    from_inputs = {port.node for port in graph.inputs}
+    lookups = set()
+    for node in graph.nodes:
+        if from_inputs.isdisjoint(node.inputs):
+            continue
+        from_inputs.add(node)
+        table = node.inputs[0]
+        if (
+            node.op == ops.Gather(0)
+            and table.is_constant
+            and (table.rank, table.kind) == (2, "float")
+        ):
+            rows, width = fixed_shape(table.shape)
+            if width >= _SHORTEST_EMBEDDING and rows * width >= _SMALLEST_QUANTIZED:
+                lookups.add(node)
+    return lookups
+
+
+def in_eight_bits(
+    weights: ops.Constant, axis: int, scale_type: str = "float32", finest: Array | None = None
+) -> ops.Quantized | None:
+    """Symmetric, with a scale for each step along axis 0 or 1 that is exact in `scale_type`.
+
+    None if a weight is no number.
+    """
+    if axis:
+        swap = (1, 0, *range(2, weights.array.ndim))
+        turned = in_eight_bits(weights.transposed(swap), 0, scale_type, finest)
+        return turned and turned.transposed(swap)
+
+    def scales_of(blocks: Array, rows: slice) -> Array:
+        scales = np.maximum(blocks.max(2), -blocks.min(2)) / np.float32(127)
+        scales = scales if finest is None else np.maximum(scales, finest[rows, None])
+        scales[scales < np.finfo(np.float32).tiny] = 1
+        return _rounded_up(scales, scale_type)
+
+    return _quantized(weights, 1, 8, scales_of)
+
+
+def in_four_bits(weights: ops.Constant) -> ops.Quantized | None:
+    """Symmetric, with a scale for each `BLOCK` of input channels. None if a weight is no number."""
+
+    def scales_of(blocks: Array, rows: slice) -> Array:
+        # The levels run from -8 to 7, and a weight may lie half a step beyond either end.
+        scales = np.maximum(blocks.max(2) / np.float32(7.5), blocks.min(2) / np.float32(-8.5))
+        scales = _rounded_up(np.maximum(scales, np.float32(2.0**-24)), "float16")
+        # Formats store these scales as fp16, and XNNPACK reads them as bf16. Both hold these bits.
+        return np.asarray((scales.view(np.uint32) + 0xFFFF) & 0xFFFF0000).view(np.float32)
+
+    return _quantized(weights, weights.array.shape[1] // BLOCK, 4, scales_of)
+
+
+def _rounded_up(scales: Array, dtype: str) -> Array:
+    """Rounding down could put the largest weight beyond the last level."""
+    with np.errstate(over="ignore"):
+        stored = scales.astype(dtype)
+        stored = np.where(stored < scales, np.nextafter(stored, np.inf), stored)
+    return np.where(np.isfinite(stored), stored, scales).astype(np.float32)
+
+
+def _quantized(
+    weights: ops.Constant, parts: int, bits: int, scales_of: Callable[[Array, slice], Array]
+) -> ops.Quantized | None:
+    """`scales_of` is given some rows, each cut into `parts`, and gives a scale for each part."""
+    shape = weights.array.shape
+    levels, scales = np.empty(shape, np.int8), np.empty((shape[0], parts), np.float32)
+    for rows in row_slices(weights.array):
+        values = weights.rows(rows).evaluate(())
+        blocks = np.ascontiguousarray(values).reshape(len(values), parts, -1)
+        if not np.isfinite(blocks).all():
+            return None
+        scales[rows] = scales_of(blocks, rows)
+        steps = np.rint(blocks / scales[rows, :, None])
+        levels[rows] = steps.clip(-(1 << bits - 1), (1 << bits - 1) - 1).reshape(values.shape)
+    scales = scales.reshape(shape[0], parts, *[1] * len(shape[2:]))
+    return ops.Quantized(levels, scales, np.broadcast_to(np.int8(0), scales.shape), bits)
+
+
+def with_float_weights(graph: Graph, is_chosen: Callable[[Node, ops.Quantized], bool]) -> Graph:
+    """Gives the chosen nodes the floats that their quantised weights or table stand for."""
+    floats: dict[Node, Node] = {}
+
+    def build(original: Node, inputs: tuple[Node, ...]) -> Node:
+        at = weights_position(original)
+        if at is not None and (weights := inputs[at].quantized) and is_chosen(original, weights):
+            if inputs[at] not in floats:
+                floats[inputs[at]] = constant(inputs[at].value)
+            inputs = (*inputs[:at], floats[inputs[at]], *inputs[at + 1 :])
+        return original.with_inputs(inputs)
+
+    return graph.rebuilt(build)
+
+
+def without_unheld_weights(graph: Graph, target: Capabilities, notes: list[str]) -> Graph:
+    """Stores as floats the quantised weights that are in a form that the target lacks."""
+    layers: dict[str, None] = {}
+
+    def is_unheld(node: Node, weights: ops.Quantized) -> bool:
+        if target.holds_weights(node, weights):
+            return False
+        if node.layer and weights.array.size >= _SMALLEST_QUANTIZED:
+            layers[node.layer.name] = None
+        return True
+
+    graph = with_float_weights(graph, is_unheld)
+    if layers:
+        notes.append(
+            f"{target.target} can't hold the quantised weights of {listing(layers)}, "
+            "so it stores the floats that they stand for"
+        )
+    return graph
