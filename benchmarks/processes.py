@@ -115,13 +115,14 @@ def cold_build(folder: Path, sources: Iterable[Path], *flags: str, settings: str
     )
 
 
-def peer_environment(name: str, requirement: str, python: str = sys.executable) -> Path:
+def peer_environment(name: str, requirements: str, python: str = sys.executable) -> Path:
     """The folder of programs of an environment that holds just that peer."""
     folder = WORK / name
     if not (folder / ".installed").exists():
         subprocess.run([python, "-m", "venv", folder], check=True)
         subprocess.run(
-            [folder / "bin/python", "-m", "pip", "install", "--quiet", requirement], check=True
+            [folder / "bin/python", "-m", "pip", "install", "--quiet", *requirements.split()],
+            check=True,
         )
         (folder / ".installed").touch()
     return folder / "bin"

@@ -168,7 +168,7 @@ class Made(NamedTuple):
     lowering: tuple[tuple[str, ...], ...]
     warnings: tuple[str, ...]
     # What it was built as. That of a quantised source is known only once it is read.
-    precision: str
+    precision: str = "fp32"
 
 
 class Description(NamedTuple):

@@ -13,6 +13,7 @@ from poolbuild.compiler.drafting import draft_artifact, writer_for
 from poolbuild.errors import ModelError
 from poolbuild.ir import compose, loops, ops
 from poolbuild.ir.graph import Graph, Port, claimed, walk
+from poolbuild.ir.grids import Grid
 from poolbuild.ir.nodes import BETWEEN_LAYERS, Layer, Node, Origin, apply, placeholder
 from poolbuild.ir.ops.control import LoopParts
 from poolbuild.ir.ops.elementwise import BINARY, LOGIC, UNARY
@@ -76,6 +77,7 @@ def samples() -> dict[str, Node]:
         apply(ops.ConvTranspose((2, 2), (1, 1), (0, 0), (0, 0)), x, _ones(4, 4, 2, 2)),
         apply(ops.CumSum(1), x),
         apply(ops.DepthToSpace(2, "DCR"), x),
+        apply(ops.FakeQuantize(Grid(0.1, 0)), x),
         apply(ops.Linear(), boxes, _ones(3, 4)),
         apply(ops.Lrn(3, 1e-4, 0.75, 1), x),
         apply(ops.MatMul(), boxes, placeholder((4, 3))),

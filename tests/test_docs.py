@@ -14,6 +14,8 @@ NOT_FROM_SOURCES = (
     *("Op", "Elementwise", "Input", "Constant", "Sizes", "Arange", "Tuple", "Pick"),
     *("ChannelsLast", "Clipped", "LayerNorm", "MaxWithIndices", "SizeOf"),
     *("Carried", "Control", "SuppressInOrder"),
+    # These end up as the weights or the rounding of other steps.
+    *("AsFloats", "Dequantize", "Quantize", "Quantized"),
 )
 
 

@@ -17,7 +17,7 @@ MAY_IMPORT = {
     "passes": {"ir"},
     "writers": {"ir", "encoding", "passes"},
     "compiler": {"ir", "encoding", "readers", "passes", "writers"},
-    "verify": {"ir", "encoding", "readers", "writers", "compiler"},
+    "verify": {"ir", "encoding", "readers", "passes.quantize", "writers", "compiler"},
     "results": set(),
     "project": {"encoding.text", "readers.survey"},
     "engine": {

@@ -111,7 +111,9 @@ class Quantizing:
 
     def _to_kernels(self, graph: Graph) -> Graph:
         assert self._kernels
-        graph = to_integer_kernels(graph, self._kernels.result_grid)
+        graph = to_integer_kernels(
+            graph, self._kernels.result_grid, self._kernels.levels_for(graph)
+        )
         layers = {
             node.layer.name: None
             for node in graph.nodes

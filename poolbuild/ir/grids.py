@@ -5,20 +5,21 @@ Each value is stored as a whole number, its level, and equals `(level - zero_poi
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from poolbuild.ir.frozen import Frozen
 
-if TYPE_CHECKING:
-    from poolbuild.ir.tensors import Array
+# As in tensors.py, which imports this module.
+Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
+Levels = Literal["int8", "uint8"]
 
 
 class Grid(Frozen):
     scale: float
     zero_point: int
-    dtype: Literal["int8", "uint8"] = "int8"
+    dtype: Levels = "int8"
 
     @property
     def level_range(self) -> tuple[int, int]:
@@ -35,7 +36,11 @@ class Grid(Frozen):
     @property
     def signed(self) -> Grid:
         """The same values, with levels from -128 to 127."""
-        return self if self.dtype == "int8" else Grid(self.scale, self.zero_point - 128)
+        return self.held_as("int8")
+
+    def held_as(self, dtype: Levels) -> Grid:
+        shift = 0 if dtype == self.dtype else 128 if dtype == "uint8" else -128
+        return Grid(self.scale, self.zero_point + shift, dtype)
 
     def levels_of(self, values: Array) -> Array:
         """The nearest level of each value, still as a float. A tie goes to the even one."""

@@ -15,12 +15,12 @@ from poolbuild.verify.trials import Trial
 class Agreement:
     """Adds up, over all trials, how alike an artifact's outputs and its source's are."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, keeps_worst: bool) -> None:
         self._cosines: defaultdict[str, list[float]] = defaultdict(list)
         self.same_classes = self.classified = 0
-        # The trial with the lowest cosine.
+        # The trial with the lowest cosine, if it is wanted.
         self.worst: Trial | None = None
-        self._lowest = math.inf
+        self._lowest = math.inf if keeps_worst else -math.inf
 
     def add(self, trial: Trial, actual: Mapping[str, Array], expected: Mapping[str, Array]) -> None:
         floats = {name: x for name, x in expected.items() if x.dtype.kind == "f"}

@@ -48,7 +48,7 @@ class Judge:
         self._clear: set[str] = set()
         self._sizes: set[tuple[tuple[int, ...], ...]] = set()
         self._files = self._inspected = 0
-        self.agreement = Agreement()
+        self.agreement = Agreement(keeps_worst=bool(limits.rounding.bits))
         self._remarks: dict[str, None] = {}
 
     @property

@@ -87,8 +87,9 @@ class Subject:
 
 def _as_in_source(value: Array, own: Node, source: Node) -> Array:
     """Either of the artifact's node and the source's may hold levels where the other has floats."""
-    if own.grid and value.dtype.kind != "f":
-        value = own.grid.values_of(value)
+    if own.grid:
+        # MNN holds floats until an integer kernel reads them.
+        value = own.grid.values_of(own.grid.levels_of(value) if value.dtype.kind == "f" else value)
     if isinstance(source.op, ops.Quantize) and own.kind == "float":
         value = source.op.grid.levels_of(value)
     return _in_source_layout(value, own.origin.axes)

@@ -9,7 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from poolbuild.encoding.chunks import Chunk
 from poolbuild.ir.graph import Graph
-from poolbuild.ir.grids import Grid
+from poolbuild.ir.grids import Grid, Levels
 from poolbuild.ir.nodes import Layer, Node
 from poolbuild.ir.ops import LayerNorm, Op, RmsNorm, Standardize
 from poolbuild.jobs import ArtifactOptions
@@ -71,6 +71,8 @@ class IntegerKernels(NamedTuple):
     with_weights: Callable[[Graph], Graph] = lambda graph: graph
     # Whether the kernels can stand in a graph with branches or loops.
     allow_control_flow: bool = True
+    # The type in which the kernels should hold this graph's levels.
+    levels_for: Callable[[Graph], Levels] = lambda graph: "int8"
 
 
 class Writer(NamedTuple):

@@ -198,7 +198,7 @@ def test_a_source_that_never_lies_still_fails(project):
 def test_a_bug_is_one_line_for_that_model(project):
     project.add_caffe("a")
     project.add_onnx("b")
-    project.executor.before = lambda job: job.source.format == "caffe" and {}["key"]
+    project.executor.before = lambda batch: batch.jobs[0].source.format == "caffe" and {}["key"]
     result = project.build()
     assert statuses(result) == {"a": "failed", "b": "built"}
     assert "internal error: KeyError: 'key'" in result.models[0].error

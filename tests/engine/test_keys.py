@@ -26,7 +26,7 @@ def converted(project):
         ('layout = "nhwc"', {"tflite", "circle", "mnn"}),
         ('precision = "fp32"', {"mlpackage"}),
         ('precision = "fp16"', {"mlmodel", "mnn", "onnx", "tflite"}),
-        ('precision = "int8"', {"mlpackage", "mnn", "tflite"}),
+        ('precision = "int8"', set(TARGETS) - {"circle"}),
         ('keep-fp32 = ["conv1"]', {"mlpackage"}),
         ('average-divisor = "padded"', set()),
         ('rename = { data = "image" }', set(TARGETS)),

@@ -81,13 +81,13 @@ def test_any_layer_name_gives_a_plain_and_distinct_file():
 
 
 def test_a_refused_pool_fails_its_model_and_the_others_are_delivered(project, monkeypatch):
-    def refuse_the_second(job):
-        compiled = run(job)
+    def refuse_the_second(batch, report):
+        (job,), (compiled,) = batch.jobs, run(batch)
         results = (
             ModelError("refused") if request.pool == 1 else made
             for request, made in zip(job.requests, compiled.results, strict=True)
         )
-        return compiled._replace(results=tuple(results))
+        return (compiled._replace(results=tuple(results)),)
 
     run = project.executor.run
     project.add_caffe("net", 2, 3, 4)

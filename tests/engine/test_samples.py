@@ -35,7 +35,7 @@ def converted(project):
 
 
 def samples_sent(project):
-    roles = (role for job in project.executor.jobs for role in job.source.files)
+    roles = (role for job in project.executor.single_jobs for role in job.source.files)
     return [role for role in roles if role.startswith("sample:")]
 
 

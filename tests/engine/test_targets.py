@@ -42,9 +42,9 @@ def test_one_targets_refusal_keeps_its_last_artifact_and_stops_no_other(project,
     project.build()
     before, run = project.outputs(), project.executor.run
 
-    def refuse_the_first(job):
-        compiled = run(job)
-        return compiled._replace(results=(ModelError("refused"), *compiled.results[1:]))
+    def refuse_the_first(batch, report):
+        (compiled,) = run(batch)
+        return (compiled._replace(results=(ModelError("refused"), *compiled.results[1:])),)
 
     project.add_onnx("net", 1)
     with monkeypatch.context() as patch:

@@ -129,10 +129,12 @@ class InProcess:
         pass
 
     @property
+    def single_jobs(self) -> list:
+        return [each for job in self.jobs for each in getattr(job, "jobs", [job])]
+
+    @property
     def requests(self) -> list:
-        return [
-            r for job in self.jobs for each in getattr(job, "jobs", [job]) for r in each.requests
-        ]
+        return [request for job in self.single_jobs for request in job.requests]
 
 
 class Workspace:

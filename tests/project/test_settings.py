@@ -4,7 +4,7 @@ from poolbuild.errors import UsageError
 from poolbuild.jobs import ArtifactOptions, ReadOptions, SizeRange
 from poolbuild.project import size_values, values
 from poolbuild.project.root import find_root, load_project
-from poolbuild.project.settings import SETTINGS
+from poolbuild.project.settings import SETTINGS, ModelSettings
 
 SAMPLE = """# Réglages
 targets = ['mlpackage']
@@ -22,20 +22,16 @@ def load(project, text):
 def test_no_setting_is_required(tmp_path):
     loaded = load_project(str(tmp_path))
     assert (loaded.sources, loaded.output) == ((f"{tmp_path}/models",), f"{tmp_path}/build")
-    assert loaded.settings_for("net") == (
-        ("mlpackage",),
-        ReadOptions(),
-        ArtifactOptions(),
-        {},
-        {},
-        (),
-        None,
+    assert loaded.settings_for("net") == ModelSettings(
+        ("mlpackage",), ReadOptions(), ArtifactOptions(), {}, {}
     )
 
 
 def test_every_option_has_a_setting():
     assert {
-        field.replace("_", "-") for field in ReadOptions._fields + ArtifactOptions._fields
+        field.replace("_", "-")
+        for field in ReadOptions._fields + ArtifactOptions._fields
+        if field != "keeps_levels"
     } <= set(SETTINGS)
 
 

@@ -234,10 +234,10 @@ def test_core_ml_metadata(target, project):
 
 def test_other_targets_hold_a_setting_or_say_that_they_do_not(project):
     project.classifier()
-    result = project.build("onnx", f'{METADATA}\nlabels = "labels.txt"\nprecision = "int8"')
+    result = project.build("onnx", f'{METADATA}\nlabels = "labels.txt"')
     assert {p.key: p.value for p in onnx.load(project.path).metadata_props}["license"] == "MIT"
-    assert ["labels" in note for note in result.warnings] == [True, False]
-    assert "stays fp32" in result.warnings[1]
+    assert ["labels" in note for note in result.warnings] == [True]
+    assert "stays fp32" in project.build("circle", 'precision = "int8"').warnings[0]
     assert project.manifest["artifacts"][0]["precision"] == "fp32"
 
 
@@ -255,7 +255,7 @@ def test_int8_is_small_and_its_cost_is_reported(target, project):
     assert_close(
         project.run(project.net.feeds["x"]), project.expected(project.net.feeds["x"]), 2e-2
     )
-    assert "int8 moves 'y' by up to" in str(result)
+    assert "int8 moves 'y' by up to" in str(result.verifications[0])
     project.build(target, 'precision = "int8"\nkeep-fp32 = ["w*"]')
     assert size_of(project.path) > 0.9 * full
 

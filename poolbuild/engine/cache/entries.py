@@ -60,6 +60,7 @@ def recall_artifact(cache: Cache, key: str) -> Made | None:
     entry = cache.get(key)
     if entry is None or not (files := files_named_by(entry)):
         return None
+    entry = Made._field_defaults | entry
     return Made(files, *(entry[field] for field in Made._fields[1:]))
 
 
@@ -76,6 +77,8 @@ def recall_ranges(cache: Cache, key: str) -> Ranges | None:
 
 def files_named_by(entry: Json) -> tuple[SavedFile, ...]:
     """Empty unless it is the sound entry of an artifact."""
+    # An entry from an earlier release lacks the fields that came later.
+    entry = Made._field_defaults | entry
     files = tuple(SavedFile(*file) for file in entry["files"]) if _has_shape(entry, _MADE) else ()
     return files if stay_inside(files) else ()
 

@@ -58,6 +58,13 @@ class Quantized(Constant):
         )
         return replace(self, array=levels, zero_point=zero)
 
+    def unsigned(self) -> Quantized:
+        """The same values, from 8-bit levels that start at 0."""
+        if self.array.dtype == np.uint8:
+            return self
+        levels, zero = (np.asarray(x.view(np.uint8) ^ 128) for x in (self.array, self.zero_point))
+        return replace(self, array=levels, zero_point=zero, bits=8)
+
     def with_scales(self, shape: tuple[int, ...]) -> Quantized:
         """The same values, with each scale and zero point repeated until they fill this shape."""
         return replace(

@@ -14,7 +14,7 @@ from typing import TypeAlias
 
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph, Port
-from poolbuild.ir.grids import Grid
+from poolbuild.ir.grids import Grid, Levels
 from poolbuild.ir.nodes import BETWEEN_LAYERS, Node, Origin
 from poolbuild.passes.quantize.roles import clip_bounds, has_grids, is_rearranging, keeps_grid
 
@@ -23,10 +23,10 @@ from poolbuild.passes.quantize.roles import clip_bounds, has_grids, is_rearrangi
 Kernels: TypeAlias = Callable[[Node, Grid | None], Grid | None]
 
 
-def to_integer_kernels(graph: Graph, kernels: Kernels) -> Graph:
+def to_integer_kernels(graph: Graph, kernels: Kernels, levels: Levels) -> Graph:
     if not has_grids(graph):
         return graph
-    converter = _Converter(graph, kernels)
+    converter = _Converter(graph, kernels, levels)
     done = graph.rebuilt(converter.build)
     return done.with_ports(done.inputs, [converter.given_out(port) for port in done.outputs])
 
@@ -40,9 +40,11 @@ def _is_computed(x: Node) -> bool:
 
 
 class _Converter:
-    def __init__(self, graph: Graph, kernels: Kernels) -> None:
-        self._kernels = kernels
-        self._fed = {port.node: port.grid.signed for port in graph.inputs if port.grid}
+    def __init__(self, graph: Graph, kernels: Kernels, levels: Levels) -> None:
+        self._kernels, self._levels = kernels, levels
+        self._fed = {port.node: port.grid.held_as(levels) for port in graph.inputs if port.grid}
+        # Floats that lie on a grid, because a step with no integer kernel only moved levels.
+        self._lying_on: dict[Node, Grid] = {}
         self._converted: dict[tuple[Node, Grid | None], Node] = {}
         # For a tensor that is only ever read once it is rounded, the step that rounds it.
         self._rounded_by: dict[Node, Node] = {}
@@ -72,19 +74,26 @@ class _Converter:
             grid = self._fed.get(original)
             return _on(original, grid, (), original.origin) if grid else original
         if isinstance(op, ops.FakeQuantize):
-            return self._as(inputs[0], op.grid.signed, original.origin)
+            return self._as(inputs[0], op.grid.held_as(self._levels), original.origin)
         if isinstance(op, ops.SizeOf):
             return original.with_inputs(inputs)
         integer = self._on_integers(original, inputs) if original.kind == "float" else None
-        return integer or original.with_inputs(tuple(self._as(x, None) for x in inputs))
+        if integer:
+            return integer
+        node = original.with_inputs(tuple(self._as(x, None) for x in inputs))
+        if keeps_grid(node) and (grid := inputs[0].grid or self._lying_on.get(inputs[0])):
+            self._lying_on[node] = grid
+        return node
 
     def _on_integers(self, original: Node, inputs: tuple[Node, ...]) -> Node | None:
         rounding = self._rounded_by.get(original)
         wanted = (
-            rounding.op.grid.signed
+            rounding.op.grid.held_as(self._levels)
             if rounding and isinstance(rounding.op, ops.FakeQuantize)
             else None
         )
+        if wanted:
+            inputs = tuple(self._as(x, self._lying_on.get(x, x.grid)) for x in inputs)
         computed = list(filter(_is_computed, inputs))
         is_on_levels = bool(computed) and all(x.grid for x in computed)
         # Levels are a quarter of the bytes to move, so floats are rounded before they are moved.
@@ -98,7 +107,7 @@ class _Converter:
         elif not is_on_levels or original.origin.precise:
             return None
         if isinstance(original.op.core, ops.Binary | ops.MatMul):
-            inputs = tuple(map(_with_grid_if_it_has_one, inputs))
+            inputs = tuple(_with_grid_if_it_has_one(x, self._levels) for x in inputs)
         grid = self._kernels(original.with_inputs(inputs), wanted)
         if grid is None:
             return None
@@ -122,14 +131,16 @@ class _Converter:
         return self._converted[x, grid]
 
     def given_out(self, port: Port) -> Port:
-        return port._replace(node=self._as(port.node, port.grid and port.grid.signed))
+        return port._replace(
+            node=self._as(port.node, port.grid and port.grid.held_as(self._levels))
+        )
 
 
-def _with_grid_if_it_has_one(x: Node) -> Node:
+def _with_grid_if_it_has_one(x: Node, levels: Levels) -> Node:
     """A quantised constant with one scale can be an operand of an integer kernel as it is."""
     values = x.quantized
     if not values or values.scale.size != 1 or values.scale.item() <= 0:
         return x
-    values = values.signed()
-    grid = Grid(values.scale.item(), values.zero_point.item())
+    values = values.signed() if levels == "int8" else values.unsigned()
+    grid = Grid(values.scale.item(), values.zero_point.item(), levels)
     return Node(values, (), x.type._replace(grid=grid))

@@ -63,7 +63,9 @@ def dequantize(
     steps = compose.cast(x, "float32")
     if zero_point:
         steps = steps - compose.cast(_spread(zero_point, x, axis, block), "float32")
-    return compose.precise(steps * _spread(scale, x, axis, block), x, scale)
+    is_unscaled = scale.is_constant and (scale.value == 1).all()
+    values = steps if is_unscaled else steps * _spread(scale, x, axis, block)
+    return compose.precise(values, x, scale)
 
 
 def _check_scale(scale: Node) -> None:

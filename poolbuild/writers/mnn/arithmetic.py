@@ -75,9 +75,16 @@ def _is_square(node: Node) -> bool:
 def binary(out: Net, node: Node, op: ops.Binary) -> None:
     function = _SAID_AS.get(op.function, op.function)
     with_relu = out.activation_of(node) == RELU
-    parameters = function_of_two(function, node.inputs[0].kind, with_relu)
     sides = node.inputs[::-1] if op.function == "less" else node.inputs
-    out.emit(node, "BinaryOp", parameters, *(_operand(out, node, x) for x in sides))
+    operands = [_operand(out, node, x) for x in sides]
+    if not (with_relu and node.grid):
+        parameters = function_of_two(function, node.inputs[0].kind, with_relu)
+        out.emit(node, "BinaryOp", parameters, *operands)
+        return
+    # On integers, a fused ReLU clips at the level 0, whatever that stands for.
+    total = out.step(node, "BinaryOp", function_of_two(function, "float"), *operands)
+    out.borrowing.add(total.number)
+    out.emit(node, "ReLU", schema.Relu(slope=0), total)
 
 
 def _operand(out: Net, node: Node, x: Node) -> Node | Tensor:

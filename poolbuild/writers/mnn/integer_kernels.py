@@ -18,7 +18,8 @@ from poolbuild.writers.mnn.net import OPS, Net
 from poolbuild.writers.mnn.schema import DATA_TYPES, UNARY
 
 # Each is one copy. MNN writes the others as several, or fills them with a float.
-_COPIES = (ops.Reshape, ops.DynamicReshape, ops.Transpose, ops.Slice, ops.Pool)
+# A max pool is left out: on x86, MNN's compares levels as if they had the other sign.
+_COPIES = (ops.Reshape, ops.DynamicReshape, ops.Transpose, ops.Slice)
 
 
 def result_grid(node: Node, wanted: Grid | None) -> Grid | None:
@@ -47,7 +48,7 @@ def tensor_grids(out: Net) -> list[Table] | None:
         return None
     floats = schema.TensorQuantInfo(type=DATA_TYPES["float32"])
     described = []
-    for number in range(len(out.names)):
+    for number in (x for x in range(len(out.names)) if x not in out.borrowing):
         grid = out.grids.get(number)
         info = grid and schema.TensorQuantInfo(
             scale=grid.scale, zero=grid.zero_point, min=-128, max=127, type=DATA_TYPES["int8"]
@@ -71,7 +72,7 @@ def quantize(out: Net, node: Node, op: ops.FakeQuantize) -> None:
 def dequantize(out: Net, node: Node, op: ops.AsFloats) -> None:
     (x,) = node.inputs
     assert x.grid
-    if isinstance(x.op, ops.Conv | ops.Binary | ops.Pool):
+    if isinstance(x.op, ops.Conv | ops.Binary):
         out.emit(node, "ReLU6", _clip_to(x.grid), x)
         return
     # No integer kernel may have run since the floats were clipped, so they are rounded here.

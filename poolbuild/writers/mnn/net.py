@@ -42,6 +42,8 @@ class Net:
         self.is_quantized = is_quantized
         # The tensors that integer kernels may hold as levels.
         self.grids: dict[int, Grid] = {}
+        # Those that MNN is left to give their reader's grid.
+        self.borrowing: set[int] = set()
         self._packed = packed_nodes(graph)
         self.activations = fused_activations(graph)
         self.barriers = find_copy_barriers(graph, self._packed)

@@ -191,7 +191,7 @@ def linear(graph: Subgraph, node: Node, op: ops.Linear) -> None:
         asymmetric_quantize_inputs=_quantizes_its_input(node) or None,
     )
     version = 12 if _quantizes_its_input(node) else 5 if node.rank > 2 else 1
-    if node.grid:
+    if node.grid and node.grid.dtype == "int8":
         # A runtime without this version would read only the first channel's scale.
         graph.require("FULLY_CONNECTED", version=12)
     graph.add("FULLY_CONNECTED", inputs, graph.result(node), options, version)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from poolbuild.ir import ops
-from poolbuild.ir.grids import FROM_MINUS_ONE_TO_ONE, PROBABILITIES, Grid
+from poolbuild.ir.graph import Graph
+from poolbuild.ir.grids import FROM_MINUS_ONE_TO_ONE, PROBABILITIES, Grid, Levels
 from poolbuild.ir.nodes import Node
 from poolbuild.passes.quantize.roles import (
     bias_levels,
     bias_steps,
+    grid_of,
     is_weighted,
     keeps_grid,
     outputs_axis,
@@ -30,6 +32,19 @@ _TO_FIXED_GRIDS = {
 _LARGEST_RESCALE = 256
 
 
+def levels_for(graph: Graph) -> Levels:
+    """LiteRT's int8 kernels take no zero point for weights, and its uint8 ones only one scale."""
+    layers = (x for x in graph.nodes if is_weighted(x) and grid_of(x.inputs[0]))
+    weights = [values for x in layers if (values := x.inputs[1].quantized)]
+    signed = sum(x.array.size for x in weights if suits_kernels(x))
+    unsigned = sum(x.array.size for x in weights if _suits_unsigned_kernels(x))
+    return "uint8" if unsigned > signed else "int8"
+
+
+def _suits_unsigned_kernels(weights: ops.Quantized) -> bool:
+    return weights.scale.size == 1 and weights.scale.item() > 0
+
+
 def result_grid(node: Node, wanted: Grid | None) -> Grid | None:
     """See `passes.quantize.kernels.Kernels`."""
     op, given = node.op.core, node.inputs[0].grid
@@ -45,13 +60,16 @@ def result_grid(node: Node, wanted: Grid | None) -> Grid | None:
         return wanted if wanted == given else None
     if fixed := _TO_FIXED_GRIDS.get(op.name):
         # Rounding first to a grid that is much coarser would be more than a step off.
-        return fixed if fixed.scale <= 1.5 * wanted.scale else None
+        return fixed.held_as(wanted.dtype) if fixed.scale <= 1.5 * wanted.scale else None
+    if wanted.dtype == "uint8" and op.name == "matmul":
+        return None
     return wanted if op.name in _TO_ANY_GRID else None
 
 
 def _has_integer_weights(layer: Node, given: Grid, wanted: Grid) -> bool:
     weights = layer.inputs[1].quantized
-    if not (weights and suits_kernels(weights) and weights.varies_only_along(outputs_axis(layer))):
+    suits = suits_kernels if given.dtype == "int8" else _suits_unsigned_kernels
+    if not (weights and suits(weights) and weights.varies_only_along(outputs_axis(layer))):
         return False
     is_in_range = bias_steps(layer, given).max() < _LARGEST_RESCALE * wanted.scale
     return is_in_range and bias_levels(layer, given) is not None

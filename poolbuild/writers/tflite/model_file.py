@@ -10,6 +10,7 @@ from poolbuild.writers.weights import levels_payload, payload, view_of
 
 # Larger codes don't fit the schema's original field, which then holds this.
 _LARGEST_OLD_CODE = 127
+_LEVELS = ("int8", "uint8", "int4")
 
 
 class ModelFile:
@@ -48,8 +49,8 @@ class ModelFile:
         return len(self.buffers) - 1
 
     def store(self, values: Constant, dtype: str) -> int:
-        """The buffer of a constant's elements or, in "int8" or "int4", of its levels."""
-        is_levels = dtype in ("int8", "int4")
+        """The buffer of a constant's elements or, in one of `_LEVELS`, of its levels."""
+        is_levels = dtype in _LEVELS
         if not (self._has_several_subgraphs or is_levels):
             return self.add_buffer(payload(values, dtype))
         # Most weights are the same view of the source in each subgraph, and a table's levels are
@@ -69,8 +70,9 @@ class ModelFile:
 
 
 def _payload_of(values: Constant, dtype: str) -> Payload:
-    if isinstance(values, Quantized) and dtype in ("int8", "int4"):
-        return levels_payload(values.signed(), 4 if dtype == "int4" else 8)
+    if isinstance(values, Quantized) and dtype in _LEVELS:
+        levels = values.unsigned() if dtype == "uint8" else values.signed()
+        return levels_payload(levels, 4 if dtype == "int4" else 8)
     return payload(values, dtype)
 
 

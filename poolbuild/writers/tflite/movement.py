@@ -75,8 +75,10 @@ def pad(graph: Subgraph, node: Node, op: ops.Pad) -> None:
     if op.value == 0:
         graph.emit("PAD", node, graph.literal(op.pairs))
     elif node.grid:
-        level = ops.Constant(node.grid.levels_of(np.array([op.value])).astype(np.int8))
-        value = graph.constant(level, "int8", affine([node.grid.scale], [node.grid.zero_point]))
+        level = ops.Constant(node.grid.levels_of(np.array([op.value])).astype(node.grid.dtype))
+        value = graph.constant(
+            level, node.grid.dtype, affine([node.grid.scale], [node.grid.zero_point])
+        )
         graph.emit("PADV2", node, graph.literal(op.pairs), value)
     else:
         value = graph.literal([op.value], DTYPES[node.kind])

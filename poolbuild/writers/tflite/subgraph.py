@@ -52,7 +52,7 @@ class Subgraph:
         self.port_names: dict[Node, str] = {}
         # Weights by their node and the form that they took, so that shared ones are stored once.
         self.stored: dict[object, int] = {}
-        # The tensors that hold the levels of a grid.
+        # The tensors that hold int8 levels, which most ops took only in a later version.
         self._levels: set[int] = set()
         self._shapes: dict[int, int] = {}
         self._literals: dict[tuple[str, tuple[int, ...], bytes], int] = {}
@@ -110,7 +110,8 @@ class Subgraph:
         return len(self.names) - 1
 
     def on_grid(self, name: str, shape: Shape, grid: Grid, buffer: int | None = None) -> int:
-        self._levels.add(len(self.tensors))
+        if grid.dtype == "int8":
+            self._levels.add(len(self.tensors))
         return self.tensor(name, shape, grid.dtype, buffer, affine([grid.scale], [grid.zero_point]))
 
     def _fresh(self, what: str) -> str:
@@ -139,7 +140,7 @@ class Subgraph:
 
     def __getitem__(self, node: Node) -> int:
         if node not in self.of_node and node.grid:
-            buffer = self._file.store(node.weights, "int8")
+            buffer = self._file.store(node.weights, node.grid.dtype)
             self.of_node[node] = self.on_grid(self._fresh("levels"), node.shape, node.grid, buffer)
         elif node not in self.of_node:
             self.of_node[node] = self.constant(node.weights, DTYPES[node.kind])

@@ -53,7 +53,8 @@ def bias_of(graph: Subgraph, node: Node) -> int:
     if grid := node.grid and node.inputs[0].grid:
         levels, steps = bias_levels(node, grid), bias_steps(node, grid)
         assert levels is not None
-        return graph.constant(ops.Constant(levels), "int32", affine(steps, 0 * levels))
+        steps = steps if grid.dtype == "int8" else steps[:1]
+        return graph.constant(ops.Constant(levels), "int32", affine(steps, [0] * len(steps)))
     if len(node.inputs) > 2:
         return graph[node.inputs[2]]
     return graph.literal(np.zeros(fixed(node.shape[-1])), "float32")
@@ -65,6 +66,8 @@ def _form(graph: Subgraph, node: Node, source: Node) -> str:
     if source.quantized and not isinstance(node.op, ops.MatMul):
         if is_in_blocks(source.quantized) and not node.grid:
             return "blocks"
+        if node.grid and node.grid.dtype == "uint8":
+            return "unsigned"
         return "levels" if reads_levels(node) else "dequantized"
     return "halves" if node in graph.precision.half else "floats"
 
@@ -78,6 +81,9 @@ def _stored(graph: Subgraph, values: ops.Constant, form: str, outputs_axis: int)
         assert isinstance(values, ops.Quantized)
         if form == "blocks":
             return _in_blocks(graph, values)
+        if form == "unsigned":
+            zero_point = values.unsigned().zero_point
+            return graph.constant(values, "uint8", affine(values.scale, zero_point))
         narrow = _per_channel(graph, values, outputs_axis)
         if form == "levels":
             return narrow

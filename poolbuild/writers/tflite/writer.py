@@ -66,7 +66,10 @@ def writer_of(dialect: Dialect) -> Writer:
         has_quantized_ports=True,
     )
     kernels = IntegerKernels(
-        integer_kernels.result_grid, has_average_pool=True, with_weights=with_kernel_weights
+        integer_kernels.result_grid,
+        has_average_pool=True,
+        with_weights=with_kernel_weights,
+        levels_for=integer_kernels.levels_for,
     )
     return writer._replace(capabilities=lambda options: capabilities, integer_kernels=kernels)
 
