@@ -17,7 +17,7 @@ APPS ?= $(wildcard $(foreach app,dtln-1 silero-vad ppocr-rec-en,../shared/corpus
 export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: models example-models test test-coreml test-corpus test-zoo zoo bench bench-runtimes
-.PHONY: transformers test-transformers bench-transformers bench-recurrent
+.PHONY: transformers test-transformers bench-transformers bench-recurrent bench-quantized
 .PHONY: test-remote test-report test-install test-lowest test-gpu test-gpu-zoo bench-engine lint clean
 
 models: $(VENV)/.base
@@ -111,6 +111,10 @@ bench-transformers: $(VENV)/.test transformers
 
 bench-recurrent: $(VENV)/.test transformers
 	$(BIN)/python -m benchmarks.runtime_recurrent $(TRANSFORMERS)/legacy/crnn.onnx $(APPS) $(ARGS)
+
+bench-quantized: $(VENV)/.test zoo transformers
+	$(BIN)/python -m benchmarks.quantized $(ZOO)/legacy $(TRANSFORMERS)/legacy $(ARGS)
+	$(BIN)/python -m benchmarks.quantized_sizes $(TRANSFORMERS)/legacy
 
 bench: $(VENV)/.test zoo
 	$(BIN)/python -m benchmarks.convert $(ZOO)/legacy $(ARGS)

@@ -38,8 +38,11 @@ MODELS = {
     ),
 }
 SLOWEST_RATIO = 1.05
-TURNS = 40
+# Speed depends a little on where a file's memory lands, so each is loaded several times.
+LOADS, TURNS = 4, 8
 MNN_LOW_MEMORY = 2
+# Its integer kernels are slow on x86.
+MNN_TRIALS = 40
 HEADER = (
     "| Model | Precision | Runtime | File | Size | Time | Speed-up | Cosine | Same top class |\n"
     "|---|---|---|---|---|---|---|---|---|"
@@ -49,7 +52,7 @@ HEADER = (
 def real_inputs():
     folder = WORK / "real-inputs"
     if not (folder / "passages").exists():
-        tools = peer_environment("peers/inputs", "scikit-image tokenizers huggingface_hub")
+        tools = peer_environment("peers/inputs", "scikit-image tokenizers<1 huggingface_hub")
         subprocess.run([tools / "python", HERE / "real_inputs.py", folder], check=True)
     return folder
 
@@ -106,9 +109,11 @@ def in_mnn(path):
 
 def measure(paths, load, trials, expected):
     """For each file: its median time, its mean cosine, and the share of top classes that agree."""
-    loaded = [load(path) for path in paths]
+    turns = []
+    for _ in range(LOADS):
+        loaded = [load(path) for path in paths]
+        turns += [[cpu_seconds(fed(trials[0])) for fed in loaded] for _ in range(TURNS + 1)][1:]
     results = [[fed(feeds)() for feeds in trials] for fed in loaded]
-    turns = [[cpu_seconds(fed(trials[0])) for fed in loaded] for _ in range(TURNS)]
     for times, own in zip(zip(*turns, strict=True), results, strict=True):
         pairs = list(zip(own, expected, strict=True))
         agree = statistics.mean(float(a.argmax() == b.argmax()) for a, b in pairs)
@@ -148,7 +153,12 @@ def compare(source, folder):
     floats, *narrow = figures = list(measure(paths, in_litert, trials, expected))
     show(source.stem, "LiteRT", paths, figures)
     paths = ours("mnn")
-    show(source.stem, "MNN", paths, list(measure(paths, in_mnn, trials, expected)))
+    show(
+        source.stem,
+        "MNN",
+        paths,
+        list(measure(paths, in_mnn, trials[:MNN_TRIALS], expected[:MNN_TRIALS])),
+    )
     rows = zip(least_gains.values(), narrow, narrow[len(least_gains) :], strict=False)
     return all(
         floats[0] >= gain * own[0]

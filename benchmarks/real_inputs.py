@@ -58,7 +58,7 @@ def main(folder):
     for part, (use, names) in enumerate(PHOTOGRAPHS.items()):
         save(folder / "pictures" / use, crops(names, COUNTS[use]))
         save(folder / "sentences" / use, sentences[part::2])
-    passages = token_rows("HuggingFaceTB/SmolLM2-135M", 64)[:16]
+    passages = token_rows("HuggingFaceTB/SmolLM2-135M-Instruct", 64)[:16]
     save(folder / "passages", ({"input_ids": ids} for ids in passages))
 
 
