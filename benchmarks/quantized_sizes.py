@@ -44,9 +44,7 @@ def size_of(path):
 
 
 def main(folder):
-    print(
-        "| Model | Precision | Target | Size | Cosine | Same next token |\n|---|---|---|---|---|---|"
-    )
+    print("| Model | Precision | Target | Size | Cosine | Same next token |\n" + "|---" * 6 + "|")
     are_met = []
     for name, settings, precision, largest_share, least_cosine in ROWS:
         source, trials = folder / f"{name}.onnx", inputs_of(name)

@@ -79,7 +79,9 @@ def _judges(
 ) -> list[Judge]:
     """One for the processor, and one for an accelerator if that is wanted and there is one."""
     target, limits = TARGETS[request.target], _limits(model, request, draft)
-    subject = Subject(request.path, draft, runtimes(target.runtime))
+    # MNN quantises as it runs only where the app asks it to save memory.
+    is_low = request.target == "mnn" and draft.precision in ("int8-dynamic", "int4")
+    subject = Subject(request.path, draft, runtimes(target.runtime + "_low_memory" * is_low))
     judges = [Judge(subject, limits.replaced_by(job.tolerance))]
     if job.gpu and target.runtime in _ACCELERATED:
         if target.runtime == _CORE_ML:

@@ -78,7 +78,7 @@ def test_activations(tmp_path, monkeypatch):
     )
     ranges = collections.defaultdict(lambda: {"rmin": -4.0, "rmax": 5.0})
     monkeypatch.setattr(activations, "_get_activation_calibration_stats", lambda *_, **__: ranges)
-    config = optimize.OptimizationConfig(optimize.OpLinearQuantizerConfig(mode="linear_symmetric"))
+    config = optimize.OptimizationConfig(optimize.OpLinearQuantizerConfig(mode="linear"))
     model = ct.models.MLModel(str(floats.path), skip_model_load=True)
     model = optimize.linear_quantize_activations(model, config, [net.feeds])
     optimize.linear_quantize_weights(model, config).save(
@@ -88,7 +88,7 @@ def test_activations(tmp_path, monkeypatch):
         list(map(form_of, ops_of(path, ("quantize", "dequantize", "conv", "relu"))))
         for path in (ours.path, theirs)
     )
-    assert own[: len(other)] == other and len(other) >= 7
+    assert own == other and len(own) == 9
 
 
 @pytest.mark.parametrize("precision", ["int8", "int4", "int8-full"])

@@ -28,10 +28,13 @@ def name() -> str:
     return f"MNN {MNN.version()} (without Winograd convolution)"
 
 
-def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
+def run(
+    path: Path, inputs: dict[str, Array], wanted: Sequence[str], **settings: object
+) -> dict[str, Array]:
     known = _tensor_names(path)
     shown = [tensor for tensor in dict.fromkeys(wanted) if tensor in known and tensor not in inputs]
-    manager = MNN.nn.create_runtime_manager(({"backend": 0, "precision": "high", "numThread": 1},))
+    settings |= {"backend": 0, "precision": "high", "numThread": 1}
+    manager = MNN.nn.create_runtime_manager((settings,))
     manager.set_hint(_WINOGRAD_MEMORY_LEVEL, 0)
     module = MNN.nn.load_module_from_file(str(path), list(inputs), shown, runtime_manager=manager)
     return forward(module, inputs, shown)
