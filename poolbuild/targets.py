@@ -35,6 +35,8 @@ class Target(NamedTuple):
     package_files: tuple[str, ...] = ()
     # For the precisions that not every deployment target has, the first iOS that does.
     first_ios: tuple[tuple[str, int], ...] = ()
+    # The distribution that writes it, if any. Its version is in this target's keys alone.
+    library: str | None = None
 
     def precision(self, asked: ArtifactOptions) -> str:
         """That of the artifact: what was asked for, or the nearest that the target has."""
@@ -94,6 +96,16 @@ TARGETS = {
         precisions=("fp16", "fp32"),
         holds=_CORE_ML_SETTINGS,
         has_image_ports=True,
+    ),
+    "aimodel": Target(
+        "poolbuild.writers.aimodel",
+        "poolbuild.verify.runtimes.coreai",
+        default_precision="fp16",
+        precisions=("fp16", "fp32", "int8", "int4", "int8-full"),
+        holds=("labels", "metadata", "layout"),
+        computes_in_half=True,
+        package_files=("main.hash", "main.mlirb", "metadata.json"),
+        library="coreai_core",
     ),
     "mnn": Target("poolbuild.writers.mnn", "poolbuild.verify.runtimes.mnn", holds=("layout",)),
     "onnx": Target(

@@ -63,6 +63,9 @@ def compile_model(job: CompileJob, readings: Readings | None = None) -> Compiled
             results[request] = _plain(error, layer).at(file=source.files["graph"].label)
     saved = save_all([(draft, request.path) for request, draft in drafts.items()], threads)
     for (request, draft), files in zip(drafts.items(), saved, strict=True):
+        if isinstance(files, ModelError):
+            results[request] = files.at(file=source.files["graph"].label)
+            continue
         notes = wholes[request].notes if request.pool is None else []
         results[request] = _made(model, request, draft, files, notes)
     return Compiled(

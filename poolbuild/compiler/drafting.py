@@ -54,13 +54,12 @@ def draft_artifact(
         quantizing = Quantizing(graph, options, capabilities, writer.integer_kernels, notes)
         graph = run_passes(graph, quantizing.first_passes(ranges), "quantize")
     if capabilities.computes_in_half and options.precision != "fp32":
-        graph = _safe_in_half_precision(graph, samples, notes)
+        graph = _safe_in_half_precision(graph, capabilities, samples, notes)
     # By a port's source name: the transpose from the artifact's layout back to the source's.
     inputs_turned: dict[str, Permutation] = {}
     outputs_turned: dict[str, Permutation] = {}
-    if "labels" in TARGETS[target].holds:
-        check_classifier(graph, target, notes)
     if TARGETS[target].has_image_ports:
+        check_classifier(graph, target, notes)
         graph, turned_images = with_real_images(graph, target)
         inputs_turned = dict.fromkeys(turned_images, TO_NHWC)
     if options.layout == "nhwc":
@@ -95,9 +94,10 @@ def draft_artifact(
 
 
 def _safe_in_half_precision(
-    graph: Graph, samples: Iterable[dict[str, Array]], notes: list[str]
+    graph: Graph, target: Capabilities, samples: Iterable[dict[str, Array]], notes: list[str]
 ) -> Graph:
-    passes: Passes = {"choosing half-precision forms": with_half_precision_forms}
+    forms = partial(with_half_precision_forms, has_rms_norm=target.has_half_rms_norm)
+    passes: Passes = {"choosing half-precision forms": forms}
     if samples:
         from poolbuild.passes.precision.measured import with_measured_layers_in_fp32
 

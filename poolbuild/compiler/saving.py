@@ -8,6 +8,7 @@ from pathlib import Path
 from queue import Queue
 
 from poolbuild.encoding.chunks import Chunk, buffers, size_of
+from poolbuild.errors import ModelError
 from poolbuild.jobs import SavedFile
 from poolbuild.threads import in_parallel
 from poolbuild.writers.base import Draft
@@ -17,11 +18,18 @@ _BATCH_BYTES = 1 << 19
 _BATCHES_IN_FLIGHT = 4
 
 
-def save_all(drafts: Sequence[tuple[Draft, Path]], threads: int) -> list[tuple[SavedFile, ...]]:
+def save_all(
+    drafts: Sequence[tuple[Draft, Path]], threads: int
+) -> list[tuple[SavedFile, ...] | ModelError]:
     """Threads go to whole artifacts first. With some to spare, each is hashed on a second one."""
 
-    def save(drafted: tuple[Draft, Path]) -> tuple[SavedFile, ...]:
+    def save(drafted: tuple[Draft, Path]) -> tuple[SavedFile, ...] | ModelError:
         draft, path = drafted
+        if draft.save:
+            try:
+                return draft.save(path)
+            except ModelError as error:
+                return error
         saved = []
         for name, chunks in sorted(draft.files.items()):
             digest, size = hashlib.sha256(), size_of(chunks)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from poolbuild.engine.differences import file_changes, setting_changes
 from poolbuild.engine.inputs.digests import Digests
-from poolbuild.engine.inputs.keys import artifact_key, tools_digest
+from poolbuild.engine.inputs.keys import artifact_key, library_of, tools_digest
 from poolbuild.engine.inputs.snapshot import (
     FileState,
     Snapshot,
@@ -116,8 +116,9 @@ def files_behind(snapshot: Snapshot, products: Iterable[str]) -> dict[str, FileS
 
 def basis_of(snapshot: Snapshot, products: Collection[str], tree: Tree) -> Json:
     files = files_behind(snapshot, products)
+    libraries = {library_of(target_of(name)) for name in products}
     return {
-        "tools": tools_digest(),
+        "tools": " ".join([tools_digest(), *sorted(filter(None, libraries))]),
         "files": {role: [file.location.label, file.sha256] for role, file in files.items()},
         "settings": snapshot.model.settings.shown_for(map(target_of, products)),
         "output": tree.folder_label,

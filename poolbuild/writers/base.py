@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Mapping, Sequence
+from pathlib import Path
 from types import MappingProxyType
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -12,7 +13,7 @@ from poolbuild.ir.graph import Graph
 from poolbuild.ir.grids import Grid, Levels
 from poolbuild.ir.nodes import Layer, Node
 from poolbuild.ir.ops import LayerNorm, Op, RmsNorm, Standardize
-from poolbuild.jobs import ArtifactOptions
+from poolbuild.jobs import ArtifactOptions, SavedFile
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.pipeline import Passes
 from poolbuild.passes.precision import Precision
@@ -51,6 +52,8 @@ class Draft(NamedTuple):
     # What it was built as. For a quantised source, that is the precision that describes it best.
     precision: str = "fp32"
     rounding: Rounding = Rounding()
+    # In place of `files`, for a format that a library writes: it saves the artifact at a path.
+    save: Callable[[Path], tuple[SavedFile, ...]] | None = None
 
 
 class Lowered(NamedTuple):

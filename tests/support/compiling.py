@@ -35,7 +35,7 @@ _serial = itertools.count()
 _NO_ONERT = sys.version_info >= (3, 13) or sys.platform != "linux"
 _needs_onert = pytest.mark.skipif(_NO_ONERT, reason="onert has no wheel for this Python")
 EVERY_TARGET = [pytest.param(t, marks=[_needs_onert] if t == "circle" else []) for t in TARGETS]
-FLEXIBLE_TARGETS = ["mlpackage", "onnx", "mnn", "tflite"]
+FLEXIBLE_TARGETS = ["mlpackage", "aimodel", "onnx", "mnn", "tflite"]
 RUNNABLE_TARGETS = [target for target in TARGETS if not (target == "circle" and _NO_ONERT)]
 
 

@@ -15,7 +15,7 @@ from tests.support.op_catalogue import ints
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 from onnxruntime import quantization
 
-QUANTIZED_TARGETS = ["tflite", "mnn", "mlpackage", "onnx"]
+QUANTIZED_TARGETS = ["tflite", "mnn", "mlpackage", "onnx", "aimodel"]
 SAME = {"pads": [1, 1, 1, 1]}
 _OP_NAMES = {code: name for name, code in vars(tflite.BuiltinOperator).items() if name.isupper()}
 

@@ -26,7 +26,7 @@ def test_artifact(target, name, tmp_path):
 
 
 @pytest.mark.parametrize("name", CATALOGUE)
-@pytest.mark.parametrize("target", ["mlpackage", "mlmodel", "onnx"])
+@pytest.mark.parametrize("target", ["mlpackage", "mlmodel", "onnx", "aimodel"])
 def test_artifact_in_half_precision(target, name, tmp_path):
     path, feeds = write(name, tmp_path)
     results = Artifact(path, target, precision="fp16").run(feeds)

@@ -15,7 +15,7 @@ from poolbuild.targets import TARGETS
 
 _CONVERTING_LIBRARIES = ("coremltools", "numpy", "onnx", "protobuf")
 # Prefixes, as several come in variants such as onnxruntime_gpu.
-_RUNTIMES = ("ai_edge_litert", "mnn", "onert", "onnxruntime", "opencv", "tflite")
+_RUNTIMES = ("ai_edge_litert", "coreai", "mnn", "onert", "onnxruntime", "opencv", "tflite")
 
 
 def description_key(snapshot: Snapshot, *, pools_only: bool) -> str:
@@ -33,7 +33,9 @@ def artifact_key(snapshot: Snapshot, target: str, *, pools_only: bool = False) -
     options = snapshot.options_for(target)
     is_sampled = not pools_only and snapshot.model.settings.reads_samples(target)
     samples = samples_key(snapshot) if is_sampled else None
-    return _key("artifact", _what_is_read(snapshot), files, options, target, samples)
+    return _key(
+        "artifact", _what_is_read(snapshot), files, options, target, library_of(target), samples
+    )
 
 
 def calibration_key(snapshot: Snapshot) -> str:
@@ -41,6 +43,12 @@ def calibration_key(snapshot: Snapshot) -> str:
     means = {role: file.sha256 for role, file in snapshot.files.items() if role.startswith("mean:")}
     images = snapshot.model.settings.options.image_inputs
     return _key("calibration", _what_is_read(snapshot), means, images, samples_key(snapshot))
+
+
+def library_of(target: str) -> str | None:
+    """The installed version of the library that writes this target, as "coreai_core-1.0.0b3"."""
+    library = TARGETS[target].library if target in TARGETS else None
+    return library and next((x for x in _distributions() if x.startswith(f"{library}-")), None)
 
 
 def samples_key(snapshot: Snapshot) -> str:
@@ -52,7 +60,7 @@ def samples_key(snapshot: Snapshot) -> str:
 
 
 def pool_key(pool_digest: str, options: ArtifactOptions, target: str) -> str:
-    return _key("pool", pool_digest, TARGETS[target].precision(options), target)
+    return _key("pool", pool_digest, TARGETS[target].precision(options), target, library_of(target))
 
 
 def verdict_key(

@@ -15,6 +15,8 @@ class PoolForms(NamedTuple):
     """The pools that a format says exactly with one op that rounds down."""
 
     spatial_ranks: tuple[int, ...]
+    # Whether its pools and convolutions can pad at all.
+    takes_pads: bool = True
     # Without explicit pads there are only TensorFlow's SAME and VALID.
     explicit_pads: bool = True
     dilation: bool = False
@@ -62,6 +64,8 @@ class PoolForms(NamedTuple):
         return has_floor and any(window.has_empty_windows for window in pool.windows)
 
     def says_pads(self, windows: tuple[Window, ...]) -> bool:
+        if not self.takes_pads:
+            return not any(window.is_padded for window in windows)
         if self.explicit_pads and not has_flexible_pads(windows):
             first = windows[0]
             return self.uneven_1d_pads or len(windows) > 1 or first.pad_begin == first.pad_after
@@ -121,6 +125,8 @@ class Capabilities(NamedTuple):
     has_two_integer_types: bool = False
     # Whether fp16 applies to its arithmetic, and not just to how weights are stored.
     computes_in_half: bool = False
+    # Whether its RMS norm is safe in half precision.
+    has_half_rms_norm: bool = False
     # Whether it can store the quantised weights or table of this node as they are.
     holds_weights: Callable[[Node, ops.Quantized], bool] = lambda node, weights: False
     # Whether it can give this layer weights of 4 bits, in blocks.

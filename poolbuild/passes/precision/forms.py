@@ -22,13 +22,16 @@ from poolbuild.passes.precision.half import LARGE_SUM, cells_reduced
 _SMALLEST_EPSILON = 1e-7
 
 
-def with_half_precision_forms(graph: Graph) -> Graph:
+def with_half_precision_forms(graph: Graph, *, has_rms_norm: bool = False) -> Graph:
     if any(map(_may_be_masked, graph.nodes)):
         from poolbuild.passes.precision.masks import with_safe_masks
 
         graph = with_safe_masks(graph)
-    if any(map(_has_other_form, graph.nodes)):
-        return graph.rewritten(lambda node, _: _other_form(node) if _has_other_form(node) else None)
+    steps = (x for x in graph.nodes if not (has_rms_norm and isinstance(x.op, ops.RmsNorm)))
+    if changed := set(filter(_has_other_form, steps)):
+        return graph.rewritten(
+            lambda node, original: _other_form(node) if original in changed else None
+        )
     return graph
 
 

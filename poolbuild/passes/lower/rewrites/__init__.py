@@ -64,7 +64,7 @@ REWRITES: dict[type[ops.Op], tuple[Rewrite, ...]] = {
         convolution.transposed_then_cropped,
         convolution.transposed_as_conv,
     ),
-    ops.CumSum: (reductions.running_sum_by_doubling,),
+    ops.CumSum: (reductions.running_sum_of_shifted, reductions.running_sum_by_doubling),
     ops.DepthToSpace: (movement.depth_to_space_as_transposes,),
     ops.Elu: (elementwise.elu_by_halves,),
     ops.FakeQuantize: (quantization.rounding_as_arithmetic,),

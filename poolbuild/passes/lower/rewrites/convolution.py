@@ -62,6 +62,8 @@ def conv_as_sum_over_depth(node: Node, op: ops.Conv, target: Capabilities) -> No
     """One convolution of lower rank per kernel slice, with depth folded into the batch."""
     if len(op.windows) < 3:
         return None
+    if len(op.windows) in target.pools.spatial_ranks and not target.pools.takes_pads:
+        return None  # The pads are the difficulty, and not the rank.
     x, weights, *bias = node.inputs
     depth, flat = op.windows[0], replace(op, windows=op.windows[1:])
     x = compose.move_axis(compose.pad_axis(x, 2, pads_needed((depth,))[0]), 2, 1)

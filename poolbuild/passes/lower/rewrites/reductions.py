@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from poolbuild.ir import compose, ops
-from poolbuild.ir.nodes import Node
+from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import count, fixed, largest, maximum, replaced, smallest
 from poolbuild.passes.lower.capabilities import Capabilities
 
@@ -41,6 +41,15 @@ def first_position_of_the_extreme(node: Node, op: ops.ArgReduce, target: Capabil
         "min", compose.binary("max", losers * largest(size), positions), [op.axis]
     )
     return compose.precise(compose.cast(first, "int64"), x)
+
+
+def running_sum_of_shifted(node: Node, op: ops.CumSum, target: Capabilities) -> Node | None:
+    """For a target whose running sum always includes each element itself."""
+    if not op.exclusive:
+        return None
+    shifted = compose.pad_axis(node.inputs[0], op.axis, (-1, 1) if op.reverse else (1, -1))
+    sums = apply(ops.CumSum(op.axis, reverse=op.reverse), shifted)
+    return sums if target.is_native(sums) else None
 
 
 def running_sum_by_doubling(node: Node, op: ops.CumSum, target: Capabilities) -> Node:

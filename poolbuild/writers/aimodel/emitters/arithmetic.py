@@ -1,0 +1,110 @@
+"""Activations, arithmetic and reductions."""
+
+from __future__ import annotations
+
+from poolbuild.ir import ops
+from poolbuild.ir.nodes import Node
+from poolbuild.writers.aimodel.emitters.table import OPS
+from poolbuild.writers.aimodel.program import Program
+from poolbuild.writers.base import is_float
+
+_FLOAT_UNARY = (
+    "cos",
+    "erf",
+    "exp",
+    "log",
+    "relu",
+    "round",
+    "sigmoid",
+    "silu",
+    "sin",
+    "sqrt",
+    "tanh",
+)
+_BINARY = {
+    **{name: name for name in ("add", "and", "equal", "greater", "mul", "or", "pow", "sub")},
+    "div": "divide",
+    "floor_div": "floor_divide",
+    "max": "maximum",
+    "min": "minimum",
+}
+_SUM = "scan_op = 0 : i32"
+
+
+@OPS.emits(ops.Unary, _FLOAT_UNARY, when=is_float)
+@OPS.emits(ops.Unary, ("abs", "not"))
+def unary(out: Program, node: Node, op: ops.Unary) -> None:
+    out.emit(node, op.name, *node.inputs)
+
+
+@OPS.emits(ops.Unary, ("floor",))
+def floor(out: Program, node: Node, op: ops.Unary) -> None:
+    out.finish(node, out.binary("floor_divide", node.inputs[0], 1))
+
+
+@OPS.emits(ops.Unary, ("gelu", "gelu_tanh"))
+def gelu(out: Program, node: Node, op: ops.Unary) -> None:
+    form = "none" if op.name == "gelu" else "tanh"
+    out.emit(node, "gelu", *node.inputs, properties=f"approximate = #coreai.approximate<{form}>")
+
+
+@OPS.emits(ops.Binary, _BINARY)
+def binary(out: Program, node: Node, op: ops.Binary) -> None:
+    out.finish(node, out.binary(_BINARY[op.name], *node.inputs))
+
+
+@OPS.emits(ops.Binary, ("less", "less_equal", "greater_equal"))
+def comparison(out: Program, node: Node, op: ops.Binary) -> None:
+    """Negating the opposite test would make it true of NaN."""
+    a, b = node.inputs[::-1] if op.name.startswith("less") else node.inputs
+    holds = out.binary("greater", a, b)
+    out.finish(
+        node, holds if op.name == "less" else out.binary("or", holds, out.binary("equal", a, b))
+    )
+
+
+@OPS.emits(ops.Where)
+def where(out: Program, node: Node, op: ops.Where) -> None:
+    out.emit(node, "decomposable.broadcasting_where", *node.inputs)
+
+
+@OPS.emits(ops.Cast)
+def cast(out: Program, node: Node, op: ops.Cast) -> None:
+    """Apple's compiler makes one cast of two, even where the first loses something."""
+    x = out[node.inputs[0]]
+    if node.kind == "bool":
+        out.finish(node, out.binary("not_equal", x, 0))
+        return
+    is_truncated = (node.inputs[0].kind, node.kind) == ("float", "int")
+    out.emit(node, "cast", out.binary("sub", x, out.binary("modulo", x, 1)) if is_truncated else x)
+
+
+@OPS.emits(ops.Softmax)
+def softmax(out: Program, node: Node, op: ops.Softmax) -> None:
+    out.emit(node, "softmax", node.inputs[0], out.literal(op.axis))
+
+
+@OPS.emits(ops.Reduce)
+def reduce(out: Program, node: Node, op: ops.Reduce) -> None:
+    name = "reduce_product" if op.function == "prod" else op.name
+    out.emit(node, name, node.inputs[0], out.literal(op.axes))
+
+
+@OPS.emits(ops.CumSum, when=lambda node, op: not op.exclusive)
+def cumsum(out: Program, node: Node, op: ops.CumSum) -> None:
+    axis, reverse = out.literal(op.axis, "uint32"), out.literal(op.reverse, "bool")
+    out.emit(node, "scan", node.inputs[0], axis, reverse, properties=_SUM)
+
+
+@OPS.emits(ops.FakeQuantize, when=lambda node, op: node.rank)
+def fake_quantize(out: Program, node: Node, op: ops.FakeQuantize) -> None:
+    x, grid = out[node.inputs[0]], op.grid
+    numbers = (
+        out.literal(grid.scale, x.dtype),
+        out.literal(grid.zero_point, grid.dtype),
+        out.literal(0, x.dtype),
+        out.literal(0),
+    )
+    out.emit(
+        node, "dequantize", out.step("quantize", x.shape, x, *numbers, dtype=grid.dtype), *numbers
+    )

@@ -1,0 +1,103 @@
+"""Ops that copy elements."""
+
+from __future__ import annotations
+
+from poolbuild.ir import ops
+from poolbuild.ir.nodes import Node
+from poolbuild.ir.sizes import Shape, fixed_shape, smallest, with_open_sizes
+from poolbuild.writers.aimodel.emitters.table import OPS
+from poolbuild.writers.aimodel.mlir import Value
+from poolbuild.writers.aimodel.program import Program
+from poolbuild.writers.slicing import slice_bounds
+
+# A slice stops at the edge if its end is beyond it.
+_FAR = 2**31 - 1
+_PAD_MODES = {"constant": "constant", "edge": "replicate", "reflect": "reflect", "wrap": "circular"}
+
+
+def reshaped(out: Program, x: Value, shape: Shape) -> Value:
+    """At most one size may be flexible."""
+    return out.step("reshape", shape, x, out.literal(with_open_sizes(shape)))
+
+
+def shape_of(out: Program, x: Value) -> Value:
+    return out.cast(out.step("get_shape", (len(x.shape),), x, dtype="uint32"), "int32")
+
+
+def sliced(out: Program, vector: Value, start: int, stop: int) -> Value:
+    bounds = (out.literal([number]) for number in (start, stop, 1))
+    return out.step("slice", (stop - start,), vector, *bounds)
+
+
+@OPS.emits(ops.Reshape)
+def reshape(out: Program, node: Node, op: ops.Reshape) -> None:
+    out.finish(node, reshaped(out, out[node.inputs[0]], node.shape))
+
+
+@OPS.emits(ops.DynamicReshape)
+def dynamic_reshape(out: Program, node: Node, op: ops.DynamicReshape) -> None:
+    out.emit(node, "reshape", *node.inputs)
+
+
+@OPS.emits(ops.Transpose)
+def transpose(out: Program, node: Node, op: ops.Transpose) -> None:
+    out.emit(node, "transpose", node.inputs[0], out.literal(op.perm, "uint32"))
+
+
+@OPS.emits(ops.Concat)
+def concat(out: Program, node: Node, op: ops.Concat) -> None:
+    out.emit(node, "concat", out.literal(op.axis), *node.inputs)
+
+
+@OPS.emits(ops.Slice, when=slice_bounds)
+def slice_(out: Program, node: Node, op: ops.Slice) -> None:
+    axes = (
+        (begin, (_FAR if step > 0 else -_FAR) if end is None else end, step)
+        for begin, end, step in slice_bounds(node, op) or ()
+    )
+    out.emit(node, "slice", node.inputs[0], *map(out.literal, zip(*axes, strict=True)))
+
+
+@OPS.emits(ops.DynamicSlice)
+def dynamic_slice(out: Program, node: Node, op: ops.DynamicSlice) -> None:
+    out.emit(node, "slice", *node.inputs, out.literal(op.steps))
+
+
+@OPS.emits(ops.Gather, when=lambda node, op: op.axis == 0)
+def gather(out: Program, node: Node, op: ops.Gather) -> None:
+    x, indices = node.inputs
+    out.emit(node, "gather_nd", x, as_column(out, indices))
+
+
+def as_column(out: Program, indices: Node) -> Value:
+    return out.step("expand_dims", (*indices.shape, 1), indices, out.literal([1]))
+
+
+def _is_native_pad(node: Node, op: ops.Pad) -> bool:
+    pairs = zip(op.fixed_pairs, node.inputs[0].shape, strict=True)
+    return op.mode == "constant" or all(
+        not any(pair) or max(pair) < smallest(n) for pair, n in pairs
+    )
+
+
+@OPS.emits(ops.Pad, when=_is_native_pad)
+def pad(out: Program, node: Node, op: ops.Pad) -> None:
+    x = out[node.inputs[0]]
+    amounts = out.literal([amount for pair in op.fixed_pairs for amount in pair], "uint32")
+    mode = f"padding_mode = #coreai.padding_mode<{_PAD_MODES[op.mode]}>"
+    out.emit(node, "pad", x, amounts, out.literal(op.value, x.dtype), properties=mode)
+
+
+@OPS.emits(ops.Tile)
+def tile(out: Program, node: Node, op: ops.Tile) -> None:
+    out.emit(node, "tile", node.inputs[0], out.literal(fixed_shape(op.repeats), "uint32"))
+
+
+@OPS.emits(ops.SizeOf)
+def size_of(out: Program, node: Node, op: ops.SizeOf) -> None:
+    out.finish(node, sliced(out, shape_of(out, out.values[node.inputs[0]]), op.axis, op.axis + 1))
+
+
+@OPS.emits(ops.Arange)
+def arange(out: Program, node: Node, op: ops.Arange) -> None:
+    out.emit(node, "range", out.literal(0), node.inputs[0], out.literal(1))

@@ -1,0 +1,55 @@
+"""Ops that choose elements by their values, and scatters."""
+
+from __future__ import annotations
+
+from poolbuild.ir import ops
+from poolbuild.ir.nodes import Node
+from poolbuild.writers.aimodel import mlir
+from poolbuild.writers.aimodel.emitters.movement import as_column, reshaped
+from poolbuild.writers.aimodel.emitters.table import OPS
+from poolbuild.writers.aimodel.program import Program
+from poolbuild.writers.base import is_number
+
+
+@OPS.emits(ops.ArgReduce)
+def arg_reduce(out: Program, node: Node, op: ops.ArgReduce) -> None:
+    """On an iPhone, the argmax of halves is reported to be wrong, and that of fp32 right."""
+    (source,) = node.inputs
+    x = out.value_of(source, "float32" if source.kind == "float" else "int32")
+    if op.function == "min":
+        # The lowest integer has no opposite, but each has one that is 1 lower.
+        x = out.binary("sub", out.literal(-(source.kind == "int"), x.dtype), x)
+    out.emit(node, "cast", out.step("argmax", node.shape, x, out.literal(op.axis), dtype="uint32"))
+
+
+@OPS.emits(ops.TopK)
+def top_k(out: Program, node: Node, op: ops.TopK) -> None:
+    x, axis, true = out[node.inputs[0]], out.literal(1), out.literal(True, "bool")
+    shape = node.type.parts[0].shape
+    order = out.step("argsort", x.shape, x, axis, true, true, dtype="int32")
+    if isinstance(op.k, int):
+        stops = out.literal([2**31 - 1, op.k])
+    else:
+        k = reshaped(out, out[node.inputs[1]], (1,))
+        stops = out.step("concat", (2,), out.literal(0), out.literal([2**31 - 1]), k)
+    positions = out.step("slice", shape, order, out.literal([0, 0]), stops, out.literal([1, 1]))
+    out.parts[node] = out.step("gather_along_axis", shape, x, positions, axis), positions
+
+
+@OPS.emits(ops.NonZero)
+def non_zero(out: Program, node: Node, op: ops.NonZero) -> None:
+    column = out.step("non_zero", (op.length, 1), node.inputs[0], dtype="int32")
+    out.emit(node, "shrink_dims", column, out.literal([1]))
+
+
+@OPS.emits(ops.Scatter, when=is_number)
+def scatter(out: Program, node: Node, op: ops.Scatter) -> None:
+    """Its block says what an element and its update make together."""
+    operands = [out[node.inputs[0]], as_column(out, node.inputs[1]), out[node.inputs[2]]]
+    pair = [out.new_value(operands[0].dtype, ()) for _ in range(2)]
+    with out.nested() as block:
+        name = {"max": "maximum", "min": "minimum"}.get(op.mode, op.mode)
+        out.add("yield", [pair[1] if name == "update" else out.step(name, (), *pair)])
+    result = out.new_value(operands[0].dtype, node.shape)
+    out.add("scatter_nd", operands, [result], regions=[mlir.region(pair, block)])
+    out.finish(node, result)

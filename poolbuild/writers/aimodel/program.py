@@ -1,0 +1,249 @@
+"""Building a Core AI program: values, constants, and the casts between precisions."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TypeAlias
+
+import numpy as np
+
+from poolbuild.encoding.chunks import Payload
+from poolbuild.ir.blocks import Block
+from poolbuild.ir.nodes import BETWEEN_LAYERS, Layer, Node
+from poolbuild.ir.ops import Constant, Quantized
+from poolbuild.ir.sizes import Shape, broadcast
+from poolbuild.ir.tensors import Array, Kind
+from poolbuild.passes.precision import Precision
+from poolbuild.writers.aimodel import mlir
+from poolbuild.writers.aimodel.mlir import Value
+from poolbuild.writers.names import Namer
+from poolbuild.writers.weights import levels_payload, payload, require_int32, view_of
+
+# A constant with more elements is stored beside the text, and not spelt out in it.
+_LARGEST_INLINE = 16
+_COMPARISONS = ("equal", "greater", "not_equal")
+
+# A node is taken in the precision of the node that is being emitted.
+Operand: TypeAlias = Node | Value
+
+
+class Program:
+    """Emitters work on one node at a time, which `begin` names."""
+
+    def __init__(self, namer: Namer, precision: Precision) -> None:
+        self._namer, self._precision = namer, precision
+        self._numbers = itertools.count()
+        self._node: Node | None = None
+        self.values: dict[Node, Value] = {}
+        # The values of each node that gives a tuple, and the blocks of each branch and loop.
+        self.parts: dict[Node, Sequence[Value]] = {}
+        self.inner: dict[Node, tuple[Block, ...]] = {}
+        self.emitted: dict[Layer, list[str]] = {}
+        # The name by which `verify` can ask for each node's tensor.
+        self.tensors: dict[Node, str] = {}
+        self.weights: dict[str, Payload] = {}
+        self.composites: list[str] = []
+        self._composite_names: dict[object, str] = {}
+        # Constants come first in their graph, where every block of it can read them.
+        self.constants: list[str] = []
+        self.operations: list[str] = []
+        self._stored: dict[object, Value] = {}
+        self._converted: dict[tuple[Value, str], Value] = {}
+
+    def begin(self, node: Node | None) -> None:
+        self._node = node
+
+    def dtype_of(self, kind: Kind) -> str:
+        """The element type in which the current node takes and gives tensors of this kind."""
+        if kind == "float":
+            return "float16" if self._node in self._precision.half else "float32"
+        return "int32" if kind == "int" else "bool"
+
+    def new_value(self, dtype: str, shape: Shape) -> Value:
+        return Value(f"%{next(self._numbers)}", dtype, shape)
+
+    def __getitem__(self, x: Operand) -> Value:
+        return x if isinstance(x, Value) else self.value_of(x, self.dtype_of(x.kind))
+
+    def value_of(self, x: Node, dtype: str) -> Value:
+        if x in self.values:
+            return self.cast(self.values[x], dtype)
+        if (x, dtype) not in self._stored:
+            if x.quantized and x.rank:
+                self._stored[x, dtype] = self._dequantized(x.quantized, dtype)
+            else:
+                self._stored[x, dtype] = self._constant(x.weights, dtype)
+        return self._stored[x, dtype]
+
+    def emit(self, node: Node, name: str, *operands: Operand, properties: str = "") -> None:
+        """The op that gives the node's value."""
+        result = self.step(
+            name, node.shape, *operands, dtype=self.dtype_of(node.kind), properties=properties
+        )
+        self.finish(node, result)
+
+    def finish(self, node: Node, value: Value) -> None:
+        """Says that this value is the node's. If the last op made it, that op takes its name."""
+        self.values[node] = value
+        last = self.operations[-1] if self.operations else ""
+        if (
+            node.origin.tensor
+            and last.startswith(f"{value.name} = ")
+            and last.endswith(mlir.NOWHERE)
+        ):
+            self.tensors[node] = name = self._namer.for_node(node)
+            self.operations[-1] = f'{last.removesuffix(mlir.NOWHERE)}loc(fused<"{name}">[unknown])'
+
+    def step(
+        self, name: str, shape: Shape, *operands: Operand, dtype: str = "", properties: str = ""
+    ) -> Value:
+        """An op with one result, which by default has the first operand's element type."""
+        given = [self[x] for x in operands]
+        result = self.new_value(dtype or given[0].dtype, shape)
+        self.add(name, given, [result], properties)
+        return result
+
+    def add(
+        self,
+        name: str,
+        operands: Sequence[Value],
+        results: Sequence[Value] = (),
+        properties: str = "",
+        regions: Sequence[str] = (),
+    ) -> None:
+        self.operations.append(mlir.operation(name, operands, results, properties, regions))
+        if results:
+            self._record(name.removeprefix("decomposable.broadcasting_"))
+
+    def _record(self, name: str) -> None:
+        layer = (self._node.layer if self._node else None) or BETWEEN_LAYERS
+        self.emitted.setdefault(layer, []).append(name)
+
+    def binary(self, name: str, a: Operand, b: Operand | float) -> Value:
+        """It broadcasts. A number takes the other operand's element type."""
+        a = self[a]
+        b = self[b] if isinstance(b, Node | Value) else self.literal(b, a.dtype)
+        dtype = "bool" if name in _COMPARISONS else a.dtype
+        return self.step(
+            f"decomposable.broadcasting_{name}", broadcast(a.shape, b.shape), a, b, dtype=dtype
+        )
+
+    def cast(self, x: Value, dtype: str) -> Value:
+        if x.dtype != dtype and (x, dtype) not in self._converted:
+            self._converted[x, dtype] = result = self.new_value(dtype, x.shape)
+            self.operations.append(mlir.operation("cast", [x], [result]))
+            node, self._node = self._node, None
+            self._record("cast")
+            self._node = node
+        return self._converted.get((x, dtype), x)
+
+    def literal(self, values: Array | Sequence[float] | float, dtype: str = "int32") -> Value:
+        """A small constant, such as a list of axes. Equal ones are shared."""
+        array = np.asarray(values)
+        if dtype.startswith("float"):
+            limits = np.finfo(dtype)
+            array = np.where(
+                np.isinf(array), array, np.clip(array, float(limits.min), float(limits.max))
+            )
+        elif dtype == "int32":
+            require_int32(array)
+        return self._declared(mlir.dense(np.asarray(array, dtype)), dtype, array.shape)
+
+    def filled(self, number: int, dtype: str, shape: Shape) -> Value:
+        """A constant that has one whole number everywhere, and takes no room."""
+        return self._declared(f"dense<{number}{'.0' * dtype.startswith('float')}>", dtype, shape)
+
+    def _declared(self, elements: str, dtype: str, shape: Shape) -> Value:
+        key = elements, dtype, shape
+        if key not in self._stored:
+            self._stored[key] = value = self.new_value(dtype, shape)
+            self.constants.append(
+                mlir.operation("constant", (), [value], f"value = {elements} : {value.type}")
+            )
+        return self._stored[key]
+
+    def _beside(self, data: Payload, dtype: str, shape: Shape) -> Value:
+        self.weights[name := f"weights{len(self.weights)}"] = data
+        return self._declared(f"dense_resource<{name}>", dtype, shape)
+
+    def _constant(self, values: Constant, dtype: str) -> Value:
+        shape = values.array.shape
+        if values.array.size <= _LARGEST_INLINE:
+            return self.literal(values.evaluate(()), dtype)
+        return self._beside(payload(values, dtype), dtype, shape)
+
+    def _levels(self, values: Quantized) -> Value:
+        dtype, array = values.array.dtype.name.replace("8", str(values.bits)), values.array
+        if not array.any():
+            return self.filled(0, dtype, array.shape)
+        if (key := (view_of(array), dtype, array.shape)) not in self._stored:
+            self._stored[key] = self._beside(
+                levels_payload(values, values.bits), dtype, array.shape
+            )
+        return self._stored[key]
+
+    def _dequantized(self, values: Quantized, dtype: str) -> Value:
+        """Core AI expands these weights as it loads the model, or as it runs."""
+        operands = [
+            self._levels(values),
+            self._constant(Constant(values.scale), dtype),
+            self._levels(replace(values, array=values.zero_point)),
+            self.filled(0, dtype, values.scale.shape),
+        ]
+        result = self.new_value(dtype, values.array.shape)
+        self.constants.append(mlir.operation("blockwise_shift_scale", operands, [result]))
+        return result
+
+    @contextmanager
+    def nested(self) -> Iterator[list[str]]:
+        """Collects the operations of a branch or a loop. The values made in it end with it."""
+        outer = self.operations, self.values, self._converted, self.inner, self.tensors, self._node
+        self.operations, self.tensors = [], {}
+        self.values, self._converted = dict(self.values), dict(self._converted)
+        yield self.operations
+        self.operations, self.values, self._converted, self.inner, self.tensors, self._node = outer
+
+    def composite(
+        self,
+        node: Node,
+        name: str,
+        attributes: Mapping[str, object],
+        operands: Mapping[str, Operand],
+        body: Callable[..., Value],
+    ) -> None:
+        """A step that devices have one kernel for. Others run `body(program, *operands)`."""
+        given = {port: self[x] for port, x in operands.items()}
+        key = name, repr(attributes), tuple(x.type for x in given.values())
+        if key not in self._composite_names:
+            self._composite_names[key] = symbol = f"{name}_{len(self.composites)}"
+            self.composites.append(_composite_graph(symbol, name, attributes, given, body))
+        result = self.new_value(self.dtype_of(node.kind), node.shape)
+        callee = f"callee = #param.constant<@{self._composite_names[key]}> : !param.symbol"
+        self.operations.append(mlir.operation("invoke", list(given.values()), [result], callee))
+        self._record(name)
+        self.finish(node, result)
+
+
+def _composite_graph(
+    symbol: str,
+    name: str,
+    attributes: Mapping[str, object],
+    given: Mapping[str, Value],
+    body: Callable[..., Value],
+) -> str:
+    inner = Program(Namer(), Precision())
+    inputs = {port: inner.new_value(x.dtype, x.shape) for port, x in given.items()}
+    outputs = {"output": body(inner, *inputs.values())}
+    declaration = {
+        "input_names": list(inputs),
+        "op_attrs": {**attributes, "version": 1},
+        "output_names": list(outputs),
+    }
+    declared = (
+        f'composite_decl = #coreai.composite_declaration<"{name}" = {mlir.attribute(declaration)}>'
+    )
+    operations = [*inner.constants, *inner.operations]
+    return mlir.graph(symbol, inputs, outputs, operations, declared, "priv", "no_inline")
