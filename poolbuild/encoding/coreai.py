@@ -7,6 +7,7 @@ move: `tests/encoding/test_coreai.py` shows whether a new version still has them
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Mapping, Sequence
 from importlib import import_module
@@ -14,11 +15,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from poolbuild.encoding.mlir_bytecode import replace_strings
 from poolbuild.errors import ModelError
 
 # Those of iOS and macOS 27.
 _DIALECT_VERSION, _BYTECODE_VERSION = 20260409, 6
 _RESOURCE = re.compile(r"dense_resource<(\w+)>")
+_FOLDED = re.compile(rb"resource_\d{8,}")
 _TENSOR_NAME = re.compile(r'<"(\w+)": unit>')
 
 
@@ -37,7 +40,11 @@ def producer() -> str:
 
 
 def save_bytecode(text: str, weights: Mapping[str, Any], path: Path) -> None:
-    """`weights` has a buffer for each `dense_resource<NAME>` in the text."""
+    """`weights` has a buffer for each `dense_resource<NAME>` in the text.
+
+    Apple's optional rewrite of a finished module is left out. In 1.0.0b3 it drops a cast from
+    floats to integers and back, and reshapes that a product needs.
+    """
     # These load in a tenth of the time that coreai.authoring takes.
     ir = import_module("coreai._compiler.ir")
     compiler = import_module("coreai._compiler._mlir_libs._coreaiIR._bindings").compiler
@@ -52,13 +59,15 @@ def save_bytecode(text: str, weights: Mapping[str, Any], path: Path) -> None:
     with import_module("coreai._compiler.context").Context():
         module = ir.Module.parse(text)
         module.operation.walk(give_weights)
-        compiler.run_pre_compilation_rewrite(module=module)
         compiler.serialize_module_to_bytecode(
             module=module,
             package_path=path,
             dialect_version=_DIALECT_VERSION,
             bytecode_version=_BYTECODE_VERSION,
         )
+    # Saving folds some constants, and names them by a hash that changes with each process.
+    numbers = itertools.count()
+    replace_strings(path, lambda x: b"folded%d" % next(numbers) if _FOLDED.fullmatch(x) else x)
 
 
 def show_tensors(program: Any, names: Sequence[str]) -> None:

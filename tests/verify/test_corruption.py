@@ -129,11 +129,8 @@ def test_a_corrupt_weight_is_laid_at_its_layer(tmp_path):
 @pytest.mark.parametrize("target", EVERY_TARGET)
 def test_a_file_that_does_not_load_fails_and_blames_no_layer(target, tmp_path):
     artifact = build(tmp_path, target)
-    file = (
-        artifact.path / "Data/com.apple.CoreML/model.mlmodel"
-        if artifact.path.is_dir()
-        else artifact.path
-    )
+    programs = {"mlpackage": "Data/com.apple.CoreML/model.mlmodel", "aimodel": "main.mlirb"}
+    file = artifact.path / programs.get(target, "")
     file.write_bytes(file.read_bytes()[:100])
     verdict = artifact.verdict()
     assert (verdict.passed, verdict.error, verdict.layer) == (False, None, None)

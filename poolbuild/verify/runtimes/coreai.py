@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import asyncio
+import functools
+import hashlib
 import tempfile
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -22,21 +24,29 @@ def name() -> str:
 
 
 def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
+    with open(path / "main.mlirb", "rb") as file:
+        digest = hashlib.file_digest(file, "sha256").digest()
+    function = _function(path, digest, tuple(wanted))
+    fed = {
+        name: NDArray(np.array(value, function.desc.input_descriptor(name).dtype, order="C"))
+        for name, value in inputs.items()
+    }
+    results = asyncio.run(function(fed))
+    return {tensor: np.array(results[tensor].numpy()) for tensor in wanted if tensor in results}
+
+
+# Compiling takes longer than running. `verify` asks in turn for the outputs and for inner tensors.
+@functools.lru_cache(maxsize=2)
+def _function(path: Path, digest: bytes, wanted: tuple[str, ...]) -> Any:
     asset = AIModelAsset.load(path)
     outputs = {name for name, _ in asset.summary(include_statistics=False).function_outputs("main")}
     with tempfile.TemporaryDirectory() as folder:
         if not outputs.issuperset(wanted):
             show_tensors(program := asset.program, wanted)
             asset = program.save_asset(Path(folder, "shown.aimodel"))
-        results = asyncio.run(_results(asset, inputs))
-    return {tensor: results[tensor] for tensor in wanted if tensor in results}
+        return asyncio.run(_loaded(asset))
 
 
-async def _results(asset: Any, inputs: dict[str, Array]) -> dict[str, Array]:
+async def _loaded(asset: Any) -> Any:
     async with asset.executable() as model:
-        function = model.load_function("main")
-        fed = {
-            name: NDArray(np.array(value, function.desc.input_descriptor(name).dtype, order="C"))
-            for name, value in inputs.items()
-        }
-        return {name: np.array(value.numpy()) for name, value in (await function(fed)).items()}
+        return model.load_function("main")

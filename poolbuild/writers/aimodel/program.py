@@ -14,7 +14,7 @@ from poolbuild.encoding.chunks import Payload
 from poolbuild.ir.blocks import Block
 from poolbuild.ir.nodes import BETWEEN_LAYERS, Layer, Node
 from poolbuild.ir.ops import Constant, Quantized
-from poolbuild.ir.sizes import Shape, broadcast
+from poolbuild.ir.sizes import Shape, Size, broadcast, may_be_empty
 from poolbuild.ir.tensors import Array, Kind
 from poolbuild.passes.precision import Precision
 from poolbuild.writers.aimodel import mlir
@@ -127,8 +127,39 @@ class Program:
         a = self[a]
         b = self[b] if isinstance(b, Node | Value) else self.literal(b, a.dtype)
         dtype = "bool" if name in _COMPARISONS else a.dtype
+        return self.broadcast(name, dtype, a, b)
+
+    def broadcast(self, name: str, dtype: str, *operands: Value) -> Value:
+        """An elementwise op whose operands may differ in shape."""
+        shape = broadcast(*(x.shape for x in operands))
+        if not may_be_empty(shape):
+            return self.step(f"decomposable.broadcasting_{name}", shape, *operands, dtype=dtype)
+        # The runtime takes the larger of two sizes, which is wrong for 0 and 1.
+        return self.step(name, shape, *(self.spread(x, operands) for x in operands), dtype=dtype)
+
+    def spread(self, x: Value, operands: Sequence[Value]) -> Value:
+        """`x`, broadcast to the shape that it has together with the operands."""
+        shape = broadcast(x.shape, *(other.shape for other in operands))
+        if x.shape == shape:
+            return x
+        sizes = [
+            self.literal([size]) if isinstance(size, int) else self._size_in(operands, axis, size)
+            for axis, size in enumerate(shape, -len(shape))
+        ]
+        joined = self.step("concat", (len(shape),), self.literal(0), *sizes)
+        return self.step("broadcast_to", shape, x, self.cast(joined, "uint32"))
+
+    def _size_in(self, operands: Sequence[Value], axis: int, size: Size) -> Value:
+        x = next(x for x in operands if len(x.shape) >= -axis and x.shape[axis] == size)
+        return self.sizes(x, len(x.shape) + axis, len(x.shape) + axis + 1)
+
+    def sizes(self, x: Value, start: int = 0, stop: int | None = None) -> Value:
+        """Its shape as it runs, or those axes of it."""
+        whole = self.cast(self.step("get_shape", (len(x.shape),), x, dtype="uint32"), "int32")
+        if stop is None:
+            return whole
         return self.step(
-            f"decomposable.broadcasting_{name}", broadcast(a.shape, b.shape), a, b, dtype=dtype
+            "slice", (stop - start,), whole, *(self.literal([n]) for n in (start, stop, 1))
         )
 
     def cast(self, x: Value, dtype: str) -> Value:
@@ -171,6 +202,9 @@ class Program:
 
     def _constant(self, values: Constant, dtype: str) -> Value:
         shape = values.array.shape
+        if values.array.size > 1 and not any(values.array.strides) and values.scale is None:
+            first = np.asarray(values.array.flat[0], dtype)
+            return self._declared(mlir.dense(first), dtype, shape)
         if values.array.size <= _LARGEST_INLINE:
             return self.literal(values.evaluate(()), dtype)
         return self._beside(payload(values, dtype), dtype, shape)

@@ -16,6 +16,7 @@ from poolbuild.writers.aimodel.asset import metadata_of, save_asset
 from poolbuild.writers.aimodel.channel_norms import fuse_channel_norms
 from poolbuild.writers.aimodel.emitters import OPS, POOLS
 from poolbuild.writers.aimodel.emitters.control_flow import emit_block
+from poolbuild.writers.aimodel.empty_axes import workaround
 from poolbuild.writers.aimodel.program import Program
 from poolbuild.writers.base import Draft, Lowered, Writer
 from poolbuild.writers.names import Namer
@@ -34,6 +35,7 @@ def capabilities(options: ArtifactOptions) -> Capabilities:
         has_half_rms_norm=True,
         holds_weights=lambda node, weights: True,
         has_four_bits=lambda node: True,
+        workaround=workaround,
     )
 
 

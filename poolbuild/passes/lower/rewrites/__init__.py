@@ -106,6 +106,7 @@ REWRITES: dict[type[ops.Op], tuple[Rewrite, ...]] = {
     ops.ScaleShift: (normalization.scale_shift_as_arithmetic,),
     ops.Scatter: (
         scattering.of_booleans,
+        scattering.with_a_spare_update,
         scattering.as_gather,
         scattering.among_zeros,
         scattering.row_by_row,

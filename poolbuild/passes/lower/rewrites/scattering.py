@@ -5,7 +5,7 @@ from __future__ import annotations
 from poolbuild.ir import compose, loops, ops
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.ops.control import LoopParts
-from poolbuild.ir.sizes import count, fixed_shape
+from poolbuild.ir.sizes import count, fixed_shape, may_be_empty
 from poolbuild.passes.lower.capabilities import Capabilities
 
 
@@ -15,6 +15,19 @@ def of_booleans(node: Node, op: ops.Scatter, target: Capabilities) -> Node | Non
     x, indices, rows = node.inputs
     numbers = apply(op, compose.cast(x, "float32"), indices, compose.cast(rows, "float32"))
     return compose.cast(numbers, "bool")
+
+
+def with_a_spare_update(node: Node, op: ops.Scatter, target: Capabilities) -> Node | None:
+    """For a target that fails with no updates at all. One more goes to a row that is cut off."""
+    x, indices, rows = node.inputs
+    if not may_be_empty(indices.shape):
+        return None
+    spare = compose.expand(x.operand(0), (1, *x.shape[1:]))
+    places = compose.concat(
+        [indices, compose.cast(compose.size_vector(x.shape[:1]), indices.dtype)], 0
+    )
+    longer = apply(op, compose.concat([x, spare], 0), places, compose.concat([rows, spare], 0))
+    return compose.narrow(longer, 0, 0, x.shape[0]) if target.is_native(longer) else None
 
 
 def as_gather(node: Node, op: ops.Scatter, target: Capabilities) -> Node | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
+from poolbuild.ir.sizes import may_be_empty
 from poolbuild.writers.aimodel.emitters.table import OPS
 from poolbuild.writers.aimodel.program import Program
 from poolbuild.writers.base import is_float
@@ -13,10 +14,8 @@ _FLOAT_UNARY = (
     "erf",
     "exp",
     "log",
-    "relu",
     "round",
     "sigmoid",
-    "silu",
     "sin",
     "sqrt",
     "tanh",
@@ -31,7 +30,13 @@ _BINARY = {
 _SUM = "scan_op = 0 : i32"
 
 
+def _has_elements(node: Node, op: ops.Op) -> bool:
+    """The runtime builds these from ops that broadcast, and then fails on an empty tensor."""
+    return node.kind == "float" and not may_be_empty(node.shape)
+
+
 @OPS.emits(ops.Unary, _FLOAT_UNARY, when=is_float)
+@OPS.emits(ops.Unary, ("relu", "silu"), when=_has_elements)
 @OPS.emits(ops.Unary, ("abs", "not"))
 def unary(out: Program, node: Node, op: ops.Unary) -> None:
     out.emit(node, op.name, *node.inputs)
@@ -42,7 +47,7 @@ def floor(out: Program, node: Node, op: ops.Unary) -> None:
     out.finish(node, out.binary("floor_divide", node.inputs[0], 1))
 
 
-@OPS.emits(ops.Unary, ("gelu", "gelu_tanh"))
+@OPS.emits(ops.Unary, ("gelu", "gelu_tanh"), when=_has_elements)
 def gelu(out: Program, node: Node, op: ops.Unary) -> None:
     form = "none" if op.name == "gelu" else "tanh"
     out.emit(node, "gelu", *node.inputs, properties=f"approximate = #coreai.approximate<{form}>")
@@ -65,7 +70,9 @@ def comparison(out: Program, node: Node, op: ops.Binary) -> None:
 
 @OPS.emits(ops.Where)
 def where(out: Program, node: Node, op: ops.Where) -> None:
-    out.emit(node, "decomposable.broadcasting_where", *node.inputs)
+    out.finish(
+        node, out.broadcast("where", out.dtype_of(node.kind), *(out[x] for x in node.inputs))
+    )
 
 
 @OPS.emits(ops.Cast)
@@ -96,7 +103,7 @@ def cumsum(out: Program, node: Node, op: ops.CumSum) -> None:
     out.emit(node, "scan", node.inputs[0], axis, reverse, properties=_SUM)
 
 
-@OPS.emits(ops.FakeQuantize, when=lambda node, op: node.rank)
+@OPS.emits(ops.FakeQuantize, when=lambda node, op: node.rank and _has_elements(node, op))
 def fake_quantize(out: Program, node: Node, op: ops.FakeQuantize) -> None:
     x, grid = out[node.inputs[0]], op.grid
     numbers = (

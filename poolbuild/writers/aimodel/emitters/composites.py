@@ -12,7 +12,7 @@ from poolbuild.ir import compose, ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import count, is_flexible
 from poolbuild.writers.aimodel.channel_norms import ChannelNorm
-from poolbuild.writers.aimodel.emitters.movement import reshaped, shape_of, sliced
+from poolbuild.writers.aimodel.emitters.movement import reshaped
 from poolbuild.writers.aimodel.emitters.table import OPS
 from poolbuild.writers.aimodel.mlir import Value
 from poolbuild.writers.aimodel.program import Program
@@ -81,9 +81,9 @@ def channel_norm(out: Program, node: Node, op: ChannelNorm) -> None:
         return
 
     def group_norm(inner: Program, x: Value, scale: Value, shift: Value) -> Value:
-        sizes, cells = shape_of(inner, x), count(x.shape[1:]) // op.groups
+        sizes, cells = inner.sizes(x), count(x.shape[1:]) // op.groups
         rest = inner.literal([op.groups, -1])
-        by_group = inner.step("concat", (3,), inner.literal(0), sliced(inner, sizes, 0, 1), rest)
+        by_group = inner.step("concat", (3,), inner.literal(0), inner.sizes(x, 0, 1), rest)
         groups = inner.step("reshape", (x.shape[0], op.groups, cells), x, by_group)
         normed = _normalized(inner, groups, ops.Standardize((2,), epsilon))
         scaled = inner.binary(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from poolbuild.ir import ops
 from poolbuild.ir.blocks import Block
+from poolbuild.ir.loops import is_true
 from poolbuild.ir.nodes import Node
 from poolbuild.writers.aimodel import mlir
 from poolbuild.writers.aimodel.emitters.table import OPS
@@ -30,6 +31,23 @@ def _as_typed(out: Program, values: Sequence[Node | Value], models: Sequence[Val
     return [x if x.type == like.type else out.step("cast", like.shape, x) for x, like in pairs]
 
 
+def _own_values(out: Program, results: Sequence[Node], block: Block, number: Value) -> list[Value]:
+    """A block's results, with a copy of each that it didn't make for that place alone.
+
+    Apple's compiler fails on a branch that only passes values on, and lets a loop overwrite a state
+    before another has read it. It can't see through a choice on `number`, which is never negative.
+    """
+    values, unclaimed = [], set(block.steps)
+    for x in results:
+        value = out[x]
+        if x not in unclaimed or x.op.moves_data or isinstance(x.op, ops.Pick):
+            always, other = out.binary("greater", number, -1), out.literal(0, value.dtype)
+            value = out.broadcast("where", value.dtype, always, value, other)
+        unclaimed.discard(x)
+        values.append(value)
+    return values
+
+
 @OPS.emits(ops.Pick)
 def pick(out: Program, node: Node, op: ops.Pick) -> None:
     out.finish(node, out.parts[node.inputs[0]][op.index])
@@ -38,40 +56,48 @@ def pick(out: Program, node: Node, op: ops.Pick) -> None:
 @OPS.emits(ops.If)
 def if_(out: Program, node: Node, op: ops.If) -> None:
     out.parts[node] = results = _results_of(out, node)
-    branches = []
+    condition, branches = out[node.inputs[0]], []
+    number = out.cast(condition, "int32")
     for block in out.inner[node]:
         with out.nested() as operations:
             emit_block(out, block)
             out.begin(node)
-            out.add("yield", _as_typed(out, block.results, results))
+            out.add(
+                "yield", _as_typed(out, _own_values(out, block.results, block, number), results)
+            )
         branches.append(mlir.region((), operations))
-    out.add("if", [out[node.inputs[0]]], results, regions=branches)
+    out.add("if", [condition], results, regions=branches)
 
 
 @OPS.emits(ops.Loop, when=lambda node, op: not op.parts(node.inputs).rows)
 def loop(out: Program, node: Node, op: ops.Loop) -> None:
-    """Its variables are the turn, whether to go on, and the states."""
+    """Its variables are the turn and the states.
+
+    To stop early, the turn jumps to the limit. With a flag for that, nested loops never end.
+    """
     parts, (block,) = op.parts(node.inputs), out.inner[node]
+    limit = out[parts.limit]
 
     def variables() -> list[Value]:
-        return [out.new_value("int32", ()), out.new_value("bool", ()), *_results_of(out, node)]
+        return [out.new_value("int32", ()), *_results_of(out, node)]
+
+    def turn_if(goes_on: Node, turn: Value) -> Value:
+        return (
+            turn if is_true(goes_on) else out.broadcast("where", "int32", out[goes_on], turn, limit)
+        )
 
     tested, given, results = variables(), variables(), variables()
     with out.nested() as test:
-        goes_on = out.binary("and", out.binary("greater", parts.limit, tested[0]), tested[1])
-        out.add("condition", [goes_on, *tested])
+        out.add("condition", [out.binary("greater", limit, tested[0]), *tested])
     with out.nested() as body:
-        out.values.update(zip(parts.carried, [given[0], *given[2:]], strict=True))
+        out.values.update(zip(parts.carried, given, strict=True))
         emit_block(out, block)
         out.begin(node)
-        following: list[Node | Value] = [
-            out.binary("add", given[0], 1),
-            parts.goes_on,
-            *parts.updated,
-        ]
-        out.add("yield", _as_typed(out, following, results))
-    initial = _as_typed(out, [out.literal(0), parts.starts, *parts.initial], results)
+        turn = turn_if(parts.goes_on, out.binary("add", given[0], 1))
+        states = _own_values(out, parts.updated, block, given[0])
+        out.add("yield", _as_typed(out, [turn, *states], results))
+    initial = _as_typed(out, [turn_if(parts.starts, out.literal(0)), *parts.initial], results)
     out.add(
         "while", initial, results, regions=[mlir.region(tested, test), mlir.region(given, body)]
     )
-    out.parts[node] = results[2:]
+    out.parts[node] = results[1:]

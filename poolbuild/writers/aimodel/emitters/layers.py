@@ -9,7 +9,7 @@ from poolbuild.ir.nodes import Node
 from poolbuild.ir.ops.resize import CommonForm
 from poolbuild.ir.sizes import fixed_shape, is_flexible
 from poolbuild.ir.windows import Window
-from poolbuild.writers.aimodel.emitters.movement import reshaped, shape_of, sliced
+from poolbuild.writers.aimodel.emitters.movement import reshaped
 from poolbuild.writers.aimodel.emitters.table import OPS, POOLS
 from poolbuild.writers.aimodel.mlir import Value
 from poolbuild.writers.aimodel.program import Program
@@ -118,9 +118,9 @@ def resize(out: Program, node: Node, op: ops.Resize) -> None:
 
 @OPS.emits(ops.DynamicResize)
 def dynamic_resize(out: Program, node: Node, op: ops.DynamicResize) -> None:
-    before = shape_of(out, out[node.inputs[0]])
-    after = out.step("concat", (4,), out.literal(0), sliced(out, before, 0, 2), node.inputs[1])
-    lengths = [out.cast(sizes, "float32") for sizes in (after, before)]
+    x = out[node.inputs[0]]
+    after = out.step("concat", (4,), out.literal(0), out.sizes(x, 0, 2), node.inputs[1])
+    lengths = [out.cast(sizes, "float32") for sizes in (after, out.sizes(x))]
     if op.form == "align_corners":
         lengths = [out.binary("maximum", out.binary("sub", x, 1), 1) for x in lengths]
     scales = out.binary("divide", *lengths)

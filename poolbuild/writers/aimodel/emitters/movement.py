@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
-from poolbuild.ir.sizes import Shape, fixed_shape, smallest, with_open_sizes
+from poolbuild.ir.sizes import Shape, fixed_shape, may_be_empty, smallest, with_open_sizes
 from poolbuild.writers.aimodel.emitters.table import OPS
 from poolbuild.writers.aimodel.mlir import Value
 from poolbuild.writers.aimodel.program import Program
@@ -17,16 +17,19 @@ _PAD_MODES = {"constant": "constant", "edge": "replicate", "reflect": "reflect",
 
 def reshaped(out: Program, x: Value, shape: Shape) -> Value:
     """At most one size may be flexible."""
-    return out.step("reshape", shape, x, out.literal(with_open_sizes(shape)))
+    return _reshaped_to(out, x, out.literal(with_open_sizes(shape)), shape)
 
 
-def shape_of(out: Program, x: Value) -> Value:
-    return out.cast(out.step("get_shape", (len(x.shape),), x, dtype="uint32"), "int32")
-
-
-def sliced(out: Program, vector: Value, start: int, stop: int) -> Value:
-    bounds = (out.literal([number]) for number in (start, stop, 1))
-    return out.step("slice", (stop - start,), vector, *bounds)
+def _reshaped_to(out: Program, x: Value, sizes: Value, shape: Shape) -> Value:
+    if may_be_empty(x.shape):
+        # The runtime won't work out a size of -1 for a tensor that has no elements.
+        axes, magnitudes = out.literal([0]), out.step("abs", sizes.shape, sizes)
+        total, known = (
+            out.step("reduce_product", (1,), v, axes) for v in (out.sizes(x), magnitudes)
+        )
+        left = out.binary("divide", total, out.binary("maximum", known, 1))
+        sizes = out.broadcast("where", "int32", out.binary("equal", sizes, -1), left, sizes)
+    return out.step("reshape", shape, x, sizes)
 
 
 @OPS.emits(ops.Reshape)
@@ -36,7 +39,7 @@ def reshape(out: Program, node: Node, op: ops.Reshape) -> None:
 
 @OPS.emits(ops.DynamicReshape)
 def dynamic_reshape(out: Program, node: Node, op: ops.DynamicReshape) -> None:
-    out.emit(node, "reshape", *node.inputs)
+    out.finish(node, _reshaped_to(out, out[node.inputs[0]], out[node.inputs[1]], node.shape))
 
 
 @OPS.emits(ops.Transpose)
@@ -95,7 +98,7 @@ def tile(out: Program, node: Node, op: ops.Tile) -> None:
 
 @OPS.emits(ops.SizeOf)
 def size_of(out: Program, node: Node, op: ops.SizeOf) -> None:
-    out.finish(node, sliced(out, shape_of(out, out.values[node.inputs[0]]), op.axis, op.axis + 1))
+    out.finish(node, out.sizes(out.values[node.inputs[0]], op.axis, op.axis + 1))
 
 
 @OPS.emits(ops.Arange)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
+from poolbuild.ir.sizes import may_be_empty
 from poolbuild.writers.aimodel import mlir
 from poolbuild.writers.aimodel.emitters.movement import as_column, reshaped
 from poolbuild.writers.aimodel.emitters.table import OPS
 from poolbuild.writers.aimodel.program import Program
-from poolbuild.writers.base import is_number
 
 
 @OPS.emits(ops.ArgReduce)
@@ -36,20 +36,31 @@ def top_k(out: Program, node: Node, op: ops.TopK) -> None:
     out.parts[node] = out.step("gather_along_axis", shape, x, positions, axis), positions
 
 
+def _has_updates(scatter: Node) -> bool:
+    return not may_be_empty(scatter.inputs[1].shape)
+
+
 @OPS.emits(ops.NonZero)
 def non_zero(out: Program, node: Node, op: ops.NonZero) -> None:
     column = out.step("non_zero", (op.length, 1), node.inputs[0], dtype="int32")
     out.emit(node, "shrink_dims", column, out.literal([1]))
 
 
-@OPS.emits(ops.Scatter, when=is_number)
+@OPS.emits(ops.Scatter, when=lambda node, op: op.mode == "update" and _has_updates(node))
 def scatter(out: Program, node: Node, op: ops.Scatter) -> None:
-    """Its block says what an element and its update make together."""
+    """Its block gives an element's new value from the old one and the update."""
     operands = [out[node.inputs[0]], as_column(out, node.inputs[1]), out[node.inputs[2]]]
-    pair = [out.new_value(operands[0].dtype, ()) for _ in range(2)]
-    with out.nested() as block:
-        name = {"max": "maximum", "min": "minimum"}.get(op.mode, op.mode)
-        out.add("yield", [pair[1] if name == "update" else out.step(name, (), *pair)])
+    old, new = (out.new_value(operands[0].dtype, ()) for _ in range(2))
+    block = mlir.region([old, new], [mlir.operation("yield", [new])])
     result = out.new_value(operands[0].dtype, node.shape)
-    out.add("scatter_nd", operands, [result], regions=[mlir.region(pair, block)])
+    out.add("scatter_nd", operands, [result], regions=[block])
     out.finish(node, result)
+
+
+@OPS.emits(ops.Scatter, when=lambda node, op: op.mode in ("add", "mul") and _has_updates(node))
+def combining_scatter(out: Program, node: Node, op: ops.Scatter) -> None:
+    x, indices, rows = (out[each] for each in node.inputs)
+    column = reshaped(out, indices, (*indices.shape, *[1] * (node.rank - 1)))
+    places = out.spread(column, [rows])
+    mode = f"scatter_mode = #coreai.scatter_mode<{op.mode}>"
+    out.emit(node, "scatter_along_axis", x, places, rows, out.literal(0), properties=mode)
