@@ -1,6 +1,6 @@
 """Cold builds against other converters, as whole processes, taking turns in one run.
 
-usage: python -m benchmarks.convert ZOO [--rounds N] [--only SECTION]
+usage: python -m benchmarks.convert ZOO TRANSFORMERS [--rounds N] [--only SECTION]
 """
 
 from __future__ import annotations
@@ -28,9 +28,13 @@ MODELS = ("resnet50", "densenet121", "squeezenet1_1")
 
 
 class Bench:
-    def __init__(self, zoo: Path, scratch: Path, rounds: int) -> None:
-        self.zoo, self.rounds = zoo, rounds
+    def __init__(self, zoo: Path, transformers: Path, scratch: Path, rounds: int) -> None:
+        self.zoo, self._transformers, self.rounds = zoo, transformers, rounds
         self._folders = (scratch / str(number) for number in itertools.count())
+
+    def source(self, model: str) -> Path:
+        path = self.zoo / f"{model}.onnx"
+        return path if path.exists() else self._transformers / path.name
 
     def folder(self) -> Path:
         folder = next(self._folders)
@@ -39,7 +43,7 @@ class Bench:
 
     def ours(self, model: str, *targets: str) -> Command:
         settings = f"targets = {list(targets)}"
-        return cold_build(self.folder(), [self.zoo / f"{model}.onnx"], settings=settings)
+        return cold_build(self.folder(), [self.source(model)], settings=settings)
 
     def race(self, *sides: Sequence[Command]) -> list[list[float]]:
         """Each side's seconds in each round, after one round that warms the page cache."""
@@ -48,7 +52,7 @@ class Bench:
 
     def against(self, label: str, model: str, ours: Command, peer: Command) -> None:
         our_times, their_times, floor_times = self.race(
-            [ours], [peer], [floor(self.folder(), self.zoo / f"{model}.onnx")]
+            [ours], [peer], [floor(self.folder(), self.source(model))]
         )
         times = " | ".join(f"{statistics.median(t):.2f} s" for t in (our_times, their_times))
         memory = f"{peak_megabytes(ours):.0f} MB | {peak_megabytes(peer):.0f} MB"
@@ -71,13 +75,13 @@ def row(*cells: str) -> None:
 
 def mlpackage(bench: Bench) -> None:
     for model in MODELS:
-        peer = peers.onnx2coreml(bench.zoo / f"{model}.onnx", bench.folder())
+        peer = peers.onnx2coreml(bench.source(model), bench.folder())
         bench.against("mlpackage (onnx2coreml)", model, bench.ours(model, "mlpackage"), peer)
 
 
 def tflite(bench: Bench) -> None:
     for model in MODELS:
-        source = bench.zoo / f"{model}.onnx"
+        source = bench.source(model)
         # onnx2tf writes both files in one run. So does a build that has the model under two names.
         settings = 'targets = ["tflite"]\n[models."half/*"]\nprecision = "fp16"'
         both = cold_build(bench.folder(), [source], settings=settings)
@@ -88,8 +92,14 @@ def tflite(bench: Bench) -> None:
 
 def mnn(bench: Bench) -> None:
     for model in ("resnet50", "squeezenet1_1"):
-        peer = peers.mnn_converter(bench.zoo / f"{model}.onnx", bench.folder())
+        peer = peers.mnn_converter(bench.source(model), bench.folder())
         bench.against("mnn (MNN's converter)", model, bench.ours(model, "mnn"), peer)
+
+
+def aimodel(bench: Bench) -> None:
+    for model in ("resnet50", "dinov2"):
+        peer = peers.coreai_onnx(bench.source(model), bench.folder())
+        bench.against("aimodel (coreai-onnx)", model, bench.ours(model, "aimodel"), peer)
 
 
 def sharing(bench: Bench) -> None:
@@ -104,9 +114,10 @@ def sharing(bench: Bench) -> None:
 
 
 def main() -> None:
-    sections = {section.__name__: section for section in (mlpackage, tflite, mnn, sharing)}
+    sections = {section.__name__: section for section in (mlpackage, tflite, mnn, aimodel, sharing)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("zoo", type=Path)
+    parser.add_argument("transformers", type=Path)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--only", choices=sections, action="append")
     arguments = parser.parse_args()
@@ -114,7 +125,12 @@ def main() -> None:
     row("Cold build", "Ours", "Peer", "Times as fast", "Floor", "Our memory", "Peer's memory")
     row(*["---"] * 7)
     with tempfile.TemporaryDirectory(dir=WORK) as scratch:
-        bench = Bench(arguments.zoo.resolve(), Path(scratch), arguments.rounds)
+        bench = Bench(
+            arguments.zoo.resolve(),
+            arguments.transformers.resolve(),
+            Path(scratch),
+            arguments.rounds,
+        )
         for name in arguments.only or sections:
             sections[name](bench)
 

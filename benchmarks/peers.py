@@ -22,6 +22,21 @@ def onnx2coreml(source: Path, folder: Path) -> Command:
     return Command(arguments, folder, lambda: remove(product), product)
 
 
+def coreai_onnx(source: Path, folder: Path) -> Command:
+    """Its checks are turned off, as ours are a command of their own."""
+    programs, product = (
+        peer_environment("peers/coreai-onnx", "coreai-onnx==1.2.1"),
+        folder / "peer.aimodel",
+    )
+    flags = ["-o", product, "--no-validate", "--no-verify"]
+    return Command(
+        [programs / "coreai-onnx", "convert", source, *flags],
+        folder,
+        lambda: remove(product),
+        product,
+    )
+
+
 def onnx2tf(source: Path, folder: Path) -> Command:
     """Its product is the fp32 file. It always writes an fp16 one beside it."""
     # Its fast backend came with version 2, which needs Python 3.12.

@@ -3,6 +3,7 @@
 import atexit
 import functools
 import itertools
+import platform
 import sys
 from pathlib import Path
 
@@ -32,11 +33,23 @@ from tests.support.packages import check_package
 
 _serial = itertools.count()
 
-_NO_ONERT = sys.version_info >= (3, 13) or sys.platform != "linux"
-_needs_onert = pytest.mark.skipif(_NO_ONERT, reason="onert has no wheel for this Python")
-EVERY_TARGET = [pytest.param(t, marks=[_needs_onert] if t == "circle" else []) for t in TARGETS]
-FLEXIBLE_TARGETS = ["mlpackage", "aimodel", "onnx", "mnn", "tflite"]
-RUNNABLE_TARGETS = [target for target in TARGETS if not (target == "circle" and _NO_ONERT)]
+_IS_LINUX_X86 = (sys.platform, platform.machine()) == ("linux", "x86_64")
+_IS_NEW_MAC = platform.machine() == "arm64" and platform.mac_ver()[0] >= "26"
+# Where one has a wheel, it must be installed.
+_HAS_WHEEL = {
+    "circle": sys.version_info < (3, 13) and sys.platform == "linux",
+    "aimodel": sys.version_info < (3, 15) and (_IS_LINUX_X86 or _IS_NEW_MAC),
+}
+
+
+def needs_runtime(target):
+    reason = f"the runtime of {target} has no wheel for this Python"
+    return pytest.mark.skipif(not _HAS_WHEEL.get(target, True), reason=reason)
+
+
+EVERY_TARGET = [pytest.param(target, marks=needs_runtime(target)) for target in TARGETS]
+RUNNABLE_TARGETS = [target for target in TARGETS if _HAS_WHEEL.get(target, True)]
+FLEXIBLE_TARGETS = [target for target in RUNNABLE_TARGETS if target not in ("mlmodel", "circle")]
 
 
 def source_of(path):

@@ -8,6 +8,7 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as tflite
 
 from poolbuild.jobs import SourceFile
+from tests.support.compiling import RUNNABLE_TARGETS
 from tests.support.onnx_nets import Net
 from tests.support.op_catalogue import ints
 
@@ -15,7 +16,9 @@ from tests.support.op_catalogue import ints
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 from onnxruntime import quantization
 
-QUANTIZED_TARGETS = ["tflite", "mnn", "mlpackage", "onnx", "aimodel"]
+QUANTIZED_TARGETS = [
+    t for t in ("tflite", "mnn", "mlpackage", "onnx", "aimodel") if t in RUNNABLE_TARGETS
+]
 SAME = {"pads": [1, 1, 1, 1]}
 _OP_NAMES = {code: name for name, code in vars(tflite.BuiltinOperator).items() if name.isupper()}
 

@@ -6,7 +6,13 @@ import numpy as np
 import pytest
 
 from poolbuild.ir.running import run_graph
-from tests.support.compiling import EVERY_TARGET, Artifact, assert_outputs_close, read
+from tests.support.compiling import (
+    EVERY_TARGET,
+    RUNNABLE_TARGETS,
+    Artifact,
+    assert_outputs_close,
+    read,
+)
 from tests.support.onnx_nets import Net, run_onnxruntime
 from tests.support.op_catalogue import CATALOGUE, write
 
@@ -26,7 +32,9 @@ def test_artifact(target, name, tmp_path):
 
 
 @pytest.mark.parametrize("name", CATALOGUE)
-@pytest.mark.parametrize("target", ["mlpackage", "mlmodel", "onnx", "aimodel"])
+@pytest.mark.parametrize(
+    "target", [t for t in RUNNABLE_TARGETS if t not in ("mnn", "tflite", "circle")]
+)
 def test_artifact_in_half_precision(target, name, tmp_path):
     path, feeds = write(name, tmp_path)
     results = Artifact(path, target, precision="fp16").run(feeds)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from poolbuild.encoding import coreai
-from poolbuild.encoding.chunks import Payload, buffers
+from poolbuild.encoding.chunks import Chunk, buffers, size_of
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.tensors import Array
 from poolbuild.jobs import ArtifactOptions, Json, SavedFile
@@ -28,7 +28,7 @@ def metadata_of(graph: Graph, options: ArtifactOptions) -> Json:
 
 
 def save_asset(
-    text: str, weights: Mapping[str, Payload], metadata: Json, folder: Path
+    text: str, weights: Mapping[str, Chunk], metadata: Json, folder: Path
 ) -> tuple[SavedFile, ...]:
     coreai.require_installed()
     folder.mkdir(parents=True)
@@ -44,9 +44,9 @@ def save_asset(
     return tuple(sorted(saved))
 
 
-def _joined(payload: Payload) -> Array:
-    joined, at = np.empty(payload.size, np.uint8), 0
-    for buffer in buffers([payload]):
+def _joined(chunk: Chunk) -> Array:
+    joined, at = np.empty(size_of([chunk]), np.uint8), 0
+    for buffer in buffers([chunk]):
         joined[at : at + len(buffer)] = buffer
         at += len(buffer)
     return joined

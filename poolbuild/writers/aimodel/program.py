@@ -175,7 +175,7 @@ class Program:
         """A small constant, such as a list of axes. Equal ones are shared."""
         array = np.asarray(values)
         if dtype.startswith("float"):
-            limits = np.finfo(dtype)
+            array, limits = array.astype(np.float64), np.finfo(dtype)
             array = np.where(
                 np.isinf(array), array, np.clip(array, float(limits.min), float(limits.max))
             )

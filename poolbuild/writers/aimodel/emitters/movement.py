@@ -52,6 +52,15 @@ def concat(out: Program, node: Node, op: ops.Concat) -> None:
     out.emit(node, "concat", out.literal(op.axis), *node.inputs)
 
 
+@OPS.emits(
+    ops.Slice, when=lambda node, op: node.shape == node.inputs[0].shape and min(op.steps) < 0
+)
+def reverse(out: Program, node: Node, op: ops.Slice) -> None:
+    """Apple's compiler drops a slice that keeps the shape, even one that steps backwards."""
+    axes = [axis for axis, step in enumerate(op.steps) if step < 0]
+    out.emit(node, "reverse", node.inputs[0], out.literal(axes))
+
+
 @OPS.emits(ops.Slice, when=slice_bounds)
 def slice_(out: Program, node: Node, op: ops.Slice) -> None:
     axes = (
