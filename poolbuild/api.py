@@ -11,17 +11,16 @@ import os
 from collections.abc import Generator, Iterable, Mapping
 from typing import Any, TypeAlias
 
-from poolbuild.engine.outputs.paths import BOOKKEEPING, REPORT
+from poolbuild.engine.outputs.paths import REPORT
 from poolbuild.engine.request import Request
 from poolbuild.engine.session import Session
 from poolbuild.errors import UsageError
 from poolbuild.jobs import CompileBatch, InspectJob
 from poolbuild.project import values
-from poolbuild.project.model import Location, model_at, with_table
+from poolbuild.project.model import Location, model_at
 from poolbuild.project.names import to_text
-from poolbuild.project.root import find_root, is_within, load_project
+from poolbuild.project.root import BOOKKEEPING, find_root, load_project
 from poolbuild.project.settings import parse_table, resolve
-from poolbuild.project.tables import overridden
 from poolbuild.results import BuildResult, ModelResult, Observer
 
 PathLike: TypeAlias = str | os.PathLike[str]
@@ -163,25 +162,22 @@ def clean_models(
 def inspect_model(
     path: PathLike, *, root: PathLike | None = None, settings: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
-    """The model's manifest without `artifacts`, and with `lacks` and `warnings`.
+    """The model's manifest without `artifacts`, and with `forecasts`, `lacks` and `warnings`.
 
-    A model in the project has its settings, and `settings` go over them. Raises ModelError.
+    `path` may also be the name of an export that has run. A model in the project has its settings,
+    and `settings` go over them. Raises ModelError.
     """
+    from poolbuild.project.named_model import model_and_variants
+
     project = load_project(find_root(root))
-    folder, file = os.path.split(os.path.abspath(os.fspath(path)))
-    absolute, name, table = os.path.join(folder, file), to_text(os.path.splitext(file)[0]), {}
-    graph, header = Location(absolute, project.label(absolute)), None
-    if source := next((each for each in project.sources if is_within(absolute, each)), None):
-        name = to_text(os.path.relpath(os.path.splitext(absolute)[0], source))
-        table, header = project.table_for(name), project.table_header(name)
-    resolved = resolve(overridden(table, parse_table(dict(settings or {}), "model")))
-    model = model_at(graph, name, resolved, project.root)
-    model = with_table(model, header, dict(project.model_tables).get(name))
+    model, variants = model_and_variants(project, os.fspath(path), dict(settings or {}))
     with Session() as session:
         session.warm_up(InspectJob)
-        from poolbuild.engine.single import inspect_one
+        from poolbuild.engine.inspecting import inspect_one
+        from poolbuild.engine.outputs.lock import locked_sizes
 
-        return inspect_one(model, session.executor)
+        sizes = locked_sizes(project.root) if model.settings_table else {}
+        return inspect_one(model, variants, sizes, session.executor)
 
 
 def convert_model(

@@ -78,6 +78,8 @@ class ImageInput(NamedTuple):
     # One value for all channels, or one for each. A path is the source's file "mean:<input>".
     mean: tuple[float, ...] | str = (0.0,)
     std: tuple[float, ...] = (1.0,)
+    # The type of the pixels that the artifact takes, if it isn't that of the source's input.
+    dtype: str | None = None
 
 
 class ReadOptions(NamedTuple):
@@ -157,6 +159,15 @@ class SavedFile(NamedTuple):
     size: int
 
 
+# For an entry of the cache from before artifacts were described.
+_NO_CONTENTS: Json = {
+    "ports": {"inputs": [], "outputs": []},
+    "ops": {},
+    "fp32_layers": [],
+    "weights": {"by_type": {}, "largest": {}},
+}
+
+
 class Made(NamedTuple):
     """A written artifact. Nothing here depends on a path or on the model's name."""
 
@@ -169,6 +180,8 @@ class Made(NamedTuple):
     warnings: tuple[str, ...]
     # What it was built as. That of a quantised source is known only once it is read.
     precision: str = "fp32"
+    # Its "ports", "ops", "fp32_layers" and "weights", as its entry in the manifest has them.
+    contents: Json = _NO_CONTENTS
 
 
 class Description(NamedTuple):
@@ -195,6 +208,8 @@ class InspectJob(NamedTuple):
     source: Source
     read_options: ReadOptions
     options: ArtifactOptions
+    # Empty means every target.
+    targets: tuple[str, ...] = ()
 
 
 class Inspection(NamedTuple):
@@ -203,6 +218,8 @@ class Inspection(NamedTuple):
     lowerings: dict[str, tuple[tuple[str, ...], ...]]
     # Per target, why the whole model can't be built for it, a line each.
     lacks: dict[str, tuple[str, ...]]
+    # Per target that lacks nothing: the artifact's "precision", its "bytes" and its contents.
+    forecasts: dict[str, Json]
 
 
 class VerifyJob(NamedTuple):

@@ -57,8 +57,12 @@ class Target(NamedTuple):
     def used_options(self, asked: ArtifactOptions) -> ArtifactOptions:
         """Only what shapes this target's bytes. Its writer sees no more, and its key holds this."""
         precision, unset = self.precision(asked), ArtifactOptions()
+        images = asked.image_inputs
+        if self.has_image_ports:
+            images = tuple((name, image._replace(dtype=None)) for name, image in images)
         return asked._replace(
             precision=precision,
+            image_inputs=images,
             keep_fp32=(
                 unset if precision == "fp32" and not asked.keeps_levels else asked
             ).keep_fp32,
@@ -114,7 +118,9 @@ TARGETS = {
         holds=("metadata",),
     ),
     "tflite": Target(
-        "poolbuild.writers.tflite", "poolbuild.verify.runtimes.litert", holds=("layout",)
+        "poolbuild.writers.tflite",
+        "poolbuild.verify.runtimes.litert",
+        holds=("labels", "metadata", "layout"),
     ),
     "circle": Target(
         "poolbuild.writers.tflite.circle",

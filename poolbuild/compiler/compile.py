@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from poolbuild.compiler.contents import contents_of
 from poolbuild.compiler.description import describe
 from poolbuild.compiler.drafting import draft_artifact
 from poolbuild.compiler.preparation import samples_of
@@ -105,7 +106,8 @@ def _made(
     else:
         lowering = (tuple(draft.emitted.get(POOL_LAYER, ())),)
     warnings = dict.fromkeys([*notes, *draft.warnings])
-    return Made(files, draft.inputs, draft.outputs, lowering, tuple(warnings), draft.precision)
+    ports, contents = (draft.inputs, draft.outputs), contents_of(draft, request.target)
+    return Made(files, *ports, lowering, tuple(warnings), draft.precision, contents)
 
 
 def _lowering_of_pools(pools: list[PoolRecord], draft: Draft) -> tuple[tuple[str, ...], ...]:

@@ -75,7 +75,8 @@ def draft_artifact(
     if quantizing:
         renamed = run_passes(renamed, quantizing.before_lowering(), "quantize")
     passes = _lowering_passes(writer, capabilities, quantizing, notes)
-    draft = writer.write(_lowered(renamed, passes, capabilities, options, notes), options)
+    lowered = _lowered(renamed, passes, capabilities, options, notes)
+    draft = writer.write(lowered, options)
     inputs = {port.name: draft.inputs[new.get(port.name, port.name)] for port in graph.inputs}
     outputs = {port.name: draft.outputs[new.get(port.name, port.name)] for port in graph.outputs}
     for old, name in (inputs | outputs).items():
@@ -87,6 +88,7 @@ def draft_artifact(
         inputs=inputs,
         outputs=outputs,
         warnings=list(dict.fromkeys(notes + draft.warnings)),
+        lowered=lowered[0],
         port_axes=port_axes,
         precision=quantizing.precision_of(target) if quantizing else options.precision or "fp32",
         rounding=quantizing.rounding() if quantizing else Rounding(),

@@ -24,6 +24,8 @@ class Normalization(NamedTuple):
     mean: Array
     std: Array
     channels_last: bool
+    # The type of the pixels that the artifact takes, if it isn't that of the source's input.
+    dtype: str | None = None
 
     def of(self, pixels: Array) -> Array:
         first = pixels.transpose(TO_NCHW) if self.channels_last else pixels
@@ -53,7 +55,8 @@ def normalizations(
                 f"image-inputs names {name!r}, and the model's inputs are {listing(ports)}",
                 did_you_mean(name, ports, "use one of those names"),
             )
-        found[name] = _normalization(ports[name], image, source.files.get(f"mean:{name}"), notes)
+        normalization = _normalization(ports[name], image, source.files.get(f"mean:{name}"), notes)
+        found[name] = normalization._replace(dtype=image.dtype)
     return found
 
 
@@ -96,10 +99,13 @@ def _normalization(
 def taking_pixels(graph: Graph, images: dict[str, Normalization]) -> Graph:
     changes = {}
     for port in (port for port in graph.inputs if port.name in images):
-        color, mean, std, channels_last = images[port.name]
+        color, mean, std, channels_last, dtype = images[port.name]
         # The source's name for its input goes to the tensor that has those values.
         name, is_normalized = port.node.origin.tensor, mean.any() or (std != 1).any()
         x = pixels = placeholder(port.node.shape, port.node.dtype, None if is_normalized else name)
+        if dtype not in (None, port.dtype):
+            pixels = placeholder(port.node.shape, "uint8" if dtype == "uint8" else "float32")
+            x = claimed(compose.cast(pixels, x.dtype), Origin(BETWEEN_LAYERS, x.origin.tensor))
         if is_normalized:
             if x.kind != "float":
                 cause = f"input {port.name!r} is {port.dtype}, so it can't take a mean or a std"
@@ -112,7 +118,7 @@ def taking_pixels(graph: Graph, images: dict[str, Normalization]) -> Graph:
                 x = (x - mean[None]) * (1 / std[None])
             x = compose.transpose(x, TO_NHWC) if channels_last else x
             x = claimed(x, Origin(BETWEEN_LAYERS, name))
-        changes[port.node] = (port._replace(node=pixels, color=color), x)
+        changes[port.node] = (port._replace(node=pixels, color=color, dtype=dtype or port.dtype), x)
     return graph.with_inputs(changes) if changes else graph
 
 

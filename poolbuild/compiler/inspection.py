@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from poolbuild.compiler.contents import contents_of
 from poolbuild.compiler.description import describe
 from poolbuild.compiler.drafting import draft_artifact
 from poolbuild.compiler.preparation import prepare
 from poolbuild.compiler.reading import without_means_of_norms
 from poolbuild.compiler.single_pool import POOL_LAYER, pool_graph, pool_options
+from poolbuild.encoding.chunks import size_of
 from poolbuild.errors import ModelError
 from poolbuild.ir.graph import Graph
-from poolbuild.jobs import ArtifactOptions, Inspection, InspectJob
+from poolbuild.jobs import ArtifactOptions, Inspection, InspectJob, Json
 from poolbuild.passes.lower.lowering import TargetLacksError
 from poolbuild.readers.dispatch import read_despite_faults
 from poolbuild.readers.model import PoolRecord
@@ -17,7 +19,8 @@ from poolbuild.targets import TARGETS
 
 
 def inspect_source(job: InspectJob) -> Inspection:
-    source, read_options, options = job
+    source, read_options, options, targets = job
+    targets = targets or tuple(TARGETS)
     model, fault = read_despite_faults(source, read_options)
     model = without_means_of_norms(model)
     description, obstacles = describe(model), list(model.unsupported)
@@ -30,14 +33,19 @@ def inspect_source(job: InspectJob) -> Inspection:
         notes.append(f"it can't be built yet: {model.missing_weights.cause}")
     graph = Graph(model.inputs, model.outputs, model.counts)
     graph = graph if obstacles else prepare(graph, model, source, options, [])
-    return Inspection(
-        description._replace(warnings=tuple(notes)),
-        {
-            target: tuple(_lowering(pool, target, options) for pool in model.pools)
-            for target in TARGETS
-        },
-        {target: tuple(obstacles) or _lacks(graph, target, options) for target in TARGETS},
-    )
+    lacks, forecasts = dict.fromkeys(targets, tuple(obstacles)), {}
+    for target in () if obstacles else targets:
+        try:
+            forecasts[target] = _forecast(graph, target, options)
+        except TargetLacksError as error:
+            lacks[target] = tuple(error.lacks)
+        except ModelError as error:
+            lacks[target] = (error.cause,)
+    lowerings = {
+        target: tuple(_lowering(pool, target, options) for pool in model.pools)
+        for target in targets
+    }
+    return Inspection(description._replace(warnings=tuple(notes)), lowerings, lacks, forecasts)
 
 
 def _lowering(pool: PoolRecord, target: str, options: ArtifactOptions) -> tuple[str, ...]:
@@ -48,9 +56,10 @@ def _lowering(pool: PoolRecord, target: str, options: ArtifactOptions) -> tuple[
     return tuple(draft.emitted.get(POOL_LAYER, ()))
 
 
-def _lacks(graph: Graph, target: str, options: ArtifactOptions) -> tuple[str, ...]:
-    try:
-        draft_artifact(graph, target, options)
-    except ModelError as error:
-        return tuple(error.lacks) if isinstance(error, TargetLacksError) else (error.cause,)
-    return ()
+def _forecast(graph: Graph, target: str, options: ArtifactOptions) -> Json:
+    """Made without samples, which can change what stays in fp32 and what int8-full rounds."""
+    draft = draft_artifact(graph, target, options)
+    contents = contents_of(draft, target)
+    # A format that a library writes has no size until it is saved.
+    size = sum(map(size_of, draft.files.values())) or sum(contents["weights"]["by_type"].values())
+    return {"precision": draft.precision, "bytes": size, **contents}

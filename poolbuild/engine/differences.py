@@ -19,6 +19,16 @@ def file_changes(old: Json, new: Json) -> Iterator[str]:
             yield f"{path} changed"
 
 
+def export_changes(old: Json | None, new: Json | None) -> Iterator[str]:
+    """Both hold an export's `run` and `needs`, or are None for a source that isn't exported."""
+    if old and new:
+        yield from file_changes(old["needs"], new["needs"])
+        if old["run"] != new["run"]:
+            yield f"its export's command changed: {_brief(old['run'])} -> {_brief(new['run'])}"
+    elif old or new:
+        yield "its source is now exported" if new else "its source is no longer exported"
+
+
 def setting_changes(old: Json, new: Json) -> Iterator[str]:
     for key in sorted({*old, *new}):
         if old.get(key) != new.get(key):

@@ -139,7 +139,8 @@ class Obtainer:
         if artifact_digest(made.files) == want.present:
             return Obtained(made, None, was_converted=False)
         path = self._new_path(want)
-        return Obtained(made, path, False) if entries.restore_artifact(cache, made, path) else None
+        is_restored = entries.restore_files(cache, made.files, path)
+        return Obtained(made, path, was_converted=False) if is_restored else None
 
     def _convert(
         self, wants: dict[int, Wanted], to_describe: Sequence[Snapshot]

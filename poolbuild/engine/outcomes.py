@@ -35,17 +35,19 @@ def result_of(
         target = target_of(name)
         warnings += notes_on_unused_settings(model, target, pools_only=name != target)
         warnings += product["warnings"]
-    reasons = plan.reasons[:_MOST_REASONS] or ["up to date"]
-    if len(plan.reasons) > _MOST_REASONS:
-        reasons.append(f"and {len(plan.reasons) - _MOST_REASONS} more")
     return ModelResult(
         model.name,
         status,
-        "; ".join(reasons),
+        in_brief(plan.reasons) or "up to date",
         tuple(dict.fromkeys(warnings)),
         source=model.graph.label,
         artifacts=artifacts,
     )
+
+
+def in_brief(reasons: list[str]) -> str:
+    rest = len(reasons) - _MOST_REASONS
+    return "; ".join([*reasons[:_MOST_REASONS], *([f"and {rest} more"] if rest > 0 else [])])
 
 
 def failure(name: str, graph: Location, error: Exception) -> ModelResult:

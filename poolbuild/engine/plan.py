@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from poolbuild.engine.differences import file_changes, setting_changes
+from poolbuild.engine.differences import export_changes, file_changes, setting_changes
 from poolbuild.engine.inputs.digests import Digests
 from poolbuild.engine.inputs.keys import artifact_key, library_of, tools_digest
 from poolbuild.engine.inputs.snapshot import (
@@ -122,10 +122,12 @@ def basis_of(snapshot: Snapshot, products: Collection[str], tree: Tree) -> Json:
         "files": {role: [file.location.label, file.sha256] for role, file in files.items()},
         "settings": snapshot.model.settings.shown_for(map(target_of, products)),
         "output": tree.folder_label,
+        **({"export": snapshot.model.exported_from} if snapshot.model.export else {}),
     }
 
 
 def _basis_changes(old: Json, new: Json) -> Iterator[str]:
+    yield from export_changes(old.get("export"), new.get("export"))
     yield from file_changes(dict(old["files"].values()), dict(new["files"].values()))
     yield from setting_changes(old["settings"], new["settings"])
     if old["tools"] != new["tools"]:

@@ -37,7 +37,9 @@ def product_of(
         if want.pool is not None:
             artifact["pool"] = pools[want.pool]["name"]
         artifact |= {"bytes": sum(file.size for file in made.files), "precision": made.precision}
-        artifacts.append({**artifact, "inputs": made.inputs, "outputs": made.outputs})
+        artifacts.append(
+            {**artifact, "inputs": made.inputs, "outputs": made.outputs, **made.contents}
+        )
         lowering += made.lowering
         warnings += made.warnings
     return Product(

@@ -8,6 +8,8 @@ from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from poolbuild.engine.exports.state import remove_unused_exports
+from poolbuild.engine.exports.step import ExportStep
 from poolbuild.engine.files import remove
 from poolbuild.engine.inputs.snapshot import FileState, identify_source, read_state
 from poolbuild.engine.outcomes import failure, result_of
@@ -91,6 +93,7 @@ class _Run:
         self.found: dict[str, Found] = {}
         self._results: dict[str, ModelResult] = {}
         self._cache: Cache | None = None
+        self._exports = ExportStep(project, tree, request)
         self._former_stems: dict[str, list[str]] = {}
         self._owned_before = dict(tree.ledger.owned)
         session.sources_seen = tree.ledger.digests.sources_seen
@@ -113,18 +116,19 @@ class _Run:
         chosen = select(everything, request.models)
         chosen = shard_of(chosen, *request.shard) if request.shard else chosen
         self.found = {found.name: found for found in chosen}
+        if not (request.dry_run or request.models):
+            remove_unused_exports(self._project)
         warnings = list(unused_tables(self._project, everything))
         inputs = self._read_inputs()
         orphans, self._former_stems = find_leftovers(self._project, everything, self._tree.ledger)
         orphans = {} if request.models else orphans
         warnings += self._remove(orphans)
-        models = [found for found in chosen if isinstance(found, Model)]
+        ready = self._with_sources(chosen)
+        models = [found for found in ready if isinstance(found, Model)]
         # Variants come after their model, whose digests they share.
         is_built = self._tree.ledger.records.__contains__
         early = self._plan_new([m for m in models if not (m.variant_of or is_built(m.stem))])
-        if stale := [
-            plan for found in chosen if (plan := self._plan(found, early.get(found.name)))
-        ]:
+        if stale := [plan for found in ready if (plan := self._plan(found, early.get(found.name)))]:
             warnings += self._build_stale(stale)
         for name, stems in self._former_stems.items():
             if name in self._results and self._results[name].status != "failed":
@@ -159,6 +163,28 @@ class _Run:
         local = open_cache(self._project.top_level.get("cache-size"))
         self._cache = self._cache or local
         return local
+
+    @cached_property
+    def _whole_cache(self) -> Cache:
+        """The local cache, with the remote one behind it if there is one."""
+        from poolbuild.engine.cache.layering import with_remote
+
+        remote = chosen_remote(self._project.top_level, self._project.root)
+        self._cache = with_remote(
+            self._local_cache, remote, self._session.observer, dry_run=self._request.dry_run
+        )
+        return self._cache
+
+    def _with_sources(self, chosen: list[Found]) -> list[Found]:
+        """Runs the stale exports. A model left without a source gets its result, and drops out."""
+        exported = [found for found in chosen if isinstance(found, Model) and found.export]
+        self._exports.run(exported, self._session, lambda: self._whole_cache)
+        for model in exported:
+            if isinstance(outcome := self._exports.ready(model), Model):
+                self.found[model.name] = outcome
+            else:
+                self._report(outcome)
+        return [found for name, found in self.found.items() if name not in self._results]
 
     def _remove(self, stems: Iterable[str]) -> list[str]:
         """Returns warnings."""
@@ -202,23 +228,21 @@ class _Run:
         if plan.record["configured"] != list(found.settings.targets):
             plan.record["configured"] = list(found.settings.targets)
             self._tree.ledger.is_changed = True
-        self._results[found.name] = result_of(plan, self._tree, "fresh", plan.kept, {})
+        result = result_of(plan, self._tree, "fresh", plan.kept, {})
+        self._results[found.name] = self._exports.added_to(result, found)
         return None
 
     def _report(self, result: ModelResult) -> None:
+        if isinstance(found := self.found[result.model], Model):
+            result = self._exports.added_to(result, found)
         self._results[result.model] = result
         self._session.observer.built(result)
 
     def _build_stale(self, plans: list[Plan]) -> list[str]:
-        from poolbuild.engine.cache.layering import with_remote
         from poolbuild.engine.stale import build_stale
 
         request, session = self._request, self._session
-        remote = chosen_remote(self._project.top_level, self._project.root)
-        self._cache = with_remote(
-            self._local_cache, remote, session.observer, dry_run=request.dry_run
-        )
-        return build_stale(plans, self._tree, self._cache, request, session, self._report)
+        return build_stale(plans, self._tree, self._whole_cache, request, session, self._report)
 
     def _read_inputs(self) -> FileState | None:
         if self._request.inputs is None:

@@ -9,7 +9,6 @@ from contextlib import contextmanager, suppress
 
 from poolbuild.engine.cache.layering import with_remote
 from poolbuild.engine.cache.local import open_cache
-from poolbuild.engine.execute.executor import Executor
 from poolbuild.engine.files import locked, put_in_place, remove
 from poolbuild.engine.inputs.digests import Digests, artifact_digest
 from poolbuild.engine.inputs.keys import artifact_key
@@ -22,45 +21,16 @@ from poolbuild.engine.inputs.snapshot import (
 )
 from poolbuild.engine.obtain import Obtainer, SharedWork, Wanted
 from poolbuild.engine.outcomes import as_model_error
-from poolbuild.engine.outputs import manifest
 from poolbuild.engine.outputs.strangers import is_litter, leaves, set_aside
 from poolbuild.engine.session import Session
 from poolbuild.engine.unused_settings import check_unused_settings, notes_on_unused_settings
 from poolbuild.errors import ModelError, UsageError, did_you_mean, listing
-from poolbuild.jobs import Inspection, InspectJob, Json
 from poolbuild.project.model import Model
 from poolbuild.project.names import folded, to_text
 from poolbuild.project.remote_address import chosen_remote
 from poolbuild.project.root import is_within
 from poolbuild.results import Artifact, ModelResult, Observer, Status
 from poolbuild.targets import TARGETS
-
-
-def inspect_one(model: Model, executor: Executor) -> Json:
-    """Each target is asked with its own settings. The first reading that works is the one shown."""
-    shown, lowerings, lacks, errors = None, {}, dict[str, list[str]](), []
-    for target, own in [(None, model), *model.by_target.items()]:
-        try:
-            snapshot = take_snapshot(own, Digests(), needs_weights=False)
-            job = InspectJob(snapshot.source(), own.settings.read_options, snapshot.options)
-            found: Inspection = executor.run(job)
-        except (ModelError, OSError) as error:
-            errors.append(as_model_error(error).at(file=model.graph.label))
-            lacks |= {each: [errors[-1].cause] for each in ([target] if target else TARGETS)}
-            continue
-        shown = shown or (snapshot, found.description)
-        pools = found.description.sections["pools"]
-        for each in [target] if target else TARGETS:
-            lowerings[each] = manifest.by_pool(pools, found.lowerings[each])
-            lacks[each] = list(found.lacks[each])
-    if shown is None:
-        raise errors[0]
-    snapshot, description = shown
-    return {
-        **manifest.describe(model, snapshot.files, description, lowerings),
-        "lacks": dict(sorted(lacks.items())),
-        "warnings": list(description.warnings),
-    }
 
 
 def _target_named_by(destination: str) -> str:

@@ -36,9 +36,9 @@ def _image(value: object) -> ImageInput:
     mean, std = table.get("mean", 0), _per_channel(table.get("std", 1), color)
     if 0 in std:
         raise UsageError("a std is 0", "the model takes (pixel - mean) / std")
-    return ImageInput(
-        color, path(mean) if isinstance(mean, str) else _per_channel(mean, color), std
-    )
+    dtype = choice(table["dtype"], ("uint8", "float32"), "dtype") if "dtype" in table else None
+    mean = path(mean) if isinstance(mean, str) else _per_channel(mean, color)
+    return ImageInput(color, mean, std, dtype)
 
 
 def _per_channel(value: object, color: str) -> tuple[float, ...]:
@@ -57,8 +57,9 @@ def show_image_inputs(images: ImageInputs) -> Json:
             "color": color,
             "mean": mean if isinstance(mean, str) else list(mean),
             "std": list(std),
+            **({"dtype": dtype} if dtype else {}),
         }
-        for name, (color, mean, std) in images
+        for name, (color, mean, std, dtype) in images
     }
 
 

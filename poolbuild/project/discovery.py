@@ -6,9 +6,12 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import NamedTuple
 
 from poolbuild.errors import ModelError, UsageError, describe_os_error, did_you_mean
+from poolbuild.project.checkpoints import CHECKPOINT_EXTENSIONS, why_skipped
+from poolbuild.project.exports import EXPORTED_FILE, Export
 from poolbuild.project.globs import matches
 from poolbuild.project.model import Location, Model, assemble, configured, output_stem, with_table
 from poolbuild.project.names import composed, folded, to_path, to_text
@@ -52,13 +55,14 @@ def discover(project: Project, identify: Identify) -> list[Found]:
     """Sorted by name, and no name is there twice."""
     rivals: dict[str, list[Found]] = {}
     skipped, has_variants = [], any("variants" in table for table in project.every_table)
-    for folder in walk(project):
-        for found in _sort_folder(project, folder, identify):
-            if isinstance(found, Skipped):
-                skipped.append(found)
-                continue
-            for each in (found, *(variants_of(project, found) if has_variants else ())):
-                rivals.setdefault(each.name, []).append(each)
+    in_folders = (x for folder in walk(project) for x in _sort_folder(project, folder, identify))
+    for found in chain(in_folders, (exported_model(project, x) for x in project.exports)):
+        if isinstance(found, Skipped):
+            skipped.append(found)
+            continue
+        for each in (found, *(variants_of(project, found) if has_variants else ())):
+            rivals.setdefault(each.name, []).append(each)
+
     by_stem: dict[str, list[Found]] = {}
     on_disk = folded if _output_ignores_case(project) else str
     for found in (_only_source(project, group) for group in rivals.values()):
@@ -72,6 +76,16 @@ def discover(project: Project, identify: Identify) -> list[Found]:
         name = found.graph.label if found.name in by_name else found.name
         by_name[name] = found._replace(name=name)
     return [by_name[name] for name in sorted(by_name)]
+
+
+def exported_model(project: Project, export: Export) -> Model:
+    """The model whose source an export makes. The file is there only once the export has run."""
+    path = f"{project.export_folder(export)}/source/{EXPORTED_FILE}"
+    files, name = {"graph": Location(path, project.label(path))}, export.name
+    settings = project.settings_for(name)
+    model = configured(Model(name, "onnx", files, settings, root=project.root), settings)
+    written = dict(project.model_tables).get(name)
+    return with_table(model._replace(export=export), project.table_header(name), written)
 
 
 def variants_of(project: Project, found: Model | Broken) -> Iterator[Model | Broken]:
@@ -147,10 +161,13 @@ def _sort_folder(project: Project, folder: Folder, identify: Identify) -> Iterat
     for file in folder.files:
         stem, dot, extension = file.rpartition(".")
         expected = FORMAT_BY_EXTENSION.get(extension := dot + extension.lower())
-        if expected is None:
+        if expected is None and extension not in CHECKPOINT_EXTENSIONS:
             continue
         name, path = to_text(folder.prefix + stem), f"{folder.path}/{file}"
         location = Location(path, project.label(path))
+        if expected is None:
+            yield Skipped(name, location, why_skipped(extension, location.label, project.exports))
+            continue
         try:
             found = (
                 Identity(*identify(path)) if SOURCES[expected].identifier else Identity(expected)
@@ -199,8 +216,10 @@ def _only_source(project: Project, group: list[Found]) -> Found:
 
 
 def _in_words(found: Found) -> str:
-    is_variant = isinstance(found, Model) and found.variant_of
-    return f"a variant of {found.graph.label}" if is_variant else found.graph.label
+    if not isinstance(found, Model):
+        return found.graph.label
+    source = f"the export {found.export.name!r}" if found.export else found.graph.label
+    return f"a variant of {source}" if found.variant_of else source
 
 
 def _output_ignores_case(project: Project) -> bool:

@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from poolbuild.errors import ModelError, UsageError
 from poolbuild.jobs import Json
+from poolbuild.project.checkpoints import CHECKPOINT_EXTENSIONS, why_skipped
+from poolbuild.project.exports import Export
 from poolbuild.project.names import as_stored, to_path, to_text
 from poolbuild.project.settings import ModelSettings
 from poolbuild.project.walk import is_model_file
@@ -41,6 +43,10 @@ class Model(NamedTuple):
     by_target: Mapping[str, Model] = MappingProxyType({})
     # For a variant, the name of the model that it is a variant of.
     variant_of: str | None = None
+    # The command that makes its source, if the source isn't kept in the project.
+    export: Export | None = None
+    # Once that source is there: the "run" and the digests of the "needs" that it was made from.
+    exported_from: Json | None = None
 
     def for_target(self, target: str) -> Model:
         return self.by_target.get(target, self)
@@ -121,6 +127,9 @@ def model_at(graph: Location, name: str, settings: ModelSettings, root: str) -> 
         cause = "is not a file" if os.path.exists(graph.path) else "no such file"
         raise UsageError(cause, "give the path of a model", file=graph.label)
     extension = os.path.splitext(graph.path)[1].lower()
+    if extension in CHECKPOINT_EXTENSIONS:
+        cause = why_skipped(extension, graph.label).partition(";")[0]
+        raise UsageError(cause, "export the model to ONNX, and give that file", file=graph.label)
     if extension not in FORMAT_BY_EXTENSION:
         kinds = (
             f"{' or '.join(each.graph_extensions)} ({each.title})" for each in SOURCES.values()

@@ -18,11 +18,14 @@ from poolbuild.encoding.text import (
 )
 from poolbuild.errors import UsageError, describe_os_error
 from poolbuild.jobs import Json
+from poolbuild.project.exports import Export, parse_export
 from poolbuild.project.globs import matches
 from poolbuild.project.names import as_stored, to_path, to_text
 from poolbuild.project.settings import ModelSettings, parse_table, resolve
 from poolbuild.project.tables import merged, overridden, with_nested
 
+# The folder, within the output folder, of all that only poolbuild reads.
+BOOKKEEPING = ".poolbuild"
 OWN_FILE = "poolbuild.toml"
 SHARED_FILE = "pyproject.toml"
 SETTINGS_FILES = (OWN_FILE, SHARED_FILE)
@@ -38,12 +41,23 @@ class Project(NamedTuple):
     top_level: Json
     # Each glob with its parsed table, in the file's order.
     model_tables: tuple[tuple[str, Json], ...]
+    exports: tuple[Export, ...] = ()
+
+    @property
+    def may_lack_sources(self) -> bool:
+        """A project whose models are all exported needs no models/, and git keeps no empty one."""
+        return bool(self.exports) and "sources" not in self.top_level
 
     def label(self, path: str) -> str:
         """How messages and manifests name an absolute path."""
         if path.startswith(self.root + "/"):
             return to_text(path[len(self.root) + 1 :])
         return to_text(os.path.relpath(path, self.root))
+
+    def export_folder(self, export: Export) -> str:
+        """Where an export's result and log are kept, among the output folder's bookkeeping."""
+        flat_name = export.name.replace("%", "%25").replace("/", "%2F")
+        return f"{self.output}/{BOOKKEEPING}/exports/{to_path(flat_name)}"
 
     def settings_for(self, name: str) -> ModelSettings:
         return resolve(self.table_for(name))
@@ -162,9 +176,9 @@ def _strings(value: object) -> Iterator[str]:
             yield from _strings(item)
 
 
-def _header(settings_file: str | None, name: str) -> str:
+def _header(settings_file: str | None, name: str, section: str = "models") -> str:
     prefix = "" if settings_file == OWN_FILE else "tool.poolbuild."
-    return f"[{prefix}models.{_JSON_TEXT.encode(name)}]"
+    return f"[{prefix}{section}.{_JSON_TEXT.encode(name)}]"
 
 
 def _parse_project(root: str, file: str | None, table: Json) -> Project:
@@ -174,6 +188,7 @@ def _parse_project(root: str, file: str | None, table: Json) -> Project:
             "models must hold a table per model",
             f"write {_header(file, 'NAME')}; the folders to search are set with `sources`",
         )
+    exports = _parse_exports(file, table.pop("exports", {}))
     top_level = parse_table(table, "project")
     model_tables = tuple(
         (pattern, parse_table(settings, "model", f"{_header(file, pattern)} "))
@@ -185,7 +200,7 @@ def _parse_project(root: str, file: str | None, table: Json) -> Project:
 
     sources = tuple(dict.fromkeys(map(absolute, top_level.get("sources", ["models"]))))
     output = absolute(top_level.get("output", "build"))
-    project = Project(root, sources, output, file, top_level, model_tables)
+    project = Project(root, sources, output, file, top_level, model_tables, exports)
     for source in sources:
         if is_within(os.path.realpath(source), os.path.realpath(output)):
             raise UsageError(
@@ -194,3 +209,12 @@ def _parse_project(root: str, file: str | None, table: Json) -> Project:
                 "set `output` to a folder of its own",
             )
     return project
+
+
+def _parse_exports(file: str | None, tables: object) -> tuple[Export, ...]:
+    if not isinstance(tables, dict) or isinstance(tables.get("run"), list | str):
+        remedy = f"write {_header(file, 'NAME', 'exports')}, with run and needs under it"
+        raise UsageError("exports must hold a table per model", remedy)
+    return tuple(
+        parse_export(name, table, _header(file, name, "exports")) for name, table in tables.items()
+    )

@@ -185,7 +185,7 @@ def _misplaced(key: str, value: object, scope: str, allowed: list[str], where: s
         return UsageError(f"{where}{key} can't be set per model", "move it to the top level")
     if key in SETTINGS:
         return UsageError(f"{where}{key} is set per model", 'move it to a models."NAME" table')
-    known = [*allowed, "models"] if scope == "project" else allowed
+    known = [*allowed, "models", "exports"] if scope == "project" else allowed
     otherwise = f"the settings here are {listing(known, most=len(known))}"
     if isinstance(value, dict) and scope == "model":
         otherwise = "if the model's name has a dot, put the name in quotes"

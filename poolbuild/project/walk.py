@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from poolbuild.errors import UsageError
+from poolbuild.project.checkpoints import CHECKPOINT_EXTENSIONS
 from poolbuild.project.globs import matches
 from poolbuild.project.names import to_text
 from poolbuild.project.root import Project, is_within
 from poolbuild.sources import GRAPH_EXTENSIONS, WEIGHT_EXTENSIONS
 from poolbuild.targets import TARGETS
 
-_EXTENSIONS = (*GRAPH_EXTENSIONS, *WEIGHT_EXTENSIONS)
+_EXTENSIONS = (*GRAPH_EXTENSIONS, *WEIGHT_EXTENSIONS, *CHECKPOINT_EXTENSIONS)
 _PACKAGE_EXTENSIONS = tuple(f".{name}" for name, target in TARGETS.items() if target.package_files)
 
 
@@ -32,7 +33,7 @@ def is_model_file(name: str) -> bool:
 
 def require_sources(project: Project) -> None:
     """A missing folder may be a typo or an absent mount, so it doesn't count as an empty one."""
-    for source in project.sources:
+    for source in _expected_sources(project):
         if not os.path.isdir(source):
             raise UsageError(
                 f"there is no source folder {project.label(source)!r} in {project.root}",
@@ -43,7 +44,7 @@ def require_sources(project: Project) -> None:
 def walk(project: Project) -> Iterator[Folder]:
     """Follows links. Leaves out hidden and excluded entries, environments and the output."""
     output = os.path.realpath(project.output)
-    for source in project.sources:
+    for source in _expected_sources(project):
         pending: list[tuple[str, str, tuple[str, ...]]] = [
             (source, "", (os.path.realpath(source),))
         ]
@@ -76,6 +77,10 @@ def walk(project: Project) -> Iterator[Folder]:
                 ):
                     pending.append((entry.path, f"{prefix}{name}/", (*trail, real)))
             yield Folder(path, prefix, files)
+
+
+def _expected_sources(project: Project) -> Iterable[str]:
+    return filter(os.path.lexists, project.sources) if project.may_lack_sources else project.sources
 
 
 def _is_excluded(project: Project, path: str, under_source: str) -> bool:

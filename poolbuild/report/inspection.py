@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from poolbuild.jobs import Json
-from poolbuild.report.text import counted
+from poolbuild.report.text import byte_size, counted, size_change
 
 _HEADINGS = ("pool", "kind", "input", "output", "kernel", "strides", "pads", "notes")
 # Shown in a column of their own, or too long for a table.
@@ -26,10 +26,39 @@ def inspection_lines(document: Json) -> Iterator[str]:
     if pools:
         yield ""
         yield from _table([_HEADINGS, *map(_row, pools)])
+    for forecast in document["forecasts"]:
+        yield ""
+        yield from _forecast_lines(forecast)
     yield ""
     for target, lacks in document["lacks"].items():
         yield f"{target}: {'lacks' if lacks else 'has all that this model needs'}"
         yield from (f"  {line}" for line in lacks)
+
+
+def _forecast_lines(forecast: Json) -> Iterator[str]:
+    size, locked = forecast["bytes"], forecast["locked_bytes"]
+    words = [forecast["precision"], f"about {byte_size(size)}"]
+    words += [] if locked is None else [f"{size_change(locked, size)} since the lock"]
+    yield f"{forecast['model']}.{forecast['target']}: {', '.join(words)}"
+    inputs, outputs = (
+        _first([f"{x['name']} {_sizes(x['shape'])} {x['dtype']}" for x in forecast["ports"][side]])
+        for side in ("inputs", "outputs")
+    )
+    weights = forecast["weights"]
+    rows = {
+        "ports": f"{inputs} -> {outputs}",
+        "ops": _first([f"{count} {op}" for op, count in forecast["ops"].items()]),
+        "in fp32": _first(forecast["fp32_layers"]),
+        "weights": _first([f"{byte_size(n)} {kind}" for kind, n in weights["by_type"].items()]),
+        "largest": _first(
+            [f"{layer} {byte_size(n)}" for layer, n in weights["largest"].items()], 2
+        ),
+    }
+    yield from (f"  {heading:<9}{text}" for heading, text in rows.items() if text)
+
+
+def _first(items: list[str], most: int = 5) -> str:
+    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if items[most:] else "")
 
 
 def _row(pool: Json) -> tuple[str, ...]:

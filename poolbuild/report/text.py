@@ -21,5 +21,13 @@ def byte_size(count: float) -> str:
     return f"{count:.1f} GB"
 
 
+def size_change(before: int, after: int) -> str:
+    """As "+1.2 MB (+5%)"."""
+    if before == after:
+        return "no change"
+    share = f" ({(after - before) / before:+.1%})" if before else ""
+    return f"{'+' if after > before else '-'}{byte_size(abs(after - before))}{share}"
+
+
 def _shown(character: str) -> str:
     return character if character.isprintable() else ascii(character)[1:-1]

@@ -47,6 +47,10 @@ class Draft(NamedTuple):
     # The artifact's name for each node, which verification uses to find where values diverge.
     tensors: dict[Node, str]
     warnings: list[str]
+    # How many ops of each kind the file has, by the format's names. Constants aren't ops.
+    ops: Mapping[str, int]
+    # The graph that was written. If there is one for each listed shape, the first.
+    lowered: Lowered | None = None
     # By the artifact's name for a port whose layout changed: the transpose back to the source's.
     port_axes: Mapping[str, tuple[int, ...]] = MappingProxyType({})
     # What it was built as. For a quantised source, that is the precision that describes it best.

@@ -125,7 +125,7 @@ def test_every_artifact_comes_out_of_its_caches(root, tmp_path, kind):
         assert cache.get(key) is not None
         described += entries.recall_description(cache, key) is not None
         if made := entries.recall_artifact(cache, key):
-            assert entries.restore_artifact(cache, made, str(tmp_path / key / "artifact"))
+            assert entries.restore_files(cache, made.files, str(tmp_path / key / "artifact"))
             restored |= {sha256(data).digest() for data in files_under(tmp_path / key).values()}
     assert cache.finish() == [] and described >= len(MODELS)
     outputs = files_under(root / "out").items()

@@ -14,6 +14,7 @@ from typing import Any
 from poolbuild.engine.cache.protocol import Cache
 from poolbuild.engine.files import copy_file, is_plain_relative, remove
 from poolbuild.jobs import Description, Json, Made, Ranges, SavedFile
+from poolbuild.project.exports import EXPORTED_FILE
 
 # A list of one stands for a list of any length, and the key `str` for any key.
 _TENSORS = [{"name": str, "shape": list | tuple, "dtype": str}]
@@ -27,13 +28,20 @@ _DESCRIPTION = {
     "pool_digests": [str],
     "warnings": [str],
 }
+_FILES = {"files": [(str, str, int)]}
+_PORTS = [{"name": str, "shape": [int | str], "dtype": str}]
 _MADE = {
-    "files": [(str, str, int)],
     "inputs": {str: str},
     "outputs": {str: str},
     "lowering": [[str]],
     "warnings": [str],
     "precision": str,
+    "contents": {
+        "ports": {"inputs": _PORTS, "outputs": _PORTS},
+        "ops": {str: int},
+        "fp32_layers": [str],
+        "weights": {"by_type": {str: int}, "largest": {str: int}},
+    },
 }
 _CALIBRATION = {"ranges": [(str, float, float)]}
 
@@ -57,11 +65,20 @@ def store_artifact(cache: Cache, key: str, made: Made, path: str) -> None:
 
 
 def recall_artifact(cache: Cache, key: str) -> Made | None:
-    entry = cache.get(key)
-    if entry is None or not (files := files_named_by(entry)):
+    # An entry from an earlier release lacks the fields that came later.
+    entry = Made._field_defaults | (cache.get(key) or {})
+    if not (_has_shape(entry, _MADE) and (files := files_named_by(entry))):
         return None
-    entry = Made._field_defaults | entry
     return Made(files, *(entry[field] for field in Made._fields[1:]))
+
+
+def store_export(cache: Cache, key: str, files: Sequence[SavedFile], folder: str) -> None:
+    cache.put(key, {"files": files}, {file.sha256: _within(folder, file) for file in files})
+
+
+def recall_export(cache: Cache, key: str) -> tuple[SavedFile, ...] | None:
+    files = files_named_by(cache.get(key) or {})
+    return files if any(file.name == EXPORTED_FILE for file in files) else None
 
 
 def store_ranges(cache: Cache, key: str, ranges: Ranges) -> None:
@@ -76,10 +93,8 @@ def recall_ranges(cache: Cache, key: str) -> Ranges | None:
 
 
 def files_named_by(entry: Json) -> tuple[SavedFile, ...]:
-    """Empty unless it is the sound entry of an artifact."""
-    # An entry from an earlier release lacks the fields that came later.
-    entry = Made._field_defaults | entry
-    files = tuple(SavedFile(*file) for file in entry["files"]) if _has_shape(entry, _MADE) else ()
+    """Empty unless it is the entry of an artifact or an export, and its list is sound."""
+    files = tuple(SavedFile(*file) for file in entry["files"]) if _has_shape(entry, _FILES) else ()
     return files if stay_inside(files) else ()
 
 
@@ -93,9 +108,9 @@ def stay_inside(files: Sequence[SavedFile]) -> bool:
     return are_plain and are_digests and len(set(names)) == len(names)
 
 
-def restore_artifact(cache: Cache, made: Made, path: str) -> bool:
+def restore_files(cache: Cache, files: Sequence[SavedFile], path: str) -> bool:
     try:
-        if all(cache.fetch(file, _prepared(path, file)) for file in made.files):
+        if all(cache.fetch(file, _prepared(path, file)) for file in files):
             return True
     except OSError:
         pass

@@ -8,6 +8,7 @@ from contextlib import suppress
 from hashlib import sha256
 from typing import NamedTuple
 
+from poolbuild.engine.outputs.lock import locked_sizes
 from poolbuild.engine.outputs.manifest import read_manifest
 from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX, REPORT, REPORT_OWNER
 from poolbuild.engine.outputs.tree import Tree
@@ -15,6 +16,7 @@ from poolbuild.engine.outputs.verdicts import last_verdicts
 from poolbuild.errors import UsageError
 from poolbuild.jobs import Json
 from poolbuild.project.discovery import Found, stem_of
+from poolbuild.project.model import Model
 from poolbuild.project.names import to_path
 from poolbuild.project.root import Project
 from poolbuild.results import BuildResult, ModelResult, Verification
@@ -27,19 +29,23 @@ class Findings(NamedTuple):
     # By the artifact's path.
     verdicts: dict[str, Verification]
     source_bytes: int
+    # By target, the size of its artifact when the lock was written.
+    locked_bytes: dict[str, int]
+    # For a variant, the name of the model that it is a variant of.
+    variant_of: str | None = None
 
 
 def gather_findings(
     project: Project, tree: Tree, build: BuildResult, found: dict[str, Found]
 ) -> Iterator[Findings]:
-    verdicts = last_verdicts(tree)
+    verdicts, locked = last_verdicts(tree), locked_sizes(project.root)
     for result in build.models:
         stem = stem_of(project, found[result.model])
         record, output = tree.ledger.records.get(stem), stem + MANIFEST_SUFFIX
         is_as_written = record is not None and tree.digest(output) == record["manifest"]
         manifest = read_manifest(tree.path(output)) if is_as_written else None
         if manifest is None or manifest["model"] != result.model:
-            yield Findings(result, None, {}, 0)
+            yield Findings(result, None, {}, 0, {})
             continue
         own = {
             path: Verification(
@@ -52,7 +58,8 @@ def gather_findings(
         for file in manifest["source"]["files"]:
             with suppress(OSError):
                 size += os.path.getsize(os.path.join(project.root, to_path(file["path"])))
-        yield Findings(result, manifest, own, size)
+        variant_of = model.variant_of if isinstance(model := found[result.model], Model) else None
+        yield Findings(result, manifest, own, size, locked.get(result.model, {}), variant_of)
 
 
 def publish_report(tree: Tree, page: bytes) -> list[str]:

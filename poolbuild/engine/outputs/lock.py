@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 
 from poolbuild.encoding.text import decode_text
-from poolbuild.engine.differences import file_changes, pool_changes, setting_changes
+from poolbuild.engine.differences import export_changes, file_changes, pool_changes, setting_changes
 from poolbuild.engine.files import write_whole
 from poolbuild.engine.outputs.manifest import read_manifest, render
 from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX
@@ -15,12 +15,18 @@ from poolbuild.engine.outputs.tree import Tree
 from poolbuild.errors import ModelError, PoolbuildError, UsageError
 from poolbuild.jobs import Json
 from poolbuild.project.model import Model
+from poolbuild.project.root import BOOKKEEPING
 from poolbuild.project.settings import ModelSettings
 from poolbuild.results import BuildResult, ModelResult
 
 LOCK_FILE = "poolbuild.lock"
 _VERSION = 1
 UPDATE_REMEDY = "run `poolbuild check --update` and commit the lock"
+_UNREPEATED = "its exporter doesn't repeat its bytes: the same command and needs gave another file"
+_UNREPEATED_REMEDY = (
+    "seed the exporter, and list all that it reads in needs, with the file that pins its "
+    "libraries; or share one result through a remote cache"
+)
 
 
 def write_lock(path: str, entries: Json) -> None:
@@ -46,7 +52,9 @@ def lock_entry(tree: Tree, model: Model, result: ModelResult) -> Json:
     roles = tree.ledger.records[model.stem]["basis"]["files"]
     paths = {path for role, (path, _) in roles.items() if _shapes_an_artifact(role, settings)}
     files = (file for file in manifest["source"]["files"] if file["path"] in paths)
+    sizes = {artifact["path"]: artifact["bytes"] for artifact in manifest["artifacts"]}
     return {
+        **({"export": model.exported_from} if model.export else {}),
         "sources": {file["path"]: file["sha256"] for file in files},
         "settings": {
             k: value for k, value in settings.shown_for(targets).items() if k not in left_out
@@ -56,6 +64,7 @@ def lock_entry(tree: Tree, model: Model, result: ModelResult) -> Json:
             for pool in manifest["pools"]
         ],
         "artifacts": {artifact.target: artifact.sha256 for artifact in sorted(result.artifacts)},
+        "bytes": {artifact.target: sizes[artifact.path] for artifact in sorted(result.artifacts)},
     }
 
 
@@ -77,7 +86,11 @@ def compare(result: BuildResult, locked: Json, built: Json) -> BuildResult:
         if changes := tuple(_differences(locked.get(name), built.get(name))):
             lines = [f"{name} differs from {LOCK_FILE}", *changes]
             remedy = f"if that is intended, {UPDATE_REMEDY}"
-            if name in locked and name in built and _has_same_inputs(locked[name], built[name]):
+            is_in_both = name in locked and name in built
+            if is_in_both and _has_another_export_result(locked[name], built[name]):
+                lines.insert(1, _UNREPEATED)
+                remedy = _UNREPEATED_REMEDY
+            elif is_in_both and _has_same_inputs(locked[name], built[name]):
                 lines.insert(1, "poolbuild's output changed, and not your sources or settings")
                 remedy = f"after an upgrade, run `poolbuild verify`; then {UPDATE_REMEDY}"
             error = ModelError("\n".join(lines), remedy)
@@ -85,9 +98,17 @@ def compare(result: BuildResult, locked: Json, built: Json) -> BuildResult:
     return result._replace(models=tuple(models[name] for name in sorted(models)))
 
 
+def _has_another_export_result(old: Json, new: Json) -> bool:
+    def result(entry: Json) -> Json:
+        files = (path.partition(f"/{BOOKKEEPING}/exports/") for path in entry["sources"])
+        return {parts[2]: entry["sources"]["".join(parts)] for parts in files if parts[2]}
+
+    return "export" in old and old["export"] == new.get("export") and result(old) != result(new)
+
+
 def _has_same_inputs(old: Json, new: Json) -> bool:
     """Whether all that the user gives is as it was: the files, the settings and the targets."""
-    is_same = all(old[part] == new[part] for part in ("sources", "settings"))
+    is_same = all(old.get(part) == new.get(part) for part in ("export", "sources", "settings"))
     return is_same and old["artifacts"].keys() == new["artifacts"].keys()
 
 
@@ -95,6 +116,7 @@ def _differences(old: Json | None, new: Json | None) -> Iterator[str]:
     if old is None or new is None:
         yield "it is not in the lock" if new else "it is in the lock, but is no longer a model"
         return
+    yield from export_changes(old.get("export"), new.get("export"))
     yield from file_changes(old["sources"], new["sources"])
     yield from setting_changes(old["settings"], new["settings"])
     yield from pool_changes(old["pools"], new["pools"])
@@ -126,3 +148,16 @@ def read_lock(path: str) -> Json:
             line=getattr(error, "lineno", None),
         ) from None
     return models
+
+
+def locked_sizes(root: str) -> dict[str, dict[str, int]]:
+    """Bytes by model and target. Empty without a sound lock, and older locks have no sizes."""
+    try:
+        models = read_lock(os.path.join(root, LOCK_FILE))
+        return {
+            name: {target: size for target, size in entry["bytes"].items() if type(size) is int}
+            for name, entry in models.items()
+            if isinstance(entry.get("bytes"), dict)
+        }
+    except (OSError, UsageError):
+        return {}

@@ -35,10 +35,11 @@ def describe(
         }
         for key, pool in by_pool(sections["pools"], sections["pools"]).items()
     ]
+    export = {"export": model.exported_from} if model.exported_from else {}
     return {
         "schema": SCHEMA,
         "model": model.name,
-        "source": {"format": model.format, "files": list(listed.values())},
+        "source": {"format": model.format, "files": list(listed.values()), **export},
         "settings": model.settings.shown,
         "tools": {"poolbuild": __version__},
         **sections,

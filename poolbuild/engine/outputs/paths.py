@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-BOOKKEEPING = ".poolbuild"
+from poolbuild.project.root import BOOKKEEPING
+
 TREE_LOCK = f"{BOOKKEEPING}/lock"
 MANIFEST_SUFFIX = ".manifest.json"
 REPORT = "report.html"

@@ -8,8 +8,8 @@ from contextlib import suppress
 from itertools import count
 
 from poolbuild.engine.inputs.digests import artifact_digest, hash_file
-from poolbuild.engine.outputs.paths import BOOKKEEPING
 from poolbuild.jobs import SavedFile
+from poolbuild.project.root import BOOKKEEPING
 
 _SET_ASIDE = f"{BOOKKEEPING}/set-aside"
 # What file browsers leave in any folder that they show.

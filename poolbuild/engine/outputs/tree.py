@@ -15,17 +15,17 @@ from typing import TYPE_CHECKING
 from poolbuild.engine.files import is_plain_relative, locked, put_in_place, remove, unique_name
 from poolbuild.engine.inputs.digests import NOT_AN_ARTIFACT
 from poolbuild.engine.outputs.ledger import Ledger
-from poolbuild.engine.outputs.paths import BOOKKEEPING, TREE_LOCK
+from poolbuild.engine.outputs.paths import TREE_LOCK
 from poolbuild.errors import ModelError, UsageError
 from poolbuild.project.names import folded, to_path, to_text
-from poolbuild.project.root import Project, load_project
+from poolbuild.project.root import BOOKKEEPING, Project, load_project
 from poolbuild.sources import SOURCES
 
 if TYPE_CHECKING:
     from poolbuild.engine.outputs.source_guard import SourceGuard
 
 # The lock is last: once it is gone, a waiting build may start.
-_BOOKKEEPING_FILES = ("scratch", "verdicts", "journal", "ledger", "lock")
+_BOOKKEEPING_FILES = ("scratch", "exports", "verdicts", "journal", "ledger", "lock")
 
 
 class Tree:

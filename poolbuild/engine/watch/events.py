@@ -21,9 +21,13 @@ class FileEvents(events.FileSystemEventHandler):
         self._opened: set[str] = set()
         self._being_written: set[str] = set()
 
-    def follow(self, root: str, folders: Sequence[str]) -> None:
-        """Start, or start again if a folder was replaced. Raises OSError if the system can't."""
-        present = [folder for folder in folders if os.path.isdir(folder)]
+    def follow(self, folders: Sequence[str], trees: Sequence[str]) -> None:
+        """Follows the files in `folders`, and those at any depth in `trees`.
+
+        Starts again if a folder was replaced. Raises OSError if the system can't watch.
+        """
+        is_tree = dict.fromkeys(folders, False) | dict.fromkeys(trees, True)
+        present = [folder for folder in is_tree if os.path.isdir(folder)]
         watched = [(folder, os.stat(folder).st_ino) for folder in present]
         observer = self._observer
         if observer and watched == self._watched and all(e.is_alive() for e in observer.emitters):
@@ -31,10 +35,8 @@ class FileEvents(events.FileSystemEventHandler):
         self.close()
         self._watched, self._observer = watched, Observer()
         self._observer.start()
-        if root not in present:
-            self._observer.schedule(self, root)
         for folder in present:
-            self._observer.schedule(self, folder, recursive=True)
+            self._observer.schedule(self, folder, recursive=is_tree[folder])
 
     def is_writing(self) -> bool:
         """Whether a file that matters was written to and is still open."""

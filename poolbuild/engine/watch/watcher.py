@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 
+from poolbuild.engine.exports.state import files_needed
 from poolbuild.engine.inputs.digests import signature_at
 from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX, TREE_LOCK
 from poolbuild.engine.request import Request
@@ -17,7 +18,7 @@ from poolbuild.errors import PoolbuildError, UsageError, describe_os_error
 from poolbuild.jobs import CompileBatch
 from poolbuild.project.discovery import Found, stem_of
 from poolbuild.project.names import to_path
-from poolbuild.project.root import SETTINGS_FILES, Project, load_project
+from poolbuild.project.root import BOOKKEEPING, SETTINGS_FILES, Project, load_project
 from poolbuild.project.samples import files_matching
 from poolbuild.project.walk import is_model_file, walk
 from poolbuild.results import BuildResult
@@ -51,6 +52,8 @@ class Watcher:
         self._events = FileEvents(self._matters)
         self._warnings: list[str] = []
         self._scan_seconds = 0.0
+        # Those that hold the files that exports need.
+        self._need_folders: list[str] = []
         # What the last build left. Only their absence counts, so nobody's edit is undone unasked.
         self._outputs: list[str] = []
 
@@ -123,13 +126,17 @@ class Watcher:
 
     def _scan(self) -> _State:
         started = time.perf_counter()
-        paths = {*self._settings_paths, *self._session.sources_seen}
+        # Exported sources are the build's own doing.
+        seen = (path for path in self._session.sources_seen if f"/{BOOKKEEPING}/" not in path)
+        paths = {*self._settings_paths, *seen}
         unlisted = {}
         for folder in walk(self._project) if self._project else ():
             paths.update(f"{folder.path}/{file}" for file in folder.files)
             if folder.error:
                 unlisted[folder.path] = _UNLISTED
         paths.update(_samples_of(self._project) if self._project else ())
+        paths.update(needs := list(_needs_of(self._project)) if self._project else [])
+        self._need_folders = sorted({os.path.dirname(path) for path in needs})
         state = {path: signature_at(path) for path in paths} | unlisted
         state |= {path: _MISSING for path in self._outputs if not os.path.lexists(path)}
         self._scan_seconds = time.perf_counter() - started
@@ -141,7 +148,8 @@ class Watcher:
         try:
             # A folder that vanishes just now is picked up at the next look.
             with suppress(FileNotFoundError):
-                self._events.follow(self._root, self._project.sources if self._project else ())
+                sources = self._project.sources if self._project else ()
+                self._events.follow([self._root, *self._need_folders], sources)
         except OSError as error:
             self._events.close()
             self._is_polling = True
@@ -162,6 +170,11 @@ def _samples_of(project: Project) -> Iterator[str]:
         pattern for table in project.every_table for pattern in table.get("samples", ())
     }:
         yield from (file.path for file in files_matching(pattern, project.root))
+
+
+def _needs_of(project: Project) -> Iterator[str]:
+    for pattern in {pattern for export in project.exports for pattern in export.needs}:
+        yield from (file.path for file in files_needed(project, pattern))
 
 
 def _outputs_of(project: Project, result: BuildResult, found: dict[str, Found]) -> Iterator[str]:

@@ -44,14 +44,25 @@ def render_page(models: Sequence[Findings]) -> str:
         f"<title>Models</title>\n<style>\n{style}</style>\n"
     )
     is_open = sum(status_of(model) != "skipped" for model in models) <= _MOST_OPEN
+    variants: dict[str | None, list[Findings]] = {}
+    for model in models:
+        variants.setdefault(model.variant_of, []).append(model)
     sections = (
-        (model_section(model, is_open=is_open and status_of(model) != "skipped"), Markup("\n"))
+        (
+            model_section(
+                model,
+                variants.get(model.result.model, ()),
+                is_open=is_open and status_of(model) != "skipped",
+            ),
+            Markup("\n"),
+        )
         for model in sorted(models, key=lambda model: _STATUSES.index(status_of(model)))
     )
+    has_pools = any(model.manifest and model.manifest["pools"] for model in models)
     body = tag(
         "body",
         tag("header", tag("h1", "Models"), tag("div.totals", _totals(models))),
-        tag("nav", _controls(), tag("div.legend", _legend())),
+        tag("nav", _controls(), tag("div.legend", _legend()) if has_pools else None),
         tag(
             "main",
             sections,

@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterator, Sequence
 
 from poolbuild.engine.outputs.findings import Findings
 from poolbuild.jobs import Json
+from poolbuild.report.page.artifacts import (
+    artifact_card,
+    since_the_lock,
+    variant_table,
+    whole_artifacts,
+)
 from poolbuild.report.page.markup import Content, Markup, table, tag
 from poolbuild.report.page.pools import pool_table, shape_text
 from poolbuild.report.text import byte_size, counted
 
-_ARTIFACT_HEADINGS = ("Artifact", "Precision", "Size", "Verification")
+_ARTIFACT_HEADINGS = ("Artifact", "Precision", "Size", "Since the lock", "Verification")
 
 
 def status_of(model: Findings) -> str:
@@ -26,12 +33,12 @@ def artifacts_of(model: Findings) -> list[Json]:
     return model.manifest["artifacts"] if model.manifest else []
 
 
-def model_section(model: Findings, *, is_open: bool) -> Markup:
+def model_section(model: Findings, variants: Sequence[Findings], *, is_open: bool) -> Markup:
     status = status_of(model)
     return tag(
         "details.model",
         tag("summary", _summary(model, status)),
-        tag("div.detail", _detail(model)),
+        tag("div.detail", _detail(model, variants)),
         open="" if is_open else None,
         data_status=status,
         data_name=model.result.model,
@@ -67,7 +74,7 @@ def _summary(model: Findings, status: str) -> Iterator[Content]:
     yield tag("span.warned", counted(len(result.warnings), "warning") if result.warnings else "")
 
 
-def _detail(model: Findings) -> Iterator[Content]:
+def _detail(model: Findings, variants: Sequence[Findings]) -> Iterator[Content]:
     result, manifest = model.result, model.manifest
     if result.error:
         yield tag("pre.error", result.error)
@@ -82,6 +89,8 @@ def _detail(model: Findings) -> Iterator[Content]:
     )
     rows = (_artifact_row(model, artifact) for artifact in manifest["artifacts"])
     yield table("table.artifacts", _ARTIFACT_HEADINGS, rows)
+    yield variant_table([model, *variants]) if variants else None
+    yield tag("div.cards", map(artifact_card, whole_artifacts(model)))
     yield pool_table(manifest["pools"]) if manifest["pools"] else tag("p.quiet", "It has no pools.")
 
 
@@ -92,7 +101,10 @@ def _facts(model: Findings, manifest: Json) -> Iterator[tuple[str, str]]:
         "source",
         f"{files} ({manifest['source']['format']}, {layers}, {byte_size(model.source_bytes)})",
     )
-    for side in ("input", "output"):
+    if export := manifest["source"].get("export"):
+        yield "export", shlex.join(export["run"])
+    # An artifact's card has its ports, which are what an app sees.
+    for side in () if whole_artifacts(model) else ("input", "output"):
         for tensor in manifest[f"{side}s"]:
             yield side, f"{tensor['name']}: {shape_text(tensor['shape'])}, {tensor['dtype']}"
     if manifest["settings"]:
@@ -107,6 +119,7 @@ def _artifact_row(model: Findings, artifact: Json) -> Iterator[Content]:
     yield tag("span.name", artifact["path"])
     yield artifact["precision"]
     yield byte_size(artifact["bytes"])
+    yield since_the_lock(model, artifact)
     verdict = model.verdicts.get(artifact["path"])
     if verdict is None:
         yield tag("span.quiet", "not verified")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
@@ -63,7 +64,8 @@ def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
         if port.dtype == "int64"
     ]
     save = partial(save_asset, text, program.weights, metadata_of(graph, options))
-    return Draft({}, inputs, outputs, program.emitted, program.tensors, notes, save=save)
+    counts = Counter(kind for kinds in program.emitted.values() for kind in kinds)
+    return Draft({}, inputs, outputs, program.emitted, program.tensors, notes, counts, save=save)
 
 
 def _before_lowering(target: Capabilities, notes: list[str]) -> Passes:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from poolbuild.errors import UnsupportedError
-from poolbuild.ir.nodes import Layer, Node
+from poolbuild.ir.nodes import BETWEEN_LAYERS, Layer, Node
 from poolbuild.ir.tensors import EXACT_IN_FLOAT
 from poolbuild.passes.precision import Precision
 from poolbuild.writers.names import Namer, wish_of
@@ -42,8 +42,7 @@ class Network:
     ) -> None:
         sources = [source if isinstance(source, str) else self.blob(source) for source in inputs]
         self.layers.append({"name": name, "input": sources, "output": [name], kind: params})
-        if node.layer:
-            self.emitted.setdefault(node.layer, []).append(kind)
+        self.emitted.setdefault(node.layer or BETWEEN_LAYERS, []).append(kind)
 
     def blob(self, node: Node) -> str:
         if node not in self.names:

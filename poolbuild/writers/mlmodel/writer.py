@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -69,7 +70,8 @@ def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
     }
     chunks = require_loadable(encode(coreml_schema("Model").Model, model), "mlmodel")
     tensors = {node: name for node, name in out.names.items() if node.inputs}
-    return Draft({"": chunks}, inputs, outputs, out.emitted, tensors, interface.notes)
+    counts = Counter(kind for kinds in out.emitted.values() for kind in kinds)
+    return Draft({"": chunks}, inputs, outputs, out.emitted, tensors, interface.notes, counts)
 
 
 def _scaler(graph: Graph, port: Port) -> tuple[Node, dict[str, float]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -50,6 +51,7 @@ class Program:
         self.ios = ios
         self.blobs = BlobFile()
         self.emitted: dict[Layer, list[str]] = {}
+        self.op_counts: Counter[str] = Counter()
         self.vars: dict[Node, Var] = {}
         # The node whose variable is a model output as it stands, and the name that it must take.
         self.output_names: dict[Node, str] = {}
@@ -103,6 +105,7 @@ class Program:
         }
         outputs = {var.name: mil.tensor_type(var.dtype, var.shape) for var in results}
         mil.add_operation(self._block, op_type, inputs, outputs, blocks)
+        self.op_counts[op_type] += 1
         if node.layer:
             self.emitted.setdefault(node.layer, []).append(op_type)
 
@@ -129,6 +132,7 @@ class Program:
     def _append(self, op_type: str, inputs: dict[str, Sequence[str]], result: Var) -> None:
         value_type = mil.tensor_type(result.dtype, result.shape)
         mil.add_operation(self._block, op_type, inputs, {result.name: value_type})
+        self.op_counts[op_type] += 1
 
     def _bound(self, user: Node, parameter: str, value: Argument) -> Sequence[str]:
         if isinstance(value, Var):
@@ -226,6 +230,7 @@ class Program:
         }
         results = {top_label: mil.tensor_type("string", ()), by_label: mil.scores_by_label_type()}
         mil.add_operation(self._block, "classify", inputs, results)
+        self.op_counts["classify"] += 1
 
     def var(self, node: Node, dtype: str, wish: str) -> Var:
         """The node's value in that element type. `wish` names it if it is a constant."""

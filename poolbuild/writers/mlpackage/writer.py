@@ -106,7 +106,9 @@ def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
         "Manifest.json": [_package_manifest()],
     }
     tensors = {node: var.name for node, var in program.vars.items()}
-    return Draft(files, inputs, outputs, program.emitted, tensors, interface.notes)
+    return Draft(
+        files, inputs, outputs, program.emitted, tensors, interface.notes, program.op_counts
+    )
 
 
 def _oldest_ios(graph: Graph, options: ArtifactOptions) -> tuple[int, str]:

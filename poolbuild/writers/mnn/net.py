@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -48,6 +49,7 @@ class Net:
         self.activations = fused_activations(graph)
         self.barriers = find_copy_barriers(graph, self._packed)
         self.emitted: dict[Layer, list[str]] = {}
+        self.op_counts: Counter[str] = Counter()
         # Branches and loop bodies, each after those that it holds.
         self.subgraphs: list[Table] = []
         self._namer = namer
@@ -96,6 +98,8 @@ class Net:
     ) -> Tensor:
         """Append an op that belongs to no layer. It has the name of its tensor."""
         result = self._new_tensor(wish, layout)
+        if op_type not in ("Input", "Const"):
+            self.op_counts[op_type] += 1
         if op_type == "ConvertTensor" and inputs[0].number in self.grids:
             self.grids[result.number] = self.grids[inputs[0].number]
         self.operations.append(

@@ -67,7 +67,9 @@ def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
     tensors = {n: net.names[x.number] for n, x in net.tensors.items() if x.format != Format.NHWC}
     whose_pool = "MNN's max pool on Vulkan (on a CPU, the limit is -16,777,216)"
     warnings = floor_warnings(graph, _VULKAN_MAX_POOL_FLOOR, whose_pool)
-    return Draft({"": serialise(root)}, inputs, outputs, net.emitted, tensors, warnings)
+    return Draft(
+        {"": serialise(root)}, inputs, outputs, net.emitted, tensors, warnings, net.op_counts
+    )
 
 
 _CAPABILITIES = Capabilities(

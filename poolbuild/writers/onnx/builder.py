@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -61,6 +62,7 @@ class GraphBuilder:
         self.inner: dict[Node, tuple[Block, ...]] = {}
         self.initializers: list[dict[str, Any]] = []
         self.emitted: dict[Layer, list[str]] = {}
+        self.op_counts: Counter[str] = Counter()
         self.names: dict[Node, str] = {}
         # The node whose tensor is a model output as it stands, and the name that it must take.
         self.output_names: dict[Node, str] = {}
@@ -135,6 +137,7 @@ class GraphBuilder:
     def plain(
         self, op_type: str, inputs: list[str], output: str, label: str = "", /, **attributes: Any
     ) -> None:
+        self.op_counts[op_type] += 1
         self.nodes.append(
             {
                 "op_type": op_type,

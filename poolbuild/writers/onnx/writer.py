@@ -71,7 +71,7 @@ def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
         },
     }
     chunks = require_loadable(encode(onnx_schema().ModelProto, model), "onnx")
-    return Draft({"": chunks}, inputs, outputs, out.emitted, out.names, [])
+    return Draft({"": chunks}, inputs, outputs, out.emitted, out.names, [], out.op_counts)
 
 
 def _value_info(port: Port, name: str, labels: dict[Symbolic, str]) -> dict[str, Any]:

@@ -33,6 +33,7 @@ class Dialect(NamedTuple):
     # Whether apps also run its files on LiteRT's GPU back ends, whose faults it must avoid.
     runs_on_gpus: bool
     has_integer_kernels: bool
+    has_metadata: bool
 
 
 _PORT_TYPES = ("float32", "int32", "int64", "bool")
@@ -51,6 +52,7 @@ TFLITE = Dialect(
     pools=layers.POOLS._replace(averages_by_convolving=True, max_has_floor=True),
     runs_on_gpus=True,
     has_integer_kernels=True,
+    has_metadata=True,
 )
 CIRCLE = Dialect(
     "circle",
@@ -64,4 +66,5 @@ CIRCLE = Dialect(
     pools=layers.POOLS,
     runs_on_gpus=False,
     has_integer_kernels=False,
+    has_metadata=False,
 )

@@ -1,6 +1,7 @@
 """What the subgraphs of one file share: its buffers and its table of operator codes."""
 
 import hashlib
+from collections import Counter
 
 from poolbuild.encoding.chunks import Chunk, Payload, buffers
 from poolbuild.encoding.flatbuffer import Table
@@ -22,11 +23,14 @@ class ModelFile:
         self.buffers: list[Table] = [schema.Buffer()]
         self._has_several_subgraphs = signatures > 1 or has_control_flow
         self._codes: dict[tuple[str, int], int] = {}
+        self.op_counts: Counter[str] = Counter()
         self._stored: dict[object, int] = {}
         # An array's address identifies it only while it is alive.
         self._kept_alive: list[Constant] = []
 
     def code(self, name: str, version: int) -> int:
+        """For one more operator of this kind: its place in the table of codes."""
+        self.op_counts[name] += 1
         return self._codes.setdefault((name, version), len(self._codes))
 
     def operator_codes(self) -> list[Table]:

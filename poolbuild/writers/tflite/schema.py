@@ -278,6 +278,7 @@ SignatureDef = TableType(
     deprecated_tag=UNUSED,
     subgraph_index=UINT,
 )
+Metadata = TableType("Metadata", name=STRING, buffer=UINT)
 Model = TableType(
     "Model",
     version=UINT,
@@ -286,6 +287,6 @@ Model = TableType(
     description=STRING,
     buffers=Vector(Buffer),
     metadata_buffer=UNUSED,
-    metadata=UNUSED,
+    metadata=Vector(Metadata),
     signature_defs=Vector(SignatureDef),
 )

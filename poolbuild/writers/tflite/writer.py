@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from poolbuild.encoding import flatbuffer as fb
+from poolbuild.encoding.chunks import size_of
 from poolbuild.ir import ops
 from poolbuild.ir.blocks import main_block
 from poolbuild.ir.graph import Graph, Port
@@ -26,6 +27,13 @@ from poolbuild.writers.tflite.gpu_warnings import note_gpu_limits
 from poolbuild.writers.tflite.gpu_workarounds import workaround
 from poolbuild.writers.tflite.layers import CHANNELS_LAST
 from poolbuild.writers.tflite.merge_barriers import add_merge_barriers
+from poolbuild.writers.tflite.metadata import (
+    METADATA_NAME,
+    has_metadata,
+    labels_archive,
+    model_metadata,
+    notes_for_task_libraries,
+)
 from poolbuild.writers.tflite.model_file import ModelFile
 from poolbuild.writers.tflite.quantized_forms import holds_weights, with_kernel_weights
 from poolbuild.writers.tflite.spare_channels import clear_spare_channels
@@ -116,16 +124,24 @@ def _write(dialect: Dialect, graphs: Sequence[Lowered], options: ArtifactOptions
         )
         tensors |= {x: subgraph.names[at] for x, at in subgraph.of_node.items() if x.inputs}
         emitted = subgraph.emitted if not index else emitted
+    notes, metadata = _port_notes(dialect, first), None
+    if dialect.has_metadata and has_metadata(first, options):
+        buffer = file.add_buffer(model_metadata(first, inputs, outputs, options))
+        metadata = [schema.Metadata(name=METADATA_NAME, buffer=buffer)]
+        notes += notes_for_task_libraries(first)
     model = schema.Model(
         version=dialect.schema_version,
         operator_codes=file.operator_codes(),
         subgraphs=subgraphs + file.inner_subgraphs,
         description="poolbuild",
         buffers=file.buffers,
+        metadata=metadata,
         signature_defs=signatures,
     )
-    files = {"": fb.serialise(model, dialect.identifier)}
-    return Draft(files, inputs, outputs, emitted, tensors, _port_notes(dialect, first))
+    chunks = fb.serialise(model, dialect.identifier)
+    if metadata:
+        chunks.append(labels_archive(first, size_of(chunks)))
+    return Draft({"": chunks}, inputs, outputs, emitted, tensors, notes, file.op_counts)
 
 
 def _emit_all(

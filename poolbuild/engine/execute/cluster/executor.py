@@ -144,7 +144,7 @@ class Cluster:
         if all(entries.stay_inside(each.files) for each in made.values()):
             self._cache.expect(files=[file for each in made.values() for file in each.files])
             if all(
-                entries.restore_artifact(self._cache, each, str(path))
+                entries.restore_files(self._cache, each.files, str(path))
                 for path, each in made.items()
             ):
                 return True

@@ -1,0 +1,1 @@
+"""Runs the commands of `exports`, and caches the sources that they make."""
