@@ -18,7 +18,6 @@ from benchmarks.processes import (
     Command,
     cold_build,
     floor,
-    link_model,
     peak_megabytes,
     seconds,
 )
@@ -41,8 +40,8 @@ class Bench:
         folder.mkdir()
         return folder
 
-    def ours(self, model: str, *targets: str) -> Command:
-        settings = f"targets = {list(targets)}"
+    def ours(self, model: str, *targets: str, settings: str = "") -> Command:
+        settings = f"targets = {list(targets)}\n{settings}"
         return cold_build(self.folder(), [self.source(model)], settings=settings)
 
     def race(self, *sides: Sequence[Command]) -> list[list[float]]:
@@ -50,17 +49,18 @@ class Bench:
         rounds = [[sum(map(seconds, side)) for side in sides] for _ in range(self.rounds + 1)]
         return [list(times) for times in zip(*rounds[1:], strict=True)]
 
-    def against(self, label: str, model: str, ours: Command, peer: Command) -> None:
+    def against(self, label: str, model: str, peer: Command, *ours: Command) -> None:
+        """Several builds of ours run one after another."""
         our_times, their_times, floor_times = self.race(
-            [ours], [peer], [floor(self.folder(), self.source(model))]
+            ours, [peer], [floor(self.folder(), self.source(model))]
         )
         times = " | ".join(f"{statistics.median(t):.2f} s" for t in (our_times, their_times))
-        memory = f"{peak_megabytes(ours):.0f} MB | {peak_megabytes(peer):.0f} MB"
+        memory = f"{max(map(peak_megabytes, ours)):.0f} MB | {peak_megabytes(peer):.0f} MB"
         row(
             f"{model} to {label}",
             times,
             f"{ratio(their_times, our_times):.1f}",
-            f"{statistics.median(floor_times):.2f} s",
+            f"{ratio(our_times, floor_times):.1f}",
             memory,
         )
 
@@ -74,39 +74,53 @@ def row(*cells: str) -> None:
 
 
 def mlpackage(bench: Bench) -> None:
-    for model in MODELS:
+    for model in (*MODELS, "dinov2"):
         peer = peers.onnx2coreml(bench.source(model), bench.folder())
-        bench.against("mlpackage (onnx2coreml)", model, bench.ours(model, "mlpackage"), peer)
+        bench.against("mlpackage (onnx2coreml)", model, peer, bench.ours(model, "mlpackage"))
 
 
 def tflite(bench: Bench) -> None:
-    for model in MODELS:
-        source = bench.source(model)
-        # onnx2tf writes both files in one run. So does a build that has the model under two names.
-        settings = 'targets = ["tflite"]\n[models."half/*"]\nprecision = "fp16"'
-        both = cold_build(bench.folder(), [source], settings=settings)
-        link_model(source, both.folder / "models" / "half")
-        peer = peers.onnx2tf(source, bench.folder())
-        bench.against("tflite, fp32 and fp16 (onnx2tf)", model, both, peer)
+    """onnx2tf always writes an fp32 and an fp16 file, so it races two builds."""
+    for model in ("resnet50", "squeezenet1_1"):
+        builds = [
+            bench.ours(model, "tflite", settings=f'precision = "{x}"') for x in ("fp32", "fp16")
+        ]
+        peer = peers.onnx2tf(bench.source(model), bench.folder())
+        bench.against("tflite, fp32 and fp16 (onnx2tf)", model, peer, *builds)
 
 
 def mnn(bench: Bench) -> None:
-    for model in ("resnet50", "squeezenet1_1"):
+    for model in ("resnet50", "dinov2", "squeezenet1_1"):
         peer = peers.mnn_converter(bench.source(model), bench.folder())
-        bench.against("mnn (MNN's converter)", model, bench.ours(model, "mnn"), peer)
+        bench.against("mnn (MNN's converter)", model, peer, bench.ours(model, "mnn"))
 
 
 def aimodel(bench: Bench) -> None:
     for model in ("resnet50", "dinov2"):
         peer = peers.coreai_onnx(bench.source(model), bench.folder())
-        bench.against("aimodel (coreai-onnx)", model, bench.ours(model, "aimodel"), peer)
+        bench.against("aimodel (coreai-onnx)", model, peer, bench.ours(model, "aimodel"))
+
+
+def language_model(bench: Bench) -> None:
+    """No peer converts it, so it races the floor."""
+    sizes = 'sizes = { seq = "1..64", past = "1..1023", total = "past + seq" }'
+    ours = bench.ours("smollm2", "mlpackage", settings=sizes)
+    times, floor_times = bench.race([ours], [floor(bench.folder(), bench.source("smollm2"))])
+    print(
+        f"smollm2 to mlpackage takes {statistics.median(times):.2f} s, which is "
+        f"{ratio(times, floor_times):.1f} times the floor, "
+        f"in {peak_megabytes(ours, 'RssAnon'):.0f} MB of private memory",
+        flush=True,
+    )
 
 
 def sharing(bench: Bench) -> None:
     for model in MODELS:
         apart = [bench.ours(model, target) for target in TARGETS]
         share = ratio(*bench.race([bench.ours(model, *TARGETS)], apart))
-        print(f"{model} to all six targets takes {share:.2f} of the time of six builds", flush=True)
+        print(
+            f"{model} to every target takes {share:.2f} of the time of a build for each", flush=True
+        )
     sources = sorted(bench.zoo.glob("*.onnx"))
     one, two = (cold_build(bench.folder(), sources, "--jobs", jobs) for jobs in "12")
     gain = ratio(*bench.race([one], [two]))
@@ -114,7 +128,8 @@ def sharing(bench: Bench) -> None:
 
 
 def main() -> None:
-    sections = {section.__name__: section for section in (mlpackage, tflite, mnn, aimodel, sharing)}
+    every = (mlpackage, tflite, mnn, aimodel, language_model, sharing)
+    sections = {section.__name__: section for section in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("zoo", type=Path)
     parser.add_argument("transformers", type=Path)
@@ -122,7 +137,15 @@ def main() -> None:
     parser.add_argument("--only", choices=sections, action="append")
     arguments = parser.parse_args()
     WORK.mkdir(exist_ok=True)
-    row("Cold build", "Ours", "Peer", "Times as fast", "Floor", "Our memory", "Peer's memory")
+    row(
+        "Cold build",
+        "Ours",
+        "Peer",
+        "Times as fast",
+        "Over the floor",
+        "Our memory",
+        "Peer's memory",
+    )
     row(*["---"] * 7)
     with tempfile.TemporaryDirectory(dir=WORK) as scratch:
         bench = Bench(

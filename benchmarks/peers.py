@@ -14,8 +14,9 @@ _MNN_NATIVE_CONVERTER = "import sys, _tools; _tools.mnnconvert(['mnnconvert', *s
 
 
 def onnx2coreml(source: Path, folder: Path) -> Command:
+    """ml_dtypes 0.7 would add 0.6 s to its start."""
     programs, product = (
-        peer_environment("onnx2coreml", "onnx2coreml==1.1.*"),
+        peer_environment("onnx2coreml", "onnx2coreml==1.1.* ml_dtypes==0.6.*"),
         folder / "peer.mlpackage",
     )
     arguments = [programs / "onnx2coreml", "convert", source, "-o", product]

@@ -39,6 +39,15 @@ def producer() -> str:
     return f"{_version.PACKAGE_NAME} {_version.__version__}"
 
 
+def ir_module() -> Any:
+    """MLIR's Python API, as coreai-core ships it."""
+    return import_module("coreai._compiler.ir")
+
+
+def main_graph(program: Any) -> Any:
+    return program._get_graph("main")
+
+
 def save_bytecode(text: str, weights: Mapping[str, Any], path: Path) -> None:
     """`weights` has a buffer for each `dense_resource<NAME>` in the text.
 
@@ -46,7 +55,7 @@ def save_bytecode(text: str, weights: Mapping[str, Any], path: Path) -> None:
     floats to integers and back, and reshapes that a product needs.
     """
     # These load in a tenth of the time that coreai.authoring takes.
-    ir = import_module("coreai._compiler.ir")
+    ir = ir_module()
     compiler = import_module("coreai._compiler._mlir_libs._coreaiIR._bindings").compiler
 
     def give_weights(op: Any) -> Any:
@@ -72,11 +81,13 @@ def save_bytecode(text: str, weights: Mapping[str, Any], path: Path) -> None:
 
 def show_tensors(program: Any, names: Sequence[str]) -> None:
     """Makes outputs of these tensors of an `AIProgram`, wherever its main graph still has them."""
-    main = program._get_graph("main")
+    main = main_graph(program)
     found = dict(main.outputs_spec)
     shown: dict[str, Any] = {}
     for op in main.entry_block.operations:
         if len(op.results) == 1:
             shown |= dict.fromkeys(_TENSOR_NAME.findall(str(op.location))[:1], op.results[0])
     with main.context, main.location:
+        # The setter fails where fewer outputs replace more.
+        del main.attributes["res_attrs"]
         main.outputs_spec = [(x, (shown | found)[x]) for x in names if x in shown or x in found]

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from poolbuild.engine.execute.cluster import executor, parcel
-from tests.engine.workspace import INVOKE, REPOSITORY, wait_for
+from tests.engine.workspace import INVOKE, REPOSITORY, onnx_net, wait_for
 from tests.remote.servers import LOOPBACK, Server, free_ports, refusing_port
 
 pytestmark = pytest.mark.servers
@@ -168,3 +168,15 @@ def test_a_lost_scheduler(team, dask):
     assert project.outputs() == team.clean_bytes
     ran = project.poolbuild("build", "--force", "--scheduler", dask.address, status=2)
     assert "can't connect to a Dask scheduler" in ran.stderr
+
+
+def test_an_export_runs_here_and_not_on_the_cluster(team, dask):
+    project = team.checkout()
+    script = (
+        "import os, shutil, sys; shutil.copy('net.bin', sys.argv[1]); os.mkdir(str(os.getppid()))"
+    )
+    project.write("net.bin", onnx_net()[0])
+    project.configure(f"[exports.net]\nrun = {[sys.executable, '-c', script, '{output}']}")
+    result = project.build(scheduler=dask.address)
+    assert (result.ok, project.executor.jobs) == (True, [])
+    assert (project.root / str(os.getpid())).is_dir() and "net.manifest.json" in project.outputs()

@@ -4,13 +4,15 @@ import os
 import shutil
 from contextlib import contextmanager
 
+import onnx
 import pytest
 
-from tests.engine.workspace import Workspace
+from tests.engine.workspace import REPOSITORY, Workspace
 from tests.report.gallery import HOSTILE, add_gallery
 
 pytestmark = pytest.mark.browser
 
+ENCODER = "models/onnx/encoder.onnx"
 FITS_THE_WINDOW = "document.documentElement.scrollWidth <= window.innerWidth"
 # In cells from the start of the strip: where each of the path's segments starts and ends.
 SEGMENTS = """paths => paths
@@ -163,3 +165,56 @@ def test_two_hundred_models_are_a_line_each_and_can_be_filtered(browser, tmp_pat
         assert page.locator(".model[open] svg").count() == 4
         page.select_option("#status", "failed")
         assert page.locator("#none").is_visible()
+
+
+@pytest.fixture(scope="module")
+def transformer(tmp_path_factory):
+    settings = (
+        'targets = ["mlpackage", "tflite"]\nkeep-fp32 = "{}"\n'
+        'rename = {{ embedding = "{}" }}\nvariants.small.precision = "{}"'
+    )
+
+    def fill(project):
+        source = project.write("models/encoder.onnx", (REPOSITORY / ENCODER).read_bytes())
+        layer = next(x.name for x in onnx.load(source).graph.node if x.op_type == "MatMul")
+        project.configure(settings.format(layer, HOSTILE, "fp32"))
+        cache = {"POOLBUILD_CACHE_DIR": f"{project.root}.cache"}
+        project.poolbuild("check", "--update", env=cache)
+        project.configure(settings.format(layer, HOSTILE, "int8"))
+        found.update(project=project, layer=layer)
+
+    found = {}
+    report = report_of(tmp_path_factory, fill)
+    return report, found["project"], found["layer"]
+
+
+def test_a_card_has_an_artifacts_ports_ops_fp32_layers_and_bytes(browser, transformer):
+    report, project, layer = transformer
+    entry = project.manifest("encoder-small")["artifacts"][1]
+    with opened(browser, report) as page:
+        card = page.locator('[data-name="encoder-small"] .card[data-target="tflite"]')
+        ports = card.locator(".ports").inner_text()
+        assert "input_ids" in ports and "int64" in ports and HOSTILE in ports
+        assert layer in card.locator(".fp32").inner_text()
+        chips = card.locator(".ops .chip")
+        assert not chips.last.is_visible()
+        card.locator(".ops summary").click()
+        assert chips.all_inner_texts() == [f"{count} {op}" for op, count in entry["ops"].items()]
+        whole, part = (
+            card.locator(x).bounding_box()["width"] for x in (".bar", ".bar [data-type=int8]")
+        )
+        share = entry["weights"]["by_type"]["int8"] / entry["bytes"]
+        assert part / whole == pytest.approx(share, abs=0.01)
+
+
+@pytest.mark.parametrize("width", [380, 1280])
+def test_variants_stand_side_by_side_with_their_change_since_the_lock(browser, transformer, width):
+    with opened(browser, transformer[0], width) as page:
+        table = page.locator('[data-name="encoder"] table.variants')
+        assert table.locator("th").all_inner_texts() == ["Variants", "encoder", "encoder-small"]
+        target, whole, small = table.locator("tbody tr").last.locator("td").all_inner_texts()
+        assert target == "tflite" and " fp32, " in whole and " int8, " in small
+        changes = page.locator("table.artifacts td:nth-child(4)").all_text_contents()
+        assert changes[:2] == ["no change"] * 2
+        assert all(change.startswith("-") and change.endswith("%)") for change in changes[2:])
+        assert page.evaluate(FITS_THE_WINDOW)

@@ -200,3 +200,28 @@ def test_the_librarys_version_is_in_this_targets_key_alone(project, monkeypatch)
     assert [request.target for request in project.executor.requests] == ["aimodel"]
     shutil.rmtree(project.output)
     assert statuses(project.build()) == {"net": "restored"}
+
+
+def test_long_products_verify_although_the_cpu_sums_them_in_fp16(tmp_path):
+    net = Net()
+    x, weights = net.input([1, 2, 2048]), net.weights(32, 2048).T.copy()
+    # Every weight of one channel is below 6e-5, where fp16 has fewer digits.
+    weights[:, 0] *= 1e-3
+    first = net.MatMul(x, weights)
+    artifact = Artifact(
+        net.save(tmp_path, first, net.Relu(x), net.Neg(x)), "aimodel", precision="fp16"
+    )
+    verdict = artifact.verdict()
+    assert verdict.passed and "skipped" not in verdict.detail, verdict
+
+
+def test_a_copy_that_sums_in_fp32_keeps_tiny_weights_and_shows_fewer_tensors(tmp_path):
+    from poolbuild.verify.runtimes import coreai
+
+    net = Net()
+    x, weights = net.input([2, 2048]), (net.weights(32, 2048).T * 1e-3).astype("e").astype("f")
+    product = net.MatMul(net.Mul(x, 100.0), weights)
+    path = net.save(tmp_path, net.Abs(product), net.Relu(x), net.Neg(x))
+    saved = Artifact(path, "aimodel", precision="fp16").path
+    [actual] = coreai.run(saved, net.feeds, [product]).values()
+    assert_close(actual, net.feeds["x"] * 100 @ weights, 2e-3)

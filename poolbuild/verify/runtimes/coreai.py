@@ -1,10 +1,16 @@
-"""Apple's own Core AI runtime, from the coreai-core wheel. On Linux it runs on the CPU."""
+"""Apple's own Core AI runtime, from the coreai-core wheel. On Linux it runs on the CPU.
+
+There, a matrix product in fp16 is a plain loop that rounds its sum after every term. That loses
+thirty times as much as one rounding, and takes minutes for a vision transformer. So where layers
+are judged one by one, and in a large model, a copy runs whose products sum in fp32.
+"""
 
 from __future__ import annotations
 
 import asyncio
 import functools
 import hashlib
+import sys
 import tempfile
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -16,17 +22,31 @@ from coreai.authoring import AIModelAsset
 from coreai.runtime import NDArray
 
 from poolbuild.encoding.coreai import show_tensors
+from poolbuild.encoding.coreai_products import (
+    TRUE_INPUT,
+    half_products,
+    multiplications,
+    sum_in_fp32,
+)
 from poolbuild.ir.tensors import Array
+
+_SUMS_IN_HALF = sys.platform == "linux"
+# About two seconds for each run of that loop.
+_MOST_MULTIPLICATIONS = 50_000_000
+_USUAL_FLEXIBLE_SIZE = 32
 
 
 def name() -> str:
-    return f"Apple's Core AI runtime (coreai-core {version('coreai-core')})"
+    change = ", large fp16 products summed in fp32" if _SUMS_IN_HALF else ""
+    return f"Apple's Core AI runtime (coreai-core {version('coreai-core')}{change})"
 
 
 def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
     with open(path / "main.mlirb", "rb") as file:
         digest = hashlib.file_digest(file, "sha256").digest()
     function = _function(path, digest, tuple(wanted))
+    if TRUE_INPUT in function.desc.input_names:
+        inputs = {**inputs, TRUE_INPUT: np.ones(1, bool)}
     fed = {
         name: NDArray(np.array(value, function.desc.input_descriptor(name).dtype, order="C"))
         for name, value in inputs.items()
@@ -40,10 +60,18 @@ def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str
 def _function(path: Path, digest: bytes, wanted: tuple[str, ...]) -> Any:
     asset = AIModelAsset.load(path)
     outputs = {name for name, _ in asset.summary(include_statistics=False).function_outputs("main")}
+    program, shows_layers = asset.program, not outputs.issuperset(wanted)
+    products = half_products(program) if _SUMS_IN_HALF else []
+    is_large = (
+        sum(multiplications(x, _USUAL_FLEXIBLE_SIZE) for x in products) > _MOST_MULTIPLICATIONS
+    )
     with tempfile.TemporaryDirectory() as folder:
-        if not outputs.issuperset(wanted):
-            show_tensors(program := asset.program, wanted)
-            asset = program.save_asset(Path(folder, "shown.aimodel"))
+        if shows_layers or is_large:
+            if products:
+                sum_in_fp32(program, products)
+            if shows_layers:
+                show_tensors(program, wanted)
+            asset = program.save_asset(Path(folder, "changed.aimodel"))
         return asyncio.run(_loaded(asset))
 
 

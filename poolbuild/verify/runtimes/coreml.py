@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -11,19 +13,30 @@ import numpy as np
 from poolbuild.ir.tensors import Array
 from poolbuild.verify.coreml.evaluator import SavedModel
 
-_HAS_APPLE_RUNTIME = sys.platform == "darwin"
+
+@functools.cache
+def has_apples_runtime() -> bool:
+    """coremltools reaches it through a native module, which it lacks for some Pythons."""
+    if sys.platform != "darwin":
+        return False
+    try:
+        import_module("coremltools.libcoremlpython")
+    except ImportError:
+        return False
+    return True
 
 
 def name() -> str:
-    if _HAS_APPLE_RUNTIME:
+    if has_apples_runtime():
         return "Apple's Core ML runtime"
-    return "poolbuild's Core ML evaluator (not Apple's runtime)"
+    why = ", which coremltools can't reach from this Python" if sys.platform == "darwin" else ""
+    return f"poolbuild's Core ML evaluator (not Apple's runtime{why})"
 
 
 def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
     model = SavedModel(path)
     # Apple's runtime shows no inner tensor, so the evaluator traces those on macOS too.
-    if _HAS_APPLE_RUNTIME and set(wanted) <= set(model.output_names):
+    if has_apples_runtime() and set(wanted) <= set(model.output_names):
         return predict(path, model, inputs, wanted, "CPU_ONLY")
     return model.run(inputs, wanted)
 

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from poolbuild.ir.tensors import Array
 from poolbuild.verify.coreml.evaluator import SavedModel
-from poolbuild.verify.runtimes.coreml import predict
+from poolbuild.verify.isolation import UnsuitedError
+from poolbuild.verify.runtimes.coreml import has_apples_runtime, predict
 
 
 def name() -> str:
@@ -15,4 +16,6 @@ def name() -> str:
 
 
 def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
+    if not has_apples_runtime():
+        raise UnsuitedError("coremltools can't reach Apple's runtime from this Python")
     return predict(path, SavedModel(path), inputs, wanted, "ALL")

@@ -181,7 +181,7 @@ def transposed_conv(graph: Subgraph, node: Node, op: ops.ConvTranspose) -> None:
 @LITERT.emits(ops.Linear, when=lambda node, op: node.rank <= 4)
 @ONERT.emits(ops.Linear, when=lambda node, op: node.rank == 2)
 def linear(graph: Subgraph, node: Node, op: ops.Linear) -> None:
-    if not _has_stored_kernel(node):
+    if not _has_stored_kernel(node) or _has_integer_channels(node):
         _linear_as_conv(graph, node)
         return
     inputs = graph[node.inputs[0]], weights_of(graph, node, 1), bias_of(graph, node)
@@ -191,25 +191,33 @@ def linear(graph: Subgraph, node: Node, op: ops.Linear) -> None:
         asymmetric_quantize_inputs=_quantizes_its_input(node) or None,
     )
     version = 12 if _quantizes_its_input(node) else 5 if node.rank > 2 else 1
-    if node.grid and node.grid.dtype == "int8":
-        # A runtime without this version would read only the first channel's scale.
-        graph.require("FULLY_CONNECTED", version=12)
     graph.add("FULLY_CONNECTED", inputs, graph.result(node), options, version)
 
 
+def _has_integer_channels(node: Node) -> bool:
+    """Whether it runs on integers, with weights that have a scale for each output channel."""
+    return node.grid is not None and node.grid.dtype == "int8"
+
+
 def _linear_as_conv(graph: Subgraph, node: Node) -> None:
-    """The GPU fails to load a FULLY_CONNECTED whose weights are dequantised from int8."""
+    """The GPU fails to load a FULLY_CONNECTED whose weights are dequantised from int8.
+
+    And one on integers, with a scale for each channel, takes the whole model off XNNPACK in older
+    runtimes, such as that of MediaPipe 0.10.14.
+    """
     (*leading, width), depth = node.inputs[0].shape, node.shape[-1]
     rows = count(leading)
     image, mixed = ((1, 1, rows, channels) for channels in (width, depth))
-    x = graph.reshape(graph[node.inputs[0]], image, graph.inner("rows", image, "float32"))
+    x = graph.like("rows", node.inputs[0].type._replace(shape=image))
     inputs: tuple[int, ...] = (
-        x,
+        graph.reshape(graph[node.inputs[0]], image, x),
         kernel_rows_of(graph, node, range(fixed(depth))),
         bias_of(graph, node),
     )
     options = schema.Conv2DOptions(**_options(node, (unit(1), unit(rows))))
-    y = graph.add("CONV_2D", inputs, graph.inner("product", mixed, "float32"), options)
+    y = graph.add(
+        "CONV_2D", inputs, graph.like("product", node.type._replace(shape=mixed)), options
+    )
     if sum(isinstance(size, Symbolic) for size in leading) < 2:
         graph.reshape(y, node.shape, graph.result(node))
         return

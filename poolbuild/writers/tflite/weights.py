@@ -39,14 +39,14 @@ def weights_of(
 
 
 def kernel_rows_of(graph: Subgraph, node: Node, rows: range) -> int:
-    """Some output channels of a layer's quantised weights, as a CONV_2D of floats takes them."""
-    source = node.inputs[1]
-    if (source, rows) not in graph.stored:
+    """Some output channels of a layer's quantised weights, as a CONV_2D takes them."""
+    source, form = node.inputs[1], "levels" if node.grid else "dequantized"
+    if (source, rows, form) not in graph.stored:
         part = node_of(source.weights.rows(slice(rows.start, rows.stop)))
         part = compose.reshape(part, (*part.shape, 1, 1)) if part.rank == 2 else part
         kernel = compose.transpose(part, (0, 2, 3, 1)).weights
-        graph.stored[source, rows] = _stored(graph, kernel, "dequantized", 0)
-    return graph.stored[source, rows]
+        graph.stored[source, rows, form] = _stored(graph, kernel, form, 0)
+    return graph.stored[source, rows, form]
 
 
 def bias_of(graph: Subgraph, node: Node) -> int:
