@@ -1,3 +1,5 @@
+"""`python -m poolbuild`."""
+
 from poolbuild.cli import main
 
 raise SystemExit(main())

@@ -24,6 +24,8 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 
 
 class _Parser(argparse.ArgumentParser):
+    """An argparse parser that reports bad usage as every other error is reported."""
+
     def __init__(self, **options: Any) -> None:
         # Without a width, argparse imports shutil to find one, on every run.
         super().__init__(

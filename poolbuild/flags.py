@@ -4,6 +4,8 @@ from typing import Literal, NamedTuple
 
 
 class Flag(NamedTuple):
+    """One option of a command."""
+
     help: str
     # How the help shows its value. A switch has none.
     value: str = ""
@@ -15,6 +17,8 @@ class Flag(NamedTuple):
 
 
 class Command(NamedTuple):
+    """A command's help text and its options."""
+
     help: str
     # In the order of the task's parameters. Callers rely on that, so a new flag goes last.
     flags: str

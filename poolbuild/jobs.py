@@ -48,6 +48,8 @@ ShapeSetting: TypeAlias = tuple[int | SizeRange, ...]
 
 
 class SourceFile(NamedTuple):
+    """A file that the compiler may open."""
+
     path: "Path"
     # How errors name the file: relative to the project root.
     label: str
@@ -153,6 +155,8 @@ class Progress(NamedTuple):
 
 
 class SavedFile(NamedTuple):
+    """The digest and size of one file of an artifact."""
+
     # Within the artifact, with forward slashes. Empty if the artifact is this one file.
     name: str
     sha256: str
@@ -195,6 +199,8 @@ class Description(NamedTuple):
 
 
 class Compiled(NamedTuple):
+    """The answer to a `CompileJob`."""
+
     description: Description
     # One per request. A target's refusal doesn't stop the others.
     results: tuple[Made | ModelError, ...]
@@ -213,6 +219,8 @@ class InspectJob(NamedTuple):
 
 
 class Inspection(NamedTuple):
+    """The answer to an `InspectJob`."""
+
     description: Description
     # Per target, the lowering of each pool. Empty where the target can't hold it.
     lowerings: dict[str, tuple[tuple[str, ...], ...]]
@@ -237,6 +245,8 @@ class VerifyJob(NamedTuple):
 
 
 class Verdict(NamedTuple):
+    """The answer to a `VerifyJob`, for one artifact."""
+
     passed: bool
     source_runtime: str
     artifact_runtime: str

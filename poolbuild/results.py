@@ -11,6 +11,8 @@ Status: TypeAlias = Literal["built", "fresh", "restored", "failed", "skipped"]
 
 
 class Artifact(NamedTuple):
+    """One file or package of a model, and whether this build had to make it."""
+
     target: str
     # From the project root.
     path: str
@@ -19,6 +21,8 @@ class Artifact(NamedTuple):
 
 
 class Verification(NamedTuple):
+    """How one artifact compared with its source."""
+
     target: str
     path: str
     passed: bool
@@ -47,6 +51,8 @@ class Verification(NamedTuple):
 
 
 class ModelResult(NamedTuple):
+    """What a command did with one model."""
+
     model: str
     status: Status
     reason: str = ""
@@ -91,6 +97,8 @@ class ModelResult(NamedTuple):
 
 
 class BuildResult(NamedTuple):
+    """What a command did with a project."""
+
     models: tuple[ModelResult, ...] = ()
     # The models whose outputs were removed, as their sources are gone.
     removed: tuple[str, ...] = ()

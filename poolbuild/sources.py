@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class SourceFormat(NamedTuple):
+    """One format that poolbuild reads."""
+
     # As messages name it.
     title: str
     # Of a file that holds the network. Where one model has several, the first is read.

@@ -19,6 +19,8 @@ OPTIONAL_SETTINGS = ("labels", "metadata", "deployment-target", "layout")
 
 
 class Target(NamedTuple):
+    """One format that poolbuild writes, and the settings and precisions that it has."""
+
     # The module whose WRITER makes it. Imported only by the process that converts.
     writer: str
     # The module that runs its saved artifacts, for verification.

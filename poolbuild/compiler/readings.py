@@ -18,6 +18,8 @@ _CALIBRATED = (*_READ, "mean", "sample")
 
 
 class Prepared(NamedTuple):
+    """The graph that every target starts from, and the warnings from preparing it."""
+
     graph: Graph
     notes: list[str]
 

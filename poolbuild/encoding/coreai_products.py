@@ -5,7 +5,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -29,10 +28,9 @@ def half_products(program: Any) -> list[Any]:
     return found
 
 
-def multiplications(product: Any, flexible_size: int) -> int:
-    """How many one run of a product takes, where each flexible axis has this size."""
-    sizes = [*product.result.type.shape, product.operands[0].type.shape[-1]]
-    return math.prod(size if size >= 0 else flexible_size for size in sizes)
+def terms_of(product: Any) -> int:
+    """The length of each of a product's sums. Negative if it is flexible."""
+    return int(product.operands[0].type.shape[-1])
 
 
 def sum_in_fp32(program: Any, products: Iterable[Any]) -> None:

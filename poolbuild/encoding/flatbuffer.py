@@ -25,6 +25,8 @@ _PAYLOAD_ALIGNMENT = 16
 
 
 class Scalar(NamedTuple):
+    """The type of a field that holds one number."""
+
     # As the struct module spells it.
     code: str
     size: int
@@ -64,6 +66,8 @@ class Union:
 
 
 class TableType:
+    """A table's declaration in a schema. Calling it makes a `Table`."""
+
     def __init__(self, name: str, /, **fields: FieldType) -> None:
         self.name = name
         # A union is stored as two fields: which member it holds, and then that member.
@@ -91,6 +95,8 @@ FieldType: TypeAlias = Scalar | type[str] | Vector | Union | TableType | None
 
 
 class Table(NamedTuple):
+    """The values of one table, by field name, waiting to be serialised."""
+
     type: TableType
     values: dict[str, Any]
 
@@ -105,6 +111,8 @@ _put_offset = struct.Struct("<I").pack_into
 
 
 class _Layout(NamedTuple):
+    """Where the fields of a table go, shared by all tables that have the same fields."""
+
     vtable: bytes
     alignment: int
     # Packs the distance to the vtable and then `scalars`, and leaves the offsets blank.

@@ -15,6 +15,8 @@ class WireError(ValueError):
 
 
 class Sliceable(Protocol):
+    """Bytes that can be indexed and sliced, whether they are in memory or in a file."""
+
     def __getitem__(self, span: slice, /) -> bytes | memoryview: ...
 
 
@@ -30,6 +32,8 @@ class FileSlices:
 
 
 class Field(NamedTuple):
+    """Where one field of a message is: its start, the start of its payload, and its end."""
+
     number: int
     wire_type: int
     # Where its tag starts, where its payload starts, and where both end.

@@ -31,6 +31,8 @@ Describe = Callable[[Snapshot], Description | ModelError | None]
 
 
 class Builder(NamedTuple):
+    """Gets the artifacts that some plans lack, and publishes them with their manifests."""
+
     tree: Tree
     shared: SharedWork
     request: Request

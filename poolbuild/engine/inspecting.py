@@ -17,6 +17,8 @@ from poolbuild.targets import TARGETS
 
 
 class _Answer(NamedTuple):
+    """What the compiler found, and the files that it was asked about."""
+
     snapshot: Snapshot
     inspection: Inspection
 

@@ -30,6 +30,8 @@ from poolbuild.threads import in_parallel
 
 
 class Wanted(NamedTuple):
+    """An artifact that a build needs: a whole model's, or that of one pool."""
+
     # The model as this target sees it.
     snapshot: Snapshot
     key: str
@@ -40,6 +42,8 @@ class Wanted(NamedTuple):
 
 
 class Obtained(NamedTuple):
+    """An artifact that is ready to be published."""
+
     made: Made
     # None if its bytes lie at the destination already.
     staged: str | None

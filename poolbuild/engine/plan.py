@@ -25,6 +25,8 @@ from poolbuild.targets import TARGETS
 
 
 class Plan(NamedTuple):
+    """What one model has in the output folder, what it lacks, and why."""
+
     snapshot: Snapshot
     basis: Json
     record: LastBuild | None

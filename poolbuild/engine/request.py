@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 
 class Request(NamedTuple):
+    """The flags of a build."""
+
     # Names or globs. Empty means every model.
     models: tuple[str, ...] = ()
     # Empty means each model's own.

@@ -46,6 +46,8 @@ _EARLY_WORKERS = 2
 
 
 class Built(NamedTuple):
+    """A finished build, for a caller that goes on to read its outputs."""
+
     result: BuildResult
     tree: Tree
     # The models of the result, by name.
@@ -88,6 +90,8 @@ def _require_writable_remote(project: Project) -> None:
 
 
 class _Run:
+    """The state of one build while it runs."""
+
     def __init__(self, project: Project, request: Request, session: Session, tree: Tree) -> None:
         self._project, self._request, self._session, self._tree = project, request, session, tree
         self.found: dict[str, Found] = {}

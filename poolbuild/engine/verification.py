@@ -22,6 +22,8 @@ from poolbuild.targets import TARGETS
 
 
 class _Trial(NamedTuple):
+    """One saved artifact to verify, and the key under which its pass is cached."""
+
     output: str
     request: ArtifactRequest
     digest: str | None
@@ -30,6 +32,8 @@ class _Trial(NamedTuple):
 
 
 class Verifier(NamedTuple):
+    """Has a worker verify the artifacts that have no cached pass."""
+
     tree: Tree
     cache: Cache
     executor: Executor

@@ -15,6 +15,8 @@ from poolbuild.ir.nodes import Node
 
 
 class Block(NamedTuple):
+    """The nodes that run together: the main graph, one branch, or one loop body."""
+
     # What it computes, in order. Constants are among them, and inputs are not.
     nodes: list[Node]
     results: Sequence[Node]
@@ -43,6 +45,8 @@ def block_of(results: Sequence[Node], known: Container[Node], sources: Sources) 
 
 
 class _Scheduler:
+    """Decides which block each node belongs to."""
+
     def __init__(self, order: list[Node], known: Container[Node], sources: Sources) -> None:
         self._places = {node: place for place, node in enumerate(order)}
         self._known, self._sources = known, sources

@@ -12,6 +12,8 @@ from typing import Any, ClassVar, dataclass_transform
 
 @dataclass_transform(frozen_default=True)
 class Frozen:
+    """A base for records that can't be changed, and that compare by their fields."""
+
     _defaults: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls) -> None:

@@ -17,6 +17,8 @@ Levels = Literal["int8", "uint8"]
 
 
 class Grid(Frozen):
+    """Maps the integer `level` to the float `(level - zero_point) * scale`."""
+
     scale: float
     zero_point: int
     dtype: Levels = "int8"

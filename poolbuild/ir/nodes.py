@@ -53,6 +53,8 @@ _NO_ORIGIN = Origin()
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Node:
+    """An op applied to other nodes. It also stands for the tensor that results."""
+
     op: ops.Op
     inputs: tuple[Node, ...]
     type: TensorType

@@ -50,6 +50,8 @@ def run_steps(
 
 
 class _Run:
+    """One run of a graph, which evaluates a block at a time."""
+
     def __init__(self, graph: Graph, evaluate: Evaluator) -> None:
         self._graph, self._evaluate = graph, evaluate
 

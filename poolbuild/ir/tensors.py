@@ -43,6 +43,8 @@ SMALLEST_NORMAL_HALF = 2.0**-14
 
 
 class TensorType(NamedTuple):
+    """A shape and an element type. A tuple has `parts`, and a quantised tensor a `grid`."""
+
     shape: Shape
     dtype: DType = "float32"
     # The types of a tuple's elements. A tuple itself has no axes.

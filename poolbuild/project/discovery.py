@@ -23,6 +23,8 @@ from poolbuild.sources import FORMAT_BY_EXTENSION, SOURCES, Identity
 
 
 class Skipped(NamedTuple):
+    """A file in a source folder that is listed with a reason, and not built."""
+
     name: str
     graph: Location
     reason: str
@@ -44,6 +46,8 @@ Found = Model | Skipped | Broken
 
 
 class _Graph(NamedTuple):
+    """A file that holds a network, before it is paired with its weights."""
+
     name: str
     location: Location
     extension: str

@@ -15,6 +15,8 @@ _EXAMPLE = 'run = ["python", "export.py", "{output}"]'
 
 
 class Export(NamedTuple):
+    """One table of the `exports` setting."""
+
     # That of the model that it makes.
     name: str
     # The program and its arguments, with PLACEHOLDER where the path of the result goes.

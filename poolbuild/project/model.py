@@ -19,6 +19,8 @@ from poolbuild.sources import FORMAT_BY_EXTENSION, SOURCES, Identity
 
 
 class Location(NamedTuple):
+    """A file's absolute path, and the name that users know it by."""
+
     path: str
     # How messages and manifests name it.
     label: str
@@ -29,6 +31,8 @@ class Location(NamedTuple):
 
 
 class Model(NamedTuple):
+    """One thing to build: a source with its settings. A variant is a model too."""
+
     name: str
     format: str
     # By role. ONNX's external data isn't here: only the graph's content names it.

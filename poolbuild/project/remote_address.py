@@ -17,6 +17,8 @@ _SWITCH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
 
 
 class RemoteAddress(NamedTuple):
+    """Where the remote cache is, and how this build may use it."""
+
     # A URL, which may hold credentials, or a folder's absolute path.
     location: str
     is_read_only: bool = False

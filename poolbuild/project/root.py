@@ -33,6 +33,8 @@ _JSON_TEXT = json.JSONEncoder(ensure_ascii=False)
 
 
 class Project(NamedTuple):
+    """A project's folders and its parsed settings."""
+
     # All three are absolute.
     root: str
     sources: tuple[str, ...]

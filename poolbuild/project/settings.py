@@ -66,6 +66,8 @@ _NESTED: dict[str, Scope] = {"for": "target", "variants": "variant"}
 
 
 class ModelSettings(NamedTuple):
+    """The settings of one model, once all the tables that match it are merged."""
+
     targets: tuple[str, ...]
     read_options: ReadOptions
     options: ArtifactOptions

@@ -19,6 +19,8 @@ _PACKAGE_EXTENSIONS = tuple(f".{name}" for name, target in TARGETS.items() if ta
 
 
 class Folder(NamedTuple):
+    """One source folder or subfolder, and the files in it that may belong to a model."""
+
     path: str
     # What the names of its models begin with: "" or "vision/".
     prefix: str

@@ -16,6 +16,8 @@ Identify = Callable[[str], Sequence[Any]]
 
 
 class Choice(NamedTuple):
+    """The weight file that belongs to a graph, if one clearly does."""
+
     chosen: str | None = None
     # If none could be chosen, those that the user might mean.
     candidates: Sequence[str] = ()

@@ -68,6 +68,8 @@ class Step:
 
 
 class Assembly:
+    """A reader adds its layers to this, and `finish` gives the parsed model."""
+
     def __init__(
         self,
         source: Source,

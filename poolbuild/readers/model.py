@@ -11,6 +11,8 @@ from poolbuild.ir.sizes import Shape, Symbol
 
 
 class LayerRecord(NamedTuple):
+    """One layer of the source, as the manifest lists it."""
+
     layer: Layer
     op: str
     # None where a layer that we lack hides a shape.
@@ -22,6 +24,8 @@ class LayerRecord(NamedTuple):
 
 
 class PoolRecord(NamedTuple):
+    """One pooling layer: what the source declared, and what that resolves to."""
+
     layer: Layer
     kind: str
     # The layer is the part of the graph between these. The first of each is channels-first.
@@ -33,6 +37,8 @@ class PoolRecord(NamedTuple):
 
 
 class ParsedModel(NamedTuple):
+    """A source's graph, with the records and warnings from reading it."""
+
     inputs: list[Port]
     # Those whose shapes are known.
     outputs: list[Port]

@@ -11,6 +11,8 @@ _EXPORT_AGAIN = "export the model again"
 
 
 class Wiring(NamedTuple):
+    """The names of the tensors that one layer reads and makes."""
+
     name: str
     inputs: Sequence[str]
     outputs: Sequence[str]

@@ -24,6 +24,8 @@ _MOST_NAMES = 3
 
 
 class Console(Observer):
+    """The `Observer` of the command line. It also prints the final result."""
+
     def __init__(
         self,
         *,

@@ -19,6 +19,8 @@ _MARGIN = 2
 
 
 class Part(NamedTuple):
+    """The error of one channel, row or column of a tensor, and which one it is."""
+
     # The largest difference in it over its largest value. For integers, the share that differ.
     error: float
     # None where the tensor is judged as one.

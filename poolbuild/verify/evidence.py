@@ -20,6 +20,8 @@ _SATURATED = 0.05
 
 
 class Clarity(IntEnum):
+    """Whether an output varies enough for a wrong artifact to differ from it."""
+
     # NaN or zero throughout, or the same as for another input.
     SILENT = 0
     # Partly NaN, nearly zero, or one value throughout. A better input is worth looking for.

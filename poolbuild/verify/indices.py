@@ -21,6 +21,8 @@ from poolbuild.ir.tensors import Array
 
 
 class Indices(NamedTuple):
+    """The values that an input may have, where it is used to index tables."""
+
     # For each element of the input, flattened. `high` is below `low` where it indexes nothing.
     low: Array
     high: Array
@@ -43,6 +45,8 @@ class _Trace(NamedTuple):
 
 
 class _Ranges:
+    """The valid range of each element of an input, narrowed as its uses are found."""
+
     def __init__(self, size: int) -> None:
         self.low, self.high = np.full(size, -np.inf), np.full(size, np.inf)
 

@@ -23,6 +23,8 @@ _SHUTS_OUT = 1e3
 
 
 class Mask(NamedTuple):
+    """The values with which an input marks real and padded positions."""
+
     kept: float
     padded: float
     # What else it may hold: a float that looks like a mask can as well be a weight or a bias.

@@ -14,6 +14,8 @@ Draw = Callable[[Generator, tuple[int, ...]], Array]
 
 
 class Pattern(NamedTuple):
+    """One kind of made-up input, as floats and as pixels."""
+
     name: str
     floats: Draw
     # From 0 to 255, for an input that takes pixels.

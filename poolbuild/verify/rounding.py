@@ -29,6 +29,8 @@ _RUNS = 16
 
 
 class _Format(NamedTuple):
+    """How coarsely a float format rounds."""
+
     # A value is moved by up to this share of itself.
     relative: float
     # Values below this may be flushed to zero.
@@ -99,6 +101,8 @@ class Simulation:
 
 
 class _Disturbance:
+    """Evaluates nodes with random errors of the size that a precision would cause."""
+
     def __init__(self, limits: Tolerances, run: int) -> None:
         self._format = _format_of(limits.precision)
         self._random = np.random.default_rng(run)

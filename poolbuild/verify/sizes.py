@@ -32,6 +32,8 @@ _MOST_COMBINATIONS = 128
 
 
 class Sizes(NamedTuple):
+    """Every set of sizes to try, and the typical one among them."""
+
     every: list[Shapes]
     # One of them that is neither degenerate nor slow, for the inputs that are tried only once.
     typical: Shapes

@@ -19,6 +19,8 @@ from poolbuild.writers.base import Draft
 
 
 class Subject:
+    """The artifact under test, and the runtime that runs it."""
+
     def __init__(self, path: Path, draft: Draft, runtime: Runtime) -> None:
         self._path = path
         self._draft = draft

@@ -8,6 +8,8 @@ from poolbuild.writers.base import Rounding
 
 
 class Tolerances(NamedTuple):
+    """The three limits that an artifact is held to."""
+
     precision: str
     # An output's largest difference over its largest value. Rounding builds up on the way there.
     outputs: float

@@ -33,6 +33,8 @@ _LEAST_MASK = 1e3
 
 
 class Divergence(NamedTuple):
+    """The layer at which an artifact stops matching its source."""
+
     layer: Layer
     # What is wrong with its result, as in "this layer ...".
     fault: str

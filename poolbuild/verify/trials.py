@@ -24,6 +24,8 @@ Runtimes = Callable[[str], Runtime]
 
 
 class Trial(NamedTuple):
+    """One set of inputs, and the source's outputs for it."""
+
     # The source at this trial's sizes, as it was read, and the results of its pooling layers.
     graph: Graph
     pools: tuple[Node, ...]

@@ -95,6 +95,8 @@ class Writer(NamedTuple):
 
 
 class _Entry(NamedTuple):
+    """An emitter, and the conditions under which it applies."""
+
     emit: Callable[..., Any]
     names: Collection[str] | None
     when: Callable[[Node, Any], object] | None

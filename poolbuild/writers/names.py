@@ -9,6 +9,8 @@ from poolbuild.ir.nodes import Node
 
 
 class Namer:
+    """Gives out names that the format allows, and never the same one twice."""
+
     def __init__(self, legal: Callable[[str], str] = str) -> None:
         self._legal = legal
         # Each name in use, with the number of times that it has been asked for.

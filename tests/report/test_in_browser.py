@@ -180,7 +180,7 @@ def transformer(tmp_path_factory):
         project.configure(settings.format(layer, HOSTILE, "fp32"))
         cache = {"POOLBUILD_CACHE_DIR": f"{project.root}.cache"}
         project.poolbuild("check", "--update", env=cache)
-        project.configure(settings.format(layer, HOSTILE, "int8"))
+        project.configure(settings.format(layer, HOSTILE, "fp16"))
         found.update(project=project, layer=layer)
 
     found = {}
@@ -201,9 +201,9 @@ def test_a_card_has_an_artifacts_ports_ops_fp32_layers_and_bytes(browser, transf
         card.locator(".ops summary").click()
         assert chips.all_inner_texts() == [f"{count} {op}" for op, count in entry["ops"].items()]
         whole, part = (
-            card.locator(x).bounding_box()["width"] for x in (".bar", ".bar [data-type=int8]")
+            card.locator(x).bounding_box()["width"] for x in (".bar", ".bar [data-type=fp16]")
         )
-        share = entry["weights"]["by_type"]["int8"] / entry["bytes"]
+        share = entry["weights"]["by_type"]["fp16"] / entry["bytes"]
         assert part / whole == pytest.approx(share, abs=0.01)
 
 
@@ -213,7 +213,7 @@ def test_variants_stand_side_by_side_with_their_change_since_the_lock(browser, t
         table = page.locator('[data-name="encoder"] table.variants')
         assert table.locator("th").all_inner_texts() == ["Variants", "encoder", "encoder-small"]
         target, whole, small = table.locator("tbody tr").last.locator("td").all_inner_texts()
-        assert target == "tflite" and " fp32, " in whole and " int8, " in small
+        assert target == "tflite" and " fp32, " in whole and " fp16, " in small
         changes = page.locator("table.artifacts td:nth-child(4)").all_text_contents()
         assert changes[:2] == ["no change"] * 2
         assert all(change.startswith("-") and change.endswith("%)") for change in changes[2:])

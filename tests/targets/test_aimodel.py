@@ -12,7 +12,7 @@ import pytest
 from poolbuild.encoding import coreai
 from poolbuild.engine.inputs import keys
 from tests.engine.workspace import Workspace, statuses
-from tests.support.compiling import Artifact, assert_outputs_close, needs_runtime
+from tests.support.compiling import Artifact, assert_close, assert_outputs_close, needs_runtime
 from tests.support.mnn_chains import Chain
 from tests.support.onnx_nets import Net, run_onnxruntime
 from tests.support.op_catalogue import ints

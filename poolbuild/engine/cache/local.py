@@ -52,6 +52,8 @@ def open_cache(size_setting: int | None = None) -> LocalCache:
 
 
 class LocalCache:
+    """The cache in a folder of this machine. See `Cache` for what its methods promise."""
+
     def __init__(self, folder: str, size: int = DEFAULT_SIZE) -> None:
         self.folder = folder
         # All of it lies in one subfolder, so that clearing it touches nothing of anyone else's.

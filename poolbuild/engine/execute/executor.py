@@ -16,6 +16,8 @@ class Cancelled(Exception):
 
 
 class Executor(Protocol):
+    """Runs jobs outside the build's own process."""
+
     def prepare(self, kind: type[Job], count: int) -> None:
         """A hint that this many such jobs may soon run at once."""
 

@@ -11,6 +11,8 @@ from poolbuild.engine.execute.makeflags import make_flags
 
 
 class Jobserver:
+    """The tokens that this build holds from make."""
+
     def __init__(self, reader: int | None, writer: int | None) -> None:
         """Takes over the descriptors. Without any, there is never a token."""
         self._reader, self._writer = reader, writer

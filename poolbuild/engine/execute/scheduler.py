@@ -18,6 +18,8 @@ _WORKER_BYTES = 100_000_000
 
 
 class Task(NamedTuple):
+    """One piece of work for a thread of the build, such as compiling one source."""
+
     # The models that it works on.
     names: list[str]
     # What it is expected to need beyond an idle worker, in bytes.
@@ -28,6 +30,8 @@ class Task(NamedTuple):
 
 
 class Limits(NamedTuple):
+    """How many tasks may run at once, and how many bytes they may need together."""
+
     jobs: int
     memory: int
     jobserver: Jobserver | None = None

@@ -26,6 +26,8 @@ serve(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))
 
 
 class LocalWorkers:
+    """An `Executor` that starts processes as they are needed, and reuses idle ones."""
+
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._all: list[_Worker] = []
@@ -80,6 +82,8 @@ class LocalWorkers:
 
 
 class _Worker:
+    """One worker process, and the two pipes that carry its jobs and its replies."""
+
     def __init__(self, kind: type[Job]) -> None:
         self.kind = kind
         self._is_reaped = False

@@ -26,6 +26,8 @@ _SCRIPTS = (".py", ".sh")
 
 
 class Exported(NamedTuple):
+    """How an export's source was brought up to date."""
+
     # False if it came from the cache.
     was_run: bool
     seconds: float

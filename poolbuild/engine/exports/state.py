@@ -27,6 +27,8 @@ _SUBJECT = "export 1"
 
 
 class ExportState(NamedTuple):
+    """An export, with the digests that its needs have now."""
+
     export: Export
     # Holds `source`, a folder with the ONNX file and its external data, and `record` and `log`.
     folder: str

@@ -54,6 +54,8 @@ def artifact_digest(files: Iterable[SavedFile]) -> str:
 
 
 class Digests:
+    """Remembers facts about files between builds, so that unchanged ones aren't read again."""
+
     def __init__(self, remembered: Json | None = None) -> None:
         self._remembered = remembered or {}
         self._used: set[str] = set()

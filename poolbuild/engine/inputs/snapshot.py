@@ -26,6 +26,8 @@ class SourceChanged(Exception):
 
 
 class FileState(NamedTuple):
+    """One file's digest, and the metadata that it had when it was hashed."""
+
     location: Location
     sha256: str
     status: os.stat_result
@@ -45,6 +47,8 @@ class FileState(NamedTuple):
 
 
 class Snapshot(NamedTuple):
+    """A model and the digests of its files, by role. Every key is computed from one."""
+
     model: Model
     files: dict[str, FileState]
     # By role, in order. Empty unless the work at hand needs them, as they may be many.

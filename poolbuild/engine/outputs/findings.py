@@ -23,6 +23,8 @@ from poolbuild.results import BuildResult, ModelResult, Verification
 
 
 class Findings(NamedTuple):
+    """All that the report shows of one model."""
+
     result: ModelResult
     # For a model that failed, that of its last good build.
     manifest: Json | None

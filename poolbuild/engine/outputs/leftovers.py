@@ -14,6 +14,8 @@ from poolbuild.project.root import Project
 
 
 class Leftovers(NamedTuple):
+    """The outputs of earlier builds that this build should remove."""
+
     # Model names by stem, where the source is gone.
     orphans: dict[str, str]
     # Stems by model name, where `name` has changed. They stay until the model builds.

@@ -13,6 +13,8 @@ from watchdog.observers.api import BaseObserver
 
 
 class FileEvents(events.FileSystemEventHandler):
+    """Sets `wake_up` whenever the system reports a change to a file that matters."""
+
     def __init__(self, matters: Callable[[str], bool]) -> None:
         self.wake_up = threading.Event()
         self._matters = matters

@@ -43,6 +43,8 @@ _SCANNING_SHARE = 0.05
 
 
 class Watcher:
+    """Builds one project again whenever its files change."""
+
     def __init__(self, root: str, request: Request, session: Session, *, poll: bool) -> None:
         self._root, self._request, self._session = root, request, session
         self._is_polling = poll

@@ -27,6 +27,8 @@ def snake_case(name: str) -> str:
 
 
 class Op(Frozen):
+    """An operation and its attributes. `infer` gives its result's type, and `evaluate` its value."""
+
     # It only copies elements, so it is exact for every element type.
     moves_data: ClassVar[bool] = False
     # Its evaluation allocates nothing.
@@ -81,7 +83,7 @@ class Op(Frozen):
 
 
 class Input(Op):
-    pass
+    """A tensor that the caller provides."""
 
 
 class Constant(Op):

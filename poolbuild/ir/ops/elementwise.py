@@ -89,6 +89,8 @@ def _require_kind(name: str, source: TensorType, *allowed: Kind) -> None:
 
 
 class Unary(Elementwise):
+    """A function of one argument and no attributes, chosen by its name."""
+
     function: str
 
     @property
@@ -163,6 +165,8 @@ class Cast(Elementwise):
 
 
 class Clip(Elementwise):
+    """`min(max(x, low), high)`."""
+
     low: float
     high: float
 
@@ -171,6 +175,8 @@ class Clip(Elementwise):
 
 
 class LeakyRelu(Elementwise):
+    """`x` where it is positive, and `alpha * x` elsewhere."""
+
     alpha: float
 
     def evaluate(self, inputs: Arrays) -> Array:
@@ -178,6 +184,8 @@ class LeakyRelu(Elementwise):
 
 
 class Elu(Elementwise):
+    """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
+
     alpha: float
 
     def evaluate(self, inputs: Arrays) -> Array:
@@ -185,6 +193,8 @@ class Elu(Elementwise):
 
 
 class HardSigmoid(Elementwise):
+    """`alpha * x + beta`, clipped to between 0 and 1."""
+
     alpha: float
     beta: float
 

@@ -28,10 +28,14 @@ PadMode: TypeAlias = Literal["constant", "reflect", "edge", "wrap"]
 
 
 class Movement(Op):
+    """A base for the ops whose result holds only copies of their inputs' elements."""
+
     moves_data = True
 
 
 class Reshape(Movement):
+    """The same elements in the same row-major order, with another shape."""
+
     gives_view = True
     shape: Shape
 
@@ -50,6 +54,8 @@ class Reshape(Movement):
 
 
 class Transpose(Movement):
+    """Axis `i` of the result is axis `perm[i]` of the input."""
+
     gives_view = True
     perm: tuple[int, ...]
 
@@ -64,6 +70,8 @@ class Transpose(Movement):
 
 
 class Concat(Movement):
+    """Joins its inputs along one axis."""
+
     axis: int
 
     def infer(self, inputs: Types) -> TensorType:
@@ -187,6 +195,8 @@ class Pad(Movement):
 
 
 class Tile(Movement):
+    """Repeats the whole input `repeats[i]` times along each axis `i`."""
+
     repeats: Shape
 
     def infer(self, inputs: Types) -> TensorType:

@@ -10,6 +10,8 @@ from poolbuild.ir.tensors import Array, TensorType
 
 
 class _PerChannel(Op):
+    """A base for the ops whose other inputs have one value for each channel."""
+
     def infer(self, inputs: Types) -> TensorType:
         require_float(inputs)
         x = inputs[0].shape
@@ -102,6 +104,8 @@ class Lrn(Op):
 
 
 class Softmax(_PerChannel):
+    """`exp(x)`, divided by its sum along one axis."""
+
     axis: int
 
     def evaluate(self, inputs: Arrays) -> Array:

@@ -128,6 +128,8 @@ def repeated(array: Array, shape: tuple[int, ...]) -> Array:
 
 
 class _OnGrid(Elementwise):
+    """A base for the ops whose one attribute is a grid."""
+
     grid: Grid
 
     def params(self) -> dict[str, object]:

@@ -20,6 +20,8 @@ def _reduced(x: TensorType, axes: tuple[int, ...]) -> Shape:
 
 
 class Reduce(Op):
+    """Combines all elements along some axes with one function, such as a sum or a max."""
+
     function: Reduction
     axes: tuple[int, ...]
 

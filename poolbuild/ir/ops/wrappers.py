@@ -9,6 +9,8 @@ from poolbuild.ir.tensors import Array, TensorType
 
 
 class _Wrapper(Op):
+    """A base for the ops that hold another. `core` is the innermost one."""
+
     op: Op
 
     @property

@@ -27,6 +27,8 @@ _DEEPEST_SPLIT = 6
 
 
 class Bounds(NamedTuple):
+    """The least and the greatest value that an expression can have."""
+
     low: int
     high: int
 

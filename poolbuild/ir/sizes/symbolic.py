@@ -25,6 +25,8 @@ from poolbuild.ir.sizes.polynomials import (
 
 
 class Symbolic:
+    """A size that is a formula. It supports arithmetic with integers and with others."""
+
     __slots__ = ("polynomial",)
 
     def __init__(self, polynomial: Polynomial) -> None:

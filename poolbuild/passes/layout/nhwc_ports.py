@@ -1,4 +1,8 @@
-"""The `layout = "nhwc"` setting: images enter and leave the artifact channels-last."""
+"""The `layout = "nhwc"` setting: images enter and leave the artifact channels-last.
+
+Before: input x [N, C, H, W]; y = conv(x)
+After:  input x [N, H, W, C]; y = conv(transpose(x))
+"""
 
 from __future__ import annotations
 

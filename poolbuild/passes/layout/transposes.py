@@ -2,6 +2,9 @@
 
 A transpose is not made where it is written. It stays pending on its tensor, passes through every
 op that can work in any layout, and is made only where an op needs its axes in one order.
+
+Before: y = transpose(relu(transpose(x, to NCHW)), to NHWC)
+After:  y = relu(x)
 """
 
 from __future__ import annotations
@@ -102,6 +105,8 @@ def _in_layout(node: Node, pending: Permutation) -> ops.Op | None:
 
 
 class _Mover:
+    """Rebuilds a graph, and tracks the order in which each tensor's axes are stored."""
+
     def __init__(self, needs_last: Callable[[Node], bool], *, through_reshapes: bool) -> None:
         self._needs_last = needs_last
         self._through_reshapes = through_reshapes

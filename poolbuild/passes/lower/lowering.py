@@ -1,4 +1,8 @@
-"""Rewriting a graph until a target can say every node of it."""
+"""Rewriting a graph until a target can say every node of it.
+
+Before: y = silu(x), for a target that has no such op
+After:  y = x * sigmoid(x)
+"""
 
 from __future__ import annotations
 
@@ -18,6 +22,8 @@ _CUT = "change those layers, cut the model before them with outputs, or choose a
 
 
 class TargetLacksError(UnsupportedError):
+    """Lists all that a target can't express in a model, and not only the first."""
+
     def __init__(self, target: str, lacks: list[str], remedy: str) -> None:
         super().__init__("\n  ".join([f"the target {target} can't hold:", *lacks]), remedy)
         self.lacks = lacks

@@ -66,6 +66,8 @@ def _run_time_shape(reshape: Node) -> Shape | None:
 
 
 class _Axis(NamedTuple):
+    """An axis of a tensor, from which a size can be read at run time."""
+
     node: Node
     axis: int
 

@@ -1,4 +1,8 @@
-"""The element types of an artifact's inputs and outputs."""
+"""The element types of an artifact's inputs and outputs.
+
+Before: input ids (int64), for a target that has no such type
+After:  input ids (int32)
+"""
 
 from __future__ import annotations
 

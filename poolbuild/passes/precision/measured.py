@@ -2,6 +2,9 @@
 
 Each sample is run exactly, and again with every step rounded as the artifact would round it. Both
 runs compute in double precision, so that the choice doesn't depend on the processor.
+
+Before: y = log(square(x)), all in fp16, where a sample makes the square overflow
+After:  the same steps, with the layers that make and take that value marked to stay in fp32
 """
 
 from __future__ import annotations

@@ -80,6 +80,8 @@ def _only_user(node: Node, graph: Graph) -> Node | None:
 
 
 class _Placer:
+    """Decides which steps run on integers, and inserts the rounding around them."""
+
     def __init__(self, graph: Graph, ranges: Mapping[str, tuple[float, float]]) -> None:
         self._graph, self._ranges = graph, ranges
         self.grids_by_name: dict[str, Grid] = {}

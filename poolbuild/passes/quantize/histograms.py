@@ -25,6 +25,8 @@ _NEGLIGIBLE = 1e-12
 
 
 class Histogram:
+    """How often a tensor had values of each size, in memory that doesn't grow."""
+
     def __init__(self) -> None:
         self._counts = np.zeros(2 * _BINS_OF_ONE_SIGN, np.int64)
         self._low = self._high = 0.0

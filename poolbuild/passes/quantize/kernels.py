@@ -40,6 +40,8 @@ def _is_computed(x: Node) -> bool:
 
 
 class _Converter:
+    """Rebuilds a graph so that the steps between two roundings take and give levels."""
+
     def __init__(self, graph: Graph, kernels: Kernels, levels: Levels) -> None:
         self._kernels, self._levels = kernels, levels
         self._fed = {port.node: port.grid.held_as(levels) for port in graph.inputs if port.grid}

@@ -1,4 +1,8 @@
-"""Quantising the weights of convolutions and linear layers, and embedding tables."""
+"""Quantising the weights of convolutions and linear layers, and embedding tables.
+
+Before: y = conv(x, weights)
+After:  y = conv(x, levels * scales), where the product is one constant that stores the levels
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Activations that exporters write out as arithmetic."""
+"""Activations that exporters write out as arithmetic.
+
+Before: y = x * sigmoid(x)
+After:  y = silu(x)
+"""
 
 from __future__ import annotations
 

@@ -25,6 +25,8 @@ _REGROUPABLE = ("add", "mul", "max", "min")
 
 
 class Pattern:
+    """Describes an expression to look for. Arithmetic on patterns builds larger ones."""
+
     def matches(self, node: Node, found: Captures) -> Iterator[Captures]:
         """Each way in which the node fits, given what earlier parts of the pattern captured."""
         raise NotImplementedError
@@ -52,6 +54,8 @@ class Pattern:
 
 
 class _Test(Pattern):
+    """Matches any node that passes a test."""
+
     def __init__(self, holds: Callable[[Node], bool]) -> None:
         self.holds = holds
 
@@ -61,6 +65,8 @@ class _Test(Pattern):
 
 
 class _Named(Pattern):
+    """Gives a node a name, which must stand for the same node throughout a match."""
+
     def __init__(self, name: str, inner: Pattern) -> None:
         self.name = name
         self.inner = inner
@@ -73,6 +79,8 @@ class _Named(Pattern):
 
 
 class _Either(Pattern):
+    """Matches what any of its alternatives matches."""
+
     def __init__(self, *choices: Pattern) -> None:
         self.choices = choices
 
@@ -82,6 +90,8 @@ class _Either(Pattern):
 
 
 class _Call(Pattern):
+    """Matches an op whose inputs match other patterns."""
+
     def __init__(self, op_name: str, operands: Sequence[Pattern]) -> None:
         self.op_name = op_name
         self.operands = tuple(operands)

@@ -1,4 +1,8 @@
-"""Folding per-channel scales and shifts, batch norm among them, into the layer before."""
+"""Folding per-channel scales and shifts, batch norm among them, into the layer before.
+
+Before: y = conv(x, weights, bias) * scale + shift
+After:  y = conv(x, weights * scale, bias * scale + shift)
+"""
 
 from __future__ import annotations
 

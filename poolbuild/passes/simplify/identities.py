@@ -1,4 +1,8 @@
-"""Dropping steps that change nothing, and merging neighbours that one op can do."""
+"""Dropping steps that change nothing, and merging neighbours that one op can do.
+
+Before: y = reshape(reshape(x, a), b)
+After:  y = reshape(x, b)
+"""
 
 from __future__ import annotations
 

@@ -29,6 +29,8 @@ _HDF5 = b"\x89HDF"
 
 
 class StoredLayer(NamedTuple):
+    """A layer of a caffemodel, and where its blobs are in the file."""
+
     name: str
     type: str
     position: int
@@ -36,6 +38,8 @@ class StoredLayer(NamedTuple):
 
 
 class Caffemodel:
+    """A mapped caffemodel, whose blobs are given as views."""
+
     def __init__(self, file: SourceFile) -> None:
         self.file = file
         # Only the layers that have blobs.

@@ -16,6 +16,8 @@ _LEARNING_WORDS = ("convolution", "innerproduct", "embed")
 
 
 class Deployment(NamedTuple):
+    """The inputs, layers and outputs that are left of a net at test time."""
+
     feeds: list[Feed]
     # Every input that the net has, needed or not.
     input_names: list[str]

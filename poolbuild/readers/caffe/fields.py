@@ -16,6 +16,8 @@ _LARGEST_FLOAT = 3.4028234663852886e38
 
 
 class Field(NamedTuple):
+    """How to read one field of a block, and its value when it is absent."""
+
     read: Callable[[Entry], Any]
     default: Any = None
     repeats: bool = False

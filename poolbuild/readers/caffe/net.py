@@ -81,6 +81,8 @@ _NET_FIELDS = {
 
 @dataclass(eq=False)
 class LayerSpec:
+    """One layer as the prototxt declares it."""
+
     name: str
     type: str
     line: int
@@ -102,6 +104,8 @@ class LayerSpec:
 
 
 class Net(NamedTuple):
+    """The declared inputs and the layers of a prototxt."""
+
     # The inputs declared outside any layer, with their sizes if the file gives them.
     inputs: dict[str, list[int] | None]
     # The TEST net, and the layers that their rules keep out of it.

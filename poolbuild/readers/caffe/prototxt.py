@@ -20,6 +20,8 @@ _MOST_FIELDS = 20 * limits.LAYERS
 
 
 class Entry(NamedTuple):
+    """One `name: value` or `name { ... }`, and its line."""
+
     name: str
     # A scalar as it was written, quotes included, or a block.
     value: str | Block
@@ -61,6 +63,8 @@ def _tokens(text: str) -> Iterator[tuple[str, int]]:
 
 
 class _Parser:
+    """Turns the tokens of a prototxt into nested entries."""
+
     def __init__(self, text: str) -> None:
         self._rest = _tokens(text)
         self._fields = 0

@@ -32,6 +32,8 @@ Value: TypeAlias = Scalar | list[Scalar]
 
 
 class NodeDef(NamedTuple):
+    """One node as the file declares it."""
+
     name: str
     op: str
     inputs: list[str]

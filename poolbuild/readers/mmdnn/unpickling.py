@@ -62,6 +62,8 @@ def as_text(value: object) -> str:
 
 
 class _Machine:
+    """Follows a pickle's opcodes, and builds only plain data and arrays."""
+
     def __init__(self, data: memoryview) -> None:
         self._data, self._at = data, 0
         self._stack: list[Any] = []

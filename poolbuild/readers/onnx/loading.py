@@ -53,6 +53,8 @@ def element_type(code: int) -> str:
 
 
 class OnnxFile:
+    """A parsed ONNX model, whose tensors become constants without being copied."""
+
     def __init__(self, assembly: Assembly) -> None:
         self._assembly = assembly
         self._external: dict[str, memoryview] = {}

@@ -36,6 +36,8 @@ def _names(names: Sequence[str | bytes]) -> list[str]:
 
 
 class _Reader:
+    """Calls the handler of each node of one file, in order."""
+
     def __init__(self, assembly: Assembly) -> None:
         self.assembly = assembly
         self.file = OnnxFile(assembly)

@@ -54,6 +54,8 @@ class Loaders(NamedTuple):
 
 
 class Call(NamedTuple):
+    """What a handler may need to know about its node, beyond inputs and attributes."""
+
     step: Step
     op_type: str
     opset: int
@@ -66,6 +68,8 @@ class Call(NamedTuple):
 
 
 class _Version(NamedTuple):
+    """The handler of an op from one opset on."""
+
     since: int
     handler: Callable[..., Results]
     # The opset that brought each late attribute.
@@ -122,6 +126,8 @@ def one_of(name: str, value: str, choices: Any) -> Any:
 
 
 class _Schema(NamedTuple):
+    """The inputs and attributes that a handler's signature allows."""
+
     required_inputs: int
     # None if it takes any number more, all required.
     most_inputs: int | None

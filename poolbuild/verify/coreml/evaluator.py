@@ -23,6 +23,8 @@ _COLORS = {10: "GRAY", 20: "RGB", 30: "BGR"}
 
 
 class SavedModel:
+    """A Core ML file, loaded to run in poolbuild's own evaluator."""
+
     def __init__(self, path: Path) -> None:
         if path.is_dir():
             manifest = json.loads((path / "Manifest.json").read_bytes())

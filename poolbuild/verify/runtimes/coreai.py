@@ -1,8 +1,8 @@
 """Apple's own Core AI runtime, from the coreai-core wheel. On Linux it runs on the CPU.
 
 There, a matrix product in fp16 is a plain loop that rounds its sum after every term. That loses
-thirty times as much as one rounding, and takes minutes for a vision transformer. So where layers
-are judged one by one, and in a large model, a copy runs whose products sum in fp32.
+thirty times as much as one rounding, and takes minutes for a vision transformer. So a model with
+a long product is verified as a copy whose products sum in fp32.
 """
 
 from __future__ import annotations
@@ -25,19 +25,18 @@ from poolbuild.encoding.coreai import show_tensors
 from poolbuild.encoding.coreai_products import (
     TRUE_INPUT,
     half_products,
-    multiplications,
     sum_in_fp32,
+    terms_of,
 )
 from poolbuild.ir.tensors import Array
 
 _SUMS_IN_HALF = sys.platform == "linux"
-# About two seconds for each run of that loop.
-_MOST_MULTIPLICATIONS = 50_000_000
-_USUAL_FLEXIBLE_SIZE = 32
+# A sum of more terms than this loses more than `verify` allows a layer.
+_MOST_TERMS = 128
 
 
 def name() -> str:
-    change = ", large fp16 products summed in fp32" if _SUMS_IN_HALF else ""
+    change = ", long fp16 products summed in fp32" if _SUMS_IN_HALF else ""
     return f"Apple's Core AI runtime (coreai-core {version('coreai-core')}{change})"
 
 
@@ -62,12 +61,10 @@ def _function(path: Path, digest: bytes, wanted: tuple[str, ...]) -> Any:
     outputs = {name for name, _ in asset.summary(include_statistics=False).function_outputs("main")}
     program, shows_layers = asset.program, not outputs.issuperset(wanted)
     products = half_products(program) if _SUMS_IN_HALF else []
-    is_large = (
-        sum(multiplications(x, _USUAL_FLEXIBLE_SIZE) for x in products) > _MOST_MULTIPLICATIONS
-    )
+    is_long = any(not 0 <= terms_of(product) <= _MOST_TERMS for product in products)
     with tempfile.TemporaryDirectory() as folder:
-        if shows_layers or is_large:
-            if products:
+        if shows_layers or is_long:
+            if is_long:
                 sum_in_fp32(program, products)
             if shows_layers:
                 show_tensors(program, wanted)

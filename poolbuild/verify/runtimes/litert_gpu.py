@@ -47,6 +47,8 @@ class NoOpOnGpuError(GpuError, UnsuitedError):
 
 
 class Outcome(NamedTuple):
+    """The results of a run, and the ops that the accelerator left to the CPU."""
+
     tensors: dict[str, Array]
     # The kinds of op that the GPU turned down. Empty if it ran the whole file.
     declined: list[str]

@@ -22,6 +22,8 @@ _KEY = 2
 
 
 class Exposed(NamedTuple):
+    """A file whose outputs are the wanted tensors, and how to call it."""
+
     path: Path
     # Tensor names, in the file's order.
     inputs: list[str]
@@ -31,6 +33,8 @@ class Exposed(NamedTuple):
 
 
 class _Table(NamedTuple):
+    """Reads the fields of one flatbuffer table by their positions."""
+
     data: mmap.mmap
     start: int
 

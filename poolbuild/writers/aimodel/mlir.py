@@ -16,6 +16,8 @@ NOWHERE = "loc(unknown)"
 
 
 class Value(NamedTuple):
+    """A named tensor in the program's text."""
+
     name: str
     # As numpy names it, or "int4" or "uint4".
     dtype: str

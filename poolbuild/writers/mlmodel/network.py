@@ -16,6 +16,8 @@ from poolbuild.writers.weights import payload
 
 
 class Network:
+    """The layers that have been emitted so far."""
+
     def __init__(self, namer: Namer, precision: Precision) -> None:
         self.layers: list[dict[str, Any]] = []
         self.emitted: dict[Layer, list[str]] = {}

@@ -13,6 +13,8 @@ _TYPES = {"float16": 1, "float32": 2, "uint8": 3, "int8": 4, "int4": 8, "uint4":
 
 
 class BlobFile:
+    """Collects a package's large constants, and gives each its offset."""
+
     def __init__(self) -> None:
         self._chunks: list[Chunk] = []
         self._count = 0

@@ -29,6 +29,8 @@ CAST_NAMES = {"float16": "fp16", "float32": "fp32", "int32": "int32", "bool": "b
 
 
 class Var(NamedTuple):
+    """A named tensor of the program."""
+
     name: str
     dtype: str
     shape: Shape
@@ -46,6 +48,8 @@ def first_ios(values: Quantized) -> int:
 
 
 class Program:
+    """The operations that have been emitted so far, and the variable of each node."""
+
     def __init__(self, block: mil.Block, namer: Namer, precision: Precision, ios: int) -> None:
         """Operations are added to `block`."""
         self.ios = ios

@@ -33,6 +33,8 @@ class CopyBarriers(NamedTuple):
 
 
 class _Direction(NamedTuple):
+    """One way of looking from a copy to its neighbours: to its inputs, or to its users."""
+
     neighbours: Callable[[Node], Sequence[Node]]
     # The tensor between a node and a neighbour.
     between: Callable[[Node, Node], Node]

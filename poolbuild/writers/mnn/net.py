@@ -31,11 +31,15 @@ _BLOB_FIELDS = {"float16": "uint8s", "int8": "int8s", "int32": "int32s", "float3
 
 
 class Tensor(NamedTuple):
+    """A tensor's number in the file, and its memory layout."""
+
     number: int
     format: Format
 
 
 class Net:
+    """The ops that have been emitted so far, and the tensor of each node."""
+
     def __init__(
         self, graph: Graph, namer: Namer, precision: Precision, *, is_quantized: bool
     ) -> None:

@@ -55,6 +55,8 @@ def _attribute(name: str, value: Any) -> dict[str, Any]:
 
 
 class GraphBuilder:
+    """The ONNX nodes that have been emitted so far, and the name of each tensor."""
+
     def __init__(self, graph: Graph, namer: Namer, precision: Precision) -> None:
         self.nodes: list[dict[str, Any]] = []
         self._main_nodes = self.nodes

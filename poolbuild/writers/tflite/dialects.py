@@ -19,6 +19,8 @@ from poolbuild.writers.tflite.tables import LITERT, ONERT
 
 
 class Dialect(NamedTuple):
+    """One of the two formats that this writer serves."""
+
     target: str
     identifier: bytes
     schema_version: int

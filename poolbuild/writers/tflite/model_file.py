@@ -15,6 +15,8 @@ _LEVELS = ("int8", "uint8", "int4")
 
 
 class ModelFile:
+    """Stores each constant once, and numbers the kinds of operator that are used."""
+
     def __init__(self, signatures: int, *, has_control_flow: bool) -> None:
         # Branches and loop bodies. They follow the subgraphs of the signatures.
         self.inner_subgraphs: list[Table] = []

@@ -14,6 +14,8 @@ _CHUNK = 1 << 18
 
 
 class FolderStore:
+    """A remote cache that is a folder."""
+
     write_grace = 0.0
 
     def __init__(self, folder: str, *, must_exist: bool) -> None:

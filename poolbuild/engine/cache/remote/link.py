@@ -28,6 +28,8 @@ _WORDS = {
 
 
 class Link:
+    """Wraps a store, so that a slow or broken remote costs a warning and never the build."""
+
     def __init__(self, address: RemoteAddress) -> None:
         self._address, self._seconds = address, _stall_budget_seconds()
         self._stall_budget = StallBudget(self._seconds)

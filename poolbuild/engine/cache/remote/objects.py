@@ -19,6 +19,8 @@ _PAST_THE_END = 416
 
 
 class ObjectStore:
+    """A remote cache in a bucket."""
+
     # A sound store can take this long to allocate space or to join the parts of an upload.
     write_grace = 12.0
 

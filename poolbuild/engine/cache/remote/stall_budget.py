@@ -20,6 +20,8 @@ _LONGEST_STEP_SECONDS = 1.0
 
 
 class StallBudget:
+    """Adds up how far transfers have fallen behind, until that passes the limit."""
+
     def __init__(self, seconds: float, clock: Callable[[], float] = time.monotonic) -> None:
         self.seconds, self._clock = seconds, clock
         self._lock = threading.Lock()

@@ -27,6 +27,8 @@ _REDIRECTS = {"GET": (301, 302, 303, 307, 308), "PUT": (301, 302, 307, 308)}
 
 
 class WebStore:
+    """A remote cache on an HTTP server."""
+
     write_grace = 0.0
 
     def __init__(self, url: str, timeout: float) -> None:

@@ -33,6 +33,8 @@ _ATTEMPTS = 3
 
 
 class Cluster:
+    """An `Executor` that sends conversions to Dask, and falls back to local workers."""
+
     def __init__(self, address: str, cache: SharedCache, local: Executor) -> None:
         self._cache, self._local = cache, local
         self._local_slots = threading.Semaphore(usable_cores())

@@ -28,6 +28,8 @@ Results: TypeAlias = tuple[Compiled | ModelError, ...]
 
 
 class Parcel(NamedTuple):
+    """A batch of jobs, and the digests by which a worker fetches their files."""
+
     # Of its paths, only the last parts mean anything on a worker.
     batch: CompileBatch
     # By the path that the batch has for each of its sources' files.

@@ -24,6 +24,8 @@ SAME_TOOLS = "install the same poolbuild, numpy, protobuf, onnx and coremltools 
 
 
 class Roster:
+    """Knows which of a scheduler's workers have the same poolbuild and libraries as we do."""
+
     def __init__(self, address: str) -> None:
         self.label = without_credentials(address)
         is_only_user = "distributed" not in sys.modules

@@ -90,6 +90,8 @@ def masked_max(node: Node, op: ops.RoiMaxPool, target: Capabilities) -> Node:
 
 
 class _Samples(NamedTuple):
+    """The places along one axis at which each region is sampled."""
+
     # As [regions, bins, samples, 1]: the clamped position, and 1 for a sample that counts.
     at: Node
     counts: Node

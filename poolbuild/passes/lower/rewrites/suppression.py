@@ -25,6 +25,8 @@ _SMALLEST_AREA = 1e-37
 
 
 class _Boxes(NamedTuple):
+    """The extents and areas of some boxes, from which their overlaps follow."""
+
     # The low and the high edge, along each of the two axes.
     spans: list[tuple[Node, Node]]
     areas: Node

@@ -41,6 +41,8 @@ _CONVOLUTION = {
 
 
 class _Geometry(NamedTuple):
+    """A convolution's settings, with one value for each spatial axis."""
+
     kernel: tuple[int, ...]
     strides: tuple[int, ...]
     dilations: tuple[int, ...]

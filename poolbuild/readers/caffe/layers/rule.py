@@ -85,6 +85,8 @@ class Call:
 
 
 class Rule(NamedTuple):
+    """All that the reader knows about one type of layer."""
+
     convert: Callable[[Call], Results]
     block: str = ""
     fields: Fields = MappingProxyType({})

@@ -59,6 +59,8 @@ def widened(x: Node, rank: int) -> Node:
 
 
 class Call:
+    """One node's inputs, attributes and weights, as its conversion sees them."""
+
     def __init__(self, step: Step, node: NodeDef, recorded: Recorded, weights: Weights) -> None:
         self.step = step
         self.node = node
@@ -179,6 +181,8 @@ class Call:
 
 
 class Rule(NamedTuple):
+    """All that the reader knows about one op."""
+
     convert: Callable[[Call], Results]
     # All that it reads, and all that have no bearing on its result.
     attributes: tuple[str, ...] = ()

@@ -18,6 +18,8 @@ _ELLIPSIS_LABELS = "0123456789!#$%&*"
 
 
 class _Operand(NamedTuple):
+    """A tensor, and the equation's letter for each of its axes."""
+
     node: Node
     labels: str
 

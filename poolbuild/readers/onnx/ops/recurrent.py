@@ -27,6 +27,8 @@ _USUAL = {
 
 
 class _Function(NamedTuple):
+    """An activation that a recurrent layer may name, with its default parameters."""
+
     apply: Callable[..., Node]
     # The defaults of alpha and beta, as far as it takes them.
     defaults: tuple[float, ...] = ()

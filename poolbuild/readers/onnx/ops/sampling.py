@@ -33,6 +33,8 @@ class _Tap(NamedTuple):
 
 
 class _Edges(NamedTuple):
+    """What a sample reads where it falls outside the image."""
+
     padding: str = "zeros"
     # Whether the image ends at the middles of its outer cells, and not at their rims.
     is_aligned: bool = False
