@@ -27,7 +27,7 @@ def snake_case(name: str) -> str:
 
 
 class Op(Frozen):
-    """An operation and its attributes. `infer` gives its result's type, and `evaluate` its value."""
+    """An operation and its attributes. `infer` gives its type, and `evaluate` its value."""
 
     # It only copies elements, so it is exact for every element type.
     moves_data: ClassVar[bool] = False
