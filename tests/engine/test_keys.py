@@ -8,6 +8,8 @@ from tests.engine.workspace import statuses
 
 ALL = f"targets = {list(TARGETS)}\n"
 CORE_ML = {"mlpackage", "mlmodel"}
+HOLD_LABELS = {*CORE_ML, "aimodel", "tflite"}
+HALF_BY_DEFAULT = {"mlpackage", "aimodel"}
 LABELS = 'labels = "models/labels.txt"\n'
 # The model's output is [1, 4, 5, 5].
 CLASSES = "".join(f"class {index}\n" for index in range(100))
@@ -21,13 +23,13 @@ def converted(project):
     ("setting", "targets"),
     [
         ('deployment-target = "iOS17"', CORE_ML),
-        (LABELS, CORE_ML),
-        ('metadata = { author = "Ada" }', {*CORE_ML, "onnx"}),
-        ('layout = "nhwc"', {"tflite", "circle", "mnn"}),
-        ('precision = "fp32"', {"mlpackage"}),
+        (LABELS, HOLD_LABELS),
+        ('metadata = { author = "Ada" }', {*HOLD_LABELS, "onnx"}),
+        ('layout = "nhwc"', {"aimodel", "tflite", "circle", "mnn"}),
+        ('precision = "fp32"', HALF_BY_DEFAULT),
         ('precision = "fp16"', {"mlmodel", "mnn", "onnx", "tflite"}),
         ('precision = "int8"', set(TARGETS) - {"circle"}),
-        ('keep-fp32 = ["conv1"]', {"mlpackage"}),
+        ('keep-fp32 = ["conv1"]', HALF_BY_DEFAULT),
         ('average-divisor = "padded"', set()),
         ('rename = { data = "image" }', set(TARGETS)),
         ('outputs = ["features"]', set(TARGETS)),
@@ -60,9 +62,9 @@ def test_the_note_on_an_unused_setting_comes_and_goes_with_it(project):
 def test_a_note_on_labels_reaches_no_other_targets_cache_entry(project):
     project.add_onnx("net")
     project.write("models/labels.txt", "same\n" * 100)
-    project.configure(f'targets = ["mlmodel", "tflite"]\n{LABELS}')
+    project.configure(f'targets = ["mlmodel", "mnn"]\n{LABELS}')
     assert "labels repeat" in str(project.build().models[0].warnings)
-    project.configure('targets = ["tflite"]')
+    project.configure('targets = ["mnn"]')
     assert project.build().models[0].warnings == ()
 
 
@@ -78,11 +80,11 @@ def test_a_mistake_in_an_unused_setting_fails_with_or_without_the_cache(
     project, setting, labels, message
 ):
     project.add_onnx("net")
-    project.configure('targets = ["tflite"]')
+    project.configure('targets = ["mnn"]')
     project.build()
     before = project.outputs()
     project.write("models/labels.txt", labels)
-    project.configure(f'targets = ["tflite"]\n{setting}')
+    project.configure(f'targets = ["mnn"]\n{setting}')
     cached = project.build().models[0].error
     assert message in cached and not project.executor.jobs
     assert project.build(force=True).models[0].error == cached
@@ -95,7 +97,7 @@ def test_editing_labels_converts_only_the_targets_that_hold_them(project):
     project.configure(ALL + LABELS)
     project.build()
     project.write("models/labels.txt", CLASSES.upper())
-    assert statuses(project.build()) == {"net": "built"} and converted(project) == CORE_ML
+    assert statuses(project.build()) == {"net": "built"} and converted(project) == HOLD_LABELS
     assert project.outputs() == project.clean_build()
 
 

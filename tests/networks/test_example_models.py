@@ -53,7 +53,7 @@ def test_every_target_gives_the_same_bytes_in_another_folder(tmp_path, monkeypat
         builds.append(contents(root / "build"))
     assert builds[0] == builds[1]
     assert {f"onnx/classifier.{target}" for target in TARGETS} <= {
-        n.split("/Data")[0] for n in builds[0]
+        "/".join(n.split("/")[:2]) for n in builds[0]
     }
 
 

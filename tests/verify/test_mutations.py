@@ -37,7 +37,8 @@ def test_a_wrong_computation_is_caught_and_the_right_one_passes(name, tmp_path):
 
 
 def weights_file(path):
-    return path / "Data/com.apple.CoreML/weights/weight.bin" if path.is_dir() else path
+    inside = {".mlpackage": "Data/com.apple.CoreML/weights/weight.bin", ".aimodel": "main.mlirb"}
+    return path / inside.get(path.suffix, "")
 
 
 def content(artifact):
