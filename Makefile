@@ -122,6 +122,9 @@ $(ZOO)/legacy/%.onnx: | $(TORCH)/.installed
 $(TRANSFORMERS)/legacy/%.onnx: | $(TORCH)/.installed
 	$(TORCH)/bin/python $(EXPORT_MODERN) $(@D) $*
 
+$(TRANSFORMERS)/dynamo/%.onnx: | $(TORCH)/.installed
+	$(TORCH)/bin/python $(EXPORT_MODERN) $(@D) $*:dynamo
+
 from_zoo = $(patsubst %,$(ZOO)/legacy/%.onnx,$(1))
 from_hub = $(patsubst %,$(TRANSFORMERS)/legacy/%.onnx,$(1))
 
@@ -147,8 +150,9 @@ bench-quantized: $(VENV)/.test $(call from_zoo,resnet18 resnet50) $(call from_hu
 	$(BIN)/python -m benchmarks.quantized $(ZOO)/legacy $(TRANSFORMERS)/legacy $(ARGS)
 	$(BIN)/python -m benchmarks.quantized_sizes $(TRANSFORMERS)/legacy
 
-bench: $(VENV)/.test $(call from_zoo,resnet50 densenet121 squeezenet1_1) $(call from_hub,dinov2 smollm2)
-	$(BIN)/python -m benchmarks.convert $(ZOO)/legacy $(TRANSFORMERS)/legacy $(ARGS)
+bench: $(VENV)/.test $(call from_zoo,resnet50 densenet121 squeezenet1_1) \
+		$(call from_hub,dinov2 smollm2) $(TRANSFORMERS)/dynamo/dinov2_224.onnx
+	$(BIN)/python -m benchmarks.convert $(ZOO)/legacy $(TRANSFORMERS) $(ARGS)
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.ranges
 

@@ -24,6 +24,8 @@ from benchmarks.processes import (
 from poolbuild.targets import TARGETS
 
 MODELS = ("resnet50", "densenet121", "squeezenet1_1")
+# Each peer gets an export that it can convert.
+DINOV2, DINOV2_FOR_MNN, SMOLLM2 = "dynamo/dinov2_224", "legacy/dinov2", "legacy/smollm2"
 
 
 class Bench:
@@ -32,8 +34,7 @@ class Bench:
         self._folders = (scratch / str(number) for number in itertools.count())
 
     def source(self, model: str) -> Path:
-        path = self.zoo / f"{model}.onnx"
-        return path if path.exists() else self._transformers / path.name
+        return (self.zoo if model in MODELS else self._transformers) / f"{model}.onnx"
 
     def folder(self) -> Path:
         folder = next(self._folders)
@@ -74,7 +75,7 @@ def row(*cells: str) -> None:
 
 
 def mlpackage(bench: Bench) -> None:
-    for model in (*MODELS, "dinov2"):
+    for model in (*MODELS, DINOV2):
         peer = peers.onnx2coreml(bench.source(model), bench.folder())
         bench.against("mlpackage (onnx2coreml)", model, peer, bench.ours(model, "mlpackage"))
 
@@ -90,13 +91,13 @@ def tflite(bench: Bench) -> None:
 
 
 def mnn(bench: Bench) -> None:
-    for model in ("resnet50", "dinov2", "squeezenet1_1"):
+    for model in ("resnet50", DINOV2_FOR_MNN, "squeezenet1_1"):
         peer = peers.mnn_converter(bench.source(model), bench.folder())
         bench.against("mnn (MNN's converter)", model, peer, bench.ours(model, "mnn"))
 
 
 def aimodel(bench: Bench) -> None:
-    for model in ("resnet50", "dinov2"):
+    for model in ("resnet50", DINOV2):
         peer = peers.coreai_onnx(bench.source(model), bench.folder())
         bench.against("aimodel (coreai-onnx)", model, peer, bench.ours(model, "aimodel"))
 
@@ -104,8 +105,8 @@ def aimodel(bench: Bench) -> None:
 def language_model(bench: Bench) -> None:
     """No peer converts it, so it races the floor."""
     sizes = 'sizes = { seq = "1..64", past = "1..1023", total = "past + seq" }'
-    ours = bench.ours("smollm2", "mlpackage", settings=sizes)
-    times, floor_times = bench.race([ours], [floor(bench.folder(), bench.source("smollm2"))])
+    ours = bench.ours(SMOLLM2, "mlpackage", settings=sizes)
+    times, floor_times = bench.race([ours], [floor(bench.folder(), bench.source(SMOLLM2))])
     print(
         f"smollm2 to mlpackage takes {statistics.median(times):.2f} s, which is "
         f"{ratio(times, floor_times):.1f} times the floor, "

@@ -7,7 +7,7 @@ import shutil
 import sys
 from pathlib import Path
 
-from benchmarks.processes import Command, peer_environment, remove
+from benchmarks.processes import Command, files_of, peer_environment, remove
 
 # MNN's `mnnconvert` script reports the machine to a server. The native module behind it doesn't.
 _MNN_NATIVE_CONVERTER = "import sys, _tools; _tools.mnnconvert(['mnnconvert', *sys.argv[1:]])"
@@ -47,7 +47,7 @@ def onnx2tf(source: Path, folder: Path) -> Command:
     def reset() -> None:
         remove(folder / "converted")
         # It overwrites its input.
-        for file in source.parent.glob(f"{source.name}*"):
+        for file in files_of(source):
             shutil.copyfile(file, folder / file.name)
 
     return Command(

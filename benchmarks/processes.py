@@ -19,10 +19,12 @@ WORK = Path(__file__).parents[1] / ".work"
 _FLOOR = """
 import hashlib, sys
 digest = hashlib.sha256()
-with open(sys.argv[1], "rb") as source, open("copy", "wb") as copy:
-    while block := source.read(1 << 18):
-        digest.update(block)
-        copy.write(block)
+with open("copy", "wb") as copy:
+    for path in sys.argv[1:]:
+        with open(path, "rb") as source:
+            while block := source.read(1 << 18):
+                digest.update(block)
+                copy.write(block)
 """
 
 
@@ -87,15 +89,20 @@ def remove(*paths: Path) -> None:
         shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
 
 
-def floor(folder: Path, file: Path) -> Command:
-    """The least that a converter could do: read the file, hash it and copy it."""
-    arguments: list[str | Path] = [sys.executable, "-c", _FLOOR, file]
+def files_of(source: Path) -> list[Path]:
+    """The model, and its external data."""
+    return sorted(source.parent.glob(f"{source.name}*"))
+
+
+def floor(folder: Path, source: Path) -> Command:
+    """The least that a converter could do: read the model's files, hash them and copy them."""
+    arguments: list[str | Path] = [sys.executable, "-c", _FLOOR, *files_of(source)]
     return Command(arguments, folder, lambda: remove(folder / "copy"), folder / "copy")
 
 
 def link_model(source: Path, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    for file in source.parent.glob(f"{source.name}*"):
+    for file in files_of(source):
         (folder / file.name).symlink_to(file.resolve())
 
 

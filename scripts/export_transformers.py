@@ -190,6 +190,16 @@ def dinov2() -> Export:
     )
 
 
+def dinov2_224() -> Export:
+    """With its table of positions resized beforehand, as other converters lack a cubic resize."""
+    job = dinov2()
+    embeddings = job.model.embeddings
+    table = embeddings.interpolate_pos_encoding(torch.zeros(1, 257, 384), 224, 224)
+    embeddings.position_embeddings = nn.Parameter(table)
+    embeddings.interpolate_pos_encoding = lambda *_: embeddings.position_embeddings
+    return job
+
+
 def detr() -> Export:
     model = hf.DetrForObjectDetection.from_pretrained("facebook/detr-resnet-50")
     return Export(
@@ -258,6 +268,7 @@ MODELS = {
             whisper_decoder,
             wav2vec2,
             dinov2,
+            dinov2_224,
             detr,
             crnn,
             ssdlite,
