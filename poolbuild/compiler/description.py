@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -15,14 +16,16 @@ from poolbuild.readers.model import ParsedModel
 
 
 def describe(model: ParsedModel) -> Description:
+    # Thousands of layers have a few shapes between them, and a flexible size is slow to show.
+    shown = cache(_plain)
     layers = [
         {
             "name": record.layer.name,
             "op": record.op,
             "type": record.layer.type,
-            "input_shapes": record.input_shapes,
-            "output_shapes": record.output_shapes,
-            "params": record.params,
+            "input_shapes": list(map(shown, record.input_shapes)),
+            "output_shapes": list(map(shown, record.output_shapes)),
+            "params": _plain(record.params),
         }
         for record in model.layers
     ]
@@ -38,14 +41,12 @@ def describe(model: ParsedModel) -> Description:
         for pool in model.pools
     ]
     sections = {
-        "inputs": list(map(_port, model.inputs)),
-        "outputs": list(map(_port, model.outputs)),
+        "inputs": _plain(list(map(_port, model.inputs))),
+        "outputs": _plain(list(map(_port, model.outputs))),
         "layers": layers,
-        "pools": pools,
+        "pools": _plain(pools),
     }
-    return Description(
-        _plain(sections), tuple(map(pool_digest, model.pools)), tuple(model.warnings)
-    )
+    return Description(sections, tuple(map(pool_digest, model.pools)), tuple(model.warnings))
 
 
 def _port(port: Port) -> dict[str, object]:

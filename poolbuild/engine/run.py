@@ -101,6 +101,9 @@ class _Run:
         self._former_stems: dict[str, list[str]] = {}
         self._owned_before = dict(tree.ledger.owned)
         session.sources_seen = tree.ledger.digests.sources_seen
+        if not (request.dry_run or request.scheduler):
+            # A source that has to be hashed again has most likely changed.
+            tree.ledger.digests.on_long_read = partial(session.warm_up, CompileBatch)
 
     def build(self) -> BuildResult:
         try:

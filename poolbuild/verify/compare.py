@@ -81,7 +81,8 @@ def _judges(
     target, limits = TARGETS[request.target], _limits(model, request, draft)
     # MNN quantises as it runs only where the app asks it to save memory.
     is_low = request.target == "mnn" and draft.precision in ("int8-dynamic", "int4")
-    subject = Subject(request.path, draft, runtimes(target.runtime + "_low_memory" * is_low))
+    runtime = runtimes(f"{target.runtime}_low_memory" if is_low else target.runtime)
+    subject = Subject(request.path, draft, runtime)
     judges = [Judge(subject, limits.replaced_by(job.tolerance))]
     if job.gpu and target.runtime in _ACCELERATED:
         if target.runtime == _CORE_ML:

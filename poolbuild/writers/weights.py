@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from poolbuild.encoding.chunks import Payload
+from poolbuild.encoding.halves import to_halves
 from poolbuild.encoding.nibbles import packed_in_pairs
 from poolbuild.errors import UnsupportedError
 from poolbuild.ir.ops import Constant, Quantized
@@ -21,7 +22,9 @@ def payload(weights: Constant, dtype: str) -> Payload:
         require_int32(weights.evaluate(()))
 
     def blocks() -> Iterator[Array]:
-        return (block.astype(stored, copy=False) for block in weights.blocks())
+        for block in weights.blocks():
+            is_halved = dtype == "float16" and block.dtype == np.float32
+            yield (to_halves(block) if is_halved else block).astype(stored, copy=False)
 
     return Payload(weights.array.size * stored.itemsize, blocks)
 

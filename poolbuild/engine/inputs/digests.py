@@ -17,6 +17,7 @@ from poolbuild.jobs import Json, SavedFile
 SETTLING_NS = 2_000_000_000
 # Stands for the digest of something that no build writes: a link, a device, an empty folder.
 NOT_AN_ARTIFACT = "-"
+_LONG_READ_BYTES = 1 << 24
 
 
 def signature(status: os.stat_result) -> str:
@@ -62,6 +63,8 @@ class Digests:
         self.has_news = False
         # Each source that was asked for, with its signature then. Watching starts from these.
         self.sources_seen: dict[str, str] = {}
+        # Called before a large file is read, so that other work can start beside the reading.
+        self.on_long_read: Callable[[], None] = lambda: None
 
     def to_json(self, *, only_used: bool) -> Json:
         entries = self._remembered.items()
@@ -84,6 +87,8 @@ class Digests:
         if entry is None or entry["stat"] != current:
             entry = {"stat": current}
         if name not in entry:
+            if status.st_size >= _LONG_READ_BYTES:
+                self.on_long_read()
             is_settled = _is_settled(status)
             entry = {**entry, name: learn(path)}
             if is_settled:

@@ -14,9 +14,6 @@ from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node
 
-# Rows that are compared at a time. Different tables differ within the first few.
-_ROWS = 256
-
 
 def share_tables(graph: Graph) -> Graph:
     lookups = (node for node in graph.nodes if isinstance(node.op, ops.Gather))
@@ -35,8 +32,7 @@ def share_tables(graph: Graph) -> Graph:
 def _are_equal(first: ops.Constant, second: ops.Constant) -> bool:
     if first.scale is not None or second.scale is not None:
         return False
-    a, b = first.array, second.array
-    if a.__array_interface__ == b.__array_interface__:
+    if first.array.__array_interface__ == second.array.__array_interface__:
         return True
-    blocks = (slice(start, start + _ROWS) for start in range(0, len(a), _ROWS))
-    return all(np.array_equal(a[rows], b[rows]) for rows in blocks)
+    # Different tables differ within the first block.
+    return all(map(np.array_equal, first.blocks(), second.blocks()))
