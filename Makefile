@@ -21,7 +21,7 @@ export ORT_DISABLE_TELEMETRY := 1
 .PHONY: models example-models test test-coreml test-corpus test-zoo zoo bench bench-runtimes
 .PHONY: transformers test-transformers bench-transformers bench-recurrent bench-quantized
 .PHONY: test-remote test-report test-install test-lowest test-gpu test-gpu-zoo bench-engine lint clean
-.PHONY: test-export test-mediapipe test-coreai
+.PHONY: test-export test-mediapipe test-coreai test-sweeps
 
 models: $(VENV)/.base
 	$(BIN)/invoke build-models
@@ -30,15 +30,21 @@ example-models: $(VENV)/.test
 	$(BIN)/python -m scripts.example_models models
 
 test: $(VENV)/.test
-	$(BIN)/pytest -n auto $(ARGS)
+	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
+
+# The recorded pools and ONNX's official cases in every target, and other long series.
+test-sweeps: $(VENV)/.test
+	$(BIN)/pytest -n auto --dist worksteal -m sweep $(ARGS)
 
 # On a Mac these run in Apple's runtime. Elsewhere they run in our evaluator.
 test-coreml: $(VENV)/.test
-	$(BIN)/pytest -n auto tests/targets tests/verify -k "mlpackage or mlmodel or half_precision" $(ARGS)
+	$(BIN)/pytest -n auto -m "" tests/targets tests/verify \
+		-k "mlpackage or mlmodel or half_precision" $(ARGS)
 
 # In Apple's runtime, on Linux too.
 test-coreai: $(VENV)/.test
-	$(BIN)/pytest -n auto tests/targets tests/verify tests/encoding -k "aimodel or coreai" $(ARGS)
+	$(BIN)/pytest -n auto -m "" tests/targets tests/verify tests/encoding \
+		-k "aimodel or coreai" $(ARGS)
 
 # Needs Chromium.
 test-report: $(VENV)/.test $(VENV)/.test-report
@@ -52,7 +58,7 @@ test-remote: $(VENV)/.test $(VENV)/.test-remote
 # them most. Needs the servers of test-remote. One test is left out: it is judged by onnx's
 # reference evaluator, which pads SAME_LOWER wrongly in 1.18. So is Core AI, which needs a later numpy.
 test-lowest: $(LOWEST)/.installed
-	PATH="$$PATH:$(CURDIR)/.work/seaweedfs/bin" $(LOWEST)/bin/pytest -n 2 --dist loadfile -m "" \
+	PATH="$$PATH:$(CURDIR)/.work/seaweedfs/bin" $(LOWEST)/bin/pytest -n 2 --dist loadfile -m "not sweep" \
 		tests/release/test_stored_project.py tests/encoding tests/readers/test_onnx.py \
 		tests/networks/test_example_models.py tests/frontends/test_tasks.py \
 		tests/frontends/test_watch.py tests/remote/test_nginx.py tests/remote/test_s3.py \

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -29,6 +30,11 @@ def pytest_configure(config):
     config.addinivalue_line(
         "markers", "damages_packages: leaves one that Apple's loader may reject"
     )
+
+
+def pytest_collection_finish():
+    # The modules and the cases last for the whole run, so no collection needs to look at them.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

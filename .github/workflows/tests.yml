@@ -13,6 +13,7 @@ jobs:
         with: { python-version: "3.12", cache: pip }
       - run: make lint
       - run: make test
+      - run: make test-sweeps
   macos:
     # Core AI's wheel needs macOS 26 on arm64.
     runs-on: macos-26

@@ -48,6 +48,10 @@ def main_graph(program: Any) -> Any:
     return program._get_graph("main")
 
 
+def output_names(program: Any) -> set[str]:
+    return set(dict(main_graph(program).outputs_spec))
+
+
 def save_bytecode(text: str, weights: Mapping[str, Any], path: Path) -> None:
     """`weights` has a buffer for each `dense_resource<NAME>` in the text.
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
-from functools import cache
+from contextlib import closing
 from itertools import chain
 
 from poolbuild.compiler.compile import draft_request
@@ -16,15 +15,16 @@ from poolbuild.readers.model import ParsedModel
 from poolbuild.targets import QUANTIZED, TARGETS
 from poolbuild.verify.choosing import model_trials, pool_trials
 from poolbuild.verify.costs import costliest_layers, keep_fp32_line
-from poolbuild.verify.isolation import Runtime
 from poolbuild.verify.judging import Judge
 from poolbuild.verify.levels import rounds_as_it_runs
 from poolbuild.verify.rounding import Simulation
 from poolbuild.verify.subject import Subject
 from poolbuild.verify.tolerances import POOL_TOLERANCES, TOLERANCES, Tolerances
 from poolbuild.verify.trials import Runtimes, Trial
+from poolbuild.verify.warm_runtimes import Lease
 from poolbuild.writers.base import Draft
 
+_SMALL_SOURCE_BYTES = 20_000_000
 _CORE_ML, _LITERT = TARGETS["mlpackage"].runtime, TARGETS["tflite"].runtime
 # By a target's runtime, the one that runs the same file on this machine's accelerators.
 _ACCELERATED = {_LITERT: f"{_LITERT}_gpu"}
@@ -33,32 +33,38 @@ if sys.platform == "darwin":
 
 
 def verify_artifacts(job: VerifyJob) -> tuple[Verdict, ...]:
+    size = sum(file.path.stat().st_size for file in job.source.files.values())
+    with closing(Lease()) as lease:
+        verdicts = _verdicts(job, lease.runtime)
+        # A damaged file may leave a runtime unsound, and a large one leaves it holding memory.
+        if size <= _SMALL_SOURCE_BYTES and all(verdict.passed for verdict in verdicts):
+            lease.hand_back()
+    return verdicts
+
+
+def _verdicts(job: VerifyJob, runtimes: Runtimes) -> tuple[Verdict, ...]:
     readings = Readings()
     model = readings.model(job.source, job.read_options)
     verdicts: dict[ArtifactRequest, Verdict] = {}
-    with ExitStack() as stack:
-        runtimes = cache(lambda module: stack.enter_context(Runtime(module)))
-        # Artifacts of the same graph share their trials, so the source is run once for each.
-        groups: dict[object, list[ArtifactRequest]] = {}
-        for request in job.requests:
-            groups.setdefault((shared_options(request.options), request.pool), []).append(request)
-        for requests in groups.values():
-            shared, pool = shared_options(requests[0].options), requests[0].pool
-            if pool is None:
-                trials = model_trials(job, shared, model, runtimes)
-            else:
-                trials = pool_trials(job, model, pool)
-            # Drafting an artifact again gives the names of its tensors.
-            drafts = {
-                r: draft_request(job.source, job.read_options, r, readings)[0] for r in requests
-            }
-            judges = {r: _judges(job, model, r, draft, runtimes) for r, draft in drafts.items()}
-            _hear(trials, list(chain(*judges.values())))
-            for request, own in judges.items():
-                verdict = _with_costs(_combined(own, job.gpu), own[0], request, drafts[request])
-                if pool is not None and not verdict.passed:
-                    verdict = verdict._replace(layer=model.pools[pool].layer.name)
-                verdicts[request] = verdict
+    # Artifacts of the same graph share their trials, so the source is run once for each.
+    groups: dict[object, list[ArtifactRequest]] = {}
+    for request in job.requests:
+        groups.setdefault((shared_options(request.options), request.pool), []).append(request)
+    for requests in groups.values():
+        shared, pool = shared_options(requests[0].options), requests[0].pool
+        if pool is None:
+            trials = model_trials(job, shared, model, runtimes)
+        else:
+            trials = pool_trials(job, model, pool)
+        # Drafting an artifact again gives the names of its tensors.
+        drafts = {r: draft_request(job.source, job.read_options, r, readings)[0] for r in requests}
+        judges = {r: _judges(job, model, r, draft, runtimes) for r, draft in drafts.items()}
+        _hear(trials, list(chain(*judges.values())))
+        for request, own in judges.items():
+            verdict = _with_costs(_combined(own, job.gpu), own[0], request, drafts[request])
+            if pool is not None and not verdict.passed:
+                verdict = verdict._replace(layer=model.pools[pool].layer.name)
+            verdicts[request] = verdict
     return tuple(verdicts[request] for request in job.requests)
 
 

@@ -14,7 +14,7 @@ import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 from poolbuild.ir.tensors import Array
 
@@ -35,12 +35,9 @@ class Runtime:
     def __init__(self, module: str) -> None:
         self._module = module
         self._process: subprocess.Popen[bytes] | None = None
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (closed in __exit__)
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115 (see `close`)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
+    def close(self) -> None:
         self._stop()
         self._log.close()
 
@@ -51,6 +48,9 @@ class Runtime:
         return dict(self._call("run", path, inputs, list(wanted)))
 
     def _call(self, function: str, *arguments: object) -> Any:
+        if self._process and self._process.poll() is not None:
+            # It ended while it was idle, which is no fault of this file.
+            self._stop()
         process = self._process or self._start()
         assert process.stdin and process.stdout
         try:
@@ -115,3 +115,5 @@ def serve() -> None:
                 reply = False, kind(cause)
             pickle.dump(reply, replies)
             replies.flush()
+    # Its worker is gone, and some runtimes are slow to shut down.
+    os._exit(0)

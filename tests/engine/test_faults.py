@@ -33,6 +33,7 @@ def whole_outputs(outputs):
     return grouped
 
 
+@pytest.mark.sweep
 def test_fifty_kills_at_random_moments(project):
     def write_version(version):
         for index in range(6):

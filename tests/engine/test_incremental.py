@@ -7,7 +7,7 @@ import time
 import pytest
 
 from poolbuild.engine import plan
-from poolbuild.engine.inputs import digests
+from poolbuild.engine.inputs import digests, snapshot
 from tests.engine.workspace import onnx_net, statuses
 
 
@@ -155,3 +155,18 @@ def test_a_dangling_link_fails_and_keeps_its_outputs(built):
     (built.root / "models/a.onnx").symlink_to("absent")
     assert "git annex get" in built.build().models[0].error
     assert built.outputs() == before
+
+
+def test_a_worker_starts_while_a_large_changed_source_is_hashed(project, monkeypatch):
+    project.add_onnx("net")
+    project.build()
+    project.add_onnx("net", seed=1)
+    events, hash_file = [], snapshot.hash_file
+    monkeypatch.setattr(digests, "_LONG_READ_BYTES", 1)
+    monkeypatch.setattr(project.executor, "prepare", lambda kind, count: events.append("start"))
+    monkeypatch.setattr(snapshot, "hash_file", lambda x: events.append("hash") or hash_file(x))
+    project.build(dry_run=True)
+    assert events[0] == "hash"
+    events.clear()
+    assert statuses(project.build()) == {"net": "built"}
+    assert events.index("start") < events.index("hash")

@@ -5,8 +5,9 @@ import pytest
 from poolbuild import convert_model
 from poolbuild.targets import TARGETS
 from tests.engine.workspace import statuses
+from tests.support.compiling import WRITABLE_TARGETS
 
-ALL = f"targets = {list(TARGETS)}\n"
+ALL = f"targets = {WRITABLE_TARGETS}\n"
 CORE_ML = {"mlpackage", "mlmodel"}
 HOLD_LABELS = {*CORE_ML, "aimodel", "tflite"}
 HALF_BY_DEFAULT = {"mlpackage", "aimodel"}
@@ -42,7 +43,7 @@ def test_a_setting_converts_only_the_targets_that_use_it(project, setting, targe
     project.build()
     project.configure(ALL + setting)
     result = project.build()
-    assert result.ok and converted(project) == targets
+    assert result.ok and converted(project) == targets & set(WRITABLE_TARGETS)
     assert len(project.executor.jobs) == bool(targets)
     assert project.outputs() == project.clean_build()
     assert set(result.models[0].warnings) == set(project.build(force=True).models[0].warnings)
@@ -97,7 +98,8 @@ def test_editing_labels_converts_only_the_targets_that_hold_them(project):
     project.configure(ALL + LABELS)
     project.build()
     project.write("models/labels.txt", CLASSES.upper())
-    assert statuses(project.build()) == {"net": "built"} and converted(project) == HOLD_LABELS
+    assert statuses(project.build()) == {"net": "built"}
+    assert converted(project) == HOLD_LABELS & set(WRITABLE_TARGETS)
     assert project.outputs() == project.clean_build()
 
 

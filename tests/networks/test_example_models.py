@@ -8,8 +8,7 @@ from pathlib import Path
 import pytest
 
 import poolbuild
-from poolbuild.targets import TARGETS
-from tests.support.compiling import EVERY_TARGET
+from tests.support.compiling import EVERY_TARGET, WRITABLE_TARGETS
 
 ROOT = Path(__file__).parents[2]
 
@@ -23,7 +22,7 @@ def contents(folder):
 
 def checkout(folder):
     shutil.copytree(ROOT / "models", folder / "models")
-    (folder / "poolbuild.toml").write_text(f"targets = {list(TARGETS)}")
+    (folder / "poolbuild.toml").write_text(f"targets = {WRITABLE_TARGETS}")
     return folder
 
 
@@ -52,7 +51,7 @@ def test_every_target_gives_the_same_bytes_in_another_folder(tmp_path, monkeypat
             )
         builds.append(contents(root / "build"))
     assert builds[0] == builds[1]
-    assert {f"onnx/classifier.{target}" for target in TARGETS} <= {
+    assert {f"onnx/classifier.{target}" for target in WRITABLE_TARGETS} <= {
         "/".join(n.split("/")[:2]) for n in builds[0]
     }
 

@@ -350,6 +350,7 @@ CORPUS_SHAPES = {
 @needs_corpus
 @pytest.mark.parametrize("target", EVERY_TARGET)
 @pytest.mark.parametrize("name", CORPUS_SHAPES)
+@pytest.mark.sweep
 def test_corpus_models_verify(name, target, tmp_path):
     artifact = Artifact(CORPUS / "onnx" / name, target, tmp_path, shapes=CORPUS_SHAPES[name])
     verdict = artifact.verdict()

@@ -84,6 +84,18 @@ def test_the_bytes_are_those_of_a_local_build(team, dask):
     team.build("restored")
 
 
+def test_an_export_runs_here_and_not_on_the_cluster(team, dask):
+    project = team.checkout()
+    script = (
+        "import os, shutil, sys; shutil.copy('net.bin', sys.argv[1]); os.mkdir(str(os.getppid()))"
+    )
+    project.write("net.bin", onnx_net()[0])
+    project.configure(f"[exports.net]\nrun = {[sys.executable, '-c', script, '{output}']}")
+    result = project.build(scheduler=dask.address)
+    assert (result.ok, project.executor.jobs) == (True, [])
+    assert (project.root / str(os.getpid())).is_dir() and "net.manifest.json" in project.outputs()
+
+
 def test_errors_pools_and_verification_are_as_in_a_local_build(team, dask):
     project = team.checkout()
     project.write("models/bad.prototxt", "layer { strid: 2 }")
@@ -168,15 +180,3 @@ def test_a_lost_scheduler(team, dask):
     assert project.outputs() == team.clean_bytes
     ran = project.poolbuild("build", "--force", "--scheduler", dask.address, status=2)
     assert "can't connect to a Dask scheduler" in ran.stderr
-
-
-def test_an_export_runs_here_and_not_on_the_cluster(team, dask):
-    project = team.checkout()
-    script = (
-        "import os, shutil, sys; shutil.copy('net.bin', sys.argv[1]); os.mkdir(str(os.getppid()))"
-    )
-    project.write("net.bin", onnx_net()[0])
-    project.configure(f"[exports.net]\nrun = {[sys.executable, '-c', script, '{output}']}")
-    result = project.build(scheduler=dask.address)
-    assert (result.ok, project.executor.jobs) == (True, [])
-    assert (project.root / str(os.getpid())).is_dir() and "net.manifest.json" in project.outputs()

@@ -5,6 +5,7 @@ import functools
 import itertools
 import platform
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +50,7 @@ def needs_runtime(target):
 
 EVERY_TARGET = [pytest.param(target, marks=needs_runtime(target)) for target in TARGETS]
 RUNNABLE_TARGETS = [target for target in TARGETS if _HAS_WHEEL.get(target, True)]
+WRITABLE_TARGETS = [target for target in TARGETS if target != "aimodel" or find_spec("coreai")]
 FLEXIBLE_TARGETS = [target for target in RUNNABLE_TARGETS if target not in ("mlmodel", "circle")]
 
 
@@ -97,7 +99,7 @@ def read(path, **options):
 @functools.cache
 def runtime(module):
     process = Runtime(module)
-    atexit.register(process.__exit__)
+    atexit.register(process.close)
     return process
 
 

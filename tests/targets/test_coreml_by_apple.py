@@ -27,6 +27,7 @@ def test_apple_loads_and_reexports_every_op(name, precision, tmp_path):
 
 
 @pytest.mark.parametrize("ios", ["iOS16", "iOS17", "iOS18", "iOS26"])
+@pytest.mark.sweep
 def test_apple_reexports_every_op_for_later_systems(ios, tmp_path):
     for name in CATALOGUE:
         artifact = Artifact(
@@ -37,6 +38,7 @@ def test_apple_reexports_every_op_for_later_systems(ios, tmp_path):
 
 
 @pytest.mark.parametrize("file", CASE_FILES)
+@pytest.mark.sweep
 def test_apple_loads_and_reexports_the_pooling_cases(file, tmp_path):
     for case in load_cases(file):
         package = Artifact(write_case(case, tmp_path), "mlpackage", precision="fp16").path

@@ -190,6 +190,7 @@ def flexible(folder, layers):
 
 @pytest.mark.parametrize("layers", LAYERS)
 @pytest.mark.parametrize("target", FLEXIBLE_TARGETS)
+@pytest.mark.sweep
 def test_one_artifact_is_right_at_every_size(target, layers, tmp_path):
     net, path = flexible(tmp_path, layers)
     artifact = Artifact(path, target, shapes=RANGES)

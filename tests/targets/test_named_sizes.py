@@ -32,6 +32,7 @@ def assert_right_at(artifact, path, shapes, tolerance=1e-4):
 
 @every_flexible_target
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.sweep
 def test_reported_models_with_each_axis_varied_on_its_own(name, target, tmp_path):
     case = model_case(name)
     artifact = Artifact(case.path, target, tmp_path, shapes=case.shapes)

@@ -63,6 +63,7 @@ def test_the_66_pooling_cases(target, tmp_path):
 
 
 @pytest.mark.parametrize("target", ["reference", *EVERY_TARGET])
+@pytest.mark.sweep
 def test_no_other_case_is_wrong(target, tmp_path):
     cases = [case for case in official_cases() if not is_pooling(case)]
     wrong, refused = outcomes(

@@ -6,6 +6,7 @@ from tests.support.pool_cases import CASE_FILES, case_arrays, load_cases, write_
 
 @pytest.mark.parametrize("file", CASE_FILES)
 @pytest.mark.parametrize("target", EVERY_TARGET)
+@pytest.mark.sweep
 def test_every_recorded_case_is_right(target, file, tmp_path):
     for case in load_cases(file):
         given, expected = case_arrays(case)
@@ -14,6 +15,7 @@ def test_every_recorded_case_is_right(target, file, tmp_path):
 
 
 @pytest.mark.parametrize("file", CASE_FILES)
+@pytest.mark.sweep
 def test_every_recorded_case_is_right_in_half_precision(file, tmp_path):
     for case in load_cases(file):
         given, expected = case_arrays(case)

@@ -18,6 +18,7 @@ def built(net, folder, name):
 
 
 @pytest.mark.parametrize("name", NETS)
+@pytest.mark.sweep
 def test_a_wrong_computation_is_caught_and_the_right_one_passes(name, tmp_path):
     make, faults = NETS[name]
     sound = built(make(), tmp_path, "sound")

@@ -21,7 +21,7 @@ import numpy as np
 from coreai.authoring import AIModelAsset
 from coreai.runtime import NDArray
 
-from poolbuild.encoding.coreai import show_tensors
+from poolbuild.encoding.coreai import output_names, show_tensors
 from poolbuild.encoding.coreai_products import (
     TRUE_INPUT,
     half_products,
@@ -58,8 +58,8 @@ def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str
 @functools.lru_cache(maxsize=2)
 def _function(path: Path, digest: bytes, wanted: tuple[str, ...]) -> Any:
     asset = AIModelAsset.load(path)
-    outputs = {name for name, _ in asset.summary(include_statistics=False).function_outputs("main")}
-    program, shows_layers = asset.program, not outputs.issuperset(wanted)
+    program = asset.program
+    shows_layers = not output_names(program).issuperset(wanted)
     products = half_products(program) if _SUMS_IN_HALF else []
     is_long = any(not 0 <= terms_of(product) <= _MOST_TERMS for product in products)
     with tempfile.TemporaryDirectory() as folder:
