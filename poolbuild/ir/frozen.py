@@ -24,6 +24,9 @@ class Frozen:
 
     def __init__(self, *values: object, **named: object) -> None:
         state, defaults = vars(self), self._defaults
+        if not named and len(values) == len(defaults):
+            state.update(zip(defaults, values, strict=True))
+            return
         given = dict(zip(defaults, values, strict=False), **named)
         state.update(defaults, **given)
         if len(given) != len(values) + len(named) or len(state) != len(defaults):

@@ -23,15 +23,20 @@ def walk(
     """The nodes that `results` need, each after its inputs, short of those where `stop` holds."""
     order: list[Node] = []
     seen: set[Node] = set()
-    pending = [(node, False) for node in reversed(list(results))]
+    # The path to the current node, and for each node on it the sources that are still to visit.
+    path: list[Node] = []
+    pending = [iter(results)]
     while pending:
-        node, expanded = pending.pop()
-        if expanded:
-            order.append(node)
-        elif node not in seen and not (stop and stop(node)):
-            seen.add(node)
-            pending.append((node, True))
-            pending += [(source, False) for source in sources(node)[::-1]]
+        for node in pending[-1]:
+            if node not in seen and not (stop and stop(node)):
+                seen.add(node)
+                path.append(node)
+                pending.append(iter(sources(node)))
+                break
+        else:
+            pending.pop()
+            if path:
+                order.append(path.pop())
     return order
 
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import mmap
-
 from poolbuild import limits
+from poolbuild.encoding.mapping import mapped
 from poolbuild.encoding.text import decode_text
 from poolbuild.errors import ModelError
 from poolbuild.jobs import SourceFile
@@ -14,7 +13,7 @@ FETCH_AGAIN = "copy, download or export the file again"
 
 
 def map_file(file: SourceFile) -> memoryview:
-    """The file's bytes, mapped for as long as any view of them lives."""
+    """The file's bytes, unless it is empty or only stands for its content."""
     with open(file.path, "rb") as stream:
         head = stream.read(64)
         if not head:
@@ -25,7 +24,7 @@ def map_file(file: SourceFile) -> memoryview:
                 "run: git lfs pull",
                 file=file.label,
             )
-        return memoryview(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
+        return mapped(stream)
 
 
 def read_text(file: SourceFile) -> str:

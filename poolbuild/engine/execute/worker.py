@@ -49,6 +49,7 @@ def receive(pipe: BinaryIO) -> bytes | None:
 def serve(kind: str, jobs_descriptor: int, replies_descriptor: int) -> NoReturn:
     try:
         _isolate(kind)
+        _keep_freed_memory()
         jobs: SimpleQueue[bytes] = SimpleQueue()
         threading.Thread(target=_listen, args=(jobs_descriptor, jobs), daemon=True).start()
         module, function = _ENTRY_POINTS[kind]
@@ -87,6 +88,14 @@ def _isolate(kind: str) -> None:
     if not os.environ.get("POOLBUILD_DEBUG"):
         os.dup2(nowhere, 2)
     os.dup2(2, 1)
+
+
+def _keep_freed_memory() -> None:
+    """glibc keeps freed blocks for reuse up to the size of the largest that it has seen freed.
+
+    Otherwise each block of converted weights gets new pages, which adds 7% to a build.
+    """
+    bytes(1 << 23)
 
 
 def _listen(descriptor: int, jobs: SimpleQueue[bytes]) -> NoReturn:

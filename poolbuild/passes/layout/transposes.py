@@ -178,6 +178,8 @@ class _Mover:
         stored, pending = self._held[node]
         extra = len(order) - node.rank
         perm = _picked((*range(extra), *(axis + extra for axis in pending)), order)
+        if perm == tuple(range(node.rank)):
+            return stored
         if (stored, perm) not in self._made:
             x = compose.with_rank(stored, len(order))
             if _moves_only_unit_axes(x, perm):

@@ -11,6 +11,7 @@ import numpy as np
 
 from poolbuild.encoding import coreai
 from poolbuild.encoding.chunks import Chunk, buffers, size_of
+from poolbuild.encoding.mapping import release_mapped_pages
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.tensors import Array
 from poolbuild.jobs import ArtifactOptions, Json, SavedFile
@@ -32,7 +33,10 @@ def save_asset(
 ) -> tuple[SavedFile, ...]:
     coreai.require_installed()
     folder.mkdir(parents=True)
-    coreai.save_bytecode(text, {name: _joined(x) for name, x in weights.items()}, folder / _PROGRAM)
+    converted = {name: _joined(chunk) for name, chunk in weights.items()}
+    # Apple's library takes all the weights at once, so the source makes room for it.
+    release_mapped_pages()
+    coreai.save_bytecode(text, converted, folder / _PROGRAM)
     with open(folder / _PROGRAM, "rb") as file:
         digest = hashlib.file_digest(file, "sha256")
         saved = [SavedFile(_PROGRAM, digest.hexdigest(), file.tell())]
