@@ -142,10 +142,6 @@ def number(value: float | None = None) -> Pattern:
     return _Test(holds)
 
 
-def such_that(holds: Callable[[Node], bool]) -> Pattern:
-    return _Test(holds)
-
-
 def named(name: str, inner: Pattern | None = None) -> Pattern:
     """Captures the node. Wherever the name comes again, it must be that same node."""
     return _Named(name, inner or _Test(lambda node: True))
