@@ -76,4 +76,5 @@ def test_no_other_case_is_wrong(target, tmp_path):
     assert {name: refused[name] for name in pinned(target) & set(refused)} == {}
     # Releases of onnx add and rename a few cases.
     passing = {case.name for case in cases} - set(refused)
+    print(f"{target}: these newly pass:", *sorted(passing - pinned(target)))
     assert len(passing ^ pinned(target)) < 20, f"update {PINNED.name}: {passing ^ pinned(target)}"
