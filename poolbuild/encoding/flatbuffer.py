@@ -35,6 +35,7 @@ class Scalar(NamedTuple):
 BOOL = Scalar("?", 1)
 BYTE = Scalar("b", 1)
 UBYTE = Scalar("B", 1)
+SHORT = Scalar("h", 2)
 INT = Scalar("i", 4)
 UINT = Scalar("I", 4)
 LONG = Scalar("q", 8)
