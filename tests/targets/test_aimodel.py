@@ -225,3 +225,13 @@ def test_a_copy_that_sums_in_fp32_keeps_tiny_weights_and_shows_fewer_tensors(tmp
     saved = Artifact(path, "aimodel", precision="fp16").path
     [actual] = coreai.run(saved, net.feeds, [product]).values()
     assert_close(actual, net.feeds["x"] * 100 @ weights, 2e-3)
+
+
+@pytest.mark.parametrize("windows", [[(2, 2), (3, 2)], [(3, 3), (9, 9)]])
+def test_averages_of_one_tensor_keep_their_own_windows(windows, tmp_path):
+    """The first two even have results of one shape."""
+    net = Net()
+    x = net.input((1, 2, 9, 9))
+    pools = [net.AveragePool(x, kernel_shape=[k, k], strides=[s, s]) for k, s in windows]
+    path = net.save(tmp_path, *pools)
+    assert_outputs_close(Artifact(path, "aimodel").run(net.feeds), run_onnxruntime(path, net.feeds))

@@ -46,7 +46,7 @@ class Program:
         self.tensors: dict[Node, str] = {}
         self.weights: dict[str, Payload] = {}
         self.composites: list[str] = []
-        self._composite_names: dict[object, str] = {}
+        self._composite_names: dict[str, str] = {}
         # Constants come first in their graph, where every block of it can read them.
         self.constants: list[str] = []
         self.operations: list[str] = []
@@ -250,7 +250,8 @@ class Program:
     ) -> None:
         """A step that devices have one kernel for. Others run `body(program, *operands)`."""
         given = {port: self[x] for port, x in operands.items()}
-        key = name, repr(attributes), tuple(x.type for x in given.values())
+        # Steps share a graph only if its whole text is the same: a body may hold a pool's window.
+        key = _composite_graph(name, name, attributes, given, body)
         if key not in self._composite_names:
             self._composite_names[key] = symbol = f"{name}_{len(self.composites)}"
             self.composites.append(_composite_graph(symbol, name, attributes, given, body))
