@@ -1,10 +1,13 @@
 import gc
 import os
 import signal
+from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 
+from poolbuild.engine.execute import worker_pool
 from tests.support.packages import check_packages_in
 
 # onnxruntime reports its use unless this is set before it is imported.
@@ -24,6 +27,15 @@ def private_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("POOLBUILD_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
     for name in [name for name in os.environ if name.startswith("POOLBUILD_REMOTE_")]:
         monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="module")
+def warm_workers():
+    """A module's builds share their worker processes, as a watcher's do, and start much sooner."""
+    with closing(worker_pool.LocalWorkers()) as workers, pytest.MonkeyPatch.context() as patch:
+        shared = SimpleNamespace(prepare=workers.prepare, run=workers.run, close=lambda: None)
+        patch.setattr(worker_pool, "LocalWorkers", lambda: shared)
+        yield
 
 
 def pytest_configure(config):

@@ -11,6 +11,8 @@ from tests.support.caffe_nets import input_layer, layer
 from tests.support.mmdnn_nets import data_input, node
 from tests.support.onnx_nets import Net
 
+pytestmark = pytest.mark.usefixtures("warm_workers")
+
 
 def assert_shown_but_refused(project, source, pools, cause):
     document = inspect_model(source, root=project.root)

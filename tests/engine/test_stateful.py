@@ -67,6 +67,7 @@ def build_part(project, chance):
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.sweep
 def test_incremental_equals_clean(project, seed):
     chance = random.Random(seed)
     steps = [edit, edit, edit, spoil_source, rename, delete, configure, damage, damage, build_part]
@@ -133,6 +134,7 @@ def lose_ledger(project, chance):
 
 
 @pytest.mark.parametrize("seed", range(6))
+@pytest.mark.sweep
 def test_no_file_of_a_users_is_ever_lost(project, seed):
     chance, user = random.Random(seed), User()
     steps = [edit, edit, edit, spoil_source, rename, delete, configure, build_part]

@@ -8,6 +8,8 @@ import pytest
 from poolbuild import UsageError, check_models
 from tests.engine.workspace import caffe_net, files_under, statuses
 
+pytestmark = pytest.mark.usefixtures("warm_workers")
+
 
 @pytest.fixture
 def lock(project):

@@ -13,6 +13,8 @@ import pytest
 from poolbuild import UsageError, convert_model
 from tests.engine.workspace import PATIENCE, POOLBUILD, REPOSITORY, files_under, onnx_net, processes
 
+pytestmark = pytest.mark.usefixtures("warm_workers")
+
 NINJA = os.path.join(ninja.BIN_DIR, "ninja")
 
 

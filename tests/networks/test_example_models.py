@@ -10,6 +10,8 @@ import pytest
 import poolbuild
 from tests.support.compiling import EVERY_TARGET, WRITABLE_TARGETS
 
+pytestmark = pytest.mark.usefixtures("warm_workers")
+
 ROOT = Path(__file__).parents[2]
 
 

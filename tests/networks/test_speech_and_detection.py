@@ -48,6 +48,7 @@ def assert_streams_alike(path, artifact, feeds, sound, state, new_state):
 
 @needs_corpus
 @every_target
+@pytest.mark.sweep
 def test_dtln_over_a_hundred_steps(target, tmp_path):
     path, feeds = app("dtln-1")
     artifact = assert_matches(path, target, feeds, folder=tmp_path)
@@ -57,6 +58,7 @@ def test_dtln_over_a_hundred_steps(target, tmp_path):
 
 @needs_corpus
 @flexible_targets
+@pytest.mark.sweep
 def test_silero_at_both_rates_over_a_hundred_steps(target, tmp_path):
     path, feeds = app("silero-vad")
     artifact = Artifact(
@@ -69,6 +71,7 @@ def test_silero_at_both_rates_over_a_hundred_steps(target, tmp_path):
 
 @needs_corpus
 @flexible_targets
+@pytest.mark.sweep
 def test_a_text_recogniser_at_any_width(target, tmp_path):
     path, feeds = app("ppocr-rec-en")
     lines = ({"x": Net().noise(1, 3, 32, width)} for width in (16, 101, 640))

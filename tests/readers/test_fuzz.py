@@ -9,6 +9,7 @@ from benchmarks.fuzz import PARSERS, mutants, outcome
 
 
 @pytest.mark.parametrize("parser", PARSERS)
+@pytest.mark.sweep
 def test_mutants_are_read_or_clearly_refused(parser, tmp_path):
     outcomes = Counter(map(outcome, islice(mutants(PARSERS[parser], tmp_path, seed=0), 300)))
     assert set(outcomes) == {"read", "refused"}

@@ -19,6 +19,8 @@ from poolbuild.project.root import load_project
 from tests.engine.workspace import REPOSITORY, files_under, statuses
 from tests.release.interface import field_paths
 
+pytestmark = pytest.mark.usefixtures("warm_workers")
+
 MODELS = ["blur", "faces/deploy", "pets"]
 
 

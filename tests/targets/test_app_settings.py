@@ -14,6 +14,8 @@ from tests.support.apple import ct
 from tests.support.compiling import EVERY_TARGET, assert_close, runtime
 from tests.support.onnx_nets import Net, run_onnxruntime
 
+pytestmark = pytest.mark.usefixtures("warm_workers")
+
 mb = ct.converters.mil.Builder
 CORE_ML = ["mlpackage", "mlmodel"]
 LABELS = ["cat", "dog", "crème brûlée", "sea lion"]

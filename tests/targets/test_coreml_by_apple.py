@@ -21,6 +21,7 @@ def noise(*shape):
 
 @pytest.mark.parametrize("precision", ["fp16", "fp32"])
 @pytest.mark.parametrize("name", CATALOGUE)
+@pytest.mark.sweep
 def test_apple_loads_and_reexports_every_op(name, precision, tmp_path):
     package = Artifact(write(name, tmp_path)[0], "mlpackage", precision=precision).path
     apple.assert_apple_reexports_it_unchanged(package, tmp_path)

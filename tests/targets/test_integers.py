@@ -53,6 +53,7 @@ def test_narrow_arithmetic(dtype, target, tmp_path):
 
 
 @pytest.mark.parametrize("dtype", ["int32", "int64"])
+@pytest.mark.sweep
 def test_the_mean_of_integers_is_exact_at_every_count(dtype, target, tmp_path):
     net = Net()
     rows = np.repeat(np.array([[1], [-1], [7], [1000]], dtype), 128, axis=1)

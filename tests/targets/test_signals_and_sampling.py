@@ -13,6 +13,7 @@ from tests.support.op_catalogue import ints
 
 @everywhere
 @pytest.mark.parametrize("mode", ["linear", "nearest", "cubic"])
+@pytest.mark.sweep
 def test_grid_sampling_in_every_mode(mode, target, tmp_path):
     net = Net(opset=20)
     x, grid = net.input((2, 2, 4, 5)), net.input((2, 6, 7, 2), "grid", net.noise(2, 6, 7, 2) * 2)

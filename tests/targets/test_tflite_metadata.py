@@ -15,6 +15,8 @@ from tests.engine.conftest import project  # noqa: F401
 from tests.support.compiling import assert_close, needs_runtime
 from tests.support.onnx_nets import Net, run_onnxruntime
 
+pytestmark = pytest.mark.usefixtures("warm_workers")
+
 LABELS = ["cat", "dog", "crème brûlée"]
 MEAN, STD = [124.0, 116.0, 104.0], [58.0, 57.0, 56.0]
 

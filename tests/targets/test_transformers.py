@@ -44,6 +44,7 @@ def prompts():
 @every_style
 @pytest.mark.parametrize("positions", ["learned", "relative", "rotary"])
 @pytest.mark.parametrize("target", FLEXIBLE_TARGETS)
+@pytest.mark.sweep
 def test_an_encoder_takes_any_batch_and_length(target, positions, style, tmp_path):
     path = saved(encoder(style, positions), tmp_path)
     artifact = Artifact(path, target, sizes=ENCODER_SIZES)
@@ -72,6 +73,7 @@ def test_a_decoder_generates_onnxruntimes_tokens(target, style, tmp_path):
 
 @every_style
 @pytest.mark.parametrize("system", [None, "iOS18"])
+@pytest.mark.sweep
 def test_half_precision_with_padding(system, style, tmp_path):
     cases = [
         (encoder(style, "relative"), ENCODER_SIZES, sentences(4, 9)),

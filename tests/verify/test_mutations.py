@@ -56,6 +56,7 @@ BYTE_DAMAGE = {
 
 
 @pytest.mark.damages_packages
+@pytest.mark.sweep
 def test_damaged_bytes_are_caught(tmp_path):
     sound = built(detector(), tmp_path, "sound")
     # Negating a layer's weights changes no scale, so the bytes that differ show where they lie.
