@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 
 from google.protobuf.message import DecodeError
 
@@ -30,5 +31,6 @@ def check_packages_in(folder):
     )
     for package in sorted(folder.rglob("*.mlpackage")):
         if package not in _checked_paths and all((package / file).is_file() for file in files):
-            with contextlib.suppress(DecodeError):
+            with contextlib.suppress(DecodeError, json.JSONDecodeError):
+                json.loads((package / "Manifest.json").read_bytes())
                 check_package(package)
