@@ -153,8 +153,8 @@ bench-recurrent: $(VENV)/.test $(call from_hub,crnn)
 	$(BIN)/python -m benchmarks.runtime_recurrent $(TRANSFORMERS)/legacy/crnn.onnx $(APPS) $(ARGS)
 
 bench-quantized: $(VENV)/.test $(call from_zoo,resnet18 resnet50) $(call from_hub,minilm smollm2)
-	$(BIN)/python -m benchmarks.quantized $(ZOO)/legacy $(TRANSFORMERS)/legacy $(ARGS)
 	$(BIN)/python -m benchmarks.quantized_sizes $(TRANSFORMERS)/legacy
+	$(BIN)/python -m benchmarks.quantized $(ZOO)/legacy $(TRANSFORMERS)/legacy $(ARGS)
 
 bench: $(VENV)/.test $(call from_zoo,resnet50 densenet121 squeezenet1_1) \
 		$(call from_hub,dinov2 smollm2) $(TRANSFORMERS)/dynamo/dinov2_224.onnx
