@@ -68,6 +68,7 @@ def build_part(project, chance):
 
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.sweep
+@pytest.mark.damages_packages
 def test_incremental_equals_clean(project, seed):
     chance = random.Random(seed)
     steps = [edit, edit, edit, spoil_source, rename, delete, configure, damage, damage, build_part]
@@ -135,6 +136,7 @@ def lose_ledger(project, chance):
 
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.sweep
+@pytest.mark.damages_packages
 def test_no_file_of_a_users_is_ever_lost(project, seed):
     chance, user = random.Random(seed), User()
     steps = [edit, edit, edit, spoil_source, rename, delete, configure, build_part]

@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import json
 
 from google.protobuf.message import DecodeError
 
@@ -31,6 +30,5 @@ def check_packages_in(folder):
     )
     for package in sorted(folder.rglob("*.mlpackage")):
         if package not in _checked_paths and all((package / file).is_file() for file in files):
-            with contextlib.suppress(DecodeError, json.JSONDecodeError):
-                json.loads((package / "Manifest.json").read_bytes())
+            with contextlib.suppress(DecodeError):
                 check_package(package)
