@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 
-import poolbuild.readers.onnx.ops  # noqa: F401 (fills the registry)
 from poolbuild.compiler.drafting import draft_artifact, writer_for
 from poolbuild.errors import ModelError
 from poolbuild.ir import compose, loops, ops
@@ -23,7 +22,7 @@ from poolbuild.ir.windows import slide
 from poolbuild.jobs import ArtifactOptions
 from poolbuild.readers.caffe.layers import RULES as CAFFE_LAYERS
 from poolbuild.readers.mmdnn.operators import RULES as MMDNN_OPS
-from poolbuild.readers.onnx.registry import VERSIONS as ONNX_OPS
+from poolbuild.readers.onnx.ops import every_op
 from poolbuild.targets import TARGETS
 
 PAGE = Path(__file__).parents[1] / "docs" / "ops.md"
@@ -176,7 +175,7 @@ def render() -> str:
         [
             INTRODUCTION + "\n",
             *(f"| {' | '.join(row)} |\n" for row in rows),
-            _section("Read from ONNX", ONNX_OPS),
+            _section("Read from ONNX", every_op()),
             _section("Read from Caffe", CAFFE_LAYERS),
             _section("Read from MMdnn", MMDNN_OPS),
         ]

@@ -8,6 +8,8 @@ from onnx import TensorProto, helper, numpy_helper
 from poolbuild.compiler.inspection import inspect_source
 from poolbuild.errors import ModelError
 from poolbuild.jobs import ArtifactOptions, InspectJob, ReadOptions
+from poolbuild.readers.onnx.ops import COMMON_FAMILIES, every_op
+from poolbuild.readers.onnx.registry import VERSIONS
 from tests.support.compiling import EVERY_TARGET, Artifact, assert_outputs_close, read, source_of
 from tests.support.corpus import CORPUS, needs_corpus
 from tests.support.onnx_nets import Net, run_onnx_reference, run_onnxruntime
@@ -390,3 +392,9 @@ def test_there_is_a_warning_wherever_onnxruntime_shifts_a_convolution(mode, tmp_
         agrees = all(np.allclose(theirs[name], x, atol=1e-5) for name, x in expected.items())
         assert agrees or "onnxruntime shifts" in artifact.description.warnings[0]
         assert artifact.verdict().passed
+
+
+def test_a_common_op_has_no_handler_in_a_family_that_may_not_be_imported():
+    for op_type in every_op():
+        families = {version.handler.__module__.rpartition(".")[2] for version in VERSIONS[op_type]}
+        assert families <= set(COMMON_FAMILIES) or families.isdisjoint(COMMON_FAMILIES), op_type

@@ -8,15 +8,14 @@ import numpy as np
 import onnx
 from onnx import numpy_helper
 
-import poolbuild.readers.onnx.ops  # noqa: F401 (fills the registry)
-from poolbuild.readers.onnx.registry import VERSIONS
+from poolbuild.readers.onnx.ops import every_op
 
 # By op, the inputs that decide a shape. The cases feed them at run time; real models don't.
 _SHAPING_INPUTS = {
     **dict.fromkeys(
         ("Reshape", "Expand", "Tile", "Squeeze", "Unsqueeze", "Split", "Upsample"), (1,)
     ),
-    **dict.fromkeys((op for op in VERSIONS if op.startswith("Reduce")), (1,)),
+    **dict.fromkeys((op for op in every_op() if op.startswith("Reduce")), (1,)),
     **dict.fromkeys(("BlackmanWindow", "HammingWindow", "HannWindow"), (0,)),
     "AffineGrid": (1,),
     "CenterCropPad": (1,),
@@ -65,7 +64,7 @@ def official_cases():
         graph = case.model.graph
         if (
             len(graph.node) != 1
-            or graph.node[0].op_type not in VERSIONS
+            or graph.node[0].op_type not in every_op()
             or "_expanded" in case.name
         ):
             continue

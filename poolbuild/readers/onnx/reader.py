@@ -7,7 +7,6 @@ from collections.abc import Collection, Sequence
 from functools import cache, partial
 from typing import Any
 
-import poolbuild.readers.onnx.ops  # noqa: F401 (fills the registry)
 from poolbuild import limits
 from poolbuild.errors import ModelError, UnsupportedError
 from poolbuild.ir.nodes import Node
@@ -17,6 +16,7 @@ from poolbuild.readers.model import ParsedModel
 from poolbuild.readers.onnx import inlining, registry
 from poolbuild.readers.onnx.declared import declared_shape, inferred_types
 from poolbuild.readers.onnx.loading import OnnxFile, element_type
+from poolbuild.readers.onnx.ops import has_handler
 from poolbuild.readers.ordering import Wiring, schedule
 
 _DEFAULT_DOMAINS = ("", "ai.onnx")
@@ -123,7 +123,7 @@ class _Reader:
                     raise error.at(layer=wiring.name) from None
                 for name in wiring.inputs:
                     self.assembly.tensors.setdefault(name, None)
-            known = op_type in registry.VERSIONS
+            known = has_handler(op_type)
             convert = partial(self._convert, node, opset, depth) if known else None
             inputs = wiring.inputs[: len(node.input)] if known else wiring.inputs
             self.assembly.add_layer(layer, inputs, wiring.outputs, convert)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from poolbuild.encoding.schemas import coreml_schema
+from poolbuild.encoding.wire import delimited
 from poolbuild.errors import UnsupportedError
 from poolbuild.ir.graph import Graph, Port
 from poolbuild.ir.sizes import (
@@ -26,12 +27,10 @@ from poolbuild.writers.coreml.versions import wanted_ios
 from poolbuild.writers.names import Namer
 
 _COLOR_SPACES = {"GRAY": "GRAYSCALE", "RGB": "RGB", "BGR": "BGR"}
-_METADATA_FIELDS = {
-    "description": "shortDescription",
-    "version": "versionString",
-    "author": "author",
-    "license": "license",
-}
+# Field numbers of Model.proto, whose module takes 15 ms to import: it has every kind of model.
+_INPUT, _OUTPUT, _PREDICTED_FEATURE, _PREDICTED_PROBABILITIES, _METADATA = 1, 10, 11, 12, 100
+_FEATURE_NAME, _FEATURE_TYPE = 1, 3
+_METADATA_FIELDS = {"description": 1, "version": 2, "author": 3, "license": 4}
 
 
 class Interface:
@@ -52,24 +51,27 @@ class Interface:
         self.notes: list[str] = []
         self._listed = _listed_choices(graph, options, self.notes)
 
-    def description(self, *, label_first: bool = False) -> Any:
-        """A ModelDescription message."""
-        metadata = {field: self._metadata.get(key) for key, field in _METADATA_FIELDS.items()}
-        description = coreml_schema("Model").ModelDescription(metadata=metadata)
-        for port in self.graph.inputs:
-            description.input.add(name=self.inputs[port.name], type=self._input_type(port))
+    def description(self, *, label_first: bool = False) -> bytes:
+        """A serialised ModelDescription message."""
+        inputs = [(self.inputs[port.name], self._input_type(port)) for port in self.graph.inputs]
         others = [p for p in self.graph.outputs if not (label_first and p.labels)]
         outputs = [(self.outputs[port.name], _output_type(port)) for port in others]
+        predicted = {}
         if self.scores:
             scores = self.outputs[self.scores.name]
             label: tuple[str, dict[str, Any]] = self.top_label, {"stringType": {}}
             both = [label, (scores, _output_type(self.scores))]
             outputs = [*both, *outputs] if label_first else [*outputs, label]
-            description.predictedFeatureName = self.top_label
-            description.predictedProbabilitiesName = scores
-        for name, feature_type in outputs:
-            description.output.add(name=name, type=feature_type)
-        return description
+            predicted = {_PREDICTED_FEATURE: self.top_label, _PREDICTED_PROBABILITIES: scores}
+        metadata = {field: self._metadata.get(key, "") for key, field in _METADATA_FIELDS.items()}
+        return b"".join(
+            [
+                *(delimited(_INPUT, _feature(*each)) for each in inputs),
+                *(delimited(_OUTPUT, _feature(*each)) for each in outputs),
+                _text_fields(predicted),
+                delimited(_METADATA, _text_fields(metadata)),
+            ]
+        )
 
     def _input_type(self, port: Port) -> dict[str, Any]:
         is_listed = self._listed and is_flexible(port.node.shape)
@@ -77,6 +79,15 @@ class Interface:
         if port.color:
             return {"imageType": _image_type(port.node.shape, port.color, listed)}
         return {"multiArrayType": _array_type(port.node.shape, port.dtype, listed)}
+
+
+def _feature(name: str, feature_type: dict[str, Any]) -> bytes:
+    encoded = coreml_schema("FeatureTypes").FeatureType(**feature_type).SerializeToString()
+    return _text_fields({_FEATURE_NAME: name}) + delimited(_FEATURE_TYPE, encoded)
+
+
+def _text_fields(texts: dict[int, str]) -> bytes:
+    return b"".join(delimited(field, text.encode()) for field, text in texts.items() if text)
 
 
 def _listed_choices(graph: Graph, options: ArtifactOptions, notes: list[str]) -> list[Binding]:

@@ -63,12 +63,13 @@ def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
         network["labelProbabilityLayerName"] = outputs[interface.scores.name]
     # Newer systems run it as it is, so a later deployment target changes nothing.
     chosen_ios(out.ios, "one of its layers", options, "mlmodel")
+    schema = coreml_schema("Model")
     model = {
         "specificationVersion": specification_version(out.ios),
-        "description": interface.description(),
+        "description": schema.ModelDescription.FromString(interface.description()),
         kind: network,
     }
-    chunks = require_loadable(encode(coreml_schema("Model").Model, model), "mlmodel")
+    chunks = require_loadable(encode(schema.Model, model), "mlmodel")
     tensors = {node: name for node, name in out.names.items() if node.inputs}
     counts = Counter(kind for kinds in out.emitted.values() for kind in kinds)
     return Draft({"": chunks}, inputs, outputs, out.emitted, tensors, interface.notes, counts)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 
-from poolbuild.encoding.chunks import Chunk
-from poolbuild.encoding.schemas import coreml_schema
+from poolbuild.encoding import wire
+from poolbuild.encoding.chunks import Chunk, delimited
 from poolbuild.ir import ops
 from poolbuild.ir.blocks import main_block
 from poolbuild.ir.graph import Graph
@@ -35,6 +35,8 @@ _MODEL_ID = "5B1D0E4A-7C39-4F62-9A80-3E6C1F2D8B47"
 _WEIGHTS_ID = "C4A8F1D2-06BE-4D53-8E71-9F20B5A6734C"
 _MODEL_PATH = "com.apple.CoreML/model.mlmodel"
 _WEIGHTS_PATH = "com.apple.CoreML/weights"
+# The field numbers of Apple's Model message.
+_SPECIFICATION_VERSION, _DESCRIPTION, _ML_PROGRAM = 1, 2, 502
 
 
 def capabilities(options: ArtifactOptions) -> Capabilities:
@@ -72,10 +74,9 @@ def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
     inputs, outputs = interface.inputs, interface.outputs
     ios = chosen_ios(*_oldest_ios(graph, options), options, "mlpackage")
 
-    model = coreml_schema("Model").Model(specificationVersion=specification_version(ios))
-    model.mlProgram.version = 1
-    main = model.mlProgram.functions["main"]
-    main.opset = f"CoreML{model.specificationVersion - 1}"
+    version, message = specification_version(ios), mil.MIL.Program(version=1)
+    main = message.functions["main"]
+    main.opset = f"CoreML{version - 1}"
     block = main.block_specializations[main.opset]
     program = Program(block, interface.namer, precision, ios)
 
@@ -98,10 +99,14 @@ def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
         results[:0] = interface.top_label, outputs[scores.name]
         program.classify(scores, interface.top_label, outputs[scores.name])
     block.outputs.extend(results)
-    model.description.CopyFrom(interface.description(label_first=True))
 
+    model = [
+        wire.varint(_SPECIFICATION_VERSION << 3 | wire.VARINT) + wire.varint(version),
+        *delimited(_DESCRIPTION, interface.description(label_first=True)),
+        *delimited(_ML_PROGRAM, message.SerializeToString(deterministic=True)),
+    ]
     files = {
-        f"Data/{_MODEL_PATH}": [model.SerializeToString(deterministic=True)],
+        f"Data/{_MODEL_PATH}": model,
         f"Data/{_WEIGHTS_PATH}/weight.bin": program.blobs.chunks(),
         "Manifest.json": [_package_manifest()],
     }
