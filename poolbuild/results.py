@@ -1,7 +1,5 @@
 """What a command did, as the API returns it."""
 
-from __future__ import annotations
-
 from typing import Literal, NamedTuple, TypeAlias
 
 from poolbuild.errors import PoolbuildError
@@ -71,7 +69,7 @@ class ModelResult(NamedTuple):
     def ok(self) -> bool:
         return self.status != "failed"
 
-    def failing(self, *errors: PoolbuildError) -> ModelResult:
+    def failing(self, *errors: PoolbuildError) -> "ModelResult":
         """The same result, failed with these errors too."""
         located = [error.at(file=self.source or None) for error in errors]
         messages = [self.error] if self.error else []

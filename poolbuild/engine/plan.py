@@ -1,7 +1,5 @@
 """Decides what a model needs, and records why. Writes nothing, and is all that a no-op runs."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
@@ -46,7 +44,7 @@ def plan_model(model: Model, tree: Tree, request: Request) -> Plan:
     targets = request.targets or model.settings.targets
     wanted = [product_name(target, pools_only=request.pools_only) for target in targets]
     record = tree.ledger.records.get(model.stem)
-    products = [*wanted, *(record["products"] if record else ())]
+    products = list(dict.fromkeys([*wanted, *(record["products"] if record else ())]))
     snapshot = _snapshot_for(model, products, tree.ledger.digests, request)
     basis = basis_of(snapshot, products, tree)
     if record is None:
@@ -97,7 +95,7 @@ def _snapshot_for(
         samples = find_samples(model)
         if is_sampled or request.verify:
             snapshot = with_samples(snapshot, samples, digests)
-    return snapshot._replace(by_target=by_target)
+    return snapshot._replace(by_target=by_target) if by_target else snapshot
 
 
 def _reads_samples(model: Model, product: str) -> bool:

@@ -1,7 +1,5 @@
 """Decides which of the files in the source folders are models."""
 
-from __future__ import annotations
-
 import os
 import sys
 from collections.abc import Iterator, Sequence

@@ -89,7 +89,7 @@ def assemble(
             files=model.files | ({"weights": graph.beside(chosen)} if chosen else {}),
             weight_candidates=tuple(graph.beside(file).label for file in candidates),
         )
-    return configured(model, settings)
+    return configured(model, settings) if settings.files or settings.by_target else model
 
 
 def configured(model: Model, settings: ModelSettings) -> Model:

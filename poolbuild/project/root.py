@@ -1,7 +1,5 @@
 """Finds a project's root and loads its settings."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """Lists the files that may belong to a model, folder by folder. Opens none of them."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple

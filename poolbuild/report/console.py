@@ -21,6 +21,7 @@ _WOULD = {"built": "would build", "restored": "would restore", "removed": "would
 # A model can fail once for each target and pool.
 _MOST_ERRORS = 3
 _MOST_NAMES = 3
+_NOTHING_SHOWN = ModelResult("", "fresh")
 
 
 class Console(Observer):
@@ -145,12 +146,14 @@ class Console(Observer):
 
     def _show_problems(self, result: ModelResult) -> None:
         """Only those not shown yet: verifying and checking add to a result after its build."""
-        earlier = self._shown.get(result.model) or ModelResult(result.model, "fresh")
+        earlier = self._shown.get(result.model, _NOTHING_SHOWN)
         self._shown[result.model] = result
         if result.status != "fresh" or (result.verifications and not self.is_watching):
             for warning in dict.fromkeys(result.warnings[len(earlier.warnings) :]):
                 self._warned.setdefault(warning, []).append(result.model)
-        added = (result.error or "").removeprefix(earlier.error or "")
+        if not result.error:
+            return
+        added = result.error.removeprefix(earlier.error or "")
         # Errors are joined by newlines, and all lines of one but its first are indented.
         errors = list(filter(None, re.split(r"\n(?! )", added)))
         for error in errors[:_MOST_ERRORS]:

@@ -101,7 +101,7 @@ class Digests:
         self._used.add(path)
         try:
             # A folder's own timestamps show when it gains or loses an entry, so none is listed.
-            if entry and entry["stat"] == _joint(os.lstat(path + part) for part in entry["parts"]):
+            if entry and entry["stat"] == _joint([os.lstat(path + x) for x in entry["parts"]]):
                 return str(entry["sha256"])
         except (OSError, KeyError):
             pass

@@ -5,8 +5,10 @@ from __future__ import annotations
 import json
 import os
 import sys
+from collections.abc import Iterator
 from functools import cache
 from hashlib import sha256
+from operator import attrgetter
 
 from poolbuild.engine.inputs.snapshot import Snapshot
 from poolbuild.jobs import ArtifactOptions
@@ -84,16 +86,28 @@ def tools_digest() -> str:
 def read_tools_digest() -> str:
     package = os.path.abspath(f"{__file__}/../../..")
     digest = sha256()
-    for folder, subfolders, names in os.walk(package):
-        subfolders[:] = sorted(name for name in subfolders if name != "__pycache__")
-        for name in sorted(names):
-            if name.endswith(".py") and not name.startswith("."):
-                with open(f"{folder}/{name}", "rb", buffering=0) as file:
-                    code = file.readall()
-                digest.update(f"{folder[len(package) :]}/{name} {len(code)}\n".encode() + code)
+    for path in _modules_in(package):
+        digest.update(f"\0{path[len(package) :]}\0".encode())
+        # Every run reads hundreds of these, and `open` would make twice the system calls.
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            while code := os.read(descriptor, 1 << 16):
+                digest.update(code)
+        finally:
+            os.close(descriptor)
     libraries = [name for name in _distributions() if name.split("-")[0] in _CONVERTING_LIBRARIES]
     digest.update(" ".join(libraries).encode())
     return digest.hexdigest()
+
+
+def _modules_in(folder: str) -> Iterator[str]:
+    for entry in sorted(os.scandir(folder), key=attrgetter("name")):
+        if entry.name.startswith((".", "__pycache__")):
+            continue
+        if entry.name.endswith(".py"):
+            yield entry.path
+        elif entry.is_dir():
+            yield from _modules_in(entry.path)
 
 
 @cache

@@ -1,7 +1,5 @@
 """What poolbuild knows about one output folder: what it wrote there, and from what."""
 
-from __future__ import annotations
-
 import json
 import os
 from collections.abc import Iterable, Mapping
