@@ -11,6 +11,7 @@ import numpy as np
 
 from poolbuild.encoding.schemas import onnx_schema
 from poolbuild.ir.tensors import Array
+from poolbuild.verify.exact_products import make_products_exact
 
 # It reports its use unless this is set before it is imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
@@ -52,6 +53,7 @@ def _cut_at(model: Any, inputs: dict[str, Array], wanted: Sequence[str]) -> None
 def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
     model = onnx_schema().ModelProto.FromString(path.read_bytes())
     _cut_at(model, inputs, wanted)
+    make_products_exact(model.graph)
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     # The graph is judged as it is written, not as the optimiser would rewrite it.
