@@ -63,6 +63,30 @@ def test_nested_branches_of_other_sizes(target, tmp_path):
 
 
 @everywhere
+@pytest.mark.parametrize("shape", [(3,), (3, 2)])
+def test_a_branch_that_gives_nothing_where_nothing_was_found(shape, target, tmp_path):
+    """As in torchvision's detectors. The condition is a size, which the reader can fold."""
+    net = Net()
+    x, scores = net.input(shape), net.input((3,), "scores")
+    found = net.Compress(x, net.Greater(scores, 0.0), axis=0)
+    nothing = np.zeros((0, *shape[1:]), "f")
+    y = branches(net, net.Equal(net.Size(found), 0), lambda: [nothing], lambda: [net.Neg(found)])
+    assert_matches(net.save(tmp_path, y), target, *varied(net, "scores", [1, -1, 1], [-1] * 3))
+
+
+@everywhere
+@pytest.mark.parametrize("dtype", ["float32", "bool"])
+def test_a_state_that_starts_empty(dtype, target, tmp_path):
+    net = Net()
+    x = net.input((3, 2), value=np.eye(3, 2, dtype=dtype))
+    n, nothing = net.input((), "n", np.array(2)), np.zeros((0, 2), dtype)
+    body = lambda _, goes_on, rows: (goes_on, net.Concat(rows, x, axis=0))  # noqa: E731
+    y = loop(net, n, True, [(nothing, dtype)], body, outputs=1)
+    path = net.save(tmp_path, y, net.Concat(y, x, axis=0))
+    assert_matches(path, target, *varied(net, "n", 2, 0))
+
+
+@everywhere
 def test_a_branch_on_a_flexible_size(target, tmp_path):
     net = Net()
     x = net.input((1, 4), declared=(1, "n"))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from poolbuild.errors import UnsupportedError
-from poolbuild.ir import compose
+from poolbuild.ir import compose, ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import Shape, count, mismatch
 from poolbuild.readers.onnx.registry import Call
@@ -47,6 +47,12 @@ def loosened(call: Call, x: Node, shape: Shape, computed: Node) -> Node:
         if isinstance(size, int) and size != wanted:
             if 0 in x.shape:
                 x = compose.expand(x.operand(0), tuple(1 if n == 0 else n for n in x.shape))
-            value = compose.cast(computed, "int64") * 0 + size
+            value = _run_time_zero(computed) + size
             x = compose.narrow(x, axis, 0, call.step.size_from_data(value, size, size + 1))
     return x
+
+
+def _run_time_zero(computed: Node) -> Node:
+    """`computed * 0`, but not through `apply`, which folds that if `computed` is a size."""
+    number = compose.cast(computed, "int64")
+    return Node(ops.Binary("mul"), (number, number.operand(0)), number.type)

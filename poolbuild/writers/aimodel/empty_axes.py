@@ -1,17 +1,22 @@
-"""Ops that work along one axis, and crash the runtime if another axis is empty.
-
-Before: y = arg_max(x, axis 1), where x may have no rows
-After:  y = arg_max(x with a row of zeros added, axis 1)[:-1]
-"""
+"""Forms that crash Apple's runtime when a tensor is empty, and what to write instead."""
 
 from __future__ import annotations
 
 from poolbuild.ir import compose, ops
 from poolbuild.ir.nodes import Node, apply
-from poolbuild.ir.sizes import smallest
+from poolbuild.ir.sizes import depends_on_data, smallest
 
 
 def workaround(node: Node) -> Node | None:
+    return _with_one_more_row(node) or _booleans_cut_as_they_are(node)
+
+
+def _with_one_more_row(node: Node) -> Node | None:
+    """Ops that work along one axis crash if another axis is empty.
+
+    Before: y = arg_max(x, axis 1), where x may have no rows
+    After:  y = arg_max(x with a row of zeros added, axis 1)[:-1]
+    """
     op = node.op
     if not isinstance(op, ops.ArgReduce | ops.CumSum | ops.TopK):
         return None
@@ -23,3 +28,20 @@ def workaround(node: Node) -> Node | None:
     if node.dtype != "tuple":
         return compose.narrow(longer, axis, 0, x.shape[axis])
     return apply(ops.Tuple(), *(compose.narrow(y, 0, 0, x.shape[0]) for y in compose.picks(longer)))
+
+
+def _booleans_cut_as_they_are(node: Node) -> Node | None:
+    """A loop's empty first state is a cut constant. Cut as floats, booleans need a comparison
+    afterwards, which Apple's compiler folds into an empty constant that crashes the loop.
+
+    Before: y = booleans[:count]
+    After:  y = dynamic_slice(booleans, starts, stops)
+    """
+    op = node.op
+    if not isinstance(op, ops.Slice) or node.kind != "bool" or not node.inputs[0].is_constant:
+        return None
+    if not depends_on_data(op.sizes) or set(op.steps) != {1}:
+        return None
+    stops = (start + size for start, size in zip(op.starts, op.sizes, strict=True))
+    bounds = compose.size_vector(op.starts), compose.size_vector(stops)
+    return apply(ops.DynamicSlice(node.shape, op.steps), node.inputs[0], *bounds)
