@@ -11,6 +11,8 @@ from tests.support.verdicts import false_alarms
 pytestmark = pytest.mark.whole_corpus
 MODELS = Path(__file__).parents[2] / "models"
 EXAMPLES = sorted(p for p in MODELS.glob("*/*") if p.suffix in (".onnx", ".prototxt", ".json"))
+# The documented reasons for which `mlmodel` and `circle` refuse these cases.
+LACKED = {"suppression": "a size that depends on the data", "top-k-head": "top_k"}
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
@@ -21,7 +23,8 @@ def test_the_examples(path, tmp_path):
 @pytest.mark.parametrize("name", sorted(path.name for path in FOLDER.iterdir()))
 def test_the_small_cases(name, tmp_path):
     case = model_case(name)
-    assert false_alarms(case.path, tmp_path, shapes=case.shapes) == {}
+    lacked = LACKED.get(name, "flexible")
+    assert false_alarms(case.path, tmp_path, lacked=lacked, shapes=case.shapes) == {}
 
 
 @pytest.mark.parametrize("name", op_catalogue.CATALOGUE)

@@ -24,15 +24,20 @@ def verdicts_of(artifacts, paths=None):
     return verify_artifacts(VerifyJob(job.source, job.read_options, tuple(requests)))
 
 
-def false_alarms(path, folder, record=lambda name, value: None, may_refuse=False, **options):
-    """The sound artifacts that fail, in any target and precision that can hold the model."""
+def false_alarms(
+    path, folder, record=lambda name, value: None, may_refuse=False, lacked="flexible", **options
+):
+    """The sound artifacts that fail, in any target and precision that can hold the model.
+
+    The targets of fixed sizes may refuse it, with an error that names what is `lacked`.
+    """
     artifacts = {}
     for target, precision in EVERY_KIND:
         try:
             artifact = Artifact(path, target, folder, precision=precision, **options)
             artifacts[f"{target} in {precision}"] = artifact
         except ModelError as error:
-            if not may_refuse and (target in FLEXIBLE_TARGETS or "flexible" not in str(error)):
+            if not may_refuse and (target in FLEXIBLE_TARGETS or lacked not in str(error)):
                 raise
     verdicts = dict(zip(artifacts, verdicts_of(list(artifacts.values())), strict=True))
     record("errors", {kind: verdict.error for kind, verdict in verdicts.items()})
