@@ -69,6 +69,14 @@ def arange_at_run_time(length: Size) -> Node:
     return Node(ops.Arange(length), (size_scalar(length),), TensorType((length,), "int64"))
 
 
+def slice_at_run_time(x: Node, op: ops.Slice) -> Node:
+    """The same slice with its bounds as tensors. Every step must be positive."""
+    stops = (maximum(last + 1, start) for start, last in zip(op.starts, op.lasts, strict=True))
+    return apply(
+        ops.DynamicSlice(op.sizes, op.steps), x, size_vector(op.starts), size_vector(stops)
+    )
+
+
 def flipped(x: Node, axis: int) -> Node:
     size = x.shape[axis]
     return x if size == 1 else take(x, size_scalar(size - 1) - arange_at_run_time(size), axis)

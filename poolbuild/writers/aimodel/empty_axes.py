@@ -42,6 +42,4 @@ def _booleans_cut_as_they_are(node: Node) -> Node | None:
         return None
     if not depends_on_data(op.sizes) or set(op.steps) != {1}:
         return None
-    stops = (start + size for start, size in zip(op.starts, op.sizes, strict=True))
-    bounds = compose.size_vector(op.starts), compose.size_vector(stops)
-    return apply(ops.DynamicSlice(node.shape, op.steps), node.inputs[0], *bounds)
+    return compose.slice_at_run_time(node.inputs[0], op)

@@ -63,9 +63,7 @@ def slice_to_run_time_bounds(node: Node, op: ops.Slice, target: Capabilities) ->
         return None
     if op.may_step_over_nothing:
         return None
-    stops = (maximum(last + 1, start) for start, last in zip(op.starts, op.lasts, strict=True))
-    bounds = compose.size_vector(op.starts), compose.size_vector(stops)
-    return apply(ops.DynamicSlice(node.shape, op.steps), x, *bounds)
+    return compose.slice_at_run_time(x, op)
 
 
 def strided_slice_as_gather(node: Node, op: ops.Slice, target: Capabilities) -> Node | None:
