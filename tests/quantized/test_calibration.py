@@ -1,7 +1,9 @@
 """Calibration: its errors, its place in the cache, its progress and its bytes."""
 
+import gc
 import shutil
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -68,10 +70,14 @@ def test_missing_samples_stop_only_the_targets_that_need_them(project):
     assert [artifact.target for artifact in model.artifacts] == ["tflite"]
 
 
-def test_memory_does_not_grow_with_the_number_of_samples(tmp_path):
+def test_memory_does_not_grow_with_the_number_of_samples(tmp_path, request):
+    # Otherwise a peak depends on how much garbage happens to be waiting for the collector.
+    request.addfinalizer(partial(gc.set_threshold, *gc.get_threshold()))
+    gc.set_threshold(20, 1, 1)
     net, peaks = resnet(), []
     for count in (2, 2, 40):
         files = save_samples(net, tmp_path / "samples", count)
+        gc.collect()
         tracemalloc.start()
         Artifact(net.save(tmp_path), "tflite", precision="int8-full", files=files)
         peaks.append(tracemalloc.get_traced_memory()[1])
