@@ -3,7 +3,6 @@
 import gc
 import shutil
 import tracemalloc
-from functools import partial
 
 import numpy as np
 import pytest
@@ -70,11 +69,9 @@ def test_missing_samples_stop_only_the_targets_that_need_them(project):
     assert [artifact.target for artifact in model.artifacts] == ["tflite"]
 
 
-def test_memory_does_not_grow_with_the_number_of_samples(tmp_path, request):
-    # Otherwise a peak depends on how much garbage happens to be waiting for the collector.
-    request.addfinalizer(partial(gc.set_threshold, *gc.get_threshold()))
-    gc.set_threshold(20, 1, 1)
-    net, peaks = resnet(), []
+def test_memory_does_not_grow_with_the_number_of_samples(tmp_path):
+    # A sample must be large beside the small tuples that Python keeps for reuse, about 0.2 MB.
+    net, peaks = resnet(side=160), []
     for count in (2, 2, 40):
         files = save_samples(net, tmp_path / "samples", count)
         gc.collect()
@@ -82,7 +79,7 @@ def test_memory_does_not_grow_with_the_number_of_samples(tmp_path, request):
         Artifact(net.save(tmp_path), "tflite", precision="int8-full", files=files)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] - peaks[1] < 10 * net.feeds["x"].nbytes
+    assert peaks[2] - peaks[1] < 4 * net.feeds["x"].nbytes
 
 
 def test_the_bytes_depend_neither_on_the_processor_nor_on_threads(project, tmp_path):

@@ -23,9 +23,9 @@ SAME = {"pads": [1, 1, 1, 1]}
 _OP_NAMES = {code: name for name, code in vars(tflite.BuiltinOperator).items() if name.isupper()}
 
 
-def resnet():
+def resnet(side=24):
     net = Net()
-    x = net.conv(net.input((1, 3, 24, 24)), 3, 32, 3, 3, strides=[2, 2], name="stem", **SAME)
+    x = net.conv(net.input((1, 3, side, side)), 3, 32, 3, 3, strides=[2, 2], name="stem", **SAME)
     x = net.Relu(net.batch_norm(x, 32))
     x = net.MaxPool(x, kernel_shape=[3, 3], strides=[2, 2], **SAME)
     inner = net.Relu(net.conv(x, 32, 32, 3, 3, name="first", **SAME))
