@@ -238,3 +238,19 @@ def test_a_table_is_read_beyond_its_samples_and_a_huge_one_as_far_as_time_allows
     right, wrong = verdicts_of([right, right], [right.path, wrong.path])
     assert (right.passed, right.detail) == (True, "50% of its largest table's rows were read")
     assert (wrong.passed, wrong.layer) == (False, "gather0")
+
+
+def test_a_source_cut_to_some_outputs_keeps_what_only_a_branch_reads(tmp_path):
+    net = Net()
+    x, n = net.input((2, 3)), net.input((), "n", np.array(1))
+    read_inside, returned = net.Relu(x), net.Tanh(x)
+
+    def choice(limit, then, otherwise):
+        bodies = {"then_branch": net.body(then), "else_branch": net.body(otherwise)}
+        return [net.If(net.Less(n, limit), **bodies)]
+
+    (y,) = choice(
+        3, lambda: choice(2, lambda: [net.Neg(read_inside)], lambda: [x]), lambda: [returned]
+    )
+    verdict = Artifact(net.save(tmp_path, y, net.Exp(x)), "onnx", outputs=(y,)).verdict()
+    assert verdict.passed and verdict.source_runtime.startswith("onnxruntime")

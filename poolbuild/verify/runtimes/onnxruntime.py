@@ -11,6 +11,7 @@ import numpy as np
 
 from poolbuild.encoding.schemas import onnx_schema
 from poolbuild.ir.tensors import Array
+from poolbuild.readers.onnx.inlining import captured_names
 from poolbuild.verify.exact_products import make_products_exact
 
 # It reports its use unless this is set before it is imported.
@@ -37,7 +38,7 @@ def _cut_at(model: Any, inputs: dict[str, Array], wanted: Sequence[str]) -> None
             if needed.isdisjoint(graph.node[index].output):
                 del graph.node[index]
             else:
-                needed.update(graph.node[index].input)
+                needed.update(graph.node[index].input, captured_names(graph.node[index]))
         del graph.output[:]
         graph.output.extend(kept)
     for tensor in sorted(inner):
