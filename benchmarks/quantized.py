@@ -15,12 +15,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-import MNN
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 from benchmarks.processes import WORK, peer_environment
-from benchmarks.runtime_mnn import cpu_seconds
+from benchmarks.runtime_mnn import cpu_seconds, load_on_one_thread
 from poolbuild import convert_model
 from poolbuild.verify.agreement import cosine
 from poolbuild.verify.runtimes import mnn
@@ -95,8 +94,7 @@ def in_litert(path):
 def in_mnn(path):
     """MNN quantises a layer's input as it runs only in its mode for low memory."""
     memory = {"memory": MNN_LOW_MEMORY} if "dynamic" in path.stem else {}
-    manager = MNN.nn.create_runtime_manager(({"backend": 0, "numThread": 1, **memory},))
-    module = MNN.nn.load_module_from_file(str(path), [], [], runtime_manager=manager)
+    module = load_on_one_thread(path, **memory)
     info = module.get_info()
     shown = info["outputNames"]
 

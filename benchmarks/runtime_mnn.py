@@ -36,9 +36,17 @@ def convert_both(source, folder):
     return ours, peer.product
 
 
+def load_on_one_thread(path, inputs=(), *, shape_mutable=True, **settings):
+    """Only a runtime manager sets the threads. MNN 3.6 accepts `thread_num`, and ignores it."""
+    manager = MNN.nn.create_runtime_manager(({"backend": 0, "numThread": 1, **settings},))
+    return MNN.nn.load_module_from_file(
+        str(path), list(inputs), [], shape_mutable=shape_mutable, runtime_manager=manager
+    )
+
+
 def runner(path):
     """A function that runs the file on seeded inputs, and gives its first output."""
-    module = MNN.nn.load_module_from_file(str(path), [], [], shape_mutable=False, thread_num=1)
+    module = load_on_one_thread(path, shape_mutable=False)
     inputs = []
     for declared in module.get_info()["inputs"]:
         noise = np.random.default_rng(0).standard_normal(declared.shape, np.float32)
@@ -54,9 +62,10 @@ def runner(path):
 
 
 def cpu_seconds(run):
-    start = time.thread_time()
+    """Of the whole process, so that work on another thread is counted too."""
+    start = time.process_time()
     run()
-    return time.thread_time() - start
+    return time.process_time() - start
 
 
 def compare(paths, turns):

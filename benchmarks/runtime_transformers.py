@@ -51,9 +51,7 @@ def with_fixed_sizes(source):
 
 
 def in_mnn(path, feeds):
-    module = MNN.nn.load_module_from_file(
-        str(path), list(feeds), [], shape_mutable=True, thread_num=1
-    )
+    module = runtime_mnn.load_on_one_thread(path, feeds)
     inputs = []
     for value, declared in zip(feeds.values(), module.get_info()["inputs"], strict=True):
         dtype = MNN.expr.float if value.dtype.kind == "f" else MNN.expr.int
