@@ -1,4 +1,5 @@
 import hashlib
+import resource
 
 import pytest
 
@@ -31,3 +32,15 @@ def test_a_failed_write_is_raised_and_leaves_no_thread_waiting(threads, written,
 
     with pytest.raises(OSError, match="No space"):
         save_all([(plan_of(blocks), tmp_path / "artifact")], threads)
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_file_that_cannot_grow_stops_the_conversion(threads, tmp_path):
+    remaining, limits = iter(BLOCKS), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+    try:
+        with pytest.raises(OSError, match="too large"):
+            save_all([(plan_of(lambda: remaining), tmp_path / "artifact")], threads)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert list(remaining)

@@ -4,14 +4,19 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
+from itertools import takewhile
 from pathlib import Path
 from queue import Queue
+from threading import Thread
 
 from poolbuild.encoding.chunks import Chunk, buffers, size_of
 from poolbuild.errors import ModelError
 from poolbuild.jobs import SavedFile
 from poolbuild.threads import in_parallel
 from poolbuild.writers.base import Draft
+
+Batch = bytes | memoryview
+Consumer = Callable[[Batch], object]
 
 # Large enough that handing one to another thread costs nothing, and small enough to stay in cache.
 _BATCH_BYTES = 1 << 19
@@ -21,7 +26,7 @@ _BATCHES_IN_FLIGHT = 4
 def save_all(
     drafts: Sequence[tuple[Draft, Path]], threads: int
 ) -> list[tuple[SavedFile, ...] | ModelError]:
-    """Threads go to whole artifacts first. With some to spare, each is hashed on a second one."""
+    """Threads go to whole artifacts first. Those to spare write and hash beside the conversion."""
 
     def save(drafted: tuple[Draft, Path]) -> tuple[SavedFile, ...] | ModelError:
         draft, path = drafted
@@ -32,16 +37,25 @@ def save_all(
                 return error
         saved = []
         for name, chunks in sorted(draft.files.items()):
-            digest, size = hashlib.sha256(), size_of(chunks)
-            is_worth_a_thread = threads > len(drafts) and size > _BATCH_BYTES
-            (_write_beside if is_worth_a_thread else _write)(chunks, path / name, digest.update)
-            saved.append(SavedFile(name, digest.hexdigest(), size))
+            digest = _write(chunks, path / name, has_spare_cores=threads > len(drafts))
+            saved.append(SavedFile(name, digest, size_of(chunks)))
         return tuple(saved)
 
     return in_parallel(save, drafts, threads)
 
 
-def _batches(chunks: list[Chunk]) -> Iterator[bytes | memoryview]:
+def _write(chunks: list[Chunk], path: Path, *, has_spare_cores: bool) -> str:
+    """Returns the file's digest."""
+    digest, size = hashlib.sha256(), size_of(chunks)
+    feed = _feed_on_threads if has_spare_cores and size > _BATCH_BYTES else _feed
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with open(path, "xb") as stream:
+        feed(chunks, [digest.update, stream.write])
+        assert stream.tell() == size, "a payload was not of its promised size"
+    return digest.hexdigest()
+
+
+def _batches(chunks: list[Chunk]) -> Iterator[Batch]:
     batch: list[memoryview] = []
     size = 0
     for buffer in buffers(chunks):
@@ -53,29 +67,43 @@ def _batches(chunks: list[Chunk]) -> Iterator[bytes | memoryview]:
     yield b"".join(batch)
 
 
-def _write(chunks: list[Chunk], path: Path, witness: Callable[[bytes | memoryview], None]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with open(path, "xb") as stream:
-        for batch in _batches(chunks):
-            witness(batch)
-            stream.write(batch)
-        assert stream.tell() == size_of(chunks), "a payload was not of its promised size"
+def _feed(chunks: list[Chunk], consumers: Sequence[Consumer]) -> None:
+    for batch in _batches(chunks):
+        for consume in consumers:
+            consume(batch)
 
 
-def _write_beside(
-    chunks: list[Chunk], path: Path, witness: Callable[[bytes | memoryview], None]
-) -> None:
-    """`witness` runs on another thread."""
-    written: Queue[bytes | memoryview | None] = Queue(_BATCHES_IN_FLIGHT)
+def _feed_on_threads(chunks: list[Chunk], consumers: Sequence[Consumer]) -> None:
+    """Each consumer gets a thread of its own, and works while the next batches are converted."""
+    queues = [Queue[Batch | None](_BATCHES_IN_FLIGHT) for _ in consumers]
+    failures: list[Exception] = []
 
-    def write() -> None:
+    def produce() -> None:
         try:
-            _write(chunks, path, written.put)
+            for batch in takewhile(lambda _: not failures, _batches(chunks)):
+                for queue in queues:
+                    queue.put(batch)
         finally:
-            written.put(None)
+            for queue in queues:
+                queue.put(None)
 
-    def watch() -> None:
-        while (batch := written.get()) is not None:
-            witness(batch)
+    def drain(queue: Queue[Batch | None], consume: Consumer) -> None:
+        # It empties its queue even after a failure, or the producer would wait for room for ever.
+        while (batch := queue.get()) is not None:
+            try:
+                consume(batch)
+            except Exception as error:
+                failures.append(error)
 
-    in_parallel(lambda side: side(), [write, watch], 2)
+    drains = [
+        Thread(target=drain, args=pair, daemon=True) for pair in zip(queues, consumers, strict=True)
+    ]
+    for thread in drains:
+        thread.start()
+    try:
+        produce()
+    finally:
+        for thread in drains:
+            thread.join()
+    if failures:
+        raise failures[0]
