@@ -6,6 +6,7 @@ After:  input ids (int32)
 
 from __future__ import annotations
 
+from poolbuild.errors import listing
 from poolbuild.ir.graph import Graph, Port
 from poolbuild.passes.lower.capabilities import Capabilities
 
@@ -19,11 +20,25 @@ def with_port_types(graph: Graph, target: Capabilities, notes: list[str]) -> Gra
     sides: list[list[Port]] = []
     for side, ports in (("input", graph.inputs), ("output", graph.outputs)):
         sides.append([])
+        changed: dict[tuple[str, str], list[str]] = {}
         for port in ports:
             dtype = port.dtype if port.dtype in target.port_types else _NEAREST[port.node.kind]
             if dtype != port.dtype:
-                notes.append(
-                    f"{side} {port.name!r} is {dtype} in {target.target}, which has no {port.dtype}"
-                )
+                changed.setdefault((port.dtype, dtype), []).append(port.name)
             sides[-1].append(port._replace(dtype=dtype))
+        notes += (
+            f"{_subject(side, names)} {new} in {target.target}, which has no {old}"
+            for (old, new), names in changed.items()
+        )
     return graph.with_ports(*sides)
+
+
+def notes_on_int64_inputs(graph: Graph, target: str) -> list[str]:
+    """For a target that takes int64 at its ports, but computes in int32."""
+    if names := [port.name for port in graph.inputs if port.dtype == "int64"]:
+        return [f"{_subject('input', names)} int64 in {target}, but values must fit in an int32"]
+    return []
+
+
+def _subject(side: str, names: list[str]) -> str:
+    return f"{side} {listing(names)} is" if len(names) == 1 else f"{side}s {listing(names)} are"

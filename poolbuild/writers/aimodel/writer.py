@@ -11,6 +11,7 @@ from poolbuild.ir.blocks import main_block
 from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.lower.fusing import fuse_norm_parameters
+from poolbuild.passes.lower.ports import notes_on_int64_inputs
 from poolbuild.passes.pipeline import Passes
 from poolbuild.writers.aimodel import device_forms, mlir
 from poolbuild.writers.aimodel.asset import metadata_of, save_asset
@@ -58,11 +59,7 @@ def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
     }
     main = mlir.graph("main", given, results, [*program.constants, *program.operations])
     text = "\n".join(["module {", *program.composites, main, f"}} {mlir.NOWHERE}"])
-    notes = [
-        f"input {port.name!r} is int64, but its values must fit in an int32"
-        for port in graph.inputs
-        if port.dtype == "int64"
-    ]
+    notes = notes_on_int64_inputs(graph, "aimodel")
     save = partial(save_asset, text, program.weights, metadata_of(graph, options))
     counts = Counter(kind for kinds in program.emitted.values() for kind in kinds)
     return Draft({}, inputs, outputs, program.emitted, program.tensors, notes, counts, save=save)

@@ -16,6 +16,7 @@ from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.layout.transposes import ANY_LAYOUT, to_channels_last
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.lower.lowering import rewrite_to_native
+from poolbuild.passes.lower.ports import notes_on_int64_inputs
 from poolbuild.passes.pipeline import Passes
 from poolbuild.writers.base import Draft, IntegerKernels, Lowered, Writer
 from poolbuild.writers.names import Namer
@@ -215,8 +216,4 @@ def _port_notes(dialect: Dialect, graph: Graph) -> list[str]:
         for port in scalars
         if dialect.scalar_shape
     ]
-    return notes + [
-        f"input {port.name!r} is int64, but its values must fit in an int32"
-        for port in graph.inputs
-        if port.dtype == "int64"
-    ]
+    return notes + notes_on_int64_inputs(graph, dialect.target)
