@@ -58,13 +58,15 @@ def test_every_pool_is_right_or_is_an_lp_pool_and_refused(file, tmp_path):
 @pytest.mark.parametrize("name", CATALOGUE)
 def test_the_catalogue(name, tmp_path):
     build, opset = CATALOGUE[name]
-    net, failed = Net(opset), []
+    net, failed = Net(opset), {}
     for output in build(net):
         try:
             assert_right_in_opencv(net, output, tmp_path)
-        except (AssertionError, RuntimeFailedError):
-            failed.append(output.partition("_")[0])
-    assert failed == BEYOND_OPENCV.get(name, [])
+        except (AssertionError, RuntimeFailedError) as error:
+            failed[output] = error
+    assert [output.partition("_")[0] for output in failed] == BEYOND_OPENCV.get(name, []), (
+        f"if the fault is OpenCV's own, list it in BEYOND_OPENCV: {failed}"
+    )
 
 
 def test_a_squeeze_and_excite_gate_is_not_taken_for_a_hard_swish(tmp_path):
