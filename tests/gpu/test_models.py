@@ -69,6 +69,25 @@ def test_the_runner_says_what_to_do_about_computed_shapes(tmp_path):
             litert_gpu.run(artifact.path, net.feeds, [y])
 
 
+@pytest.mark.parametrize(
+    ("raised", "said"),
+    [
+        ("Failed to lock custom tensor buffer.", "on an idle machine"),
+        ("Device lost", "Device lost"),
+    ],
+)
+def test_a_harmless_line_of_the_log_does_not_hide_the_cause(raised, said, tmp_path, monkeypatch):
+    def fail(*_):
+        os.write(2, b"ERROR: Following operations are not supported by GPU delegate:\n")
+        raise RuntimeError(raised)
+
+    net = Net()
+    y = net.Relu(net.input((1, 4)))
+    monkeypatch.setattr(litert_gpu, "_results", fail)
+    with pytest.raises(litert_gpu.GpuError, match=said):
+        litert_gpu.run(Artifact(net.save(tmp_path), "tflite").path, net.feeds, [y])
+
+
 def test_the_runner_says_what_to_do_without_a_driver(tmp_path):
     net = Net()
     net.Relu(net.input((1, 4)), outputs=["y"])

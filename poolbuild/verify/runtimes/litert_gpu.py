@@ -32,6 +32,10 @@ _NO_DRIVER = (
     "LiteRT found no GPU: install a Vulkan driver. "
     "Without a GPU, Mesa's software driver will do: see docs/back-ends.md"
 )
+_NO_RESULT = (
+    "LiteRT got no result from the GPU, as happens when a run takes minutes: "
+    "try again on an idle machine, or on a faster GPU"
+)
 _COMPUTED_SHAPES = (
     "LiteRT's GPU accelerator can't load a file that computes shapes as it runs: "
     "give each flexible axis one size, or a list of them, in sizes or input-shapes"
@@ -121,11 +125,14 @@ def _environment() -> Any:
 def _cause(error: RuntimeError, log: str) -> str:
     if "Failed to initialize WebGPU environment" in log:
         return _NO_DRIVER
+    if "Failed to lock custom tensor buffer" in str(error):
+        return _NO_RESULT
     errors = [line for line in log.splitlines() if re.match(r"ERROR: |E\d{4} ", line)]
     # LiteRT logs this cause once in a process. It has a line for any other cause each time.
     if "Failed to modify graph" in str(error) and not errors:
         return _COMPUTED_SHAPES
-    detail = " ".join(errors[-3:]) or str(error)
+    # The log calls it an error when the GPU only leaves an op to the CPU, so give both accounts.
+    detail = " ".join([*errors[-3:], *str(error).split()])
     return f"LiteRT's GPU accelerator failed, so run this model on the CPU: {detail}"
 
 
