@@ -23,6 +23,9 @@ from poolbuild.ir.sizes import (
 from poolbuild.ir.tensors import Array
 from poolbuild.jobs import SourceFile
 
+# Set once, because pictures are read on threads, where `catch_warnings` is not safe.
+warnings.filterwarnings("ignore", module=r"PIL\.")
+
 
 def read_picture(file: SourceFile, port: Port, image: Normalization) -> Array:
     """Pixels from 0 to 255, in the input's layout and colour order. A batch repeats them."""
@@ -51,7 +54,7 @@ def _decoded(file: SourceFile, mode: str) -> Any:
     from PIL import Image, ImageOps
 
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(file.path) as stored:
+        with Image.open(file.path) as stored:
             picture = ImageOps.exif_transpose(stored)
             if picture.mode.startswith("I"):
                 # Pillow would cut 16-bit greys off at 255 instead of scaling them.

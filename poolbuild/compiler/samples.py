@@ -5,6 +5,7 @@ The build and `verify` both load one file at a time, so memory doesn't grow with
 
 from __future__ import annotations
 
+import threading
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -19,6 +20,9 @@ from poolbuild.ir.tensors import Array
 from poolbuild.jobs import Source, SourceFile
 
 _HOW_TO_SAVE = "save it with numpy.savez(path, INPUT_NAME=array)"
+# numpy reads an array's header with `ast`, which two threads can't use at once before Python
+# 3.11.8 (CPython issue 106905).
+_NPZ_LOCK = threading.Lock()
 
 
 def sample_files(source: Source) -> list[SourceFile]:
@@ -66,7 +70,7 @@ def _input_for_a_picture(
 
 def _read_arrays(file: SourceFile) -> dict[str, Array]:
     try:
-        with open(file.path, "rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
+        with _NPZ_LOCK, open(file.path, "rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
             return {name.removeprefix("in:"): np.asarray(archive[name]) for name in archive.files}
     except OSError as error:
         error.filename = None

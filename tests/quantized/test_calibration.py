@@ -1,14 +1,17 @@
 """Calibration: its errors, its place in the cache, its progress and its bytes."""
 
+import ast
 import gc
 import shutil
+import time
 import tracemalloc
 
 import numpy as np
 import pytest
 
 from poolbuild import Observer, build_models
-from tests.support.compiling import Artifact
+from poolbuild.compiler.calibrating import calibrate
+from tests.support.compiling import Artifact, options_of, read, source_of
 from tests.support.quantized_nets import NETS, resnet, save_samples
 
 SETTINGS = 'targets = ["tflite", "mnn"]\nprecision = "int8-full"\nsamples = "models/samples/*"\n'
@@ -60,6 +63,23 @@ def test_an_unfit_sample_is_named(arrays, cause, project):
     np.savez(project.root / "models/samples/3.npz", **arrays)
     (model,) = project.build().models
     assert model.error.startswith("models/samples/3.npz") and cause in model.error
+
+
+def test_two_threads_never_parse_the_headers_of_samples_at_once(tmp_path, monkeypatch):
+    """Before Python 3.11.8 that raises a SystemError now and then."""
+    path, parse, events = resnet().save(tmp_path), ast.literal_eval, []
+
+    def slow_parse(text):
+        events.append("start")
+        time.sleep(0.02)
+        events.append("end")
+        return parse(text)
+
+    source = source_of(path)
+    source.files.update(save_samples(resnet(), tmp_path / "samples", 4))
+    monkeypatch.setattr(ast, "literal_eval", slow_parse)
+    calibrate(read(path), source, options_of(), threads=4)
+    assert events == ["start", "end"] * 4
 
 
 def test_missing_samples_stop_only_the_targets_that_need_them(project):
