@@ -24,7 +24,7 @@ def note_gpu_limits(graph: Graph, notes: list[str]) -> Graph:
         if node.layer and (cause := _why_half_fails(node)):
             layers.setdefault(cause, {})[node.layer.name] = None
     notes += [
-        f"{listing(names)}: {cause}, so a GPU must run the file in fp32, not in its default "
+        f"{listing(names)}: {cause}, so a GPU must run the .tflite in fp32, not in its default "
         "precision (in LiteRT, set enforce_f32)"
         for cause, names in layers.items()
     ]
