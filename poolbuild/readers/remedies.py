@@ -42,13 +42,14 @@ def sizes_settings(
             *(("--size", f"{name}={size}") for name, size in sizes.items()),
             *(("--input-shape", f"{name}={','.join(map(str, s))}") for name, s in shapes.items()),
         ]
-        return "pass, with your sizes: " + _flags(flags)
+        return "pass, with your sizes (numbers, or ranges such as 1..64): " + _flags(flags)
     lines = [
         f"{setting} = {{ {', '.join(map(_toml_entry, entries.items()))} }}"
         for setting, entries in (("sizes", sizes), ("input-shapes", shapes))
         if entries
     ]
-    return "with your sizes, " + _settings_lines(source, *lines)
+    addition = _settings_lines(source, *lines)
+    return f'with your sizes (numbers, or ranges such as "1..64"), {addition}'
 
 
 def _toml_entry(entry: tuple[str, object]) -> str:
