@@ -21,7 +21,7 @@ export ORT_DISABLE_TELEMETRY := 1
 .PHONY: models example-models test test-coreml test-corpus test-zoo zoo bench bench-runtimes
 .PHONY: transformers test-transformers bench-transformers bench-recurrent bench-quantized
 .PHONY: test-remote test-report test-install test-lowest test-gpu test-gpu-zoo bench-engine lint clean
-.PHONY: test-export test-mediapipe test-coreai test-sweeps
+.PHONY: test-export test-mediapipe test-coreai test-sweeps install-all
 
 models: $(VENV)/.base
 	$(BIN)/invoke build-models
@@ -185,6 +185,12 @@ clean: $(VENV)/.base
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+# Every extra below in one step, which is much quicker than one at a time.
+install-all: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[test,lint,test-remote,test-report]"
+	$(BIN)/python -m compileall -q poolbuild
+	touch $(addprefix $(VENV)/.,base test lint test-remote test-report)
 
 $(VENV)/.base: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
