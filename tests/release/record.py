@@ -1,8 +1,10 @@
 """Pins a release: builds a small project that uses every setting, and keeps all that was stored.
 
-With that release installed, run `python tests/release/record.py tests/release/VERSION`.
+With that release installed, run `python tests/release/record.py tests/release/RELEASE`.
+`test_recorder.py` fails while a setting is missing here.
 """
 
+import io
 import json
 import os
 import shutil
@@ -27,6 +29,9 @@ remote-cache = "team-cache"
 remote-cache-read-only = false
 targets = ["mlpackage", "tflite"]
 
+[tool.poolbuild.for.mnn]
+precision = "fp32"
+
 [tool.poolbuild.models.pets]
 name = "Pets"
 targets = ["mlpackage", "mlmodel", "onnx", "mnn", "tflite", "circle"]
@@ -38,6 +43,17 @@ labels = "models/labels.txt"
 rename = { data = "image" }
 metadata = { author = "Example Ltd", license = "MIT", description = "Names a pet", version = "1.0" }
 deployment-target = "iOS16"
+samples = "samples/*.npz"
+tolerance = 0.05
+
+[tool.poolbuild.models.pets.for.tflite]
+image-inputs = { data = { color = "RGB", mean = "mean.binaryproto", std = 58.0, dtype = "uint8" } }
+
+[tool.poolbuild.models.pets.variants.small]
+targets = ["tflite", "onnx"]
+precision = "int8-full"
+keep-fp32 = []
+for.onnx.precision = "int8"
 
 [tool.poolbuild.models."faces/*"]
 targets = ["mlpackage", "mnn"]
@@ -47,6 +63,14 @@ outputs = ["pool1"]
 
 [tool.poolbuild.models.blur]
 average-divisor = "padded"
+
+[tool.poolbuild.exports."text/scorer"]
+run = ["cp", "export/scorer.onnx", "{output}"]
+needs = ["export"]
+
+[tool.poolbuild.models."text/scorer"]
+targets = ["mlpackage", "tflite", "onnx"]
+sizes = { batch = 1, length = "1..8" }
 """
 FACES = """\
 input: "data"
@@ -79,19 +103,43 @@ def pets():
     ]
     data = helper.make_tensor_value_info("data", TensorProto.FLOAT, [1, 3, 4, 4])
     scores = helper.make_tensor_value_info("scores", TensorProto.FLOAT, [1, 2])
-    graph = helper.make_graph(
-        nodes, "pets", [data], [scores], [numpy_helper.from_array(WEIGHTS, "w")]
-    )
+    return onnx_file(nodes, data, scores, WEIGHTS)
+
+
+def scorer():
+    nodes = [helper.make_node("Gather", ["w", "tokens"], ["scores"], "lookup")]
+    tokens = helper.make_tensor_value_info("tokens", TensorProto.INT64, ["batch", "length"])
+    scores = helper.make_tensor_value_info("scores", TensorProto.FLOAT, ["batch", "length", 2])
+    return onnx_file(nodes, tokens, scores, WEIGHTS.reshape(3, 2))
+
+
+def onnx_file(nodes, given, result, weights):
+    stored = [numpy_helper.from_array(weights, "w")]
+    graph = helper.make_graph(nodes, "net", [given], [result], stored)
     opsets = [helper.make_opsetid("", 17)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=9).SerializeToString()
 
 
+def npz_file(**arrays):
+    np.savez(stream := io.BytesIO(), **arrays)
+    return stream.getvalue()
+
+
+def caffe_blob(values):
+    return delimited(7, delimited(1, bytes(values.shape))) + delimited(5, values.tobytes())
+
+
 def write_project(root):
-    blob = delimited(7, delimited(1, bytes(WEIGHTS.shape))) + delimited(5, WEIGHTS.tobytes())
+    blob = caffe_blob(WEIGHTS)
+    pixels = np.random.default_rng(0).integers(0, 256, (2, 1, 3, 4, 4), np.uint8)
     files = {
         "pyproject.toml": SETTINGS.encode(),
         "models/pets.onnx": pets(),
         "models/labels.txt": b"cat\ndog\n",
+        "mean.binaryproto": caffe_blob(np.full((1, 3, 4, 4), 110, np.float32)),
+        "samples/cat.npz": npz_file(data=pixels[0]),
+        "samples/dog.npz": npz_file(data=pixels[1]),
+        "export/scorer.onnx": scorer(),
         "models/faces/deploy.prototxt": FACES.encode(),
         "models/scratch/unfinished.onnx": b"",
         "trained/faces.caffemodel": delimited(100, delimited(1, b"conv1") + delimited(7, blob)),
@@ -122,6 +170,7 @@ def record(destination, scratch):
     (root / "out/blur.manifest.json").unlink()
     run(root, "-m", "poolbuild", "build")
     assert not json.loads((root / "out/.poolbuild/ledger").read_text().split("\n")[1])["digests"]
+    destination.mkdir(exist_ok=True)
     with tarfile.open(destination / "project.tar.xz", "w:xz") as archive:
         archive.add(root, "project", filter=without_owner)
     interface = run(root, Path(__file__).resolve().with_name("interface.py"))

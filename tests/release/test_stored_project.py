@@ -21,7 +21,13 @@ from tests.release.interface import field_paths
 
 pytestmark = pytest.mark.usefixtures("warm_workers")
 
-MODELS = ["blur", "faces/deploy", "pets"]
+_PROMISED_OF_AN_ARTIFACT = {"target", "path", "precision", "inputs", "outputs", "ports", "settings"}
+
+
+@pytest.fixture
+def models(root):
+    """The names of those that the release built."""
+    return sorted(json.loads((root / "poolbuild.lock").read_bytes())["models"])
 
 
 def manifests(root):
@@ -29,36 +35,44 @@ def manifests(root):
     return {manifest["model"]: manifest for manifest in found}
 
 
-def test_its_settings_mean_what_they_did(root):
-    def meaning(manifest):
-        artifacts = [
-            [each[field] for field in ("target", "path", "precision", "inputs", "outputs")]
-            for each in manifest["artifacts"]
-            if "pool" not in each
-        ]
-        fields = ("source", "settings", "inputs", "outputs")
-        return [*(manifest[field] for field in fields), artifacts]
+def whole_artifacts(manifest):
+    return [each for each in manifest["artifacts"] if "pool" not in each]
 
+
+def holds(today, stored):
+    """Whether they are equal, but for fields that were added since."""
+    if isinstance(stored, dict):
+        return all(key in today and holds(today[key], value) for key, value in stored.items())
+    if isinstance(stored, list):
+        return len(today) == len(stored) and all(map(holds, today, stored))
+    return today == stored
+
+
+def test_its_settings_mean_what_they_did_and_its_ports_stay(root, models):
     stored = manifests(root)
     shutil.rmtree(root / "out")
     result = verify_models(root=root)
-    assert result.ok and result.warnings == () and list(statuses(result)) == MODELS
-    for name, manifest in manifests(root).items():
-        assert meaning(manifest) == meaning(stored[name])
+    assert result.ok and result.warnings == () and list(statuses(result)) == models
+    for name, today in manifests(root).items():
+        for field in ("source", "settings", "inputs", "outputs"):
+            assert today[field] == stored[name][field], (name, field)
+        for new, old in zip(whole_artifacts(today), whole_artifacts(stored[name]), strict=True):
+            for field in _PROMISED_OF_AN_ARTIFACT & old.keys():
+                assert holds(new[field], old[field]), (old["path"], field)
 
 
-def test_its_manifests_fit_the_schema_and_lose_no_field(root):
+def test_its_manifests_fit_the_schema_and_lose_no_field(root, models):
     schema = json.loads((REPOSITORY / "poolbuild/manifest.schema.json").read_bytes())
     stored = manifests(root)
     assert build_models(root=root).ok and build_models(["blur"], root=root, pools_only=True).ok
-    for name in MODELS:
+    for name in models:
         jsonschema.validate(stored[name], schema)
         assert set(field_paths(stored[name])) <= set(field_paths(manifests(root)[name]))
 
 
-def test_its_lock_differs_at_most_in_poolbuilds_own_output(root):
+def test_its_lock_differs_at_most_in_poolbuilds_own_output(root, models):
     result = check_models(root=root)
-    assert result.error is None and list(statuses(result)) == MODELS
+    assert result.error is None and list(statuses(result)) == models
     for model in result.models:
         assert all(": sha256 " in change for change in model.changes)
         assert model.ok or "poolbuild's output changed" in model.error
@@ -87,10 +101,10 @@ def leave_only_a_journal(root):
 
 
 @pytest.mark.parametrize("mishap", [lambda root: None, lose_the_ledger, leave_only_a_journal])
-def test_clean_removes_all_that_it_wrote(root, mishap):
+def test_clean_removes_all_that_it_wrote(root, models, mishap):
     mishap(root)
     result = clean_models(root=root)
-    assert (result.removed, result.warnings) == ((*MODELS, "report.html"), ())
+    assert (list(result.removed), result.warnings) == (sorted([*models, "report.html"]), ())
     assert list((root / "out").iterdir()) == []
 
 
@@ -109,8 +123,8 @@ def test_a_build_replaces_its_outputs_and_keeps_the_users(root):
 
 def test_its_verdicts_are_read(root):
     verdicts = last_verdicts(Tree(load_project(str(root))))
-    paths = [a["path"] for m in manifests(root).values() for a in m["artifacts"] if "pool" not in a]
-    assert len(paths) == 10 and all(verdicts[path]["passed"] for path in paths)
+    paths = [a["path"] for manifest in manifests(root).values() for a in whole_artifacts(manifest)]
+    assert len(paths) >= 10 and all(verdicts[path]["passed"] for path in paths)
 
 
 @pytest.mark.parametrize("kind", ["local", "remote"])
@@ -123,13 +137,14 @@ def test_every_artifact_comes_out_of_its_caches(root, tmp_path, kind):
         cache = with_remote(LocalCache(str(tmp_path / "empty")), address, Observer())
         folder = root / "team-cache/v1"
     restored, described = set(), 0
+    sources = {manifest["source"]["files"][0]["path"] for manifest in manifests(root).values()}
     for key in (path.name for path in folder.glob("entries/*/*")):
         assert cache.get(key) is not None
         described += entries.recall_description(cache, key) is not None
         if made := entries.recall_artifact(cache, key):
             assert entries.restore_files(cache, made.files, str(tmp_path / key / "artifact"))
             restored |= {sha256(data).digest() for data in files_under(tmp_path / key).values()}
-    assert cache.finish() == [] and described >= len(MODELS)
+    assert cache.finish() == [] and described >= len(sources)
     outputs = files_under(root / "out").items()
     assert restored == {
         sha256(data).digest()
@@ -140,8 +155,24 @@ def test_every_artifact_comes_out_of_its_caches(root, tmp_path, kind):
 
 def test_a_build_adds_to_its_caches_and_spoils_nothing_there(root):
     before = files_under(root / "team-cache")
+    with open(root / "models/faces/deploy.prototxt", "a") as source:
+        source.write("# edited\n")
     assert build_models(root=root).warnings == ()
     assert before.items() < files_under(root / "team-cache").items()
     for folder in ("out", "local-cache"):
         shutil.rmtree(root / folder)
     assert set(statuses(build_models(root=root)).values()) == {"restored"}
+
+
+@pytest.mark.parametrize(
+    "lost", [("local-cache", "team-cache"), ("out", "team-cache"), ("out", "local-cache")]
+)
+def test_no_export_of_its_runs_again(root, tmp_path, monkeypatch, lost):
+    """Any one of the three places that hold the result is enough."""
+    if not load_project(str(root)).exports:
+        pytest.skip("this release had no exports")
+    for folder in lost:
+        shutil.rmtree(root / folder)
+    monkeypatch.setenv("PATH", str(tmp_path / "no-programs"))
+    assert build_models(["text/scorer"], root=root).ok
+    assert not build_models(["text/scorer"], root=root, force=True).ok
