@@ -92,8 +92,10 @@ class ReadOptions(NamedTuple):
     # By the source's own axis names. A sum names only other entries, and never leads to itself.
     sizes: tuple[tuple[str, SizeSetting], ...] = ()
     outputs: tuple[str, ...] = ()
-    # For MMdnn, which doesn't record it: "input" or "padded". None is "input", with a warning.
+    # What MMdnn doesn't record. With None, the graph must show it, or it must make no difference.
     average_divisor: str | None = None
+    resize_grid: str | None = None
+    lrn_size: str | None = None
 
 
 class ArtifactOptions(NamedTuple):

@@ -24,8 +24,8 @@ class SourceFormat(NamedTuple):
     runtime: str | None = None
     # Whether that runtime is asked for a result by its layer's name, and not by its tensor's.
     runtime_names_layers: bool = False
-    # Whether the files leave it to the setting average-divisor to say how an average counts.
-    needs_average_divisor: bool = False
+    # Whether the files leave facts to the settings average-divisor, resize-grid and lrn-size.
+    loses_facts: bool = False
 
 
 class Identity(NamedTuple):
@@ -61,7 +61,7 @@ SOURCES = {
         "poolbuild.readers.mmdnn.reader",
         weights_extension=".npy",
         identifier="poolbuild.readers.mmdnn.identity",
-        needs_average_divisor=True,
+        loses_facts=True,
     ),
 }
 FORMAT_BY_EXTENSION = {

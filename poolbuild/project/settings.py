@@ -43,6 +43,8 @@ SETTINGS = {
     "sizes": Setting(size_values.sizes, "both", size_values.show_sizes),
     "outputs": Setting(values.texts, "both"),
     "average-divisor": Setting(values.average_divisor, "both"),
+    "resize-grid": Setting(values.resize_grid, "both"),
+    "lrn-size": Setting(values.lrn_size, "both"),
     "keep-fp32": Setting(values.texts, "both"),
     "image-inputs": Setting(
         app_values.image_inputs, "both", app_values.show_image_inputs, app_values.mean_files

@@ -95,6 +95,14 @@ def average_divisor(value: object) -> str:
     return choice(value, ("input", "padded"), "divisor")
 
 
+def resize_grid(value: object) -> str:
+    return choice(value, ("asymmetric", "align-corners", "half-pixel", "zero-border"), "grid")
+
+
+def lrn_size(value: object) -> str:
+    return choice(value, ("window", "radius-plus-one", "radius"), "meaning")
+
+
 def byte_count(value: object) -> int:
     written = re.fullmatch(r"\s*(\d{1,18}(?:\.\d+)?)\s*(?:([KMGT])(I?))?B?\s*", str(value).upper())
     if not written:

@@ -29,6 +29,15 @@ def outputs_setting(source: Source, tensors: Sequence[str]) -> str:
     return _settings_lines(source, _toml_entry(("outputs", list(tensors))))
 
 
+def one_of_setting(source: Source, key: str, choices: Mapping[str, str]) -> str:
+    """`choices` says for each value when it is the right one."""
+    if source.settings_table is None:
+        lines = (f"--set {key}={value}  # {when}" for value, when in choices.items())
+        return "\n  ".join(["pass one of these:", *lines])
+    lines = (f"{_toml_entry((key, value))}  # {when}" for value, when in choices.items())
+    return f"choose one of these lines, and {_settings_lines(source, *lines)}"
+
+
 def input_shapes_setting(source: Source, shapes: Mapping[str, list[int]]) -> str:
     return sizes_settings(source, {}, shapes)
 

@@ -24,7 +24,6 @@ SETTINGS = {
     "bvlc-lenet-traintest": {"shapes": {"data": (1, 1, 28, 28)}},
     "bvlc-siamese-traintest": {"shapes": {"pair_data": (1, 2, 28, 28)}},
     "mobilenet-ssd": {"outputs": ("mbox_loc", "mbox_conf_flatten", "mbox_priorbox")},
-    "made-caffe-avgpad-lossy": {"average_divisor": "padded"},
 }
 # With the shapes that they are built for.
 APPS = {

@@ -44,7 +44,7 @@ def pooled_line(folder, recorded, cells, options=None, **attributes):
     shapes = (("x", ((1, cells, 1),)),)
     model = read_model(source, (options or ReadOptions())._replace(input_shapes=shapes))
     x = np.arange(1, cells + 1).reshape(1, cells, 1)
-    return run_graph(model.graph(), {"x": x})["y"].ravel().tolist(), model.warnings
+    return run_graph(model.graph(), {"x": x})["y"].ravel().tolist()
 
 
 def window(kernel, stride, begin, end):
@@ -68,20 +68,14 @@ def window(kernel, stride, begin, end):
     ],
 )
 def test_the_source_rule_is_recovered_for_any_size(attributes, recorded, cells, expected, tmp_path):
-    assert pooled_line(tmp_path, recorded, cells, pooling_type="MAX", **attributes)[0] == expected
+    assert pooled_line(tmp_path, recorded, cells, pooling_type="MAX", **attributes) == expected
 
 
-@pytest.mark.parametrize(
-    ("divisor", "expected", "warns"),
-    [(None, [1.5, 3, 4], True), ("input", [1.5, 3, 4], False), ("padded", [1, 3, 2], False)],
-)
-def test_average_divisor(divisor, expected, warns, tmp_path):
+@pytest.mark.parametrize(("divisor", "expected"), [("input", [1.5, 3, 4]), ("padded", [1, 3, 2])])
+def test_average_divisor(divisor, expected, tmp_path):
     options = ReadOptions(average_divisor=divisor)
-    result, warnings = pooled_line(
-        tmp_path, (4, 3), 4, options, pooling_type="AVG", **window(3, 2, 1, 2)
-    )
-    assert result == expected
-    assert any('average-divisor = "padded"' in warning for warning in warnings) == warns
+    average = {"pooling_type": "AVG", **window(3, 2, 1, 2)}
+    assert pooled_line(tmp_path, (4, 3), 4, options, **average) == expected
 
 
 @pytest.mark.parametrize("sizes", [(5,), (3, 4), (2, 3, 4)])
@@ -163,8 +157,7 @@ def test_bad_graphs(extension, content, message, tmp_path):
 @pytest.mark.parametrize("path", GRAPHS, ids=lambda path: path.parent.name + path.suffix)
 def test_public_graphs_have_their_recorded_pools_and_outputs(path):
     name, folder = path.parent.name, path.parent
-    options = ReadOptions(average_divisor="padded" if name.endswith("lossy") else None)
-    model = read_model(mmdnn_source(path, next(folder.glob("*.npy"), None)), options)
+    model = read_model(mmdnn_source(path, next(folder.glob("*.npy"), None)), ReadOptions())
     assert bool(model.unsupported) == (name == "keras-rnn")
     pools = {pool.layer.name: pool.outputs[0].shape for pool in model.pools}
     for written in json.loads(path.with_suffix(".json").read_text())["node"]:

@@ -155,7 +155,7 @@ CASES = {
     ),
     "scaled tanh": _case("ScaledTanh", lambda x, _: 2 * np.tanh(3 * x), alpha=2.0, beta=3.0),
     "nearest to a size": _case(
-        "ResizeNearestNeighbor", lambda x, _: x[:, [0, 1, 3]][:, :, [0, 1, 3, 4]], (3, 4, 4)
+        "ResizeNearestNeighbor", lambda x, _: x.repeat(2, 1).repeat(2, 2), (10, 12, 4)
     ),
     "lrn": _case("LRN", lambda x, _: normalised_locally(x, 2, 2), size=5, bias=2.0, **_LRN),
     "early lrn": _case("LRN", lambda x, _: normalised_locally(x, 2, 2), size=3, k=2.0, **_LRN),
@@ -192,7 +192,12 @@ CASES = {
         **_HALVING,
     ),
     "nearest": _case("UpSampling2D", lambda x, _: x.repeat(2, 1).repeat(3, 2), scales=[2, 3]),
-    "bilinear": _case("ResizeBilinear", lambda x, _: stretched(stretched(x, 1), 2), (10, 12, 4)),
+    "bilinear": _case(
+        "ResizeBilinear",
+        lambda x, _: stretched(stretched(x, 1), 2),
+        (10, 12, 4),
+        align_corners=False,
+    ),
     "pad from PyTorch": _case(
         "Pad",
         lambda x, _: np.pad(x, [(0, 0), (1, 0), (2, 1), (0, 0)], "reflect"),

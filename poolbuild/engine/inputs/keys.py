@@ -129,8 +129,8 @@ def _distributions() -> list[str]:
 def _what_is_read(snapshot: Snapshot) -> object:
     """All that decides which graph a reader gives. Labels and mean images are applied later."""
     model, options = snapshot.model, snapshot.model.settings.read_options
-    if not SOURCES[model.format].needs_average_divisor:
-        options = options._replace(average_divisor=None)
+    if not SOURCES[model.format].loses_facts:
+        options = options._replace(average_divisor=None, resize_grid=None, lrn_size=None)
     files = {
         role: file.sha256
         for role, file in snapshot.files.items()

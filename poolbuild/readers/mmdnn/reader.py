@@ -18,6 +18,7 @@ from poolbuild.readers.mmdnn import binary_graph, json_graph
 from poolbuild.readers.mmdnn.nodes import Dims, NodeDef
 from poolbuild.readers.mmdnn.operators import RULES
 from poolbuild.readers.mmdnn.operators.rule import Call, Recorded, Rule
+from poolbuild.readers.mmdnn.origin import Framework, framework_of
 from poolbuild.readers.mmdnn.weights import Weights
 from poolbuild.readers.model import ParsedModel
 from poolbuild.readers.ordering import Wiring, schedule
@@ -81,6 +82,7 @@ def convert_nodes(nodes: Sequence[NodeDef], weights: Weights, assembly: Assembly
     if is_as_recorded:
         batch = next((x.shape[0] for x in added if x.shape), 1)
         assembly.guess_type = lambda name: _recorded_type(recorded[name], batch)
+    framework = framework_of(nodes)
     for index in order:
         node, wiring = nodes[index], wirings[index]
         if node.op != _INPUT:
@@ -88,7 +90,7 @@ def convert_nodes(nodes: Sequence[NodeDef], weights: Weights, assembly: Assembly
                 [recorded.get(name) for name in wiring.inputs], node.recorded(), is_as_recorded
             )
             rule = RULES.get(node.op)
-            convert = partial(_convert, rule, node, shapes, weights) if rule else None
+            convert = partial(_convert, rule, node, shapes, weights, framework) if rule else None
             layer = assembly.new_layer(node.name, node.op)
             assembly.add_layer(layer, wiring.inputs, wiring.outputs, convert)
     return assembly.finish(outputs)
@@ -154,10 +156,15 @@ def _input_type(node: NodeDef) -> str:
 
 
 def _convert(
-    rule: Rule, node: NodeDef, shapes: Recorded, weights: Weights, step: Step
+    rule: Rule,
+    node: NodeDef,
+    shapes: Recorded,
+    weights: Weights,
+    framework: Framework | None,
+    step: Step,
 ) -> list[Node]:
     rule.check(node)
-    call = Call(step, node, shapes, weights)
+    call = Call(step, node, shapes, weights, framework)
     step.params = call.declared()
     made = rule.convert(call)
     results = [made] if isinstance(made, Node) else list(made)

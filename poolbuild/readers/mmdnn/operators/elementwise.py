@@ -1,4 +1,4 @@
-"""Activations, arithmetic, constants, and the normalisations that have no weights."""
+"""Activations, arithmetic and constants."""
 
 from __future__ import annotations
 
@@ -92,18 +92,6 @@ def _softmax(call: Call) -> Node:
     return channels_last(apply(ops.Softmax(1), channels_first(call.x)))
 
 
-def _lrn(call: Call) -> Node:
-    size = call.get("size", int)
-    # Early versions wrote the radius plus one for the size, and the earliest `k` for the bias.
-    if "k" in call or size % 2 == 0:
-        size = 2 * size - 1
-    elif size == 3:
-        call.step.warn("early MMdnn wrote a size of 3 for 5; if the source had 5, correct it")
-    bias = call.get("k" if "k" in call else "bias", float, 1.0)
-    op = ops.Lrn(size, call.get("alpha", float), call.get("beta", float), bias)
-    return channels_last(apply(op, channels_first(widened(call.x, 4))))
-
-
 def _constant(call: Call) -> Node:
     dtype = call.get("dtype", str, "")
     recorded = [size or 1 for size in call.recorded.output or ()]
@@ -156,7 +144,6 @@ RULES = {
     # As Keras 2 defines it, the one source of this op.
     "HardSigmoid": Rule(lambda call: apply(ops.HardSigmoid(0.2, 0.5), call.x)),
     "Identity": Rule(lambda call: call.x),
-    "LRN": Rule(_lrn, ("size", "alpha", "beta", "bias", "k")),
     "LeakyRelu": Rule(
         lambda call: apply(ops.LeakyRelu(call.get("alpha", float)), call.x), ("alpha",)
     ),

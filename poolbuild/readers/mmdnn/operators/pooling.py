@@ -1,16 +1,16 @@
-"""Pooling, reductions and resizing."""
+"""Pooling and reductions."""
 
 from __future__ import annotations
 
+import re
 from functools import partial
 
 from poolbuild.errors import ModelError
 from poolbuild.ir import compose, ops
-from poolbuild.ir.nodes import Node, apply
+from poolbuild.ir.nodes import Node
 from poolbuild.ir.ops.pooling import PoolKind
 from poolbuild.ir.ops.reduction import Reduction
-from poolbuild.ir.ops.resize import Coordinates, Interpolation
-from poolbuild.ir.sizes import axis_of, mismatch
+from poolbuild.ir.sizes import axis_of
 from poolbuild.ir.windows import Rounding, Window, with_output
 from poolbuild.readers import pools
 from poolbuild.readers.mmdnn.geometry import resolve
@@ -24,7 +24,12 @@ from poolbuild.readers.mmdnn.operators.rule import (
 )
 
 _KINDS: dict[str, PoolKind] = {"MAX": "max", "AVG": "average", "AVE": "average", "L2": "lp"}
-_BY_SIZES = (None,) * 4
+_DIVISORS = {
+    "padded": "it does, as in Caffe, and by default in PyTorch and MXNet",
+    "input": "it doesn't, as in TensorFlow and Keras, and by default in CNTK and Paddle",
+}
+# CNTK's own name for the node of a call to `pooling`.
+_CNTK_POOL = re.compile(r"Pooling\d+")
 
 
 def _pool(call: Call) -> Node:
@@ -49,19 +54,25 @@ def _pool(call: Call) -> Node:
 
 
 def _average(call: Call, windows: tuple[Window, ...], is_same: bool) -> ops.Pool:
-    assembly = call.step.assembly
-    if assembly.options.average_divisor == "padded":
-        even = tuple(with_output(window._replace(pad_end=window.pad_begin)) for window in windows)
-        return ops.Pool("average", even, "padded")
-    # The frameworks that pad as SAME never count the padding.
-    is_in_doubt = not is_same and any(window.pad_begin != 0 for window in windows)
-    if is_in_doubt and assembly.options.average_divisor is None:
-        call.step.warn(
-            "MMdnn doesn't record whether an average counts its padding, and here it isn't "
-            "counted; for a net that came from Caffe, PyTorch or MXNet, "
-            'set average-divisor = "padded"'
-        )
+    # Without `auto_pad`, an end pad beyond the begin pad is how MMdnn spells rounding up.
+    counted = windows
+    if "auto_pad" not in call:
+        counted = tuple(with_output(w._replace(pad_end=w.pad_begin)) for w in windows)
+    divisor = call.step.assembly.options.average_divisor
+    if divisor is None and any(w.pad_begin != 0 or w.pad_end != 0 for w in counted):
+        divisor = _divisor_of_origin(call, is_same)
+    if divisor == "padded":
+        return ops.Pool("average", counted, "padded")
     return ops.Pool("average", windows, "input")
+
+
+def _divisor_of_origin(call: Call, is_same: bool) -> str:
+    if call.framework == "caffe":
+        return "padded"
+    # TensorFlow and Keras never count the padding. Core ML and CNTK, which also have SAME, may.
+    if is_same and call.framework != "coreml" and not _CNTK_POOL.fullmatch(call.node.name):
+        return "input"
+    raise call.unrecorded("whether this average counts its padding", "average-divisor", _DIVISORS)
 
 
 def _reduce(function: Reduction, call: Call) -> Node:
@@ -74,43 +85,6 @@ def _reduce(function: Reduction, call: Call) -> Node:
     return channels_last(pooled) if keeps else compose.flatten(pooled, 1)
 
 
-def _image(call: Call) -> Node:
-    x = widened(call.x, 4)
-    if x.rank != 4:
-        raise mismatch(f"it takes 4 axes, and its input is {list(x.shape)}")
-    return channels_first(x)
-
-
-def _sampling_grid(call: Call) -> Coordinates:
-    if "align_corners" not in call:
-        call.step.warn("MMdnn doesn't record how it samples; it follows TensorFlow 1's default")
-    return "align_corners" if call.get("align_corners", bool, False) else "asymmetric"
-
-
-def _upsampling(call: Call) -> Node:
-    x, method = _image(call), call.get("interpolation_type", str, "nearest")
-    scales = call.spatial("scales", 2, None)
-    shape = x.shape[:2] + tuple(n * scale for n, scale in zip(x.shape[2:], scales, strict=True))
-    if method == "nearest":
-        op = ops.Resize("nearest", shape, _BY_SIZES, "half_pixel", "round_prefer_floor")
-    elif method == "bilinear":
-        op = ops.Resize("linear", shape, _BY_SIZES, _sampling_grid(call))
-    else:
-        raise ModelError(f"the interpolation_type is {method!r}", "use nearest or bilinear")
-    return channels_last(apply(op, x))
-
-
-def _resize(mode: Interpolation, call: Call) -> Node:
-    x, sizes = _image(call), [size for size in (call.recorded.output or ())[1:3] if size]
-    if len(sizes) != 2 or not call.recorded.are_current:
-        raise ModelError(
-            "MMdnn records its size only for the graph's own input size",
-            "build at that size, or export the original model to ONNX",
-        )
-    op = ops.Resize(mode, (*x.shape[:2], *sizes), _BY_SIZES, _sampling_grid(call))
-    return channels_last(apply(op, x))
-
-
 RULES = {
     "Pool": Rule(
         _pool, (*WINDOW, "pooling_type", "global_pooling", "global_pooling_coreml", "shape_coreml")
@@ -118,7 +92,4 @@ RULES = {
     "ReduceMax": Rule(partial(_reduce, "max"), ("axes", "keepdims")),
     "ReduceMean": Rule(partial(_reduce, "mean"), ("axes", "keepdims")),
     "ReduceSum": Rule(partial(_reduce, "sum"), ("axes", "keepdims")),
-    "ResizeBilinear": Rule(partial(_resize, "linear"), ("align_corners",), inputs=(1, 2)),
-    "ResizeNearestNeighbor": Rule(partial(_resize, "nearest"), ("size",), inputs=(1, 2)),
-    "UpSampling2D": Rule(_upsampling, ("scales", "interpolation_type")),
 }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias, TypeVar
 
 from poolbuild import limits
@@ -15,7 +15,9 @@ from poolbuild.ir.tensors import check_size
 from poolbuild.readers.assembly import Results, Step
 from poolbuild.readers.mmdnn.geometry import Axis
 from poolbuild.readers.mmdnn.nodes import NodeDef
+from poolbuild.readers.mmdnn.origin import Framework
 from poolbuild.readers.mmdnn.weights import Weights
+from poolbuild.readers.remedies import one_of_setting
 
 T = TypeVar("T")
 Sizes: TypeAlias = tuple[int | None, ...]
@@ -61,11 +63,19 @@ def widened(x: Node, rank: int) -> Node:
 class Call:
     """One node's inputs, attributes and weights, as its conversion sees them."""
 
-    def __init__(self, step: Step, node: NodeDef, recorded: Recorded, weights: Weights) -> None:
+    def __init__(
+        self,
+        step: Step,
+        node: NodeDef,
+        recorded: Recorded,
+        weights: Weights,
+        framework: Framework | None,
+    ) -> None:
         self.step = step
         self.node = node
         self.recorded = recorded
         self.weights = weights
+        self.framework = framework
         self.inputs = [x for x in step.inputs if x]
 
     @property
@@ -109,6 +119,13 @@ class Call:
             if name not in _DESCRIPTIVE and not name.startswith("_") and is_plain(value)
         }
 
+    def unrecorded(self, fact: str, setting: str, choices: Mapping[str, str]) -> UnsupportedError:
+        """For a fact that changes the result, and that only the user can know."""
+        return UnsupportedError(
+            f"MMdnn doesn't record {fact}",
+            one_of_setting(self.step.assembly.source, setting, choices),
+        )
+
     def has_weights(self, name: str, switch: str) -> bool:
         """Whether an optional array exists: as the attribute says, or else as the file does."""
         return self.get(switch, bool, name in self.weights.peek(self.node))
@@ -149,8 +166,10 @@ class Call:
         mode = self.get("auto_pad", str, "VALID")
         if mode not in ("VALID", "NOTSET", "SAME", "SAME_UPPER", "SAME_LOWER"):
             raise ModelError(f"auto_pad is {mode!r}", "use VALID, SAME_UPPER or SAME_LOWER")
-        # Plain SAME is what the Darknet and Paddle parsers call any explicit pads.
-        is_same = mode.startswith("SAME") and not (mode == "SAME" and "pads" in self)
+        # Plain SAME is what the Darknet and Paddle parsers call any explicit pads. The parser for
+        # Core ML means it, and writes pads of 0 wherever there is a stride.
+        has_pads = "pads" in self and not (mode == "SAME" and self.framework == "coreml")
+        is_same = mode.startswith("SAME") and not (mode == "SAME" and has_pads)
         sizes, outputs = (
             shape[1:-1] if shape and len(shape) == x.rank else (None,) * axes
             for shape in (self.recorded.inputs[-1], self.recorded.output)
@@ -159,7 +178,7 @@ class Call:
             kernel,
             self.spatial("strides", axes),
             self.spatial("dilation" if "dilation" in self else "dilations", axes),
-            self._pads(axes),
+            self._pads(axes) if has_pads else [None] * axes,
             [is_same] * axes,
             fixed_shape(x.shape[2:]) if self.recorded.are_current else sizes,
             outputs,
@@ -167,8 +186,6 @@ class Call:
         return [Axis._make(values) for values in zip(*columns, strict=True)]
 
     def _pads(self, axes: int) -> list[tuple[int, int] | None]:
-        if "pads" not in self:
-            return [None] * axes
         pads = self.ints("pads")
         if not any(pads):
             return [(0, 0)] * axes
