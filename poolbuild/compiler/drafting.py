@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from poolbuild.compiler.images import with_real_images
-from poolbuild.compiler.labels import check_classifier
+from poolbuild.compiler.labels import as_classifier
 from poolbuild.ir.axes import TO_NHWC, Permutation
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.sizes import choices, shape_at
@@ -59,7 +59,7 @@ def draft_artifact(
     inputs_turned: dict[str, Permutation] = {}
     outputs_turned: dict[str, Permutation] = {}
     if TARGETS[target].has_image_ports:
-        check_classifier(graph, target, notes)
+        graph = as_classifier(graph, target, notes)
         graph, turned_images = with_real_images(graph, target)
         inputs_turned = dict.fromkeys(turned_images, TO_NHWC)
     if options.layout == "nhwc":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from unicodedata import normalize
 
 from poolbuild.errors import ModelError, listing
 from poolbuild.ir.graph import Graph
@@ -19,8 +20,8 @@ def with_labels(graph: Graph, file: SourceFile) -> Graph:
     return graph.with_ports(graph.inputs, outputs)
 
 
-def check_classifier(graph: Graph, target: str, notes: list[str]) -> None:
-    """For a target that holds labels, which gives one prediction and a score for each label."""
+def as_classifier(graph: Graph, target: str, notes: list[str]) -> Graph:
+    """For a target that gives one prediction, and the scores in a dictionary by their labels."""
     for port in graph.outputs:
         if port.labels and count(port.node.shape) != len(port.labels):
             raise ModelError(
@@ -28,7 +29,20 @@ def check_classifier(graph: Graph, target: str, notes: list[str]) -> None:
                 f"{target} makes one prediction",
                 "set the batch size to 1 in input-shapes",
             )
-        if repeated := [label for label, times in Counter(port.labels).items() if times > 1]:
-            notes.append(
-                f"labels repeat, and Core ML keeps one score for each: {listing(repeated)}"
-            )
+    outputs = [port._replace(labels=_distinct(port.labels, notes)) for port in graph.outputs]
+    return graph.with_ports(graph.inputs, outputs)
+
+
+def _distinct(labels: tuple[str, ...], notes: list[str]) -> tuple[str, ...]:
+    """A label's second use becomes "crane (2)", and so on."""
+    # Swift takes an accent for the same whether it is composed or not.
+    keys = [normalize("NFC", label) for label in labels]
+    taken, uses, distinct = set(keys), Counter[str](), []
+    for label, key in zip(labels, keys, strict=True):
+        uses[key] += 1
+        while uses[key] > 1 and f"{key} ({uses[key]})" in taken:
+            uses[key] += 1
+        distinct.append(label if uses[key] == 1 else f"{label} ({uses[key]})")
+    if numbered := [new for old, new in zip(labels, distinct, strict=True) if new != old]:
+        notes.append(f"labels repeat, so in Core ML the later ones are {listing(numbered)}")
+    return tuple(distinct)

@@ -295,3 +295,28 @@ def test_a_weight_beyond_half_precision_keeps_its_layer_in_fp32(target, project)
     (warning,) = project.build(target, 'precision = "fp16"').warnings
     assert "'huge'" in warning and "stays in fp32" in warning
     assert_close(project.run(net.feeds["x"]), project.expected(net.feeds["x"]), 3e-3)
+
+
+@pytest.mark.parametrize("target", CORE_ML)
+@pytest.mark.parametrize(
+    ("labels", "keys"),
+    [
+        ("crane,cat,crane,crane", "crane,cat,crane (2),crane (3)"),
+        ("crane,crane,crane (2),cat", "crane,crane (3),crane (2),cat"),
+        ("caf\u00e9,cafe\u0301,cat,dog", "caf\u00e9,cafe\u0301 (2),cat,dog"),
+    ],
+)
+def test_a_repeated_label_loses_no_score(target, labels, keys, project):
+    project.classifier()
+    (project.root / "labels.txt").write_text(labels.replace(",", "\n"), encoding="utf-8")
+    project.build(target, 'precision = "fp32"\nlabels = "labels.txt"')
+    spec = ct.utils.load_spec(str(project.path))
+    written = spec.neuralNetworkClassifier.stringClassLabels.vector
+    if target == "mlpackage":
+        (block,) = spec.mlProgram.functions["main"].block_specializations.values()
+        (classes,) = block.operations[-1].inputs["classes"].arguments
+        listed = classes.value.immediateValue.list.values
+        written = [each.immediateValue.tensor.strings.values[0] for each in listed]
+    assert list(written) == keys.split(",")
+    x = project.net.feeds["x"]
+    assert_close(project.run(x), project.expected(x))

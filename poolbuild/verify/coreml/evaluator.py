@@ -68,7 +68,9 @@ class SavedModel:
 
     def _delivered(self, feature: Any, value: Array) -> Array:
         if feature.type.HasField("dictionaryType"):
-            return value.reshape(len(self.labels()))
+            # As in an app, a label that occurs twice keeps one score.
+            scores = dict(zip(self.labels(), value.ravel(), strict=True))
+            return np.array([scores[label] for label in self.labels()])
         array = feature.type.multiArrayType
         if array.shape and tuple(array.shape) != value.shape:
             raise ValueError(
