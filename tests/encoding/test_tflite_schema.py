@@ -6,7 +6,7 @@ import pytest
 from ai_edge_litert import schema_py_generated as bindings
 
 from poolbuild.encoding import flatbuffer as fb
-from poolbuild.writers.tflite import schema
+from poolbuild.writers.tflite import releases, schema
 
 TABLES = {name: value for name, value in vars(schema).items() if isinstance(value, fb.TableType)}
 SCALARS = {
@@ -49,3 +49,7 @@ def test_ops_options_and_types_have_the_numbers_of_the_schema():
         assert getattr(bindings.BuiltinOptions, table.name) == number, table.name
     for name, code in schema.TENSOR_TYPES.items():
         assert getattr(bindings.TensorType, name.upper()) == code, name
+
+
+def test_every_op_has_its_releases():
+    assert releases.RELEASES.keys() == schema.OPERATORS.keys()

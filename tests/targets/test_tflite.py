@@ -266,9 +266,10 @@ def test_nhwc_turns_the_images_and_drops_their_transposes(target, tmp_path):
 
 
 @pytest.mark.parametrize(
-    # In int8, each of a convolution's two groups has a kernel of its own.
+    # In int8, each of a convolution's two groups has a kernel of its own. In fp16, the biases
+    # are narrow too, as LiteRT 1.1 to 1.3 assumes.
     ("precision", "kernels", "share", "error"),
-    [("fp16", 5, 0.55, 2e-3), ("int8", 6, 0.33, 3e-2)],
+    [("fp16", 10, 0.55, 2e-3), ("int8", 6, 0.33, 3e-2)],
 )
 def test_narrow_weights_are_smaller_and_close(precision, kernels, share, error, tmp_path):
     net = small_network()
@@ -282,7 +283,7 @@ def test_narrow_weights_are_smaller_and_close(precision, kernels, share, error, 
     assert_outputs_close(plain.get_signature_runner()(**net.feeds), narrow.run(net.feeds))
 
     kept = Artifact(tmp_path / "net.onnx", "tflite", precision=precision, keep_fp32=("stem",))
-    assert operators(kept).count("DEQUANTIZE") == kernels - 1
+    assert operators(kept).count("DEQUANTIZE") == kernels - (2 if precision == "fp16" else 1)
 
 
 def test_a_weight_beyond_fp16_keeps_its_layer_in_fp32(tmp_path):

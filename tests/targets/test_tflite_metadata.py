@@ -46,9 +46,8 @@ class Fields(Table):
 
 def metadata_of(path):
     model = schema.Model.GetRootAs(path.read_bytes())
-    if not model.MetadataLength():
+    if model.Metadata(0).Name() != b"TFLITE_METADATA":
         return None
-    assert model.Metadata(0).Name() == b"TFLITE_METADATA"
     data = model.Buffers(model.Metadata(0).Buffer()).DataAsNumpy().tobytes()
     assert data[4:8] == b"M001"
     return Fields(data, encode.Get(packer.uoffset, data, 0))

@@ -64,8 +64,7 @@ def _depthwise(graph: Subgraph, node: Node, op: ops.Conv, x: int, multiplier: in
     options = schema.DepthwiseConv2DOptions(
         **_options(node, op.windows), depth_multiplier=multiplier
     )
-    version = 2 if any(window.dilation > 1 for window in op.windows) else 1
-    graph.add("DEPTHWISE_CONV_2D", inputs, graph.result(node), options, version)
+    graph.add("DEPTHWISE_CONV_2D", inputs, graph.result(node), options)
 
 
 @ONERT.emits(ops.Conv, when=_is_depthwise)
@@ -100,8 +99,7 @@ def conv(graph: Subgraph, node: Node, op: ops.Conv) -> None:
         return
     inputs = graph[node.inputs[0]], weights_of(graph, node, 1, (0, 2, 3, 1)), bias_of(graph, node)
     options = schema.Conv2DOptions(**_options(node, op.windows))
-    version = 6 if op.groups > 1 else 5 if _quantizes_its_input(node) else 1
-    graph.add("CONV_2D", inputs, graph.result(node), options, version)
+    graph.add("CONV_2D", inputs, graph.result(node), options)
 
 
 def _quantizes_its_input(node: Node) -> bool:
@@ -175,7 +173,7 @@ def transposed_conv(graph: Subgraph, node: Node, op: ops.ConvTranspose) -> None:
         stride_w=op.strides[1],
         stride_h=op.strides[0],
     )
-    graph.add("TRANSPOSE_CONV", inputs, graph.result(node), options, version=3)
+    graph.add("TRANSPOSE_CONV", inputs, graph.result(node), options)
 
 
 @LITERT.emits(ops.Linear, when=lambda node, op: node.rank <= 4)
@@ -190,8 +188,7 @@ def linear(graph: Subgraph, node: Node, op: ops.Linear) -> None:
         keep_num_dims=node.rank > 2 or None,
         asymmetric_quantize_inputs=_quantizes_its_input(node) or None,
     )
-    version = 12 if _quantizes_its_input(node) else 5 if node.rank > 2 else 1
-    graph.add("FULLY_CONNECTED", inputs, graph.result(node), options, version)
+    graph.add("FULLY_CONNECTED", inputs, graph.result(node), options)
 
 
 def _has_integer_channels(node: Node) -> bool:

@@ -82,4 +82,4 @@ def quantize(graph: Subgraph, node: Node, op: ops.FakeQuantize) -> None:
 
 @LITERT.emits(ops.AsFloats)
 def dequantize(graph: Subgraph, node: Node, op: ops.AsFloats) -> None:
-    graph.emit("DEQUANTIZE", node, version=2)
+    graph.emit("DEQUANTIZE", node)

@@ -121,10 +121,10 @@ def _resize(graph: Subgraph, node: Node, form: CommonForm | None, sizes: int) ->
     if form == "repeat":
         # Sampling at the centres of cells keeps a rounded scale from picking the neighbour.
         options = schema.ResizeNearestNeighborOptions(half_pixel_centers=True)
-        graph.add("RESIZE_NEAREST_NEIGHBOR", inputs, result, options, version=3)
+        graph.add("RESIZE_NEAREST_NEIGHBOR", inputs, result, options)
         return
     is_centred = form == "half_pixel"
     options = schema.ResizeBilinearOptions(
         align_corners=form == "align_corners", half_pixel_centers=is_centred
     )
-    graph.add("RESIZE_BILINEAR", inputs, result, options, version=3 if is_centred else 1)
+    graph.add("RESIZE_BILINEAR", inputs, result, options)

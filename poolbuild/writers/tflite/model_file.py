@@ -6,7 +6,7 @@ from collections import Counter
 from poolbuild.encoding.chunks import Chunk, Payload, buffers
 from poolbuild.encoding.flatbuffer import Table
 from poolbuild.ir.ops import Constant, Quantized
-from poolbuild.writers.tflite import schema
+from poolbuild.writers.tflite import releases, schema
 from poolbuild.writers.weights import levels_payload, payload, view_of
 
 # Larger codes don't fit the schema's original field, which then holds this.
@@ -33,6 +33,9 @@ class ModelFile:
     def code(self, name: str, version: int) -> int:
         """For one more operator of this kind: its place in the table of codes."""
         self.op_counts[name] += 1
+        return self.declare(name, version)
+
+    def declare(self, name: str, version: int) -> int:
         return self._codes.setdefault((name, version), len(self._codes))
 
     def operator_codes(self) -> list[Table]:
@@ -45,6 +48,11 @@ class ModelFile:
             )
             for code, version in codes
         ]
+
+    def min_runtime_version(self) -> Table:
+        """An entry of the model's metadata. Ask once all operators have been added."""
+        buffer = self.add_buffer(releases.min_runtime_version(self._codes))
+        return schema.Metadata(name=releases.METADATA_NAME, buffer=buffer)
 
     def add_inner(self, subgraph: Table) -> int:
         self.inner_subgraphs.append(subgraph)

@@ -23,7 +23,7 @@ def reshape(graph: Subgraph, node: Node, op: ops.Reshape) -> None:
 
 @both_emit(ops.Transpose, when=lambda node, op: node.rank <= 5 and node.kind != "bool")
 def transpose(graph: Subgraph, node: Node, op: ops.Transpose) -> None:
-    graph.emit("TRANSPOSE", node, graph.literal(op.perm), version=4 if node.rank > 4 else 1)
+    graph.emit("TRANSPOSE", node, graph.literal(op.perm))
 
 
 @both_emit(ops.Concat, when=numbers_fit)
@@ -53,7 +53,7 @@ def strided_slice(graph: Subgraph, node: Node, op: ops.Slice) -> None:
 @LITERT.emits(ops.Gather, when=lambda node, op: (x := quantized_table(node)) and is_native_table(x))
 def embedding_lookup(graph: Subgraph, node: Node, op: ops.Gather) -> None:
     inputs = graph[node.inputs[1]], weights_of(graph, node, 0)
-    graph.add("EMBEDDING_LOOKUP", inputs, graph.result(node), version=4)
+    graph.add("EMBEDDING_LOOKUP", inputs, graph.result(node))
 
 
 @LITERT.emits(ops.Gather, when=lambda node, op: numbers_fit(node, op) and not quantized_table(node))

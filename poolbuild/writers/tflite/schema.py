@@ -1,6 +1,7 @@
 """The parts of the TFLite schema that we write, under its own names. circle shares them all.
 
-To add an op, put its code in OPERATORS. If it has options, declare their table below.
+To add an op, put its code in OPERATORS. If it has options, declare their table below. Its versions
+go in versions.py, and the releases that brought them in releases.py.
 """
 
 from poolbuild.encoding.flatbuffer import (
@@ -122,19 +123,6 @@ OPERATORS = {
     "TRANSPOSE_CONV": 67,
     "WHERE": 109,
     "WHILE": 119,
-}
-
-# The first version of each op that takes int8, where that is not the second.
-INT8_VERSIONS = {
-    "CONV_2D": 3,
-    "DEPTHWISE_CONV_2D": 3,
-    "FULLY_CONNECTED": 4,
-    "HARD_SWISH": 1,
-    "LEAKY_RELU": 1,
-    "QUANTIZE": 1,
-    "RELU_N1_TO_1": 1,
-    "RESHAPE": 1,
-    "TILE": 3,
 }
 
 BuiltinOptions = Union()

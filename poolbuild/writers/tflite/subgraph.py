@@ -17,6 +17,7 @@ from poolbuild.passes.precision import Precision
 from poolbuild.writers.names import Namer, wish_of
 from poolbuild.writers.tflite import schema
 from poolbuild.writers.tflite.model_file import ModelFile
+from poolbuild.writers.tflite.versions import version_of
 
 # Few kernels of either runtime take int64.
 DTYPES: dict[Kind, str] = {"float": "float32", "int": "int32", "bool": "bool"}
@@ -52,8 +53,6 @@ class Subgraph:
         self.port_names: dict[Node, str] = {}
         # Weights by their node and the form that they took, so that shared ones are stored once.
         self.stored: dict[object, int] = {}
-        # The tensors that hold int8 levels, which most ops took only in a later version.
-        self._levels: set[int] = set()
         self._shapes: dict[int, int] = {}
         self._literals: dict[tuple[str, tuple[int, ...], bytes], int] = {}
         self._layer = BETWEEN_LAYERS
@@ -110,8 +109,6 @@ class Subgraph:
         return len(self.names) - 1
 
     def on_grid(self, name: str, shape: Shape, grid: Grid, buffer: int | None = None) -> int:
-        if grid.dtype == "int8":
-            self._levels.add(len(self.tensors))
         return self.tensor(name, shape, grid.dtype, buffer, affine([grid.scale], [grid.zero_point]))
 
     def _fresh(self, what: str) -> str:
@@ -158,28 +155,16 @@ class Subgraph:
         return self.tensor(name, model.shape, DTYPES[model.kind])
 
     def add(
-        self,
-        name: str,
-        inputs: Sequence[int],
-        output: int,
-        options: Table | None = None,
-        version: int = 1,
+        self, name: str, inputs: Sequence[int], output: int, options: Table | None = None
     ) -> int:
-        """`version` is the oldest one of the op that can do this, and so of the runtime."""
-        self.add_with_outputs(name, inputs, [output], options, version)
+        self.add_with_outputs(name, inputs, [output], options)
         return output
 
     def add_with_outputs(
-        self,
-        name: str,
-        inputs: Sequence[int],
-        outputs: Sequence[int],
-        options: Table | None = None,
-        version: int = 1,
+        self, name: str, inputs: Sequence[int], outputs: Sequence[int], options: Table | None = None
     ) -> None:
-        if self._levels.intersection(outputs) and name != "WHILE":
-            version = max(version, schema.INT8_VERSIONS.get(name, 2))
-        code = self._file.code(name, version)
+        taken, given = ([self.tensors[x] for x in each] for each in (inputs, outputs))
+        code = self._file.code(name, version_of(name, taken, given, options))
         operator = schema.Operator(
             opcode_index=code, inputs=inputs, outputs=outputs, builtin_options=options
         )
@@ -196,14 +181,12 @@ class Subgraph:
 
     def require(self, name: str, version: int) -> None:
         """A runtime without this version of the op will refuse the file, though none runs it."""
-        self._file.code(name, version)
+        self._file.declare(name, version)
 
-    def emit(
-        self, name: str, node: Node, *more: int, options: Table | None = None, version: int = 1
-    ) -> None:
+    def emit(self, name: str, node: Node, *more: int, options: Table | None = None) -> None:
         """The usual case: one operator over the node's inputs, and then `more`."""
         inputs = [*(self[source] for source in node.inputs), *more]
-        self.add(name, inputs, self.result(node), options, version)
+        self.add(name, inputs, self.result(node), options)
 
     def reshape(self, source: int, shape: Shape, output: int) -> int:
         """At most one size may be flexible."""
@@ -226,9 +209,7 @@ class Subgraph:
         return self._shapes[source]
 
     def cast(self, source: int, old: str, output: int, new: str) -> int:
-        versions = {"uint16": 3, "float16": 5, "float64": 5}
         options = schema.CastOptions(
             in_data_type=schema.TENSOR_TYPES[old], out_data_type=schema.TENSOR_TYPES[new]
         )
-        version = max(versions.get(old, 1), versions.get(new, 1))
-        return self.add("CAST", [source], output, options, version)
+        return self.add("CAST", [source], output, options)

@@ -5,6 +5,8 @@ Where the arithmetic is in floats, narrow weights pass through a DEQUANTIZE.
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from poolbuild.ir import compose, ops
@@ -55,9 +57,12 @@ def bias_of(graph: Subgraph, node: Node) -> int:
         assert levels is not None
         steps = steps if grid.dtype == "int8" else steps[:1]
         return graph.constant(ops.Constant(levels), "int32", affine(steps, [0] * len(steps)))
-    if len(node.inputs) > 2:
-        return graph[node.inputs[2]]
-    return graph.literal(np.zeros(fixed(node.shape[-1])), "float32")
+    bias = node.inputs[2] if len(node.inputs) > 2 else None
+    if _form(graph, node, node.inputs[1]) == "halves" and (not bias or bias.is_constant):
+        # XNNPACK in LiteRT 1.1 to 1.3 reads the bias as fp16 if the weights are.
+        values = bias.weights if bias else ops.Constant(np.zeros(fixed(node.shape[-1]), "float32"))
+        return _stored(graph, values, "halves", 0)
+    return graph[bias] if bias else graph.literal(np.zeros(fixed(node.shape[-1])), "float32")
 
 
 def _form(graph: Subgraph, node: Node, source: Node) -> str:
@@ -84,24 +89,40 @@ def _stored(graph: Subgraph, values: ops.Constant, form: str, outputs_axis: int)
         if form == "unsigned":
             zero_point = values.unsigned().zero_point
             return graph.constant(values, "uint8", affine(values.scale, zero_point))
-        narrow = _per_channel(graph, values, outputs_axis)
         if form == "levels":
-            return narrow
-        # A scale per channel is version 5 of DEQUANTIZE. The older GPU delegate can read one, yet
-        # declines versions above 3. So we say 3, and turn away the runtimes that would misread it
-        # (before 2.7) by listing an op that they lack.
+            return _per_channel(graph, _for_hybrid_kernels(values), outputs_axis)
+        narrow = _per_channel(graph, values, outputs_axis)
+        # Runtimes before 2.7 would misread a scale per channel, and the version that we declare
+        # for DEQUANTIZE doesn't turn them away.
         graph.require("CONV_2D", version=6)
     wide = graph.inner("dequantized", values.array.shape, "float32")
-    return graph.add("DEQUANTIZE", [narrow], wide, version=3)
+    return graph.add("DEQUANTIZE", [narrow], wide)
+
+
+def _for_hybrid_kernels(values: ops.Quantized) -> ops.Quantized:
+    """Where XNNPACK doesn't take a layer, as in LiteRT 1.0, a level of -128 gets the wrong sign.
+
+    Only the very end of a source's range has it, so one step up costs far less than the rounding.
+    """
+    lowest = values.middle - 127
+    if not values.is_dynamic or values.array.min() >= lowest:
+        return values
+    return replace(values, array=np.maximum(values.array, lowest))
 
 
 def _per_channel(graph: Subgraph, values: ops.Quantized, axis: int) -> int:
     channels = values.per_channel(axis)
     zero_points = channels.zero_point.astype(int) - values.middle
-    return graph.constant(values, "int8", affine(channels.scale, zero_points, axis))
+    scales = channels.scale.flatten()
+    if values.is_dynamic and len(scales) > 1 and (scales == scales[0]).all():
+        # LiteRT 1.0 takes a convolution's equal scales for one, and then reads that one as 0.
+        scales[0] = np.nextafter(scales[0], np.float32(np.inf))
+    return graph.constant(values, "int8", affine(scales, zero_points, axis))
 
 
 def _in_blocks(graph: Subgraph, values: ops.Quantized) -> int:
+    # No version of an op stands for blocks. LiteRT before 2.1 accepts them, and gives wrong values.
+    graph.require("FULLY_CONNECTED", version=14)
     # XNNPACK refuses a scale of zero, which only a block of zeros has.
     scales = np.maximum(values.per_channel(0).scale, np.float32(_SMALLEST_HALF))
     blocks = schema.BlockwiseQuantization(

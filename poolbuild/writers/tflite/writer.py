@@ -125,10 +125,11 @@ def _write(dialect: Dialect, graphs: Sequence[Lowered], options: ArtifactOptions
         )
         tensors |= {x: subgraph.names[at] for x, at in subgraph.of_node.items() if x.inputs}
         emitted = subgraph.emitted if not index else emitted
-    notes, metadata = _port_notes(dialect, first), None
+    notes = _port_notes(dialect, first)
+    metadata = [file.min_runtime_version()] if dialect.has_metadata else []
     if dialect.has_metadata and has_metadata(first, options):
         buffer = file.add_buffer(model_metadata(first, inputs, outputs, options))
-        metadata = [schema.Metadata(name=METADATA_NAME, buffer=buffer)]
+        metadata.insert(0, schema.Metadata(name=METADATA_NAME, buffer=buffer))
         notes += notes_for_task_libraries(first)
     model = schema.Model(
         version=dialect.schema_version,
@@ -136,7 +137,7 @@ def _write(dialect: Dialect, graphs: Sequence[Lowered], options: ArtifactOptions
         subgraphs=subgraphs + file.inner_subgraphs,
         description="poolbuild",
         buffers=file.buffers,
-        metadata=metadata,
+        metadata=metadata or None,
         signature_defs=signatures,
     )
     chunks = fb.serialise(model, dialect.identifier)
