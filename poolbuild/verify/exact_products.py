@@ -1,4 +1,4 @@
-"""Keeps onnxruntime's products of 8-bit integers exact on every processor.
+"""Keeps onnxruntime's products of 8-bit integers in a source exact on every processor.
 
 On x86 without VNNI, it multiplies uint8 by int8 with an instruction that adds each two products in
 16 bits, and clips the sum. Its kernels for uint8 by uint8 are exact. So the model that it is handed

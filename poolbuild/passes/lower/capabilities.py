@@ -131,6 +131,8 @@ class Capabilities(NamedTuple):
     holds_weights: Callable[[Node, ops.Quantized], bool] = lambda node, weights: False
     # Whether it can give this layer weights of 4 bits, in blocks.
     has_four_bits: Callable[[Node], bool] = lambda node: False
+    # The highest level to give this layer's weights, where its input is to be quantised too.
+    highest_level: Callable[[Node], int] = lambda node: 127
     # Whether an input or an output can be the levels of a grid.
     has_quantized_ports: bool = False
     # For a node that the format has and one of its back ends gets wrong: what to write instead.

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -90,37 +91,39 @@ class WeightQuantizer:
         # A table that also scores the next token is a language model's most sensitive tensor.
         if self._precision == "int4" and not is_also_a_table and not _has_four_bits(weights):
             if not axis and weights.shape[1] % BLOCK == 0 and self._target.has_four_bits(layer):
-                return self._once(weights, 0, 4, lambda: in_four_bits(weights.weights))
+                return self._once(weights, 0, 7, lambda: in_four_bits(weights.weights))
             self.lacking_four_bits |= {layer.layer.name: None} if layer.layer else {}
+        if self._precision == "int8-dynamic" and not is_also_a_table:
+            return self._eight_bits(weights, axis, self._target.highest_level(layer))
         return self._eight_bits(weights, axis)
 
     def _for_integer_kernel(self, layer: Node) -> ops.Quantized | None:
         x, weights, *bias = layer.inputs
         axis, grid = outputs_axis(layer), grid_of(x)
-        values = self._eight_bits(weights, axis)
+        highest = self._target.highest_level(layer)
+        values = self._eight_bits(weights, axis, highest)
         if not (values and grid and bias) or bias[0].shape != (weights.shape[axis],):
             return values
         if bias_levels(layer.with_inputs((x, node_of(values), *bias)), grid) is not None:
             return values
         # A channel that is all but dead has steps so small that its bias would overflow.
         finest = np.abs(bias[0].value) / np.float32(grid.scale * LARGEST_BIAS / 2)
-        return in_eight_bits(weights.weights, axis, self._scale_type, finest)
+        return in_eight_bits(weights.weights, axis, self._scale_type, finest, highest)
 
     @property
     def _scale_type(self) -> str:
         return "float16" if self._target.computes_in_half else "float32"
 
-    def _eight_bits(self, weights: Node, axis: int) -> ops.Quantized | None:
-        return weights.quantized or self._once(
-            weights, axis, 8, lambda: in_eight_bits(weights.weights, axis, self._scale_type)
-        )
+    def _eight_bits(self, weights: Node, axis: int, highest: int = 127) -> ops.Quantized | None:
+        make = partial(in_eight_bits, weights.weights, axis, self._scale_type, highest=highest)
+        return weights.quantized or self._once(weights, axis, highest, make)
 
     def _once(
-        self, weights: Node, axis: int, bits: int, make: Callable[[], ops.Quantized | None]
+        self, weights: Node, axis: int, highest: int, make: Callable[[], ops.Quantized | None]
     ) -> ops.Quantized | None:
-        if (weights, axis, bits) not in self._made:
-            self._made[weights, axis, bits] = make()
-        return self._made[weights, axis, bits]
+        if (weights, axis, highest) not in self._made:
+            self._made[weights, axis, highest] = make()
+        return self._made[weights, axis, highest]
 
 
 def _has_four_bits(weights: Node) -> bool:
@@ -148,7 +151,11 @@ def _embedding_lookups(graph: Graph) -> set[Node]:
 
 
 def in_eight_bits(
-    weights: ops.Constant, axis: int, scale_type: str = "float32", finest: Array | None = None
+    weights: ops.Constant,
+    axis: int,
+    scale_type: str = "float32",
+    finest: Array | None = None,
+    highest: int = 127,
 ) -> ops.Quantized | None:
     """Symmetric, with a scale for each step along axis 0 or 1 that is exact in `scale_type`.
 
@@ -156,11 +163,11 @@ def in_eight_bits(
     """
     if axis:
         swap = (1, 0, *range(2, weights.array.ndim))
-        turned = in_eight_bits(weights.transposed(swap), 0, scale_type, finest)
+        turned = in_eight_bits(weights.transposed(swap), 0, scale_type, finest, highest)
         return turned and turned.transposed(swap)
 
     def scales_of(blocks: Array, rows: slice) -> Array:
-        scales = np.maximum(blocks.max(2), -blocks.min(2)) / np.float32(127)
+        scales = np.maximum(blocks.max(2), -blocks.min(2)) / np.float32(highest)
         scales = scales if finest is None else np.maximum(scales, finest[rows, None])
         scales[scales < np.finfo(np.float32).tiny] = 1
         return _rounded_up(scales, scale_type)

@@ -26,6 +26,10 @@ def name() -> str:
     return f"onnxruntime {onnxruntime.__version__}"
 
 
+def _is_ours(model: Any) -> bool:
+    return bool(model.producer_name == "poolbuild")
+
+
 def _cut_at(model: Any, inputs: dict[str, Array], wanted: Sequence[str]) -> None:
     """Keep what `wanted` needs, and let the fed shapes replace the declared ones."""
     graph = model.graph
@@ -43,7 +47,7 @@ def _cut_at(model: Any, inputs: dict[str, Array], wanted: Sequence[str]) -> None
         graph.output.extend(kept)
     for tensor in sorted(inner):
         graph.output.add(name=tensor)
-    if model.producer_name == "poolbuild" and not inner:
+    if _is_ours(model) and not inner:
         return
     del graph.value_info[:]
     for value in (*graph.output, *(value for value in graph.input if value.name in inputs)):
@@ -54,7 +58,8 @@ def _cut_at(model: Any, inputs: dict[str, Array], wanted: Sequence[str]) -> None
 def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
     model = onnx_schema().ModelProto.FromString(path.read_bytes())
     _cut_at(model, inputs, wanted)
-    make_products_exact(model.graph)
+    if not _is_ours(model):
+        make_products_exact(model.graph)
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
     # The graph is judged as it is written, not as the optimiser would rewrite it.

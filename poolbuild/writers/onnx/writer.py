@@ -21,6 +21,7 @@ from poolbuild.writers.onnx.emitters import OPS, OPSET, POOLS
 from poolbuild.writers.onnx.emitters.control_flow import emit_block
 from poolbuild.writers.onnx.emitters.quantized import scale_and_zero
 from poolbuild.writers.onnx.max_pools import share_max_pools
+from poolbuild.writers.onnx.unsigned_levels import highest_level, with_unsigned_levels
 
 _IR_VERSION = 9
 # The first that have 4-bit tensors, and scales for blocks.
@@ -94,11 +95,12 @@ _CAPABILITIES = Capabilities(
     has_two_integer_types=True,
     holds_weights=lambda node, weights: True,
     has_four_bits=lambda node: True,
+    highest_level=highest_level,
     has_quantized_ports=True,
 )
 WRITER = Writer(
     lambda options: _CAPABILITIES,
     write,
     lambda target, notes: {"fusing norms": fuse_norm_parameters},
-    {"sharing max pools": share_max_pools},
+    {"sharing max pools": share_max_pools, "making levels unsigned": with_unsigned_levels},
 )

@@ -27,7 +27,8 @@ def scale_and_zero(out: GraphBuilder, grid: Grid, user: Node) -> list[str]:
 
 @OPS.emits(ops.FakeQuantize)
 def fake_quantize(out: GraphBuilder, node: Node, op: ops.FakeQuantize) -> None:
-    grid = scale_and_zero(out, op.grid, node)
+    """onnxruntime has integer kernels on x86 only for uint8 data."""
+    grid = scale_and_zero(out, op.grid.held_as("uint8"), node)
     out.emit(node, "DequantizeLinear", out.step(node, "QuantizeLinear", *node.inputs, *grid), *grid)
 
 
