@@ -22,6 +22,8 @@ class RemoteAddress(NamedTuple):
     # A URL, which may hold credentials, or a folder's absolute path.
     location: str
     is_read_only: bool = False
+    # Otherwise it is from the settings, which whoever wrote the project chose.
+    is_from_environment: bool = False
 
     @property
     def scheme(self) -> str:
@@ -49,7 +51,7 @@ def parse_setting(value: object) -> str:
     if without_credentials(value) != value:
         raise UsageError(
             "the URL holds credentials or a query, and settings get committed",
-            f"set POOLBUILD_REMOTE_TOKEN, or give the whole URL in {_ADDRESS}",
+            f"set POOLBUILD_REMOTE_TOKEN and POOLBUILD_REMOTE_HOST, or the whole URL in {_ADDRESS}",
         )
     return value
 
@@ -69,4 +71,4 @@ def chosen_remote(settings: Json, root: str) -> RemoteAddress | None:
         location = unquote(location.removeprefix("file://").removeprefix("localhost"))
     if "://" not in location:
         location = os.path.normpath(os.path.join(root, os.path.expanduser(to_path(location))))
-    return RemoteAddress(location, is_read_only)
+    return RemoteAddress(location, is_read_only, _ADDRESS in os.environ)

@@ -17,6 +17,8 @@ from poolbuild.project.remote_address import RemoteAddress
 
 T = TypeVar("T")
 _STALL_BUDGET_SECONDS = 4.0
+_WEB = ("http", "https")
+_WITHHELD = "was sent no credentials, as the environment doesn't name its host"
 # The cause and the remedy.
 _WORDS = {
     "unreachable": ("can't be reached", "check its address and the network"),
@@ -36,9 +38,17 @@ class Link:
         self._lock, self._opening = threading.Lock(), threading.Lock()
         self._store: Store | None = None
         self._is_up, self._may_write = True, not address.is_read_only
-        self.warning: str | None = None
+        self._fault_warning: str | None = None
+        self._how_to_log_in = _how_to_log_in(address)
         self.downloaded = self._stored = 0
         self._in_flight: dict[str, int] = {}
+
+    @property
+    def warning(self) -> str | None:
+        # A server may answer a stranger with 404, which looks like an empty cache.
+        if self._how_to_log_in and self._store and not self._fault_warning:
+            return f"the remote cache {self._address!r} {_WITHHELD}\n  {self._how_to_log_in}"
+        return self._fault_warning
 
     @property
     def uploaded(self) -> int:
@@ -150,10 +160,13 @@ class Link:
             outcome = "nothing more is uploaded"
             if fault.kind == "refusing":
                 cause, remedy = "refused an upload", "check the credentials, or make it read-only"
-        message = f"the remote cache {self._address!r} {cause} ({fault.detail}); {outcome}"
+        cause, remedy = f"{cause} ({fault.detail})", fault.remedy or remedy
+        if self._how_to_log_in and fault.kind == "refusing":
+            cause, remedy = f"{cause}, and {_WITHHELD}", self._how_to_log_in
+        message = f"the remote cache {self._address!r} {cause}; {outcome}\n  {remedy}"
         with self._lock:
             if self._is_up:
-                self.warning = self.warning or f"{message}\n  {fault.remedy or remedy}".rstrip()
+                self._fault_warning = self._fault_warning or message.rstrip()
             self._may_write, self._is_up = False, self._is_up and still_reads
 
 
@@ -162,13 +175,22 @@ def _open_store(address: RemoteAddress, timeout: float) -> Store:
         from poolbuild.engine.cache.remote.folder import FolderStore
 
         return FolderStore(address.location, must_exist=address.is_read_only)
-    if address.scheme in ("http", "https"):
+    if address.scheme in _WEB:
         from poolbuild.engine.cache.remote.web import WebStore
 
-        return WebStore(address.location, timeout)
+        return WebStore(address, timeout)
     from poolbuild.engine.cache.remote.objects import ObjectStore
 
     return ObjectStore(address, timeout)
+
+
+def _how_to_log_in(address: RemoteAddress) -> str | None:
+    """None unless the environment has credentials that this server isn't given."""
+    if address.scheme not in _WEB:
+        return None
+    from poolbuild.engine.cache.remote.credentials import how_to_send_them, is_withheld_from
+
+    return how_to_send_them(address) if is_withheld_from(address) else None
 
 
 def _stall_budget_seconds() -> float:

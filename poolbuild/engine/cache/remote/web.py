@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
 import ssl
-from base64 import b64encode
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from urllib.parse import unquote, urljoin
@@ -15,7 +13,9 @@ from urllib3 import exceptions
 from urllib3.util import Url, parse_url
 
 from poolbuild import __version__
+from poolbuild.engine.cache.remote.credentials import authorization, basic, origin
 from poolbuild.engine.cache.remote.store import Body, Missing, RemoteFault, causes, status_fault
+from poolbuild.project.remote_address import RemoteAddress
 
 _CHUNK = 1 << 16
 _CONNECTIONS = 32
@@ -31,11 +31,11 @@ class WebStore:
 
     write_grace = 0.0
 
-    def __init__(self, url: str, timeout: float) -> None:
+    def __init__(self, address: RemoteAddress, timeout: float) -> None:
         with _as_faults():
-            given = parse_url(url)
+            given = parse_url(address.location)
         self._base, self._timeout = given._replace(auth=None, fragment=None), timeout
-        self._authorization = _authorization(given.auth)
+        self._authorization = authorization(address)
         self._pools: dict[str | None, urllib3.PoolManager] = {}
 
     def read(self, name: str) -> Generator[bytes, None, None]:
@@ -100,7 +100,7 @@ class WebStore:
         self, method: str, url: Url, size: int, body: Body | None
     ) -> urllib3.BaseHTTPResponse:
         headers = {"User-Agent": f"poolbuild/{__version__}"}
-        if self._authorization and _origin(url) == _origin(self._base):
+        if self._authorization and origin(url) == origin(self._base):
             headers["Authorization"] = self._authorization
         if body:
             headers |= {"Content-Length": str(size), "Content-Type": "application/octet-stream"}
@@ -132,28 +132,10 @@ def _is_page(response: urllib3.BaseHTTPResponse) -> bool:
 
 def _through(proxy: str) -> urllib3.ProxyManager:
     url = parse_url(proxy if "://" in proxy else f"http://{proxy}")
-    headers = {"Proxy-Authorization": _basic(unquote(url.auth))} if url.auth else {}
+    headers = {"Proxy-Authorization": basic(unquote(url.auth))} if url.auth else {}
     return urllib3.ProxyManager(
         url._replace(auth=None).url, proxy_headers=headers, maxsize=_CONNECTIONS
     )
-
-
-def _origin(url: Url) -> tuple[object, ...]:
-    return url.scheme, url.host, url.port or (443 if url.scheme == "https" else 80)
-
-
-def _authorization(in_url: str | None) -> str | None:
-    if token := os.environ.get("POOLBUILD_REMOTE_TOKEN", "").strip():
-        if not (token.isascii() and token.isprintable()):
-            raise RemoteFault("unusable", "POOLBUILD_REMOTE_TOKEN is not one line of ASCII")
-        return f"Bearer {token}"
-    if user := os.environ.get("POOLBUILD_REMOTE_USER"):
-        return _basic(f"{user}:{os.environ.get('POOLBUILD_REMOTE_PASSWORD', '')}")
-    return _basic(unquote(in_url)) if in_url else None
-
-
-def _basic(user_and_password: str) -> str:
-    return f"Basic {b64encode(os.fsencode(user_and_password)).decode()}"
 
 
 @contextmanager
