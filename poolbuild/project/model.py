@@ -51,6 +51,8 @@ class Model(NamedTuple):
     export: Export | None = None
     # Once that source is there: the "run" and the digests of the "needs" that it was made from.
     exported_from: Json | None = None
+    # Whether the user gave its path and its settings, and no project did.
+    stands_alone: bool = False
 
     def for_target(self, target: str) -> Model:
         return self.by_target.get(target, self)
@@ -125,7 +127,9 @@ def with_table(model: Model, header: str | None, table: Json | None) -> Model:
     )
 
 
-def model_at(graph: Location, name: str, settings: ModelSettings, root: str) -> Model:
+def model_at(
+    graph: Location, name: str, settings: ModelSettings, root: str, *, stands_alone: bool = True
+) -> Model:
     """The model that a user named by its path."""
     if not os.path.isfile(graph.path):
         cause = "is not a file" if os.path.exists(graph.path) else "no such file"
@@ -145,7 +149,9 @@ def model_at(graph: Location, name: str, settings: ModelSettings, root: str) -> 
         raise ModelError(reason, "give the file that holds the network", file=graph.label)
     folder = os.path.dirname(graph.path)
     weight_files = WeightFiles(folder, sorted(filter(is_model_file, os.listdir(folder))), _identify)
-    return assemble(name, source_format, graph, weight_files, settings, root)
+    model = assemble(name, source_format, graph, weight_files, settings, root)
+    by_target = {x: own._replace(stands_alone=stands_alone) for x, own in model.by_target.items()}
+    return model._replace(stands_alone=stands_alone, by_target=by_target)
 
 
 def _identify(path: str) -> Identity:

@@ -22,7 +22,8 @@ def model_and_variants(project: Project, path: str, flags: Json) -> tuple[Model,
     if name is None:
         name = to_text(os.path.splitext(os.path.basename(absolute))[0])
         return model_at(graph, name, resolve(overridden({}, over)), project.root), []
-    model = model_at(graph, name, resolve(overridden(project.table_for(name), over)), project.root)
+    settings = resolve(overridden(project.table_for(name), over))
+    model = model_at(graph, name, settings, project.root, stands_alone=False)
     variants = [
         configured(model._replace(name=f"{name}-{variant}"), resolve(overridden(table, over)))
         for variant, table in project.variants_of(name)

@@ -90,13 +90,18 @@ class Project(NamedTuple):
 
 def find_root(start: str | os.PathLike[str] | None = None) -> str:
     """The nearest folder upward with settings or a tasks.py, else the one to start from."""
-    first = folder = os.path.realpath(start or os.getcwd())
-    if not os.path.isdir(first):
+    folder = os.path.realpath(start or os.getcwd())
+    if not os.path.isdir(folder):
         raise UsageError(f"{start} is not a folder", "check the path")
+    return marked_root(folder) or folder
+
+
+def marked_root(folder: str) -> str | None:
+    """The nearest folder upward with settings or a tasks.py."""
     while not (os.path.isfile(f"{folder}/tasks.py") or _has_settings(folder)):
         folder, child = os.path.dirname(folder), folder
         if folder == child:
-            return first
+            return None
     return folder
 
 

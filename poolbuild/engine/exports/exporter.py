@@ -18,7 +18,8 @@ from poolbuild.engine.outputs.tree import Tree
 from poolbuild.errors import ModelError
 from poolbuild.jobs import SavedFile
 from poolbuild.project.exports import EXPORTED_FILE, PLACEHOLDER
-from poolbuild.project.names import composed, to_path
+from poolbuild.project.names import composed, to_path, to_text
+from poolbuild.project.reach import TRUSTED_FOLDERS, escape_of
 from poolbuild.project.root import Project
 from poolbuild.readers.survey import external_locations
 
@@ -110,6 +111,13 @@ class Exporter:
             if not os.path.isfile(f"{written}/{to_path(name)}"):
                 cause = f"wrote a model whose external data {name!r} isn't beside it"
                 raise self._error(state, cause, f"write that data in the folder of {PLACEHOLDER}")
+            graph, data = f"{written}/{EXPORTED_FILE}", f"{written}/{to_path(name)}"
+            if real := escape_of(data, graph, [self._project.root]):
+                cause = f"wrote external data {name!r} that leads to {to_text(real)}"
+                remedy = (
+                    f"if that file belongs in the artifact, list its folder in {TRUSTED_FOLDERS}"
+                )
+                raise self._error(state, f"{cause}, which is no file of the project", remedy)
         return sorted({EXPORTED_FILE, *names})
 
     def _warnings(self, state: ExportState, result: str) -> list[str]:

@@ -13,6 +13,7 @@ from poolbuild.errors import ModelError, describe_os_error
 from poolbuild.jobs import ArtifactOptions, Source, SourceFile
 from poolbuild.project.model import Location, Model
 from poolbuild.project.names import composed, to_path
+from poolbuild.project.reach import check_external_data, check_labels
 from poolbuild.project.samples import files_matching
 from poolbuild.sources import SOURCES
 from poolbuild.targets import TARGETS
@@ -94,6 +95,10 @@ class Snapshot(NamedTuple):
 
 
 def take_snapshot(model: Model, digests: Digests, *, needs_weights: bool = True) -> Snapshot:
+    if (labels := model.files.get("labels")) and os.path.isfile(labels.path):
+        # Watching must notice when a refused link is replaced.
+        digests.sources_seen[labels.path] = signature_at(labels.path)
+        check_labels(model, labels)
     files = {
         role: read_state(location, digests)
         for role, location in model.files.items()
@@ -103,11 +108,11 @@ def take_snapshot(model: Model, digests: Digests, *, needs_weights: bool = True)
         graph = model.graph
         for name in digests.fact(graph.path, files["graph"].status, "external", _external):
             location = graph.beside(name)
+            # If it is missing, the reader says so. Watching must notice when it arrives.
+            digests.sources_seen[location.path] = signature_at(location.path)
             if os.path.isfile(location.path):
+                check_external_data(model, location)
                 files[f"external:{name}"] = read_state(location, digests)
-            else:
-                # The reader says that it is missing. Watching must notice when it arrives.
-                digests.sources_seen[location.path] = signature_at(location.path)
     return Snapshot(model, files, {}, _keeps_levels(model, files["graph"], digests))
 
 
