@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import re
 import warnings
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from poolbuild.compiler.images import Normalization
+from poolbuild.compiler.pixels import unlike_pixels
 from poolbuild.errors import ModelError
 from poolbuild.ir.graph import Port
 from poolbuild.ir.sizes import (
@@ -25,6 +27,15 @@ from poolbuild.jobs import SourceFile
 
 # Set once, because pictures are read on threads, where `catch_warnings` is not safe.
 warnings.filterwarnings("ignore", module=r"PIL\.")
+_CONVERT = "convert it to a PNG or a JPEG with 8 bits for each channel"
+# By how their files begin.
+_KINDS = {
+    rb"....ftyp(hei[cxms]|hev[cxms]|mif1|msf1)": "a HEIC picture",
+    rb"....ftypavi[fs]": "an AVIF picture",
+    rb"\xff\x0a|....JXL ": "a JPEG XL picture",
+    rb"v/1\x01": "an OpenEXR picture",
+}
+_TIFF_FLOATS = 3
 
 
 def read_picture(file: SourceFile, port: Port, image: Normalization) -> Array:
@@ -56,20 +67,51 @@ def _decoded(file: SourceFile, mode: str) -> Any:
     try:
         with Image.open(file.path) as stored:
             picture = ImageOps.exif_transpose(stored)
-            if picture.mode.startswith("I"):
-                # Pillow would cut 16-bit greys off at 255 instead of scaling them.
-                greys = np.clip(np.rint(np.asarray(picture) / 257), 0, 255)
-                picture = Image.fromarray(greys.astype(np.uint8))
+            if picture.mode.startswith(("I", "F")):
+                has_no_scale = picture.mode == "F" or (picture.mode, stored.format) == ("I", "TIFF")
+                picture = Image.fromarray(_greys(file, np.asarray(picture), has_no_scale))
             if picture.has_transparency_data:
                 # What a viewer shows. The colours under transparent pixels are arbitrary.
                 white = Image.new("RGBA", picture.size, "white")
                 picture = Image.alpha_composite(white, picture.convert("RGBA"))
             return picture.convert(mode)
+    except ModelError:
+        raise
     except Image.UnidentifiedImageError:
+        if kind := _unreadable_kind(file):
+            cause = f"it is {kind}, which the installed Pillow can't read"
+            raise ModelError(cause, _CONVERT, file=file.label) from None
         cause = "it is neither an .npz nor a picture"
     except Exception as error:  # Each of Pillow's decoders has its own exception types.
         cause = f"the picture can't be read ({getattr(error, 'strerror', None) or error})"
     raise ModelError(cause, "replace it, or narrow samples to leave it out", file=file.label)
+
+
+def _greys(file: SourceFile, values: Array, has_no_scale: bool) -> Array:
+    """Pillow would cut deep greys off at 255. Nothing says which float or int32 is white."""
+    if has_no_scale and (found := unlike_pixels(values)):
+        cause = f"the picture holds {found}, and an image input takes pixels from 0 to 255"
+        raise ModelError(cause, _CONVERT, file=file.label)
+    greys: Array = np.clip(np.rint(values if has_no_scale else values / 257), 0, 255)
+    return greys.astype(np.uint8)
+
+
+def _unreadable_kind(file: SourceFile) -> str | None:
+    """For a picture that Pillow doesn't know for one."""
+    with open(file.path, "rb") as stream:
+        head = stream.read(16)
+        if head.startswith((b"II*\0", b"MM\0*")):
+            return "a TIFF of floats" if _holds_floats(stream, head) else "a kind of TIFF"
+    return next((kind for mark, kind in _KINDS.items() if re.match(mark, head, re.DOTALL)), None)
+
+
+def _holds_floats(tiff: BinaryIO, head: bytes) -> bool:
+    from PIL.TiffImagePlugin import SAMPLEFORMAT, ImageFileDirectory_v2
+
+    tags = ImageFileDirectory_v2(head[:8])
+    tiff.seek(tags.next)
+    tags.load(tiff)
+    return _TIFF_FLOATS in tags.get(SAMPLEFORMAT, ())
 
 
 def _nearest_shape(shape: Shape, axes: tuple[int, int], sizes: tuple[int, int]) -> tuple[int, ...]:

@@ -13,11 +13,14 @@ from collections.abc import Mapping
 import numpy as np
 
 from poolbuild.compiler.images import Normalization
+from poolbuild.compiler.pixels import unlike_pixels
 from poolbuild.errors import ModelError, describe_os_error, did_you_mean, listing
 from poolbuild.ir.graph import Graph, Port
 from poolbuild.ir.sizes import Size, largest, smallest, solve
 from poolbuild.ir.tensors import Array
 from poolbuild.jobs import Source, SourceFile
+from poolbuild.readers.files import FETCH_AGAIN, require_content
+from poolbuild.readers.placeholders import HEAD_BYTES, is_web_page
 
 _HOW_TO_SAVE = "save it with numpy.savez(path, INPUT_NAME=array)"
 # numpy reads an array's header with `ast`, which two threads can't use at once before Python
@@ -37,8 +40,9 @@ def load_sample(
 
     An input that is among `images` therefore gets pixels, which are not yet normalised.
     """
+    _require_a_sample(file)
     if zipfile.is_zipfile(file.path) or file.label.lower().endswith((".npz", ".npy")):
-        arrays = _fitting_arrays(file, graph)
+        arrays = _fitting_arrays(file, graph, images)
         return {port.name: _without_loss(arrays[port.name], port, file) for port in graph.inputs}
     port = _input_for_a_picture(file, graph, images)
     from poolbuild.compiler.pictures import read_picture
@@ -46,10 +50,28 @@ def load_sample(
     return {port.name: read_picture(file, port, images[port.name])}
 
 
-def given_feeds(file: SourceFile, graph: Graph) -> dict[str, Array]:
+def given_feeds(
+    file: SourceFile, graph: Graph, images: Mapping[str, Normalization]
+) -> dict[str, Array]:
     """The arrays of an .npz, by input name, converted to the inputs' types."""
-    arrays = _fitting_arrays(file, graph)
+    _require_a_sample(file)
+    arrays = _fitting_arrays(file, graph, images)
     return {port.name: arrays[port.name].astype(port.dtype) for port in graph.inputs}
+
+
+def _require_a_sample(file: SourceFile) -> None:
+    """Names the files that are taken for samples by mistake, whatever their extension."""
+    try:
+        with open(file.path, "rb") as stream:
+            head = stream.read(HEAD_BYTES)
+    except OSError as error:
+        raise _unreadable(file, error) from None
+    require_content(file, head)
+    if is_web_page(head):
+        raise ModelError("the file is an HTML page", FETCH_AGAIN, file=file.label)
+    if head.startswith(np.lib.format.MAGIC_PREFIX):
+        cause = "it is an .npy, which holds a single array, and not an .npz of arrays"
+        raise ModelError(cause, f"{_HOW_TO_SAVE}, not numpy.save", file=file.label)
 
 
 def _input_for_a_picture(
@@ -68,13 +90,17 @@ def _input_for_a_picture(
     return graph.inputs[0]
 
 
+def _unreadable(file: SourceFile, error: OSError) -> ModelError:
+    error.filename = None
+    return ModelError(*describe_os_error(error), file=file.label)
+
+
 def _read_arrays(file: SourceFile) -> dict[str, Array]:
     try:
         with _NPZ_LOCK, open(file.path, "rb") as stream, np.lib.npyio.NpzFile(stream) as archive:
             return {name.removeprefix("in:"): np.asarray(archive[name]) for name in archive.files}
     except OSError as error:
-        error.filename = None
-        raise ModelError(*describe_os_error(error), file=file.label) from None
+        raise _unreadable(file, error) from None
     except (
         ValueError,
         TypeError,
@@ -88,7 +114,9 @@ def _read_arrays(file: SourceFile) -> dict[str, Array]:
         raise ModelError(cause, _HOW_TO_SAVE, file=file.label) from None
 
 
-def _fitting_arrays(file: SourceFile, graph: Graph) -> dict[str, Array]:
+def _fitting_arrays(
+    file: SourceFile, graph: Graph, images: Mapping[str, Normalization]
+) -> dict[str, Array]:
     """By input name. "in:NAME" works too, and so does a lone array for a lone input."""
     arrays = _read_arrays(file)
     if len(arrays) == len(graph.inputs) == 1:
@@ -101,6 +129,9 @@ def _fitting_arrays(file: SourceFile, graph: Graph) -> dict[str, Array]:
         if len(sizes) != port.node.rank or not all(map(_is_within, port.node.shape, sizes)):
             cause = f"{port.name!r} is {list(sizes)}, and the model takes {list(port.node.shape)}"
             raise ModelError(cause, "save an array of that shape", file=file.label)
+        # An int8 input can't hold pixels, so it takes its own levels.
+        if port.name in images and port.dtype != "int8":
+            _require_pixels(arrays[port.name], port, file)
     given = {port.name: arrays[port.name].shape for port in graph.inputs}
     if solve(graph.input_sizes, sum(given.values(), ())) is None:
         shapes = ", ".join(f"{name!r} is {list(shape)}" for name, shape in given.items())
@@ -110,6 +141,16 @@ def _fitting_arrays(file: SourceFile, graph: Graph) -> dict[str, Array]:
             file=file.label,
         )
     return arrays
+
+
+def _require_pixels(array: Array, port: Port, file: SourceFile) -> None:
+    if found := unlike_pixels(array):
+        raise ModelError(
+            f"{port.name!r} holds {found}, and an image input takes pixels from 0 to 255",
+            "save the picture as uint8, before any scaling or normalising: the artifact applies "
+            "the mean and std of image-inputs itself",
+            file=file.label,
+        )
 
 
 def _is_within(size: Size, given: int) -> bool:

@@ -7,24 +7,24 @@ from poolbuild.encoding.mapping import mapped
 from poolbuild.encoding.text import decode_text
 from poolbuild.errors import ModelError
 from poolbuild.jobs import SourceFile
+from poolbuild.readers.placeholders import HEAD_BYTES, pointer
 
-_LFS_POINTER = b"version https://git-lfs"
 FETCH_AGAIN = "copy, download or export the file again"
 
 
 def map_file(file: SourceFile) -> memoryview:
     """The file's bytes, unless it is empty or only stands for its content."""
     with open(file.path, "rb") as stream:
-        head = stream.read(64)
-        if not head:
-            raise ModelError("the file is empty", FETCH_AGAIN, file=file.label)
-        if head.startswith(_LFS_POINTER):
-            raise ModelError(
-                "the file is a Git LFS pointer, not the content",
-                "run: git lfs pull",
-                file=file.label,
-            )
+        require_content(file, stream.read(HEAD_BYTES))
         return mapped(stream)
+
+
+def require_content(file: SourceFile, head: bytes) -> None:
+    if not head:
+        raise ModelError("the file is empty", FETCH_AGAIN, file=file.label)
+    if found := pointer(head):
+        cause = f"the file is {found.what}, not the content"
+        raise ModelError(cause, f"run: {found.command}", file=file.label)
 
 
 def read_text(file: SourceFile) -> str:

@@ -37,7 +37,7 @@ def model_trials(
     whole = model.graph()
     source = SourceRunner(job, model, normalizations(whole, job.source, options, []), runtimes)
     if job.inputs:
-        trial = _of_file(source, given_feeds(job.inputs, whole), job.inputs)
+        trial = _of_file(source, given_feeds(job.inputs, whole, source.images), job.inputs)
         # These were picked by hand, and a constant answer may be just what is to be checked.
         yield trial._replace(telling=frozenset(trial.expected), label="")
         return

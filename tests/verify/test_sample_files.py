@@ -1,5 +1,6 @@
 """Samples become the arrays that an artifact takes, or an error that names the file."""
 
+import struct
 import sys
 
 import numpy as np
@@ -129,3 +130,80 @@ def test_without_pillow_the_extra_is_named(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "PIL", None)
     with pytest.raises(ModelError, match="`pictures` extra"):
         load(path, (1, 3, 2, 2), "RGB")
+
+
+def rgb_float_tiff(path):
+    """One pixel. Pillow neither writes nor reads three channels of floats."""
+    tags = {256: 1, 257: 1, 258: 32, 259: 1, 262: 2, 273: 8, 277: 3, 278: 1, 279: 12, 339: 3}
+    entries = b"".join(struct.pack("<HHII", tag, 3, 1, value) for tag, value in tags.items())
+    opening = struct.pack("<4sI3fH", b"II*\0", 20, 0.1, 0.5, 0.9, len(tags))
+    path.write_bytes(opening + entries + bytes(4))
+
+
+def holding(content):
+    return lambda path: path.write_bytes(content)
+
+
+LFS_POINTER = holding(b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n")
+FRACTIONS = np.array([[0, 0.25], [0.5, 1]], np.float32)
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "words"),
+    [
+        ("a.heic", holding(b"\0\0\0\x18ftypheic" + bytes(40)), ["HEIC", "convert it"]),
+        ("a.jpg", holding(b"\0\0\0\x18ftypheix" + bytes(40)), ["HEIC"]),
+        ("a.npy", lambda p: np.save(p, FRACTIONS), ["it is an .npy", "numpy.savez"]),
+        ("a.tif", lambda p: Image.fromarray(FRACTIONS).save(p), ["floats from 0 to 1", "8 bits"]),
+        ("a.tif", lambda p: Image.new("I", (2, 2), 70000).save(p), ["integers from 7e+04"]),
+        ("a.tif", rgb_float_tiff, ["a TIFF of floats", "8 bits"]),
+        ("a.jpg", LFS_POINTER, ["Git LFS pointer", "git lfs pull"]),
+        ("a.npz", LFS_POINTER, ["Git LFS pointer", "git lfs pull"]),
+        ("a.npz", holding(b"/annex/objects/SHA256E-s9--00.npz\n"), ["git annex get"]),
+        ("a.jpg", holding(b"\n<!DOCTYPE html><title>Sign in</title>"), ["an HTML page"]),
+        ("a.png", holding(b""), ["is empty"]),
+    ],
+)
+def test_a_file_that_is_taken_for_a_sample_is_told_for_what_it_is(name, write, words, tmp_path):
+    write(tmp_path / name)
+    with pytest.raises(ModelError) as caught:
+        load(tmp_path / name, (1, 3, 2, 2), "RGB")
+    assert all(word in str(caught.value) for word in [f"samples/{name}: ", *words]), caught.value
+
+
+def test_a_tiff_of_floats_that_are_pixels_is_taken(tmp_path):
+    path = saved(tmp_path, Image.fromarray(FRACTIONS * 200), "a.tif")
+    assert load(path, (1, 1, 2, 2), "GRAY").tolist() == [[[[0, 50], [100, 200]]]]
+
+
+PIXELS = np.linspace(0, 255, 12).reshape(1, 3, 2, 2)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        pytest.param(PIXELS / 127.5 - 1, id="-1..1"),
+        pytest.param(PIXELS / 255, id="0..1"),
+        pytest.param((PIXELS / 255 - 0.45) / 0.22, id="normalised"),
+        pytest.param((PIXELS / 510 + 0.05) / 0.22, id="bright and normalised"),
+        pytest.param(np.rint(PIXELS) - 117, id="less the mean"),
+        pytest.param(np.rint(PIXELS / 255), id="black and white"),
+        pytest.param(PIXELS > 100, id="booleans"),
+        pytest.param((PIXELS * 257).astype(np.uint16), id="16 bits"),
+        pytest.param(np.where(PIXELS > 250, np.nan, PIXELS), id="nan"),
+    ],
+)
+def test_an_image_input_takes_nothing_but_pixels(values, tmp_path):
+    np.savez(tmp_path / "a.npz", values)
+    with pytest.raises(ModelError, match="an image input takes pixels from 0 to 255"):
+        load(tmp_path / "a.npz", (1, 3, 2, 2), "RGB")
+    assert np.allclose(load(tmp_path / "a.npz", (1, 3, 2, 2)), values, equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [PIXELS, PIXELS * 1.001, PIXELS / 20, PIXELS * 0, PIXELS // 64, (PIXELS > 9).astype(np.uint8)],
+)
+def test_dark_pictures_and_resized_ones_are_pixels(values, tmp_path):
+    np.savez(tmp_path / "a.npz", values)
+    assert np.allclose(load(tmp_path / "a.npz", (1, 3, 2, 2), "RGB"), values)
