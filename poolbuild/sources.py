@@ -18,6 +18,8 @@ class SourceFormat(NamedTuple):
     identifier: str | None = None
     # The module whose `locations` lists the further files that a graph names.
     external_files: str | None = None
+    # The module whose `damage` tells whether a model is all there, if an export can write one.
+    wholeness: str | None = None
     # The module whose `is_quantized` tells whether a graph is, if the format can hold one that is.
     quantization: str | None = None
     # The module that runs such a source, for verification. Without one, the IR's evaluation does.
@@ -43,6 +45,7 @@ SOURCES = {
         (".onnx",),
         "poolbuild.readers.onnx.reader",
         external_files="poolbuild.readers.onnx.external",
+        wholeness="poolbuild.readers.onnx.wholeness",
         quantization="poolbuild.readers.onnx.identity",
         runtime="poolbuild.verify.runtimes.onnxruntime",
     ),

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 
 from poolbuild.engine.outputs.lock import (
-    LOCK_FILE,
     UPDATE_REMEDY,
     compare,
     lock_entry,
     read_lock,
     write_lock,
 )
+from poolbuild.engine.outputs.paths import LOCK_FILE
 from poolbuild.engine.request import Request
 from poolbuild.engine.run import built_tree
 from poolbuild.engine.session import Session

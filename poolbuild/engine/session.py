@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from poolbuild.engine.execute.executor import Executor, Job
     from poolbuild.engine.execute.jobserver import Jobserver
     from poolbuild.engine.execute.scheduler import Background, Limits, Task
+    from poolbuild.engine.exports.monitor import ExportMonitor
 
 
 class Session:
@@ -29,6 +30,7 @@ class Session:
         self._jobserver: Jobserver | None = None
         # The signature of each source file when the last build looked at it.
         self.sources_seen: dict[str, str] = {}
+        self.export_monitor: ExportMonitor | None = None
 
     @property
     def executor(self) -> Executor:

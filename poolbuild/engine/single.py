@@ -25,6 +25,7 @@ from poolbuild.engine.outputs.strangers import is_litter, leaves, set_aside
 from poolbuild.engine.session import Session
 from poolbuild.engine.unused_settings import check_unused_settings, notes_on_unused_settings
 from poolbuild.errors import ModelError, UsageError, did_you_mean, listing
+from poolbuild.project.file_globs import expand
 from poolbuild.project.model import Model
 from poolbuild.project.names import folded, to_text
 from poolbuild.project.remote_address import chosen_remote
@@ -76,6 +77,9 @@ def convert_one(
                 write_depfile(depfile, rules)
             warnings += tuple(_make_room(destination, target))
             put_in_place(str(got.staged), destination)
+        if depfile:
+            # It may lie in a folder that the depfile lists, and must be no older than that.
+            os.utime(destination)
         status: Status = "built" if got.was_converted else "restored"
         artifact = Artifact(target, to_text(destination), artifact_digest(got.made.files), status)
         result = result._replace(status=status, warnings=warnings, artifacts=(artifact,))
@@ -107,7 +111,10 @@ def _checked_depfile(snapshot: Snapshot, depfile: str, destination: str) -> str:
         raise UsageError(cause, f"give another path, such as {destination}.d", file=depfile)
     refuse_to_overwrite(depfile)
     labels = [file.location.label for file in snapshot.every_file.values()]
-    return depfile_text(to_text(destination), labels)
+    # A folder's time changes when it gains a file, which is how Make sees a new sample.
+    patterns = snapshot.model.settings.samples if snapshot.samples else ()
+    folders = {x.label for each in patterns for x in expand(each, snapshot.model.root).folders}
+    return depfile_text(to_text(destination), [*labels, *sorted(folders)])
 
 
 def _refuse_to_replace_folder(destination: str, target: str) -> None:

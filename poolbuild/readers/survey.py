@@ -30,6 +30,13 @@ def external_locations(graph_path: Path) -> list[str]:
     return sorted(set(import_module(module).locations(graph_path))) if module else []
 
 
+def damage(graph_path: Path) -> str | None:
+    """What is there in place of a whole model, in words that follow "wrote"."""
+    module = SOURCES[FORMAT_BY_EXTENSION[graph_path.suffix.lower()]].wholeness
+    found: str | None = import_module(module).damage(graph_path) if module else None
+    return found
+
+
 def is_quantized(graph_path: Path) -> bool:
     module = SOURCES[FORMAT_BY_EXTENSION[graph_path.suffix.lower()]].quantization
     return bool(module and import_module(module).is_quantized(graph_path))

@@ -180,3 +180,33 @@ def test_without_a_driver_verifying_on_the_gpu_fails_with_the_remedy(project):
     found = {each["target"]: each for each in json.loads(ran.stdout)["models"][0]["verifications"]}
     assert not found["tflite"]["passed"] and "install a Vulkan driver" in found["tflite"]["detail"]
     assert found["onnx"]["passed"] and "not run on an accelerator" in found["onnx"]["detail"]
+
+
+@pytest.mark.parametrize(
+    "litter",
+    ["Thumbs.db", "deep/thumbs.db", "desktop.ini", "__MACOSX/a.npz", "a.npz:Zone.Identifier"],
+)
+def test_what_a_file_browser_leaves_is_no_sample(project, litter):
+    project.configure('samples = "samples/**"\n')
+    assert project.build().ok
+    project.write(f"samples/{litter}", b"\xd0\xcf\x11\xe0")
+    [model] = project.build(verify=True).models
+    assert (model.error, model.status) == (None, "fresh")
+
+
+@pytest.mark.parametrize("use", ["calibration", "verification", "--inputs"])
+def test_scaled_floats_are_not_taken_for_pixels(project, use):
+    project.add_onnx("net", channels=3)
+    path = project.root / "samples/a.npz"
+    pixels = np.random.default_rng(0).integers(0, 256, (1, 3, 12, 12))
+    project.configure(
+        'targets = ["tflite"]\nimage-inputs = { data = { mean = 127.5, std = 127.5 } }\n'
+        + SAMPLES * (use != "--inputs")
+        + 'precision = "int8-full"\n' * (use == "calibration")
+    )
+    request = {"verify": use != "calibration", "inputs": str(path) if use == "--inputs" else None}
+    np.savez(path, data=pixels / 127.5 - 1)
+    [model] = project.build(**request).models
+    assert not model.ok and "samples/a.npz: 'data' holds floats from -1 to 1" in model.error
+    np.savez(path, data=pixels)
+    assert project.build(**request).ok

@@ -8,6 +8,7 @@ import sys
 import time
 
 import ninja
+import numpy as np
 import pytest
 
 from poolbuild import UsageError, convert_model
@@ -24,26 +25,48 @@ def documented(language, index=0):
     return rules.replace("poolbuild ", f"{shlex.join(POOLBUILD)} ")
 
 
+def converts(project, tool):
+    shown = project.run(tool).stdout
+    # So that the next edit falls in a later tick of the file system's clock.
+    time.sleep(0.05)
+    return bool(re.search("^(built|restored) +net", shown, re.MULTILINE))
+
+
 @pytest.mark.parametrize(
     ("tool", "file", "language"), [("make", "Makefile", "make"), (NINJA, "build.ninja", "ninja")]
 )
 def test_a_depfile_tracks_external_data(project, tool, file, language):
-    def converts():
-        shown = project.run(tool).stdout
-        # So that the next edit falls in a later tick of the file system's clock.
-        time.sleep(0.05)
-        return bool(re.search("^(built|restored) +net", shown, re.MULTILINE))
-
     project.write(file, documented(language))
     project.add_onnx("net", external="the $weights #1.data")
-    assert converts() and not converts()
+    assert converts(project, tool) and not converts(project, tool)
     project.write("models/the $weights #1.data", onnx_net(1)[1])
-    assert converts() and not converts()
+    assert converts(project, tool) and not converts(project, tool)
     (project.root / "models/net.onnx").touch()
-    assert converts() and not converts()
+    assert converts(project, tool) and not converts(project, tool)
     (project.root / "models/the $weights #1.data").unlink()
     project.add_onnx("net")
-    assert converts() and not converts()
+    assert converts(project, tool) and not converts(project, tool)
+
+
+@pytest.mark.parametrize(
+    ("tool", "file", "language", "glob", "new"),
+    [
+        ("make", "Makefile", "make", "samples/**/*.npz", "samples/empty/b.npz"),
+        (NINJA, "build.ninja", "ninja", "samples/*.npz", "samples/b.npz"),
+        ("make", "Makefile", "make", "**/*.npz", "b.npz"),
+    ],
+)
+def test_a_depfile_tells_of_a_new_sample(project, tool, file, language, glob, new):
+    flag = f"--set 'samples={glob}' --depfile"
+    project.write(file, documented(language).replace("--depfile", flag))
+    project.add_onnx("net")
+    (project.root / "samples/empty").mkdir(parents=True)
+    np.savez(project.root / "samples/a.npz", np.ones((1, 4, 12, 12)))
+    assert converts(project, tool) and not converts(project, tool)
+    np.savez(project.root / new, np.full((1, 4, 12, 12), 2))
+    # As a sample that is unpacked or moved there, it is older than the output.
+    os.utime(project.root / new, (0, 0))
+    assert converts(project, tool) and not converts(project, tool)
 
 
 def test_a_depfile_refuses_a_name_that_make_would_run(project):

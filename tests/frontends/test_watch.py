@@ -1,9 +1,7 @@
 """The real watcher, as a process, on events and on polling."""
 
 import errno
-import json
 import os
-import queue
 import shutil
 import signal
 import threading
@@ -18,7 +16,6 @@ from poolbuild import init_project, watch_models
 from poolbuild.engine.watch.events import FileEvents
 from tests.engine.workspace import (
     INVOKE,
-    PATIENCE,
     POOLBUILD,
     caffe_net,
     onnx_net,
@@ -26,36 +23,7 @@ from tests.engine.workspace import (
     statuses,
     wait_for,
 )
-
-
-class Watch:
-    def __init__(self, project, *command):
-        self.process = project.start(*command, "--json")
-        self._lines = queue.SimpleQueue()
-        threading.Thread(target=lambda: [*map(self._lines.put, self.process.stdout)]).start()
-
-    def next(self):
-        return json.loads(self._lines.get(timeout=PATIENCE))
-
-    def until(self, **expected):
-        """Read on to a build that gives these statuses."""
-        while True:
-            build = self.next()
-            if expected.items() <= {m["model"]: m["status"] for m in build["models"]}.items():
-                return build
-
-    def is_quiet(self):
-        time.sleep(0.7)
-        return self._lines.empty()
-
-    def close(self):
-        os.killpg(self.process.pid, signal.SIGINT)
-        try:
-            assert self.process.wait(PATIENCE) == 130
-        finally:
-            self.process.kill()
-        assert processes(group=self.process.pid) == []
-        assert "Traceback" not in self.process.stderr.read()
+from tests.frontends.watching import Watch
 
 
 @pytest.fixture(params=[[], ["--poll"]], ids=["events", "polling"])

@@ -6,7 +6,8 @@ import os
 import signal
 import subprocess
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 from poolbuild.engine.execute.executor import Cancelled
@@ -15,20 +16,26 @@ from poolbuild.engine.execute.executor import Cancelled
 # that pipe for us, so this works even if the build itself is killed.
 _KEEPER = ("/bin/sh", "-c", "read line; kill -s KILL 0")
 _LAST_BYTES, _LAST_LINES = 4000, 20
+# With many needs, the pause between two looks grows so that they take at most this share of a core.
+_PAUSE_SECONDS, _LOOKING_SHARE = 0.2, 0.05
 
 
 class Commands:
     """The commands that one build has running. Safe to call from several threads."""
 
-    def __init__(self) -> None:
+    def __init__(self, folder: str, environment: Mapping[str, str]) -> None:
+        self._folder, self._environment = folder, environment
         self._lock = threading.Lock()
         self._groups: set[int] = set()
         self._is_stopped = False
 
-    def run(self, command: Sequence[str], folder: str, log: str) -> int:
+    def run(
+        self, command: Sequence[str], log: str, is_void: Callable[[], bool] | None = None
+    ) -> int | None:
         """Gives its exit status, or minus the signal that ended it. All it prints goes to `log`.
 
-        Raises OSError if it can't start, and Cancelled after `stop`.
+        It is killed once `is_void` says so, which gives None. Raises OSError if it can't start, and
+        Cancelled after `stop`.
         """
         with (
             open(log, "wb") as output,
@@ -39,14 +46,15 @@ class Commands:
                     raise Cancelled
                 process = subprocess.Popen(
                     command,
-                    cwd=folder,
+                    cwd=self._folder,
+                    env=self._environment,
                     stdin=subprocess.DEVNULL,
                     stdout=output,
                     stderr=output,
                     process_group=keeper.pid,
                 )
                 self._groups.add(keeper.pid)
-            status = process.wait()
+            status = _wait_unless(is_void, process, keeper.pid) if is_void else process.wait()
             with self._lock:
                 self._groups.remove(keeper.pid)
         if self._is_stopped:
@@ -59,6 +67,24 @@ class Commands:
             for group in self._groups:
                 with suppress(OSError):
                     os.killpg(group, signal.SIGKILL)
+
+
+def _wait_unless(
+    is_void: Callable[[], bool], process: subprocess.Popen[bytes], group: int
+) -> int | None:
+    pause = _PAUSE_SECONDS
+    while True:
+        with suppress(subprocess.TimeoutExpired):
+            return process.wait(pause)
+        started = time.perf_counter()
+        if is_void():
+            # The command itself may have left the group.
+            process.kill()
+            with suppress(OSError):
+                os.killpg(group, signal.SIGKILL)
+            process.wait()
+            return None
+        pause = max(_PAUSE_SECONDS, (time.perf_counter() - started) / _LOOKING_SHARE)
 
 
 def last_lines(log: str) -> list[str]:

@@ -15,13 +15,10 @@ from poolbuild.engine.checksummed import read_checksummed, with_checksum
 from poolbuild.engine.files import remove, write_whole
 from poolbuild.engine.inputs.digests import Digests
 from poolbuild.engine.inputs.snapshot import FileState, read_state
-from poolbuild.errors import ModelError
+from poolbuild.engine.outputs.tree import Tree
 from poolbuild.jobs import Json
-from poolbuild.project.exports import Export
-from poolbuild.project.model import Location
-from poolbuild.project.names import composed, to_path
-from poolbuild.project.root import BOOKKEEPING, Project, is_within
-from poolbuild.project.samples import files_matching
+from poolbuild.project.exports import EXPORTED_FILE, Export
+from poolbuild.project.root import BOOKKEEPING, Project
 
 _SUBJECT = "export 1"
 
@@ -61,35 +58,29 @@ class ExportState(NamedTuple):
 
     def is_current(self, digests: Digests) -> bool:
         result = self.recorded_result()
-        return result is not None and result == digests.output(self.source_folder)
+        if result is None or result != digests.output(self.source_folder):
+            return False
+        # Earlier releases recorded whatever a command wrote, and their keys still hold.
+        graph = f"{self.source_folder}/{EXPORTED_FILE}"
+        return digests.fact(graph, os.stat(graph), "damage", damage_in) is None
 
 
-def read_export_state(project: Project, export: Export, digests: Digests) -> ExportState:
+def read_export_state(project: Project, export: Export, tree: Tree) -> ExportState:
     """Raises ModelError for a need that matches no file, or can't be read."""
-    found: dict[str, Location] = {}
-    for pattern in export.needs:
-        if not (matching := files_needed(project, pattern)):
-            raise ModelError(
-                f"the export {export.name!r} needs {pattern!r}, which matches no file",
-                "correct it: it starts from the project root, and only ** crosses folders",
-                file=project.settings_file,
-            )
-        found |= {composed(location.label): location for location in matching}
-    needs = {label: read_state(found[label], digests) for label in sorted(found)}
+    # Imported here, so that a project without exports doesn't pay for it.
+    from poolbuild.engine.exports.needs import find_needs
+
+    found = find_needs(project, export, tree)
+    needs = {label: read_state(file, tree.ledger.digests) for label, file in found.items()}
     return ExportState(export, project.export_folder(export), needs)
 
 
-def files_needed(project: Project, pattern: str) -> list[Location]:
-    """A folder stands for all in it. What builds and Python write there is never a need."""
-    if os.path.isdir(os.path.join(project.root, to_path(pattern))):
-        import glob
+def damage_in(graph: str) -> str | None:
+    from pathlib import Path
 
-        pattern = f"{glob.escape(pattern.rstrip('/'))}/**"
-    return [
-        file
-        for file in files_matching(pattern, project.root)
-        if not is_within(file.path, project.output) and "__pycache__" not in file.label.split("/")
-    ]
+    from poolbuild.readers.survey import damage
+
+    return damage(Path(graph))
 
 
 def remove_unused_exports(project: Project) -> None:

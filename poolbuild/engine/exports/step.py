@@ -41,7 +41,7 @@ class ExportStep:
         digests = self._tree.ledger.digests
         for export in dict.fromkeys(model.export for model in models if model.export):
             try:
-                state = read_export_state(self._project, export, digests)
+                state = read_export_state(self._project, export, self._tree)
             except ModelError as error:
                 self._outcomes[export.name] = error
                 continue
@@ -77,7 +77,9 @@ class ExportStep:
         from poolbuild.engine.execute.scheduler import Task
         from poolbuild.engine.exports.exporter import Exporter
 
-        exporter = Exporter(self._project, self._tree, cache, force=self._request.force)
+        exporter = Exporter(
+            self._project, self._tree, cache, session.export_monitor, force=self._request.force
+        )
 
         def export(state: ExportState) -> list[ModelResult]:
             try:

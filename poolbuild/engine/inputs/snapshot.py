@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 from poolbuild.engine.inputs.digests import SETTLING_NS, Digests, hash_file, signature, signature_at
 from poolbuild.errors import ModelError, describe_os_error
 from poolbuild.jobs import ArtifactOptions, Source, SourceFile
+from poolbuild.project.file_globs import expand
 from poolbuild.project.model import Location, Model
 from poolbuild.project.names import composed, to_path
 from poolbuild.project.reach import check_external_data, check_labels
-from poolbuild.project.samples import files_matching
 from poolbuild.sources import SOURCES
 from poolbuild.targets import TARGETS
 
@@ -130,7 +130,7 @@ def find_samples(model: Model) -> dict[str, Location]:
     """By role, in order. Raises ModelError for a glob that matches no file."""
     found: dict[str, Location] = {}
     for pattern in model.settings.samples:
-        if not (matching := files_matching(pattern, model.root)):
+        if not (matching := expand(pattern, model.root).files):
             remedy = "correct it: it starts from the project root, and only ** crosses folders"
             if os.path.isdir(os.path.join(model.root, to_path(pattern))):
                 remedy = f"for the files in that folder, write {pattern.rstrip('/')}/*"

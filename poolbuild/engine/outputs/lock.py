@@ -10,7 +10,7 @@ from poolbuild.encoding.text import decode_text
 from poolbuild.engine.differences import export_changes, file_changes, pool_changes, setting_changes
 from poolbuild.engine.files import write_whole
 from poolbuild.engine.outputs.manifest import read_manifest, render
-from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX
+from poolbuild.engine.outputs.paths import LOCK_FILE, MANIFEST_SUFFIX
 from poolbuild.engine.outputs.tree import Tree
 from poolbuild.errors import ModelError, PoolbuildError, UsageError
 from poolbuild.jobs import Json
@@ -19,7 +19,6 @@ from poolbuild.project.root import BOOKKEEPING
 from poolbuild.project.settings import ModelSettings
 from poolbuild.results import BuildResult, ModelResult
 
-LOCK_FILE = "poolbuild.lock"
 _VERSION = 1
 UPDATE_REMEDY = "run `poolbuild check --update` and commit the lock"
 _UNREPEATED = "its exporter doesn't repeat its bytes: the same command and needs gave another file"

@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from poolbuild.project.root import BOOKKEEPING
 
 TREE_LOCK = f"{BOOKKEEPING}/lock"
+# In the project root.
+LOCK_FILE = "poolbuild.lock"
 MANIFEST_SUFFIX = ".manifest.json"
 REPORT = "report.html"
 # Owns the report in the ledger. No model's stem starts with a dot.

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 # The lock is last: once it is gone, a waiting build may start.
 _BOOKKEEPING_FILES = ("scratch", "exports", "verdicts", "journal", "ledger", "lock")
+# The output folders that the builds above this process have locked, one on each line.
+_HELD = "POOLBUILD_LOCKED_OUTPUTS"
 
 
 class Tree:
@@ -52,6 +54,15 @@ class Tree:
 
     def digest(self, output: str) -> str | None:
         return self.ledger.digests.output(self.path(output))
+
+    def has_written(self, path: str) -> bool:
+        """Whether the file at an absolute path is an output, a part of one, or bookkeeping."""
+        if not path.startswith(f"{self.folder}/"):
+            return False
+        output = to_text(path[len(self.folder) + 1 :])
+        while output and output != BOOKKEEPING and output not in self.ledger.written:
+            output = os.path.dirname(output)
+        return bool(output)
 
     @contextmanager
     def staging(self) -> Iterator[str]:
@@ -225,9 +236,24 @@ def _builds_into(root: str, output: str) -> bool:
         return True
 
 
+def environment_within(project: Project) -> dict[str, str]:
+    """For a command that runs while the project's tree is locked, and so must not wait for it."""
+    held = (os.environ.get(_HELD), os.path.realpath(project.output))
+    return {**os.environ, _HELD: "\n".join(filter(None, held))}
+
+
 @contextmanager
 def locked_tree(project: Project, on_wait: Callable[[], None]) -> Iterator[Tree]:
-    with locked(f"{project.output}/{TREE_LOCK}", on_wait):
+    def wait() -> None:
+        if os.path.realpath(project.output) in os.environ.get(_HELD, "").split("\n"):
+            raise UsageError(
+                "an export can't build, check or clean its own project: it would wait for ever "
+                "for the build that runs it",
+                "take that step out of the export; `poolbuild convert` does work there",
+            )
+        on_wait()
+
+    with locked(f"{project.output}/{TREE_LOCK}", wait):
         tree = Tree(project)
         # What a killed build left. Its workers may be writing there for a moment yet.
         with suppress(OSError):

@@ -7,19 +7,20 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 
-from poolbuild.engine.exports.state import files_needed
+from poolbuild.engine.exports.needs import files_needed
 from poolbuild.engine.inputs.digests import signature_at
 from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX, TREE_LOCK
 from poolbuild.engine.request import Request
 from poolbuild.engine.run import built_tree
 from poolbuild.engine.session import Session
 from poolbuild.engine.watch.events import FileEvents
+from poolbuild.engine.watch.running_exports import RunningExports
 from poolbuild.errors import PoolbuildError, UsageError, describe_os_error
 from poolbuild.jobs import CompileBatch
 from poolbuild.project.discovery import Found, stem_of
+from poolbuild.project.file_globs import expand
 from poolbuild.project.names import to_path
 from poolbuild.project.root import BOOKKEEPING, SETTINGS_FILES, Project, load_project
-from poolbuild.project.samples import files_matching
 from poolbuild.project.walk import is_model_file, walk
 from poolbuild.results import BuildResult
 from poolbuild.targets import TARGETS
@@ -52,6 +53,7 @@ class Watcher:
         self._project: Project | None = None
         self._settings_paths = [os.path.join(root, name) for name in SETTINGS_FILES]
         self._events = FileEvents(self._matters)
+        self._exports = session.export_monitor = RunningExports()
         self._warnings: list[str] = []
         self._scan_seconds = 0.0
         # Those that hold the files that exports need.
@@ -66,7 +68,8 @@ class Watcher:
             is_first = True
             while True:
                 result, built_from = self._build()
-                if is_first or not self._is_premature(result, built_from):
+                is_due = is_first and not self._exports.has_stopped_one
+                if is_due or not self._is_premature(result, built_from):
                     warnings, self._warnings = self._warnings, []
                     yield result._replace(warnings=(*result.warnings, *warnings))
                 is_first = False
@@ -78,6 +81,7 @@ class Watcher:
         """Also returns the files as they were before it, so that a change during it counts."""
         before = {path: signature_at(path) for path in self._settings_paths}
         self._outputs = []
+        self._exports.begin_build()
         try:
             try:
                 self._project = load_project(self._root)
@@ -90,7 +94,8 @@ class Watcher:
             result = BuildResult(error=str(error))
         except OSError as error:
             result = BuildResult(error=str(UsageError(*describe_os_error(error))))
-        return result, {**self._session.sources_seen, **before}
+        own_doing = {path: signature_at(path) for path in self._exports.end_build()}
+        return result, {**self._session.sources_seen, **before, **own_doing}
 
     def _is_premature(self, result: BuildResult, built_from: _State) -> bool:
         """Whether it has only failures to tell of, and the files have moved on already."""
@@ -171,7 +176,7 @@ def _samples_of(project: Project) -> Iterator[str]:
     for pattern in {
         pattern for table in project.every_table for pattern in table.get("samples", ())
     }:
-        yield from (file.path for file in files_matching(pattern, project.root))
+        yield from (file.path for file in expand(pattern, project.root).files)
 
 
 def _needs_of(project: Project) -> Iterator[str]:

@@ -30,25 +30,49 @@ def inside_folder(location: str) -> str | None:
 
 def locations(path: Path) -> list[str]:
     with open(path, "rb") as stream:
+        data = wire.FileSlices(stream)
         try:
-            found = set(_locations(wire.FileSlices(stream), 0, stream.seek(0, 2), "model", 0))
+            tensors = external_tensors(data, stream.seek(0, 2))
+            found = {entries_of(data, tensor).get("location", "") for tensor in tensors}
         except wire.WireError:
             return []
     return sorted({plain for plain in map(inside_folder, found) if plain})
 
 
-def _locations(data: wire.Sliceable, start: int, end: int, kind: str, depth: int) -> Iterator[str]:
+def external_tensors(data: wire.Sliceable, size: int) -> Iterator[list[wire.Field]]:
+    """The fields of each tensor in a model that says where its data is."""
+    return _tensors(data, 0, size, "model", 0)
+
+
+def entries_of(data: wire.Sliceable, tensor: list[wire.Field]) -> dict[str, str]:
+    """Its "location", and its "offset" and "length" if it gives them."""
+    entries = {}
+    for entry in filter(_is_entry, tensor):
+        fields = wire.fields(data, entry.payload, entry.end)
+        texts = {x.number: bytes(data[x.payload : x.end]).decode(errors="replace") for x in fields}
+        entries[texts.get(1, "")] = texts.get(2, "")
+    return entries
+
+
+def _is_entry(field: wire.Field) -> bool:
+    return field.wire_type == wire.DELIMITED and field.number in NESTED["tensor"]
+
+
+def _tensors(
+    data: wire.Sliceable, start: int, end: int, kind: str, depth: int
+) -> Iterator[list[wire.Field]]:
     if depth > limits.NESTING or (
         end - start < _SMALL and b"location" not in bytes(data[start:end])
     ):
         return
-    if kind == "entry":
-        entry = {f.number: bytes(data[f.payload : f.end]) for f in wire.fields(data, start, end)}
-        if entry.get(1) == b"location":
-            yield entry.get(2, b"").decode(errors="replace")
+    fields = wire.fields(data, start, end)
+    if kind == "tensor":
+        # Values that aren't packed take a field each, and there may be millions.
+        if any(map(_is_entry, fields)):
+            yield list(wire.fields(data, start, end))
         return
-    for field in wire.fields(data, start, end):
+    for field in fields:
         if field.wire_type == wire.DELIMITED and field.number in NESTED[kind]:
-            yield from _locations(
+            yield from _tensors(
                 data, field.payload, field.end, NESTED[kind][field.number], depth + 1
             )

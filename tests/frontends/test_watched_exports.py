@@ -1,0 +1,66 @@
+"""The real watcher, while an export runs."""
+
+import time
+from contextlib import closing
+
+import pytest
+
+from tests.engine.exporting import SCRIPT, SETTINGS, fill, runs
+from tests.engine.workspace import POOLBUILD, wait_for
+from tests.frontends.watching import Watch
+
+BUILT, FAILED = ({"vision/net": status} for status in ("built", "failed"))
+HANGING = SCRIPT + "import time; time.sleep(600)"
+
+
+@pytest.fixture
+def project(project):
+    return fill(project)
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "open('checkpoints/log', 'a').write('done')",
+        "open(f'checkpoints/{os.getpid()}.log', 'w'); sys.exit(1)",
+    ],
+    ids=["one log", "a new log and a failure"],
+)
+def test_an_export_that_writes_among_its_needs_does_not_run_for_ever(project, ending):
+    project.write("export.py", SCRIPT + ending)
+    with closing(Watch(project, *POOLBUILD, "watch")) as watch:
+        wait_for(lambda: runs(project) >= 2)
+        # Longer than an error is held back, and than a rescan takes to come.
+        time.sleep(1.5)
+        assert runs(project) == 2
+        watch.until(**FAILED)
+        project.write("export.py", SCRIPT)
+        watch.until(**BUILT)
+
+
+@pytest.mark.parametrize("corrected", ["settings", "script"])
+def test_a_correction_ends_an_export_that_hangs(project, corrected):
+    project.write("export.py", HANGING)
+    project.write("sound.py", SCRIPT)
+    with closing(Watch(project, *POOLBUILD, "watch")) as watch:
+        wait_for(lambda: runs(project))
+        if corrected == "settings":
+            project.configure(SETTINGS.replace("export.py", "sound.py"))
+        else:
+            project.write("export.py", SCRIPT)
+        assert {model["status"] for model in watch.next()["models"]} == {"built"}
+        assert runs(project) == 2
+
+
+def test_other_settings_let_an_export_finish(project):
+    waits = "import time\nwhile not os.path.exists('go'): time.sleep(0.01)"
+    project.write("export.py", SCRIPT + waits)
+    with closing(Watch(project, *POOLBUILD, "watch")) as watch:
+        wait_for(lambda: runs(project))
+        project.configure(SETTINGS.replace('"mlpackage", "tflite"', '"mnn"'))
+        # Long enough for the watcher to have looked twice.
+        time.sleep(0.6)
+        project.write("go", "")
+        watch.until(**BUILT)
+        wait_for((project.output / "vision/net.mnn").exists)
+        assert runs(project) == 1
