@@ -56,7 +56,16 @@ def escape_of(path: str, graph: str, projects: list[str]) -> str | None:
         serves = any(is_within(folder, owner) for folder in (*projects, *own))
         if owner in projects or (serves and not _holds_home(owner)):
             return None
-    return None if any(is_within(real, folder) for folder in _trusted_folders()) else real
+    return None if _is_trusted(real) else real
+
+
+def may_be_disguised(path: str) -> bool:
+    """Whether a link gives a model's or a sample's extension to a file that may be anything."""
+    if not os.path.islink(path):
+        return False
+    real, extension = os.path.realpath(path), os.path.splitext(path)[1]
+    is_alike = bool(extension) and real.endswith(extension)
+    return not (is_alike or re.fullmatch(_STORED, real) or _is_trusted(real))
 
 
 def _check(file: Location, what: str, graph: str, projects: list[str]) -> None:
@@ -96,6 +105,10 @@ def _belongs_to(real: str, folder: str) -> bool:
 
 def _holds_home(folder: str) -> bool:
     return is_within(os.path.realpath(os.path.expanduser("~")), folder)
+
+
+def _is_trusted(real: str) -> bool:
+    return any(is_within(real, folder) for folder in _trusted_folders())
 
 
 def _trusted_folders() -> Iterator[str]:

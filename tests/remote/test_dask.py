@@ -122,6 +122,22 @@ def test_a_worker_is_sent_the_samples_that_shape_its_artifact(team, dask):
     assert any("on the samples" in warning for warning in model.warnings)
 
 
+def test_no_link_sends_a_private_file_through_the_remote(team, dask):
+    project = team.checkout()
+    private = project.write("../private/key", b"not for the team" * 99)
+    project.write("models/data.onnx", onnx_net(external="w.bin")[0])
+    (project.root / "models/w.bin").symlink_to(private)
+    (project.root / "models/graph.onnx").symlink_to(private)
+    stored = project.write("../hub/models--a--b/blobs/0a1b", onnx_net(5)[0])
+    (project.root / "models/stored.onnx").symlink_to(stored)
+    result = project.build(scheduler=dask.address)
+    shared = [path.read_bytes() for path in team.folder.glob("shared/v1/files/*/*")]
+    assert private.read_bytes() not in shared and stored.read_bytes() in shared
+    assert [model.model for model in result.models if not model.ok] == ["data", "graph"]
+    [warning] = result.warnings
+    assert "models/graph.onnx is a link to a file of another kind" in warning
+
+
 def test_a_damaged_source_in_the_remote_is_sent_again(team, dask):
     team.channels = 5
     project = team.checkout()

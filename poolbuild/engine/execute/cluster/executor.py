@@ -25,6 +25,7 @@ from poolbuild.engine.inputs.digests import hash_file
 from poolbuild.engine.inputs.keys import tools_digest
 from poolbuild.errors import ModelError, UsageError
 from poolbuild.jobs import CompileBatch, Made, SavedFile
+from poolbuild.project.reach import TRUSTED_FOLDERS, may_be_disguised
 
 # Long enough for a worker to join, or for its nanny to restart it.
 _WORKERLESS_SECONDS = 10
@@ -87,6 +88,11 @@ class Cluster:
         return warnings
 
     def _run_remotely(self, batch: CompileBatch) -> Results | ModelError | Undelivered:
+        if link := _disguised_link(batch):
+            return Undelivered(
+                f"{link} is a link to a file of another kind, and isn't uploaded unless that "
+                f"file's folder is in {TRUSTED_FOLDERS}"
+            )
         paths = {str(file.path): None for job in batch.jobs for file in job.source.files.values()}
         files = {path: SavedFile("", hash_file(path), os.path.getsize(path)) for path in paths}
         by_digest = {file.sha256: path for path, file in files.items()}
@@ -153,3 +159,14 @@ class Cluster:
         for path in made:
             remove(str(path))
         return False
+
+
+def _disguised_link(batch: CompileBatch) -> str | None:
+    """Sources are uploaded before any reader has seen them. The reach of the others is checked."""
+    files = (
+        file
+        for job in batch.jobs
+        for role, file in job.source.files.items()
+        if role.partition(":")[0] not in ("external", "labels")
+    )
+    return next((file.label for file in files if may_be_disguised(str(file.path))), None)
