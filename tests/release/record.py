@@ -63,6 +63,8 @@ outputs = ["pool1"]
 
 [tool.poolbuild.models.blur]
 average-divisor = "padded"
+resize-grid = "half-pixel"
+lrn-size = "window"
 
 [tool.poolbuild.exports."text/scorer"]
 run = ["cp", "export/scorer.onnx", "{output}"]

@@ -11,10 +11,8 @@ from typing import Any, NamedTuple
 from poolbuild.engine.inputs.digests import SETTLING_NS, Digests, hash_file, signature, signature_at
 from poolbuild.errors import ModelError, describe_os_error
 from poolbuild.jobs import ArtifactOptions, Source, SourceFile
-from poolbuild.project.file_globs import expand
 from poolbuild.project.model import Location, Model
 from poolbuild.project.names import composed, to_path
-from poolbuild.project.reach import check_external_data, check_labels
 from poolbuild.sources import SOURCES
 from poolbuild.targets import TARGETS
 
@@ -95,10 +93,8 @@ class Snapshot(NamedTuple):
 
 
 def take_snapshot(model: Model, digests: Digests, *, needs_weights: bool = True) -> Snapshot:
-    if (labels := model.files.get("labels")) and os.path.isfile(labels.path):
-        # Watching must notice when a refused link is replaced.
-        digests.sources_seen[labels.path] = signature_at(labels.path)
-        check_labels(model, labels)
+    if "labels" in model.files:
+        _check_reach(model, "labels", model.files["labels"], digests)
     files = {
         role: read_state(location, digests)
         for role, location in model.files.items()
@@ -108,12 +104,22 @@ def take_snapshot(model: Model, digests: Digests, *, needs_weights: bool = True)
         graph = model.graph
         for name in digests.fact(graph.path, files["graph"].status, "external", _external):
             location = graph.beside(name)
-            # If it is missing, the reader says so. Watching must notice when it arrives.
-            digests.sources_seen[location.path] = signature_at(location.path)
+            _check_reach(model, "external", location, digests)
+            # If it is missing, the reader says so.
             if os.path.isfile(location.path):
-                check_external_data(model, location)
                 files[f"external:{name}"] = read_state(location, digests)
     return Snapshot(model, files, {}, _keeps_levels(model, files["graph"], digests))
+
+
+def _check_reach(model: Model, kind: str, location: Location, digests: Digests) -> None:
+    """Comes before the file is read, so that none of a refused one gets anywhere."""
+    # Imported here, so that a build without such files doesn't pay for it.
+    from poolbuild.project.reach import check_external_data, check_labels
+
+    # Watching must notice when a missing file arrives, or a refused link is replaced.
+    digests.sources_seen[location.path] = signature_at(location.path)
+    if digests.sources_seen[location.path]:
+        (check_labels if kind == "labels" else check_external_data)(model, location)
 
 
 def _keeps_levels(model: Model, graph: FileState, digests: Digests) -> bool | None:
@@ -130,6 +136,8 @@ def find_samples(model: Model) -> dict[str, Location]:
     """By role, in order. Raises ModelError for a glob that matches no file."""
     found: dict[str, Location] = {}
     for pattern in model.settings.samples:
+        from poolbuild.project.file_globs import expand
+
         if not (matching := expand(pattern, model.root).files):
             remedy = "correct it: it starts from the project root, and only ** crosses folders"
             if os.path.isdir(os.path.join(model.root, to_path(pattern))):
