@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeAlias
@@ -73,6 +73,7 @@ class GraphBuilder:
             for node in graph.nodes
             if isinstance(node.op, Pick)
         }
+        self._graph = graph
         self._namer = namer
         self._node_namer = Namer()
         self._precision = precision
@@ -81,6 +82,8 @@ class GraphBuilder:
         self.has_blocks = False
         # For each tensor that is quantised as the model runs: its levels, scale and zero point.
         self.dynamic_levels: dict[Node, list[str]] = {}
+        # For the indices of a max pool, their positions within each plane.
+        self.within_planes: dict[Node, str] = {}
         # The levels of the tables that are looked up, which a layer may share.
         self.tables = {view_of(x.array) for x in map(quantized_table, graph.nodes) if x}
 
@@ -98,6 +101,10 @@ class GraphBuilder:
         first, *others = (self.name(x) if x else self._namer.fresh("unused") for x in picks)
         self._add(node, op_type, inputs, first, attributes)
         self.nodes[-1]["output"] += others
+
+    def is_read_only_by(self, node: Node, is_such: Callable[[Node], bool]) -> bool:
+        """False for an output of the model."""
+        return sum(map(is_such, self._graph.users[node])) == self._graph.uses[node]
 
     def fresh(self, wish: str) -> str:
         return self._namer.fresh(wish)

@@ -1,6 +1,25 @@
 """The ops that we write natively, at opset 19."""
 
-from poolbuild.writers.onnx.emitters import arithmetic, control_flow, layers, movement, selection
+from poolbuild.writers.onnx.emitters import (
+    arithmetic,
+    control_flow,
+    elementwise,
+    indices,
+    layers,
+    movement,
+    selection,
+)
 from poolbuild.writers.onnx.emitters.table import OPS, OPSET, POOLS
 
-__all__ = ["OPS", "OPSET", "POOLS", "arithmetic", "control_flow", "layers", "movement", "selection"]
+__all__ = [
+    "OPS",
+    "OPSET",
+    "POOLS",
+    "arithmetic",
+    "control_flow",
+    "elementwise",
+    "indices",
+    "layers",
+    "movement",
+    "selection",
+]

@@ -1,4 +1,4 @@
-"""Activations, arithmetic, normalisations and reductions."""
+"""Activations, normalisations and reductions."""
 
 from __future__ import annotations
 
@@ -10,28 +10,25 @@ from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.ops.base import along_channels
 from poolbuild.ir.sizes import fixed, is_flexible
-from poolbuild.passes.quantize.roles import quantized_table
 from poolbuild.writers.base import has_constant_weights, is_float, is_on_last_axes
-from poolbuild.writers.onnx.builder import ELEMENT_CODES, GraphBuilder, ints
+from poolbuild.writers.onnx.builder import GraphBuilder, Source, ints
 from poolbuild.writers.onnx.emitters.table import OPS, op_type
 
-_FLOAT_UNARY = "ceil cos erf exp floor hard_swish log relu round sigmoid sin softplus sqrt tanh"
+_FLOAT_UNARY = "ceil cos erf exp floor hard_swish relu round sigmoid sin softplus sqrt tanh"
 
 
 @OPS.emits(ops.Unary, _FLOAT_UNARY.split(), when=is_float)
 @OPS.emits(ops.Unary, ("abs", "neg", "not", "sign"))
-@OPS.emits(ops.Binary, when=lambda node, op: op.function != "floor_div")
-@OPS.emits(ops.MatMul)
-@OPS.emits(ops.Where)
 def without_attributes(out: GraphBuilder, node: Node, op: ops.Op) -> None:
     out.emit(node, op_type(op), *node.inputs)
 
 
-@OPS.emits(ops.Binary, ("floor_div",))
-def floor_div(out: GraphBuilder, node: Node, op: ops.Binary) -> None:
-    """Div rounds toward zero, so the remainder, which has the divisor's sign, comes off first."""
-    a, b = node.inputs
-    out.emit(node, "Div", out.step(node, "Sub", a, out.step(node, "Mod", a, b)), b)
+@OPS.emits(ops.Unary, ("log",), when=is_float)
+def log(out: GraphBuilder, node: Node, op: ops.Unary) -> None:
+    """OpenCV takes the log of an exponential plus anything for a softplus."""
+    (x,) = node.inputs
+    looks_like_softplus = x.op.name == "add" and any(term.op.name == "exp" for term in x.inputs)
+    out.emit(node, "Log", out.step(node, "Identity", x) if looks_like_softplus else x)
 
 
 @OPS.emits(ops.LeakyRelu)
@@ -48,16 +45,9 @@ def hard_sigmoid(out: GraphBuilder, node: Node, op: ops.HardSigmoid) -> None:
 
 
 @OPS.emits(ops.Softmax)
-@OPS.emits(ops.Concat)
-@OPS.emits(ops.Gather, when=lambda node, op: not quantized_table(node))
 @OPS.emits(ops.Transpose)
 def with_own_attributes(out: GraphBuilder, node: Node, op: ops.Op) -> None:
     out.emit(node, op_type(op), *node.inputs, **op.params())
-
-
-@OPS.emits(ops.Cast)
-def cast(out: GraphBuilder, node: Node, op: ops.Cast) -> None:
-    out.emit(node, "Cast", *node.inputs, to=ELEMENT_CODES[op.to])
 
 
 @OPS.emits(ops.Clip)
@@ -118,7 +108,12 @@ def global_pool(out: GraphBuilder, node: Node, op: ops.Reduce) -> None:
 
 @OPS.emits(ops.Reduce)
 def reduce(out: GraphBuilder, node: Node, op: ops.Reduce) -> None:
-    out.emit(node, op_type(op), *node.inputs, ints(op.axes), keepdims=1)
+    """OpenCV reads the wrong cells for three axes or more, so they go two at a time."""
+    x: Source = node.inputs[0]
+    axes = op.axes
+    while len(axes) > 2:
+        x, axes = out.step(node, op_type(op), x, ints(axes[-2:]), keepdims=1), axes[:-2]
+    out.emit(node, op_type(op), x, ints(axes), keepdims=1)
 
 
 @OPS.emits(ops.ArgReduce)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from poolbuild.ir import ops
+from poolbuild.ir import compose, ops
 from poolbuild.ir.nodes import Node
-from poolbuild.ir.sizes import count, fixed
+from poolbuild.ir.sizes import count
 from poolbuild.ir.windows import Window
 from poolbuild.passes.lower.capabilities import has_flexible_pads
 from poolbuild.writers.onnx.builder import GraphBuilder, ints
@@ -14,7 +14,7 @@ from poolbuild.writers.onnx.emitters.quantized import layer_inputs
 from poolbuild.writers.onnx.emitters.table import OPS, POOLS, op_type
 
 
-def _geometry(windows: tuple[Window, ...]) -> dict[str, Any]:
+def geometry(windows: tuple[Window, ...]) -> dict[str, Any]:
     attributes: dict[str, Any] = {
         "kernel_shape": [window.kernel for window in windows],
         "strides": [window.stride for window in windows],
@@ -30,25 +30,10 @@ def _geometry(windows: tuple[Window, ...]) -> dict[str, Any]:
 
 @OPS.emits(ops.Pool)
 def pool(out: GraphBuilder, node: Node, op: ops.Pool) -> None:
-    attributes = _geometry(op.windows)
+    attributes = geometry(op.windows)
     if op.kind == "lp":
         attributes["p"] = int(op.p)
     out.emit(node, op_type(op), node.inputs[0], **attributes)
-
-
-@OPS.emits(ops.MaxWithIndices, when=lambda node, op: POOLS.says(ops.Pool("max", op.windows)))
-def max_with_indices(out: GraphBuilder, node: Node, op: ops.MaxWithIndices) -> None:
-    out.emit_tuple(node, "MaxPool", *node.inputs, **_geometry(op.windows))
-
-
-# Runtimes read MaxUnpool's indices differently once it has an output shape. A scatter is plain.
-@OPS.emits(ops.Unpool, when=lambda node, op: not any(w.has_empty_windows for w in op.windows or ()))
-def unpool(out: GraphBuilder, node: Node, op: ops.Unpool) -> None:
-    rows = 1 if op.across_planes else fixed(count(node.shape[:2]))
-    zeros = out.step(node, "ConstantOfShape", ints((rows, fixed(count(node.shape)) // rows)))
-    values, indices = (out.step(node, "Reshape", x, ints((rows, -1))) for x in node.inputs)
-    placed = out.step(node, "ScatterElements", zeros, indices, values, axis=1)
-    out.emit(node, "Reshape", placed, ints(node.shape))
 
 
 @OPS.emits(ops.RoiAlign)
@@ -76,7 +61,7 @@ def roi_max_pool(out: GraphBuilder, node: Node, op: ops.RoiMaxPool) -> None:
 
 @OPS.emits(ops.Conv, when=lambda node, op: POOLS.says_pads(op.windows))
 def conv(out: GraphBuilder, node: Node, op: ops.Conv) -> None:
-    out.emit(node, "Conv", *layer_inputs(out, node), group=op.groups, **_geometry(op.windows))
+    out.emit(node, "Conv", *layer_inputs(out, node), group=op.groups, **geometry(op.windows))
 
 
 def _output_padding(op: ops.ConvTranspose) -> list[int]:
@@ -108,3 +93,19 @@ def conv_transpose(out: GraphBuilder, node: Node, op: ops.ConvTranspose) -> None
 @OPS.emits(ops.Linear, when=lambda node, op: node.rank == 2)
 def linear(out: GraphBuilder, node: Node, op: ops.Linear) -> None:
     out.emit(node, "Gemm", *layer_inputs(out, node), transB=1)
+
+
+@OPS.emits(ops.MatMul)
+def matmul(out: GraphBuilder, node: Node, op: ops.MatMul) -> None:
+    """OpenCV misplaces constant matrices on the right that are broadcast, but not on the left."""
+    a, b = node.inputs
+    if not b.is_constant or count(b.shape[:-2]) in (1, count(node.shape[:-2])):
+        out.emit(node, "MatMul", a, b)
+        return
+    turned = out.step(node, "Transpose", a, perm=_last_axes_swapped(a.rank))
+    product = out.step(node, "MatMul", compose.swap_last_axes(b), turned)
+    out.emit(node, "Transpose", product, perm=_last_axes_swapped(node.rank))
+
+
+def _last_axes_swapped(rank: int) -> list[int]:
+    return [*range(rank - 2), rank - 1, rank - 2]

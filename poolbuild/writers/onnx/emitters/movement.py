@@ -9,8 +9,10 @@ import numpy as np
 from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import fixed_shape, is_flexible, smallest, with_open_sizes
+from poolbuild.passes.quantize.roles import quantized_table
 from poolbuild.writers.base import is_float, is_number
 from poolbuild.writers.onnx.builder import GraphBuilder, ints
+from poolbuild.writers.onnx.emitters.elementwise import Broadcast, as_row, is_computed_vector
 from poolbuild.writers.onnx.emitters.table import OPS
 from poolbuild.writers.slicing import slice_bounds
 
@@ -44,13 +46,48 @@ def _is_native_pad(node: Node, op: ops.Pad) -> bool:
 
 @OPS.emits(ops.Pad, when=_is_native_pad)
 def pad(out: GraphBuilder, node: Node, op: ops.Pad) -> None:
-    value = np.array(op.value, node.dtype)
-    out.emit(node, "Pad", *node.inputs, ints(op.before + op.after), value, mode=op.mode)
+    value, pads = np.array(op.value, node.dtype), ints(op.before + op.after)
+    if node.kind != "int" or op.mode != "constant" or not value:
+        out.emit(node, "Pad", *node.inputs, pads, value, mode=op.mode)
+        return
+    # OpenCV reads an integer's bits as a float's, which agree only for 0.
+    broadcast = Broadcast(out, node)
+    if is_computed_vector(node.inputs[0]):
+        pads = ints((0, *op.before, 0, *op.after))
+    lowered = out.step(node, "Sub", *broadcast.operands, value)
+    broadcast.emit("Add", out.step(node, "Pad", lowered, pads), value)
+
+
+@OPS.emits(ops.Concat)
+def concat(out: GraphBuilder, node: Node, op: ops.Concat) -> None:
+    """OpenCV has the parts write straight into the result, which a model's input doesn't do."""
+    computed = [x for x in node.inputs if not x.is_constant]
+    is_lone_input = len(computed) == 1 and not computed[0].inputs
+    parts = (
+        out.step(node, "Identity", x) if is_lone_input and x in computed else x for x in node.inputs
+    )
+    out.emit(node, "Concat", *parts, axis=op.axis)
+
+
+@OPS.emits(ops.Gather, when=lambda node, op: not quantized_table(node))
+def gather(out: GraphBuilder, node: Node, op: ops.Gather) -> None:
+    """In OpenCV computed indices are a column, and give the result one axis too many."""
+    x, indices = node.inputs
+    if indices.is_constant or out.is_read_only_by(node, lambda y: isinstance(y.op, ops.Reshape)):
+        out.emit(node, "Gather", x, indices, axis=op.axis)
+    else:
+        found = out.step(node, "Gather", x, as_row(out, node, indices), axis=op.axis)
+        out.emit(node, "Squeeze", found, ints([op.axis]))
 
 
 @OPS.emits(ops.Tile)
 def tile(out: GraphBuilder, node: Node, op: ops.Tile) -> None:
-    out.emit(node, "Tile", *node.inputs, ints(op.repeats))
+    """OpenCV leaves a tiled vector unwritten."""
+    if node.rank > 1:
+        out.emit(node, "Tile", *node.inputs, ints(op.repeats))
+    else:
+        row = out.step(node, "Tile", as_row(out, node, node.inputs[0]), ints((1, *op.repeats)))
+        out.emit(node, "Reshape", row, ints([-1]))
 
 
 @OPS.emits(ops.DepthToSpace, when=is_float)
