@@ -57,13 +57,15 @@ def _cut_at(model: Any, inputs: dict[str, Array], wanted: Sequence[str]) -> None
 
 def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
     model = onnx_schema().ModelProto.FromString(path.read_bytes())
+    is_as_shipped = _is_ours(model) and {x.name for x in model.graph.output}.issuperset(wanted)
     _cut_at(model, inputs, wanted)
     if not _is_ours(model):
         make_products_exact(model.graph)
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
-    # The graph is judged as it is written, not as the optimiser would rewrite it.
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    if not is_as_shipped:
+        # A source, or an artifact's layers, are judged as they are written.
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.add_session_config_entry(
         "session.model_external_initializers_file_folder_path", str(path.parent)
