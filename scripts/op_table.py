@@ -58,7 +58,7 @@ def samples() -> dict[str, Node]:
     indices = placeholder((1, 4, 8, 8), "int64")
     rounded_up = (slide(8, 3, 2, pads=(1, 1), rounding="up"),) * 2
     doubled = (1, 4, 16, 16), (None,) * 4
-    operands = {**dict.fromkeys(LOGIC, flags), "floor_div": indices}
+    operands = {**dict.fromkeys(LOGIC, flags), "floor_div": indices, "mod": indices}
     plain = [
         *(apply(ops.Unary(name), flags if name == "not" else x) for name in UNARY),
         *(apply(ops.Binary(name), *[operands.get(name, x)] * 2) for name in BINARY),

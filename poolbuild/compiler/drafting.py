@@ -16,7 +16,7 @@ from poolbuild.ir.tensors import Array
 from poolbuild.jobs import ArtifactOptions, Ranges
 from poolbuild.passes.layout.nhwc_ports import with_nhwc_ports
 from poolbuild.passes.lower.capabilities import Capabilities
-from poolbuild.passes.lower.integers import widen_integers
+from poolbuild.passes.lower.integers import fit_integers
 from poolbuild.passes.lower.lowering import lower
 from poolbuild.passes.lower.ports import with_port_types
 from poolbuild.passes.pipeline import Passes, run_passes
@@ -113,7 +113,7 @@ def _lowering_passes(
 ) -> Passes:
     return {
         "choosing port types": partial(with_port_types, target=target, notes=notes),
-        "widening integers": partial(widen_integers, target=target),
+        "fitting integers": partial(fit_integers, target=target),
         **writer.before_lowering(target, notes),
         "lowering": partial(lower, target=target),
         **(quantizing.after_lowering() if quantizing else {}),

@@ -12,7 +12,7 @@ from poolbuild.encoding.chunks import size_of
 from poolbuild.errors import ModelError
 from poolbuild.ir.graph import Graph
 from poolbuild.jobs import ArtifactOptions, Inspection, InspectJob, Json
-from poolbuild.passes.lower.lowering import TargetLacksError
+from poolbuild.passes.lower.refusals import TargetLacksError
 from poolbuild.readers.dispatch import read_despite_faults
 from poolbuild.readers.model import PoolRecord
 from poolbuild.targets import TARGETS

@@ -12,6 +12,8 @@ from typing import NamedTuple
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph, Sources, walk
 from poolbuild.ir.nodes import Node
+from poolbuild.ir.ops.control import LoopParts
+from poolbuild.ir.sizes import depends_on_data
 
 
 class Block(NamedTuple):
@@ -44,6 +46,18 @@ def block_of(results: Sequence[Node], known: Container[Node], sources: Sources) 
     return _Scheduler(order, known, sources).block(results, known.__contains__)
 
 
+def _is_written_in(node: Node, loop: Node) -> bool:
+    """A reader numbers a body's layers after their loop, and the loop after what it reads."""
+    return bool(node.layer and loop.layer and node.layer.number > loop.layer.number)
+
+
+def _can_fail(node: Node) -> bool:
+    """On an index, a divisor or a size that the data gives."""
+    return any(x.kind != "float" and not x.is_constant for x in node.inputs) or any(
+        depends_on_data(x.shape) for x in node.inputs
+    )
+
+
 class _Scheduler:
     """Decides which block each node belongs to."""
 
@@ -64,7 +78,7 @@ class _Scheduler:
                 self._before[node] = node.inputs[:1]
             elif isinstance(node.op, ops.Loop):
                 parts = node.op.parts(node.inputs)
-                self._before[node] = (*parts.before, *self._unchanging(parts.body, parts.carried))
+                self._before[node] = (*parts.before, *self._unchanging(node, parts))
                 carried = carried.difference(parts.carried)
             self._carried[node] = carried
 
@@ -77,9 +91,18 @@ class _Scheduler:
             return node.op.parts(node.inputs).before
         return self._sure_to_need(node)
 
-    def _unchanging(self, body: Sequence[Node], carried: Sequence[Node]) -> list[Node]:
-        needed = walk(body, self._known.__contains__, self._sure_to_need)
-        return [x for x in needed if x.inputs and self._carried[x].isdisjoint(carried)]
+    def _unchanging(self, loop: Node, parts: LoopParts[Node]) -> list[Node]:
+        """A step of the body that can fail stays in it, unless the loop is sure to take a turn."""
+        is_sure = all(x.is_constant and x.value > 0 for x in (parts.limit, parts.starts))
+        needed, kept = walk(parts.body, self._known.__contains__, self._sure_to_need), set[Node]()
+        for x in needed:
+            if (
+                not self._carried[x].isdisjoint(parts.carried)
+                or not kept.isdisjoint(self._sure_to_need(x))
+                or (not is_sure and _is_written_in(x, loop) and _can_fail(x))
+            ):
+                kept.add(x)
+        return [x for x in needed if x.inputs and x not in kept]
 
     def block(
         self,

@@ -9,7 +9,15 @@ import numpy as np
 
 from poolbuild.ir import ops
 from poolbuild.ir.graph import walk, with_origins
-from poolbuild.ir.nodes import Node, Operand, apply, constant, sizes_node
+from poolbuild.ir.nodes import (
+    Node,
+    Operand,
+    apply,
+    constant,
+    constant_of_type,
+    exact_value,
+    sizes_node,
+)
 from poolbuild.ir.ops.movement import PadMode
 from poolbuild.ir.ops.reduction import Reduction
 from poolbuild.ir.sizes import (
@@ -84,7 +92,7 @@ def flipped(x: Node, axis: int) -> Node:
 
 def filled(shape: Shape, value: float, dtype: DType) -> Node:
     """Only one row of it is stored, however long its first axis is."""
-    row = expand(constant(np.array(value, dtype)), (1, *shape[1:]))
+    row = expand(constant_of_type(np.array(value, dtype), dtype), (1, *shape[1:]))
     return take(row, arange_at_run_time(shape[0]) * 0, 0)
 
 
@@ -234,7 +242,7 @@ def pad_axis(x: Node, axis: int, pair: tuple[Size, Size], value: float = 0) -> N
 def expand(x: Node, shape: Shape) -> Node:
     result = broadcast(x.shape, shape)
     if x.is_constant and not is_flexible(result):
-        return constant(np.broadcast_to(x.value, fixed_shape(result)))
+        return constant_of_type(np.broadcast_to(exact_value(x), fixed_shape(result)), x.dtype)
     x = with_rank(x, len(result))
     repeats = tuple(1 if a == b else b for a, b in zip(x.shape, result, strict=True))
     return apply(ops.Tile(repeats), x) if result != x.shape else x
@@ -288,6 +296,35 @@ def regroups_batches(x: Node) -> bool:
 def is_nan(x: Node) -> Node:
     # Some runtimes test equality by a difference, which is NaN for two infinities as well.
     return unary("not", binary("greater_equal", x, x))
+
+
+def opposite(x: Node) -> Node:
+    """Values in the reverse order. The lowest integer has no negative, but has one less than it."""
+    return x * -1 if x.kind == "float" else -1 - x
+
+
+def truncated(x: Node) -> Node:
+    """Floats, rounded toward zero."""
+    is_whole = x.op.name in ("ceil", "floor", "round")
+    return x if is_whole else unary("floor", unary("abs", x)) * unary("sign", x)
+
+
+def is_infinite(x: Node) -> Node:
+    return binary("greater", unary("abs", x), -LOWEST)
+
+
+def series(x: Node, coefficients: Sequence[float]) -> Node:
+    """A polynomial, with the highest power first."""
+    total = x * coefficients[0] + coefficients[1]
+    for coefficient in coefficients[2:]:
+        total = total * x + coefficient
+    return total
+
+
+def log1p(x: Node) -> Node:
+    """log(1 + x), with all of its digits where x is small."""
+    near_zero = x * series(x, (-1 / 4, 1 / 3, -1 / 2, 1))
+    return where(binary("less", unary("abs", x), 0.03), near_zero, unary("log", x + 1))
 
 
 def without_dead_rows(mask: Node) -> tuple[Node, Node | None]:

@@ -136,7 +136,7 @@ class Node:
         if isinstance(other, Symbolic):
             size = sizes_node(np.array(other, object))
             return size if self.dtype == size.dtype else apply(ops.Cast(self.dtype), size)
-        return constant(np.asarray(other).astype(self.dtype))
+        return constant_of_type(np.asarray(other).astype(self.dtype), self.dtype)
 
     def __add__(self, other: Operand) -> Node:
         return apply(ops.Binary("add"), self, self.operand(other))
@@ -160,8 +160,7 @@ class Node:
         return apply(ops.Binary("floor_div"), self, self.operand(other))
 
     def __mod__(self, other: Operand) -> Node:
-        divisor = self.operand(other)
-        return self - self // divisor * divisor
+        return apply(ops.Binary("mod"), self, self.operand(other))
 
     def __pow__(self, other: Operand) -> Node:
         return apply(ops.Binary("pow"), self, self.operand(other))
@@ -174,19 +173,26 @@ def constant(array: Array, scale: Array | None = None) -> Node:
     return node_of(ops.Constant(array, scale))
 
 
+def constant_of_type(array: Array, dtype: DType) -> Node:
+    """To numpy, a long is an int64 like any other."""
+    return Node(ops.Constant(array), (), TensorType(array.shape, dtype))
+
+
 def node_of(values: ops.Constant) -> Node:
     dtype = "float32" if isinstance(values, ops.Quantized) else dtype_of(values.array.dtype)
     return Node(values, (), TensorType(values.array.shape, dtype))
 
 
-def sizes_node(array: Array, dtype: DType = "int64") -> Node:
+def sizes_node(array: Array, dtype: DType = "int64", *, in_double: bool = False) -> Node:
     """A node for an array of objects. It is a plain constant unless an element still varies."""
     if any(isinstance(element, Symbolic | Real) for element in array.flat):
         return Node(ops.Sizes(array, dtype), (), TensorType(array.shape, dtype))
     if KINDS[dtype] == "int":
         # Python's integers don't wrap around, as the source's do.
         array = np.asarray(array % 2**64).astype(np.uint64)
-    return constant(array.astype(dtype))
+    return constant_of_type(
+        array.astype(float if in_double and dtype == "float32" else dtype), dtype
+    )
 
 
 def placeholder(shape: Shape, dtype: DType = "float32", name: str | None = None) -> Node:
@@ -211,15 +217,17 @@ def apply(op: ops.Op, *inputs: Node) -> Node:
         return _folded_tuple(op, inputs, result)
     if all(node.is_constant for node in inputs):
         return _folded(op, inputs, result)
-    values = [node.known_value for node in inputs]
-    folded = evaluate_on_sizes(op, values, [node.type for node in inputs], result)
-    return Node(op, inputs, result) if folded is None else sizes_node(folded, result.dtype)
+    values, in_double = list(map(exact_value, inputs)), any(map(is_double, inputs))
+    folded = evaluate_on_sizes(op, values, [x.type for x in inputs], result, in_double=in_double)
+    if folded is None:
+        return Node(op, inputs, result)
+    return sizes_node(folded, result.dtype, in_double=in_double)
 
 
 def _folded(op: ops.Op, inputs: Sequence[Node], result: TensorType) -> Node:
     first = inputs[0].weights
     if isinstance(op, ops.Transpose):
-        return node_of(first.transposed(op.perm))
+        return Node(first.transposed(op.perm), (), result)
     if not op.gives_view:
         check_size(result.shape, limits.COMPUTED_ELEMENTS)
     if isinstance(first, ops.Quantized) and 0 not in result.shape:
@@ -227,7 +235,22 @@ def _folded(op: ops.Op, inputs: Sequence[Node], result: TensorType) -> Node:
 
         if moved := moved_levels(op, first, [node.weights for node in inputs[1:]]):
             return node_of(moved)
-    return constant(op.fold([node.value for node in inputs], result.dtype))
+    if any(map(is_double, inputs)):
+        stored = "float64" if result.kind == "float" else result.dtype
+        return constant(op.fold([exact_value(node) for node in inputs], stored))
+    return constant_of_type(op.fold([node.value for node in inputs], result.dtype), result.dtype)
+
+
+def is_double(node: Node) -> bool:
+    """Whether it is known, and the source has it in float64. What follows from it folds so too."""
+    if isinstance(node.op, ops.Sizes):
+        return any(isinstance(x, Real) and x.is_double for x in node.op.array.flat)
+    return node.is_constant and node.weights.scale is None and node.weights.array.dtype == "float64"
+
+
+def exact_value(node: Node) -> Array:
+    """Like `known_value`, but a float64 keeps its digits."""
+    return node.weights.array if node.is_constant and is_double(node) else node.known_value
 
 
 def _folded_tuple(op: ops.Op, inputs: tuple[Node, ...], result: TensorType) -> Node:

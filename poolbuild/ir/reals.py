@@ -3,6 +3,7 @@
 Exporters turn sizes into floats and back again. A `Real` remembers the steps, so that it can be
 computed at run time, or become a size again when it is rounded. The rounding has to be that of
 single precision: `floor(10 * 0.7)` is 7 there, although the float 0.7 is just under seven tenths.
+Where the source computes in float64, it is that of double precision.
 """
 
 from __future__ import annotations
@@ -46,9 +47,12 @@ class _Ratio(NamedTuple):
 class Real:
     """An elementwise op on one element of each of its inputs: sizes, numbers and other Reals."""
 
-    __slots__ = ("dtypes", "op", "operands", "ratio")
+    __slots__ = ("dtypes", "is_double", "op", "operands", "ratio")
 
-    def __init__(self, op: ops.Op, operands: Sequence[Any], dtypes: Sequence[DType]) -> None:
+    def __init__(
+        self, op: ops.Op, operands: Sequence[Any], dtypes: Sequence[DType], *, is_double: bool
+    ) -> None:
+        self.is_double = is_double
         self.op = op
         self.operands = tuple(operands)
         self.dtypes = tuple(dtypes)
@@ -60,7 +64,8 @@ class Real:
     def settled(self) -> Real | float:
         """A plain number, if the sizes in it have cancelled."""
         if self.ratio and self.ratio.roundings <= 1 and not is_flexible(self.ratio[:2]):
-            return float(np.float32(fixed(self.ratio.numerator) / fixed(self.ratio.denominator)))
+            number = fixed(self.ratio.numerator) / fixed(self.ratio.denominator)
+            return number if self.is_double else float(np.float32(number))
         return self
 
     def as_size(self) -> Size | None:
@@ -75,7 +80,7 @@ class Real:
         if others or symbol.high - symbol.low >= _LONGEST_TABLE:
             return None
         every = {symbol: np.arange(symbol.low, symbol.high + 1)}
-        values = _values(self, "float32", every)
+        values = _values(self, held_as("float32", in_double=self.is_double), every)
         if not (np.abs(values) < 2**62).all():
             return None
         if formula is not None and (_values(formula, "int64", every) == values).all():
@@ -96,10 +101,15 @@ def _sizes_in(element: object) -> Iterator[Symbolic]:
             yield from _sizes_in(operand)
 
 
-def _values(element: Any, dtype: DType, symbols: Mapping[Symbol, Array]) -> Array:
+def held_as(dtype: DType, *, in_double: bool) -> str:
+    return "float64" if in_double and dtype == "float32" else dtype
+
+
+def _values(element: Any, dtype: str, symbols: Mapping[Symbol, Array]) -> Array:
     if isinstance(element, Real):
-        operands = zip(element.operands, element.dtypes, strict=True)
-        return element.op.fold([_values(*operand, symbols) for operand in operands], dtype)
+        dtypes = (held_as(each, in_double=element.is_double) for each in element.dtypes)
+        operands = [_values(*pair, symbols) for pair in zip(element.operands, dtypes, strict=True)]
+        return element.op.fold(operands, dtype if element.is_double else "float32")
     value = element.polynomial.evaluate(symbols) if isinstance(element, Symbolic) else element
     return np.asarray(value).astype(dtype)
 

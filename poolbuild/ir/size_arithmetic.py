@@ -15,7 +15,7 @@ import numpy as np
 
 from poolbuild import limits
 from poolbuild.ir import ops
-from poolbuild.ir.reals import Real
+from poolbuild.ir.reals import Real, held_as
 from poolbuild.ir.sizes import (
     Size,
     Symbolic,
@@ -55,6 +55,7 @@ _ON_INTEGERS: dict[str, Callable[..., Size]] = {
     "less_equal": lambda a, b: 1 - is_positive(a - b),
     "max": maximum,
     "min": minimum,
+    "mod": lambda a, b: a - a // b * b,
     "mul": operator.mul,
     "neg": operator.neg,
     "not": lambda a: 1 - a,
@@ -68,7 +69,12 @@ _REDUCTIONS = {"sum": "add", "prod": "mul", "max": "max", "min": "min"}
 
 
 def evaluate_on_sizes(
-    op: ops.Op, values: Sequence[Array], types: Sequence[TensorType], result: TensorType
+    op: ops.Op,
+    values: Sequence[Array],
+    types: Sequence[TensorType],
+    result: TensorType,
+    *,
+    in_double: bool,
 ) -> Array | None:
     """The op's result as an array of objects, or None if it has to be computed at run time."""
     if fixed(count(result.shape)) > _MOST_ELEMENTS or result.dtype in NARROW_INTEGERS:
@@ -83,31 +89,37 @@ def evaluate_on_sizes(
         return reduced
     if not isinstance(op, ops.Elementwise):
         return None
-    element = partial(element_of, op, [source.dtype for source in types], result.dtype)
+    dtypes = [source.dtype for source in types]
+    element = partial(element_of, op, dtypes, result.dtype, in_double=in_double)
     folded = np.asarray(np.frompyfunc(element, len(values), 1)(*values), object)
     return None if any(each is None for each in folded.flat) else folded
 
 
-def element_of(op: ops.Op, dtypes: Sequence[DType], result: DType, *operands: Any) -> Any:
+def element_of(
+    op: ops.Op, dtypes: Sequence[DType], result: DType, *operands: Any, in_double: bool = False
+) -> Any:
     """One element of an elementwise op's result, or None if it can't be folded."""
     if not any(isinstance(operand, Symbolic | Real) for operand in operands):
-        arrays = [np.array(*pair) for pair in zip(operands, dtypes, strict=True)]
-        return op.fold(arrays, result).item()
+        pairs = zip(operands, dtypes, strict=True)
+        arrays = [np.array(x, held_as(dtype, in_double=in_double)) for x, dtype in pairs]
+        return op.fold(arrays, held_as(result, in_double=in_double)).item()
     if isinstance(op, ops.Where) and not isinstance(operands[0], Symbolic):
         return operands[1] if operands[0] else operands[2]
     if "float32" not in (*dtypes, result):
         return _integer(op, [n if isinstance(n, Symbolic) else int(n) for n in operands])
-    real = Real(op, operands, dtypes)
+    real = Real(op, operands, dtypes, is_double=in_double)
     if result != "float32":
         return real.as_size()
     if op.name in ("floor", "ceil", "round") and (whole := real.as_size()) is not None:
-        return element_of(ops.Cast("float32"), ["int64"], "float32", whole)
+        return element_of(ops.Cast("float32"), ["int64"], "float32", whole, in_double=in_double)
     return real.settled()
 
 
 def _integer(op: ops.Op, operands: Sequence[Size]) -> Size | None:
     if isinstance(op, ops.Cast):
         return is_positive(maximum(operands[0], -operands[0])) if op.to == "bool" else operands[0]
-    if op.name in ("div", "floor_div") and smallest(operands[1]) <= 0 <= largest(operands[1]):
+    if op.name in ("div", "floor_div", "mod") and smallest(operands[1]) <= 0 <= largest(
+        operands[1]
+    ):
         return None
     return _ON_INTEGERS[op.name](*operands) if op.name in _ON_INTEGERS else None

@@ -37,7 +37,8 @@ def specialised(graph: Graph, values: Mapping[Symbol, Size]) -> Graph:
 
 def sizes_at(op: ops.Sizes, values: Mapping[Symbol, Size]) -> Node:
     each = np.frompyfunc(partial(_element_at, values), 1, 1)
-    return sizes_node(np.asarray(each(op.array), object), op.dtype)
+    in_double = any(isinstance(x, Real) and x.is_double for x in op.array.flat)
+    return sizes_node(np.asarray(each(op.array), object), op.dtype, in_double=in_double)
 
 
 def op_at(op: ops.Op, values: Mapping[Symbol, Size]) -> ops.Op:
@@ -47,7 +48,9 @@ def op_at(op: ops.Op, values: Mapping[Symbol, Size]) -> ops.Op:
 def _element_at(values: Mapping[Symbol, Size], element: Any) -> Any:
     if isinstance(element, Real):
         operands = (_element_at(values, operand) for operand in element.operands)
-        return element_of(element.op, element.dtypes, "float32", *operands)
+        return element_of(
+            element.op, element.dtypes, "float32", *operands, in_double=element.is_double
+        )
     return substituted(element, values)
 
 

@@ -2,6 +2,8 @@
 
 Integers keep their source's width, and wrap around as it does. Every float is a float32: how
 precisely each step is stored and computed in an artifact is decided by `passes/precision`.
+
+Most targets hold an int64 in 32 bits. `passes/lower/integers` makes one that needs more a "long".
 """
 
 from __future__ import annotations
@@ -18,7 +20,7 @@ from poolbuild.ir.sizes import Shape, smallest
 
 Array: TypeAlias = "np.ndarray[Any, np.dtype[Any]]"
 DType: TypeAlias = Literal[
-    "float32", "int8", "uint8", "int16", "uint16", "int32", "int64", "bool", "tuple"
+    "float32", "int8", "uint8", "int16", "uint16", "int32", "int64", "long", "bool", "tuple"
 ]
 Kind: TypeAlias = Literal["float", "int", "bool", "tuple"]
 
@@ -28,7 +30,7 @@ KINDS: dict[DType, Kind] = {
     "float32": "float",
     "bool": "bool",
     "tuple": "tuple",
-    **dict.fromkeys(_INTEGERS, "int"),
+    **dict.fromkeys((*_INTEGERS, "long"), "int"),
 }
 _BY_NUMPY_TYPE = {np.dtype(name): name for name in _INTEGERS}
 _BY_NUMPY_KIND: dict[str, DType] = {"f": "float32", "b": "bool", "i": "int64", "u": "int64"}
@@ -59,7 +61,7 @@ class TensorType(NamedTuple):
     def __repr__(self) -> str:
         if self.dtype == "tuple":
             return repr(self.parts)
-        return f"{self.grid or self.dtype}{list(self.shape)}"
+        return f"{self.grid or self.dtype.replace('long', 'int64')}{list(self.shape)}"
 
 
 def tuple_of(*parts: TensorType) -> TensorType:

@@ -95,6 +95,8 @@ class Assembly:
         self.non_zeros: dict[Node, Size] = {}
         # The integer tensors that the source declares as 4 bits wide. A graph holds them in 8.
         self.four_bit_tensors: set[Node] = set()
+        # The layers that make float64 of integers, as the model runs.
+        self.widening_casts: set[Layer] = set()
         self.warnings: list[str] = []
         self.missing_weights: ModelError | None = None
         self.runtime_objection: str | None = None

@@ -36,6 +36,12 @@ def require_int32(values: Array) -> None:
         )
 
 
+def within_range(values: Array, dtype: str) -> Array:
+    """A finite number stays finite in a narrower float, and an infinity stays one."""
+    wide, largest = values.astype(np.float64), float(np.finfo(dtype).max)
+    return np.where(np.isinf(wide), wide, np.clip(wide, -largest, largest))
+
+
 def levels_payload(weights: Quantized, bits: int = 8) -> Payload:
     """The levels in row-major order. With 4 bits, the first of two takes a byte's low half."""
     levels = weights.array

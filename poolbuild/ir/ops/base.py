@@ -12,7 +12,7 @@ import numpy as np
 from poolbuild.errors import ModelError
 from poolbuild.ir.frozen import Frozen
 from poolbuild.ir.sizes import mismatch
-from poolbuild.ir.tensors import Array, DType, TensorType, dtype_of
+from poolbuild.ir.tensors import Array, TensorType, dtype_of
 from poolbuild.ir.windows import Window
 
 Types: TypeAlias = Sequence[TensorType]
@@ -64,7 +64,7 @@ class Op(Frozen):
     def evaluate(self, inputs: Arrays) -> Array:
         raise NotImplementedError
 
-    def fold(self, inputs: Arrays, dtype: DType) -> Array:
+    def fold(self, inputs: Arrays, dtype: str) -> Array:
         """Evaluate for a constant that goes into an artifact.
 
         Libraries differ in the last bit of exp or a dot product. Rounding from double precision

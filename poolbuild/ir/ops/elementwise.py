@@ -42,6 +42,7 @@ UNARY: dict[str, Callable[[Array], Array]] = {
     "gelu_tanh": lambda x: 0.5 * x * (1 + np.tanh(GELU_TANH_SCALE * (x + GELU_TANH_CUBIC * x**3))),
     "hard_swish": lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
     "log": np.log,
+    "mish": lambda x: x * np.tanh(np.logaddexp(x, 0)),
     "neg": np.negative,
     "not": np.logical_not,
     "relu": lambda x: np.maximum(x, 0),
@@ -60,6 +61,7 @@ ARITHMETIC: dict[str, Callable[[Array, Array], Array]] = {
     "mul": np.multiply,
     "div": _divide,
     "floor_div": np.floor_divide,
+    "mod": np.mod,
     "pow": np.power,
     "max": np.maximum,
     "min": np.minimum,
@@ -112,7 +114,10 @@ class Unary(Elementwise):
 
 
 class Binary(Elementwise):
-    """Broadcasts as numpy does. On integers "div" rounds toward zero, and "floor_div" down."""
+    """Broadcasts as numpy does. On integers "div" rounds toward zero, and "floor_div" down.
+
+    "mod" is what "floor_div" leaves over.
+    """
 
     function: str
 
@@ -128,7 +133,7 @@ class Binary(Elementwise):
         require_one_type(inputs)
         if self.function in LOGIC:
             _require_kind(self.name, a, "bool")
-        elif self.function in ("floor_div", "pow"):
+        elif self.function in ("floor_div", "mod", "pow"):
             _require_kind(self.name, a, "float" if self.function == "pow" else "int")
         else:
             _require_kind(self.name, a, "float", "int")

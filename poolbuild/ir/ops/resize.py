@@ -26,6 +26,10 @@ NearestRule: TypeAlias = Literal["round_prefer_floor", "round_prefer_ceil", "flo
 CommonForm: TypeAlias = Literal["repeat", "half_pixel", "align_corners", "asymmetric"]
 
 
+# A position this close to the middle of two cells is a tie, as it is for onnxruntime.
+TIE = 1e-6
+
+
 class Resize(Op):
     """Attributes mean what ONNX's do. A scale of None is output size over input size."""
 
@@ -70,9 +74,10 @@ class Resize(Op):
             return np.asarray((at + 0.5) / by)
         if self.coordinates == "pytorch_half_pixel" and output == 1:
             return at
-        symmetric = self.coordinates == "half_pixel_symmetric"
-        offset = size / 2 * (1 - output / (scale * size)) if symmetric else 0
-        return np.asarray(real(offset) + (at + 0.5) / by - 0.5)
+        if self.coordinates == "half_pixel_symmetric":
+            offset = real(size / 2) * (1 - output / (by * size))
+            return np.asarray(offset + (at.astype(np.float64) + 0.5) / by - 0.5, real)
+        return np.asarray((at + 0.5) / by - 0.5)
 
     def radius(self, scale: float) -> int:
         """How many input cells on each side of a position can have a weight."""
@@ -84,13 +89,13 @@ class Resize(Op):
         scale = self.scales[axis] or output / size
         squeeze, radius = min(scale, 1) if self.antialias else 1, self.radius(scale)
         check_size((output, 2 * radius), limits.COMPUTED_ELEMENTS // 8)
-        at = self._positions(size, output, scale)[:, None]
+        at = self._positions(size, output, scale)[:, None].astype(np.float64)
         if self.mode == "nearest":
             cells = {
                 "floor": np.floor(at),
                 "ceil": np.ceil(at),
-                "round_prefer_floor": np.ceil(at - 0.5),
-                "round_prefer_ceil": np.floor(at + 0.5),
+                "round_prefer_floor": np.ceil(at - 0.5 - TIE),
+                "round_prefer_ceil": np.floor(at + 0.5 + TIE),
             }[self.nearest]
             return np.clip(cells, 0, size - 1).astype(np.int64), np.ones(at.shape)
         cells = np.floor(at) + np.arange(1 - radius, radius + 1)

@@ -111,6 +111,14 @@ def largest(size: Size) -> int:
     return bounds(size.polynomial).high if isinstance(size, Symbolic) else size
 
 
+def largest_step(size: Size) -> int:
+    """The largest magnitude on the way to it, as in the product before a remainder."""
+    if not isinstance(size, Symbolic):
+        return abs(size)
+    inner = (Symbolic(x) for atom in size.polynomial.atoms for x in atom.operands if x.symbols)
+    return max(-smallest(size), largest(size), *map(largest_step, inner))
+
+
 def default(size: Size) -> int:
     """The size when every range is at its lowest, and every list at its first entry."""
     return size.polynomial.samples[0] if isinstance(size, Symbolic) else size

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
 
 from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import is_flexible, largest, may_be_empty, smallest
+from poolbuild.ir.tensors import DType
 from poolbuild.ir.windows import Window
+from poolbuild.passes.lower.guards import Guard
 
 
 class PoolForms(NamedTuple):
@@ -105,6 +109,18 @@ def empty_batches(node: Node) -> list[int]:
     ]
 
 
+def empty_matrix_axes(node: Node) -> list[int]:
+    """For a product: which of its rows (-3), its terms (-2) and its columns (-1) may be none."""
+    if not isinstance(node.op, ops.MatMul):
+        return []
+    sizes = (*node.inputs[0].shape[-2:], node.shape[-1])
+    return [axis for axis, size in enumerate(sizes, -3) if smallest(size) == 0]
+
+
+def has_longs(node: Node) -> bool:
+    return node.dtype == "long" or any(x.dtype == "long" for x in node.inputs)
+
+
 class Capabilities(NamedTuple):
     """What a target can do under one artifact's options, such as its deployment target."""
 
@@ -121,8 +137,11 @@ class Capabilities(NamedTuple):
     channels_last: bool = False
     # The element types that its inputs and outputs can have. None is all of them.
     port_types: tuple[str, ...] | None = None
-    # Whether it has int32 beside int64. Other targets have one integer type, which is 32 bits wide.
-    has_two_integer_types: bool = False
+    # What it computes integers in: each in the "source"'s type; in "int32" alone; in int32 and,
+    # for a "long" that needs it, in int64; or as a "float".
+    integers: Literal["source", "int32", "long", "float"] = "int32"
+    # Whether its op for this node also takes longs.
+    takes_longs: Callable[[Node], bool] = lambda node: True
     # Whether fp16 applies to its arithmetic, and not just to how weights are stored.
     computes_in_half: bool = False
     # Whether its RMS norm is safe in half precision.
@@ -138,8 +157,17 @@ class Capabilities(NamedTuple):
     # For a node that the format has and one of its back ends gets wrong: what to write instead.
     workaround: Callable[[Node], Node | None] = lambda node: None
 
+    # For the ops that its runtime gets wrong at some values: see `guards.py`.
+    guards: Sequence[Guard] = ()
+
+    def held_as(self, dtype: DType) -> np.dtype[Any]:
+        """In a graph whose integers have been fitted to the target."""
+        return np.dtype("int32" if dtype == "int64" and self.integers != "source" else dtype)
+
     def is_native(self, node: Node) -> bool:
         op = node.op
+        if self.integers == "long" and has_longs(node) and not self.takes_longs(node):
+            return False
         if isinstance(op, ops.Pool) and not self.pools.says(op):
             return False
         # For every target, the rewrites deal with amounts that vary and with empty tensors.
@@ -149,7 +177,7 @@ class Capabilities(NamedTuple):
             return False
         if isinstance(op, ops.Reduce) and may_be_empty(node.inputs[0].shape[a] for a in op.axes):
             return False
-        if empty_batches(node):
+        if empty_batches(node) or empty_matrix_axes(node):
             return False
         return self.fits_rank(node) and self.emits(node) and self.workaround(node) is None
 

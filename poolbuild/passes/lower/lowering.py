@@ -6,56 +6,18 @@ After:  y = x * sigmoid(x)
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
-from poolbuild.errors import ModelError, UnsupportedError, listing
+from poolbuild.errors import ModelError, UnsupportedError
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph, claimed, claims
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import is_flexible
 from poolbuild.passes.layout.reshapes import merge_reshapes
 from poolbuild.passes.lower.capabilities import Capabilities
+from poolbuild.passes.lower.guards import with_guards
+from poolbuild.passes.lower.refusals import CUT, Refusals, TargetLacksError
 
 # Each rewrite makes a node simpler, so real chains are short. A longer one is going in circles.
 _DEEPEST_REWRITE = 16
-_CUT = "change those layers, cut the model before them with outputs, or choose another target"
-
-
-class TargetLacksError(UnsupportedError):
-    """Lists all that a target can't express in a model, and not only the first."""
-
-    def __init__(self, target: str, lacks: list[str], remedy: str) -> None:
-        super().__init__("\n  ".join([f"the target {target} can't hold:", *lacks]), remedy)
-        self.lacks = lacks
-
-
-class _Refusals:
-    """Collects what a target lacks, so that one error can name every layer."""
-
-    def __init__(self, target: Capabilities) -> None:
-        self._target = target
-        self._layers: dict[str, dict[str, None]] = {}
-        self._remedies: dict[str, None] = {}
-
-    def add(self, node: Node, cause: str, remedy: str = _CUT) -> None:
-        what = f"{node.layer.type} ({cause})" if node.layer else cause
-        name = node.layer.name if node.layer else node.origin.tensor or ""
-        self._layers.setdefault(what, {})[name] = None
-        self._remedies[remedy] = None
-
-    def check_shapes(self, nodes: Iterable[Node]) -> None:
-        limit = self._target.max_rank
-        for node in nodes:
-            if node.rank > limit:
-                self.add(node, f"a tensor of rank {node.rank}, above its limit of {limit}")
-            elif 0 in node.shape:
-                self.add(node, "an empty tensor")
-
-    def raise_any(self, graph: Graph) -> None:
-        self.check_shapes(port.node for port in (*graph.inputs, *graph.outputs))
-        if self._layers:
-            lacks = [f"{what}: {listing(names, most=50)}" for what, names in self._layers.items()]
-            raise TargetLacksError(self._target.target, lacks, "\n".join(self._remedies))
 
 
 def lower(graph: Graph, target: Capabilities) -> Graph:
@@ -65,7 +27,9 @@ def lower(graph: Graph, target: Capabilities) -> Graph:
         from poolbuild.passes.lower.measuring import with_run_time_sizes
 
         graph = rewrite_to_native(with_run_time_sizes(graph), target)
-    refusals = _Refusals(target)
+    if target.guards and (guarded := with_guards(graph, target.guards)) is not graph:
+        graph = rewrite_to_native(guarded, target)
+    refusals = Refusals(target)
     refusals.check_shapes(graph.nodes)
     refusals.raise_any(graph)
     return graph
@@ -78,7 +42,7 @@ def rewrite_to_native(
     if is_flexible(graph.input_sizes) and not target.flexible:
         remedy = "give each axis one size in sizes or input-shapes, or choose another target"
         raise TargetLacksError(target.target, ["flexible input sizes"], remedy)
-    refusals = _Refusals(target)
+    refusals = Refusals(target)
     if graph.has_data_sizes and not target.flexible:
         for node in filter(graph.uses.__contains__, graph.counts.values()):
             refusals.add(node, "a size that depends on the data")
@@ -123,6 +87,6 @@ def _rewritten(node: Node, target: Capabilities, depth: int) -> Node:
     replacement = rewrite(node, target) if depth < _DEEPEST_REWRITE else None
     if replacement is None:
         limit = "" if target.fits_rank(node) else f", above its limit of rank {target.max_rank}"
-        raise UnsupportedError(f"{node.op.name} of {node.inputs[0].type}{limit}", _CUT)
+        raise UnsupportedError(f"{node.op.name} of {node.inputs[0].type}{limit}", CUT)
     assert replacement.type == node.type, f"{replacement} can't replace {node}"
     return replacement

@@ -33,12 +33,5 @@ def with_port_types(graph: Graph, target: Capabilities, notes: list[str]) -> Gra
     return graph.with_ports(*sides)
 
 
-def notes_on_int64_inputs(graph: Graph, target: str) -> list[str]:
-    """For a target that takes int64 at its ports, but computes in int32."""
-    if names := [port.name for port in graph.inputs if port.dtype == "int64"]:
-        return [f"{_subject('input', names)} int64 in {target}, but values must fit in an int32"]
-    return []
-
-
 def _subject(side: str, names: list[str]) -> str:
     return f"{side} {listing(names)} is" if len(names) == 1 else f"{side}s {listing(names)} are"

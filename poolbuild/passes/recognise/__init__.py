@@ -15,7 +15,7 @@ from poolbuild.passes.recognise.patterns import Rule
 from poolbuild.passes.simplify.common import merge_common
 
 # At each node, the first rule that fits is applied.
-RULES = (activations.SILU, activations.GELU, activations.GELU_TANH)
+RULES = (activations.SILU, activations.MISH, activations.GELU, activations.GELU_TANH)
 
 
 def recognise(graph: Graph) -> Graph:

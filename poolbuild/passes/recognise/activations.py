@@ -30,6 +30,7 @@ def _halved_gate(curve: Pattern) -> Pattern:
 
 
 SILU = Rule("sigmoid", _x * call("sigmoid", _x), lambda x: compose.unary("silu", x))
+MISH = Rule("softplus", _x * call("tanh", call("softplus", _x)), lambda x: compose.unary("mish", x))
 GELU = Rule("erf", _halved_gate(_erf) | _x * _erfc * 0.5, lambda x: compose.unary("gelu", x))
 
 

@@ -4,7 +4,7 @@ Before: p = softmax((q * a) @ (transpose(k) * b) + bias + mask);  y = where(is_n
 After:  y = attention(q, k, v, bias + mask, scale=a * b)
 
 PyTorch's exporters add the test for NaN, so that a row that is masked everywhere gives zeros. Here
-such rows are found from the mask, once for all layers. Scores that are NaN themselves stay NaN.
+such rows are found from the mask, once for all layers.
 """
 
 from __future__ import annotations
@@ -24,6 +24,7 @@ from poolbuild.passes.recognise.patterns import call, is_number, match, named
 _LARGEST_REPEATED_MASK = 1 << 21
 # Real scores take a handful of steps from their product to their softmax.
 _MOST_STEPS = 12
+_ABSORBS_ANY_SCORE = 2.0**60
 
 _weights = named("weights")
 _GUARDED = call("where", call("not", call("greater_equal", _weights, _weights)), 0, _weights)
@@ -35,6 +36,8 @@ class _Scores(NamedTuple):
     product: Node
     scale: float = 1.0
     mask: Node | None = None
+    # Whether the mask has a lower number than the source fills with. That is right for one mask.
+    is_lowered: bool = False
 
 
 def recognise_attention(graph: Graph) -> Graph:
@@ -98,9 +101,16 @@ def _one_step_on(inner: _Scores, node: Node, position: int) -> _Scores | None:
         condition, fill = node.inputs[0], node.inputs[3 - position]
         if not is_number(fill) or fill.value.item() > -ABSORBS_A_SCORE:
             return None
-        values = (mask or compose.floats(0), fill)
-        return inner._replace(mask=apply(op, condition, *values[:: 1 if position == 1 else -1]))
+        # Filling a score equals adding to it only if the sum has no digit left for the score.
+        is_lowered = fill.value.item() > -_ABSORBS_ANY_SCORE
+        if inner.is_lowered or (mask and is_lowered):
+            return None
+        values = (mask or compose.floats(0), compose.binary("min", fill, -_ABSORBS_ANY_SCORE))
+        mask = apply(op, condition, *values[:: 1 if position == 1 else -1])
+        return inner._replace(mask=mask, is_lowered=is_lowered)
     other = node.inputs[1 - position]
+    if inner.is_lowered and not (op.name in ("mul", "div") and _is_moderate(other)):
+        return None
     if op.name == "add":
         return inner._replace(mask=mask + other if mask else other)
     if op.name == "sub" and position == 0:
@@ -109,10 +119,14 @@ def _one_step_on(inner: _Scores, node: Node, position: int) -> _Scores | None:
         return None
     if op.name == "mul" or (op.name == "div" and position == 0):
         scale = inner.scale * number if op.name == "mul" else inner.scale / number
-        return _Scores(inner.product, scale, mask and apply(op, mask, other))
-    if op.name == "max" and mask and number <= -ABSORBS_A_SCORE:
+        return inner._replace(scale=scale, mask=mask and apply(op, mask, other))
+    if op.name == "max" and mask and number <= -_ABSORBS_ANY_SCORE:
         return inner._replace(mask=apply(op, mask, other))
     return None
+
+
+def _is_moderate(factor: Node) -> bool:
+    return is_number(factor) and 2**-16 < factor.value.item() < 2**16
 
 
 def _regrouped(mask: Node, before: Shape, after: Shape) -> Node | None:

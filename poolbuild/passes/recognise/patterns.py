@@ -15,12 +15,13 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from poolbuild.ir.nodes import Node
 
 Captures: TypeAlias = dict[str, Node]
 
-# Exporters round constants such as the square root of 2, some of them to half precision.
-_NUMBER_TOLERANCE = 2e-4
+_NUMBER_TOLERANCE = 2e-5
 _REGROUPABLE = ("add", "mul", "max", "min")
 
 
@@ -131,13 +132,20 @@ def is_number(node: Node) -> bool:
     return node.is_constant and node.kind == "float" and node.weights.array.size == 1
 
 
+def _stands_for(found: float, value: float) -> bool:
+    """Exporters cut constants such as the square root of 2 short, or round them to fp16."""
+    if value * 2 % 1 == 0:
+        return found == value
+    return math.isclose(found, value, rel_tol=_NUMBER_TOLERANCE) or found == float(
+        np.float16(value)
+    )
+
+
 def number(value: float | None = None) -> Pattern:
     """A float constant with one element: any, or one that is close to `value`."""
 
     def holds(node: Node) -> bool:
-        return is_number(node) and (
-            value is None or math.isclose(node.value.item(), value, rel_tol=_NUMBER_TOLERANCE)
-        )
+        return is_number(node) and (value is None or _stands_for(node.value.item(), value))
 
     return _Test(holds)
 

@@ -6,11 +6,13 @@ After:  y = reshape(x, b)
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 from poolbuild.ir import compose, ops
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node, apply
+from poolbuild.ir.ranges import ORDINARY, USUAL, Range, Ranges
 from poolbuild.ir.tensors import LOWEST
 from poolbuild.passes.layout.reshapes import merged_reshape
 
@@ -19,7 +21,11 @@ _COMMUTING = ("add", "mul", "and", "or")
 
 
 def drop_identities(graph: Graph) -> Graph:
+    ranges = Ranges(graph, USUAL)
+
     def rule(node: Node, original: Node) -> Node | None:
+        if isinstance(node.op, ops.Clip) and max(-node.op.low, node.op.high) >= -LOWEST:
+            return _without_idle_bounds(node, node.op, ranges[original.inputs[0]])
         is_only_user = isinstance(node.op, ops.Reshape) and graph.uses[original.inputs[0]] == 1
         return _simpler(node) or (_linear_on_all_axes(node) if is_only_user else None)
 
@@ -30,8 +36,6 @@ def _simpler(node: Node) -> Node | None:
     op, x = node.op, node.inputs[0] if node.inputs else node
     if isinstance(op, ops.Reshape):
         return merged_reshape(node)
-    if isinstance(op, ops.Clip) and op.high >= -LOWEST:
-        return x if op.low <= LOWEST else compose.unary("relu", x) if op.low == 0 else None
     if isinstance(op, ops.LeakyRelu) and op.alpha == 0:
         return compose.unary("relu", x)
     if isinstance(op, ops.ScaleShift) and (node.inputs[1].value == 1).all():
@@ -48,6 +52,16 @@ def _simpler(node: Node) -> Node | None:
     if isinstance(op, ops.Conv) and isinstance(x.op, ops.Pad):
         return _conv_with_pad(node, op, x.op)
     return None
+
+
+def _without_idle_bounds(node: Node, op: ops.Clip, given: Range) -> Node:
+    """A bound at the largest float turns an infinity into a number, and does nothing else."""
+    (x,) = node.inputs
+    low = -math.inf if op.low <= LOWEST and given.low >= -ORDINARY else op.low
+    high = math.inf if op.high >= -LOWEST and given.high <= ORDINARY else op.high
+    if high == math.inf and low in (0, -math.inf):
+        return x if low else compose.unary("relu", x)
+    return compose.clip(x, low, high)
 
 
 def _is_all(x: Node, value: float) -> bool:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from poolbuild.ir import compose, ops
 from poolbuild.ir.nodes import Node, apply
-from poolbuild.ir.sizes import depends_on_data, smallest
+from poolbuild.ir.sizes import depends_on_data, replaced, smallest
 
 
 def workaround(node: Node) -> Node | None:
-    return _with_one_more_row(node) or _booleans_cut_as_they_are(node)
+    return _with_one_more_row(node) or _pad_of_something(node) or _booleans_cut_as_they_are(node)
 
 
 def _with_one_more_row(node: Node) -> Node | None:
@@ -28,6 +30,16 @@ def _with_one_more_row(node: Node) -> Node | None:
     if node.dtype != "tuple":
         return compose.narrow(longer, axis, 0, x.shape[axis])
     return apply(ops.Tuple(), *(compose.narrow(y, 0, 0, x.shape[0]) for y in compose.picks(longer)))
+
+
+def _pad_of_something(node: Node) -> Node | None:
+    """A pad crashes if its result is empty, so it adds one more row, which is then cut off."""
+    op = node.op
+    axis = next((a for a, size in enumerate(node.shape) if not smallest(size)), None)
+    if not isinstance(op, ops.Pad) or op.mode != "constant" or axis is None:
+        return None
+    longer = apply(replace(op, after=replaced(op.after, axis, 1)), *node.inputs)
+    return compose.narrow(longer, axis, 0, node.shape[axis])
 
 
 def _booleans_cut_as_they_are(node: Node) -> Node | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,13 +15,13 @@ from poolbuild.encoding.chunks import Payload
 from poolbuild.ir.blocks import Block
 from poolbuild.ir.nodes import BETWEEN_LAYERS, Layer, Node
 from poolbuild.ir.ops import Constant, Quantized
-from poolbuild.ir.sizes import Shape, Size, broadcast, may_be_empty
-from poolbuild.ir.tensors import Array, Kind
+from poolbuild.ir.sizes import Shape, Size, broadcast, is_flexible, may_be_empty
+from poolbuild.ir.tensors import Array, DType
 from poolbuild.passes.precision import Precision
 from poolbuild.writers.aimodel import mlir
 from poolbuild.writers.aimodel.mlir import Value
 from poolbuild.writers.names import Namer
-from poolbuild.writers.weights import levels_payload, payload, require_int32, view_of
+from poolbuild.writers.weights import levels_payload, payload, require_int32, view_of, within_range
 
 # A constant with more elements is stored beside the text, and not spelt out in it.
 _LARGEST_INLINE = 16
@@ -52,21 +53,23 @@ class Program:
         self.operations: list[str] = []
         self._stored: dict[object, Value] = {}
         self._converted: dict[tuple[Value, str], Value] = {}
+        # Within a branch or a loop: the last copy of each value that a product has read.
+        self._factors: dict[Value, Value] | None = None
 
     def begin(self, node: Node | None) -> None:
         self._node = node
 
-    def dtype_of(self, kind: Kind) -> str:
-        """The element type in which the current node takes and gives tensors of this kind."""
-        if kind == "float":
+    def dtype_of(self, dtype: DType) -> str:
+        """The element type in which the current node takes and gives tensors of this one."""
+        if dtype == "float32":
             return "float16" if self._node in self._precision.half else "float32"
-        return "int32" if kind == "int" else "bool"
+        return {"int64": "int32", "long": "int64"}.get(dtype, dtype)
 
     def new_value(self, dtype: str, shape: Shape) -> Value:
         return Value(f"%{next(self._numbers)}", dtype, shape)
 
     def __getitem__(self, x: Operand) -> Value:
-        return x if isinstance(x, Value) else self.value_of(x, self.dtype_of(x.kind))
+        return x if isinstance(x, Value) else self.value_of(x, self.dtype_of(x.dtype))
 
     def value_of(self, x: Node, dtype: str) -> Value:
         if x in self.values:
@@ -81,7 +84,7 @@ class Program:
     def emit(self, node: Node, name: str, *operands: Operand, properties: str = "") -> None:
         """The op that gives the node's value."""
         result = self.step(
-            name, node.shape, *operands, dtype=self.dtype_of(node.kind), properties=properties
+            name, node.shape, *operands, dtype=self.dtype_of(node.dtype), properties=properties
         )
         self.finish(node, result)
 
@@ -175,10 +178,7 @@ class Program:
         """A small constant, such as a list of axes. Equal ones are shared."""
         array = np.asarray(values)
         if dtype.startswith("float"):
-            array, limits = array.astype(np.float64), np.finfo(dtype)
-            array = np.where(
-                np.isinf(array), array, np.clip(array, float(limits.min), float(limits.max))
-            )
+            array = within_range(array, dtype)
         elif dtype == "int32":
             require_int32(array)
         return self._declared(mlir.dense(np.asarray(array, dtype)), dtype, array.shape)
@@ -231,13 +231,28 @@ class Program:
         self.constants.append(mlir.operation("blockwise_shift_scale", operands, [result]))
         return result
 
+    def factor(self, x: Node) -> Value:
+        """An operand of a product.
+
+        In a branch or a loop, two products of one flexible tensor stop the process. So there each
+        gets a copy of the one before, which Apple's compiler can't see through.
+        """
+        value = self[x]
+        if self._factors is not None and is_flexible(value.shape):
+            last = self._factors.get(value)
+            self._factors[value] = self.binary("maximum", last, -math.inf) if last else value
+            return self._factors[value]
+        return value
+
     @contextmanager
     def nested(self) -> Iterator[list[str]]:
         """Collects the operations of a branch or a loop. The values made in it end with it."""
         outer = self.operations, self.values, self._converted, self.inner, self.tensors, self._node
         self.operations, self.tensors = [], {}
         self.values, self._converted = dict(self.values), dict(self._converted)
+        factors, self._factors = self._factors, {}
         yield self.operations
+        self._factors = factors
         self.operations, self.values, self._converted, self.inner, self.tensors, self._node = outer
 
     def composite(
@@ -255,7 +270,7 @@ class Program:
         if key not in self._composite_names:
             self._composite_names[key] = symbol = f"{name}_{len(self.composites)}"
             self.composites.append(_composite_graph(symbol, name, attributes, given, body))
-        result = self.new_value(self.dtype_of(node.kind), node.shape)
+        result = self.new_value(self.dtype_of(node.dtype), node.shape)
         callee = f"callee = #param.constant<@{self._composite_names[key]}> : !param.symbol"
         self.operations.append(mlir.operation("invoke", list(given.values()), [result], callee))
         self._record(name)

@@ -11,9 +11,8 @@ from poolbuild.ir.blocks import main_block
 from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.lower.fusing import fuse_norm_parameters
-from poolbuild.passes.lower.ports import notes_on_int64_inputs
 from poolbuild.passes.pipeline import Passes
-from poolbuild.writers.aimodel import device_forms, mlir
+from poolbuild.writers.aimodel import device_forms, guards, mlir
 from poolbuild.writers.aimodel.asset import metadata_of, save_asset
 from poolbuild.writers.aimodel.channel_norms import fuse_channel_norms
 from poolbuild.writers.aimodel.emitters import OPS, POOLS
@@ -38,6 +37,9 @@ def capabilities(options: ArtifactOptions) -> Capabilities:
         holds_weights=lambda node, weights: True,
         has_four_bits=lambda node: True,
         workaround=workaround,
+        integers="long",
+        takes_longs=guards.takes_longs,
+        guards=guards.GUARDS,
     )
 
 
@@ -59,10 +61,9 @@ def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
     }
     main = mlir.graph("main", given, results, [*program.constants, *program.operations])
     text = "\n".join(["module {", *program.composites, main, f"}} {mlir.NOWHERE}"])
-    notes = notes_on_int64_inputs(graph, "aimodel")
     save = partial(save_asset, text, program.weights, metadata_of(graph, options))
     counts = Counter(kind for kinds in program.emitted.values() for kind in kinds)
-    return Draft({}, inputs, outputs, program.emitted, program.tensors, notes, counts, save=save)
+    return Draft({}, inputs, outputs, program.emitted, program.tensors, [], counts, save=save)
 
 
 def _before_lowering(target: Capabilities, notes: list[str]) -> Passes:

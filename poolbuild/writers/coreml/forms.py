@@ -1,5 +1,7 @@
 """Limits of Core ML's ops that hold in both formats."""
 
+import math
+
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node
@@ -21,6 +23,10 @@ def is_native_pad(node: Node, op: ops.Pad) -> bool:
             for a in op.padded_axes
         )
     )
+
+
+def is_native_clip(node: Node, op: ops.Clip) -> bool:
+    return -math.inf < op.low < op.high < math.inf
 
 
 def is_native_power(node: Node, op: ops.Binary) -> bool:

@@ -86,5 +86,7 @@ def _scaler(graph: Graph, port: Port) -> tuple[Node, dict[str, float]]:
     return port.node, {"channelScale": 1.0}
 
 
-_CAPABILITIES = Capabilities("mlmodel", OPS.has, POOLS, MAX_RANK, port_types=("float32", "int32"))
+_CAPABILITIES = Capabilities(
+    "mlmodel", OPS.has, POOLS, MAX_RANK, port_types=("float32", "int32"), integers="float"
+)
 WRITER = Writer(lambda options: _CAPABILITIES, write, before_lowering)

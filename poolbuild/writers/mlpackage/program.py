@@ -21,7 +21,7 @@ from poolbuild.passes.precision import Precision
 from poolbuild.writers.mlpackage import mil
 from poolbuild.writers.mlpackage.blobs import BlobFile
 from poolbuild.writers.names import Namer, wish_of
-from poolbuild.writers.weights import levels_payload, payload, require_int32, view_of
+from poolbuild.writers.weights import levels_payload, payload, require_int32, view_of, within_range
 
 # Apple's exporter keeps smaller float tensors in the program, and puts the rest in weight.bin.
 _SMALLEST_BLOB = 10
@@ -163,7 +163,7 @@ class Program:
             else:
                 array = np.asarray(value)
                 if dtype.startswith("float"):
-                    array = np.clip(array, np.finfo(dtype).min, np.finfo(dtype).max)
+                    array = within_range(array, dtype)
                 elif dtype == "int32":
                     require_int32(array)
                 encoded, shape = mil.array_value(np.asarray(array, dtype)), array.shape

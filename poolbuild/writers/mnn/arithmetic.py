@@ -13,6 +13,7 @@ from poolbuild.ir.tensors import LOWEST
 from poolbuild.writers.base import is_float, is_on_last_axes
 from poolbuild.writers.mnn import schema
 from poolbuild.writers.mnn.fusion import RELU
+from poolbuild.writers.mnn.guards import WholeProduct
 from poolbuild.writers.mnn.images import global_pool
 from poolbuild.writers.mnn.kernels import float_vector
 from poolbuild.writers.mnn.net import OPS, Net, Tensor
@@ -55,7 +56,7 @@ def relu(out: Net, node: Node, op: ops.Unary | ops.LeakyRelu) -> None:
     out.emit(node, "ReLU", schema.Relu(slope=slope), *node.inputs)
 
 
-@OPS.emits(ops.Clip, when=lambda node, op: LOWEST < op.low < op.high < -LOWEST)
+@OPS.emits(ops.Clip, when=lambda node, op: LOWEST <= op.low < op.high <= -LOWEST)
 def clip(out: Net, node: Node, op: ops.Clip) -> None:
     out.emit(node, "ReLU6", schema.Relu6(minValue=op.low, maxValue=op.high), *node.inputs)
 
@@ -69,6 +70,33 @@ def square(out: Net, node: Node, op: ops.Binary) -> None:
 
 def _is_square(node: Node) -> bool:
     return constant_power(node) == 2 and node.shape == node.inputs[0].shape
+
+
+@OPS.emits(WholeProduct)
+def whole_product(out: Net, node: Node, op: WholeProduct) -> None:
+    """A reduction multiplies integers as they are."""
+    integers, first_axis = DATA_TYPES["int32"], schema.SqueezeParam(squeezeDims=[0])
+    layers = []
+    for x, other in (node.inputs, node.inputs[::-1]):
+        full: Node | Tensor = x
+        if x.shape != node.shape:
+            zeros = out.step(node, "BinaryOp", function_of_two("sub", "int"), other, other)
+            full = out.step(node, "BinaryOp", function_of_two("add", "int"), x, zeros)
+        layers.append(out.step(node, "Unsqueeze", first_axis, full))
+    both = out.step(node, "Concat", schema.Axis(axis=0), *layers)
+    parameters = schema.ReductionParam(operation=REDUCTIONS["prod"], dim=[0], dType=integers)
+    out.emit(node, "Reduction", parameters, both)
+
+
+@OPS.emits(ops.Binary, ("equal",), when=is_float)
+def equal(out: Net, node: Node, op: ops.Binary) -> None:
+    """MNN's EQUAL holds for two NaNs."""
+    operands = [_operand(out, node, x) for x in node.inputs]
+    tests = (
+        out.step(node, "BinaryOp", function_of_two(name, "float"), *operands)
+        for name in ("greater_equal", "less_equal")
+    )
+    out.emit(node, "BinaryOp", function_of_two("min", "int"), *tests)
 
 
 @OPS.emits(ops.Binary)

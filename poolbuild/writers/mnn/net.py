@@ -209,10 +209,12 @@ class Net:
     def through_barrier(self, source: Tensor, node: Node) -> Tensor:
         """The same values, from an op that MNN can't merge with the copies around it."""
         if source not in self._behind_barrier:
-            inputs = source, self.scalar(1, node.kind)
+            # A product would round large integers.
+            function, neutral = ("mul", 1) if node.kind == "float" else ("add", 0)
+            inputs = source, self.scalar(neutral, node.kind)
             wish = f"{self.names[source.number]}/fence"
             self._behind_barrier[source] = self.add(
-                "BinaryOp", schema.BinaryOp(opType=BINARY["mul"]), inputs, wish, source.format
+                "BinaryOp", schema.BinaryOp(opType=BINARY[function]), inputs, wish, source.format
             )
             self.emitted.setdefault(BETWEEN_LAYERS, []).append("BinaryOp")
             if source.number in self.grids:

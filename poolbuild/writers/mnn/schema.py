@@ -118,6 +118,7 @@ BINARY = {
     "squared_difference": 14,
     "equal": 15,
     "less_equal": 16,
+    "mod": 19,
     "not_equal": 22,
 }
 REDUCTIONS = {"sum": 0, "mean": 3, "max": 4, "min": 5, "prod": 6}

@@ -26,10 +26,12 @@ from poolbuild.writers.mnn import (  # noqa: F401 (they fill OPS)
     selection,
 )
 from poolbuild.writers.mnn.control_flow import emit_block
+from poolbuild.writers.mnn.guards import GUARDS
 from poolbuild.writers.mnn.interface import PORT_TYPES, give_out, nhwc_transposes, take_in
 from poolbuild.writers.mnn.net import OPS, Net
 from poolbuild.writers.mnn.products import keep_rows_packed, multiply_by_shared_tables
 from poolbuild.writers.mnn.schema import Format
+from poolbuild.writers.mnn.workarounds import workaround
 from poolbuild.writers.names import Namer
 
 _MAX_RANK = 8
@@ -65,8 +67,7 @@ def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
         subgraphs=net.subgraphs or None,
     )
     tensors = {n: net.names[x.number] for n, x in net.tensors.items() if x.format != Format.NHWC}
-    whose_pool = "MNN's max pool on Vulkan (on a CPU, the limit is -16,777,216)"
-    warnings = floor_warnings(graph, _VULKAN_MAX_POOL_FLOOR, whose_pool)
+    warnings = floor_warnings(graph, _VULKAN_MAX_POOL_FLOOR, "MNN's max pool on Vulkan")
     return Draft(
         {"": serialise(root)}, inputs, outputs, net.emitted, tensors, warnings, net.op_counts
     )
@@ -81,6 +82,8 @@ _CAPABILITIES = Capabilities(
     port_types=PORT_TYPES,
     holds_weights=integer_kernels.holds_weights,
     has_four_bits=lambda node: True,
+    workaround=workaround,
+    guards=GUARDS,
 )
 _FIRST_PASSES: Passes = {
     "fusing norms": fuse_norm_parameters,

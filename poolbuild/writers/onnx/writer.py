@@ -92,7 +92,7 @@ _CAPABILITIES = Capabilities(
     POOLS,
     limits.RANK,
     flexible=True,
-    has_two_integer_types=True,
+    integers="source",
     holds_weights=lambda node, weights: True,
     has_four_bits=lambda node: True,
     highest_level=highest_level,

@@ -18,6 +18,7 @@ _NAMES = {
     "and": "LOGICAL_AND",
     "max": "MAXIMUM",
     "min": "MINIMUM",
+    "mod": "FLOOR_MOD",
     "not": "LOGICAL_NOT",
     "or": "LOGICAL_OR",
     "reduce_mean": "MEAN",
@@ -50,6 +51,7 @@ def _name(op: ops.Op) -> str:
 @both_emit(ops.Binary, _COMPARISONS, when=numbers_fit)
 @both_emit(ops.Binary, ("max", "min", "pow"), when=floats_fit)
 @LITERT.emits(ops.Binary, ("floor_div", "max", "min"), when=numbers_fit)
+@LITERT.emits(ops.Binary, ("mod",), when=lambda node, op: fits(node, op) and node.dtype == "long")
 @both_emit(ops.Binary, ("and", "or"), when=fits)
 @LITERT.emits(ops.Where, when=lambda node, op: node.rank <= 4 and node.kind != "bool")
 @ONERT.emits(ops.Where, when=lambda node, op: node.rank <= 4 and node.kind == "float")
@@ -104,7 +106,7 @@ def hard_sigmoid(graph: Subgraph, node: Node, op: ops.HardSigmoid) -> None:
 @both_emit(ops.Cast, when=fits)
 def cast(graph: Subgraph, node: Node, op: ops.Cast) -> None:
     (x,) = node.inputs
-    graph.cast(graph[x], DTYPES[x.kind], graph.result(node), DTYPES[node.kind])
+    graph.cast(graph[x], DTYPES[x.dtype], graph.result(node), DTYPES[node.dtype])
 
 
 # The GPU reads a vector as a batch of single values.

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from poolbuild.ir.nodes import Node
 from poolbuild.passes.lower.capabilities import PoolForms
+from poolbuild.passes.lower.guards import Guard
 from poolbuild.writers.base import OpTable
 from poolbuild.writers.tflite import (  # noqa: F401 (they fill the tables)
     arithmetic,
     control_flow,
     convolutions,
+    guards,
     layers,
     movement,
     selection,
@@ -36,6 +40,8 @@ class Dialect(NamedTuple):
     runs_on_gpus: bool
     has_integer_kernels: bool
     has_metadata: bool
+    guards: Sequence[Guard]
+    takes_longs: Callable[[Node], bool]
 
 
 _PORT_TYPES = ("float32", "int32", "int64", "bool")
@@ -55,6 +61,8 @@ TFLITE = Dialect(
     runs_on_gpus=True,
     has_integer_kernels=True,
     has_metadata=True,
+    guards=guards.LITERT_GUARDS,
+    takes_longs=guards.litert_takes_longs,
 )
 CIRCLE = Dialect(
     "circle",
@@ -69,4 +77,6 @@ CIRCLE = Dialect(
     runs_on_gpus=False,
     has_integer_kernels=False,
     has_metadata=False,
+    guards=guards.ONERT_GUARDS,
+    takes_longs=guards.onert_takes_longs,
 )

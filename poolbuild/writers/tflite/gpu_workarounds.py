@@ -15,7 +15,7 @@ import numpy as np
 
 from poolbuild.ir import compose, ops
 from poolbuild.ir.nodes import Node, apply
-from poolbuild.ir.sizes import count, fixed, is_flexible
+from poolbuild.ir.sizes import count, fixed, is_flexible, may_be_empty
 from poolbuild.ir.tensors import LARGEST_HALF
 
 
@@ -56,7 +56,7 @@ def _broadcast(node: Node, op: ops.Op) -> Node | None:
 
 
 def _pad(node: Node, op: ops.Pad) -> Node | None:
-    if node.rank > 4 or not op.is_fixed:
+    if node.rank > 4 or not op.is_fixed or may_be_empty(node.inputs[0].shape):
         return None
     if node.rank < 4:
         none = (0,) * (4 - node.rank)

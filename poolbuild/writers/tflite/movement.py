@@ -81,7 +81,7 @@ def pad(graph: Subgraph, node: Node, op: ops.Pad) -> None:
         )
         graph.emit("PADV2", node, graph.literal(op.pairs), value)
     else:
-        value = graph.literal([op.value], DTYPES[node.kind])
+        value = graph.literal([op.value], DTYPES[node.dtype])
         graph.emit("PADV2", node, graph.literal(op.pairs), value)
 
 

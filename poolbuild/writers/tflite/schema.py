@@ -66,6 +66,7 @@ OPERATORS = {
     "EXPAND_DIMS": 70,
     "FLOOR": 8,
     "FLOOR_DIV": 90,
+    "FLOOR_MOD": 95,
     "FULLY_CONNECTED": 9,
     "GATHER": 36,
     "GELU": 150,

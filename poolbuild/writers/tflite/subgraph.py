@@ -12,15 +12,15 @@ from poolbuild.ir.grids import Grid
 from poolbuild.ir.nodes import BETWEEN_LAYERS, Layer, Node
 from poolbuild.ir.ops import Constant
 from poolbuild.ir.sizes import Shape, default, is_flexible, with_open_sizes
-from poolbuild.ir.tensors import Array, Kind, TensorType
+from poolbuild.ir.tensors import Array, DType, TensorType
 from poolbuild.passes.precision import Precision
 from poolbuild.writers.names import Namer, wish_of
 from poolbuild.writers.tflite import schema
 from poolbuild.writers.tflite.model_file import ModelFile
 from poolbuild.writers.tflite.versions import version_of
 
-# Few kernels of either runtime take int64.
-DTYPES: dict[Kind, str] = {"float": "float32", "int": "int32", "bool": "bool"}
+# Few kernels of either runtime take int64, and accelerators none, so only a long is one.
+DTYPES: dict[DType, str] = {"float32": "float32", "int64": "int32", "long": "int64", "bool": "bool"}
 
 
 def affine(
@@ -140,7 +140,7 @@ class Subgraph:
             buffer = self._file.store(node.weights, node.grid.dtype)
             self.of_node[node] = self.on_grid(self._fresh("levels"), node.shape, node.grid, buffer)
         elif node not in self.of_node:
-            self.of_node[node] = self.constant(node.weights, DTYPES[node.kind])
+            self.of_node[node] = self.constant(node.weights, DTYPES[node.dtype])
         return self.of_node[node]
 
     def result(self, node: Node) -> int:
@@ -152,7 +152,7 @@ class Subgraph:
     def _of_type(self, name: str, model: TensorType) -> int:
         if model.grid:
             return self.on_grid(name, model.shape, model.grid)
-        return self.tensor(name, model.shape, DTYPES[model.kind])
+        return self.tensor(name, model.shape, DTYPES[model.dtype])
 
     def add(
         self, name: str, inputs: Sequence[int], output: int, options: Table | None = None

@@ -16,7 +16,6 @@ from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.layout.transposes import ANY_LAYOUT, to_channels_last
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.lower.lowering import rewrite_to_native
-from poolbuild.passes.lower.ports import notes_on_int64_inputs
 from poolbuild.passes.pipeline import Passes
 from poolbuild.writers.base import Draft, IntegerKernels, Lowered, Writer
 from poolbuild.writers.names import Namer
@@ -26,6 +25,7 @@ from poolbuild.writers.tflite.dialects import Dialect
 from poolbuild.writers.tflite.fusion import fuse_activations
 from poolbuild.writers.tflite.gpu_warnings import note_gpu_limits
 from poolbuild.writers.tflite.gpu_workarounds import workaround
+from poolbuild.writers.tflite.in_place import copy_shared_views
 from poolbuild.writers.tflite.layers import CHANNELS_LAST
 from poolbuild.writers.tflite.merge_barriers import add_merge_barriers
 from poolbuild.writers.tflite.metadata import (
@@ -56,6 +56,9 @@ def writer_of(dialect: Dialect) -> Writer:
         lists_as_graphs=dialect.flexible,
         channels_last=True,
         port_types=dialect.port_types,
+        integers="long",
+        takes_longs=dialect.takes_longs,
+        guards=dialect.guards,
     )
     before, after = _layout_passes, {"fusing activations": fuse_activations}
     if dialect.runs_on_gpus:
@@ -65,6 +68,7 @@ def writer_of(dialect: Dialect) -> Writer:
             "clearing spare channels": clear_spare_channels,
             "adding merge barriers": add_merge_barriers,
             **after,
+            "copying shared views": copy_shared_views,
         }
     writer = Writer(lambda options: capabilities, partial(_write, dialect), before, after)
     if not dialect.has_integer_kernels:
@@ -163,7 +167,7 @@ def _emit_all(
 
 
 def _held_as(node: Node) -> str:
-    return node.grid.dtype if node.grid else DTYPES[node.kind]
+    return node.grid.dtype if node.grid else DTYPES[node.dtype]
 
 
 def _port_tensor(subgraph: Subgraph, port: Port, name: str) -> int:
@@ -212,9 +216,8 @@ def _signature_key(graph: Graph) -> str:
 
 def _port_notes(dialect: Dialect, graph: Graph) -> list[str]:
     scalars = [port for port in (*graph.inputs, *graph.outputs) if not port.node.shape]
-    notes = [
+    return [
         f"the scalar {port.name!r} has the shape [1] in {dialect.target}"
         for port in scalars
         if dialect.scalar_shape
     ]
-    return notes + notes_on_int64_inputs(graph, dialect.target)

@@ -14,9 +14,11 @@ from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.lower.rewrites import (
     attention,
     convolution,
+    division,
     elementwise,
     emptiness,
     indices,
+    longs,
     loops,
     movement,
     normalization,
@@ -35,7 +37,7 @@ Rewrite = Callable[[Node, Any, Capabilities], Node | None]
 
 # They are tried from the top. For each op, the rewrites that cost least at run time come first.
 REWRITES: dict[type[ops.Op], tuple[Rewrite, ...]] = {
-    ops.Op: (emptiness.with_one_more_row, ranks.on_fewer_axes),
+    ops.Op: (emptiness.with_one_more_row, ranks.on_fewer_axes, longs.in_short_pieces),
     Movement: (movement.booleans_as_floats,),
     ops.ArgReduce: (reductions.first_position_of_the_extreme,),
     ops.Attention: (attention.attention_as_products,),
@@ -44,8 +46,9 @@ REWRITES: dict[type[ops.Op], tuple[Rewrite, ...]] = {
         elementwise.logic_as_arithmetic,
         elementwise.power_of_constant_as_exponential,
         elementwise.extreme_of_integers_as_choice,
-        elementwise.floor_division_by_truncating,
-        elementwise.integer_division_by_floats,
+        division.remainder_from_quotient,
+        division.floor_division_by_truncating,
+        division.integer_division_by_floats,
     ),
     ops.Cast: (elementwise.cast_to_bool_as_comparison,),
     ops.Clip: (elementwise.clip_as_max_and_min,),
@@ -75,7 +78,7 @@ REWRITES: dict[type[ops.Op], tuple[Rewrite, ...]] = {
     ops.Linear: (convolution.linear_on_rows, convolution.linear_as_conv),
     ops.Loop: (loops.with_rows_in_states, loops.written_out),
     ops.Lrn: (normalization.lrn_as_pool_over_channels,),
-    ops.MatMul: (convolution.matmul_with_one_batch_axis,),
+    ops.MatMul: (emptiness.product_of_something, convolution.matmul_with_one_batch_axis),
     ops.MaxIndices: (indices.from_the_pool_itself, indices.first_cell_that_equals_the_max),
     ops.NonMaxSuppression: (suppression.one_class_in_order, suppression.best_box_by_best_box),
     ops.Pad: (movement.pad_by_the_most_then_crop, movement.pad_axis_by_axis),
@@ -124,7 +127,7 @@ REWRITES: dict[type[ops.Op], tuple[Rewrite, ...]] = {
         sorting.with_ties_in_order,
         sorting.more_than_needed,
     ),
-    ops.Unary: (elementwise.unary_from_simpler,),
+    ops.Unary: (elementwise.mish_from_softplus, elementwise.unary_from_simpler),
     ops.Unpool: (indices.from_the_windows_over_each_cell, indices.by_comparing_every_index),
     ops.Where: (
         elementwise.choice_between_full_values,

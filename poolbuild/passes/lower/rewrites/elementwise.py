@@ -6,11 +6,21 @@ import math
 from collections.abc import Callable
 
 from poolbuild.ir import ops
-from poolbuild.ir.compose import binary, cast, clip, holds, on_channels, precise, unary, where
+from poolbuild.ir.compose import (
+    binary,
+    cast,
+    clip,
+    holds,
+    log1p,
+    on_channels,
+    precise,
+    series,
+    unary,
+    where,
+)
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.ops.elementwise import GELU_TANH_CUBIC, GELU_TANH_SCALE
 from poolbuild.ir.sizes import broadcast
-from poolbuild.ir.tensors import LOWEST
 from poolbuild.passes.lower.capabilities import Capabilities
 
 # Abramowitz and Stegun's formula 7.1.26, within 1.5e-7 of erf.
@@ -20,10 +30,8 @@ _ERF_SERIES = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592
 
 def _erf(x: Node) -> Node:
     t = 1 / (unary("abs", x) * _ERF_P + 1)
-    series = t * _ERF_SERIES[0]
-    for coefficient in _ERF_SERIES[1:]:
-        series = (series + coefficient) * t
-    return precise(unary("sign", x) * (1 - series * unary("exp", x * x * -1)), x)
+    tail = series(t, _ERF_SERIES) * t * unary("exp", x * x * -1)
+    return precise(unary("sign", x) * (1 - tail), x)
 
 
 def _gelu_tanh(x: Node) -> Node:
@@ -35,12 +43,21 @@ def _gelu_tanh(x: Node) -> Node:
 
 def _round_half_to_even(x: Node) -> Node:
     below = unary("floor", x)
-    is_odd = below - unary("floor", below * 0.5) * 2
-    return below + holds("greater", x - below, 0.5) + holds("equal", x - below, 0.5) * is_odd
+    # Comparisons keep out the NaN that an infinity less itself is.
+    past, is_odd = x - below, holds("greater", below, unary("floor", below * 0.5) * 2)
+    return below + holds("greater", past, 0.5) + holds("equal", past, 0.5) * is_odd
+
+
+def _softplus(x: Node, log_of_one_more: Callable[[Node], Node] = log1p) -> Node:
+    return unary("relu", x) + log_of_one_more(unary("exp", unary("abs", x) * -1))
 
 
 def _sign(x: Node) -> Node:
-    return cast(binary("greater", x, 0), x.dtype) - cast(binary("less", x, 0), x.dtype)
+    below = cast(binary("less", x, 0), x.dtype)
+    if x.kind == "int":
+        return cast(binary("greater", x, 0), x.dtype) - below
+    # NaN is none of the three, and stays as it is.
+    return where(binary("greater_equal", x, x), holds("greater", x, 0) - below, x)
 
 
 _UNARY: dict[str, Callable[[Node], Node]] = {
@@ -56,12 +73,22 @@ _UNARY: dict[str, Callable[[Node], Node]] = {
     "round": _round_half_to_even,
     "sign": _sign,
     "silu": lambda x: x * unary("sigmoid", x),
-    "softplus": lambda x: unary("relu", x) + unary("log", unary("exp", unary("abs", x) * -1) + 1),
+    "softplus": _softplus,
 }
 
 
 def unary_from_simpler(node: Node, op: ops.Unary, target: Capabilities) -> Node | None:
     return _UNARY[op.function](node.inputs[0]) if op.function in _UNARY else None
+
+
+def mish_from_softplus(node: Node, op: ops.Unary, target: Capabilities) -> Node | None:
+    """Times x, the digits that a small softplus loses in 1 + exp(x) are of no account."""
+    if op.function != "mish":
+        return None
+    (x,) = node.inputs
+    soft = unary("softplus", x)
+    soft = soft if target.is_native(soft) else _softplus(x, lambda small: unary("log", small + 1))
+    return x * unary("tanh", soft)
 
 
 def logic_as_arithmetic(node: Node, op: ops.Binary, target: Capabilities) -> Node | None:
@@ -72,7 +99,7 @@ def logic_as_arithmetic(node: Node, op: ops.Binary, target: Capabilities) -> Nod
 
 
 def cast_to_bool_as_comparison(node: Node, op: ops.Cast, target: Capabilities) -> Node | None:
-    return binary("greater", unary("abs", node.inputs[0]), 0) if op.to == "bool" else None
+    return unary("not", binary("equal", node.inputs[0], 0)) if op.to == "bool" else None
 
 
 def extreme_of_integers_as_choice(node: Node, op: ops.Binary, target: Capabilities) -> Node | None:
@@ -80,30 +107,6 @@ def extreme_of_integers_as_choice(node: Node, op: ops.Binary, target: Capabiliti
         return None
     a, b = node.inputs
     return where(binary("greater" if op.function == "max" else "less", a, b), a, b)
-
-
-def floor_division_by_truncating(node: Node, op: ops.Binary, target: Capabilities) -> Node | None:
-    if op.function != "floor_div":
-        return None
-    a, b = node.inputs
-    quotient = a / b
-    rest = a - quotient * b
-    by_positives = b.is_constant and (b.value > 0).all()
-    rounded_up = binary("less", rest if by_positives else rest * unary("sign", b), 0)
-    return quotient - cast(rounded_up, node.dtype)
-
-
-def integer_division_by_floats(node: Node, op: ops.Binary, target: Capabilities) -> Node | None:
-    """A float quotient is rough beyond 2**24, so the remainder is divided again, then checked."""
-    if node.kind != "int" or op.function != "div":
-        return None
-    a, b = (unary("abs", x) for x in node.inputs)
-    quotient = cast(cast(a, "float32") / cast(b, "float32"), "int64")
-    quotient = quotient + cast(cast(a - quotient * b, "float32") / cast(b, "float32"), "int64")
-    rest = a - quotient * b
-    step = cast(binary("greater_equal", rest, b), "int64") - cast(binary("less", rest, 0), "int64")
-    signs = unary("sign", node.inputs[0]) * unary("sign", node.inputs[1])
-    return precise((quotient + step) * signs, *node.inputs)
 
 
 def power_of_constant_as_exponential(
@@ -129,14 +132,14 @@ def choice_of_integers_as_arithmetic(
 ) -> Node | None:
     if node.kind == "float":
         return None
-    chosen, a, b = (cast(x, "int64") for x in node.inputs)
+    chosen, a, b = (cast(x, "long" if node.dtype == "long" else "int64") for x in node.inputs)
     return cast(chosen * a + (1 - chosen) * b, node.dtype)
 
 
 def clip_as_max_and_min(node: Node, op: ops.Clip, target: Capabilities) -> Node:
     x = node.inputs[0]
-    x = x if op.low <= LOWEST else binary("max", x, op.low)
-    return x if op.high >= -LOWEST else binary("min", x, op.high)
+    x = x if op.low == -math.inf else binary("max", x, op.low)
+    return x if op.high == math.inf else binary("min", x, op.high)
 
 
 def hard_sigmoid_as_clip(node: Node, op: ops.HardSigmoid, target: Capabilities) -> Node:

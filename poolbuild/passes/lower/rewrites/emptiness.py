@@ -7,7 +7,7 @@ from dataclasses import replace
 from poolbuild.ir import compose, ops
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import replaced
-from poolbuild.passes.lower.capabilities import Capabilities, empty_batches
+from poolbuild.passes.lower.capabilities import Capabilities, empty_batches, empty_matrix_axes
 
 
 def with_one_more_row(node: Node, op: ops.Op, target: Capabilities) -> Node | None:
@@ -26,3 +26,14 @@ def with_one_more_row(node: Node, op: ops.Op, target: Capabilities) -> Node | No
     if isinstance(op, ops.Resize):
         op = replace(op, sizes=replaced(op.sizes, 0, op.sizes[0] + 1))
     return compose.narrow(apply(op, *inputs), 0, 0, node.shape[0])
+
+
+def product_of_something(node: Node, op: ops.MatMul, target: Capabilities) -> Node | None:
+    """One more row, column or term of zeros. A term changes no sum, and the others are cut off."""
+    empty = empty_matrix_axes(node)
+    if not empty or op.is_second_transposed:
+        return None
+    rows, terms, columns = ((0, int(axis in empty)) for axis in (-3, -2, -1))
+    a, b = node.inputs
+    product = apply(op, compose.pad(a, [rows, terms]), compose.pad(b, [terms, columns]))
+    return compose.crop(product, (0,) * node.rank, node.shape)

@@ -22,7 +22,7 @@ from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.lower.rewrites.unrolling import unrolled
 
 
-def _require_exact(cells: int) -> None:
+def require_exact(cells: int) -> None:
     if cells >= EXACT_IN_FLOAT:
         raise UnsupportedError(
             f"its indices go beyond {EXACT_IN_FLOAT:,}", "use a smaller input, or the onnx target"
@@ -32,7 +32,7 @@ def _require_exact(cells: int) -> None:
 def _cells_of_windows(windows: tuple[Window, ...]) -> Array:
     """The flat position of each window's cells, as [windows, kernel cells]. Padding is -1."""
     sizes = fixed_shape(window.size for window in windows)
-    _require_exact(math.prod(sizes))
+    require_exact(math.prod(sizes))
     check_size(tuple(w.output * w.kernel for w in windows), limits.COMPUTED_ELEMENTS // 8)
     cells = np.zeros((1, 1), np.int64)
     for window, size in zip(windows, sizes, strict=True):
@@ -63,7 +63,7 @@ def first_cell_that_equals_the_max(node: Node, op: ops.MaxIndices, target: Capab
     cells = np.sort(cells, axis=1)
     values = compose.take(_planes(x), cells, 1)
     windows, kernel = cells.shape
-    _require_exact(cells.size)
+    require_exact(cells.size)
     losers = compose.holds("less", values, compose.reduce("max", values, [2]))
     turns = compose.binary("max", losers * (kernel - 1), np.arange(kernel)[None, None])
     first = compose.cast(compose.reduce("min", turns, [2], keep=False), "int64")
@@ -117,7 +117,7 @@ def by_comparing_every_index(node: Node, op: ops.Unpool, target: Capabilities) -
     rows = 1 if op.across_planes else count(node.shape[:2])
     values, indices = (compose.reshape(x, (rows, 1, -1)) for x in node.inputs)
     cells, sources = fixed(count(node.shape) // rows), fixed(values.shape[2])
-    _require_exact(max(cells, sources))
+    require_exact(max(cells, sources))
     if fixed(rows) * cells * sources > limits.COMPUTED_ELEMENTS:
         raise UnsupportedError(
             "its indices don't come straight from a pool, and it is too large to search",
@@ -128,6 +128,6 @@ def by_comparing_every_index(node: Node, op: ops.Unpool, target: Capabilities) -
         compose.holds("equal", compose.cast(indices, "float32"), np.arange(cells)[None, :, None])
         * turns
     )
-    is_last = compose.holds("equal", compose.reduce("max", hits, [2]), turns)
-    placed = compose.reduce("sum", is_last * values, [2])
+    is_last = compose.binary("equal", compose.reduce("max", hits, [2]), turns)
+    placed = compose.reduce("sum", compose.where(is_last, values, 0), [2])
     return compose.precise(compose.reshape(placed, node.shape), *node.inputs)

@@ -12,6 +12,7 @@ import numpy as np
 
 from poolbuild.ir import compose, ops
 from poolbuild.ir.nodes import Node, apply, constant
+from poolbuild.ir.ops.resize import TIE, NearestRule
 from poolbuild.ir.sizes import Size, fixed, is_flexible, is_positive, largest, maximum, smallest
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.lower.rewrites.unrolling import unrolled
@@ -74,9 +75,7 @@ def _run_time_taps(op: ops.Resize, axis: int, size: Size) -> Iterator[_Tap]:
     scale = at.operand(given) if given else at.operand(output) / size
     at = _positions(op, at, scale, size, output)
     if op.mode == "nearest":
-        shift = {"round_prefer_floor": -0.5, "round_prefer_ceil": 0.5}.get(op.nearest)
-        rounding = "ceil" if op.nearest in ("ceil", "round_prefer_floor") else "floor"
-        yield _Tap(_as_cells(compose.unary(rounding, at + shift if shift else at), size), None)
+        yield _Tap(_as_cells(_nearest(at, op.nearest), size), None)
         return
     radius = op.radius(given or smallest(output) / largest(size))
     at = compose.precise(compose.reshape(at, (1, output)))
@@ -102,6 +101,13 @@ def _positions(op: ops.Resize, at: Node, scale: Node, size: Size, output: Size) 
     if op.coordinates == "pytorch_half_pixel" and smallest(output) == 1:
         return (centres - 0.5) * is_positive(output - 1)
     return centres - 0.5
+
+
+def _nearest(at: Node, rule: NearestRule) -> Node:
+    if rule in ("floor", "ceil"):
+        return compose.unary(rule, at)
+    below, middle = compose.unary("floor", at), 0.5 + (TIE if rule.endswith("floor") else -TIE)
+    return below + compose.holds("greater", at - below, middle)
 
 
 def _as_cells(positions: Node, size: Size) -> Node:

@@ -35,7 +35,7 @@ def of_rows_with_an_element(node: Node, op: ops.TopK, target: Capabilities) -> N
     x = node.inputs[0]
     if smallest(op.k) > 0 and smallest(x.shape[1]) > 0:
         return None
-    return _first(op.k, top_k(_with_lowest(x, 1), maximum(op.k, 1), is_stable=op.is_stable))
+    return _first(op.k, top_k(_with_lowest(x, target), maximum(op.k, 1), is_stable=op.is_stable))
 
 
 def more_than_needed(node: Node, op: ops.TopK, target: Capabilities) -> Node | None:
@@ -48,9 +48,9 @@ def more_than_needed(node: Node, op: ops.TopK, target: Capabilities) -> Node | N
     return _first(op.k, top_k(x, largest(op.k), is_stable=False))
 
 
-def _with_lowest(x: Node, columns: int) -> Node:
-    lowest = x.operand(-np.inf if x.kind == "float" else np.iinfo(np.int32).min)
-    return compose.concat([x, compose.expand(lowest, (x.shape[0], columns))], 1)
+def _with_lowest(x: Node, target: Capabilities) -> Node:
+    lowest = x.operand(-np.inf if x.kind == "float" else np.iinfo(target.held_as(x.dtype)).min)
+    return compose.concat([x, compose.expand(lowest, (x.shape[0], 1))], 1)
 
 
 def _first(k: Size, results: list[Node]) -> Node:

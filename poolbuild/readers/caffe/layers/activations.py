@@ -89,7 +89,7 @@ def _swish(call: Call) -> Node:
 
 
 def _mish(call: Call) -> Node:
-    return call.x * compose.unary("tanh", compose.unary("softplus", call.x))
+    return compose.unary("mish", call.x)
 
 
 def _dropout(call: Call) -> Node:

@@ -73,7 +73,8 @@ def thresholded_relu(call: Call, x: Node, *, alpha: float = 1.0) -> Node:
 
 @reads("Shrink", since=9)
 def shrink(call: Call, x: Node, *, bias: float = 0.0, lambd: float = 0.5) -> Node:
-    return holds("less", x, -lambd) * (x + bias) + holds("greater", x, lambd) * (x - bias)
+    above = where(binary("greater", x, lambd), x - bias, 0)
+    return where(binary("less", x, -lambd), x + bias, above)
 
 
 @reads("Softsign")
@@ -83,7 +84,7 @@ def softsign(call: Call, x: Node) -> Node:
 
 @reads("Mish", since=18)
 def mish(call: Call, x: Node) -> Node:
-    return x * unary("tanh", unary("softplus", x))
+    return unary("mish", x)
 
 
 @reads("Swish", since=24)

@@ -116,7 +116,7 @@ def is_nan(call: Call, x: Node) -> Node:
 @reads("IsInf", since=10)
 def is_inf(call: Call, x: Node, *, detect_negative: Flag = 1, detect_positive: Flag = 1) -> Node:
     if detect_negative and detect_positive:
-        return binary("greater", unary("abs", x), -LOWEST)
+        return compose.is_infinite(x)
     if detect_negative:
         return binary("less", x, LOWEST)
     return binary("greater", x, -LOWEST if detect_positive else x)

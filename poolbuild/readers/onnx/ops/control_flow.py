@@ -56,9 +56,8 @@ def loop(
         return [as_flag(goes_on) if starts else loops.TRUE, *results]
 
     endless = compose.size_scalar(limits.TENSOR_ELEMENTS)
-    turns = compose.binary(
-        "min", compose.cast(compose.reshape(limit or endless, ()), "int64"), endless
-    )
+    given = compose.cast(compose.reshape(limit or endless, ()), "int64")
+    turns = compose.binary("min", compose.binary("max", given, 0), endless)
     return read_loop(call, turn, turns, as_flag(starts) if starts else loops.TRUE, initial)
 
 

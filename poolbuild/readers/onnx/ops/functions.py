@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from poolbuild.ir.compose import binary, precise, unary, where
+from poolbuild.ir.compose import binary, log1p, precise, series, unary, where
 from poolbuild.ir.nodes import Node
 from poolbuild.readers.onnx.registry import Call, reads
 
@@ -19,28 +19,15 @@ _ATAN_SERIES = (
 _LARGE = 250.0
 
 
-def _series(x: Node, coefficients: tuple[float, ...]) -> Node:
-    """A polynomial, with the highest power first."""
-    total = x * coefficients[0] + coefficients[1]
-    for coefficient in coefficients[2:]:
-        total = total * x + coefficient
-    return total
-
-
 def _atan(x: Node) -> Node:
     size = unary("abs", x)
     small = binary("min", size, 1 / size)
-    angle = small * _series(small * small, _ATAN_SERIES)
+    angle = small * series(small * small, _ATAN_SERIES)
     return where(binary("greater", size, 1), math.pi / 2 - angle, angle) * unary("sign", x)
 
 
-def _log1p(x: Node) -> Node:
-    near_zero = x * _series(x, (1 / 5, -1 / 4, 1 / 3, -1 / 2, 1))
-    return where(binary("less", unary("abs", x), 0.05), near_zero, unary("log", x + 1))
-
-
 def _expm1(x: Node) -> Node:
-    near_zero = x * _series(x, (1 / 120, 1 / 24, 1 / 6, 1 / 2, 1))
+    near_zero = x * series(x, (1 / 120, 1 / 24, 1 / 6, 1 / 2, 1))
     return where(binary("less", unary("abs", x), 0.1), near_zero, unary("exp", x) - 1)
 
 
@@ -51,13 +38,13 @@ def _log_beyond_large(x: Node) -> Node:
 def _asinh(x: Node) -> Node:
     size = unary("abs", x)
     held = binary("min", size, _LARGE)
-    value = _log1p(held + held * held / (unary("sqrt", held * held + 1) + 1))
+    value = log1p(held + held * held / (unary("sqrt", held * held + 1) + 1))
     return (value + _log_beyond_large(size)) * unary("sign", x)
 
 
 def _acosh(x: Node) -> Node:
     above = binary("min", x, _LARGE) - 1
-    return _log1p(above + unary("sqrt", above) * unary("sqrt", above + 2)) + _log_beyond_large(x)
+    return log1p(above + unary("sqrt", above) * unary("sqrt", above + 2)) + _log_beyond_large(x)
 
 
 _FUNCTIONS: dict[str, Callable[[Node], Node]] = {
@@ -66,7 +53,7 @@ _FUNCTIONS: dict[str, Callable[[Node], Node]] = {
     "Asin": lambda x: _atan(x / unary("sqrt", (1 - x) * (x + 1))),
     "Asinh": _asinh,
     "Atan": _atan,
-    "Atanh": lambda x: (_log1p(x) - _log1p(x * -1)) * 0.5,
+    "Atanh": lambda x: (log1p(x) - log1p(x * -1)) * 0.5,
     "Cosh": lambda x: (unary("exp", x) + unary("exp", x * -1)) * 0.5,
     "Sinh": lambda x: (_expm1(x) - _expm1(x * -1)) * 0.5,
 }

@@ -3,11 +3,22 @@
 from __future__ import annotations
 
 from poolbuild.ir import ops
-from poolbuild.ir.compose import arg_reduce, cast, lp_norm, precise, reduce, reshape, squeeze, unary
+from poolbuild.ir.compose import (
+    arg_reduce,
+    cast,
+    clip,
+    lp_norm,
+    precise,
+    reduce,
+    reshape,
+    squeeze,
+    unary,
+)
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.ops.pooling import PoolKind
 from poolbuild.ir.ops.reduction import Reduction
 from poolbuild.ir.sizes import axis_of, count, mismatch
+from poolbuild.ir.tensors import LOWEST
 from poolbuild.readers.onnx.registry import Call, Flag, Ints, ints_in, reads
 from poolbuild.readers.pools import add_global_pool
 
@@ -64,7 +75,8 @@ def _reduced(op_type: str, x: Node, axes: list[int]) -> Node:
         return precise(reduce("sum", x * x, axes), x)
     if op_type == "ReduceLogSum":
         return precise(unary("log", reduce("sum", x, axes)), x)
-    peak = reduce("max", x, axes)
+    # Taking an infinite peak from itself would give NaN.
+    peak = clip(reduce("max", x, axes), LOWEST, -LOWEST)
     return precise(unary("log", reduce("sum", unary("exp", x - peak), axes)) + peak, x)
 
 

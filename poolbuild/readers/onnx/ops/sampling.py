@@ -51,8 +51,8 @@ class _Edges(NamedTuple):
 
 def _taps(at: Node, size: Size, mode: str, edges: _Edges) -> list[_Tap]:
     at = compose.clip(at, -_FAR, _FAR)
-    # A cubic pads each of its taps, and leaves the place itself where it is.
-    if edges.padding != "zeros" and mode != "cubic":
+    # The others pad the cells that they read, and leave the place itself where it is.
+    if edges.padding != "zeros" and mode == "linear":
         at, edges = edges.inside(at, size), _Edges("border")
     below = unary("floor", at)
     past = at - below

@@ -25,6 +25,10 @@ def top_k(
     wanted = _how_many(call, k, x.shape[axis])
     if largest:
         return _top(x, wanted, axis)
+    if x.op == ops.Cast("int64") and x.inputs[0].kind == "float":
+        # As whole floats, they need no integers of 64 bits.
+        values, positions = _top(0 - compose.truncated(x.inputs[0]), wanted, axis)
+        return [compose.cast(0 - values, "int64"), positions]
     # -1 - x reverses the order of integers with no overflow.
     start = 0 if x.kind == "float" else -1
     values, positions = _top(x.operand(start) - x, wanted, axis)

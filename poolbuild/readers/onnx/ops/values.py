@@ -9,7 +9,7 @@ import numpy as np
 from poolbuild import limits
 from poolbuild.errors import UnsupportedError
 from poolbuild.ir import compose
-from poolbuild.ir.nodes import Node, constant
+from poolbuild.ir.nodes import Node, constant, exact_value, is_double
 from poolbuild.ir.sizes import (
     Size,
     count,
@@ -18,6 +18,7 @@ from poolbuild.ir.sizes import (
     smallest,
 )
 from poolbuild.ir.tensors import check_size, dtype_of
+from poolbuild.readers.onnx.casts import converted
 from poolbuild.readers.onnx.data_sizes import run_time_sizes
 from poolbuild.readers.onnx.loading import element_type
 from poolbuild.readers.onnx.registry import Call, Floats, Ints, ints_in, number_in, reads, sizes_in
@@ -91,7 +92,7 @@ def _steps_between(start: Node, limit: Node, delta: Node) -> Size:
         return -((sizes_in(start)[0] - sizes_in(limit)[0]) // ints_in(delta)[0])
     if not (start.is_constant and limit.is_constant):
         return sizes_in(compose.cast(compose.unary("ceil", (limit - start) / delta), "int64"))[0]
-    first, stop = number_in(start), number_in(limit)
+    first, stop, step = (float(exact_value(x).item()) for x in (start, limit, delta))
     if not math.isfinite(stop - first):
         raise mismatch(f"it runs from {first} to {stop} in steps of {step}")
     return math.ceil((stop - first) / step)
@@ -136,15 +137,11 @@ def cast(call: Call, x: Node, *, to: int, saturate: int = 1, round_mode: str = "
     # The last two attributes concern only float8, which is refused.
     dtype = element_type(to)
     call.step.params = {"to": dtype}
-    if x.is_constant and dtype == "float16":
-        # The graph holds it as float32, so the rounding is done here.
-        with np.errstate(all="ignore"):
-            return constant(x.value.astype(dtype))
-    return compose.cast(x, dtype_of(dtype))
+    return converted(call, x, dtype)
 
 
 @reads("CastLike", since=15)
 def cast_like(
     call: Call, x: Node, like: Node, *, saturate: int = 1, round_mode: str = "up"
 ) -> Node:
-    return compose.cast(x, like.dtype)
+    return converted(call, x, "float64" if is_double(like) else like.dtype)

@@ -53,6 +53,14 @@ def gelu(out: Program, node: Node, op: ops.Unary) -> None:
     out.emit(node, "gelu", *node.inputs, properties=f"approximate = #coreai.approximate<{form}>")
 
 
+@OPS.emits(ops.Binary, ("div",), when=lambda node, op: node.kind == "int")
+def whole_quotient(out: Program, node: Node, op: ops.Binary) -> None:
+    """Apple's compiler makes x * (7 / 4) of (x * 7) / 4, for integers too. It leaves this alone."""
+    a, b = node.inputs
+    multiple = out.binary("sub", a, out.binary("modulo", a, b))
+    out.finish(node, out.binary("floor_divide", multiple, b))
+
+
 @OPS.emits(ops.Binary, _BINARY)
 def binary(out: Program, node: Node, op: ops.Binary) -> None:
     out.finish(node, out.binary(_BINARY[op.name], *node.inputs))
@@ -71,7 +79,7 @@ def comparison(out: Program, node: Node, op: ops.Binary) -> None:
 @OPS.emits(ops.Where)
 def where(out: Program, node: Node, op: ops.Where) -> None:
     out.finish(
-        node, out.broadcast("where", out.dtype_of(node.kind), *(out[x] for x in node.inputs))
+        node, out.broadcast("where", out.dtype_of(node.dtype), *(out[x] for x in node.inputs))
     )
 
 
@@ -82,6 +90,10 @@ def cast(out: Program, node: Node, op: ops.Cast) -> None:
     if node.kind == "bool":
         out.finish(node, out.binary("not_equal", x, 0))
         return
+    if (node.inputs[0].dtype, node.dtype) == ("long", "int64"):
+        # Its cast saturates.
+        turns = out.binary("floor_divide", out.binary("add", x, 2**31), 2**32)
+        x = out.binary("sub", x, out.binary("mul", turns, 2**32))
     is_truncated = (node.inputs[0].kind, node.kind) == ("float", "int")
     out.emit(node, "cast", out.binary("sub", x, out.binary("modulo", x, 1)) if is_truncated else x)
 

@@ -22,7 +22,7 @@ def emit_block(out: Program, block: Block) -> None:
 
 
 def _results_of(out: Program, node: Node) -> list[Value]:
-    return [out.new_value(out.dtype_of(part.kind), part.shape) for part in node.type.parts]
+    return [out.new_value(out.dtype_of(part.dtype), part.shape) for part in node.type.parts]
 
 
 def _as_typed(out: Program, values: Sequence[Node | Value], models: Sequence[Value]) -> list[Value]:
@@ -86,7 +86,9 @@ def loop(out: Program, node: Node, op: ops.Loop) -> None:
             turn if is_true(goes_on) else out.broadcast("where", "int32", out[goes_on], turn, limit)
         )
 
-    tested, given, results = variables(), variables(), variables()
+    tested, results = variables(), variables()
+    # Within the body, a state that grows has sizes of its own.
+    given = [out.new_value(out.dtype_of(x.dtype), x.shape) for x in parts.carried]
     with out.nested() as test:
         out.add("condition", [out.binary("greater", limit, tested[0]), *tested])
     with out.nested() as body:

@@ -60,12 +60,12 @@ def linear(out: Program, node: Node, op: ops.Linear) -> None:
     """Apple's converter leaves the transpose to the device too."""
     x, weights = node.inputs[:2]
     turned = out.step("transpose", weights.shape[::-1], weights, *_unsigned(out, (1, 0)))
-    _finish_with_bias(out, node, out.step(_PRODUCT, node.shape, x, turned), 0)
+    _finish_with_bias(out, node, out.step(_PRODUCT, node.shape, out.factor(x), turned), 0)
 
 
 @OPS.emits(ops.MatMul)
 def matmul(out: Program, node: Node, op: ops.MatMul) -> None:
-    out.emit(node, _PRODUCT, *node.inputs)
+    out.emit(node, _PRODUCT, *map(out.factor, node.inputs))
 
 
 @OPS.emits(ops.Pool, ("max_pool",))

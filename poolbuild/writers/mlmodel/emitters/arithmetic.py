@@ -11,7 +11,7 @@ from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import Shape
 from poolbuild.passes.recognise.patterns import is_number
 from poolbuild.writers.base import has_constant_weights, is_float
-from poolbuild.writers.coreml.forms import is_native_power
+from poolbuild.writers.coreml.forms import is_native_clip, is_native_power
 from poolbuild.writers.mlmodel.emitters.table import OPS
 from poolbuild.writers.mlmodel.network import Network
 
@@ -132,7 +132,7 @@ def cast(out: Network, node: Node, op: ops.Cast) -> None:
         out.emit(node, "activation", node.inputs, linear={"alpha": 1.0})
 
 
-@OPS.emits(ops.Clip, when=lambda node, op: op.low < op.high)
+@OPS.emits(ops.Clip, when=is_native_clip)
 def clip(out: Network, node: Node, op: ops.Clip) -> None:
     out.emit(node, "clip", node.inputs, minVal=op.low, maxVal=op.high)
 

@@ -8,7 +8,7 @@ from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import broadcast
 from poolbuild.writers.base import has_constant_weights, is_float
-from poolbuild.writers.coreml.forms import is_native_power
+from poolbuild.writers.coreml.forms import is_native_clip, is_native_power
 from poolbuild.writers.mlpackage.emitters.table import OPS
 from poolbuild.writers.mlpackage.program import CAST_NAMES, Argument, Program
 
@@ -49,7 +49,8 @@ def unary(out: Program, node: Node, op: ops.Unary) -> None:
 
 @OPS.emits(ops.Unary, ("log",))
 def log(out: Program, node: Node, op: ops.Unary) -> None:
-    out.emit(node, "log", x=node.inputs[0], epsilon=1e-45)
+    """With Apple's default epsilon, the log of 0 would be -103."""
+    out.emit(node, "log", x=node.inputs[0], epsilon=0.0)
 
 
 @OPS.emits(ops.Unary, ("gelu", "gelu_tanh"))
@@ -82,7 +83,7 @@ def cast(out: Program, node: Node, op: ops.Cast) -> None:
     out.emit(node, "cast", x=node.inputs[0], dtype=CAST_NAMES[out.dtype(node)])
 
 
-@OPS.emits(ops.Clip, when=lambda node, op: op.low < op.high)
+@OPS.emits(ops.Clip, when=is_native_clip)
 def clip(out: Program, node: Node, op: ops.Clip) -> None:
     if (op.low, op.high) == (0, 6):
         out.emit(node, "relu6", x=node.inputs[0])

@@ -17,13 +17,13 @@ from poolbuild.ir.tensors import KINDS, NARROW_INTEGERS, DType, TensorType, tupl
 from poolbuild.passes.lower.capabilities import Capabilities
 
 _MAY_OVERFLOW = {
-    *("abs", "add", "cumsum", "div", "floor_div", "mul", "neg", "sub"),
+    *("abs", "add", "cumsum", "div", "floor_div", "mod", "mul", "neg", "sub"),
     *("reduce_prod", "reduce_sum"),
 }
 
 
 def widen_integers(graph: Graph, target: Capabilities) -> Graph:
-    kept = ("int32", "int64") if target.has_two_integer_types else ("int64",)
+    kept = ("int32", "int64") if target.integers == "source" else ("int64", "long")
 
     def wide(dtype: DType) -> DType:
         return "int64" if KINDS[dtype] == "int" and dtype not in kept else dtype
@@ -57,8 +57,7 @@ def widen_integers(graph: Graph, target: Capabilities) -> Graph:
 
 def _wrapped(x: Node, dtype: DType) -> Node:
     info = np.iinfo(dtype)
-    values = 1 << info.bits
-    return x - (x - info.min if info.min else x) // values * values
+    return (x - info.min) % (1 << info.bits) + info.min if info.min else x % (1 << info.bits)
 
 
 def _product_in_halves(a: Node, b: Node) -> Node:
