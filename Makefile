@@ -21,7 +21,7 @@ export ORT_DISABLE_TELEMETRY := 1
 .PHONY: models example-models test test-coreml test-corpus test-zoo zoo bench bench-runtimes
 .PHONY: transformers test-transformers bench-transformers bench-recurrent bench-quantized
 .PHONY: test-remote test-report test-install test-lowest test-gpu test-gpu-zoo bench-engine lint clean
-.PHONY: test-export test-mediapipe test-coreai test-sweeps install-all
+.PHONY: test-export test-mediapipe test-coreai test-sweeps fuzz install-all
 
 models: $(VENV)/.base
 	$(BIN)/invoke build-models
@@ -36,14 +36,18 @@ test: $(VENV)/.test
 test-sweeps: $(VENV)/.test
 	$(BIN)/pytest -n auto --dist worksteal -m sweep $(ARGS)
 
+# Random graphs on every back end. ARGS is how many, and the first seed.
+fuzz: $(VENV)/.test
+	$(BIN)/python -m tests.conformance.fuzz $(ARGS)
+
 # On a Mac these run in Apple's runtime. Elsewhere they run in our evaluator.
 test-coreml: $(VENV)/.test
-	$(BIN)/pytest -n auto -m "" tests/targets tests/verify \
+	$(BIN)/pytest -n auto -m "" tests/conformance tests/targets tests/verify \
 		-k "mlpackage or mlmodel or half_precision" $(ARGS)
 
 # In Apple's runtime, on Linux too.
 test-coreai: $(VENV)/.test
-	$(BIN)/pytest -n auto -m "" tests/targets tests/verify tests/encoding \
+	$(BIN)/pytest -n auto -m "" tests/conformance tests/targets tests/verify tests/encoding \
 		-k "aimodel or coreai" $(ARGS)
 
 # Needs Chromium.

@@ -41,11 +41,11 @@ def test_a_scale_along_another_axis_does_not_fold(tmp_path):
 
 def test_identities_and_dead_code_go(tmp_path):
     net = Net()
-    x = net.input((2, 6))
+    x = net.Tanh(net.input((2, 6)))
     net.Exp(x)
     x = net.Reshape(net.Reshape(net.Dropout(net.Identity(x)), ints(3, 4)), ints(2, 6))
     net.Clip(net.Add(net.Mul(x, 1.0), 0.0), 0.0)
-    assert simplified_ops(net.save(tmp_path), net.feeds) == ["relu"]
+    assert simplified_ops(net.save(tmp_path), net.feeds) == ["tanh", "relu"]
 
 
 def test_transposes_between_layers_cancel(tmp_path):

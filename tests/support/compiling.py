@@ -127,11 +127,11 @@ class Artifact:
         )
         return verdict
 
-    def run(self, inputs):
+    def run(self, inputs, process=None):
         """Takes and returns tensors by their source names."""
         fed = {own: inputs[name] for name, own in self.made.inputs.items()}
         wanted = list(self.made.outputs.values())
-        results = runtime(TARGETS[self.target].runtime).run(self.path, fed, wanted)
+        results = (process or runtime(TARGETS[self.target].runtime)).run(self.path, fed, wanted)
         return {name: results[own] for name, own in self.made.outputs.items()}
 
 

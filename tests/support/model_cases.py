@@ -16,6 +16,7 @@ class ModelCase(NamedTuple):
     path: Path
     # As `Artifact` takes them.
     shapes: dict
+    sizes: dict
     inputs: dict
     outputs: dict
 
@@ -37,5 +38,6 @@ def model_case(name):
     return ModelCase(
         FOLDER / name / "model.onnx",
         {name: list(listed) for name, listed in shapes},
+        settings.get("sizes", {}),
         *recorded(FOLDER / name / "io.npz"),
     )

@@ -2,19 +2,14 @@
 
 import functools
 import warnings
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import onnx
 from onnx import numpy_helper
 
-from poolbuild.errors import ModelError
-from poolbuild.ir.running import run_graph
 from poolbuild.readers.onnx.ops import every_op
-from tests.support.compiling import Artifact, assert_close, read
 
-PINNED = Path(__file__).parents[1] / "data" / "official_cases.txt"
 # By op, the inputs that decide a shape. The cases feed them at run time; real models don't.
 _SHAPING_INPUTS = {
     **dict.fromkeys(
@@ -86,40 +81,3 @@ def official_cases():
         outputs = {v.name: _array(x) for v, x in zip(graph.output, expected, strict=True)}
         cases.append(Case(case.name, node.op_type, case.model, inputs, outputs))
     return cases
-
-
-def is_pooling(case):
-    return "pool" in case.op.lower() or "Roi" in case.op
-
-
-def pinned(target):
-    """A line names a case that passes, and then any targets that refuse it."""
-    lines = (line.split() for line in PINNED.read_text().splitlines())
-    return {name for name, *refusing in lines if target not in refusing}
-
-
-def outcomes(cases, folder, target):
-    """By name, what is wrong with the wrong cases, and the errors of the refused ones."""
-    wrong, refused = {}, {}
-    for case in cases:
-        path = folder / f"{case.name}.onnx"
-        onnx.save(case.model, path)
-        try:
-            results = _results(path, case.inputs, target)
-            for name, expected in case.outputs.items():
-                assert_close(
-                    results[name], expected, 1e-3 if expected.dtype == np.float16 else 2e-4
-                )
-        except ModelError as error:
-            refused[case.name] = str(error)
-        except Exception as error:
-            wrong[case.name] = " ".join(repr(error).split())[:300]
-    return wrong, refused
-
-
-def _results(path, inputs, target):
-    if target != "reference":
-        return Artifact(path, target).run(inputs)
-    graph = read(path).graph()
-    values = run_graph(graph, inputs)
-    return {port.name: values[port.name].astype(port.dtype) for port in graph.outputs}

@@ -65,20 +65,31 @@ class Net:
         scale, shift, mean, root = (self.noise(channels) for _ in range(4))
         return self.BatchNormalization(x, scale, shift, mean, root**2 + np.float32(0.5))
 
-    def body(self, build, *dtypes):
+    def body(self, build, *dtypes, scalars=0):
         """A subgraph. `build` gets a name for an input of each type, and gives the outputs."""
         self._bodies += 1
         names = [f"body{self._bodies}_in{index}" for index in range(len(dtypes))]
         codes = (helper.np_dtype_to_tensor_dtype(np.dtype(dtype)) for dtype in dtypes)
         inputs = [
-            helper.make_tensor_value_info(*pair, None) for pair in zip(names, codes, strict=True)
+            helper.make_tensor_value_info(name, code, () if index < scalars else None)
+            for index, (name, code) in enumerate(zip(names, codes, strict=True))
         ]
         first = len(self.nodes)
         results = [self.Identity(result) for result in build(*names)]
-        self.nodes, nodes = self.nodes[:first], self.nodes[first:]
+        nodes = self.nodes[first:]
+        del self.nodes[first:]
         self._nested += len(nodes)
         outputs = list(map(helper.make_empty_tensor_value_info, results))
         return helper.make_graph(nodes, f"body{self._bodies}", inputs, outputs)
+
+    def loop(self, turns, state, turn, dtype="float32"):
+        """`turn` gives the next state from the last."""
+
+        def build(_, goes_on, last):
+            return [goes_on, turn(last)]
+
+        body = self.body(build, "int64", "bool", dtype, scalars=2)
+        return self.Loop(turns, True, state, body=body)
 
     def model(self, *outputs):
         results = [helper.make_empty_tensor_value_info(name) for name in outputs]

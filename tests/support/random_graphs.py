@@ -13,23 +13,14 @@ _STEPPED = ("Floor", "Ceil", "Round", "Sign")
 _COMPARISONS = ("Less", "Greater", "Equal", "LessOrEqual", "GreaterOrEqual")
 
 
-class RandomGraph:
+class RandomLayers:
     """Each `step_` method maps a tensor to another, or gives None if it doesn't suit the shape."""
 
-    def __init__(self, seed, steps=4):
+    def __init__(self, seed):
         self.net, self.dice = Net(20, seed), random.Random(seed)
         self.pick, self.between = self.dice.choice, self.dice.randint
-        rank = self.pick((1, 2, 3, 4, 4, 4, 4, 5))
-        shape = [self.pick((1, 1, 2)), self.pick((1, 2, 3, 4, 8)), *self.each(3, 1, 8)][:rank]
-        self.made = {self.net.input(shape): tuple(shape)}
-        methods = [getattr(self, name) for name in dir(self) if name.startswith("step_")]
-        while len(self.made) <= steps:
-            x, shape = list(self.made.items())[-1]
-            if y := self.pick(methods)(x, shape):
-                model = self.net.model(y).SerializeToString()
-                self.made[y] = run_onnxruntime(model, self.net.feeds)[y].shape
-        *inner, last = list(self.made)[1:]
-        self.outputs = [last, *(x for x in inner if self.dice.random() < 0.15)]
+        # The shape of each tensor that a step may read.
+        self.made = {}
 
     def each(self, count, low, high):
         return [self.between(low, high) for _ in range(count)]
@@ -213,3 +204,21 @@ class RandomGraph:
 
     def step_tile(self, x, shape):
         return self.net.Tile(x, self.each(len(shape), 1, 2))
+
+
+class RandomGraph(RandomLayers):
+    """A chain of layers on values that half precision holds too."""
+
+    def __init__(self, seed, steps=4):
+        super().__init__(seed)
+        rank = self.pick((1, 2, 3, 4, 4, 4, 4, 5))
+        shape = [self.pick((1, 1, 2)), self.pick((1, 2, 3, 4, 8)), *self.each(3, 1, 8)][:rank]
+        self.made = {self.net.input(shape): tuple(shape)}
+        methods = [getattr(self, name) for name in dir(self) if name.startswith("step_")]
+        while len(self.made) <= steps:
+            x, shape = list(self.made.items())[-1]
+            if y := self.pick(methods)(x, shape):
+                model = self.net.model(y).SerializeToString()
+                self.made[y] = run_onnxruntime(model, self.net.feeds)[y].shape
+        *inner, last = list(self.made)[1:]
+        self.outputs = [last, *(x for x in inner if self.dice.random() < 0.15)]

@@ -19,10 +19,16 @@ def assert_equal_as_floats(net, results, target, folder, judge=run_onnxruntime):
         np.testing.assert_array_equal(actual[name].reshape(expected.shape), expected, name)
 
 
+def bounded(net, name, values, most):
+    """An input that is clipped, as mlmodel asks of those that it computes with."""
+    values = np.int32(values)
+    return net.Clip(net.input(values.shape, name, values), np.int32(-most), np.int32(most))
+
+
 def test_bytes_wrap_wherever_they_came_from(target, tmp_path):
     net = Net()
     x = net.input((4,), value=np.array([100, 200, 200, 255], np.uint8))
-    wide = net.input((4,), "wide", np.array([300, 256, -1, 44], np.int32))
+    wide = bounded(net, "wide", [300, 256, -1, 44], 300)
     first, second = net.Split(x, num_outputs=2, outputs=2)
     results = [
         net.Add(second, second),
@@ -67,7 +73,7 @@ def test_the_mean_of_integers_is_exact_at_every_count(dtype, target, tmp_path):
 
 def test_quotients_remainders_and_powers(target, tmp_path):
     net = Net()
-    a = net.input((201, 1), "a", np.arange(-100, 101, dtype=np.int32)[:, None])
-    b = net.input((6,), "b", np.array([-49, -7, -1, 3, 41, 98], np.int32))
+    a = bounded(net, "a", np.arange(-100, 101)[:, None], 100)
+    b = bounded(net, "b", [-49, -7, -1, 3, 41, 98], 100)
     results = [net.Div(a, b), net.Mod(a, b), net.Mod(a, b, fmod=1), net.Pow(a, np.int32(3))]
     assert_equal_as_floats(net, results, target, tmp_path)

@@ -215,7 +215,7 @@ def test_a_max_pool_behind_a_mask_gets_a_warning(tmp_path):
     masked = net.Where(np.eye(4, dtype=bool), -1e9, net.input((1, 2, 4, 4)))
     net.MaxPool(masked, kernel_shape=[2, 2], name="masked")
     (warning,) = checked(net, tmp_path).made.warnings
-    assert "'masked'" in warning and "-16,777,216" in warning
+    assert "'masked'" in warning and "Vulkan" in warning
 
 
 def test_an_empty_window_gives_the_lowest_float_as_in_caffe(tmp_path):

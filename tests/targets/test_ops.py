@@ -1,34 +1,18 @@
-"""Every op in every target's runtime, against onnxruntime on the source."""
+"""The op catalogue in half precision, and in ONNX's checker. `tests/conformance` has it in fp32."""
 
 import math
 
 import numpy as np
 import pytest
 
-from poolbuild.ir.running import run_graph
 from tests.support.compiling import (
     EVERY_TARGET,
     RUNNABLE_TARGETS,
     Artifact,
     assert_outputs_close,
-    read,
 )
 from tests.support.onnx_nets import Net, run_onnxruntime
 from tests.support.op_catalogue import CATALOGUE, write
-
-
-@pytest.mark.parametrize("name", CATALOGUE)
-def test_reference(name, tmp_path):
-    path, feeds = write(name, tmp_path)
-    graph = read(path).graph()
-    assert_outputs_close(run_graph(graph, feeds), run_onnxruntime(path, feeds))
-
-
-@pytest.mark.parametrize("name", CATALOGUE)
-@pytest.mark.parametrize("target", EVERY_TARGET)
-def test_artifact(target, name, tmp_path):
-    path, feeds = write(name, tmp_path)
-    assert_outputs_close(Artifact(path, target).run(feeds), run_onnxruntime(path, feeds), 2e-4)
 
 
 @pytest.mark.parametrize("name", CATALOGUE)

@@ -1,17 +1,7 @@
 import pytest
 
-from tests.support.compiling import EVERY_TARGET, Artifact, assert_close, read
+from tests.support.compiling import Artifact, assert_close, read
 from tests.support.pool_cases import CASE_FILES, case_arrays, load_cases, write_case
-
-
-@pytest.mark.parametrize("file", CASE_FILES)
-@pytest.mark.parametrize("target", EVERY_TARGET)
-@pytest.mark.sweep
-def test_every_recorded_case_is_right(target, file, tmp_path):
-    for case in load_cases(file):
-        given, expected = case_arrays(case)
-        artifact = Artifact(write_case(case, tmp_path), target)
-        assert_close(artifact.run({"x": given})["y"], expected, 1e-5, case["id"])
 
 
 @pytest.mark.parametrize("file", CASE_FILES)

@@ -98,7 +98,7 @@ def test_a_max_pool_pads_with_zeros_only_where_they_cannot_win(target, activatio
     lowest = ("PAD", "ADD") if target == "tflite" else ("PADV2",)
     padding = ("PAD",) if activation == "Relu" else lowest
     net = Net()
-    x = getattr(net, activation)(net.Abs(net.input((1, 2, 6, 6))))
+    x = getattr(net, activation)(net.Abs(net.Tanh(net.input((1, 2, 6, 6)))))
     net.MaxPool(x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
     assert checked(net, target, tmp_path).made.lowering == ((*padding, "MAX_POOL_2D"),)
 

@@ -1,0 +1,82 @@
+"""The table of cases. Each is a name, and a function that saves its source and gives a `Trial`."""
+
+import functools
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import onnx
+
+from poolbuild.ir.running import run_graph
+from tests.conformance import edge_floats, edge_integers, edge_shapes  # noqa: F401 (they fill EDGES)
+from tests.conformance.edges import EDGES
+from tests.conformance.judging import Trial
+from tests.support import model_cases, op_catalogue
+from tests.support.compiling import read, runtime
+from tests.support.official_cases import official_cases
+from tests.support.onnx_nets import run_onnxruntime
+from tests.support.pool_cases import CASE_FILES, case_arrays, load_cases, write_case
+
+_EXAMPLES = Path(__file__).parents[2] / "models"
+# It counts the overhang in the divisor, which PyTorch, Caffe and onnxruntime all don't.
+RULED_AGAINST = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
+
+
+def _op(name, folder):
+    path, feeds = op_catalogue.write(name, folder)
+    return Trial(path, [(feeds, run_onnxruntime(path, feeds))])
+
+
+def _model(name, folder):
+    case = model_cases.model_case(name)
+    runs = [model_cases.recorded(path) for path in sorted(case.path.parent.glob("io*.npz"))]
+    return Trial(case.path, runs, {"shapes": case.shapes, "sizes": case.sizes})
+
+
+def _example(path, folder):
+    graph, random = read(path).graph(), np.random.default_rng(0)
+    feeds = {
+        port.name: random.uniform(0, 2, port.node.shape).astype(port.dtype) for port in graph.inputs
+    }
+    if path.suffix == ".onnx":
+        return Trial(path, [(feeds, run_onnxruntime(path, feeds))])
+    if path.suffix == ".json":
+        # MMdnn has no runtime. tests/readers holds its reader to recorded outputs.
+        return Trial(path, [(feeds, run_graph(graph, feeds))])
+    files = path, path.with_suffix(".caffemodel")
+    names = [port.name for port in graph.outputs]
+    return Trial(
+        path, [(feeds, runtime("poolbuild.verify.runtimes.opencv").run(files, feeds, names))]
+    )
+
+
+def _pool(case, folder):
+    given, expected = case_arrays(case)
+    return Trial(write_case(case, folder), [({"x": given}, {"y": expected})], tolerance=1e-5)
+
+
+def _official(case, folder):
+    onnx.save(case.model, path := folder / f"{case.name}.onnx")
+    is_half = any(
+        np.asarray(x).dtype == np.float16 for x in case.outputs.values() if hasattr(x, "dtype")
+    )
+    return Trial(path, [(case.inputs, case.outputs)], tolerance=1e-3 if is_half else 2e-4)
+
+
+_SOURCES = sorted(x for x in _EXAMPLES.glob("*/*") if x.suffix in (".onnx", ".prototxt", ".json"))
+CASES = {
+    **{f"ops/{name}": partial(_op, name) for name in op_catalogue.CATALOGUE},
+    **{f"edges/{name}": write for name, write in EDGES.items()},
+    **{f"models/{x.name}": partial(_model, x.name) for x in sorted(model_cases.FOLDER.iterdir())},
+    **{f"examples/{x.parent.name}/{x.stem}": partial(_example, x) for x in _SOURCES},
+}
+# These have hundreds of cases each, which take time even to list.
+SERIES = (*CASE_FILES, "official")
+
+
+@functools.cache
+def series(name):
+    if name != "official":
+        return {f"{name}/{case['id']}": partial(_pool, case) for case in load_cases(name)}
+    cases = (case for case in official_cases() if case.name != RULED_AGAINST)
+    return {f"official/{case.name}": partial(_official, case) for case in cases}

@@ -1,0 +1,106 @@
+"""Empty tensors, equal sizes on unrelated axes, and results that are read twice or returned."""
+
+import numpy as np
+
+from tests.conformance.edges import edge, given
+from tests.support.op_catalogue import ints
+
+
+def kept_rows(net, *shape, dtype="f"):
+    """Some rows of an input, then none, then all."""
+    keep = given(net, np.arange(shape[0]) % 2, "keep", bool)
+    net.more += [{"keep": np.full(shape[0], flag)} for flag in (False, True)]
+    return net.Compress(given(net, net.noise(*shape) * 3, dtype=dtype), keep, axis=0)
+
+
+@edge
+def products_of_no_rows(net):
+    rows = kept_rows(net, 4, 4)
+    turned, stack = net.Transpose(rows), net.Unsqueeze(rows, ints(0))
+    return [
+        net.MatMul(turned, rows),
+        net.MatMul(rows, turned),
+        net.MatMul(net.noise(3, 4), turned),
+        net.MatMul(stack, net.noise(4, 2)),
+        net.MatMul(net.noise(2, 3, 4), net.Transpose(stack, perm=[0, 2, 1])),
+    ]
+
+
+@edge
+def pads_of_no_rows(net):
+    rows = kept_rows(net, 4, 3)
+    return [
+        net.Pad(rows, ints(1, 0, 2, 1), -1.0),
+        net.Pad(rows, ints(0, 1, 2, 0)),
+        net.Pad(net.Cast(rows, to=6), ints(0, 0, 2, 0), np.int32(-1)),
+        net.Concat(rows, np.full((2, 3), -1, "f"), axis=0),
+        net.Pad(rows, ints(0, 1, 0, 2), 0.5),
+        net.Pad(rows, ints(2, 0, 1, 0), -np.inf),
+    ]
+
+
+@edge
+def running_sums_of_no_rows(net):
+    rows = kept_rows(net, 4, 3)
+    return [net.CumSum(rows, axis, exclusive=1, reverse=axis) for axis in (0, 1)]
+
+
+@edge
+def integers_of_no_rows(net):
+    rows = kept_rows(net, 4, 3, dtype="int32")
+    return [net.Mul(rows, rows), net.Max(rows, np.int32(1)), net.ReduceSum(rows, ints(0))]
+
+
+@edge
+def batches_that_hold_equally_many(net):
+    a, b = net.input((2, 1, 3, 4, 4), "a"), net.input((1, 3, 1, 4, 4), "b")
+    c, d = net.input((4, 1, 4, 4), "c"), net.input((4, 4, 4), "d")
+    return [net.MatMul(a, b), net.MatMul(c, d), net.MatMul(d, c), net.MatMul(net.noise(4, 4, 4), c)]
+
+
+@edge(sizes={"m": "1..4", "n": "1..4"})
+def flexible_batches_that_hold_equally_many(net):
+    a, b = (
+        net.input((3, 1, 2, 2), "a", declared=("m", 1, 2, 2)),
+        net.input((3, 2, 2), "b", declared=("n", 2, 2)),
+    )
+    net.more += [{"b": net.noise(size, 2, 2)} for size in (1, 4)]
+    return [net.MatMul(a, b)]
+
+
+@edge
+def positions_read_twice_and_returned(net):
+    x = net.input((4, 4))
+    best, worst = net.ArgMax(x, axis=1), net.ArgMin(x, axis=0)
+    moved = net.Add(net.Reshape(worst, ints(4)), 1)
+    return [
+        net.GatherElements(x, best, axis=1),
+        best,
+        moved,
+        net.Mul(net.Transpose(worst), 3),
+        worst,
+    ]
+
+
+@edge
+def steps_that_an_optimiser_drops(net):
+    x = net.MatMul(net.input((2, 4)), net.noise(4, 4))
+    zeros, ones = net.Mul(net.Transpose(x), 0.0), net.Div(net.Exp(x), net.Exp(x))
+    return [
+        net.Max(np.float32([7]), zeros),
+        net.Min(net.Sub(x, x), -2.0),
+        net.Add(ones, net.noise(4)),
+    ]
+
+
+@edge
+def a_loop_that_may_take_no_turn(net):
+    table, index = net.input((3, 2)), given(net, [9], "index", "int64")
+    divisor = given(net, [0], "divisor", "int32")
+
+    def turn(total):
+        share = net.Cast(net.Div(np.int32([6]), divisor), to=1)
+        return net.Add(total, net.Mul(net.Gather(net.Relu(table), index), share))
+
+    net.more += [{"turns": np.array(3), "index": ints(-1), "divisor": np.int32([2])}]
+    return [net.loop(given(net, 0, "turns", "int64"), net.noise(1, 2), turn)]

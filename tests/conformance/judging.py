@@ -1,0 +1,66 @@
+"""Running one case on one back end, and saying what became of it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from poolbuild.errors import ModelError
+from poolbuild.verify.isolation import RuntimeFailedError
+
+# A value beyond this is a mask or a large integer, and buys its neighbours no tolerance.
+_MODERATE = 2.0**20
+
+
+class Trial(NamedTuple):
+    """A saved source, and what it must compute."""
+
+    path: object
+    # Pairs of inputs and outputs, both by name.
+    runs: list
+    # As `Artifact` takes them.
+    options: dict = {}  # noqa: RUF012
+    # Of the largest moderate value in an output, or of `scale` if that is more.
+    tolerance: float = 2e-4
+    scale: float = 0
+
+
+class Outcome(NamedTuple):
+    """Right, unless one of these says why not."""
+
+    wrong: str = ""
+    refused: str = ""
+
+
+def outcome_of(trial, back_end, folder):
+    try:
+        run = back_end.load(trial.path, folder, trial.options)
+    except ModelError as error:
+        return Outcome(refused=str(error))
+    for inputs, expected in trial.runs:
+        try:
+            actual = run(inputs)
+        except (RuntimeFailedError, ModelError) as error:
+            return Outcome(wrong=f"it fails as it runs: {error}")
+        for name, value in expected.items():
+            if fault := difference(actual[name], value, trial.tolerance, trial.scale):
+                return Outcome(wrong=f"{name}: {fault}")
+    return Outcome()
+
+
+def difference(actual, expected, tolerance, scale=0):
+    """Integers, infinities and NaN must be equal. Some formats make a scalar a vector."""
+    actual, expected = np.atleast_1d(actual, expected)
+    if actual.shape != expected.shape:
+        return f"its shape is {actual.shape}, and should be {expected.shape}"
+    if expected.dtype.kind == "f":
+        actual, expected = actual.astype(float), expected.astype(float)
+        peak = np.abs(expected[np.abs(expected) < _MODERATE]).max(initial=scale)
+        relative = np.where(np.abs(expected) < _MODERATE, 0, tolerance)
+        is_right = np.isclose(actual, expected, relative, tolerance * peak + 1e-7, equal_nan=True)
+    else:
+        is_right = actual == expected
+    if is_right.all():
+        return ""
+    first = tuple(np.argwhere(~is_right)[0].tolist())
+    wrong = f"{np.sum(~is_right)} of {is_right.size} are wrong"
+    return f"{wrong}, first {actual[first]} at {first} for {expected[first]}"
