@@ -62,6 +62,7 @@ def samples() -> dict[str, Node]:
     plain = [
         *(apply(ops.Unary(name), flags if name == "not" else x) for name in UNARY),
         *(apply(ops.Binary(name), *[operands.get(name, x)] * 2) for name in BINARY),
+        apply(ops.Remainder(), x, x),
         *(compose.reduce(kind, x, [1]) for kind in ("sum", "mean", "max", "min", "prod")),
         *(apply(ops.Pool(kind, halves), x) for kind in ("max", "average", "lp")),
         *(compose.arg_reduce(kind, x, 1) for kind in ("max", "min")),

@@ -154,3 +154,13 @@ def infinities_that_kernels_clip(net):
 def large_scores_of_a_few_classes(net):
     scores = net.Mul(net.conv(net.input((1, 4, 6, 6)), 4, 3, 1, 1), 8.0)
     return [net.Softmax(net.Add(scores, offset), axis=1) for offset in (120.0, -120.0)]
+
+
+@edge
+def remainders_of_large_floats(net):
+    x = given(net, [0.3, 7, -1e4, 123456.789, -3e7, 1e9, 5e17, -1e30, 3e38, np.inf])
+    divisors = given(net, [1e-9, -0.7, 3, 0.001, 6.2831855, 1e-30, 17, 9e28, 1e38, 2], "divisors")
+    scaled = net.Mul(net.Clip(x, -1.0, 1.0), 1e7)
+    rests = [net.Mod(x, by, fmod=1) for by in (0.25, 0.1, 360.0)]
+    by_any = net.Div(net.Mod(x, divisors, fmod=1), divisors)
+    return [*rests, by_any, net.Mod(scaled, 6.2831855, fmod=1)]

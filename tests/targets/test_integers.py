@@ -64,6 +64,7 @@ def test_the_mean_of_integers_is_exact_at_every_count(dtype, target, tmp_path):
     net = Net()
     rows = np.repeat(np.array([[1], [-1], [7], [1000]], dtype), 128, axis=1)
     x = net.input((5, 128), value=np.vstack([rows, net.random.integers(-99, 99, 128, dtype)]))
+    x = net.Clip(x, np.array(-1000, dtype), np.array(1000, dtype))
     means = [
         net.ReduceMean(net.Slice(x, ints(0), ints(cells), ints(1)), ints(1))
         for cells in range(1, 129)

@@ -21,6 +21,7 @@ from poolbuild.ir.ops.elementwise import (
     HardSigmoid,
     LeakyRelu,
     PRelu,
+    Remainder,
     Unary,
     Where,
 )
@@ -110,6 +111,7 @@ __all__ = [
     "Quantized",
     "Recurrent",
     "Reduce",
+    "Remainder",
     "Reshape",
     "Resize",
     "RmsNorm",

@@ -144,6 +144,16 @@ class Binary(Elementwise):
         return BINARY[self.function](inputs[0], inputs[1])
 
 
+class Remainder(Elementwise):
+    """What is left of one float by another, without rounding. Neither is negative."""
+
+    def infer(self, inputs: Types) -> TensorType:
+        return TensorType(broadcast(*(x.shape for x in inputs)), "float32")
+
+    def evaluate(self, inputs: Arrays) -> Array:
+        return np.asarray(np.fmod(inputs[0], inputs[1]))
+
+
 class Where(Elementwise):
     """Inputs: the condition, the values where it holds, the values elsewhere."""
 

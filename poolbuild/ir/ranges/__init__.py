@@ -3,7 +3,15 @@
 `intervals.py` has the arithmetic on one range, and `analysis.py` applies it to a graph.
 """
 
-from poolbuild.ir.ranges.analysis import CERTAIN, ORDINARY, USUAL, Outlook, Ranges, is_weighted_sum
+from poolbuild.ir.ranges.analysis import (
+    CERTAIN,
+    ORDINARY,
+    USUAL,
+    Outlook,
+    Ranges,
+    is_weighted_sum,
+    usual_range,
+)
 from poolbuild.ir.ranges.intervals import INT32, Range, range_of_type
 
 __all__ = [
@@ -16,4 +24,5 @@ __all__ = [
     "Ranges",
     "is_weighted_sum",
     "range_of_type",
+    "usual_range",
 ]

@@ -53,6 +53,11 @@ def is_weighted_sum(node: Node) -> bool:
     return isinstance(node.op.core, _WEIGHTED)
 
 
+def usual_range(node: Node) -> Range:
+    """For one who has no graph at hand."""
+    return Ranges(Graph([], []), USUAL)[node]
+
+
 class Ranges:
     """`ranges[node]` is the node's range. A float that overflows is at the largest float."""
 
@@ -172,6 +177,8 @@ class Ranges:
         """For a node whose range doesn't follow from those of its inputs."""
         if isinstance(op, ops.Constant):
             return None if node.quantized else _of_array(node.value)
+        if isinstance(op, ops.Input):
+            return self._limits(node)
         if isinstance(op, ops.Sizes):
             return joined(self._of_size(element) for element in op.array.flat)
         if isinstance(op, ops.SizeOf):

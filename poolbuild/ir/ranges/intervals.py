@@ -197,6 +197,10 @@ def of_elementwise(op: ops.Op, operands: Sequence[Range], *, is_float: bool) -> 
             return a if is_float else FLAG
         within = a.clipped(-(2**64), 2**64)
         return Range(math.floor(within.low), math.ceil(within.high))
+    if isinstance(op, ops.Remainder):
+        b = operands[1]
+        has_nan = a.has_nan or b.has_nan or a.has_infinity or b.has_zero
+        return Range(0, min(a.high, b.high, -LOWEST), has_nan)
     if isinstance(op, ops.Where):
         return joined(operands[1:])
     if isinstance(op, ops.Clip):

@@ -15,6 +15,7 @@ from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.writers.base import Draft, Lowered, Writer
 from poolbuild.writers.coreml.forms import MAX_RANK, unread_inputs
+from poolbuild.writers.coreml.guards import GUARDS
 from poolbuild.writers.coreml.interface import Interface
 from poolbuild.writers.coreml.passes import before_lowering
 from poolbuild.writers.coreml.versions import chosen_ios, specification_version
@@ -87,6 +88,12 @@ def _scaler(graph: Graph, port: Port) -> tuple[Node, dict[str, float]]:
 
 
 _CAPABILITIES = Capabilities(
-    "mlmodel", OPS.has, POOLS, MAX_RANK, port_types=("float32", "int32"), integers="float"
+    "mlmodel",
+    OPS.has,
+    POOLS,
+    MAX_RANK,
+    port_types=("float32", "int32"),
+    integers="float",
+    guards=GUARDS,
 )
 WRITER = Writer(lambda options: _CAPABILITIES, write, before_lowering)

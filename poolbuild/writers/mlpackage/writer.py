@@ -17,6 +17,7 @@ from poolbuild.passes.lower.fusing import fuse_norm_parameters
 from poolbuild.passes.pipeline import Passes
 from poolbuild.writers.base import Draft, Lowered, Writer
 from poolbuild.writers.coreml.forms import MAX_RANK, unread_inputs
+from poolbuild.writers.coreml.guards import GUARDS
 from poolbuild.writers.coreml.interface import Interface
 from poolbuild.writers.coreml.passes import before_lowering
 from poolbuild.writers.coreml.versions import (
@@ -65,6 +66,7 @@ def capabilities(options: ArtifactOptions) -> Capabilities:
         computes_in_half=True,
         holds_weights=lambda node, weights: first_ios(weights) <= max(ios, 16),
         has_four_bits=lambda node: ios >= 18,
+        guards=GUARDS,
     )
 
 

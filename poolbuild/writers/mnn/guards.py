@@ -18,6 +18,7 @@ from poolbuild.passes.lower.guards.floats import (
     can_be_very_low,
     carrying_nan,
     closed,
+    holds_extreme,
 )
 
 # Its exp holds its argument within this, and so do its sigmoid and its softmax.
@@ -96,10 +97,7 @@ def _pooled_twice(node: Node, pooled: Node) -> Node:
 
 def _first_extreme(node: Node, _: Node) -> Node:
     assert isinstance(node.op, ops.ArgReduce)
-    (x,), function = node.inputs, node.op.function
-    extreme = compose.reduce(function, x, [node.op.axis])
-    is_extreme = compose.holds("greater_equal" if function == "max" else "less_equal", x, extreme)
-    return compose.arg_reduce("max", is_extreme, node.op.axis)
+    return compose.arg_reduce("max", holds_extreme(node.op, node.inputs[0]), node.op.axis)
 
 
 GUARDS = (

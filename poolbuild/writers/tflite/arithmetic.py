@@ -19,6 +19,7 @@ _NAMES = {
     "max": "MAXIMUM",
     "min": "MINIMUM",
     "mod": "FLOOR_MOD",
+    "remainder": "FLOOR_MOD",
     "not": "LOGICAL_NOT",
     "or": "LOGICAL_OR",
     "reduce_mean": "MEAN",
@@ -52,6 +53,7 @@ def _name(op: ops.Op) -> str:
 @both_emit(ops.Binary, ("max", "min", "pow"), when=floats_fit)
 @LITERT.emits(ops.Binary, ("floor_div", "max", "min"), when=numbers_fit)
 @LITERT.emits(ops.Binary, ("mod",), when=lambda node, op: fits(node, op) and node.dtype == "long")
+@LITERT.emits(ops.Remainder, when=floats_fit)
 @both_emit(ops.Binary, ("and", "or"), when=fits)
 @LITERT.emits(ops.Where, when=lambda node, op: node.rank <= 4 and node.kind != "bool")
 @ONERT.emits(ops.Where, when=lambda node, op: node.rank <= 4 and node.kind == "float")

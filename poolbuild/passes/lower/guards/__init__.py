@@ -18,6 +18,8 @@ from poolbuild.ir.nodes import Node
 from poolbuild.ir.ops.elementwise import COMPARISONS
 from poolbuild.ir.ranges import CERTAIN, ORDINARY, USUAL, Range, Ranges, is_weighted_sum
 
+_FLATTENING = ("ceil", "clip", "floor", "max", "min", "relu", "round", "sign", "where")
+
 
 class Facts:
     """What a guard may ask about the nodes of a lowered graph."""
@@ -30,6 +32,16 @@ class Facts:
     def given(self, node: Node) -> Range:
         """The range of its first input."""
         return self.floats[node.inputs[0]]
+
+    def can_tie(self, node: Node) -> bool:
+        """Whether equal values in it are more than chance, as they are among weighted sums."""
+        tying = set[Node]()
+        for x in walk([node], is_weighted_sum):
+            given = [y in tying for y in x.inputs if not y.is_constant]
+            passes_on = any(given) if x.op.name == "concat" else all(given)
+            if passes_on or x.kind != "float" or x.op.name in _FLATTENING:
+                tying.add(x)
+        return node in tying
 
     def is_watched(self, node: Node) -> bool:
         """Whether an output or a comparison could show that it is NaN, or its last digits."""

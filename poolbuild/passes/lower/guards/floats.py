@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Collection
 
@@ -17,10 +16,6 @@ from poolbuild.passes.lower.guards import Facts, Guard
 _FLOOR_OF_A_GATE, _HUGE = 1e-37, 1e24
 
 
-def _either(flags: list[Node]) -> Node:
-    return functools.reduce(functools.partial(binary, "or"), flags)
-
-
 def carrying_nan(names: Collection[str]) -> Guard:
     """For ops that make a number of NaN."""
 
@@ -32,7 +27,7 @@ def carrying_nan(names: Collection[str]) -> Guard:
         given = node.inputs if isinstance(node.op, ops.Binary) else node.inputs[:1]
         for x in given:
             if not x.is_constant or (x.value != x.value).any():
-                result = where(binary("greater_equal", x, x), result, x)
+                result = where(binary("greater_equal", x, -math.inf), result, x)
         return result
 
     return Guard(names, is_needed, cure)
@@ -48,17 +43,19 @@ def keeping_infinity(names: Collection[str], is_affected: Callable[[Node], bool]
         a, *others = node.inputs
         if isinstance(node.op.core, ops.Pool | ops.Reduce):
             # Only an infinity is still at the limit when it is halved.
-            is_infinite = binary("greater_equal", unary("abs", apply(node.op, a * 0.5)), -LOWEST)
+            size = unary("abs", apply(node.op, a * 0.5))
         else:
             poles = {"div": others, "pow": [a]}.get(node.op.name, [])
             causes = [
                 *map(compose.is_infinite, node.inputs),
                 *(binary("equal", x, 0) for x in poles),
             ]
-            is_infinite = binary("greater_equal", unary("abs", result), -LOWEST)
-            is_infinite = binary("and", is_infinite, _either(causes))
+            # A GPU has choices, but no logic.
+            size = result.operand(0)
+            for cause in causes:
+                size = where(cause, unary("abs", result), size)
         infinity = where(binary("greater", result, 0), result.operand(math.inf), -math.inf)
-        return where(is_infinite, infinity, result)
+        return where(binary("greater_equal", size, -LOWEST), infinity, result)
 
     return Guard(names, is_needed, cure)
 
@@ -74,6 +71,12 @@ def closed(gate: Node) -> Node:
 
 # For a sigmoid that is never quite 0.
 CLOSING_GATES = Guard(("sigmoid",), _gates_a_mask, lambda _, gate: closed(gate))
+
+
+def holds_extreme(op: ops.ArgReduce, x: Node) -> Node:
+    """1.0 at each place that the op may pick."""
+    comparison = "greater_equal" if op.function == "max" else "less_equal"
+    return compose.holds(comparison, x, compose.reduce(op.function, x, [op.axis]))
 
 
 def can_be_very_low(node: Node, facts: Facts) -> bool:

@@ -27,6 +27,7 @@ from poolbuild.passes.lower.rewrites import (
     ranks,
     reductions,
     regions,
+    remainders,
     resizing,
     scattering,
     sorting,
@@ -50,6 +51,7 @@ REWRITES: dict[type[ops.Op], tuple[Rewrite, ...]] = {
         division.floor_division_by_truncating,
         division.integer_division_by_floats,
     ),
+    ops.Remainder: (remainders.remainder_by_long_division,),
     ops.Cast: (elementwise.cast_to_bool_as_comparison,),
     ops.Clip: (elementwise.clip_as_max_and_min,),
     ops.Conv: (

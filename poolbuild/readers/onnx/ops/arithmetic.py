@@ -9,9 +9,9 @@ import numpy as np
 
 from poolbuild import limits
 from poolbuild.errors import UnsupportedError
-from poolbuild.ir import compose
+from poolbuild.ir import compose, ops
 from poolbuild.ir.compose import binary, cast, precise, unary, where, with_rank
-from poolbuild.ir.nodes import Node, constant
+from poolbuild.ir.nodes import Node, apply, constant
 from poolbuild.ir.sizes import broadcast, count, mismatch
 from poolbuild.ir.tensors import LOWEST, check_size
 from poolbuild.readers.onnx.data_sizes import broadcastable
@@ -84,7 +84,7 @@ def modulo(call: Call, a: Node, b: Node, *, fmod: Flag = 0) -> Node:
         check_size(broadcast(a.shape, b.shape), limits.COMPUTED_ELEMENTS)
         with np.errstate(all="ignore"):
             return constant(np.asarray((np.fmod if fmod else np.mod)(a.value, b.value)))
-    rest = _remainder_of_positives(unary("abs", a), unary("abs", b)) * unary("sign", a)
+    rest = apply(ops.Remainder(), unary("abs", a), unary("abs", b)) * unary("sign", a)
     if not fmod:
         rest = where(binary("less", rest * unary("sign", b), 0), rest + b, rest)
     # Runtimes disagree on comparisons with NaN, so a result that must be NaN is made so here.
@@ -92,20 +92,6 @@ def modulo(call: Call, a: Node, b: Node, *, fmod: Flag = 0) -> Node:
     if not (b.is_constant and b.value.all()):
         rest = where(binary("equal", b, 0), rest.operand(np.nan), rest)
     return precise(rest, a, b)
-
-
-def _remainder_of_positives(a: Node, b: Node) -> Node:
-    """No target has a float remainder. With a constant `b` this is exact for quotients to 4,096."""
-    times, parts = unary("floor", a / b), [b]
-    if b.is_constant and np.isfinite(b.value).all():
-        # Each part has at most 12 significant bits, so its product with the quotient isn't rounded.
-        high = (b.value.view(np.int32) & -4096).view(np.float32)
-        parts = [a.operand(part) for part in (high, b.value - high) if part.any()] or parts
-    rest = reduce(operator.sub, (times * part for part in parts), a)
-    # The quotient may have been rounded to the next whole number.
-    rest = where(binary("less", rest, 0), rest + b, rest)
-    rest = where(binary("greater_equal", rest, b), rest - b, rest)
-    return where(binary("less", a, b), a, rest)
 
 
 @reads("IsNaN", since=9)

@@ -61,6 +61,11 @@ def whole_quotient(out: Program, node: Node, op: ops.Binary) -> None:
     out.finish(node, out.binary("floor_divide", multiple, b))
 
 
+@OPS.emits(ops.Remainder)
+def remainder(out: Program, node: Node, op: ops.Remainder) -> None:
+    out.finish(node, out.binary("modulo", *node.inputs))
+
+
 @OPS.emits(ops.Binary, _BINARY)
 def binary(out: Program, node: Node, op: ops.Binary) -> None:
     out.finish(node, out.binary(_BINARY[op.name], *node.inputs))

@@ -60,6 +60,12 @@ def integer_div(out: GraphBuilder, node: Node, op: ops.Binary) -> None:
     broadcast.emit("Sub", quotient, fraction)
 
 
+@OPS.emits(ops.Remainder)
+def remainder(out: GraphBuilder, node: Node, op: ops.Remainder) -> None:
+    broadcast = Broadcast(out, node)
+    broadcast.emit("Mod", *broadcast.operands, fmod=1)
+
+
 @OPS.emits(ops.Binary)
 @OPS.emits(ops.Where)
 def broadcasting(out: GraphBuilder, node: Node, op: ops.Op) -> None:
