@@ -31,7 +31,7 @@ _ERF_SERIES = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592
 def _erf(x: Node) -> Node:
     t = 1 / (unary("abs", x) * _ERF_P + 1)
     tail = series(t, _ERF_SERIES) * t * unary("exp", x * x * -1)
-    return precise(unary("sign", x) * (1 - tail), x)
+    return precise(_sign_of_a_number(x) * (1 - tail), x)
 
 
 def _gelu_tanh(x: Node) -> Node:
@@ -52,12 +52,13 @@ def _softplus(x: Node, log_of_one_more: Callable[[Node], Node] = log1p) -> Node:
     return unary("relu", x) + log_of_one_more(unary("exp", unary("abs", x) * -1))
 
 
+def _sign_of_a_number(x: Node) -> Node:
+    return cast(binary("greater", x, 0), x.dtype) - cast(binary("less", x, 0), x.dtype)
+
+
 def _sign(x: Node) -> Node:
-    below = cast(binary("less", x, 0), x.dtype)
-    if x.kind == "int":
-        return cast(binary("greater", x, 0), x.dtype) - below
-    # NaN is none of the three, and stays as it is.
-    return where(binary("greater_equal", x, x), holds("greater", x, 0) - below, x)
+    sign = _sign_of_a_number(x)
+    return sign if x.kind == "int" else where(binary("greater_equal", x, x), sign, x)
 
 
 _UNARY: dict[str, Callable[[Node], Node]] = {
