@@ -21,7 +21,7 @@ from ai_edge_litert.interpreter import Interpreter
 from benchmarks.processes import WORK, peer_environment
 from benchmarks.runtime_mnn import cpu_seconds, load_on_one_thread
 from poolbuild import convert_model
-from poolbuild.verify.agreement import cosine
+from poolbuild.verify.judge.agreement import cosine
 from poolbuild.verify.runtimes import mnn
 from tests.support.onnx_nets import onnxruntime_session
 

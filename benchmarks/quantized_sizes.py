@@ -16,7 +16,7 @@ import numpy as np
 
 from benchmarks.quantized import MODELS, built, real_inputs
 from poolbuild.targets import TARGETS
-from poolbuild.verify.agreement import cosine
+from poolbuild.verify.judge.agreement import cosine
 from tests.support.onnx_nets import onnxruntime_session
 
 TOKENS, LAYERS = 64, 30

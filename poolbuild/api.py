@@ -16,9 +16,9 @@ from poolbuild.engine.request import Request
 from poolbuild.engine.session import Session
 from poolbuild.errors import UsageError
 from poolbuild.jobs import CompileBatch, InspectJob
-from poolbuild.project import values
+from poolbuild.project import setting_values
+from poolbuild.project.file_names import to_text
 from poolbuild.project.model import Location, model_at
-from poolbuild.project.names import to_text
 from poolbuild.project.root import BOOKKEEPING, find_root, load_project
 from poolbuild.project.settings import parse_table, resolve
 from poolbuild.results import BuildResult, ModelResult, Observer
@@ -88,7 +88,7 @@ def check_models(
     """Build, then compare with poolbuild.lock, or with `update` write it."""
     if dry_run:
         return _build(root, Request(force=rebuild, dry_run=True), _session(jobs, observer))
-    from poolbuild.engine.check import check_project
+    from poolbuild.engine.lock_check import check_project
 
     project = load_project(find_root(root))
     with _session(jobs, observer) as session:
@@ -127,7 +127,7 @@ def report_models(
 ) -> BuildResult:
     """Build what is stale, then write the HTML report, also if models failed."""
     from poolbuild.engine.outputs.findings import gather_findings, publish_report
-    from poolbuild.engine.run import built_tree
+    from poolbuild.engine.project_build import built_tree
     from poolbuild.report.page.document import render_page
 
     request = _request(models, targets)._replace(
@@ -151,7 +151,7 @@ def clean_models(
     observer: Observer | None = None,
 ) -> BuildResult:
     """Remove what poolbuild wrote in the project, and with `cache` the user's cache too."""
-    from poolbuild.engine.outputs.clean import clean_tree, clear_cache
+    from poolbuild.engine.outputs.cleanup import clean_tree, clear_cache
 
     result = clean_tree(load_project(find_root(root)), observer or Observer(), dry_run=dry_run)
     if cache and not dry_run:
@@ -173,7 +173,7 @@ def inspect_model(
     model, variants = model_and_variants(project, os.fspath(path), dict(settings or {}))
     with Session() as session:
         session.warm_up(InspectJob)
-        from poolbuild.engine.inspecting import inspect_one
+        from poolbuild.engine.inspection import inspect_one
         from poolbuild.engine.outputs.lock import locked_sizes
 
         sizes = locked_sizes(project.root) if model.settings_table else {}
@@ -199,7 +199,7 @@ def convert_model(
     depfile = None if depfile is None else os.fspath(depfile)
     with Session(observer=observer) as session:
         session.warm_up(CompileBatch)
-        from poolbuild.engine.single import convert_one
+        from poolbuild.engine.single_file import convert_one
 
         return convert_one(model, destination, session, depfile=depfile, force=force)
 
@@ -219,7 +219,7 @@ def _build(root: PathLike | None, request: Request, session: Session) -> BuildRe
         is_first_build = not os.path.isdir(f"{project.output}/{BOOKKEEPING}")
         if (is_first_build or request.force) and not (request.dry_run or request.scheduler):
             session.warm_up(CompileBatch)
-        from poolbuild.engine.run import build_project
+        from poolbuild.engine.project_build import build_project
 
         return build_project(project, request, session)
 
@@ -230,11 +230,13 @@ def _request(
     shard: str | None = None,
     scheduler: str | None = None,
 ) -> Request:
-    names, chosen = (values.texts(x if isinstance(x, str) else list(x)) for x in (models, targets))
+    names, chosen = (
+        setting_values.texts(x if isinstance(x, str) else list(x)) for x in (models, targets)
+    )
     return Request(
         names,
-        values.targets(chosen) if chosen else (),
-        shard=None if shard is None else values.shard(shard),
+        setting_values.targets(chosen) if chosen else (),
+        shard=None if shard is None else setting_values.shard(shard),
         scheduler=scheduler,
     )
 

@@ -13,7 +13,7 @@ from poolbuild import __version__, commands
 from poolbuild.errors import UsageError, describe_os_error
 from poolbuild.flags import COMMANDS, Flag, flags_of
 from poolbuild.report.console import Console
-from poolbuild.report.text import printable
+from poolbuild.report.wording import printable
 
 _OPTIONS: dict[str, dict[str, Any]] = {
     "optional": {},

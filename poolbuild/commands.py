@@ -13,9 +13,9 @@ from poolbuild import api
 from poolbuild.engine.execute.makeflags import make_mode
 from poolbuild.errors import PoolbuildError, UsageError, describe_os_error, internal_error
 from poolbuild.jobs import Json
-from poolbuild.project.names import to_text
+from poolbuild.project.file_names import to_text
+from poolbuild.project.setting_tables import merged
 from poolbuild.project.size_values import input_shape_flags, size_flags
-from poolbuild.project.tables import merged
 from poolbuild.report.console import Console
 from poolbuild.results import BuildResult
 

@@ -44,9 +44,9 @@ SOURCES = {
         "ONNX",
         (".onnx",),
         "poolbuild.readers.onnx.reader",
-        external_files="poolbuild.readers.onnx.external",
+        external_files="poolbuild.readers.onnx.external_data",
         wholeness="poolbuild.readers.onnx.wholeness",
-        quantization="poolbuild.readers.onnx.identity",
+        quantization="poolbuild.readers.onnx.quantized_marks",
         runtime="poolbuild.verify.runtimes.onnxruntime",
     ),
     "caffe": SourceFormat(

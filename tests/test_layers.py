@@ -25,7 +25,7 @@ MAY_IMPORT = {
         "results",
         "encoding.text",
         "readers.survey",
-        "readers.matching",
+        "readers.setting_matches",
         "__version__",
     },
     "report": {"engine", "project", "results", "__version__"},
@@ -92,3 +92,12 @@ def test_the_core_ml_evaluator_shares_no_computation_with_what_it_judges():
     modules = [module for module in MODULES if module[:2] == ("verify", "coreml")]
     allowed = [("verify", "coreml"), ("encoding", "schemas"), ("ir", "tensors")]
     assert violations(lambda _, name: name[:2] in allowed, modules) == []
+
+
+def test_each_room_of_verify_imports_only_those_before_it():
+    rooms = ["coreml", "runtimes", "inputs", "rounding", "judge", "verdicts"]
+
+    def is_allowed(module, name):
+        return name[0] != "verify" or rooms.index(name[1]) <= rooms.index(module[1])
+
+    assert violations(is_allowed, [module for module in MODULES if module[0] == "verify"]) == []

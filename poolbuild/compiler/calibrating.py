@@ -12,7 +12,7 @@ from poolbuild.errors import ModelError
 from poolbuild.jobs import ArtifactOptions, Progress, Ranges, Source, SourceFile
 from poolbuild.passes.quantize.calibration import Calibrator
 from poolbuild.passes.quantize.roles import is_weighted
-from poolbuild.readers.model import ParsedModel
+from poolbuild.readers.parsed_model import ParsedModel
 from poolbuild.threads import in_parallel
 
 

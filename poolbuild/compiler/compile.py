@@ -24,7 +24,7 @@ from poolbuild.jobs import (
     SavedFile,
     Source,
 )
-from poolbuild.readers.model import ParsedModel, PoolRecord
+from poolbuild.readers.parsed_model import ParsedModel, PoolRecord
 from poolbuild.targets import TARGETS
 from poolbuild.writers.base import Draft
 

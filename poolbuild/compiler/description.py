@@ -12,7 +12,7 @@ from poolbuild.compiler.single_pool import pool_digest
 from poolbuild.ir.graph import Port
 from poolbuild.ir.sizes import Symbolic
 from poolbuild.jobs import Description
-from poolbuild.readers.model import ParsedModel
+from poolbuild.readers.parsed_model import ParsedModel
 
 
 def describe(model: ParsedModel) -> Description:

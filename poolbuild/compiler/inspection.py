@@ -14,7 +14,7 @@ from poolbuild.ir.graph import Graph
 from poolbuild.jobs import ArtifactOptions, Inspection, InspectJob, Json
 from poolbuild.passes.lower.refusals import TargetLacksError
 from poolbuild.readers.dispatch import read_despite_faults
-from poolbuild.readers.model import PoolRecord
+from poolbuild.readers.parsed_model import PoolRecord
 from poolbuild.targets import TARGETS
 
 

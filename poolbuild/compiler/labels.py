@@ -9,7 +9,7 @@ from poolbuild.errors import ModelError, listing
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.sizes import count
 from poolbuild.jobs import SourceFile
-from poolbuild.readers.matching import class_count, labelled_output, read_labels
+from poolbuild.readers.setting_matches import class_count, labelled_output, read_labels
 
 
 def with_labels(graph: Graph, file: SourceFile) -> Graph:

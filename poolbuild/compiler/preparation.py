@@ -16,8 +16,8 @@ from poolbuild.passes.precision import keep_in_fp32
 from poolbuild.passes.quantize.roles import is_quantized
 from poolbuild.passes.recognise import recognise
 from poolbuild.passes.simplify import simplify
-from poolbuild.readers.matching import layers_kept_in_fp32
-from poolbuild.readers.model import ParsedModel
+from poolbuild.readers.parsed_model import ParsedModel
+from poolbuild.readers.setting_matches import layers_kept_in_fp32
 
 
 def shared_options(options: ArtifactOptions) -> ArtifactOptions:

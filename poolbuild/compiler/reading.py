@@ -5,7 +5,7 @@ from __future__ import annotations
 from poolbuild.ir.graph import Graph
 from poolbuild.jobs import ReadOptions, Source
 from poolbuild.readers.dispatch import read_model
-from poolbuild.readers.model import ParsedModel
+from poolbuild.readers.parsed_model import ParsedModel
 
 
 def read_source(source: Source, options: ReadOptions) -> ParsedModel:

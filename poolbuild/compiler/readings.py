@@ -9,7 +9,7 @@ from poolbuild.compiler.preparation import prepare, shared_options
 from poolbuild.compiler.reading import read_source
 from poolbuild.ir.graph import Graph
 from poolbuild.jobs import ArtifactOptions, Progress, Ranges, ReadOptions, Source
-from poolbuild.readers.model import ParsedModel
+from poolbuild.readers.parsed_model import ParsedModel
 
 # The roles of the files that each stage reads.
 _READ = ("graph", "weights", "external")

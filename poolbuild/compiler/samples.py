@@ -19,8 +19,8 @@ from poolbuild.ir.graph import Graph, Port
 from poolbuild.ir.sizes import Size, largest, smallest, solve
 from poolbuild.ir.tensors import Array
 from poolbuild.jobs import Source, SourceFile
-from poolbuild.readers.files import FETCH_AGAIN, require_content
 from poolbuild.readers.placeholders import HEAD_BYTES, is_web_page
+from poolbuild.readers.source_files import FETCH_AGAIN, require_content
 
 _HOW_TO_SAVE = "save it with numpy.savez(path, INPUT_NAME=array)"
 # numpy reads an array's header with `ast`, which two threads can't use at once before Python

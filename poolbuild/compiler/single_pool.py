@@ -8,7 +8,7 @@ from poolbuild.ir.graph import Graph, Port, walk
 from poolbuild.ir.nodes import Layer, Node, Origin, placeholder
 from poolbuild.ir.sizes import Symbolic, depends_on_data, ranging, symbols_in
 from poolbuild.jobs import ArtifactOptions
-from poolbuild.readers.model import PoolRecord
+from poolbuild.readers.parsed_model import PoolRecord
 
 # The artifact is shared between equal layers, so it holds none of their names.
 POOL_LAYER = Layer(1, "pool", "pool")

@@ -34,15 +34,15 @@ def check_unused_settings(snapshot: Snapshot, description: Description) -> None:
     labels, keep_fp32 = snapshot.files.get("labels"), snapshot.model.settings.options.keep_fp32
     if not (labels or keep_fp32):
         return
-    from poolbuild.readers import matching
+    from poolbuild.readers import setting_matches
 
     sections = description.sections
     names = {layer["name"] for layer in (*sections["layers"], *sections["pools"])}
-    matching.layers_kept_in_fp32(keep_fp32, names)
+    setting_matches.layers_kept_in_fp32(keep_fp32, names)
     if labels:
         file = labels.to_source_file()
         classes = {
-            port["name"]: matching.class_count(port["shape"], port["dtype"])
+            port["name"]: setting_matches.class_count(port["shape"], port["dtype"])
             for port in sections["outputs"]
         }
-        matching.labelled_output(file, len(matching.read_labels(file)), classes)
+        setting_matches.labelled_output(file, len(setting_matches.read_labels(file)), classes)

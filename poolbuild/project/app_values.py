@@ -8,7 +8,7 @@ from typing import Any
 
 from poolbuild.errors import UsageError
 from poolbuild.jobs import ImageInput, Json
-from poolbuild.project.values import choice, path, text, unexpected
+from poolbuild.project.setting_values import choice, path, text, unexpected
 
 ImageInputs = tuple[tuple[str, ImageInput], ...]
 

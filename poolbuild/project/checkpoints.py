@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from poolbuild.project.exports import Export
-from poolbuild.project.globs import matches
+from poolbuild.project.name_globs import matches
 
 _EXPORT_IT = "add an `exports` table whose command {}, or leave it out with `exclude`"
 _PYTORCH = "a PyTorch checkpoint", "loads it and calls torch.onnx.export"

@@ -10,13 +10,13 @@ from typing import NamedTuple
 from poolbuild.errors import ModelError, UsageError, describe_os_error, did_you_mean
 from poolbuild.project.checkpoints import CHECKPOINT_EXTENSIONS, why_skipped
 from poolbuild.project.exports import EXPORTED_FILE, Export
-from poolbuild.project.globs import matches
+from poolbuild.project.file_names import composed, folded, to_path, to_text
 from poolbuild.project.model import Location, Model, assemble, configured, output_stem, with_table
-from poolbuild.project.names import composed, folded, to_path, to_text
+from poolbuild.project.name_globs import matches
 from poolbuild.project.root import Project
 from poolbuild.project.settings import ModelSettings, resolve
 from poolbuild.project.walk import Folder, walk
-from poolbuild.project.weights import Identify, WeightFiles
+from poolbuild.project.weight_files import Identify, WeightFiles
 from poolbuild.sources import FORMAT_BY_EXTENSION, SOURCES, Identity
 
 

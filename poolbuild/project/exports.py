@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from poolbuild.errors import UsageError, did_you_mean
-from poolbuild.project import values
+from poolbuild.project import setting_values
 
 PLACEHOLDER = "{output}"
 # The same for every export, as an ONNX file may repeat its own name in that of its external data.
@@ -34,8 +34,10 @@ def parse_export(name: str, table: object, header: str) -> Export:
             if key not in _KEYS:
                 raise _unknown_key(key, value)
         for part in name.split("/"):
-            values.file_name(part)
-        return Export(name, _command(table.get("run")), values.paths(table.get("needs", [])))
+            setting_values.file_name(part)
+        return Export(
+            name, _command(table.get("run")), setting_values.paths(table.get("needs", []))
+        )
     except UsageError as error:
         raise UsageError(f"{header} {error.cause}", error.remedy) from None
 
@@ -45,7 +47,7 @@ def _command(value: object) -> tuple[str, ...]:
         cause = "run must be a list of strings: the program, and then each argument"
         raise UsageError(cause, f"no shell splits it, so write {_EXAMPLE}")
     if not value[0] or any("\0" in word for word in value):
-        raise values.unexpected(value, "a program and its arguments in run")
+        raise setting_values.unexpected(value, "a program and its arguments in run")
     if not any(PLACEHOLDER in word for word in value):
         cause = f"run has no {PLACEHOLDER}, so the command can't know where to write the model"
         raise UsageError(cause, f"write, for example, {_EXAMPLE}")

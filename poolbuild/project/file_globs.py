@@ -7,8 +7,8 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from poolbuild.project.file_names import as_stored, composed, to_path, to_text
 from poolbuild.project.model import Location
-from poolbuild.project.names import as_stored, composed, to_path, to_text
 from poolbuild.project.root import is_within
 
 # Whether a wildcard passes over an entry. It is also given the part of the glob that matched it.

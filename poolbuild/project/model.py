@@ -11,10 +11,10 @@ from poolbuild.errors import ModelError, UsageError
 from poolbuild.jobs import Json
 from poolbuild.project.checkpoints import CHECKPOINT_EXTENSIONS, why_skipped
 from poolbuild.project.exports import Export
-from poolbuild.project.names import as_stored, to_path, to_text
+from poolbuild.project.file_names import as_stored, to_path, to_text
 from poolbuild.project.settings import ModelSettings
 from poolbuild.project.walk import is_model_file
-from poolbuild.project.weights import WeightFiles
+from poolbuild.project.weight_files import WeightFiles
 from poolbuild.sources import FORMAT_BY_EXTENSION, SOURCES, Identity
 
 

@@ -7,11 +7,11 @@ import os
 from poolbuild.errors import UsageError
 from poolbuild.jobs import Json
 from poolbuild.project.discovery import exported_model
+from poolbuild.project.file_names import to_text
 from poolbuild.project.model import Location, Model, configured, model_at, with_table
-from poolbuild.project.names import to_text
 from poolbuild.project.root import Project, is_within
+from poolbuild.project.setting_tables import overridden
 from poolbuild.project.settings import parse_table, resolve
-from poolbuild.project.tables import overridden
 
 
 def model_and_variants(project: Project, path: str, flags: Json) -> tuple[Model, list[Model]]:

@@ -12,8 +12,8 @@ import re
 from collections.abc import Iterator
 
 from poolbuild.errors import ModelError, UsageError
+from poolbuild.project.file_names import to_text
 from poolbuild.project.model import Location, Model
-from poolbuild.project.names import to_text
 from poolbuild.project.root import is_within, marked_root
 
 TRUSTED_FOLDERS = "POOLBUILD_TRUSTED_FOLDERS"

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from poolbuild.errors import UsageError
 from poolbuild.jobs import Json
-from poolbuild.project.names import to_path
+from poolbuild.project.file_names import to_path
 
 _ADDRESS, _READ_ONLY = "POOLBUILD_REMOTE_CACHE", "POOLBUILD_REMOTE_CACHE_READ_ONLY"
 _SWITCH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(

@@ -17,10 +17,10 @@ from poolbuild.encoding.text import (
 from poolbuild.errors import UsageError, describe_os_error
 from poolbuild.jobs import Json
 from poolbuild.project.exports import Export, parse_export
-from poolbuild.project.globs import matches
-from poolbuild.project.names import as_stored, to_path, to_text
+from poolbuild.project.file_names import as_stored, to_path, to_text
+from poolbuild.project.name_globs import matches
+from poolbuild.project.setting_tables import merged, overridden, with_nested
 from poolbuild.project.settings import ModelSettings, parse_table, resolve
-from poolbuild.project.tables import merged, overridden, with_nested
 
 # The folder, within the output folder, of all that only poolbuild reads.
 BOOKKEEPING = ".poolbuild"

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from poolbuild.errors import UsageError, did_you_mean, listing
 from poolbuild.jobs import ArtifactOptions, Json, ReadOptions
-from poolbuild.project import app_values, remote_address, size_values, values
+from poolbuild.project import app_values, remote_address, setting_values, size_values
 from poolbuild.targets import DEFAULT_TARGET, TARGETS
 
 
@@ -30,33 +30,33 @@ class Setting(NamedTuple):
 
 
 SETTINGS = {
-    "sources": Setting(values.paths, "project"),
-    "exclude": Setting(values.paths, "project"),
-    "output": Setting(values.path, "project"),
-    "cache-size": Setting(values.byte_count, "project"),
+    "sources": Setting(setting_values.paths, "project"),
+    "exclude": Setting(setting_values.paths, "project"),
+    "output": Setting(setting_values.path, "project"),
+    "cache-size": Setting(setting_values.byte_count, "project"),
     "remote-cache": Setting(remote_address.parse_setting, "project"),
-    "remote-cache-read-only": Setting(values.switch, "project"),
-    "targets": Setting(values.targets, "both"),
-    "precision": Setting(values.precision, "both"),
-    "layout": Setting(values.layout, "both"),
+    "remote-cache-read-only": Setting(setting_values.switch, "project"),
+    "targets": Setting(setting_values.targets, "both"),
+    "precision": Setting(setting_values.precision, "both"),
+    "layout": Setting(setting_values.layout, "both"),
     "input-shapes": Setting(size_values.input_shapes, "both", size_values.show_input_shapes),
     "sizes": Setting(size_values.sizes, "both", size_values.show_sizes),
-    "outputs": Setting(values.texts, "both"),
-    "average-divisor": Setting(values.average_divisor, "both"),
-    "resize-grid": Setting(values.resize_grid, "both"),
-    "lrn-size": Setting(values.lrn_size, "both"),
-    "keep-fp32": Setting(values.texts, "both"),
+    "outputs": Setting(setting_values.texts, "both"),
+    "average-divisor": Setting(setting_values.average_divisor, "both"),
+    "resize-grid": Setting(setting_values.resize_grid, "both"),
+    "lrn-size": Setting(setting_values.lrn_size, "both"),
+    "keep-fp32": Setting(setting_values.texts, "both"),
     "image-inputs": Setting(
         app_values.image_inputs, "both", app_values.show_image_inputs, app_values.mean_files
     ),
-    "labels": Setting(values.path, "both", files=lambda path: {"labels": path}),
+    "labels": Setting(setting_values.path, "both", files=lambda path: {"labels": path}),
     "rename": Setting(app_values.renames, "both", dict),
     "metadata": Setting(app_values.metadata, "both", dict),
     "deployment-target": Setting(app_values.deployment_target, "both"),
-    "samples": Setting(values.paths, "both"),
-    "tolerance": Setting(values.tolerance, "both"),
-    "weights": Setting(values.path, "model", files=lambda path: {"weights": path}),
-    "name": Setting(values.file_name, "model"),
+    "samples": Setting(setting_values.paths, "both"),
+    "tolerance": Setting(setting_values.tolerance, "both"),
+    "weights": Setting(setting_values.path, "model", files=lambda path: {"weights": path}),
+    "name": Setting(setting_values.file_name, "model"),
 }
 
 
@@ -136,7 +136,7 @@ def _parse_nested(tables: object, scope: Scope, where: str) -> Json:
         raise UsageError(f"{where} must hold a table for each {scope}", remedy)
     for name in tables:
         try:
-            values.targets(name) if scope == "target" else values.file_name(name)
+            setting_values.targets(name) if scope == "target" else setting_values.file_name(name)
         except UsageError as error:
             raise UsageError(f"{where}: {error.cause}", error.remedy) from None
     return {name: parse_table(table, scope, f"{where}.{name}.") for name, table in tables.items()}

@@ -8,7 +8,7 @@ from typing import Any
 
 from poolbuild.errors import UsageError, did_you_mean
 from poolbuild.jobs import Json, ShapeSetting, SizeList, SizeRange, SizeSetting, SizeSum
-from poolbuild.project.values import text, unexpected
+from poolbuild.project.setting_values import text, unexpected
 
 InputShapes = tuple[tuple[str, tuple[ShapeSetting, ...]], ...]
 NamedSizes = tuple[tuple[str, SizeSetting], ...]

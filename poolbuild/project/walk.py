@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from poolbuild.errors import UsageError
 from poolbuild.project.checkpoints import CHECKPOINT_EXTENSIONS
-from poolbuild.project.globs import matches
-from poolbuild.project.names import to_text
+from poolbuild.project.file_names import to_text
+from poolbuild.project.name_globs import matches
 from poolbuild.project.root import Project, is_within
 from poolbuild.sources import GRAPH_EXTENSIONS, WEIGHT_EXTENSIONS
 from poolbuild.targets import TARGETS

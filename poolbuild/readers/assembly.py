@@ -16,11 +16,11 @@ from poolbuild.ir.ops.base import snake_case
 from poolbuild.ir.sizes import Shape, Size, Symbol, fixed_shape, size_of, symbols_in
 from poolbuild.ir.tensors import KINDS, TensorType, check_size, dtype_of
 from poolbuild.jobs import ReadOptions, Source
-from poolbuild.readers.counting import check_layer_count
-from poolbuild.readers.cutting import Link, useful_cut
-from poolbuild.readers.inputs import Declared, InputSizer
-from poolbuild.readers.model import LayerRecord, ParsedModel, PoolRecord
-from poolbuild.readers.ordering import Wiring
+from poolbuild.readers.cuts import Link, useful_cut
+from poolbuild.readers.input_sizer import Declared, InputSizer
+from poolbuild.readers.layer_limit import check_layer_count
+from poolbuild.readers.layer_order import Wiring
+from poolbuild.readers.parsed_model import LayerRecord, ParsedModel, PoolRecord
 from poolbuild.readers.remedies import outputs_setting
 
 Results: TypeAlias = Node | Sequence[Node]

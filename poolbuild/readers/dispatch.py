@@ -11,8 +11,8 @@ from poolbuild.errors import ModelError
 from poolbuild.ir.sizes import SizesDifferError, Symbol
 from poolbuild.jobs import ReadOptions, Source
 from poolbuild.readers.assembly import Assembly
-from poolbuild.readers.files import read_text
-from poolbuild.readers.model import ParsedModel
+from poolbuild.readers.parsed_model import ParsedModel
+from poolbuild.readers.source_files import read_text
 from poolbuild.sources import SOURCES
 
 

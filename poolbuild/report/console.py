@@ -13,7 +13,7 @@ from typing import TextIO
 from poolbuild.errors import PoolbuildError, UsageError
 from poolbuild.jobs import Json
 from poolbuild.report.progress import ProgressBar
-from poolbuild.report.text import byte_size, counted, printable
+from poolbuild.report.wording import byte_size, counted, printable
 from poolbuild.results import BuildResult, ModelResult, Observer
 
 _COLOURS = {"error:": 31, "failed": 31, "warning:": 33, "built": 32, "restored": 32, "verified": 32}

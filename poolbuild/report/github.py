@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
-from poolbuild.project.names import to_path, to_text
+from poolbuild.project.file_names import to_path, to_text
 from poolbuild.project.root import find_root
 from poolbuild.results import BuildResult
 

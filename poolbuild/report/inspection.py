@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from poolbuild.jobs import Json
-from poolbuild.report.text import byte_size, counted, size_change
+from poolbuild.report.wording import byte_size, counted, size_change
 
 _HEADINGS = ("pool", "kind", "input", "output", "kernel", "strides", "pads", "notes")
 # Shown in a column of their own, or too long for a table.

@@ -7,7 +7,7 @@ import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from poolbuild.errors import UsageError
-from poolbuild.report.text import printable
+from poolbuild.report.wording import printable
 from poolbuild.results import BuildResult, ModelResult
 
 _OPENING = re.compile(rb"\s*(<\?xml[^>]*>\s*)?<testsuite")

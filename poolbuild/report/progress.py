@@ -6,7 +6,7 @@ import os
 import time
 from typing import TextIO
 
-from poolbuild.report.text import printable
+from poolbuild.report.wording import printable
 
 _WIDTH = 20
 _ERASE_LINE = "\r\x1b[K"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from poolbuild.errors import ModelError
-from poolbuild.verify.isolation import RuntimeFailedError
+from poolbuild.verify.runtimes.runtime_process import RuntimeFailedError
 
 # A value beyond this is a mask or a large integer, and buys its neighbours no tolerance.
 _MODERATE = 2.0**20

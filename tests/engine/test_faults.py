@@ -12,7 +12,7 @@ import time
 import pytest
 
 from poolbuild import clean_models
-from poolbuild.engine import files
+from poolbuild.engine import whole_files
 from poolbuild.engine.cache import local
 from tests.engine.workspace import (
     PATIENCE,
@@ -73,7 +73,7 @@ def test_fifty_kills_at_random_moments(project):
 
 def test_a_second_build_in_a_tree_waits(project):
     project.add_caffe("net")
-    with files.locked(str(project.output / ".poolbuild/lock")):
+    with whole_files.locked(str(project.output / ".poolbuild/lock")):
         builds = [project.start(*POOLBUILD, "build", "--json") for _ in range(3)]
         for build in builds:
             assert "waiting for another build" in build.stderr.readline()
@@ -165,7 +165,7 @@ def test_a_cache_that_cannot_be_written_is_still_read(project, monkeypatch, code
     def copy_unless_into_the_cache(source, destination):
         if destination.startswith(str(project.cache)):
             raise OSError(code, os.strerror(code))
-        files.copy_file(source, destination)
+        whole_files.copy_file(source, destination)
 
     monkeypatch.setattr(local, "copy_file", copy_unless_into_the_cache)
     result = project.build()

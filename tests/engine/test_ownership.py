@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from poolbuild import UsageError, clean_models, convert_model
-from poolbuild.engine import files
+from poolbuild.engine import whole_files
 from poolbuild.engine.outputs.ledger import Ledger
 from tests.engine.workspace import Workspace, files_under, statuses
 
@@ -93,9 +93,9 @@ def test_a_journal_cannot_reach_outside_the_output(project):
 @pytest.mark.parametrize("can_exchange", [True, False])
 def test_a_folder_replaces_a_folder(project, monkeypatch, can_exchange):
     if not can_exchange:
-        monkeypatch.setattr(files, "_exchange", lambda *_: False)
+        monkeypatch.setattr(whole_files, "_exchange", lambda *_: False)
     new, old = project.write("swap/new/a", "new").parent, project.write("swap/old/b", "old").parent
-    files.put_in_place(str(new), str(old))
+    whole_files.put_in_place(str(new), str(old))
     assert files_under(old.parent) == {"old/a": b"new"}
 
 

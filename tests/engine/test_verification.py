@@ -1,7 +1,7 @@
 import numpy as np
 
+from poolbuild.engine.outputs.last_verdicts import last_verdicts
 from poolbuild.engine.outputs.tree import Tree
-from poolbuild.engine.outputs.verdicts import last_verdicts
 from poolbuild.project.root import load_project
 
 

@@ -15,8 +15,8 @@ from unittest import mock
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
+from poolbuild.engine.project_build import build_project
 from poolbuild.engine.request import Request
-from poolbuild.engine.run import build_project
 from poolbuild.engine.session import Session
 from poolbuild.jobs import VerifyJob
 from poolbuild.project.root import load_project
@@ -118,7 +118,7 @@ class InProcess:
         self.jobs.append(job)
         self.before(job)
         if isinstance(job, VerifyJob):
-            from poolbuild.verify.compare import verify_artifacts
+            from poolbuild.verify.verdicts import verify_artifacts
 
             return verify_artifacts(job)
         from poolbuild.compiler.compile import compile_batch

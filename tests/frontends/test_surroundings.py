@@ -48,7 +48,8 @@ sys.exit(main(["build"]))
 
 
 @pytest.mark.parametrize(
-    "module", ["argparse", "poolbuild.errors", "poolbuild.project.root", "poolbuild.engine.run"]
+    "module",
+    ["argparse", "poolbuild.errors", "poolbuild.project.root", "poolbuild.engine.project_build"],
 )
 def test_ctrl_c_during_start_up(project, module):
     project.add_caffe("net")

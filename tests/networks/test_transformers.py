@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from poolbuild.jobs import VerifyJob
-from poolbuild.verify.compare import verify_artifacts
+from poolbuild.verify.verdicts import verify_artifacts
 from tests.support import apple
 from tests.support.compiling import FLEXIBLE_TARGETS, Artifact, assert_outputs_close
 from tests.support.matching import loaded

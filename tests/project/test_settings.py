@@ -2,7 +2,7 @@ import pytest
 
 from poolbuild.errors import UsageError
 from poolbuild.jobs import ArtifactOptions, ReadOptions, SizeRange
-from poolbuild.project import size_values, values
+from poolbuild.project import setting_values, size_values
 from poolbuild.project.root import find_root, load_project
 from poolbuild.project.settings import SETTINGS, ModelSettings
 
@@ -71,7 +71,7 @@ def test_shapes_in_settings_and_flags(written, flags, parsed):
     ("written", "size"), [(7, 7), ("500MB", 500_000_000), ("1.5 gb", 1_500_000_000), ("2KiB", 2048)]
 )
 def test_sizes(written, size):
-    assert values.byte_count(written) == size
+    assert setting_values.byte_count(written) == size
 
 
 @pytest.mark.parametrize(

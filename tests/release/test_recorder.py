@@ -5,8 +5,8 @@ import tomllib
 from poolbuild import build_models
 from poolbuild.jobs import ImageInput
 from poolbuild.project.exports import Export
+from poolbuild.project.setting_tables import with_nested
 from poolbuild.project.settings import SETTINGS
-from poolbuild.project.tables import with_nested
 from tests.release import record
 
 TOP_LEVEL = tomllib.loads(record.SETTINGS)["tool"]["poolbuild"]

@@ -10,10 +10,10 @@ import pytest
 
 from poolbuild import Observer, build_models, check_models, clean_models, verify_models
 from poolbuild.engine.cache import entries
-from poolbuild.engine.cache.layering import with_remote
 from poolbuild.engine.cache.local import LocalCache
+from poolbuild.engine.cache.tiers import with_remote
+from poolbuild.engine.outputs.last_verdicts import last_verdicts
 from poolbuild.engine.outputs.tree import Tree
-from poolbuild.engine.outputs.verdicts import last_verdicts
 from poolbuild.project.remote_address import chosen_remote
 from poolbuild.project.root import load_project
 from tests.engine.workspace import REPOSITORY, files_under, statuses

@@ -8,7 +8,7 @@ import pytest
 
 from poolbuild import UsageError, convert_model
 from poolbuild.engine.cache.local import entry_subject
-from poolbuild.engine.checksummed import parse_checksummed, with_checksum
+from poolbuild.engine.checksums import parse_checksummed, with_checksum
 from tests.engine.workspace import files_under, statuses
 
 

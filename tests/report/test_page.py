@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from poolbuild import clean_models, report_models
-from poolbuild.report.page.axes import Axis
+from poolbuild.report.page.pool_axes import Axis
 from tests.engine.workspace import INVOKE, statuses
 
 

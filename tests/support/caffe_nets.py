@@ -20,8 +20,8 @@ from poolbuild.readers.caffe.net import LayerSpec, Net, parse_net
 from poolbuild.readers.caffe.reader import convert_net
 from poolbuild.readers.caffe.weights import Weights
 from poolbuild.readers.dispatch import read_model
-from poolbuild.readers.files import read_text
-from poolbuild.readers.model import ParsedModel
+from poolbuild.readers.parsed_model import ParsedModel
+from poolbuild.readers.source_files import read_text
 
 # A layer's name, its type and its blobs.
 Stored = tuple[str, str, Sequence[Array]]

@@ -28,8 +28,8 @@ from poolbuild.readers.dispatch import read_model
 from poolbuild.readers.survey import external_locations
 from poolbuild.sources import FORMAT_BY_EXTENSION, SOURCES
 from poolbuild.targets import TARGETS
-from poolbuild.verify.compare import verify_artifacts
-from poolbuild.verify.isolation import Runtime
+from poolbuild.verify.runtimes.runtime_process import Runtime
+from poolbuild.verify.verdicts import verify_artifacts
 from tests.support.packages import check_package
 
 _serial = itertools.count()

@@ -16,8 +16,8 @@ from poolbuild.encoding.wire import delimited, varint
 from poolbuild.ir.tensors import Array
 from poolbuild.jobs import ReadOptions, Source, SourceFile
 from poolbuild.readers.assembly import Assembly
-from poolbuild.readers.mmdnn.nodes import NodeDef
 from poolbuild.readers.mmdnn.reader import convert_nodes, read_nodes
+from poolbuild.readers.mmdnn.stored_nodes import NodeDef
 from poolbuild.readers.mmdnn.weights import Weights
 
 Json = dict[str, Any]

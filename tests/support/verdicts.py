@@ -3,7 +3,7 @@
 from poolbuild.errors import ModelError
 from poolbuild.jobs import VerifyJob
 from poolbuild.targets import TARGETS
-from poolbuild.verify.compare import verify_artifacts
+from poolbuild.verify.verdicts import verify_artifacts
 from tests.support.compiling import FLEXIBLE_TARGETS, RUNNABLE_TARGETS, Artifact
 
 # The other quantised precisions have tests of their own.

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from poolbuild.errors import ModelError
-from poolbuild.verify.isolation import RuntimeFailedError
+from poolbuild.verify.runtimes.runtime_process import RuntimeFailedError
 from tests.support import apple
 from tests.support.apple import ct
 from tests.support.compiling import (

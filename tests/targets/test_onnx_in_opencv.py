@@ -4,7 +4,7 @@ import numpy as np
 import onnx
 import pytest
 
-from poolbuild.verify.isolation import RuntimeFailedError
+from poolbuild.verify.runtimes.runtime_process import RuntimeFailedError
 from tests.support.compiling import Artifact, assert_close, read, runtime
 from tests.support.onnx_nets import Net, run_onnxruntime
 from tests.support.op_catalogue import CATALOGUE, ints

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from poolbuild.verify.exact_products import make_products_exact
 from poolbuild.verify.runtimes import onnxruntime
+from poolbuild.verify.runtimes.exact_products import make_products_exact
 from tests.support.onnx_nets import Net
 
 MICROSOFT = {"domain": "com.microsoft"}

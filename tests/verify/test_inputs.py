@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
-from poolbuild.verify.masks import PADDINGS
-from poolbuild.verify.patterns import PATTERNS
-from poolbuild.verify.seeds import Seeder
-from poolbuild.verify.sizes import sizes_to_try
+from poolbuild.verify.inputs.input_patterns import PATTERNS
+from poolbuild.verify.inputs.padding_masks import PADDINGS
+from poolbuild.verify.inputs.seeder import Seeder
+from poolbuild.verify.inputs.trial_sizes import sizes_to_try
 from tests.support.compiling import read
 from tests.support.onnx_nets import Net, run_onnxruntime
 

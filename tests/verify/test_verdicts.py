@@ -7,8 +7,8 @@ import pytest
 
 from poolbuild.errors import ModelError
 from poolbuild.jobs import SourceFile, VerifyJob
-from poolbuild.verify.compare import verify_artifacts
-from poolbuild.verify.isolation import Runtime, RuntimeFailedError, UnsuitedError
+from poolbuild.verify.runtimes.runtime_process import Runtime, RuntimeFailedError, UnsuitedError
+from poolbuild.verify.verdicts import verify_artifacts
 from tests.support.compiling import Artifact, runtime
 from tests.support.onnx_nets import Net
 from tests.support.verdicts import verdicts_of

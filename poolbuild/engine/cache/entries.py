@@ -12,7 +12,7 @@ from types import UnionType
 from typing import Any
 
 from poolbuild.engine.cache.protocol import Cache
-from poolbuild.engine.files import copy_file, is_plain_relative, remove
+from poolbuild.engine.whole_files import copy_file, is_plain_relative, remove
 from poolbuild.jobs import Description, Json, Made, Ranges, SavedFile
 from poolbuild.project.exports import EXPORTED_FILE
 

@@ -14,12 +14,12 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from hashlib import sha256
 
-from poolbuild.engine.checksummed import read_checksummed, with_checksum
-from poolbuild.engine.files import copy_file, locked, remove, unique_name, write_whole
+from poolbuild.engine.checksums import read_checksummed, with_checksum
 from poolbuild.engine.inputs.digests import hash_file
+from poolbuild.engine.whole_files import copy_file, locked, remove, unique_name, write_whole
 from poolbuild.errors import UsageError
 from poolbuild.jobs import Json, SavedFile
-from poolbuild.project.values import byte_count
+from poolbuild.project.setting_values import byte_count
 
 DEFAULT_SIZE = 10_000_000_000
 # Trimming goes below the cap, so that the next build needn't trim again.

@@ -23,7 +23,7 @@ from poolbuild.errors import ModelError, internal_error
 _ENTRY_POINTS = {
     "CompileBatch": ("poolbuild.compiler.compile", "compile_batch"),
     "InspectJob": ("poolbuild.compiler.inspection", "inspect_source"),
-    "VerifyJob": ("poolbuild.verify.compare", "verify_artifacts"),
+    "VerifyJob": ("poolbuild.verify.verdicts", "verify_artifacts"),
 }
 _BLAS_THREADS = (
     "OPENBLAS_NUM_THREADS",

@@ -10,17 +10,17 @@ from typing import NamedTuple
 
 from poolbuild.engine.cache import entries
 from poolbuild.engine.cache.protocol import Cache
-from poolbuild.engine.exports.commands import Commands, last_lines
+from poolbuild.engine.exports.command_runner import Commands, last_lines
+from poolbuild.engine.exports.export_state import ExportState, damage_in
 from poolbuild.engine.exports.interference import Interference
 from poolbuild.engine.exports.monitor import ExportMonitor
-from poolbuild.engine.exports.state import ExportState, damage_in
-from poolbuild.engine.files import copy_file, put_in_place, remove
 from poolbuild.engine.inputs.digests import artifact_digest, hash_file
 from poolbuild.engine.outputs.tree import Tree, environment_within
+from poolbuild.engine.whole_files import copy_file, put_in_place, remove
 from poolbuild.errors import ModelError
 from poolbuild.jobs import SavedFile
 from poolbuild.project.exports import EXPORTED_FILE, PLACEHOLDER
-from poolbuild.project.names import composed, to_path, to_text
+from poolbuild.project.file_names import composed, to_path, to_text
 from poolbuild.project.reach import TRUSTED_FOLDERS, escape_of
 from poolbuild.project.root import Project
 from poolbuild.readers.survey import external_locations

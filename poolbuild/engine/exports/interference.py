@@ -7,8 +7,8 @@ import stat
 from collections.abc import Iterator
 from contextlib import suppress
 
+from poolbuild.engine.exports.export_state import ExportState
 from poolbuild.engine.exports.needs import users_files
-from poolbuild.engine.exports.state import ExportState
 from poolbuild.engine.inputs.digests import hash_file
 from poolbuild.engine.inputs.snapshot import FileState
 from poolbuild.engine.outputs.tree import Tree

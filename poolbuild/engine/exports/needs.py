@@ -12,8 +12,8 @@ from poolbuild.engine.outputs.tree import Tree
 from poolbuild.errors import ModelError
 from poolbuild.project.exports import Export
 from poolbuild.project.file_globs import expand, is_litter_name
+from poolbuild.project.file_names import as_stored, composed, to_path
 from poolbuild.project.model import Location
-from poolbuild.project.names import as_stored, composed, to_path
 from poolbuild.project.remote_address import chosen_remote
 from poolbuild.project.root import BOOKKEEPING, Project, is_within
 

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from poolbuild.engine.differences import export_changes
-from poolbuild.engine.exports.state import ExportState, read_export_state
+from poolbuild.engine.exports.export_state import ExportState, read_export_state
 from poolbuild.engine.outcomes import as_model_error, in_brief
 from poolbuild.engine.outputs.tree import Tree
 from poolbuild.engine.request import Request

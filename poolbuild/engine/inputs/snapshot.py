@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from poolbuild.engine.inputs.digests import SETTLING_NS, Digests, hash_file, signature, signature_at
 from poolbuild.errors import ModelError, describe_os_error
 from poolbuild.jobs import ArtifactOptions, Source, SourceFile
+from poolbuild.project.file_names import composed, to_path
 from poolbuild.project.model import Location, Model
-from poolbuild.project.names import composed, to_path
 from poolbuild.sources import SOURCES
 from poolbuild.targets import TARGETS
 

@@ -7,9 +7,9 @@ import os
 import re
 from collections.abc import Sequence
 
-from poolbuild.engine.files import write_whole
+from poolbuild.engine.whole_files import write_whole
 from poolbuild.errors import UsageError
-from poolbuild.project.names import to_path
+from poolbuild.project.file_names import to_path
 
 # No spelling of these means the same to Make and to Ninja. Make would read an assignment, a
 # recipe, a wildcard, a home folder, an archive's member or one of its special targets. Ninja would

@@ -8,16 +8,16 @@ from contextlib import suppress
 from hashlib import sha256
 from typing import NamedTuple
 
+from poolbuild.engine.outputs.last_verdicts import last_verdicts
 from poolbuild.engine.outputs.lock import locked_sizes
 from poolbuild.engine.outputs.manifest import read_manifest
 from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX, REPORT, REPORT_OWNER
 from poolbuild.engine.outputs.tree import Tree
-from poolbuild.engine.outputs.verdicts import last_verdicts
 from poolbuild.errors import UsageError
 from poolbuild.jobs import Json
 from poolbuild.project.discovery import Found, stem_of
+from poolbuild.project.file_names import to_path
 from poolbuild.project.model import Model
-from poolbuild.project.names import to_path
 from poolbuild.project.root import Project
 from poolbuild.results import BuildResult, ModelResult, Verification
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import TypedDict
 
-from poolbuild.engine.checksummed import read_checksummed, with_checksum
-from poolbuild.engine.files import is_plain_relative, remove, write_whole
+from poolbuild.engine.checksums import read_checksummed, with_checksum
 from poolbuild.engine.inputs.digests import Digests
 from poolbuild.engine.inputs.keys import tools_digest
 from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX
+from poolbuild.engine.whole_files import is_plain_relative, remove, write_whole
 from poolbuild.jobs import Json
 
 _SUBJECT = "ledger 1"

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 
 from poolbuild.encoding.text import decode_text
 from poolbuild.engine.differences import export_changes, file_changes, pool_changes, setting_changes
-from poolbuild.engine.files import write_whole
 from poolbuild.engine.outputs.manifest import read_manifest, render
 from poolbuild.engine.outputs.paths import LOCK_FILE, MANIFEST_SUFFIX
 from poolbuild.engine.outputs.tree import Tree
+from poolbuild.engine.whole_files import write_whole
 from poolbuild.errors import ModelError, PoolbuildError, UsageError
 from poolbuild.jobs import Json
 from poolbuild.project.model import Model

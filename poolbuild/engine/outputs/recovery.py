@@ -9,12 +9,12 @@ import os
 from contextlib import suppress
 from hashlib import sha256
 
-from poolbuild.engine.files import is_plain_relative
 from poolbuild.engine.outputs.ledger import Ledger
 from poolbuild.engine.outputs.manifest import read_manifest, render
 from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX, REPORT, REPORT_OPENING, REPORT_OWNER
+from poolbuild.engine.whole_files import is_plain_relative
+from poolbuild.project.file_names import to_path, to_text
 from poolbuild.project.model import output_stem
-from poolbuild.project.names import to_path, to_text
 
 
 def recover_ownership(ledger: Ledger, folder: str, folder_label: str) -> None:

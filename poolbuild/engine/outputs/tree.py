@@ -12,12 +12,18 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from poolbuild.engine.files import is_plain_relative, locked, put_in_place, remove, unique_name
 from poolbuild.engine.inputs.digests import NOT_AN_ARTIFACT
 from poolbuild.engine.outputs.ledger import Ledger
 from poolbuild.engine.outputs.paths import TREE_LOCK
+from poolbuild.engine.whole_files import (
+    is_plain_relative,
+    locked,
+    put_in_place,
+    remove,
+    unique_name,
+)
 from poolbuild.errors import ModelError, UsageError
-from poolbuild.project.names import folded, to_path, to_text
+from poolbuild.project.file_names import folded, to_path, to_text
 from poolbuild.project.root import BOOKKEEPING, Project, load_project
 from poolbuild.sources import SOURCES
 

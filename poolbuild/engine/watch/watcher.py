@@ -10,8 +10,8 @@ from contextlib import suppress
 from poolbuild.engine.exports.needs import files_needed
 from poolbuild.engine.inputs.digests import signature_at
 from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX, TREE_LOCK
+from poolbuild.engine.project_build import built_tree
 from poolbuild.engine.request import Request
-from poolbuild.engine.run import built_tree
 from poolbuild.engine.session import Session
 from poolbuild.engine.watch.events import FileEvents
 from poolbuild.engine.watch.running_exports import RunningExports
@@ -19,7 +19,7 @@ from poolbuild.errors import PoolbuildError, UsageError, describe_os_error
 from poolbuild.jobs import CompileBatch
 from poolbuild.project.discovery import Found, stem_of
 from poolbuild.project.file_globs import expand
-from poolbuild.project.names import to_path
+from poolbuild.project.file_names import to_path
 from poolbuild.project.root import BOOKKEEPING, SETTINGS_FILES, Project, load_project
 from poolbuild.project.walk import is_model_file, walk
 from poolbuild.results import BuildResult

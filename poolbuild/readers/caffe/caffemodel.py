@@ -11,7 +11,7 @@ from poolbuild.ir.tensors import Array
 from poolbuild.jobs import SourceFile
 from poolbuild.readers.caffe.blobs import read_blob
 from poolbuild.readers.caffe.legacy import current_type
-from poolbuild.readers.files import damaged, map_file
+from poolbuild.readers.source_files import damaged, map_file
 
 
 class _Numbers(NamedTuple):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from poolbuild.errors import ModelError, did_you_mean, listing
 from poolbuild.readers.caffe.feeds import Feed, declared_shape, dummy_tops, feeds_of, is_feed
 from poolbuild.readers.caffe.net import LayerSpec, Net
-from poolbuild.readers.ordering import check_outputs_exist
+from poolbuild.readers.layer_order import check_outputs_exist
 
 _SCORING_WORDS = ("loss", "accuracy", "evaluate", "hdf5output")
 _LEARNING_WORDS = ("convolution", "innerproduct", "embed")

@@ -17,7 +17,7 @@ from poolbuild.readers.caffe.fields import (
     text,
 )
 from poolbuild.readers.caffe.net import LayerSpec
-from poolbuild.readers.inputs import Declared
+from poolbuild.readers.input_sizer import Declared
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ from poolbuild.encoding.wire import WireError
 from poolbuild.ir.tensors import Array
 from poolbuild.jobs import SourceFile
 from poolbuild.readers.caffe.blobs import read_blob
-from poolbuild.readers.files import damaged, map_file
+from poolbuild.readers.source_files import damaged, map_file
 
 
 def read_mean(file: SourceFile) -> Array:

@@ -28,7 +28,7 @@ from poolbuild.readers.caffe.fields import (
     unknown_field,
 )
 from poolbuild.readers.caffe.prototxt import Block, Entry, parse, unquoted
-from poolbuild.readers.counting import check_layer_count
+from poolbuild.readers.layer_limit import check_layer_count
 
 _LAYER_OR_COMMENT = re.compile(r"#.*|(layers?)\s*+:?\s*+[{<]")
 _PHASE = choice("TRAIN", "TEST")

@@ -9,7 +9,7 @@ from poolbuild.errors import ModelError, UnsupportedError, did_you_mean
 from poolbuild.ir.sizes import Shape
 from poolbuild.ir.tensors import TensorType
 from poolbuild.readers.assembly import Assembly, Results, Step
-from poolbuild.readers.caffe.aliasing import overwriting_layers
+from poolbuild.readers.caffe.aliases import overwriting_layers
 from poolbuild.readers.caffe.deployment import Deployment, deploy
 from poolbuild.readers.caffe.feeds import Feed
 from poolbuild.readers.caffe.fields import is_misspelling, unknown_field
@@ -17,9 +17,9 @@ from poolbuild.readers.caffe.layers import KNOWN_BLOCKS, RULES
 from poolbuild.readers.caffe.layers.rule import Call, Rule
 from poolbuild.readers.caffe.net import LayerSpec, Net, parse_net
 from poolbuild.readers.caffe.weights import Weights
-from poolbuild.readers.files import read_text
-from poolbuild.readers.inputs import Declared
-from poolbuild.readers.model import ParsedModel
+from poolbuild.readers.input_sizer import Declared
+from poolbuild.readers.parsed_model import ParsedModel
+from poolbuild.readers.source_files import read_text
 
 
 def read(assembly: Assembly) -> ParsedModel:

@@ -6,8 +6,8 @@ import struct
 from collections.abc import Iterator
 
 from poolbuild.encoding import wire
-from poolbuild.readers.counting import check_layer_count
-from poolbuild.readers.mmdnn.nodes import Dims, Literal, NodeDef, Scalar, Value, data_type
+from poolbuild.readers.layer_limit import check_layer_count
+from poolbuild.readers.mmdnn.stored_nodes import Dims, Literal, NodeDef, Scalar, Value, data_type
 
 _NODE = 1
 _NAME, _OP, _INPUT, _ATTRIBUTE = 1, 2, 3, 4

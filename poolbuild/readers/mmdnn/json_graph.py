@@ -11,8 +11,8 @@ from typing import Any, TypeVar
 
 from poolbuild import limits
 from poolbuild.errors import ModelError, did_you_mean
-from poolbuild.readers.counting import check_layer_count
-from poolbuild.readers.mmdnn.nodes import (
+from poolbuild.readers.layer_limit import check_layer_count
+from poolbuild.readers.mmdnn.stored_nodes import (
     DATA_TYPES,
     Dims,
     Literal,

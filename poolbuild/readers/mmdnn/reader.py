@@ -13,15 +13,15 @@ from poolbuild.ir.sizes import Size
 from poolbuild.ir.tensors import TensorType
 from poolbuild.jobs import SourceFile
 from poolbuild.readers.assembly import Assembly, Step
-from poolbuild.readers.files import FETCH_AGAIN, damaged, map_file, read_text
+from poolbuild.readers.layer_order import Wiring, schedule
 from poolbuild.readers.mmdnn import binary_graph, json_graph
-from poolbuild.readers.mmdnn.nodes import Dims, NodeDef
 from poolbuild.readers.mmdnn.operators import RULES
 from poolbuild.readers.mmdnn.operators.rule import Call, Recorded, Rule
-from poolbuild.readers.mmdnn.origin import Framework, framework_of
+from poolbuild.readers.mmdnn.provenance import Framework, framework_of
+from poolbuild.readers.mmdnn.stored_nodes import Dims, NodeDef
 from poolbuild.readers.mmdnn.weights import Weights
-from poolbuild.readers.model import ParsedModel
-from poolbuild.readers.ordering import Wiring, schedule
+from poolbuild.readers.parsed_model import ParsedModel
+from poolbuild.readers.source_files import FETCH_AGAIN, damaged, map_file, read_text
 
 _INPUT = "DataInput"
 # MMdnn leaves these behind when it folds the layers that read them.

@@ -13,10 +13,10 @@ from poolbuild import limits
 from poolbuild.errors import ModelError, did_you_mean, listing
 from poolbuild.ir.tensors import Array
 from poolbuild.jobs import Source, SourceFile
-from poolbuild.readers.files import damaged, map_file
-from poolbuild.readers.mmdnn.nodes import NodeDef
-from poolbuild.readers.mmdnn.unpickling import Made, PickleError, as_text, unpickle
+from poolbuild.readers.mmdnn.stored_nodes import NodeDef
+from poolbuild.readers.mmdnn.unpickler import Made, PickleError, as_text, unpickle
 from poolbuild.readers.remedies import no_weights_error
+from poolbuild.readers.source_files import damaged, map_file
 
 _MAGIC = b"\x93NUMPY"
 _WHAT = "MMdnn's weights"

@@ -16,7 +16,7 @@ from poolbuild.ir.nodes import Node, carried
 from poolbuild.ir.ops.control import LoopParts
 from poolbuild.ir.sizes import Shape, Size, replaced, smallest, symbols_in
 from poolbuild.readers.onnx.registry import Call, size_in
-from poolbuild.readers.onnx.varying import loosened, require_alike
+from poolbuild.readers.onnx.varying_values import loosened, require_alike
 
 # From the number of a turn and the states: whether to go on, the new states, and rows to collect.
 Turn: TypeAlias = Callable[[Node, Sequence[Node]], list[Node]]

@@ -11,13 +11,13 @@ from poolbuild import limits
 from poolbuild.errors import ModelError, UnsupportedError
 from poolbuild.ir.nodes import Node
 from poolbuild.readers.assembly import Assembly, Results, Step
-from poolbuild.readers.counting import check_layer_count
-from poolbuild.readers.model import ParsedModel
-from poolbuild.readers.onnx import inlining, registry
-from poolbuild.readers.onnx.declared import declared_shape, inferred_types
-from poolbuild.readers.onnx.loading import OnnxFile, element_type
+from poolbuild.readers.layer_limit import check_layer_count
+from poolbuild.readers.layer_order import Wiring, schedule
+from poolbuild.readers.onnx import inlined_bodies, registry
+from poolbuild.readers.onnx.declared_shapes import declared_shape, inferred_types
+from poolbuild.readers.onnx.model_file import OnnxFile, element_type
 from poolbuild.readers.onnx.ops import has_handler
-from poolbuild.readers.ordering import Wiring, schedule
+from poolbuild.readers.parsed_model import ParsedModel
 
 _DEFAULT_DOMAINS = ("", "ai.onnx")
 
@@ -99,7 +99,7 @@ class _Reader:
             outputs = _names(node.output)
             name = _names([node.name])[0] or next(filter(None, outputs), "")
             wirings.append(
-                Wiring(name, _names([*node.input, *inlining.captured_names(node)]), outputs)
+                Wiring(name, _names([*node.input, *inlined_bodies.captured_names(node)]), outputs)
             )
         given = {*given, *self.assembly.unmade_tensors(wirings, given)}
         return [(nodes[index], wirings[index]) for index in schedule(wirings, given, wanted)]
@@ -131,13 +131,13 @@ class _Reader:
     def _inline(self, node: Any, wiring: Wiring, opset: int, depth: int, prefix: str) -> bool:
         function = self.functions and self.functions.get((node.domain, node.op_type, node.overload))
         if function:
-            body = inlining.function_body(node, function, prefix)
+            body = inlined_bodies.function_body(node, function, prefix)
             opset = _opset(function.opset_import) or opset
         elif node.op_type == "If" and node.domain in _DEFAULT_DOMAINS and any(node.input[:1]):
             condition = self.assembly.tensors[wiring.inputs[0]]
             if condition is None or not condition.is_constant:
                 return False
-            body = inlining.branch_body(node, bool(registry.number_in(condition)), prefix)
+            body = inlined_bodies.branch_body(node, bool(registry.number_in(condition)), prefix)
         else:
             return False
         self._add_body(body, set(wiring.inputs), list(filter(None, wiring.outputs)), opset, depth)
@@ -156,12 +156,12 @@ class _Reader:
     def _convert(self, node: Any, opset: int, depth: int, step: Step) -> Results:
         def read_body(graph: Any, values: Sequence[Node]) -> list[Node]:
             prefix = f"{step.layer.name}/{next(self._readings)}/"
-            inputs, nodes, outputs = inlining.graph_body(step.layer.name, graph, prefix)
+            inputs, nodes, outputs = inlined_bodies.graph_body(step.layer.name, graph, prefix)
             if len(inputs) != len(values):
                 cause = f"its body takes {len(inputs)} inputs, and is given {len(values)}"
                 raise ModelError(cause, "export the model again")
             self.assembly.tensors.update(zip(inputs, values, strict=True))
-            given = {*inputs, *_names(list(inlining.captured_names(node)))}
+            given = {*inputs, *_names(list(inlined_bodies.captured_names(node)))}
             self._add_body(nodes, given, outputs, opset, depth)
             results = [self.assembly.tensors[name] for name in outputs]
             if None in results:

@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 
 from poolbuild.encoding import wire
-from poolbuild.readers.onnx.external import entries_of, external_tensors, inside_folder
+from poolbuild.readers.onnx.external_data import entries_of, external_tensors, inside_folder
 from poolbuild.readers.placeholders import HEAD_BYTES, is_web_page, pointer
 
 _GRAPH, _OPSET_IMPORT = 7, 8

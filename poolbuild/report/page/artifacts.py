@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from poolbuild.engine.outputs.findings import Findings
 from poolbuild.jobs import Json
 from poolbuild.report.page.markup import Content, Markup, table, tag
-from poolbuild.report.page.pools import shape_text
-from poolbuild.report.text import byte_size, counted, size_change
+from poolbuild.report.page.pool_table import shape_text
+from poolbuild.report.wording import byte_size, counted, size_change
 
 # Longer lists are cut here, and open on a click.
 _MOST_SHOWN = 6

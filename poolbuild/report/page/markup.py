@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from html import escape
 from typing import TypeAlias
 
-from poolbuild.report.text import printable
+from poolbuild.report.wording import printable
 
 Content: TypeAlias = "str | Iterable[Content] | None"
 

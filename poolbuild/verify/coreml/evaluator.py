@@ -15,8 +15,8 @@ import numpy as np
 
 from poolbuild.encoding.schemas import coreml_schema
 from poolbuild.ir.tensors import Array
-from poolbuild.verify.coreml.network import run_network
-from poolbuild.verify.coreml.program import class_labels, run_program
+from poolbuild.verify.coreml.network_runner import run_network
+from poolbuild.verify.coreml.program_runner import class_labels, run_program
 
 _ARRAY_TYPES = {65552: "float16", 65568: "float32", 65600: "float64", 131104: "int32"}
 _COLORS = {10: "GRAY", 20: "RGB", 30: "BGR"}

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from poolbuild.verify.coreml import kernels
+from poolbuild.verify.coreml import computations
 
 _AXES_3D = ("Depth", "Height", "Width")
 _SIDES_3D = (("Front", "Back"), ("Top", "Bottom"), ("Left", "Right"))
@@ -26,33 +26,37 @@ def _weights(stored: Any) -> Any:
 
 
 def _biased(p: Any, result: Any) -> Any:
-    return kernels.add_bias(result, _weights(p.bias) if p.hasBias else None)
+    return computations.add_bias(result, _weights(p.bias) if p.hasBias else None)
 
 
-def _borders(amounts: Any) -> kernels.Pads:
+def _borders(amounts: Any) -> computations.Pads:
     return [(edge.startEdgeSize, edge.endEdgeSize) for edge in amounts.borderAmounts] or [
         (0, 0)
     ] * 2
 
 
-def _pads_2d(p: Any, x: Any, spans: Any) -> kernels.Pads:
+def _pads_2d(p: Any, x: Any, spans: Any) -> computations.Pads:
     if p.HasField("same"):
-        return kernels.same_padding(x.shape[2:], spans, p.stride, lower=bool(p.same.asymmetryMode))
+        return computations.same_padding(
+            x.shape[2:], spans, p.stride, lower=bool(p.same.asymmetryMode)
+        )
     if not p.HasField("valid"):
         raise ValueError("the evaluator lacks includeLastPixel padding")
     return _borders(p.valid.paddingAmounts)
 
 
-def _geometry_3d(p: Any, x: Any, dilations: Any) -> tuple[Any, Any, kernels.Pads]:
+def _geometry_3d(p: Any, x: Any, dilations: Any) -> tuple[Any, Any, computations.Pads]:
     kernel, strides = (
         [getattr(p, what + axis) for axis in _AXES_3D] for what in ("kernel", "stride")
     )
-    pads: kernels.Pads = {
+    pads: computations.Pads = {
         "CUSTOM": [
             (getattr(p, f"customPadding{a}"), getattr(p, f"customPadding{b}")) for a, b in _SIDES_3D
         ],
         "VALID": [(0, 0)] * 3,
-        "SAME": kernels.same_padding(x.shape[2:], kernels.spans_of(kernel, dilations), strides),
+        "SAME": computations.same_padding(
+            x.shape[2:], computations.spans_of(kernel, dilations), strides
+        ),
     }[_choice(p, "paddingType")]
     return kernel, strides, pads
 
@@ -60,26 +64,30 @@ def _geometry_3d(p: Any, x: Any, dilations: Any) -> tuple[Any, Any, kernels.Pads
 def _pooling(p: Any, x: Any) -> Any:
     kind = _choice(p, "type").lower()
     if p.globalPooling:
-        return kernels.pool(kind, x, x.shape[2:], (1, 1), [(0, 0)] * 2, real_cells=False)
+        return computations.pool(kind, x, x.shape[2:], (1, 1), [(0, 0)] * 2, real_cells=False)
     pads = _pads_2d(p, x, p.kernelSize)
-    return kernels.pool(kind, x, p.kernelSize, p.stride, pads, real_cells=p.avgPoolExcludePadding)
+    return computations.pool(
+        kind, x, p.kernelSize, p.stride, pads, real_cells=p.avgPoolExcludePadding
+    )
 
 
 def _pooling_3d(p: Any, x: Any) -> Any:
     geometry = _geometry_3d(p, x, (1, 1, 1))
-    return kernels.pool(_choice(p, "type").lower(), x, *geometry, real_cells=p.countExcludePadding)
+    return computations.pool(
+        _choice(p, "type").lower(), x, *geometry, real_cells=p.countExcludePadding
+    )
 
 
 def _convolution(p: Any, x: Any) -> Any:
     groups, dilations = p.nGroups or 1, p.dilationFactor or (1, 1)
-    pads = _pads_2d(p, x, kernels.spans_of(p.kernelSize, dilations))
+    pads = _pads_2d(p, x, computations.spans_of(p.kernelSize, dilations))
     if not p.isDeconvolution:
         weight = _weights(p.weights).reshape(p.outputChannels, p.kernelChannels, *p.kernelSize)
-        return _biased(p, kernels.conv(x, weight, p.stride, dilations, pads, groups))
+        return _biased(p, computations.conv(x, weight, p.stride, dilations, pads, groups))
     weight = _weights(p.weights).reshape(
         p.kernelChannels, p.outputChannels // groups, *p.kernelSize
     )
-    result = kernels.conv_transpose(x, weight, p.stride, (1, 1), pads, groups)
+    result = computations.conv_transpose(x, weight, p.stride, (1, 1), pads, groups)
     if p.outputShape and tuple(p.outputShape) != result.shape[2:]:
         raise ValueError(f"a deconvolution gives {result.shape}, and states {p.outputShape}")
     return _biased(p, result)
@@ -91,14 +99,14 @@ def _convolution_3d(p: Any, x: Any) -> Any:
     dilations = [getattr(p, f"dilation{axis}") for axis in _AXES_3D]
     kernel, strides, pads = _geometry_3d(p, x, dilations)
     weight = _weights(p.weights).reshape(p.outputChannels, p.inputChannels // p.nGroups, *kernel)
-    return _biased(p, kernels.conv(x, weight, strides, dilations, pads, p.nGroups))
+    return _biased(p, computations.conv(x, weight, strides, dilations, pads, p.nGroups))
 
 
 _ACTIVATIONS: dict[str, Callable[[Any, Any], Any]] = {
     "linear": lambda p, x: p.alpha * x + p.beta,
     "ReLU": lambda p, x: np.maximum(x, 0),
     "leakyReLU": lambda p, x: np.where(x >= 0, x, p.alpha * x),
-    "PReLU": lambda p, x: np.where(x >= 0, x, kernels.per_channel(_weights(p.alpha), x) * x),
+    "PReLU": lambda p, x: np.where(x >= 0, x, computations.per_channel(_weights(p.alpha), x) * x),
     "tanh": lambda p, x: np.tanh(x),
     "sigmoid": lambda p, x: 1 / (1 + np.exp(-x)),
     "sigmoidHard": lambda p, x: np.clip(p.alpha * x + p.beta, 0, 1),
@@ -120,7 +128,7 @@ def _unary(p: Any, x: Any) -> Any:
 
 def _batchnorm(p: Any, x: Any) -> Any:
     stored = (p.gamma, p.beta, p.mean, p.variance)
-    gamma, beta, mean, variance = (kernels.per_channel(_weights(each), x) for each in stored)
+    gamma, beta, mean, variance = (computations.per_channel(_weights(each), x) for each in stored)
     return gamma * (x - mean) / np.sqrt(variance + (p.epsilon or 1e-5)) + beta
 
 
@@ -140,17 +148,17 @@ def _upsample(p: Any, x: Any) -> Any:
         return x.repeat(height, -2).repeat(width, -1)
     grids = {"ALIGN_CORNERS_TRUE": "STRICT_ALIGN_CORNERS", "ALIGN_CORNERS_FALSE": "UNALIGN_CORNERS"}
     grid = grids.get(_choice(p, "linearUpsampleMode"), "DEFAULT")
-    return kernels.bilinear(x, (x.shape[-2] * height, x.shape[-1] * width), grid)
+    return computations.bilinear(x, (x.shape[-2] * height, x.shape[-1] * width), grid)
 
 
 def _resize_bilinear(p: Any, x: Any) -> Any:
     grids = {"STRICT_ALIGN_ENDPOINTS_MODE": "STRICT_ALIGN_CORNERS", "UPSAMPLE_MODE": "DEFAULT"}
-    return kernels.bilinear(x, p.targetSize, grids[_choice(p.mode, "samplingMethod")])
+    return computations.bilinear(x, p.targetSize, grids[_choice(p.mode, "samplingMethod")])
 
 
 def _reorganize(p: Any, x: Any) -> Any:
     shuffle = {"DEPTH_TO_SPACE": False, "PIXEL_SHUFFLE": True}[_choice(p, "mode")]
-    return kernels.depth_to_space(x, p.blockSize, shuffle=shuffle)
+    return computations.depth_to_space(x, p.blockSize, shuffle=shuffle)
 
 
 def _reduce(function: Any) -> Callable[..., Any]:
@@ -202,31 +210,31 @@ LAYERS: dict[str, Callable[..., Any]] = {
     "convolution": _convolution,
     "convolution3d": _convolution_3d,
     "crop": lambda p, x: x[..., *(slice(a, -b or None) for a, b in _borders(p.cropAmounts))],
-    "erf": lambda p, x: kernels.erf(x),
+    "erf": lambda p, x: computations.erf(x),
     "expandDims": lambda p, x: np.expand_dims(x, tuple(p.axes)),
     "fillStatic": lambda p: np.full(p.targetShape, p.value),
     "gather": lambda p, x, indices: x.take(indices.astype(np.int64), p.axis),
-    "gelu": lambda p, x: kernels.GELUS[_choice(p, "mode")](x),
+    "gelu": lambda p, x: computations.GELUS[_choice(p, "mode")](x),
     "innerProduct": lambda p, x: _biased(
         p, x @ _weights(p.weights).reshape(p.outputChannels, p.inputChannels).T
     ),
     "loadConstantND": lambda p: _weights(p.data).reshape(p.shape),
-    "lrn": lambda p, x: kernels.lrn(x, p.localSize, p.alpha, p.beta, p.k or 1),
+    "lrn": lambda p, x: computations.lrn(x, p.localSize, p.alpha, p.beta, p.k or 1),
     "padding": _padding,
     "pooling": _pooling,
     "pooling3d": _pooling_3d,
     "reorganizeData": _reorganize,
     "reshapeStatic": lambda p, x: x.reshape(p.targetShape),
     "resizeBilinear": _resize_bilinear,
-    "scale": lambda p, x: _biased(p, x * kernels.per_channel(_weights(p.scale), x)),
-    "scatterAlongAxis": lambda p, *xs: {"SCATTER_UPDATE": kernels.scatter}[_choice(p, "mode")](
+    "scale": lambda p, x: _biased(p, x * computations.per_channel(_weights(p.scale), x)),
+    "scatterAlongAxis": lambda p, *xs: {"SCATTER_UPDATE": computations.scatter}[_choice(p, "mode")](
         xs[0], xs[1], xs[2], p.axis
     ),
-    "sliceStatic": lambda p, x: kernels.sliced(
+    "sliceStatic": lambda p, x: computations.sliced(
         x, p.beginIds, p.endIds, p.strides, p.beginMasks, p.endMasks
     ),
-    "softmax": lambda p, x: kernels.softmax(x, -3),
-    "softmaxND": lambda p, x: kernels.softmax(x, p.axis),
+    "softmax": lambda p, x: computations.softmax(x, -3),
+    "softmaxND": lambda p, x: computations.softmax(x, p.axis),
     "squeeze": lambda p, x: x.squeeze(None if p.squeezeAll else tuple(p.axes)),
     "tile": lambda p, x: np.tile(x, p.reps),
     "transpose": lambda p, x: x.transpose(p.axes),

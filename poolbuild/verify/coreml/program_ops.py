@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from poolbuild.verify.coreml import kernels, program_sequences
+from poolbuild.verify.coreml import computations, program_sequences
 
 _CASTS = {"fp16": "float16", "fp32": "float32", "int32": "int32", "bool": "bool"}
 
 
-def _pads(pad_type: str, pad: Any, sizes: Any, spans: Any, strides: Any) -> kernels.Pads:
+def _pads(pad_type: str, pad: Any, sizes: Any, spans: Any, strides: Any) -> computations.Pads:
     if pad_type in ("same", "same_lower"):
-        return kernels.same_padding(sizes, spans, strides, lower=pad_type == "same_lower")
+        return computations.same_padding(sizes, spans, strides, lower=pad_type == "same_lower")
     pairs = {"custom": pad, "valid": 0 * pad}[pad_type].reshape(-1, 2)
     return [(int(before), int(after)) for before, after in pairs]
 
@@ -39,7 +39,7 @@ def _pool(
         if before + after and steps * stride >= size + before:
             steps -= 1
         pads[axis] = (before, max(steps * stride + kernel - size - before, 0))
-    return kernels.pool(
+    return computations.pool(
         kind, x, kernel_sizes, strides, pads, real_cells=exclude_padding_from_average
     )
 
@@ -54,8 +54,12 @@ def _conv(
     groups: Any,
     bias: Any = None,
 ) -> Any:
-    pads = _pads(pad_type, pad, x.shape[2:], kernels.spans_of(weight.shape[2:], dilations), strides)
-    return kernels.add_bias(kernels.conv(x, weight, strides, dilations, pads, int(groups)), bias)
+    pads = _pads(
+        pad_type, pad, x.shape[2:], computations.spans_of(weight.shape[2:], dilations), strides
+    )
+    return computations.add_bias(
+        computations.conv(x, weight, strides, dilations, pads, int(groups)), bias
+    )
 
 
 def _conv_transpose(
@@ -70,26 +74,28 @@ def _conv_transpose(
     output_shape: Any = None,
 ) -> Any:
     pads = _pads(pad_type, pad, (), (), strides)
-    result = kernels.conv_transpose(x, weight, strides, dilations, pads, int(groups))
+    result = computations.conv_transpose(x, weight, strides, dilations, pads, int(groups))
     if output_shape is not None and tuple(output_shape) != result.shape:
         raise ValueError(f"conv_transpose gives {result.shape}, and states {output_shape}")
-    return kernels.add_bias(result, bias)
+    return computations.add_bias(result, bias)
 
 
 def _scaled(x: Any, gamma: Any, beta: Any) -> Any:
-    return kernels.add_bias(x if gamma is None else x * kernels.per_channel(gamma, x), beta)
+    return computations.add_bias(
+        x if gamma is None else x * computations.per_channel(gamma, x), beta
+    )
 
 
 def _batch_norm(
     x: Any, mean: Any, variance: Any, epsilon: Any, gamma: Any = None, beta: Any = None
 ) -> Any:
-    centred = x - kernels.per_channel(mean, x)
-    return _scaled(centred / np.sqrt(kernels.per_channel(variance, x) + epsilon), gamma, beta)
+    centred = x - computations.per_channel(mean, x)
+    return _scaled(centred / np.sqrt(computations.per_channel(variance, x) + epsilon), gamma, beta)
 
 
 def _layer_norm(x: Any, axes: Any, epsilon: Any, gamma: Any = None, beta: Any = None) -> Any:
     shape = [size if axis in axes % x.ndim else 1 for axis, size in enumerate(x.shape)]
-    result = kernels.standardize(x, axes, epsilon)
+    result = computations.standardize(x, axes, epsilon)
     result = result if gamma is None else result * gamma.reshape(shape)
     return result if beta is None else result + beta.reshape(shape)
 
@@ -100,7 +106,7 @@ def _attention(query: Any, key: Any, value: Any, attn_mask: Any = None) -> Any:
         scores = (
             np.where(attn_mask, scores, -np.inf) if attn_mask.dtype == bool else scores + attn_mask
         )
-    return kernels.softmax(scores, -1) @ value
+    return computations.softmax(scores, -1) @ value
 
 
 def _pad(x: Any, pad: Any, mode: str, constant_val: Any) -> Any:
@@ -125,7 +131,7 @@ def _slice_by_index(
     )
     end = np.where(squeezed, begin + 1, end)
     ends_open = np.where(squeezed, begin == -1, ends_open)
-    result = kernels.sliced(
+    result = computations.sliced(
         x, begin, end, off + 1 if stride is None else stride, starts_open & ~squeezed, ends_open
     )
     return result.squeeze(tuple(np.flatnonzero(squeezed)))
@@ -147,7 +153,7 @@ def _upsample_bilinear(
     if half_pixel_centers is not None and half_pixel_centers == align_corners:
         raise ValueError("the evaluator lacks that sampling mode")
     sizes = int(x.shape[-2] * scale_factor_height), int(x.shape[-1] * scale_factor_width)
-    return kernels.bilinear(
+    return computations.bilinear(
         x, sizes, "STRICT_ALIGN_CORNERS" if align_corners else "UNALIGN_CORNERS"
     )
 
@@ -235,27 +241,27 @@ OPS: dict[str, Callable[..., Any]] = {
     "conv": _conv,
     "conv_transpose": _conv_transpose,
     "cumsum": _cumsum,
-    "depth_to_space": lambda x, block_size: kernels.depth_to_space(
+    "depth_to_space": lambda x, block_size: computations.depth_to_space(
         x, int(block_size), shuffle=False
     ),
     "elu": lambda x, alpha: np.where(x > 0, x, alpha * np.expm1(x)),
-    "erf": kernels.erf,
+    "erf": computations.erf,
     "expand_dims": lambda x, axes: np.expand_dims(x, tuple(axes)),
     "fill": lambda shape, value: np.full(shape, value),
     "floor_div": _of_x_and_y(np.floor_divide),
     "gather": lambda x, indices, axis, batch_dims=0, validate_indices=False: np.take(
         x, indices, int(axis)
     ),
-    "gelu": lambda x, mode: kernels.GELUS[mode](x),
+    "gelu": lambda x, mode: computations.GELUS[mode](x),
     "identity": lambda x: x,
     "instance_norm": lambda x, epsilon, gamma=None, beta=None: _scaled(
-        kernels.standardize(x, range(2, x.ndim), epsilon), gamma, beta
+        computations.standardize(x, range(2, x.ndim), epsilon), gamma, beta
     ),
     "l2_pool": partial(_pool, "l2"),
     "layer_norm": _layer_norm,
     "leaky_relu": lambda x, alpha: np.where(x >= 0, x, alpha * x),
     "linear": lambda x, weight, bias: x @ weight.T + bias,
-    "local_response_norm": lambda x, size, alpha, beta, k: kernels.lrn(
+    "local_response_norm": lambda x, size, alpha, beta, k: computations.lrn(
         x, int(size), alpha, beta, k
     ),
     "log": lambda x, epsilon: np.log(x + epsilon),
@@ -264,10 +270,10 @@ OPS: dict[str, Callable[..., Any]] = {
     ),
     "max_pool": partial(_pool, "max"),
     "pad": _pad,
-    "pixel_shuffle": lambda x, upscale_factor: kernels.depth_to_space(
+    "pixel_shuffle": lambda x, upscale_factor: computations.depth_to_space(
         x, int(upscale_factor), shuffle=True
     ),
-    "prelu": lambda x, alpha: np.where(x > 0, x, kernels.per_channel(alpha, x) * x),
+    "prelu": lambda x, alpha: np.where(x > 0, x, computations.per_channel(alpha, x) * x),
     "range_1d": lambda start, end, step: np.arange(start, end, step),
     "reduce_argmax": lambda x, axis, keep_dims, output_dtype="int32": x.argmax(
         int(axis), keepdims=bool(keep_dims)
@@ -279,13 +285,13 @@ OPS: dict[str, Callable[..., Any]] = {
     "relu6": lambda x: np.clip(x, 0, 6),
     "reshape": lambda x, shape: x.reshape(shape),
     "resize": lambda x, shape, resized_dims, interpolation_mode, sampling_mode: {
-        ("LINEAR", 2): kernels.bilinear
+        ("LINEAR", 2): computations.bilinear
     }[interpolation_mode, int(resized_dims)](x, shape[-2:], sampling_mode),
     "resize_bilinear": lambda x, target_size_height, target_size_width, sampling_mode: (
-        kernels.bilinear(x, (int(target_size_height), int(target_size_width)), sampling_mode)
+        computations.bilinear(x, (int(target_size_height), int(target_size_width)), sampling_mode)
     ),
     "scatter_along_axis": lambda data, indices, updates, axis, mode, validate_indices=False: {
-        "update": kernels.scatter
+        "update": computations.scatter
     }[mode](data, indices, updates, int(axis)),
     "scaled_dot_product_attention": _attention,
     "select": lambda cond, a, b: np.where(cond, a, b),
@@ -294,10 +300,10 @@ OPS: dict[str, Callable[..., Any]] = {
     "sigmoid_hard": lambda x, alpha, beta: np.clip(alpha * x + beta, 0, 1),
     "silu": lambda x: x / (1 + np.exp(-x)),
     "slice_by_index": _slice_by_index,
-    "slice_by_size": lambda x, begin, size: kernels.sliced(
+    "slice_by_size": lambda x, begin, size: computations.sliced(
         x, begin, begin + size, size * 0 + 1, begin < 0, size < 0
     ),
-    "softmax": lambda x, axis: kernels.softmax(x, int(axis)),
+    "softmax": lambda x, axis: computations.softmax(x, int(axis)),
     "softplus": lambda x: np.logaddexp(x, 0),
     "split": _split,
     "squeeze": lambda x, axes=None: x.squeeze(None if axes is None else tuple(axes)),

@@ -1,4 +1,6 @@
-"""One module per runtime, each imported only in a process of its own. A module provides:
+"""Runs saved files. `runtime_process.py` starts a runtime's process, and `lease.py` keeps it warm.
+
+Each runtime has a module, which is imported only in that process, and provides:
 
     name() -> str
     run(path, inputs, wanted) -> dict[str, Array]

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from poolbuild.ir.tensors import Array
 from poolbuild.verify.coreml.evaluator import SavedModel
-from poolbuild.verify.isolation import UnsuitedError
 from poolbuild.verify.runtimes.coreml import has_apples_runtime, predict
+from poolbuild.verify.runtimes.runtime_process import UnsuitedError
 
 
 def name() -> str:

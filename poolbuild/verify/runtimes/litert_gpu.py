@@ -21,7 +21,7 @@ from ai_edge_litert.hardware_accelerator import HardwareAccelerator
 from ai_edge_litert.options import GpuOptions, Options
 
 from poolbuild.ir.tensors import Array
-from poolbuild.verify.isolation import UnsuitedError
+from poolbuild.verify.runtimes.runtime_process import UnsuitedError
 from poolbuild.verify.runtimes.tflite_file import exposing
 
 # LiteRT says only in its log whether the GPU took any op, which ones it left, and why it failed.

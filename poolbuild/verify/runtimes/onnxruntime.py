@@ -11,8 +11,8 @@ import numpy as np
 
 from poolbuild.encoding.schemas import onnx_schema
 from poolbuild.ir.tensors import Array
-from poolbuild.readers.onnx.inlining import captured_names
-from poolbuild.verify.exact_products import make_products_exact
+from poolbuild.readers.onnx.inlined_bodies import captured_names
+from poolbuild.verify.runtimes.exact_products import make_products_exact
 
 # It reports its use unless this is set before it is imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"

@@ -8,7 +8,7 @@ from collections.abc import Generator
 from contextlib import suppress
 
 from poolbuild.engine.cache.remote.store import Body, Missing, RemoteFault
-from poolbuild.engine.files import unique_name
+from poolbuild.engine.whole_files import unique_name
 
 _CHUNK = 1 << 18
 

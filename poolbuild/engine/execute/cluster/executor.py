@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from poolbuild.engine.cache import entries
-from poolbuild.engine.cache.remote.shared import SharedCache
+from poolbuild.engine.cache.remote.shared_cache import SharedCache
 from poolbuild.engine.execute.cluster.parcel import (
     Parcel,
     Results,
@@ -20,9 +20,9 @@ from poolbuild.engine.execute.cluster.parcel import (
 from poolbuild.engine.execute.cluster.roster import SAME_TOOLS, Roster
 from poolbuild.engine.execute.executor import Cancelled, Executor, Job, Report
 from poolbuild.engine.execute.machine import usable_cores
-from poolbuild.engine.files import remove
 from poolbuild.engine.inputs.digests import hash_file
 from poolbuild.engine.inputs.keys import tools_digest
+from poolbuild.engine.whole_files import remove
 from poolbuild.errors import ModelError, UsageError
 from poolbuild.jobs import CompileBatch, Made, SavedFile
 from poolbuild.project.reach import TRUSTED_FOLDERS, may_be_disguised

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from poolbuild.engine.cache.local import open_cache
-from poolbuild.engine.cache.remote.shared import SharedCache
+from poolbuild.engine.cache.remote.shared_cache import SharedCache
 from poolbuild.engine.execute.worker_pool import LocalWorkers
 from poolbuild.engine.inputs.keys import read_tools_digest, tools_digest
 from poolbuild.errors import ModelError, UsageError

@@ -10,7 +10,7 @@ from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.ops.pooling import PoolKind
 from poolbuild.ir.sizes import fixed, fixed_shape, mismatch, smallest
 from poolbuild.ir.windows import Rounding, Window, slide
-from poolbuild.readers import pools
+from poolbuild.readers import pool_layers
 from poolbuild.readers.assembly import Results, Step
 from poolbuild.readers.caffe.fields import UNUSED, Params, choice, flag, natural, real
 from poolbuild.readers.caffe.layers.rule import Call, Rule
@@ -70,7 +70,9 @@ def _windows(
     )
 
 
-def _stochastic(step: Step, x: Node, windows: tuple[Window, ...], declared: pools.Declared) -> Node:
+def _stochastic(
+    step: Step, x: Node, windows: tuple[Window, ...], declared: pool_layers.Declared
+) -> Node:
     """At test time each cell is weighted by its value: sum(x^2) / sum(x), or 0."""
     if any(window.pad_begin != 0 for window in windows):
         raise ModelError("STOCHASTIC pooling takes no pad", "remove the pad")
@@ -80,8 +82,10 @@ def _stochastic(step: Step, x: Node, windows: tuple[Window, ...], declared: pool
     is_positive = compose.holds("greater", mean, 0)
     pooled = apply(average, x * x) * is_positive / (mean * is_positive + (1 - is_positive))
     pooled = compose.precise(pooled, x)
-    pools.warn_of_empty_windows(step, average)
-    pools.record(step, "stochastic", [x], [pooled], {**average.params(), "divisor": None}, declared)
+    pool_layers.warn_of_empty_windows(step, average)
+    pool_layers.record(
+        step, "stochastic", [x], [pooled], {**average.params(), "divisor": None}, declared
+    )
     return pooled
 
 
@@ -90,7 +94,7 @@ def _pool(step: Step, x: Node, windows: tuple[Window, ...], params: Params) -> N
         return _stochastic(step, x, windows, params.written)
     is_max = params["pool"] == "MAX"
     op = ops.Pool("max", windows) if is_max else ops.Pool("average", windows, "padded")
-    return pools.add_pool(step, x, op, params.written)
+    return pool_layers.add_pool(step, x, op, params.written)
 
 
 def _whole_plane(x: Node) -> tuple[Window, ...]:
@@ -101,7 +105,7 @@ def _global_pool(step: Step, x: Node, params: Params) -> Node:
     if params["pool"] == "STOCHASTIC":
         return _pool(step, x, _whole_plane(x), params)
     kind: PoolKind = "max" if params["pool"] == "MAX" else "average"
-    return pools.add_global_pool(step, x, kind, params.written)
+    return pool_layers.add_global_pool(step, x, kind, params.written)
 
 
 def _pooling(call: Call) -> Results:
@@ -126,7 +130,7 @@ def _pooling(call: Call) -> Results:
     _compare_with_opencv(call, windows, down=down)
     if has_mask:
         indices = ops.MaxIndices(windows, across_planes=False)
-        return pools.add_max_with_indices(step, x, indices, params.written, "float32")
+        return pool_layers.add_max_with_indices(step, x, indices, params.written, "float32")
     return _pool(step, x, windows, params)
 
 
@@ -169,7 +173,7 @@ def _roi_pooling(call: Call) -> Node:
     regions = call.bottoms[1]
     if regions.is_constant:
         raise mismatch("its regions must be given at run time")
-    return pools.add_roi_max_pool(call.step, call.image(), regions, op, call.params.written)
+    return pool_layers.add_roi_max_pool(call.step, call.image(), regions, op, call.params.written)
 
 
 RULES = {

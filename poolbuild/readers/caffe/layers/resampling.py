@@ -6,7 +6,7 @@ from poolbuild.errors import ModelError
 from poolbuild.ir import compose, ops
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import Shape, fixed_shape, mismatch
-from poolbuild.readers import pools
+from poolbuild.readers import pool_layers
 from poolbuild.readers.caffe.fields import Params, flag, integer, natural
 from poolbuild.readers.caffe.layers.rule import Call, Rule
 
@@ -62,7 +62,7 @@ def _upsample(call: Call) -> Node:
         _check_plane(call, fixed_shape(w.size for w in source.windows), fixed_shape(sizes))
     elif mask.is_constant:
         raise mismatch("its second bottom must be a pool's mask")
-    return pools.add_unpool(
+    return pool_layers.add_unpool(
         call.step, x, mask, fixed_shape(sizes), call.params.written, across_planes=False
     )
 

@@ -6,7 +6,7 @@ from poolbuild.readers.mmdnn.operators import (
     local_response,
     movement,
     pooling,
-    resizing,
+    resize,
 )
 
 RULES = {
@@ -15,5 +15,5 @@ RULES = {
     **local_response.RULES,
     **movement.RULES,
     **pooling.RULES,
-    **resizing.RULES,
+    **resize.RULES,
 }

@@ -12,7 +12,7 @@ from poolbuild.ir.ops.pooling import PoolKind
 from poolbuild.ir.ops.reduction import Reduction
 from poolbuild.ir.sizes import axis_of
 from poolbuild.ir.windows import Rounding, Window, with_output
-from poolbuild.readers import pools
+from poolbuild.readers import pool_layers
 from poolbuild.readers.mmdnn.geometry import resolve
 from poolbuild.readers.mmdnn.operators.rule import (
     WINDOW,
@@ -37,9 +37,9 @@ def _pool(call: Call) -> Node:
     if method not in _KINDS:
         raise ModelError(f"the pooling_type is {method!r}", "use MAX, AVG or L2")
     x = channels_first(widened(call.x, 4))
-    axes = pools.spatial_axes(x)
+    axes = pool_layers.spatial_axes(x)
     if call.get("global_pooling", bool, False):
-        pooled = pools.add_global_pool(call.step, x, _KINDS[method], call.declared())
+        pooled = pool_layers.add_global_pool(call.step, x, _KINDS[method], call.declared())
         is_flat = len(call.recorded.output or ()) == 2
         return compose.squeeze(pooled, axes) if is_flat else channels_last(pooled)
     stated = call.window_axes(x, call.spatial("kernel_shape", len(axes), None))
@@ -50,7 +50,7 @@ def _pool(call: Call) -> Node:
     op = (
         _average(call, windows, stated[0].is_same) if kind == "average" else ops.Pool(kind, windows)
     )
-    return channels_last(pools.add_pool(call.step, x, op, call.declared()))
+    return channels_last(pool_layers.add_pool(call.step, x, op, call.declared()))
 
 
 def _average(call: Call, windows: tuple[Window, ...], is_same: bool) -> ops.Pool:
@@ -81,7 +81,7 @@ def _reduce(function: Reduction, call: Call) -> Node:
     if function == "sum" or x.kind != "float" or axes != list(range(1, x.rank - 1)):
         return compose.reduce(function, x, axes, keep=keeps)
     kind: PoolKind = "max" if function == "max" else "average"
-    pooled = pools.add_global_pool(call.step, channels_first(x), kind, call.declared())
+    pooled = pool_layers.add_global_pool(call.step, channels_first(x), kind, call.declared())
     return channels_last(pooled) if keeps else compose.flatten(pooled, 1)
 
 

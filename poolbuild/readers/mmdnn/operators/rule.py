@@ -14,8 +14,8 @@ from poolbuild.ir.sizes import Shape, axis_of, fixed_shape, mismatch
 from poolbuild.ir.tensors import check_size
 from poolbuild.readers.assembly import Results, Step
 from poolbuild.readers.mmdnn.geometry import Axis
-from poolbuild.readers.mmdnn.nodes import NodeDef
-from poolbuild.readers.mmdnn.origin import Framework
+from poolbuild.readers.mmdnn.provenance import Framework
+from poolbuild.readers.mmdnn.stored_nodes import NodeDef
 from poolbuild.readers.mmdnn.weights import Weights
 from poolbuild.readers.remedies import one_of_setting
 

@@ -14,11 +14,11 @@ COMMON_FAMILIES = (
     "arithmetic",
     "convolution",
     "indexing",
+    "movement",
     "normalization",
     "pooling",
     "reductions",
     "resize",
-    "shapes",
     "values",
 )
 

@@ -12,7 +12,7 @@ from poolbuild.readers.onnx.data_sizes import assumed
 from poolbuild.readers.onnx.loop_reader import read_loop
 from poolbuild.readers.onnx.ops.geometry import per_axis
 from poolbuild.readers.onnx.registry import Body, Call, Ints, reads
-from poolbuild.readers.onnx.varying import as_flag, loosened, require_alike
+from poolbuild.readers.onnx.varying_values import as_flag, loosened, require_alike
 
 
 @reads("If", since=1)

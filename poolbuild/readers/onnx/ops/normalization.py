@@ -18,7 +18,7 @@ from poolbuild.ir.compose import (
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import axis_of, count, mismatch
 from poolbuild.readers.onnx.registry import Call, Flag, Ints, reads
-from poolbuild.readers.pools import spatial_axes
+from poolbuild.readers.pool_layers import spatial_axes
 
 
 @reads("BatchNormalization", training_mode=14)

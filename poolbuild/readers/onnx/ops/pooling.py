@@ -11,7 +11,7 @@ from poolbuild.ir.ops.pooling import PoolKind
 from poolbuild.ir.sizes import depends_on_data, fixed, largest, mismatch, smallest
 from poolbuild.ir.tensors import LOWEST
 from poolbuild.ir.windows import Window
-from poolbuild.readers import pools
+from poolbuild.readers import pool_layers
 from poolbuild.readers.onnx.data_sizes import assumed
 from poolbuild.readers.onnx.ops.geometry import per_axis, windows_of
 from poolbuild.readers.onnx.registry import Call, Flag, Ints, ints_in, one_of, reads
@@ -76,13 +76,13 @@ def _absorbing_pad(x: Node, op: ops.Pool) -> ops.Pool | None:
 def _pooled(call: Call, x: Node, op: ops.Pool) -> Node:
     merged = _absorbing_pad(x, op)
     if merged is None or not isinstance(x.op, ops.Pad):
-        return pools.add_pool(call.step, x, op, call.declared)
+        return pool_layers.add_pool(call.step, x, op, call.declared)
     before = {
         "layer": x.layer and x.layer.name,
         "pads": x.op.before + x.op.after,
         "value": x.op.value,
     }
-    return pools.add_pool(call.step, x.inputs[0], merged, {**call.declared, "pad": before})
+    return pool_layers.add_pool(call.step, x.inputs[0], merged, {**call.declared, "pad": before})
 
 
 @reads("MaxPool", since=1, storage_order=8, ceil_mode=10, dilations=10)
@@ -108,7 +108,7 @@ def max_pool(
     if not call.wants(1):
         return [cast(_pooled(call, values, ops.Pool("max", windows)), x.dtype)]
     op = ops.MaxIndices(windows, across_planes=True, column_major=bool(storage_order))
-    pooled, indices = pools.add_max_with_indices(call.step, values, op, call.declared)
+    pooled, indices = pool_layers.add_max_with_indices(call.step, values, op, call.declared)
     return [cast(pooled, x.dtype), indices]
 
 
@@ -171,17 +171,17 @@ def lp_pool_with_real_p(
 
 @reads(*_GLOBAL, since=1)
 def global_pool(call: Call, x: Node) -> Node:
-    return pools.add_global_pool(call.step, x, _GLOBAL[call.op_type], call.declared)
+    return pool_layers.add_global_pool(call.step, x, _GLOBAL[call.op_type], call.declared)
 
 
 @reads("GlobalLpPool", since=2)
 def global_lp_pool(call: Call, x: Node, *, p: int = 2) -> Node:
-    return pools.add_global_pool(call.step, x, "lp", call.declared, _exponent(p))
+    return pool_layers.add_global_pool(call.step, x, "lp", call.declared, _exponent(p))
 
 
 @reads("GlobalLpPool", since=1)
 def global_lp_pool_with_real_p(call: Call, x: Node, *, p: float = 2.0) -> Node:
-    return pools.add_global_pool(call.step, x, "lp", call.declared, _exponent(p))
+    return pool_layers.add_global_pool(call.step, x, "lp", call.declared, _exponent(p))
 
 
 @reads("MaxUnpool", since=9)
@@ -195,7 +195,7 @@ def max_unpool(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Node:
-    rank = len(pools.spatial_axes(x))
+    rank = len(pool_layers.spatial_axes(x))
     kernel, strides = (
         per_axis("kernel_shape", kernel_shape, rank, 1),
         per_axis("strides", strides, rank, 1),
@@ -210,7 +210,7 @@ def max_unpool(
         if shape[:2] != x.shape[:2]:
             raise mismatch(f"output_shape {list(shape)} doesn't suit an input of {list(x.shape)}")
         sizes = shape[2:]
-    return pools.add_unpool(call.step, x, indices, sizes, call.declared, across_planes=True)
+    return pool_layers.add_unpool(call.step, x, indices, sizes, call.declared, across_planes=True)
 
 
 @reads("RoiAlign", since=10, coordinate_transformation_mode=16)
@@ -240,7 +240,9 @@ def roi_align(
     if depends_on_data(boxes.shape + images.shape):
         images = assumed(images, boxes.shape[:1])
     pooled = precise(apply(op, x, boxes, images), x, boxes, images)
-    pools.record(call.step, "roi_align", [x, boxes, images], [pooled], op.params(), call.declared)
+    pool_layers.record(
+        call.step, "roi_align", [x, boxes, images], [pooled], op.params(), call.declared
+    )
     return pooled
 
 
@@ -250,4 +252,4 @@ def max_roi_pool(
 ) -> Node:
     height, width = per_axis("pooled_shape", pooled_shape, 2, 0)
     op = ops.RoiMaxPool((height, width), spatial_scale)
-    return pools.add_roi_max_pool(call.step, x, regions, op, call.declared)
+    return pool_layers.add_roi_max_pool(call.step, x, regions, op, call.declared)

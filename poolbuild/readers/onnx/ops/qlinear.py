@@ -8,13 +8,13 @@ from poolbuild.errors import UnsupportedError
 from poolbuild.ir import compose, ops
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import mismatch
-from poolbuild.readers import pools
+from poolbuild.readers import pool_layers
 from poolbuild.readers.onnx.levels import dequantize, quantize
 from poolbuild.readers.onnx.ops.activations import softmax, softmax_of_rows
 from poolbuild.readers.onnx.ops.arithmetic import where_
 from poolbuild.readers.onnx.ops.convolution import conv, gemm, matmul
+from poolbuild.readers.onnx.ops.movement import concat
 from poolbuild.readers.onnx.ops.pooling import average_pool
-from poolbuild.readers.onnx.ops.shapes import concat
 from poolbuild.readers.onnx.registry import MICROSOFT, Call, Flag, Ints, reads
 
 
@@ -32,7 +32,7 @@ def _result(y: Node, scale: Node | None, zero_point: Node | None, like: Node) ->
 def _on_channels_first(x: Node, channels_last: int, layer: Callable[[Node], Node]) -> Node:
     if not channels_last:
         return layer(x)
-    pools.spatial_axes(x)
+    pool_layers.spatial_axes(x)
     return compose.move_axis(layer(compose.move_axis(x, x.rank - 1, 1)), 1, x.rank - 1)
 
 
@@ -236,7 +236,7 @@ def qlinear_global_average_pool(
     channels_last: Flag = 0,
 ) -> Node:
     def layer(values: Node) -> Node:
-        return pools.add_global_pool(call.step, values, "average", call.declared)
+        return pool_layers.add_global_pool(call.step, values, "average", call.declared)
 
     y = _on_channels_first(dequantize(x, x_scale, x_zero), channels_last, layer)
     return quantize(y, y_scale, y_zero)

@@ -11,7 +11,7 @@ from poolbuild.ir.nodes import Node, apply, constant
 from poolbuild.ir.sizes import count, fixed, fixed_shape, mismatch
 from poolbuild.ir.tensors import Array, dtype_of
 from poolbuild.readers.onnx.levels import dequantize, quantize
-from poolbuild.readers.onnx.loading import FOUR_BIT_TYPES, element_type
+from poolbuild.readers.onnx.model_file import FOUR_BIT_TYPES, element_type
 from poolbuild.readers.onnx.ops.indexing import gather
 from poolbuild.readers.onnx.registry import MICROSOFT, Call, reads
 

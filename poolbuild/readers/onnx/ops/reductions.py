@@ -20,7 +20,7 @@ from poolbuild.ir.ops.reduction import Reduction
 from poolbuild.ir.sizes import axis_of, count, mismatch
 from poolbuild.ir.tensors import LOWEST
 from poolbuild.readers.onnx.registry import Call, Flag, Ints, ints_in, reads
-from poolbuild.readers.pools import add_global_pool
+from poolbuild.readers.pool_layers import add_global_pool
 
 _PLAIN: dict[str, Reduction] = {
     "ReduceSum": "sum",

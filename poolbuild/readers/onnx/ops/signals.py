@@ -16,7 +16,7 @@ from poolbuild.ir.sizes import axis_of, count, fixed, mismatch, smallest
 from poolbuild.ir.tensors import check_size, dtype_of
 from poolbuild.ir.windows import Window, slide
 from poolbuild.readers.onnx.data_sizes import assumed
-from poolbuild.readers.onnx.loading import element_type
+from poolbuild.readers.onnx.model_file import element_type
 from poolbuild.readers.onnx.ops.geometry import per_axis
 from poolbuild.readers.onnx.registry import (
     Call,

@@ -20,7 +20,7 @@ from poolbuild.ir.sizes import (
 from poolbuild.ir.tensors import check_size, dtype_of
 from poolbuild.readers.onnx.casts import converted
 from poolbuild.readers.onnx.data_sizes import run_time_sizes
-from poolbuild.readers.onnx.loading import element_type
+from poolbuild.readers.onnx.model_file import element_type
 from poolbuild.readers.onnx.registry import Call, Floats, Ints, ints_in, number_in, reads, sizes_in
 
 

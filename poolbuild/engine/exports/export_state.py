@@ -1,0 +1,92 @@
+"""What an export needs now, and whether the source that it last made is still current.
+
+This is all of exporting that a build with nothing to do runs.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from contextlib import suppress
+from hashlib import sha256
+from typing import NamedTuple
+
+from poolbuild.engine.checksums import read_checksummed, with_checksum
+from poolbuild.engine.inputs.digests import Digests
+from poolbuild.engine.inputs.snapshot import FileState, read_state
+from poolbuild.engine.outputs.tree import Tree
+from poolbuild.engine.whole_files import remove, write_whole
+from poolbuild.jobs import Json
+from poolbuild.project.exports import EXPORTED_FILE, Export
+from poolbuild.project.root import BOOKKEEPING, Project
+
+_SUBJECT = "export 1"
+
+
+class ExportState(NamedTuple):
+    """An export, with the digests that its needs have now."""
+
+    export: Export
+    # Holds `source`, a folder with the ONNX file and its external data, and `record` and `log`.
+    folder: str
+    # By their paths from the project root.
+    needs: dict[str, FileState]
+
+    @property
+    def source_folder(self) -> str:
+        return f"{self.folder}/source"
+
+    @property
+    def inputs(self) -> Json:
+        """All that decides its result, as the manifest and the lock record it."""
+        digests = {label: file.sha256 for label, file in self.needs.items()}
+        return {"run": list(self.export.run), "needs": digests}
+
+    @property
+    def key(self) -> str:
+        """Unlike other keys it leaves out poolbuild's code, so an upgrade runs no export again."""
+        return sha256(json.dumps([_SUBJECT, self.inputs]).encode()).hexdigest()
+
+    def recorded_result(self) -> str | None:
+        """The digest of the source that these very inputs last gave in this output folder."""
+        record = read_checksummed(f"{self.folder}/record", _SUBJECT)
+        return record["result"] if record and record["key"] == self.key else None
+
+    def record_result(self, digest: str) -> None:
+        record = with_checksum({"key": self.key, "result": digest}, _SUBJECT)
+        write_whole(f"{self.folder}/record", record)
+
+    def is_current(self, digests: Digests) -> bool:
+        result = self.recorded_result()
+        if result is None or result != digests.output(self.source_folder):
+            return False
+        # Earlier releases recorded whatever a command wrote, and their keys still hold.
+        graph = f"{self.source_folder}/{EXPORTED_FILE}"
+        return digests.fact(graph, os.stat(graph), "damage", damage_in) is None
+
+
+def read_export_state(project: Project, export: Export, tree: Tree) -> ExportState:
+    """Raises ModelError for a need that matches no file, or can't be read."""
+    # Imported here, so that a project without exports doesn't pay for it.
+    from poolbuild.engine.exports.needs import find_needs
+
+    found = find_needs(project, export, tree)
+    needs = {label: read_state(file, tree.ledger.digests) for label, file in found.items()}
+    return ExportState(export, project.export_folder(export), needs)
+
+
+def damage_in(graph: str) -> str | None:
+    from pathlib import Path
+
+    from poolbuild.readers.survey import damage
+
+    return damage(Path(graph))
+
+
+def remove_unused_exports(project: Project) -> None:
+    """Removes what is kept for exports that the settings no longer have."""
+    kept = {project.export_folder(export) for export in project.exports}
+    with suppress(OSError):
+        for entry in list(os.scandir(f"{project.output}/{BOOKKEEPING}/exports")):
+            if entry.path not in kept:
+                remove(entry.path)

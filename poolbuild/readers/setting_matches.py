@@ -1,0 +1,69 @@
+"""Matches the settings that point into a model, labels and keep-fp32, with what it holds.
+
+The compiler does this for the targets that use them. The engine does it for the others, whose keys
+leave those settings out. So this module imports nothing heavy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from fnmatch import fnmatchcase
+
+from poolbuild.encoding.text import SAVE_AS_UTF8, describe_undecoded, is_decoded
+from poolbuild.errors import ModelError, did_you_mean, listing
+from poolbuild.jobs import SourceFile
+from poolbuild.readers.source_files import read_text
+
+_ONE_PER_LINE = "give one label per line, in the order of the classes"
+
+
+def read_labels(file: SourceFile) -> tuple[str, ...]:
+    labels = tuple(line.strip() for line in read_text(file).rstrip().split("\n"))
+    for number, label in enumerate(labels, 1):
+        if not label:
+            raise ModelError("the line is blank", _ONE_PER_LINE, file=file.label, line=number)
+        if not is_decoded(label):
+            raise ModelError(describe_undecoded(label), SAVE_AS_UTF8, file=file.label, line=number)
+    return labels
+
+
+def labelled_output(file: SourceFile, labels: int, classes: Mapping[str, int | None]) -> str:
+    """The one output that scores this many classes. `classes` has None for one that scores none."""
+    fitting = [name for name, count in classes.items() if count == labels]
+    if not fitting:
+        sizes = " and ".join(
+            f"output {name!r} has {count} classes"
+            if count
+            else f"output {name!r} isn't a fixed number of float scores"
+            for name, count in classes.items()
+        )
+        raise ModelError(f"there are {labels} labels, and {sizes}", _ONE_PER_LINE, file=file.label)
+    if len(fitting) > 1:
+        raise ModelError(
+            f"the {labels} labels fit the outputs {listing(fitting)}",
+            "keep just one of them with the outputs setting",
+            file=file.label,
+        )
+    return fitting[0]
+
+
+def class_count(shape: Collection[object], dtype: str) -> int | None:
+    """How many classes an output could score: its elements, less the batch axis."""
+    count = 1
+    for size in list(shape)[len(shape) > 1 :]:
+        if not isinstance(size, int):
+            return None
+        count *= size
+    return count if "float" in dtype else None
+
+
+def layers_kept_in_fp32(patterns: Collection[str], names: Collection[str]) -> set[str]:
+    chosen: set[str] = set()
+    for pattern in patterns:
+        matching = {name for name in names if name == pattern or fnmatchcase(name, pattern)}
+        if not matching:
+            examples = f"give a layer's name, such as {listing(sorted(names), most=4)}"
+            remedy = did_you_mean(pattern, names, examples)
+            raise ModelError(f"keep-fp32 names {pattern!r}, which is no layer", remedy)
+        chosen |= matching
+    return chosen

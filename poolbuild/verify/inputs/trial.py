@@ -1,0 +1,154 @@
+"""One set of inputs, what the source computes for it, and which runtime says so."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from poolbuild.compiler.images import Normalization
+from poolbuild.compiler.reading import read_source
+from poolbuild.errors import ModelError
+from poolbuild.ir.graph import Graph
+from poolbuild.ir.nodes import Node
+from poolbuild.ir.running import run_graph
+from poolbuild.ir.sizes import fixed_shape, is_flexible
+from poolbuild.jobs import VerifyJob
+from poolbuild.readers.parsed_model import ParsedModel
+from poolbuild.sources import SOURCES
+from poolbuild.verify.inputs.seeder import Feeds
+from poolbuild.verify.inputs.trial_sizes import Shapes
+from poolbuild.verify.runtimes.runtime_process import Runtime, RuntimeFailedError
+
+REFERENCE = "poolbuild's reference"
+Runtimes = Callable[[str], Runtime]
+
+
+class Trial(NamedTuple):
+    """One set of inputs, and the source's outputs for it."""
+
+    # The source at this trial's sizes, as it was read, and the results of its pooling layers.
+    graph: Graph
+    pools: tuple[Node, ...]
+    # What the artifact takes, and what the source takes: they differ for an image.
+    feeds: Feeds
+    source_feeds: Feeds
+    # Empty in a trial that is only for judging layers.
+    expected: Feeds
+    runtime: str = REFERENCE
+    # Which inputs these are, as in "it differs on ...". Empty for plain noise.
+    label: str = ""
+    # The outputs that it can show a fault in.
+    telling: frozenset[str] = frozenset()
+    # The user's file that the inputs are from, exactly as they are there.
+    file: str | None = None
+    # Whether the model has other sizes too.
+    is_flexible: bool = False
+    is_padded: bool = False
+    # Its inputs are larger than real ones may be, so an overflow proves nothing.
+    is_extreme: bool = False
+    # In a trial that goes through the rows of tables, the only nodes to judge.
+    lookups: tuple[Node, ...] = ()
+    # What a pass should mention.
+    remark: str = ""
+
+
+class SourceRunner:
+    """Makes trials of one model."""
+
+    def __init__(
+        self,
+        job: VerifyJob,
+        model: ParsedModel,
+        images: Mapping[str, Normalization],
+        runtimes: Runtimes,
+    ) -> None:
+        self._job, self._model, self._runtimes = job, model, runtimes
+        self.images = images
+        self._last: tuple[Shapes, ParsedModel, Graph] | None = None
+
+    def at(self, shapes: Shapes) -> tuple[ParsedModel, Graph]:
+        if not self._last or self._last[0] != shapes:
+            model = at_sizes(self._job, self._model, shapes)
+            self._last = shapes, model, model.graph()
+        return self._last[1:]
+
+    def for_layers(self, feeds: Feeds, label: str) -> Trial:
+        """A trial for which the source isn't run."""
+        model, graph = self.at({name: x.shape for name, x in feeds.items()})
+        pools = tuple(pool.outputs[0] for pool in model.pools if pool.outputs[0] in graph.uses)
+        normalised = {name: image.of(feeds[name]) for name, image in self.images.items()}
+        return Trial(
+            graph,
+            pools,
+            feeds,
+            feeds | normalised,
+            {},
+            label=label,
+            is_flexible=model is not self._model,
+        )
+
+    def trial(self, feeds: Feeds, label: str) -> Trial:
+        """Raises ModelError if the source can't take these inputs."""
+        trial = self.for_layers(feeds, label)
+        model, graph = self.at({name: x.shape for name, x in feeds.items()})
+        try:
+            expected, runtime = _by_own_runtime(
+                self._job, model, trial.source_feeds, self._runtimes
+            )
+        except RuntimeFailedError as error:
+            expected, runtime = by_reference(graph, trial.source_feeds), f"{REFERENCE} ({error})"
+        return trial._replace(expected=expected, runtime=runtime)
+
+
+def at_sizes(job: VerifyJob, model: ParsedModel, shapes: Shapes) -> ParsedModel:
+    if not any(is_flexible(port.node.shape) for port in model.inputs):
+        return model
+    fixed = tuple((name, (shape,)) for name, shape in shapes.items())
+    return read_source(job.source, job.read_options._replace(input_shapes=fixed))
+
+
+def by_reference(graph: Graph, feeds: Feeds) -> Feeds:
+    try:
+        return run_graph(graph, feeds)
+    except ModelError as error:
+        cause = f"the source can't be run on the inputs that were tried: {error.cause}"
+        raise ModelError(cause, "set samples to inputs that it takes") from None
+
+
+def _by_own_runtime(
+    job: VerifyJob, model: ParsedModel, feeds: Feeds, runtimes: Runtimes
+) -> tuple[Feeds, str]:
+    """Raises RuntimeFailedError, with the reason, wherever our reference has to do instead."""
+    files = job.source.files
+    if model.runtime_objection:
+        raise RuntimeFailedError(model.runtime_objection)
+    source_format = SOURCES[job.source.format]
+    if source_format.runtime is None:
+        raise RuntimeFailedError("the format has no runtime")
+    runtime, asked = runtimes(source_format.runtime), {p.name: p.name for p in model.outputs}
+    if source_format.runtime_names_layers:
+        asked = _caffe_layers(model)
+    graph, weights = files["graph"].path, files["weights"].path if "weights" in files else None
+    paths = (graph, weights) if source_format.weights_extension else graph
+    results = runtime.run(paths, feeds, list(asked.values()))
+    expected = {}
+    for port in model.outputs:
+        value, shape = results.get(asked[port.name]), port.node.shape
+        if value is None:
+            raise RuntimeFailedError(f"{runtime.name()} doesn't give {port.name!r}")
+        # OpenCV adds and drops axes of size 1. Any other difference is for the comparison to show.
+        is_same = [n for n in value.shape if n != 1] == [n for n in shape if n != 1]
+        expected[port.name] = value.reshape(fixed_shape(shape)) if is_same else value
+    return expected, runtime.name()
+
+
+def _caffe_layers(model: ParsedModel) -> dict[str, str]:
+    """The layer whose first top each output is."""
+    names = [record.layer.name for record in model.layers]
+    layers = {}
+    for port in model.outputs:
+        makers = [r.layer.name for r in model.layers if r.tensors[:1] == (port.node.origin.tensor,)]
+        if not makers or names.count(makers[0]) > 1:
+            raise RuntimeFailedError(f"OpenCV can't be asked for {port.name!r}")
+        layers[port.name] = makers[0]
+    return layers
