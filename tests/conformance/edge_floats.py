@@ -145,6 +145,7 @@ def infinities_that_kernels_clip(net):
     return [
         net.Sub(x, net.noise(1, 2, 2, 1)),
         net.ReduceMax(x, [3]),
+        net.ReduceMax(x, [2, 3]),
         net.MaxPool(net.Neg(x), kernel_shape=[2, 1], strides=[3, 2]),
         net.Identity(net.Mul(x, net.noise(2, 1, 1))),
     ]
@@ -164,3 +165,13 @@ def remainders_of_large_floats(net):
     rests = [net.Mod(x, by, fmod=1) for by in (0.25, 0.1, 360.0)]
     by_any = net.Div(net.Mod(x, divisors, fmod=1), divisors)
     return [*rests, by_any, net.Mod(scaled, 6.2831855, fmod=1)]
+
+
+@edge
+def large_floats_from_small_numbers(net):
+    x = net.Cast(given(net, -np.arange(1, 17).reshape(1, 1, 4, 4), dtype="int8"), to=1)
+    largest = given(net, [-LOWEST, 1e38, 3], "largest")
+    return [
+        net.MaxPool(net.Mul(net.Mul(x, 4096.0), net.Mul(x, -8192.0)), kernel_shape=[2, 2]),
+        net.HardSwish(largest),
+    ]

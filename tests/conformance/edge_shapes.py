@@ -69,6 +69,12 @@ def flexible_batches_that_hold_equally_many(net):
 
 
 @edge
+def kernels_as_large_as_their_input(net):
+    image, row = net.input((2, 3, 2, 2), "image"), net.input((1, 3, 2), "row")
+    return [net.conv(image, 3, 4, 2, 2, pads=[0, 0, 1, 1]), net.conv(row, 3, 4, 2, pads=[0, 1])]
+
+
+@edge
 def positions_read_twice_and_returned(net):
     x = net.input((4, 4))
     best, worst = net.ArgMax(x, axis=1), net.ArgMin(x, axis=0)

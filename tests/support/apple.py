@@ -8,6 +8,10 @@ logging.getLogger("coremltools").setLevel(logging.ERROR)
 import coremltools as ct  # noqa: E402
 from coremltools.converters.mil.backend.mil.load import MILProtoExporter  # noqa: E402
 from coremltools.converters.mil.frontend.milproto.load import load  # noqa: E402
+from coremltools.converters.mil.mil.ops.defs.iOS15.reduction import ReductionAxes  # noqa: E402
+
+# Where the loader can work out a reduction's value, it calls numpy in a way that now fails.
+ReductionAxes.value_inference = lambda self: None
 
 
 def spec_of(path):

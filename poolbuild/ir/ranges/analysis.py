@@ -36,7 +36,7 @@ _WEIGHTED = (
 class Outlook(NamedTuple):
     """What is taken for granted about the values that no bound limits."""
 
-    # The size of a weighted sum, and of what arithmetic makes of floats that are no larger.
+    # The size of a weighted sum, and of what arithmetic makes of it with floats that are no larger.
     floats: float
     # The size of an input's elements, where its port's type allows more.
     inputs: float = math.inf
@@ -65,6 +65,8 @@ class Ranges:
         self._graph, self._outlook = graph, outlook
         self._unknown = Range(-outlook.floats, outlook.floats)
         self._known: MutableMapping[Node, Range] = {}
+        # The floats that follow from a weighted sum.
+        self._assumed: set[Node] = set()
         self._depth = 0
         for port in graph.inputs:
             given = range_of_type(port.dtype).clipped(*self._limits(port.node)[:2])
@@ -99,13 +101,19 @@ class Ranges:
         if node.kind != "float":
             limits = self._limits(node)
             return found if found.is_within(limits) else limits
+        operands = _operands(node)
+        if (
+            is_weighted_sum(node)
+            or found is self._unknown
+            or not self._assumed.isdisjoint(operands)
+        ):
+            self._assumed.add(node)
         if found.magnitude <= self._outlook.floats:
             return found
-        operands = _operands(node)
         stays_usual = node.op.name != "exp" and all(
             self[x].magnitude <= self._outlook.floats for x in operands
         )
-        size = self._outlook.floats if operands and stays_usual else -LOWEST
+        size = self._outlook.floats if node in self._assumed and stays_usual else -LOWEST
         low, high = (x if math.isinf(x) else min(max(x, -size), size) for x in found[:2])
         return Range(low, high, found.has_nan)
 

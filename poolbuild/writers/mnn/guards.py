@@ -86,6 +86,8 @@ def _gated(node: Node, _: Node) -> Node:
     (x,) = node.inputs
     if node.op.name == "gelu":
         return x * (unary("erf", x * math.sqrt(0.5)) * 0.5 + 0.5)
+    if node.op.name == "hard_swish":
+        return x * apply(ops.HardSigmoid(1 / 6, 0.5), x)
     gate = closed(unary("sigmoid", x))
     return gate if node.op.name == "sigmoid" else x * gate
 
@@ -111,6 +113,8 @@ GUARDS = (
     Guard(("softmax",), _is_a_watched_mask, lambda x, _: _softmax_in_steps(x, _exp_of_a_mask)),
     Guard(("gelu", "sigmoid", "silu"), can_be_very_low, _gated),
     CLOSING_GATES,
+    # It multiplies by 6 before it divides.
+    Guard(("hard_swish",), lambda x, facts: facts.given(x).high > -LOWEST / 6, _gated),
     Guard(("max_pool",), can_be_very_low, _pooled_twice),
     # Its search starts from the largest float, which an infinity at the start then ties with.
     Guard(

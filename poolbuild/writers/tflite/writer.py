@@ -39,6 +39,7 @@ from poolbuild.writers.tflite.model_file import ModelFile
 from poolbuild.writers.tflite.quantized_forms import holds_weights, with_kernel_weights
 from poolbuild.writers.tflite.spare_channels import clear_spare_channels
 from poolbuild.writers.tflite.subgraph import DTYPES, Subgraph
+from poolbuild.writers.tflite.whole_kernels import padded_first
 
 _MAX_RANK = 6
 # The signature that LiteRT's clients call when they name none.
@@ -59,10 +60,11 @@ def writer_of(dialect: Dialect) -> Writer:
         integers="long",
         takes_longs=dialect.takes_longs,
         guards=dialect.guards,
+        workaround=padded_first,
     )
     before, after = _layout_passes, {"fusing activations": fuse_activations}
     if dialect.runs_on_gpus:
-        capabilities = capabilities._replace(workaround=workaround)
+        capabilities = capabilities._replace(workaround=lambda x: padded_first(x) or workaround(x))
         before = _gpu_and_layout_passes
         after = {
             "clearing spare channels": clear_spare_channels,

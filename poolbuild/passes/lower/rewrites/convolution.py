@@ -80,8 +80,10 @@ def conv_as_sum_over_depth(node: Node, op: ops.Conv, target: Capabilities) -> No
 
 
 def conv_over_explicit_padding(node: Node, op: ops.Conv, target: Capabilities) -> Node | None:
-    if target.pools.says_pads(op.windows):
-        return None
+    return None if target.pools.says_pads(op.windows) else with_explicit_padding(node, op)
+
+
+def with_explicit_padding(node: Node, op: ops.Conv) -> Node:
     padded = compose.pad(node.inputs[0], pads_needed(op.windows))
     return apply(replace(op, windows=unpadded(padded, op.windows)), padded, *node.inputs[1:])
 

@@ -9,6 +9,7 @@ import numpy as np
 from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.ops.base import along_channels
+from poolbuild.ir.ranges import usual_range
 from poolbuild.ir.sizes import fixed, is_flexible
 from poolbuild.writers.base import has_constant_weights, is_float, is_on_last_axes
 from poolbuild.writers.onnx.builder import GraphBuilder, Source, ints
@@ -98,7 +99,10 @@ def layer_norm(out: GraphBuilder, node: Node, op: ops.LayerNorm) -> None:
 
 def _is_global(node: Node, op: ops.Reduce) -> bool:
     """OpenCV refuses a global pool of three spatial axes, and takes the reduction."""
-    return is_float(node, op) and node.rank <= 4 and op.axes == tuple(range(2, node.rank))
+    if not is_float(node, op) or node.rank > 4 or op.axes != tuple(range(2, node.rank)):
+        return False
+    # onnxruntime's max pool gives the lowest float for -inf.
+    return op.function != "max" or usual_range(node.inputs[0]).low > -np.inf
 
 
 @OPS.emits(ops.Reduce, ("reduce_mean", "reduce_max"), when=_is_global)
