@@ -165,15 +165,6 @@ class SavedFile(NamedTuple):
     size: int
 
 
-# For an entry of the cache from before artifacts were described.
-_NO_CONTENTS: Json = {
-    "ports": {"inputs": [], "outputs": []},
-    "ops": {},
-    "fp32_layers": [],
-    "weights": {"by_type": {}, "largest": {}},
-}
-
-
 class Made(NamedTuple):
     """A written artifact. Nothing here depends on a path or on the model's name."""
 
@@ -185,9 +176,9 @@ class Made(NamedTuple):
     lowering: tuple[tuple[str, ...], ...]
     warnings: tuple[str, ...]
     # What it was built as. That of a quantised source is known only once it is read.
-    precision: str = "fp32"
+    precision: str
     # Its "ports", "ops", "fp32_layers" and "weights", as its entry in the manifest has them.
-    contents: Json = _NO_CONTENTS
+    contents: Json
 
 
 class Description(NamedTuple):

@@ -69,6 +69,15 @@ def test_editing_an_output_does_not_reach_the_cache(project):
 
 def test_an_entry_cannot_name_a_file_outside_its_artifact(tmp_path):
     cache = LocalCache(str(tmp_path))
-    made = Made((SavedFile("../escape", "0" * 64, 1),), {}, {}, (), ())
+    contents = {
+        "ports": {"inputs": [], "outputs": []},
+        "ops": {},
+        "fp32_layers": [],
+        "weights": {"by_type": {}, "largest": {}},
+    }
+    sound = Made((SavedFile("inside", "0" * 64, 1),), {}, {}, (), (), "fp32", contents)
+    cache.put("sound", sound._asdict(), {})
+    assert entries.recall_artifact(cache, "sound").files == sound.files
+    made = sound._replace(files=(SavedFile("../escape", "0" * 64, 1),))
     cache.put("key", made._asdict(), {})
     assert cache.get("key") and entries.recall_artifact(cache, "key") is None

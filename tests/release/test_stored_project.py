@@ -139,10 +139,14 @@ def test_every_artifact_comes_out_of_its_caches(root, tmp_path, kind):
     restored, described = set(), 0
     sources = {manifest["source"]["files"][0]["path"] for manifest in manifests(root).values()}
     for key in (path.name for path in folder.glob("entries/*/*")):
-        assert cache.get(key) is not None
+        entry = cache.get(key)
+        assert entry is not None
         described += entries.recall_description(cache, key) is not None
-        if made := entries.recall_artifact(cache, key):
-            assert entries.restore_files(cache, made.files, str(tmp_path / key / "artifact"))
+        if "lowering" in entry:
+            files = entries.files_named_by(entry)
+            # Version 0.1.0 stored no contents, without which a build has no use for the entry.
+            assert "contents" not in entry or entries.recall_artifact(cache, key).files == files
+            assert entries.restore_files(cache, files, str(tmp_path / key / "artifact"))
             restored |= {sha256(data).digest() for data in files_under(tmp_path / key).values()}
     assert cache.finish() == [] and described >= len(sources)
     outputs = files_under(root / "out").items()

@@ -65,8 +65,7 @@ def store_artifact(cache: Cache, key: str, made: Made, path: str) -> None:
 
 
 def recall_artifact(cache: Cache, key: str) -> Made | None:
-    # An entry from an earlier release lacks the fields that came later.
-    entry = Made._field_defaults | (cache.get(key) or {})
+    entry = cache.get(key) or {}
     if not (_has_shape(entry, _MADE) and (files := files_named_by(entry))):
         return None
     return Made(files, *(entry[field] for field in Made._fields[1:]))
