@@ -6,7 +6,16 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "poolbuild"
-EVERYONE = {"errors", "jobs", "limits", "sources", "targets", "threads"}
+EVERYONE = {
+    "child_process",
+    "errors",
+    "file_roles",
+    "jobs",
+    "limits",
+    "sources",
+    "targets",
+    "threads",
+}
 BUILD_TOOL = {"project", "engine", "report", "results", "__version__"}
 # By layer, what else it may import. The front ends are the modules that aren't listed.
 MAY_IMPORT = {

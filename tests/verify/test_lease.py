@@ -1,3 +1,6 @@
+import os
+import signal
+
 import pytest
 
 from poolbuild.verify import verdicts
@@ -28,19 +31,19 @@ def test_a_runtime_serves_the_next_model_until_one_fails(tmp_path, started):
     assert double.verdict().passed and triple.verdict().passed
     assert len(started) == 1
     assert not verdicts_of([double], [triple.path])[0].passed
-    assert started[0].poll() is not None
+    assert started[0].has_ended()
     assert double.verdict().passed and len(started) == 2
 
 
 def test_a_runtime_that_died_while_idle_fails_no_model(tmp_path, started):
     double = scaling(tmp_path, 2.0)
     first = double.verdict()
-    started[0].kill()
-    started[0].wait()
+    os.kill(started[0].pid, signal.SIGKILL)
+    started[0].has_ended(wait=True)
     assert first.passed and double.verdict() == first
 
 
 def test_no_runtime_stays_after_a_large_model(tmp_path, started, monkeypatch):
     monkeypatch.setattr(verdicts, "_SMALL_SOURCE_BYTES", 10)
     assert scaling(tmp_path, 2.0).verdict().passed
-    assert started[0].poll() is not None
+    assert started[0].has_ended()

@@ -2,23 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import importlib
-import os
-import pickle
-import signal
-import subprocess
-import sys
 import tempfile
-import threading
-import time
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
+from poolbuild.child_process import Child, Parent, how_it_ended
 from poolbuild.ir.tensors import Array
-
-_PARENT_CHECK_SECONDS = 0.5
 
 
 class RuntimeFailedError(Exception):
@@ -34,7 +24,7 @@ class Runtime:
 
     def __init__(self, module: str) -> None:
         self._module = module
-        self._process: subprocess.Popen[bytes] | None = None
+        self._process: Child | None = None
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 (see `close`)
 
     def close(self) -> None:
@@ -48,72 +38,46 @@ class Runtime:
         return dict(self._call("run", path, inputs, list(wanted)))
 
     def _call(self, function: str, *arguments: object) -> Any:
-        if self._process and self._process.poll() is not None:
+        if self._process and self._process.has_ended():
             # It ended while it was idle, which is no fault of this file.
             self._stop()
-        process = self._process or self._start()
-        assert process.stdin and process.stdout
-        try:
-            pickle.dump((function, arguments), process.stdin)
-            process.stdin.flush()
-            succeeded, result = pickle.load(process.stdout)
-        except (EOFError, OSError, pickle.UnpicklingError):
-            status = process.wait()
-            self._stop()
+        reply = (self._process or self._start()).ask((function, arguments))
+        if reply is None:
+            how = how_it_ended(self._stop())
             self._log.seek(0)
             last_words = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
-            how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-            raise RuntimeFailedError(": ".join([f"it crashed ({how})", *last_words])) from None
-        if not succeeded:
-            raise result
-        return result
+            raise RuntimeFailedError(": ".join([f"it crashed ({how})", *last_words]))
+        if isinstance(reply, RuntimeFailedError):
+            raise reply
+        return reply
 
-    def _start(self) -> subprocess.Popen[bytes]:
+    def _start(self) -> Child:
         self._log.seek(0)
         self._log.truncate()
-        package_parent = str(Path(__file__).parents[3])
-        code = f"import sys; sys.path.append({package_parent!r}); import {__name__} as m; m.serve()"
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", code, self._module],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env={**os.environ, "ORT_DISABLE_TELEMETRY": "1"},
-        )
+        # A script in the user's folder may have a runtime's name.
+        self._process = Child(serve, self._module, shares_path=False, log=self._log.fileno())
         return self._process
 
-    def _stop(self) -> None:
-        if self._process:
-            self._process.kill()
-            with contextlib.suppress(OSError, ValueError):
-                self._process.communicate()
-            self._process = None
+    def _stop(self) -> int | None:
+        process, self._process = self._process, None
+        if process is None:
+            return None
+        status = process.stop()
+        process.close_pipes()
+        return status
 
 
-def _exit_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(_PARENT_CHECK_SECONDS)
-    os._exit(1)
+def serve(module: str, parent: Parent) -> NoReturn:
+    while True:
+        parent.reply(_answer(module, *parent.next_message()))
 
 
-def serve() -> None:
-    threading.Thread(target=_exit_with, args=(os.getppid(),), daemon=True).start()
-    # Runtimes print from native code, which must not land among the replies.
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)
-    with contextlib.suppress(EOFError, KeyboardInterrupt, BrokenPipeError):
-        while True:
-            function, arguments = pickle.load(sys.stdin.buffer)
-            try:
-                reply = True, getattr(importlib.import_module(sys.argv[1]), function)(*arguments)
-            except ModuleNotFoundError as error:
-                cause = f"{error.name} is not installed: install poolbuild's `verify` extra"
-                reply = False, RuntimeFailedError(cause)
-            except Exception as error:  # Each runtime has its own exception types.
-                cause = " ".join(str(error).split())[:400] or type(error).__name__
-                kind = UnsuitedError if isinstance(error, UnsuitedError) else RuntimeFailedError
-                reply = False, kind(cause)
-            pickle.dump(reply, replies)
-            replies.flush()
-    # Its worker is gone, and some runtimes are slow to shut down.
-    os._exit(0)
+def _answer(module: str, function: str, arguments: Sequence[object]) -> object:
+    try:
+        return getattr(importlib.import_module(module), function)(*arguments)
+    except ModuleNotFoundError as error:
+        cause = f"{error.name} is not installed: install poolbuild's `verify` extra"
+        return RuntimeFailedError(cause)
+    except Exception as error:  # Each runtime has its own exception types.
+        cause = " ".join(str(error).split())[:400] or type(error).__name__
+        return (UnsuitedError if isinstance(error, UnsuitedError) else RuntimeFailedError)(cause)
