@@ -3,7 +3,7 @@
 Plain, picklable data: this module is all that the two share, and it imports nothing heavy.
 """
 
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, NewType, TypeAlias
 
 from poolbuild.errors import ModelError
 
@@ -12,6 +12,10 @@ if TYPE_CHECKING:
     from pathlib import Path
 
 Json: TypeAlias = dict[str, Any]
+# The SHA-256 of what a file or a folder holds.
+Digest = NewType("Digest", str)
+# The SHA-256 of everything that shapes a result, under which the cache stores it.
+Key = NewType("Key", str)
 
 
 class SizeRange(NamedTuple):
@@ -60,9 +64,8 @@ class Source(NamedTuple):
 
     # "onnx", "caffe" or "mmdnn".
     format: str
-    # By role: "graph", "weights", "labels", "mean:<input>", "external:<location>" for ONNX's
-    # external data, and "sample:<label>" in a job that needs the model's samples. A file that
-    # doesn't exist is left out; its reader says so.
+    # By their roles, from `file_roles`. Samples are here only in a job that needs them. A file
+    # that doesn't exist is left out; its reader says so.
     files: dict[str, SourceFile]
     # For remedies only: the header of the model's settings table, or None on the command line.
     settings_table: str | None = None

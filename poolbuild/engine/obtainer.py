@@ -22,6 +22,8 @@ from poolbuild.jobs import (
     Compiled,
     CompileJob,
     Description,
+    Digest,
+    Key,
     Made,
     Ranges,
 )
@@ -34,11 +36,11 @@ class Wanted(NamedTuple):
 
     # The model as this target sees it.
     snapshot: Snapshot
-    key: str
+    key: Key
     target: str
     pool: int | None = None
     # The digest of what lies at its destination. Those same bytes needn't be restored.
-    present: str | None = None
+    present: Digest | None = None
 
 
 class Obtained(NamedTuple):
@@ -69,14 +71,14 @@ class SharedWork:
         # The cores that each model may keep busy.
         self.threads = threads
         self._force = force
-        self._claims: dict[str, threading.Event] = {}
+        self._claims: dict[Key, threading.Event] = {}
 
-    def may_recall(self, key: str) -> bool:
+    def may_recall(self, key: Key) -> bool:
         """A forced build trusts only what it has converted itself."""
         return not self._force or (key in self._claims and self._claims[key].is_set())
 
     @contextmanager
-    def claiming(self, keys: Sequence[str]) -> Iterator[set[str]]:
+    def claiming(self, keys: Sequence[Key]) -> Iterator[set[Key]]:
         """Yields the keys that no other model has taken on. On leaving, waits for the rest.
 
         Its own are released before it waits, so no two models can wait for each other.
@@ -99,7 +101,7 @@ class Obtainer:
 
     def __init__(self, shared: SharedWork, staging: str, *, pools_only: bool) -> None:
         self._shared, self._staging, self._pools_only = shared, staging, pools_only
-        self._descriptions: dict[str, Description | ModelError] = {}
+        self._descriptions: dict[Key, Description | ModelError] = {}
         # The names of the models that the compiler had to run for.
         self.compiled: set[str] = set()
 
@@ -166,7 +168,7 @@ class Obtainer:
 
     def _compile(
         self, work: list[tuple[Snapshot, list[Wanted]]]
-    ) -> dict[str, Obtained | ModelError]:
+    ) -> dict[Key, Obtained | ModelError]:
         batch = CompileBatch(tuple(self._job(snapshot, wants) for snapshot, wants in work))
         names = [snapshot.model.name for snapshot, _ in work]
         self.compiled.update(names)
@@ -179,7 +181,7 @@ class Obtainer:
             raise
         # Keys come from the snapshots. Had a file changed since, this would poison the cache.
         _confirm(work)
-        found: dict[str, Obtained | ModelError] = {}
+        found: dict[Key, Obtained | ModelError] = {}
         for (snapshot, wants), job, result in zip(work, batch.jobs, results, strict=True):
             self._note_description(snapshot, result)
             if isinstance(result, ModelError):
@@ -222,12 +224,12 @@ class Obtainer:
 
     def _store(
         self, wants: list[Wanted], job: CompileJob, compiled: Compiled
-    ) -> dict[str, Obtained | ModelError]:
+    ) -> dict[Key, Obtained | ModelError]:
         cache = self._shared.cache
         if ranges := next(filter(None, compiled.ranges), None):
             entries.store_ranges(cache, calibration_key(wants[0].snapshot), ranges)
 
-        def store(index: int) -> tuple[str, Obtained | ModelError]:
+        def store(index: int) -> tuple[Key, Obtained | ModelError]:
             key, path = wants[index].key, str(job.requests[index].path)
             if isinstance(result := compiled.results[index], ModelError):
                 return key, result

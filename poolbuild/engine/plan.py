@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
+from poolbuild import file_roles
 from poolbuild.engine.differences import export_changes, file_changes, setting_changes
 from poolbuild.engine.inputs.digests import Digests
 from poolbuild.engine.inputs.keys import artifact_key, library_of, tools_digest
@@ -17,7 +18,7 @@ from poolbuild.engine.outputs.ledger import LastBuild, Product
 from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX, product_name, target_of
 from poolbuild.engine.outputs.tree import Tree
 from poolbuild.engine.request import Request
-from poolbuild.jobs import Json
+from poolbuild.jobs import Digest, Json
 from poolbuild.project.model import Model
 from poolbuild.targets import TARGETS
 
@@ -104,13 +105,14 @@ def _reads_samples(model: Model, product: str) -> bool:
 
 
 def files_behind(snapshot: Snapshot, products: Iterable[str]) -> dict[str, FileState]:
-    """All that shapes these products, by role. A target's own roles start with "for.TARGET:"."""
+    """All that shapes these products, by role."""
     files = dict(snapshot.files)
     for name in sorted(products):
         own = snapshot.for_target(target := target_of(name))
-        prefix = "" if own is snapshot else f"for.{target}:"
         read = own.every_file if _reads_samples(own.model, name) else own.files
-        files |= {prefix + role: file for role, file in read.items()}
+        if own is not snapshot:
+            read = {file_roles.for_target(target, role): file for role, file in read.items()}
+        files |= read
     return files
 
 
@@ -136,7 +138,7 @@ def _basis_changes(old: Json, new: Json) -> Iterator[str]:
         yield "the output folder moved"
 
 
-def _faults(tree: Tree, outputs: dict[str, str], *, repair: bool) -> Iterator[str]:
+def _faults(tree: Tree, outputs: dict[str, Digest], *, repair: bool) -> Iterator[str]:
     for output, digest in outputs.items():
         present = tree.digest(output)
         if present is None:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import json
-from hashlib import sha256
 
-from poolbuild.engine.inputs.digests import artifact_digest
+from poolbuild.engine.inputs.digests import artifact_digest, hash_bytes
 from poolbuild.engine.inputs.keys import artifact_key
 from poolbuild.engine.inputs.snapshot import Snapshot
 from poolbuild.engine.obtainer import Obtained, Wanted
@@ -13,7 +12,7 @@ from poolbuild.engine.outputs import manifest, paths
 from poolbuild.engine.outputs.ledger import LastBuild, Product
 from poolbuild.engine.outputs.tree import Tree
 from poolbuild.engine.plan import basis_of, files_behind
-from poolbuild.jobs import Description, Json
+from poolbuild.jobs import Description, Digest, Json
 
 
 def product_of(
@@ -65,12 +64,12 @@ def publish(
     text = manifest.render(_manifest(tree, snapshot, description, products)).encode()
     with open(f"{staging}/manifest", "wb") as file:
         file.write(text)
-    staged: dict[str, tuple[str | None, str]] = {
+    staged: dict[str, tuple[str | None, Digest]] = {
         output: (new[output].staged if output in new else None, digest)
         for product in products.values()
         for output, digest in product["outputs"].items()
     }
-    manifest_output, digest = model.stem + paths.MANIFEST_SUFFIX, sha256(text).hexdigest()
+    manifest_output, digest = model.stem + paths.MANIFEST_SUFFIX, hash_bytes(text)
     staged[manifest_output] = (f"{staging}/manifest", digest)
     warnings = tree.publish(model.stem, staged)
     warnings += tree.keep_only(model.stem, [*staged, *failed])

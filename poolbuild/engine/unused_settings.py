@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from poolbuild import file_roles
 from poolbuild.engine.inputs.snapshot import Snapshot
 from poolbuild.jobs import Description
 from poolbuild.project.model import Model
@@ -31,7 +32,8 @@ def notes_on_unused_settings(model: Model, target: str, *, pools_only: bool) -> 
 
 def check_unused_settings(snapshot: Snapshot, description: Description) -> None:
     """Raises what the compiler would, so that a mistake shows whether or not it had to run."""
-    labels, keep_fp32 = snapshot.files.get("labels"), snapshot.model.settings.options.keep_fp32
+    labels = snapshot.files.get(file_roles.LABELS)
+    keep_fp32 = snapshot.model.settings.options.keep_fp32
     if not (labels or keep_fp32):
         return
     from poolbuild.readers import setting_matches

@@ -16,7 +16,7 @@ from poolbuild.engine.outputs.paths import target_of
 from poolbuild.engine.outputs.tree import Tree
 from poolbuild.engine.plan import Plan
 from poolbuild.errors import ModelError
-from poolbuild.jobs import ArtifactRequest, Verdict, VerifyJob
+from poolbuild.jobs import ArtifactRequest, Digest, Key, Verdict, VerifyJob
 from poolbuild.results import ModelResult, Verification
 from poolbuild.targets import TARGETS
 
@@ -26,9 +26,9 @@ class _Trial(NamedTuple):
 
     output: str
     request: ArtifactRequest
-    digest: str | None
+    digest: Digest | None
     is_as_built: bool
-    key: str
+    key: Key
 
 
 class Verifier(NamedTuple):
@@ -124,9 +124,7 @@ class Verifier(NamedTuple):
                 )
                 digest = self.tree.digest(output)
                 inputs = self.inputs.sha256 if self.inputs else samples if name == target else None
-                key = verdict_key(
-                    product["key"], request.pool, str(digest), inputs, settings.tolerance
-                )
+                key = verdict_key(product["key"], request.pool, digest, inputs, settings.tolerance)
                 trials.append(_Trial(output, request, digest, digest == built, key))
         return trials
 

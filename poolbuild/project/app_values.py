@@ -6,6 +6,7 @@ import math
 import re
 from typing import Any
 
+from poolbuild import file_roles
 from poolbuild.errors import UsageError
 from poolbuild.jobs import ImageInput, Json
 from poolbuild.project.setting_values import choice, path, text, unexpected
@@ -64,7 +65,11 @@ def show_image_inputs(images: ImageInputs) -> Json:
 
 
 def mean_files(images: ImageInputs) -> dict[str, str]:
-    return {f"mean:{name}": image.mean for name, image in images if isinstance(image.mean, str)}
+    return {
+        file_roles.named(file_roles.MEAN, name): image.mean
+        for name, image in images
+        if isinstance(image.mean, str)
+    }
 
 
 def renames(value: object) -> tuple[tuple[str, str], ...]:

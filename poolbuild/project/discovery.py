@@ -7,6 +7,7 @@ from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
 
+from poolbuild import file_roles
 from poolbuild.errors import ModelError, UsageError, describe_os_error, did_you_mean
 from poolbuild.project.checkpoints import CHECKPOINT_EXTENSIONS, why_skipped
 from poolbuild.project.exports import EXPORTED_FILE, Export
@@ -83,7 +84,7 @@ def discover(project: Project, identify: Identify) -> list[Found]:
 def exported_model(project: Project, export: Export) -> Model:
     """The model whose source an export makes. The file is there only once the export has run."""
     path = f"{project.export_folder(export)}/source/{EXPORTED_FILE}"
-    files, name = {"graph": Location(path, project.label(path))}, export.name
+    files, name = {file_roles.GRAPH: Location(path, project.label(path))}, export.name
     settings = project.settings_for(name)
     model = configured(Model(name, "onnx", files, settings, root=project.root), settings)
     written = dict(project.model_tables).get(name)

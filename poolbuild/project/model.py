@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import NamedTuple
 
+from poolbuild import file_roles
 from poolbuild.errors import ModelError, UsageError
 from poolbuild.jobs import Json
 from poolbuild.project.checkpoints import CHECKPOINT_EXTENSIONS, why_skipped
@@ -59,7 +60,7 @@ class Model(NamedTuple):
 
     @property
     def graph(self) -> Location:
-        return self.files["graph"]
+        return self.files[file_roles.GRAPH]
 
     @property
     def stem(self) -> str:
@@ -83,12 +84,12 @@ def assemble(
     root: str,
 ) -> Model:
     """Add the files that the settings name and, unless they name them, the weights beside it."""
-    model = Model(name, source_format, {"graph": graph}, settings, root=root)
-    if SOURCES[source_format].weights_extension and "weights" not in settings.files:
+    model = Model(name, source_format, {file_roles.GRAPH: graph}, settings, root=root)
+    if SOURCES[source_format].weights_extension and file_roles.WEIGHTS not in settings.files:
         stem = to_text(os.path.basename(graph.path)).rpartition(".")[0]
         chosen, candidates = weight_files.choose(stem, source_format)
         model = model._replace(
-            files=model.files | ({"weights": graph.beside(chosen)} if chosen else {}),
+            files=model.files | ({file_roles.WEIGHTS: graph.beside(chosen)} if chosen else {}),
             weight_candidates=tuple(graph.beside(file).label for file in candidates),
         )
     return configured(model, settings) if settings.files or settings.by_target else model
@@ -96,16 +97,17 @@ def assemble(
 
 def configured(model: Model, settings: ModelSettings) -> Model:
     """The same source with other settings, and the files that those name."""
-    files = {"graph": model.graph}
+    files = {file_roles.GRAPH: model.graph}
     for role, path in settings.files.items():
         absolute = os.path.normpath(os.path.join(model.root, to_path(path)))
         files[role] = Location(as_stored(absolute), to_text(os.path.relpath(absolute, model.root)))
     if SOURCES[model.format].weights_extension is None:
         # A table's glob may cover ONNX models too, which carry their own weights.
-        files.pop("weights", None)
-    elif "weights" in model.files:
-        files.setdefault("weights", model.files["weights"])
-    if named := {"labels", "weights"} & settings.files.keys() & files.keys():
+        files.pop(file_roles.WEIGHTS, None)
+    elif file_roles.WEIGHTS in model.files:
+        files.setdefault(file_roles.WEIGHTS, model.files[file_roles.WEIGHTS])
+    # These two roles have the names of their settings.
+    if named := {file_roles.LABELS, file_roles.WEIGHTS} & settings.files.keys() & files.keys():
         shown = settings.shown | {role: files[role].label for role in named}
         settings = settings._replace(shown=dict(sorted(shown.items())))
     model = model._replace(files=files, settings=settings)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
+from poolbuild import file_roles
 from poolbuild.errors import UsageError, did_you_mean, listing
 from poolbuild.jobs import ArtifactOptions, Json, ReadOptions
 from poolbuild.project import app_values, remote_address, setting_values, size_values
@@ -49,13 +50,13 @@ SETTINGS = {
     "image-inputs": Setting(
         app_values.image_inputs, "both", app_values.show_image_inputs, app_values.mean_files
     ),
-    "labels": Setting(setting_values.path, "both", files=lambda path: {"labels": path}),
+    "labels": Setting(setting_values.path, "both", files=lambda path: {file_roles.LABELS: path}),
     "rename": Setting(app_values.renames, "both", dict),
     "metadata": Setting(app_values.metadata, "both", dict),
     "deployment-target": Setting(app_values.deployment_target, "both"),
     "samples": Setting(setting_values.paths, "both"),
     "tolerance": Setting(setting_values.tolerance, "both"),
-    "weights": Setting(setting_values.path, "model", files=lambda path: {"weights": path}),
+    "weights": Setting(setting_values.path, "model", files=lambda path: {file_roles.WEIGHTS: path}),
     "name": Setting(setting_values.file_name, "model"),
 }
 

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from poolbuild import limits
+from poolbuild import file_roles, limits
 from poolbuild.errors import ModelError, UnsupportedError, listing
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Port, unclaimed, with_origins
@@ -83,7 +83,7 @@ class Assembly:
         self.forgives = forgives
         self.options = options
         self.sizer = InputSizer(source, options, ties or {})
-        self.file = source.files["graph"].label
+        self.file = source.files[file_roles.GRAPH].label
         # None: a layer that we lack made it, so its shape is unknown.
         self.tensors: dict[str, Node | None] = {}
         self.inputs: list[Port] = []

@@ -6,6 +6,7 @@ import importlib
 from contextlib import suppress
 from itertools import filterfalse
 
+from poolbuild import file_roles
 from poolbuild.encoding.text import SAVE_AS_UTF8, describe_undecoded, is_decoded, line_holding
 from poolbuild.errors import ModelError
 from poolbuild.ir.sizes import SizesDifferError, Symbol
@@ -41,7 +42,7 @@ def _read(
         model = _read_with_ties(source, options, ties, forgives)
         _require_decoded_names(model, source)
     except ModelError as error:
-        raise error.at(file=source.files["graph"].label) from None
+        raise error.at(file=source.files[file_roles.GRAPH].label) from None
     return model
 
 
@@ -69,5 +70,5 @@ def _require_decoded_names(model: ParsedModel, source: Source) -> None:
     for record in model.layers:
         names += record.layer.name, *record.tensors
     for name in filterfalse(is_decoded, names):
-        line = line_holding(name, read_text(source.files["graph"]))
+        line = line_holding(name, read_text(source.files[file_roles.GRAPH]))
         raise ModelError(describe_undecoded(name), SAVE_AS_UTF8, line=line)

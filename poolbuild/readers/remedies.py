@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
 
+from poolbuild import file_roles
 from poolbuild.errors import ModelError, listing
 from poolbuild.jobs import Source
 
@@ -70,7 +71,7 @@ def toml_key(name: str) -> str:
 
 
 def no_weights_error(source: Source, extension: str) -> ModelError:
-    graph, several = source.files["graph"], source.weight_candidates
+    graph, several = source.files[file_roles.GRAPH], source.weight_candidates
     usual = graph.label.removesuffix(graph.path.suffix) + extension
     example = next(iter(several), f"path/to/weights{extension}")
     if source.settings_table is None:

@@ -13,7 +13,7 @@ from typing import Any
 
 from poolbuild.engine.cache.protocol import Cache
 from poolbuild.engine.whole_files import copy_file, is_plain_relative, remove
-from poolbuild.jobs import Description, Json, Made, Ranges, SavedFile
+from poolbuild.jobs import Description, Digest, Json, Key, Made, Ranges, SavedFile
 from poolbuild.project.exports import EXPORTED_FILE
 
 # A list of one stands for a list of any length, and the key `str` for any key.
@@ -46,11 +46,11 @@ _MADE = {
 _CALIBRATION = {"ranges": [(str, float, float)]}
 
 
-def store_description(cache: Cache, key: str, description: Description) -> None:
+def store_description(cache: Cache, key: Key, description: Description) -> None:
     cache.put(key, description._asdict(), {})
 
 
-def recall_description(cache: Cache, key: str) -> Description | None:
+def recall_description(cache: Cache, key: Key) -> Description | None:
     entry = cache.get(key)
     if entry is None or not _has_shape(entry, _DESCRIPTION):
         return None
@@ -60,35 +60,39 @@ def recall_description(cache: Cache, key: str) -> Description | None:
     return Description(sections, digests, tuple(entry["warnings"]))
 
 
-def store_artifact(cache: Cache, key: str, made: Made, path: str) -> None:
-    cache.put(key, made._asdict(), {file.sha256: _within(path, file) for file in made.files})
+def store_artifact(cache: Cache, key: Key, made: Made, path: str) -> None:
+    cache.put(key, made._asdict(), paths_by_digest(made.files, path))
 
 
-def recall_artifact(cache: Cache, key: str) -> Made | None:
+def recall_artifact(cache: Cache, key: Key) -> Made | None:
     entry = cache.get(key) or {}
     if not (_has_shape(entry, _MADE) and (files := files_named_by(entry))):
         return None
     return Made(files, *(entry[field] for field in Made._fields[1:]))
 
 
-def store_export(cache: Cache, key: str, files: Sequence[SavedFile], folder: str) -> None:
-    cache.put(key, {"files": files}, {file.sha256: _within(folder, file) for file in files})
+def store_export(cache: Cache, key: Key, files: Sequence[SavedFile], folder: str) -> None:
+    cache.put(key, {"files": files}, paths_by_digest(files, folder))
 
 
-def recall_export(cache: Cache, key: str) -> tuple[SavedFile, ...] | None:
+def recall_export(cache: Cache, key: Key) -> tuple[SavedFile, ...] | None:
     files = files_named_by(cache.get(key) or {})
     return files if any(file.name == EXPORTED_FILE for file in files) else None
 
 
-def store_ranges(cache: Cache, key: str, ranges: Ranges) -> None:
+def store_ranges(cache: Cache, key: Key, ranges: Ranges) -> None:
     cache.put(key, {"ranges": ranges}, {})
 
 
-def recall_ranges(cache: Cache, key: str) -> Ranges | None:
+def recall_ranges(cache: Cache, key: Key) -> Ranges | None:
     entry = cache.get(key)
     if entry is None or not _has_shape(entry, _CALIBRATION):
         return None
     return tuple(map(tuple, entry["ranges"]))
+
+
+def paths_by_digest(files: Sequence[SavedFile], artifact: str) -> dict[Digest, str]:
+    return {Digest(file.sha256): _within(artifact, file) for file in files}
 
 
 def files_named_by(entry: Json) -> tuple[SavedFile, ...]:

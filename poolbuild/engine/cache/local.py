@@ -18,7 +18,7 @@ from poolbuild.engine.checksums import read_checksummed, with_checksum
 from poolbuild.engine.inputs.digests import hash_file
 from poolbuild.engine.whole_files import copy_file, locked, remove, unique_name, write_whole
 from poolbuild.errors import UsageError
-from poolbuild.jobs import Json, SavedFile
+from poolbuild.jobs import Digest, Json, Key, SavedFile
 from poolbuild.project.setting_values import byte_count
 
 DEFAULT_SIZE = 10_000_000_000
@@ -37,7 +37,7 @@ def cache_folder() -> str:
     )
 
 
-def entry_subject(key: str) -> str:
+def entry_subject(key: Key) -> str:
     return f"entry 1 {key}"
 
 
@@ -63,14 +63,14 @@ class LocalCache:
         self._added: list[int] = []
         self._fault: OSError | None = None
 
-    def get(self, key: str) -> Json | None:
+    def get(self, key: Key) -> Json | None:
         path = self._path("entries", key)
         entry = read_checksummed(path, entry_subject(key))
         if entry is not None:
             _mark_used(path)
         return entry
 
-    def put(self, key: str, entry: Json, files: Mapping[str, str]) -> None:
+    def put(self, key: Key, entry: Json, files: Mapping[Digest, str]) -> None:
         try:
             os.makedirs(self._scratch, exist_ok=True)
             for digest, source in files.items():
@@ -83,7 +83,7 @@ class LocalCache:
             self._fault = error
 
     def fetch(self, file: SavedFile, destination: str) -> bool:
-        path = self.file_path(file.sha256)
+        path = self.file_path(Digest(file.sha256))
         try:
             copy_file(path, destination)
             if hash_file(destination) == file.sha256:
@@ -93,7 +93,7 @@ class LocalCache:
             pass
         return False
 
-    def expect(self, keys: Iterable[str] = (), files: Iterable[SavedFile] = ()) -> None:
+    def expect(self, keys: Iterable[Key] = (), files: Iterable[SavedFile] = ()) -> None:
         pass
 
     def show_progress(self) -> None:
@@ -102,10 +102,10 @@ class LocalCache:
     def abandon(self) -> None:
         pass
 
-    def has_entry(self, key: str) -> bool:
+    def has_entry(self, key: Key) -> bool:
         return os.path.exists(self._path("entries", key))
 
-    def file_path(self, digest: str) -> str:
+    def file_path(self, digest: Digest) -> str:
         return self._path("files", digest)
 
     def is_writable(self) -> bool:
@@ -113,7 +113,7 @@ class LocalCache:
             os.makedirs(self._scratch, exist_ok=True)
         return os.access(self._scratch, os.W_OK)
 
-    def receive(self, digest: str, chunks: Iterable[bytes]) -> bool:
+    def receive(self, digest: Digest, chunks: Iterable[bytes]) -> bool:
         """Store a file as it arrives, if it turns out to have this digest."""
         scratch, path, found = f"{self._scratch}/{unique_name()}", self.file_path(digest), sha256()
         try:
@@ -146,8 +146,8 @@ class LocalCache:
             "building without it (POOLBUILD_CACHE_DIR moves it)"
         ]
 
-    def _path(self, kind: str, digest: str) -> str:
-        return f"{self.store}/{kind}/{digest[:1]}/{digest}"
+    def _path(self, kind: str, name: Key | Digest) -> str:
+        return f"{self.store}/{kind}/{name[:1]}/{name}"
 
     def _put_file(self, source: str, path: str) -> None:
         # Written even if one is there already, which mends a damaged one.

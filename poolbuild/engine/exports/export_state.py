@@ -16,7 +16,7 @@ from poolbuild.engine.inputs.digests import Digests
 from poolbuild.engine.inputs.snapshot import FileState, read_state
 from poolbuild.engine.outputs.tree import Tree
 from poolbuild.engine.whole_files import remove, write_whole
-from poolbuild.jobs import Json
+from poolbuild.jobs import Digest, Json, Key
 from poolbuild.project.exports import EXPORTED_FILE, Export
 from poolbuild.project.root import BOOKKEEPING, Project
 
@@ -43,16 +43,16 @@ class ExportState(NamedTuple):
         return {"run": list(self.export.run), "needs": digests}
 
     @property
-    def key(self) -> str:
+    def key(self) -> Key:
         """Unlike other keys it leaves out poolbuild's code, so an upgrade runs no export again."""
-        return sha256(json.dumps([_SUBJECT, self.inputs]).encode()).hexdigest()
+        return Key(sha256(json.dumps([_SUBJECT, self.inputs]).encode()).hexdigest())
 
-    def recorded_result(self) -> str | None:
+    def recorded_result(self) -> Digest | None:
         """The digest of the source that these very inputs last gave in this output folder."""
         record = read_checksummed(f"{self.folder}/record", _SUBJECT)
         return record["result"] if record and record["key"] == self.key else None
 
-    def record_result(self, digest: str) -> None:
+    def record_result(self, digest: Digest) -> None:
         record = with_checksum({"key": self.key, "result": digest}, _SUBJECT)
         write_whole(f"{self.folder}/record", record)
 

@@ -10,13 +10,13 @@ from collections.abc import Callable, Iterable
 from hashlib import sha256
 from typing import Any
 
-from poolbuild.jobs import Json, SavedFile
+from poolbuild.jobs import Digest, Json, SavedFile
 
 # Timestamps may tick as slowly as every 2 s, and a second edit within one tick leaves them as they
 # were. So nothing is remembered about a file younger than that.
 SETTLING_NS = 2_000_000_000
 # Stands for the digest of something that no build writes: a link, a device, an empty folder.
-NOT_AN_ARTIFACT = "-"
+NOT_AN_ARTIFACT = Digest("-")
 _LONG_READ_BYTES = 1 << 24
 
 
@@ -36,22 +36,26 @@ def signature_at(path: str) -> str:
         return ""
 
 
-def hash_file(path: str) -> str:
+def hash_bytes(data: bytes) -> Digest:
+    return Digest(sha256(data).hexdigest())
+
+
+def hash_file(path: str) -> Digest:
     # Read rather than mapped: a file cut short under a mapping would kill the process.
     digest = sha256()
     with open(path, "rb", buffering=0) as file:
         while chunk := file.read(1 << 18):
             digest.update(chunk)
-    return digest.hexdigest()
+    return Digest(digest.hexdigest())
 
 
-def artifact_digest(files: Iterable[SavedFile]) -> str:
+def artifact_digest(files: Iterable[SavedFile]) -> Digest:
     """A file's own digest, or for a folder, that of the list that sha256sum prints for it."""
     ordered = sorted(files)
     if len(ordered) == 1 and not ordered[0].name:
-        return ordered[0].sha256
+        return Digest(ordered[0].sha256)
     lines = "".join(f"{file.sha256}  {file.name}\n" for file in ordered)
-    return sha256(os.fsencode(lines)).hexdigest()
+    return hash_bytes(os.fsencode(lines))
 
 
 class Digests:
@@ -95,14 +99,14 @@ class Digests:
                 self._remember(path, entry)
         return entry[name]
 
-    def output(self, path: str) -> str | None:
+    def output(self, path: str) -> Digest | None:
         """The digest of the file or folder that is there now. None if nothing is."""
         entry = self._remembered.get(path)
         self._used.add(path)
         try:
             # A folder's own timestamps show when it gains or loses an entry, so none is listed.
             if entry and entry["stat"] == _joint([os.lstat(path + x) for x in entry["parts"]]):
-                return str(entry["sha256"])
+                return Digest(entry["sha256"])
         except (OSError, KeyError):
             pass
         try:
@@ -110,7 +114,7 @@ class Digests:
         except OSError:
             return NOT_AN_ARTIFACT if os.path.lexists(path) else None
 
-    def _hash_output(self, path: str) -> str:
+    def _hash_output(self, path: str) -> Digest:
         parts, statuses, files, is_settled = [""], [], [], True
         for part in parts:
             status = os.lstat(path + part)

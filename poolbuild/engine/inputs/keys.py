@@ -10,8 +10,9 @@ from functools import cache
 from hashlib import sha256
 from operator import attrgetter
 
+from poolbuild import file_roles
 from poolbuild.engine.inputs.snapshot import Snapshot
-from poolbuild.jobs import ArtifactOptions
+from poolbuild.jobs import ArtifactOptions, Digest, Key
 from poolbuild.sources import SOURCES
 from poolbuild.targets import TARGETS
 
@@ -20,17 +21,17 @@ _CONVERTING_LIBRARIES = ("coremltools", "numpy", "onnx", "protobuf")
 _RUNTIMES = ("ai_edge_litert", "coreai", "mnn", "onert", "onnxruntime", "opencv", "tflite")
 
 
-def description_key(snapshot: Snapshot, *, pools_only: bool) -> str:
+def description_key(snapshot: Snapshot, *, pools_only: bool) -> Key:
     return _key("description", _what_is_read(snapshot), pools_only)
 
 
-def artifact_key(snapshot: Snapshot, target: str, *, pools_only: bool = False) -> str:
+def artifact_key(snapshot: Snapshot, target: str, *, pools_only: bool = False) -> Key:
     """With `pools_only`, that of all its pools' artifacts together, which no sample shapes."""
     snapshot = snapshot.for_target(target)
     files = {
         role: file.sha256
         for role, file in snapshot.files.items()
-        if role != "labels" or "labels" in TARGETS[target].holds
+        if role != file_roles.LABELS or "labels" in TARGETS[target].holds
     }
     options = snapshot.options_for(target)
     is_sampled = not pools_only and snapshot.model.settings.reads_samples(target)
@@ -40,11 +41,11 @@ def artifact_key(snapshot: Snapshot, target: str, *, pools_only: bool = False) -
     )
 
 
-def calibration_key(snapshot: Snapshot) -> str:
+def calibration_key(snapshot: Snapshot) -> Key:
     """One calibration serves every target, and outlasts a change to keep-fp32 or to the names."""
-    means = {role: file.sha256 for role, file in snapshot.files.items() if role.startswith("mean:")}
+    files = _digests(snapshot, file_roles.CALIBRATED)
     images = snapshot.model.settings.options.image_inputs
-    return _key("calibration", _what_is_read(snapshot), means, images, samples_key(snapshot))
+    return _key("calibration", _what_is_read(snapshot), files, images, samples_key(snapshot))
 
 
 def library_of(target: str) -> str | None:
@@ -53,7 +54,7 @@ def library_of(target: str) -> str | None:
     return library and next((x for x in _distributions() if x.startswith(f"{library}-")), None)
 
 
-def samples_key(snapshot: Snapshot) -> str:
+def samples_key(snapshot: Snapshot) -> Key:
     files = snapshot.samples.values()
     assert files or not snapshot.model.settings.samples, "the snapshot was taken without them"
     has_pictures = not all(file.location.label.endswith(".npz") for file in files)
@@ -61,29 +62,33 @@ def samples_key(snapshot: Snapshot) -> str:
     return _key("samples", [file.sha256 for file in files], decoder)
 
 
-def pool_key(pool_digest: str, options: ArtifactOptions, target: str) -> str:
+def pool_key(pool_digest: str, options: ArtifactOptions, target: str) -> Key:
     return _key("pool", pool_digest, TARGETS[target].precision(options), target, library_of(target))
 
 
 def verdict_key(
-    artifact: str, pool: int | None, sha256: str, inputs: str | None, tolerance: float | None
-) -> str:
+    artifact: Key,
+    pool: int | None,
+    digest: Digest | None,
+    inputs: Digest | Key | None,
+    tolerance: float | None,
+) -> Key:
     """`inputs` is the digest of the inputs file, or the key of the samples."""
     system = os.uname()
     # On a Mac, Core ML itself comes with the system's release.
     release = system.release if sys.platform == "darwin" else ""
     runtimes = [name for name in _distributions() if name.startswith(_RUNTIMES)]
     platform = (system.sysname, system.machine, release)
-    return _key("verdict", artifact, pool, sha256, inputs, tolerance, platform, runtimes)
+    return _key("verdict", artifact, pool, digest, inputs, tolerance, platform, runtimes)
 
 
 @cache
-def tools_digest() -> str:
+def tools_digest() -> Digest:
     """Covers poolbuild's own code, and the versions of the libraries that shape its bytes."""
     return read_tools_digest()
 
 
-def read_tools_digest() -> str:
+def read_tools_digest() -> Digest:
     package = os.path.abspath(f"{__file__}/../../..")
     digest = sha256()
     for path in _modules_in(package):
@@ -97,7 +102,7 @@ def read_tools_digest() -> str:
             os.close(descriptor)
     libraries = [name for name in _distributions() if name.split("-")[0] in _CONVERTING_LIBRARIES]
     digest.update(" ".join(libraries).encode())
-    return digest.hexdigest()
+    return Digest(digest.hexdigest())
 
 
 def _modules_in(folder: str) -> Iterator[str]:
@@ -131,13 +136,12 @@ def _what_is_read(snapshot: Snapshot) -> object:
     model, options = snapshot.model, snapshot.model.settings.read_options
     if not SOURCES[model.format].loses_facts:
         options = options._replace(average_divisor=None, resize_grid=None, lrn_size=None)
-    files = {
-        role: file.sha256
-        for role, file in snapshot.files.items()
-        if role.partition(":")[0] in ("graph", "weights", "external")
-    }
-    return model.format, files, options
+    return model.format, _digests(snapshot, file_roles.READ), options
 
 
-def _key(*parts: object) -> str:
-    return sha256(json.dumps([tools_digest(), *parts], sort_keys=True).encode()).hexdigest()
+def _digests(snapshot: Snapshot, kinds: tuple[str, ...]) -> dict[str, Digest]:
+    return {role: file.sha256 for role, file in file_roles.of_kinds(snapshot.files, *kinds).items()}
+
+
+def _key(*parts: object) -> Key:
+    return Key(sha256(json.dumps([tools_digest(), *parts], sort_keys=True).encode()).hexdigest())

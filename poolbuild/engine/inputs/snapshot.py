@@ -8,9 +8,10 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from poolbuild import file_roles
 from poolbuild.engine.inputs.digests import SETTLING_NS, Digests, hash_file, signature, signature_at
 from poolbuild.errors import ModelError, describe_os_error
-from poolbuild.jobs import ArtifactOptions, Source, SourceFile
+from poolbuild.jobs import ArtifactOptions, Digest, Source, SourceFile
 from poolbuild.project.file_names import composed, to_path
 from poolbuild.project.model import Location, Model
 from poolbuild.sources import SOURCES
@@ -28,7 +29,7 @@ class FileState(NamedTuple):
     """One file's digest, and the metadata that it had when it was hashed."""
 
     location: Location
-    sha256: str
+    sha256: Digest
     status: os.stat_result
     hashed_at_ns: int
 
@@ -93,22 +94,22 @@ class Snapshot(NamedTuple):
 
 
 def take_snapshot(model: Model, digests: Digests, *, needs_weights: bool = True) -> Snapshot:
-    if "labels" in model.files:
-        _check_reach(model, "labels", model.files["labels"], digests)
+    if file_roles.LABELS in model.files:
+        _check_reach(model, file_roles.LABELS, model.files[file_roles.LABELS], digests)
     files = {
         role: read_state(location, digests)
         for role, location in model.files.items()
-        if needs_weights or role != "weights" or os.path.exists(location.path)
+        if needs_weights or role != file_roles.WEIGHTS or os.path.exists(location.path)
     }
     if SOURCES[model.format].external_files:
         graph = model.graph
-        for name in digests.fact(graph.path, files["graph"].status, "external", _external):
+        for name in digests.fact(graph.path, files[file_roles.GRAPH].status, "external", _external):
             location = graph.beside(name)
-            _check_reach(model, "external", location, digests)
+            _check_reach(model, file_roles.EXTERNAL, location, digests)
             # If it is missing, the reader says so.
             if os.path.isfile(location.path):
-                files[f"external:{name}"] = read_state(location, digests)
-    return Snapshot(model, files, {}, _keeps_levels(model, files["graph"], digests))
+                files[file_roles.named(file_roles.EXTERNAL, name)] = read_state(location, digests)
+    return Snapshot(model, files, {}, _keeps_levels(model, files[file_roles.GRAPH], digests))
 
 
 def _check_reach(model: Model, kind: str, location: Location, digests: Digests) -> None:
@@ -119,7 +120,7 @@ def _check_reach(model: Model, kind: str, location: Location, digests: Digests) 
     # Watching must notice when a missing file arrives, or a refused link is replaced.
     digests.sources_seen[location.path] = signature_at(location.path)
     if digests.sources_seen[location.path]:
-        (check_labels if kind == "labels" else check_external_data)(model, location)
+        (check_labels if kind == file_roles.LABELS else check_external_data)(model, location)
 
 
 def _keeps_levels(model: Model, graph: FileState, digests: Digests) -> bool | None:
@@ -144,7 +145,7 @@ def find_samples(model: Model) -> dict[str, Location]:
                 remedy = f"for the files in that folder, write {pattern.rstrip('/')}/*"
             cause = f"samples: {pattern!r} matches no file"
             raise ModelError(cause, remedy, file=model.graph.label)
-        found |= {f"sample:{composed(location.label)}": location for location in matching}
+        found |= {file_roles.named(file_roles.SAMPLE, composed(x.label)): x for x in matching}
     return dict(sorted(found.items()))
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from contextlib import suppress
-from hashlib import sha256
 from typing import NamedTuple
 
+from poolbuild.engine.inputs.digests import hash_bytes
 from poolbuild.engine.outputs.last_verdicts import last_verdicts
 from poolbuild.engine.outputs.lock import locked_sizes
 from poolbuild.engine.outputs.manifest import read_manifest
@@ -72,6 +72,6 @@ def publish_report(tree: Tree, page: bytes) -> list[str]:
     with tree.staging() as staging:
         with open(staged := f"{staging}/report", "wb") as file:
             file.write(page)
-        warnings = tree.publish(REPORT_OWNER, {REPORT: (staged, sha256(page).hexdigest())})
+        warnings = tree.publish(REPORT_OWNER, {REPORT: (staged, hash_bytes(page))})
     tree.ledger.save(saw_everything=False, scratch_folder=tree.scratch)
     return warnings

@@ -11,7 +11,7 @@ from poolbuild.engine.inputs.digests import Digests
 from poolbuild.engine.inputs.keys import tools_digest
 from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX
 from poolbuild.engine.whole_files import is_plain_relative, remove, write_whole
-from poolbuild.jobs import Json
+from poolbuild.jobs import Digest, Json, Key
 
 _SUBJECT = "ledger 1"
 
@@ -19,9 +19,9 @@ _SUBJECT = "ledger 1"
 class Product(TypedDict):
     """What one target made of a model: its whole artifact, or one for each pool."""
 
-    key: str
+    key: Key
     # Digests, by path within the output folder.
-    outputs: dict[str, str]
+    outputs: dict[str, Digest]
     warnings: list[str]
     # Its share of the manifest. Left as JSON text, which a build with nothing to do needn't parse.
     details: str
@@ -40,7 +40,7 @@ class LastBuild(TypedDict):
     # By target, or by "pools/" and target.
     products: dict[str, Product]
     # Its digest.
-    manifest: str
+    manifest: Digest
 
 
 class Ledger:
@@ -59,7 +59,7 @@ class Ledger:
         self.owned: dict[str, list[str]] = saved["owned"]
         self.records: dict[str, LastBuild] = saved["records"]
         # By output, the digest that it was given. Two if a build was killed while replacing it.
-        self.written: dict[str, list[str]] = saved.get("written") or self._recorded_digests()
+        self.written: dict[str, list[Digest]] = saved.get("written") or self._recorded_digests()
         # The path from the output folder to the root of the project that builds there.
         self.project: str | None = saved.get("project")
         # By stem, the model that a manifest names, where there is no record of its build.
@@ -77,7 +77,7 @@ class Ledger:
             return self.records[stem].get("model", stem)
         return self.recovered_models.get(stem, stem)
 
-    def claim(self, stem: str, digests: Mapping[str, str]) -> None:
+    def claim(self, stem: str, digests: Mapping[str, Digest]) -> None:
         """Note that these outputs are about to hold these bytes, in a way that survives a kill."""
         owned = set(self.owned.get(stem, ()))
         new = {
@@ -91,7 +91,7 @@ class Ledger:
                 journal.write(b"\n" + json.dumps([1, stem, new]).encode())
             self.own(stem, new)
 
-    def own(self, stem: str, digests: Mapping[str, str | None]) -> None:
+    def own(self, stem: str, digests: Mapping[str, Digest | None]) -> None:
         self.owned[stem] = sorted({*self.owned.get(stem, ()), *digests})
         for output, digest in digests.items():
             if digest:
@@ -125,7 +125,7 @@ class Ledger:
         write_whole(self._path, with_checksum(document, _SUBJECT), scratch_folder)
         remove(self._journal)
 
-    def _recorded_digests(self) -> dict[str, list[str]]:
+    def _recorded_digests(self) -> dict[str, list[Digest]]:
         written = {}
         for stem, record in self.records.items():
             written[stem + MANIFEST_SUFFIX] = [record["manifest"]]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import NamedTuple
 
+from poolbuild import file_roles
 from poolbuild.engine.outputs.ledger import Ledger
 from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX, REPORT_OWNER
 from poolbuild.engine.outputs.tree import Tree
@@ -57,7 +58,7 @@ def with_spoilt_models(project: Project, everything: list[Found], tree: Tree) ->
 
 def _graph_last_built(stem: str, tree: Tree) -> object:
     if record := tree.ledger.records.get(stem):
-        return record["basis"]["files"]["graph"][0]
+        return record["basis"]["files"][file_roles.GRAPH][0]
     if stem in tree.ledger.owned:
         from poolbuild.engine.outputs.manifest import read_manifest
 

@@ -6,6 +6,7 @@ import json
 import os
 from collections.abc import Iterator
 
+from poolbuild import file_roles
 from poolbuild.encoding.text import decode_text
 from poolbuild.engine.differences import export_changes, file_changes, pool_changes, setting_changes
 from poolbuild.engine.outputs.manifest import read_manifest, render
@@ -69,11 +70,10 @@ def lock_entry(tree: Tree, model: Model, result: ModelResult) -> Json:
 
 def _shapes_an_artifact(role: str, settings: ModelSettings) -> bool:
     """Whether one of the configured targets reads the file with this role in `files_behind`."""
-    owner = role.partition(":")[0]
-    if owner.startswith("for."):
-        return owner.removeprefix("for.") in settings.targets
+    if owner := file_roles.target_of(role):
+        return owner in settings.targets
     plain = (target for target in settings.targets if target not in settings.by_target)
-    return owner != "sample" or any(map(settings.reads_samples, plain))
+    return file_roles.kind_of(role) != file_roles.SAMPLE or any(map(settings.reads_samples, plain))
 
 
 def compare(result: BuildResult, locked: Json, built: Json) -> BuildResult:

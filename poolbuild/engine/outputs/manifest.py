@@ -6,7 +6,7 @@ import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from poolbuild import __version__
+from poolbuild import __version__, file_roles
 from poolbuild.engine.inputs.snapshot import FileState
 from poolbuild.jobs import Description, Json
 from poolbuild.project.model import Model
@@ -59,7 +59,7 @@ def by_pool(pools: Sequence[Json], values: Sequence[object]) -> Json:
 
 
 def _is_sample(role: str) -> bool:
-    return (role.partition(":")[2] if role.startswith("for.") else role).startswith("sample:")
+    return file_roles.kind_of(role) == file_roles.SAMPLE
 
 
 def render(document: Json) -> str:

@@ -7,12 +7,13 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
-from hashlib import sha256
 
+from poolbuild.engine.inputs.digests import hash_bytes
 from poolbuild.engine.outputs.ledger import Ledger
 from poolbuild.engine.outputs.manifest import read_manifest, render
 from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX, REPORT, REPORT_OPENING, REPORT_OWNER
 from poolbuild.engine.whole_files import is_plain_relative
+from poolbuild.jobs import Digest
 from poolbuild.project.file_names import to_path, to_text
 from poolbuild.project.model import output_stem
 
@@ -56,17 +57,17 @@ def _adopt_model(ledger: Ledger, stem: str, folder: str, folder_label: str) -> N
     if manifest is None or output_stem(manifest["model"], manifest["settings"]) != stem:
         return
     # Nothing else has the manifest's own digest. One that was reformatted is plainly not ours.
-    digests: dict[str, str | None] = {
-        stem + MANIFEST_SUFFIX: sha256(render(manifest).encode()).hexdigest()
+    digests: dict[str, Digest | None] = {
+        stem + MANIFEST_SUFFIX: hash_bytes(render(manifest).encode())
     }
     for artifact in manifest["artifacts"]:
         output = artifact["path"].removeprefix(f"{folder_label}/")
         if output.startswith(f"{stem}.") and is_plain_relative(output):
-            digests[output] = str(artifact["sha256"])
+            digests[output] = Digest(str(artifact["sha256"]))
     ledger.recovered_models[stem] = manifest["model"]
     _adopt(ledger, stem, digests)
 
 
-def _adopt(ledger: Ledger, stem: str, digests: dict[str, str | None]) -> None:
+def _adopt(ledger: Ledger, stem: str, digests: dict[str, Digest | None]) -> None:
     """What the ledger does know is better evidence, as the file may have been edited since."""
     ledger.own(stem, {o: digest for o, digest in digests.items() if o not in ledger.written})

@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import count
 
 from poolbuild.engine.inputs.digests import artifact_digest, hash_file
-from poolbuild.jobs import SavedFile
+from poolbuild.jobs import Digest, SavedFile
 from poolbuild.project.root import BOOKKEEPING
 
 _SET_ASIDE = f"{BOOKKEEPING}/set-aside"
@@ -36,7 +36,7 @@ def leaves(path: str) -> Iterator[str]:
         yield path
 
 
-def digest_without_litter(package: str) -> str | None:
+def digest_without_litter(package: str) -> Digest | None:
     """None unless it is a folder of plain files that can all be read."""
     try:
         paths = list(leaves(package))

@@ -23,6 +23,7 @@ from poolbuild.engine.whole_files import (
     unique_name,
 )
 from poolbuild.errors import ModelError, UsageError
+from poolbuild.jobs import Digest
 from poolbuild.project.file_names import folded, to_path, to_text
 from poolbuild.project.root import BOOKKEEPING, Project, load_project
 from poolbuild.sources import SOURCES
@@ -58,7 +59,7 @@ class Tree:
     def label(self, output: str) -> str:
         return f"{self.folder_label}/{output}"
 
-    def digest(self, output: str) -> str | None:
+    def digest(self, output: str) -> Digest | None:
         return self.ledger.digests.output(self.path(output))
 
     def has_written(self, path: str) -> bool:
@@ -81,7 +82,7 @@ class Tree:
             with suppress(OSError):
                 remove(folder)
 
-    def publish(self, stem: str, staged: dict[str, tuple[str | None, str]]) -> list[str]:
+    def publish(self, stem: str, staged: dict[str, tuple[str | None, Digest]]) -> list[str]:
         """Move outputs into place, given where each is staged and its digest. Returns warnings.
 
         One whose bytes are there already is left alone, and need not have been staged.

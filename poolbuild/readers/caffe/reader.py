@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
+from poolbuild import file_roles
 from poolbuild.errors import ModelError, UnsupportedError, did_you_mean
 from poolbuild.ir.sizes import Shape
 from poolbuild.ir.tensors import TensorType
@@ -23,7 +24,7 @@ from poolbuild.readers.source_files import read_text
 
 
 def read(assembly: Assembly) -> ParsedModel:
-    net = parse_net(read_text(assembly.source.files["graph"]))
+    net = parse_net(read_text(assembly.source.files[file_roles.GRAPH]))
     return convert_net(net, Weights(assembly.source, net), assembly)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import dropwhile
 
+from poolbuild import file_roles
 from poolbuild.errors import ModelError, did_you_mean
 from poolbuild.ir.tensors import Array
 from poolbuild.jobs import Source
@@ -30,7 +31,7 @@ class Weights:
 
     @cached_property
     def _model(self) -> Caffemodel | ModelError | None:
-        file = self._source.files.get("weights")
+        file = self._source.files.get(file_roles.WEIGHTS)
         try:
             return Caffemodel(file) if file else None
         except ModelError as error:
@@ -71,7 +72,7 @@ class Weights:
         arrays = self.stored(layer)
         if not arrays:
             return None
-        return fitted(layer, arrays, shapes, self._source.files["weights"].label)
+        return fitted(layer, arrays, shapes, self._source.files[file_roles.WEIGHTS].label)
 
     def absence(self, layer: LayerSpec) -> ModelError:
         if not isinstance(self._model, Caffemodel):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 
-from poolbuild import limits
+from poolbuild import file_roles, limits
 from poolbuild.encoding.wire import WireError
 from poolbuild.errors import ModelError, UnsupportedError
 from poolbuild.ir.nodes import Node
@@ -30,7 +30,7 @@ _INPUT_TYPES = ("float16", "float32", "float64", "int8", "int16", "int32", "int6
 
 
 def read(assembly: Assembly) -> ParsedModel:
-    nodes = read_nodes(assembly.source.files["graph"])
+    nodes = read_nodes(assembly.source.files[file_roles.GRAPH])
     return convert_nodes(nodes, Weights(assembly.source), assembly)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from poolbuild import limits
+from poolbuild import file_roles, limits
 from poolbuild.errors import ModelError, did_you_mean, listing
 from poolbuild.ir.tensors import Array
 from poolbuild.jobs import Source, SourceFile
@@ -31,7 +31,7 @@ class Weights:
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._file = source.files.get("weights")
+        self._file = source.files.get(file_roles.WEIGHTS)
 
     @cached_property
     def _layers(self) -> dict[str, Any] | ModelError:

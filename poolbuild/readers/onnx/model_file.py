@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from poolbuild import limits
+from poolbuild import file_roles, limits
 from poolbuild.encoding import wire
 from poolbuild.encoding.nibbles import unpacked
 from poolbuild.encoding.schemas import onnx_schema
@@ -58,7 +58,7 @@ class OnnxFile:
     def __init__(self, assembly: Assembly) -> None:
         self._assembly = assembly
         self._external: dict[str, memoryview] = {}
-        file = assembly.source.files["graph"]
+        file = assembly.source.files[file_roles.GRAPH]
         self._data = map_file(file)
         try:
             slim = self._without_payloads(0, len(self._data), "model", 0)
@@ -134,7 +134,7 @@ class OnnxFile:
                 f"{entries.get('location', '')!r}",
                 "save the model again with its data beside it",
             )
-        file = self._assembly.source.files.get(f"external:{location}")
+        file = self._assembly.source.files.get(file_roles.named(file_roles.EXTERNAL, location))
         if file is None:
             return ModelError(
                 f"its external data file {location!r} is missing",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+from poolbuild import file_roles
 from poolbuild.compiler.images import Normalization
 from poolbuild.compiler.reading import read_source
 from poolbuild.errors import ModelError
@@ -128,7 +129,8 @@ def _by_own_runtime(
     runtime, asked = runtimes(source_format.runtime), {p.name: p.name for p in model.outputs}
     if source_format.runtime_names_layers:
         asked = _caffe_layers(model)
-    graph, weights = files["graph"].path, files["weights"].path if "weights" in files else None
+    graph = files[file_roles.GRAPH].path
+    weights = files[file_roles.WEIGHTS].path if file_roles.WEIGHTS in files else None
     paths = (graph, weights) if source_format.weights_extension else graph
     results = runtime.run(paths, feeds, list(asked.values()))
     expected = {}

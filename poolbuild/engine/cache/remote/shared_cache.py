@@ -19,17 +19,18 @@ from poolbuild.engine.cache.remote.link import Link
 from poolbuild.engine.checksums import parse_checksummed, with_checksum
 from poolbuild.engine.inputs.digests import hash_file
 from poolbuild.engine.whole_files import remove
-from poolbuild.jobs import Json, SavedFile
+from poolbuild.jobs import Digest, Json, Key, SavedFile
 from poolbuild.project.remote_address import RemoteAddress
 from poolbuild.results import Observer
 
 T = TypeVar("T")
+Name = TypeVar("Name", Key, Digest)
 _LARGEST_ENTRY = 1 << 28
 _TICK_SECONDS = 0.05
 
 
-def _name(kind: str, digest: str) -> str:
-    return f"v1/{kind}/{digest[:2]}/{digest}"
+def _name(kind: str, name: Key | Digest) -> str:
+    return f"v1/{kind}/{name[:2]}/{name}"
 
 
 class SharedCache:
@@ -54,13 +55,13 @@ class SharedCache:
             DaemonPool(6),
             DaemonPool(4),
         )
-        self._lookups: dict[str, Future[Json | None]] = {}
-        self._downloads: dict[str, Future[bool]] = {}
+        self._lookups: dict[Key, Future[Json | None]] = {}
+        self._downloads: dict[Digest, Future[bool]] = {}
         self._uploads: list[Future[None]] = []
-        self._offered_keys: set[str] = set()
+        self._offered_keys: set[Key] = set()
         # The files that the remote is known to hold whole, and a lock for sending each.
-        self._whole: set[str] = set()
-        self._sending: dict[str, threading.Lock] = {}
+        self._whole: set[Digest] = set()
+        self._sending: dict[Digest, threading.Lock] = {}
         self._spool = (
             local
             if dry_run or local.is_writable()
@@ -71,15 +72,15 @@ class SharedCache:
     def is_writable(self) -> bool:
         return self._link.is_writable
 
-    def expect(self, keys: Iterable[str] = (), files: Iterable[SavedFile] = ()) -> None:
+    def expect(self, keys: Iterable[Key] = (), files: Iterable[SavedFile] = ()) -> None:
         for key in keys:
             if not self.local.has_entry(key):
                 self._look_up(key)
         for file in () if self._dry_run else files:
-            if not os.path.exists(self.local.file_path(file.sha256)):
+            if not os.path.exists(self.local.file_path(Digest(file.sha256))):
                 self._download(file)
 
-    def get(self, key: str) -> Json | None:
+    def get(self, key: Key) -> Json | None:
         for cache in dict.fromkeys([self._spool, self.local]):
             if (entry := cache.get(key)) is not None:
                 if key not in self._offered_keys:
@@ -87,7 +88,7 @@ class SharedCache:
                 return entry
         return self._await(self._look_up(key))
 
-    def put(self, key: str, entry: Json, files: Mapping[str, str]) -> None:
+    def put(self, key: Key, entry: Json, files: Mapping[Digest, str]) -> None:
         self._offered_keys.add(key)
         for cache in dict.fromkeys([self._spool, self.local]):
             cache.put(key, entry, files)
@@ -100,7 +101,7 @@ class SharedCache:
             return True
         return bool(self._await(self._download(file))) and self._spool.fetch(file, destination)
 
-    def share(self, paths: Mapping[str, str], *, only_if_absent: bool) -> bool:
+    def share(self, paths: Mapping[Digest, str], *, only_if_absent: bool) -> bool:
         """Upload files that no entry names, given by digest, and say whether all are there now."""
         sending = [
             self._uploading.submit(partial(self._send, sha256, path, only_if_absent))
@@ -137,14 +138,14 @@ class SharedCache:
         return transfer.result()
 
     def _once(
-        self, started: dict[str, Future[T]], name: str, pool: DaemonPool, work: Callable[[], T]
+        self, started: dict[Name, Future[T]], name: Name, pool: DaemonPool, work: Callable[[], T]
     ) -> Future[T]:
         with self._lock:
             if name not in started:
                 started[name] = pool.submit(work)
             return started[name]
 
-    def _look_up(self, key: str) -> Future[Json | None]:
+    def _look_up(self, key: Key) -> Future[Json | None]:
         def work() -> Json | None:
             entry = self._read_entry(key)
             if entry is not None and not self._dry_run:
@@ -154,26 +155,28 @@ class SharedCache:
 
         return self._once(self._lookups, key, self._asking, work)
 
-    def _read_entry(self, key: str) -> Json | None:
+    def _read_entry(self, key: Key) -> Json | None:
         stored = self._link.read(_name("entries", key), _LARGEST_ENTRY, b"".join)
         return parse_checksummed(stored or b"", entry_subject(key))
 
     def _download(self, file: SavedFile) -> Future[bool]:
+        digest = Digest(file.sha256)
+
         def work() -> bool:
-            receive = partial(self._spool.receive, file.sha256)
-            if is_whole := bool(self._link.read(_name("files", file.sha256), file.size, receive)):
-                self._whole.add(file.sha256)
+            receive = partial(self._spool.receive, digest)
+            if is_whole := bool(self._link.read(_name("files", digest), file.size, receive)):
+                self._whole.add(digest)
             return is_whole
 
-        return self._once(self._downloads, file.sha256, self._downloading, work)
+        return self._once(self._downloads, digest, self._downloading, work)
 
-    def _offer(self, key: str, entry: Json, holder: LocalCache, *, only_if_absent: bool) -> None:
+    def _offer(self, key: Key, entry: Json, holder: LocalCache, *, only_if_absent: bool) -> None:
         """What was just converted replaces what is there, which mends damage."""
 
         def work() -> None:
             if only_if_absent and self._read_entry(key) is not None:
                 return
-            digests = (file.sha256 for file in files_named_by(entry))
+            digests = (Digest(file.sha256) for file in files_named_by(entry))
             if all(self._send(each, holder.file_path(each), False) for each in digests):
                 self._link.write(
                     _name("entries", key), io.BytesIO(with_checksum(entry, entry_subject(key)))
@@ -183,7 +186,7 @@ class SharedCache:
         if self.is_writable:
             self._uploads.append(self._uploading.submit(work))
 
-    def _send(self, sha256: str, path: str, only_if_absent: bool) -> bool:
+    def _send(self, sha256: Digest, path: str, only_if_absent: bool) -> bool:
         name = _name("files", sha256)
         with self._sending.setdefault(sha256, threading.Lock()), suppress(OSError):
             if sha256 in self._whole or (only_if_absent and self._link.has(name)):

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 from typing import Any
 
+from poolbuild import file_roles
 from poolbuild.engine.cache import entries
 from poolbuild.engine.cache.remote.shared_cache import SharedCache
 from poolbuild.engine.execute.cluster.parcel import (
@@ -24,7 +25,7 @@ from poolbuild.engine.inputs.digests import hash_file
 from poolbuild.engine.inputs.keys import tools_digest
 from poolbuild.engine.whole_files import remove
 from poolbuild.errors import ModelError, UsageError
-from poolbuild.jobs import CompileBatch, Made, SavedFile
+from poolbuild.jobs import CompileBatch, Digest, Made, SavedFile
 from poolbuild.project.reach import TRUSTED_FOLDERS, may_be_disguised
 
 # Long enough for a worker to join, or for its nanny to restart it.
@@ -95,7 +96,7 @@ class Cluster:
             )
         paths = {str(file.path): None for job in batch.jobs for file in job.source.files.values()}
         files = {path: SavedFile("", hash_file(path), os.path.getsize(path)) for path in paths}
-        by_digest = {file.sha256: path for path, file in files.items()}
+        by_digest = {Digest(file.sha256): path for path, file in files.items()}
         parcel = Parcel(batch, files, repr(self._cache.address), tools_digest())
         outcome: Results | ModelError | Undelivered = Undelivered("the sources can't be uploaded")
         for attempt in range(_ATTEMPTS):
@@ -167,6 +168,6 @@ def _disguised_link(batch: CompileBatch) -> str | None:
         file
         for job in batch.jobs
         for role, file in job.source.files.items()
-        if role.partition(":")[0] not in ("external", "labels")
+        if file_roles.kind_of(role) not in (file_roles.EXTERNAL, file_roles.LABELS)
     )
     return next((file.label for file in files if may_be_disguised(str(file.path))), None)
