@@ -13,15 +13,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks import peers
-from benchmarks.processes import (
-    WORK,
-    Command,
-    cold_build,
-    floor,
-    peak_megabytes,
-    seconds,
-)
+from benchmarks.processes import Command, cold_build, floor, peak_megabytes, seconds
 from poolbuild.targets import TARGETS
+from tests.support.environments import WORK
 
 MODELS = ("resnet50", "densenet121", "squeezenet1_1")
 # Each peer gets an export that it can convert.

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from poolbuild import init_project
 from poolbuild.engine.inputs.digests import SETTLING_NS
-from tests.engine.workspace import Workspace
+from tests.support.workspace import Workspace
 
 ROUNDS = 15
 COMMANDS = ("poolbuild build", "doit", "invoke build-models", "invoke --list")

@@ -7,7 +7,8 @@ import shutil
 import sys
 from pathlib import Path
 
-from benchmarks.processes import Command, files_of, peer_environment, remove
+from benchmarks.processes import Command, files_of, remove
+from tests.support.environments import peer_environment
 
 # MNN's `mnnconvert` script reports the machine to a server. The native module behind it doesn't.
 _MNN_NATIVE_CONVERTER = "import sys, _tools; _tools.mnnconvert(['mnnconvert', *sys.argv[1:]])"

@@ -15,7 +15,6 @@ from typing import NamedTuple
 
 import poolbuild
 
-WORK = Path(__file__).parents[1] / ".work"
 _FLOOR = """
 import hashlib, sys
 digest = hashlib.sha256()
@@ -120,16 +119,3 @@ def cold_build(folder: Path, sources: Iterable[Path], *flags: str, settings: str
         folder / "build",
         (("POOLBUILD_CACHE_DIR", str(folder / "cache")),),
     )
-
-
-def peer_environment(name: str, requirements: str, python: str = sys.executable) -> Path:
-    """The folder of programs of an environment that holds just that peer."""
-    folder = WORK / name
-    if not (folder / ".installed").exists():
-        subprocess.run([python, "-m", "venv", folder], check=True)
-        subprocess.run(
-            [folder / "bin/python", "-m", "pip", "install", "--quiet", *requirements.split()],
-            check=True,
-        )
-        (folder / ".installed").touch()
-    return folder / "bin"

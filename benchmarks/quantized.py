@@ -18,12 +18,13 @@ from pathlib import Path
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
-from benchmarks.processes import WORK, peer_environment
 from benchmarks.runtime_mnn import cpu_seconds, load_on_one_thread
 from poolbuild import convert_model
 from poolbuild.verify.judge.agreement import cosine
 from poolbuild.verify.runtimes import mnn
+from tests.support.environments import peer_environment
 from tests.support.onnx_nets import onnxruntime_session
+from tests.support.real_inputs import real_inputs
 
 HERE = Path(__file__).parent
 # Each model's inputs, its settings, and for each precision the least speed-up in LiteRT.
@@ -46,14 +47,6 @@ HEADER = (
     "| Model | Precision | Runtime | File | Size | Time | Speed-up | Cosine | Same top class |\n"
     "|---|---|---|---|---|---|---|---|---|"
 )
-
-
-def real_inputs():
-    folder = WORK / "real-inputs"
-    if not (folder / "passages").exists():
-        tools = peer_environment("peers/inputs", "scikit-image tokenizers<1 huggingface_hub")
-        subprocess.run([tools / "python", HERE / "real_inputs.py", folder], check=True)
-    return folder
 
 
 def built(source, path, **settings):

@@ -14,10 +14,11 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.quantized import MODELS, built, real_inputs
+from benchmarks.quantized import MODELS, built
 from poolbuild.targets import TARGETS
 from poolbuild.verify.judge.agreement import cosine
 from tests.support.onnx_nets import onnxruntime_session
+from tests.support.real_inputs import real_inputs
 
 TOKENS, LAYERS = 64, 30
 SMOLLM2 = {"sizes": {"seq": TOKENS, "past": 1, "total": TOKENS + 1}}

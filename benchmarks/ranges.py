@@ -11,7 +11,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from benchmarks.processes import WORK, cold_build, seconds
+from benchmarks.processes import cold_build, seconds
+from tests.support.environments import WORK
 
 ROUNDS = 9
 SIZES = ("256", "32..64", "32..8192", "32..1000000")

@@ -20,8 +20,9 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 from benchmarks import peers
-from benchmarks.processes import WORK, seconds
+from benchmarks.processes import seconds
 from poolbuild import convert_model
+from tests.support.environments import WORK
 
 NETWORKS = ("resnet50", "mobilenet_v2", "googlenet")
 ROUNDS = 60

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from benchmarks.processes import WORK
 from benchmarks.runtime_transformers import HEADER, compare
+from tests.support.environments import WORK
 from tests.support.model_cases import recorded
 from tests.support.onnx_nets import Net
 

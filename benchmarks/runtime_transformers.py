@@ -20,8 +20,8 @@ import onnx
 from ai_edge_litert.interpreter import Interpreter
 
 from benchmarks import runtime_litert, runtime_mnn
-from benchmarks.processes import WORK
 from poolbuild import convert_model
+from tests.support.environments import WORK
 from tests.support.onnx_nets import run_onnxruntime
 
 MODELS = ("convnext", "swin", "mobilevit", "dinov2", "minilm")

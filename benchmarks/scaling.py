@@ -14,9 +14,10 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from benchmarks.processes import WORK, cold_build, floor, peak_megabytes, remove, seconds
+from benchmarks.processes import cold_build, floor, peak_megabytes, remove, seconds
 from poolbuild.engine.inputs.digests import SETTLING_NS
 from poolbuild.targets import TARGETS
+from tests.support.environments import WORK
 
 ROUNDS = 3
 

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from benchmarks.noop import seconds_for
 from poolbuild import clean_models, init_project
-from tests.engine.workspace import INVOKE, Workspace, onnx_net, processes
+from tests.support.workspace import INVOKE, Workspace, onnx_net, processes
 
 REBUILDS = 200
 # A model of 2.4 MB.

@@ -44,8 +44,8 @@ RUNTIMES = {"onnxruntime", "cv2", "MNN", "ai_edge_litert", "onert", "coremltools
 MODULES = sorted(path.relative_to(PACKAGE).with_suffix("").parts for path in PACKAGE.rglob("*.py"))
 
 
-def imports_of(module):
-    for node in ast.walk(ast.parse(PACKAGE.joinpath(*module).with_suffix(".py").read_text())):
+def imports_of(module, root=PACKAGE):
+    for node in ast.walk(ast.parse(root.joinpath(*module).with_suffix(".py").read_text())):
         if isinstance(node, ast.Import):
             yield from (tuple(alias.name.split(".")) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -110,3 +110,22 @@ def test_each_room_of_verify_imports_only_those_before_it():
         return name[0] != "verify" or rooms.index(name[1]) <= rooms.index(module[1])
 
     assert violations(is_allowed, [module for module in MODULES if module[0] == "verify"]) == []
+
+
+@pytest.mark.parametrize(
+    ("folder", "may_import"),
+    [
+        ("tests/support", [("tests", "support")]),
+        ("scripts", [("tests", "support"), ("scripts",)]),
+        ("benchmarks", [("tests", "support"), ("benchmarks",)]),
+        ("tests", [("tests",), ("scripts",)]),
+    ],
+)
+def test_the_support_package_is_all_that_tests_and_benchmarks_share(folder, may_import):
+    def is_allowed(_, name):
+        is_ours = name[0] in ("tests", "scripts", "benchmarks")
+        return not is_ours or any(name[: len(start)] == start for start in may_import)
+
+    root = PACKAGE.parent
+    modules = [x.relative_to(root).with_suffix("").parts for x in (root / folder).rglob("*.py")]
+    assert modules and violations(is_allowed, modules, lambda x: imports_of(x, root)) == []

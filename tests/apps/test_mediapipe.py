@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from benchmarks.quantized import real_inputs
 from poolbuild import convert_model
 from tests.support.onnx_nets import onnxruntime_session
+from tests.support.real_inputs import real_inputs
 
 pytestmark = pytest.mark.mediapipe
 

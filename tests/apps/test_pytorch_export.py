@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from tests.engine.workspace import REPOSITORY, Workspace
+from tests.support.workspace import REPOSITORY, Workspace
 
 pytestmark = pytest.mark.pytorch
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.engine.workspace import Workspace
+from tests.support.workspace import Workspace
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import json
 import sys
 
-from tests.engine.workspace import onnx_net, statuses
+from tests.support.workspace import onnx_net, statuses
 
 # Its "checkpoint" is an ONNX file already. It notes each run in runs.log.
 SCRIPT = """

@@ -7,7 +7,7 @@ from poolbuild import clean_models
 from poolbuild.engine.cache import entries
 from poolbuild.engine.cache.local import LocalCache
 from poolbuild.jobs import Made, SavedFile
-from tests.engine.workspace import files_under, statuses
+from tests.support.workspace import files_under, statuses
 
 
 def store(folder, name, size):

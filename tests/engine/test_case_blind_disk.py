@@ -6,7 +6,7 @@ import os
 import pytest
 
 from poolbuild import clean_models
-from tests.engine.workspace import statuses
+from tests.support.workspace import statuses
 
 
 @pytest.fixture(autouse=True)

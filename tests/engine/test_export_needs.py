@@ -8,7 +8,7 @@ import pytest
 
 from poolbuild import check_models
 from tests.engine.exporting import SCRIPT, SETTINGS, all_are, fill, runs
-from tests.engine.workspace import POOLBUILD, onnx_net
+from tests.support.workspace import POOLBUILD, onnx_net
 
 pytestmark = pytest.mark.usefixtures("warm_workers")
 

@@ -7,7 +7,7 @@ import pytest
 
 from poolbuild.engine.exports import exporter
 from tests.engine.exporting import SCRIPT, all_are, fill, runs
-from tests.engine.workspace import files_under, onnx_net
+from tests.support.workspace import files_under, onnx_net
 
 MODEL, DATA = onnx_net(external="net.data")
 PAGE = b"<!DOCTYPE html>\n<html><body>Too many requests</body></html>" + b" " * len(DATA)

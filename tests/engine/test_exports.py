@@ -18,7 +18,7 @@ from poolbuild import (
     watch_models,
 )
 from tests.engine.exporting import NAMES, RUN, SCRIPT, SETTINGS, all_are, fill, runs, train
-from tests.engine.workspace import POOLBUILD, Workspace, processes, statuses, wait_for
+from tests.support.workspace import POOLBUILD, Workspace, processes, statuses, wait_for
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ import pytest
 from poolbuild import clean_models
 from poolbuild.engine import whole_files
 from poolbuild.engine.cache import local
-from tests.engine.workspace import (
+from tests.support.workspace import (
     PATIENCE,
     POOLBUILD,
     REPOSITORY,

@@ -8,7 +8,7 @@ import pytest
 
 from poolbuild.engine import plan
 from poolbuild.engine.inputs import digests, snapshot
-from tests.engine.workspace import onnx_net, statuses
+from tests.support.workspace import onnx_net, statuses
 
 
 @pytest.fixture

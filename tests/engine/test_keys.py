@@ -4,8 +4,8 @@ import pytest
 
 from poolbuild import convert_model
 from poolbuild.targets import TARGETS
-from tests.engine.workspace import statuses
 from tests.support.compiling import WRITABLE_TARGETS
+from tests.support.workspace import statuses
 
 ALL = f"targets = {WRITABLE_TARGETS}\n"
 CORE_ML = {"mlpackage", "mlmodel"}

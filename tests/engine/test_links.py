@@ -8,8 +8,8 @@ from contextlib import closing
 import pytest
 
 from poolbuild import ModelError, UsageError, convert_model, inspect_model, watch_models
-from tests.engine.workspace import files_under, onnx_net
 from tests.release.record import pets
+from tests.support.workspace import files_under, onnx_net
 
 pytestmark = pytest.mark.usefixtures("warm_workers")
 

@@ -5,7 +5,7 @@ from importlib.resources import files
 import jsonschema
 
 from poolbuild import __version__, inspect_model
-from tests.engine.workspace import Workspace, files_under
+from tests.support.workspace import Workspace, files_under
 
 SCHEMA = json.loads(files("poolbuild").joinpath("manifest.schema.json").read_text())
 

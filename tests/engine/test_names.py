@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from poolbuild import UsageError, check_models, clean_models
-from tests.engine.workspace import statuses
+from tests.support.workspace import statuses
 
 
 def names(**by_model):

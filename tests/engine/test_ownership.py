@@ -7,7 +7,7 @@ import pytest
 from poolbuild import UsageError, clean_models, convert_model
 from poolbuild.engine import whole_files
 from poolbuild.engine.outputs.ledger import Ledger
-from tests.engine.workspace import Workspace, files_under, statuses
+from tests.support.workspace import Workspace, files_under, statuses
 
 
 def test_clean_leaves_what_others_wrote(project):

@@ -2,7 +2,7 @@
 
 from poolbuild import ModelError, inspect_model
 from poolbuild.engine.outputs.paths import pool_outputs
-from tests.engine.workspace import files_under, statuses
+from tests.support.workspace import files_under, statuses
 
 
 def test_only_the_changed_pool_is_converted_again(project):

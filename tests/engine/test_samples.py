@@ -12,7 +12,7 @@ import poolbuild
 from poolbuild.compiler.drafting import writer_for
 from poolbuild.jobs import ArtifactOptions, VerifyJob
 from poolbuild.targets import TARGETS
-from tests.engine.workspace import INVOKE, REPOSITORY
+from tests.support.workspace import INVOKE, REPOSITORY
 
 SAMPLES = 'samples = "samples/*.npz"\n'
 BOTH = 'targets = ["mlpackage", "onnx"]\n'

@@ -11,7 +11,7 @@ from poolbuild.engine.execute.machine import free_memory, usable_cores
 from poolbuild.engine.execute.scheduler import Limits, Task, run_tasks
 from poolbuild.jobs import CompileBatch
 from poolbuild.results import ModelResult, Observer
-from tests.engine.workspace import InProcess
+from tests.support.workspace import InProcess
 
 GB = 1_000_000_000
 

@@ -1,7 +1,7 @@
 """Which of a model's artifacts stay, as targets come and go."""
 
 from poolbuild.errors import ModelError
-from tests.engine.workspace import statuses
+from tests.support.workspace import statuses
 
 
 def listed(project):

@@ -7,8 +7,8 @@ import unicodedata
 import pytest
 
 from poolbuild import UsageError, clean_models
-from tests.engine.workspace import REPOSITORY, caffe_net, files_under, statuses
 from tests.support.mmdnn_nets import data_input, node
+from tests.support.workspace import REPOSITORY, caffe_net, files_under, statuses
 
 ASCII_LOCALE = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
 LABELS = "cat\r\ncrème brûlée\r\n"

@@ -7,7 +7,7 @@ import pytest
 
 from poolbuild import UsageError, check_models, inspect_model, watch_models
 from poolbuild.compiler import readings
-from tests.engine.workspace import statuses
+from tests.support.workspace import statuses
 
 SETTINGS = """
 targets = ["mlpackage", "tflite"]

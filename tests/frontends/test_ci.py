@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from poolbuild import UsageError, check_models
-from tests.engine.workspace import caffe_net, files_under, statuses
+from tests.support.workspace import caffe_net, files_under, statuses
 
 pytestmark = pytest.mark.usefixtures("warm_workers")
 

@@ -7,7 +7,7 @@ import pytest
 
 import poolbuild
 from poolbuild.engine.inputs.digests import SETTLING_NS
-from tests.engine.workspace import POOLBUILD, caffe_net, files_under
+from tests.support.workspace import POOLBUILD, caffe_net, files_under
 
 HEAVY = {"numpy", "google", "onnx", "coremltools", "invoke", "watchdog", "dataclasses"}
 

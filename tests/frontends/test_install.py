@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.engine.workspace import REPOSITORY
+from tests.support.workspace import REPOSITORY
 
 pytestmark = pytest.mark.install
 # Installing takes minutes where nothing is cached.

@@ -12,7 +12,14 @@ import numpy as np
 import pytest
 
 from poolbuild import UsageError, convert_model
-from tests.engine.workspace import PATIENCE, POOLBUILD, REPOSITORY, files_under, onnx_net, processes
+from tests.support.workspace import (
+    PATIENCE,
+    POOLBUILD,
+    REPOSITORY,
+    files_under,
+    onnx_net,
+    processes,
+)
 
 pytestmark = pytest.mark.usefixtures("warm_workers")
 

@@ -1,7 +1,7 @@
 """Errors fit a screen, and nothing is said twice."""
 
 from poolbuild import ModelError
-from tests.engine.workspace import caffe_net
+from tests.support.workspace import caffe_net
 
 SCREEN_LINES, SCREEN_CHARACTERS = 24, 24 * 80
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.engine.workspace import INVOKE, POOLBUILD
+from tests.support.workspace import INVOKE, POOLBUILD
 
 
 @pytest.mark.parametrize("closed", [(1,), (2,), (0, 1, 2)])

@@ -6,7 +6,7 @@ import pytest
 
 from poolbuild import init_project, tasks
 from poolbuild.project.scaffold import TASKS
-from tests.engine.workspace import INVOKE, files_under
+from tests.support.workspace import INVOKE, files_under
 
 OWN_TASKS = "from invoke import Collection, task\n\n@task\ndef deploy(c):\n    pass\n"
 

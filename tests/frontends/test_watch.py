@@ -14,7 +14,8 @@ from watchdog.observers.api import BaseObserver
 
 from poolbuild import init_project, watch_models
 from poolbuild.engine.watch.events import FileEvents
-from tests.engine.workspace import (
+from tests.frontends.watching import Watch
+from tests.support.workspace import (
     INVOKE,
     POOLBUILD,
     caffe_net,
@@ -23,7 +24,6 @@ from tests.engine.workspace import (
     statuses,
     wait_for,
 )
-from tests.frontends.watching import Watch
 
 
 @pytest.fixture(params=[[], ["--poll"]], ids=["events", "polling"])

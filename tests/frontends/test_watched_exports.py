@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 
 from tests.engine.exporting import SCRIPT, SETTINGS, fill, runs
-from tests.engine.workspace import POOLBUILD, wait_for
 from tests.frontends.watching import Watch
+from tests.support.workspace import POOLBUILD, wait_for
 
 BUILT, FAILED = ({"vision/net": status} for status in ("built", "failed"))
 HANGING = SCRIPT + "import time; time.sleep(600)"

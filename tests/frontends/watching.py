@@ -7,7 +7,7 @@ import signal
 import threading
 import time
 
-from tests.engine.workspace import PATIENCE, processes
+from tests.support.workspace import PATIENCE, processes
 
 
 class Watch:

@@ -7,7 +7,7 @@ from poolbuild.project.discovery import Broken, Skipped, discover, select, unuse
 from poolbuild.project.model import Model
 from poolbuild.project.root import load_project
 from poolbuild.readers.survey import identify
-from tests.engine.workspace import caffe_net
+from tests.support.workspace import caffe_net
 
 TRAINING_NET = """
 layer { name: "data" type: "Data" top: "data" top: "label" include { phase: TRAIN }

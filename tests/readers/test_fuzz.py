@@ -1,11 +1,11 @@
-"""A short, seeded run of benchmarks/fuzz.py."""
+"""A short, seeded run of tests/readers/fuzz.py."""
 
 from collections import Counter
 from itertools import islice
 
 import pytest
 
-from benchmarks.fuzz import PARSERS, mutants, outcome
+from tests.readers.fuzz import PARSERS, mutants, outcome
 
 
 @pytest.mark.parametrize("parser", PARSERS)

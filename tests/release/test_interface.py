@@ -1,7 +1,7 @@
 """A program written against a release keeps working: the interface may only grow."""
 
-from tests.engine.workspace import REPOSITORY
 from tests.release import interface
+from tests.support.workspace import REPOSITORY
 
 
 def lost(pinned, today):

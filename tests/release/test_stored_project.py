@@ -16,8 +16,8 @@ from poolbuild.engine.outputs.last_verdicts import last_verdicts
 from poolbuild.engine.outputs.tree import Tree
 from poolbuild.project.remote_address import chosen_remote
 from poolbuild.project.root import load_project
-from tests.engine.workspace import REPOSITORY, files_under, statuses
 from tests.release.interface import field_paths
+from tests.support.workspace import REPOSITORY, files_under, statuses
 
 pytestmark = pytest.mark.usefixtures("warm_workers")
 

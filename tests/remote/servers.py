@@ -7,7 +7,7 @@ import socket
 import subprocess
 from contextlib import ExitStack, contextmanager, suppress
 
-from tests.engine.workspace import wait_for
+from tests.support.workspace import wait_for
 
 LOOPBACK = "127.0.0.1"
 

@@ -4,7 +4,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 
-from tests.engine.workspace import Workspace, statuses
+from tests.support.workspace import Workspace, statuses
 
 TARGETS = 'targets = ["mlpackage", "onnx"]\n'
 

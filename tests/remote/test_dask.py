@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from poolbuild.engine.execute.cluster import executor, parcel
-from tests.engine.workspace import INVOKE, REPOSITORY, onnx_net, wait_for
 from tests.remote.servers import LOOPBACK, Server, free_ports, refusing_port
+from tests.support.workspace import INVOKE, REPOSITORY, onnx_net, wait_for
 
 pytestmark = pytest.mark.servers
 

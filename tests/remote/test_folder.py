@@ -9,7 +9,7 @@ import pytest
 from poolbuild import UsageError, convert_model
 from poolbuild.engine.cache.local import entry_subject
 from poolbuild.engine.checksums import parse_checksummed, with_checksum
-from tests.engine.workspace import files_under, statuses
+from tests.support.workspace import files_under, statuses
 
 
 @pytest.fixture

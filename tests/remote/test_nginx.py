@@ -6,8 +6,8 @@ from base64 import b64encode
 import pytest
 
 from poolbuild.engine.cache.remote.web import WebStore
-from tests.engine.workspace import POOLBUILD, files_under, wait_for
 from tests.remote.servers import LOOPBACK, Server, free_ports, program
+from tests.support.workspace import POOLBUILD, files_under, wait_for
 
 pytestmark = pytest.mark.servers
 

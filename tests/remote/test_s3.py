@@ -8,8 +8,8 @@ from contextlib import suppress
 import pytest
 
 from poolbuild.engine.cache.remote.objects import ObjectStore
-from tests.engine.workspace import wait_for
 from tests.remote.servers import LOOPBACK, Server, free_ports, program, refusing_port
+from tests.support.workspace import wait_for
 
 pytestmark = pytest.mark.servers
 

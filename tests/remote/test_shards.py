@@ -1,7 +1,7 @@
 import pytest
 
 from poolbuild import UsageError, build_models
-from tests.engine.workspace import INVOKE, statuses
+from tests.support.workspace import INVOKE, statuses
 
 
 def checkout(team):

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 import onnx
 import pytest
 
-from tests.engine.workspace import REPOSITORY, Workspace
 from tests.report.gallery import HOSTILE, add_gallery
+from tests.support.workspace import REPOSITORY, Workspace
 
 pytestmark = pytest.mark.browser
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from poolbuild import clean_models, report_models
 from poolbuild.report.page.pool_axes import Axis
-from tests.engine.workspace import INVOKE, statuses
+from tests.support.workspace import INVOKE, statuses
 
 
 def page(project, **options):

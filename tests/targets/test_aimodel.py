@@ -11,7 +11,6 @@ import pytest
 
 from poolbuild.encoding import coreai
 from poolbuild.engine.inputs import keys
-from tests.engine.workspace import Workspace, statuses
 from tests.support.compiling import Artifact, assert_close, assert_outputs_close, needs_runtime
 from tests.support.mnn_chains import Chain
 from tests.support.onnx_nets import Net, run_onnxruntime
@@ -19,6 +18,7 @@ from tests.support.op_catalogue import ints
 from tests.support.quantized_nets import recurrent
 from tests.support.random_graphs import RandomGraph
 from tests.support.transformers import decoder, encoder
+from tests.support.workspace import Workspace, statuses
 
 pytestmark = needs_runtime("aimodel")
 

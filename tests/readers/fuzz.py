@@ -1,6 +1,6 @@
 """Feed each parser mutated models. Any outcome but a model or a clear error is a finding.
 
-python -m benchmarks.fuzz prototxt --seconds 600
+python -m tests.readers.fuzz prototxt --seconds 600
 """
 
 from __future__ import annotations
@@ -21,15 +21,15 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.mutations import mutate_bytes, mutate_message, mutate_text
 from poolbuild.errors import ModelError
 from poolbuild.jobs import ReadOptions, Source, SourceFile
 from poolbuild.readers.dispatch import read_model
 from poolbuild.readers.survey import identify
+from tests.readers.mutations import mutate_bytes, mutate_message, mutate_text
 from tests.support import caffe_nets, mmdnn_cases, mmdnn_nets, op_catalogue
 from tests.support.corpus import CORPUS
 
-ROOT = Path(__file__).resolve().parents[1]
+ROOT = Path(__file__).resolve().parents[2]
 _LARGEST_SEED = 100_000
 
 

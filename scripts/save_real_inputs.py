@@ -1,6 +1,6 @@
-"""Saves real inputs for the benchmarks of quantised models. It runs in an environment of its own.
+"""Saves real inputs for measuring quantised models. It runs in an environment of its own.
 
-    python real_inputs.py FOLDER
+    python scripts/save_real_inputs.py FOLDER
 
 The pictures are seeded crops of the photographs that come with scikit-image. The sentences are from
 Python's reference manual. No photograph or paragraph is used both to calibrate and to judge.
