@@ -4,15 +4,42 @@ from pathlib import Path
 
 import pytest
 
+from tests.conformance.refusals import pinned
 from tests.support import op_catalogue
+from tests.support.compiling import FLEXIBLE_TARGETS
 from tests.support.model_cases import FOLDER, model_case
-from tests.support.verdicts import false_alarms
+from tests.support.verdicts import EVERY_KIND, false_alarms
 
-pytestmark = pytest.mark.whole_corpus
+pytestmark = pytest.mark.sweep
 MODELS = Path(__file__).parents[2] / "models"
 EXAMPLES = sorted(p for p in MODELS.glob("*/*") if p.suffix in (".onnx", ".prototxt", ".json"))
 # The documented reasons for which `mlmodel` and `circle` refuse these cases.
-LACKED = {"suppression": "a size that depends on the data", "top-k-head": "top_k"}
+LACKED = {
+    "loop-of-no-turns-guards-an-index": "a loop",
+    "no-detections-multiplied": "a size that depends on the data",
+    "no-detections-padded-with-minus-one": "a size that depends on the data",
+    "running-mean-with-count": "beyond 16,777,216",
+    "suppression": "a size that depends on the data",
+    "top-k-filter": "top_k",
+    "top-k-head": "top_k",
+}
+CONSTANT = "maximum-of-times-zero"
+# Half precision changes what these compute on made-up inputs, and `verify` says so.
+LOST_IN_HALVES = {
+    "clip-at-lowest-float-entropy": "this layer gives NaN",
+    "peaks-of-magnitude": "rounding builds up",
+}
+
+
+def refusing(name):
+    return pinned().get(f"models/{name}", set())
+
+
+CASES = [
+    path.name
+    for path in sorted(FOLDER.iterdir())
+    if path.name not in (CONSTANT, *LOST_IN_HALVES) and "onnx" not in refusing(path.name)
+]
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.name)
@@ -20,11 +47,29 @@ def test_the_examples(path, tmp_path):
     assert false_alarms(path, tmp_path) == {}
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in FOLDER.iterdir()))
+@pytest.mark.parametrize("name", CASES)
 def test_the_small_cases(name, tmp_path):
     case = model_case(name)
-    lacked = LACKED.get(name, "flexible")
-    assert false_alarms(case.path, tmp_path, lacked=lacked, shapes=case.shapes) == {}
+    alarms = false_alarms(
+        case.path,
+        tmp_path,
+        may_refuse=not refusing(name).isdisjoint(FLEXIBLE_TARGETS),
+        lacked=LACKED.get(name, "flexible"),
+        shapes=case.shapes,
+        sizes=case.sizes,
+    )
+    assert alarms == {}
+
+
+@pytest.mark.parametrize("name", LOST_IN_HALVES)
+def test_cases_that_need_single_precision_raise_no_alarm_in_it(name, tmp_path):
+    for kind, verdict in false_alarms(model_case(name).path, tmp_path).items():
+        assert not kind.endswith("fp32") and LOST_IN_HALVES[name] in verdict.detail
+
+
+def test_a_constant_output_is_inconclusive(tmp_path):
+    alarms = false_alarms(model_case(CONSTANT).path, tmp_path).values()
+    assert [x.detail.partition(":")[0] for x in alarms] == ["inconclusive"] * len(EVERY_KIND)
 
 
 @pytest.mark.parametrize("name", op_catalogue.CATALOGUE)
