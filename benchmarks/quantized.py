@@ -2,7 +2,7 @@
 
     python -m benchmarks.quantized ZOO TRANSFORMERS [MODEL ...]
 
-The folders are those of `make zoo` and `make transformers`. The files of a model take turns on one
+The folders are those that `make bench-runtimes` exports. The files of a model take turns on one
 thread, and each turn is measured in CPU time. Accuracy is against onnxruntime on the source, over
 real inputs that calibration didn't see. ai-edge-quantizer starts from our fp32 .tflite.
 Exits with 1 if a target is missed.

@@ -2,7 +2,7 @@
 
     python -m benchmarks.quantized_sizes TRANSFORMERS
 
-The folder is that of `make transformers`. Core ML's figures are from poolbuild's evaluator.
+The folder is the one that `make bench-runtimes` exports. Core ML's figures are from our evaluator.
 Exits with 1 if a target is missed.
 """
 

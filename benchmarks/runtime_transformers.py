@@ -2,7 +2,7 @@
 
     python -m benchmarks.runtime_transformers FOLDER [MODEL ...] [--target mnn|mnn-fp16|tflite]
 
-FOLDER has the .onnx files that `make transformers` exports. The two files of a model take turns on
+FOLDER has the .onnx files that `make test-zoo` exports. The two files of a model take turns on
 one thread, and each turn is measured in CPU time, so that a busy machine slows both alike. Each
 file's error is its largest difference from onnxruntime, over the largest value. Exits with 1 if
 ours is more than 5% slower than a peer's file that is right, or if ours is wrong.

@@ -2,7 +2,7 @@
 
 usage: export_transformers.py FOLDER NAME[:dynamo]...    for example: distilbert:dynamo crnn
 It writes NAME.onnx, and NAME.npz with realistic inputs. It needs torch, torchvision, transformers,
-timm, onnx and onnxscript, which `make transformers` installs. Models with a name on the Hugging
+timm, onnx and onnxscript, which `make test-zoo` installs. Models with a name on the Hugging
 Face hub are trained, and the others get seeded weights.
 """
 

@@ -1,9 +1,9 @@
 """Export torchvision architectures to ONNX, as users do.
 
 usage: export_zoo.py FOLDER NAME[:dynamo]...    for example: resnet50 googlenet:dynamo
-It needs torch, torchvision, onnx, onnxscript, safetensors and huggingface_hub, which `make zoo`
-installs. resnet18 and resnet50 get timm's trained weights. The others get seeded weights, with
-calibrated batch norms.
+It needs torch, torchvision, onnx, onnxscript, safetensors and huggingface_hub, which
+`make test-zoo` installs. resnet18 and resnet50 get timm's trained weights. The others get seeded
+weights, with calibrated batch norms.
 """
 
 import sys

@@ -1,4 +1,4 @@
-"""MediaPipe's ImageClassifier runs the trained ResNet-18 (make test-mediapipe)."""
+"""MediaPipe's ImageClassifier runs the trained ResNet-18 (make test-zoo)."""
 
 import json
 import os
@@ -13,7 +13,7 @@ from poolbuild import convert_model
 from tests.support.onnx_nets import onnxruntime_session
 from tests.support.real_inputs import real_inputs
 
-pytestmark = pytest.mark.mediapipe
+pytestmark = pytest.mark.zoo
 
 MEAN, STD = [123.675, 116.28, 103.53], [58.395, 57.12, 57.375]
 LABELS = [f"class {number}" for number in range(1000)]

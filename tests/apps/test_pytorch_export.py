@@ -1,4 +1,4 @@
-"""The script and the settings of docs/exporting.md, with PyTorch itself (make test-export)."""
+"""The script and the settings of docs/exporting.md, with PyTorch itself (make test-zoo)."""
 
 import os
 import re
@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.workspace import REPOSITORY, Workspace
 
-pytestmark = pytest.mark.pytorch
+pytestmark = pytest.mark.zoo
 
 TRAIN = """
 import sys, torch, torchvision

@@ -1,4 +1,4 @@
-"""Installs into new environments, so it has a make target of its own: `make test-install`."""
+"""Installs into new environments, which needs a package index (make test-services)."""
 
 import shutil
 import sys
@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.workspace import REPOSITORY
 
-pytestmark = pytest.mark.install
+pytestmark = pytest.mark.services
 # Installing takes minutes where nothing is cached.
 SLOW = {"timeout": 1200, "env": {"PYTHONPATH": ""}}
 

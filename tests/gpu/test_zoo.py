@@ -8,7 +8,7 @@ from tests.gpu.accelerator import assert_right_on_gpu
 from tests.networks.test_zoo import NETWORKS, ZOO, sample
 from tests.support.compiling import Artifact
 
-pytestmark = pytest.mark.gpu_zoo
+pytestmark = [pytest.mark.gpu, pytest.mark.zoo]
 VIDEO_NETWORKS = ("r3d_18", "s3d")
 
 

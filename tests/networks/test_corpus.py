@@ -73,7 +73,7 @@ def test_mmdnn_models_give_what_their_framework_recorded(graph, target, tmp_path
     assert_close(result, y, 2e-4)
 
 
-@pytest.mark.whole_corpus
+@pytest.mark.corpus
 @pytest.mark.parametrize("original", GRAPHS, ids=folder_name)
 def test_every_network_builds_and_verifies_in_every_target(original, tmp_path, record_property):
     settings = SETTINGS.get(folder_name(original), {})
@@ -93,14 +93,14 @@ def test_every_network_builds_and_verifies_in_every_target(original, tmp_path, r
     shutil.rmtree(tmp_path)
 
 
-@pytest.mark.whole_corpus
+@pytest.mark.corpus
 @pytest.mark.parametrize("name", APPS)
 def test_models_that_apps_ship_verify(name, tmp_path, record_property):
     (path,) = (CORPUS / name).glob("*.onnx")
     assert false_alarms(path, tmp_path, record_property, shapes=APPS[name]) == {}
 
 
-@pytest.mark.whole_corpus
+@pytest.mark.corpus
 @pytest.mark.parametrize("name", ["apps/kws-float", "apps/magika"])
 def test_they_verify_on_their_recorded_inputs(name, tmp_path, record_property):
     (path,) = (CORPUS / name).glob("*.onnx")

@@ -1,4 +1,4 @@
-"""A text recogniser and a detector as PyTorch exports them: `make test-transformers`."""
+"""A text recogniser and a detector as PyTorch exports them: `make test-zoo`."""
 
 import numpy as np
 import onnx
@@ -8,7 +8,7 @@ from tests.networks.test_transformers import FOLDER, every_target, recorded_inpu
 from tests.support.matching import assert_matches
 from tests.support.onnx_nets import Net, run_onnxruntime
 
-pytestmark = pytest.mark.transformers
+pytestmark = pytest.mark.zoo
 
 
 @every_target

@@ -1,4 +1,4 @@
-"""Published transformers, as both of PyTorch's exporters write them: `make test-transformers`.
+"""Published transformers, as both of PyTorch's exporters write them: `make test-zoo`.
 
 Core ML's results come from poolbuild's evaluator. The expected values are onnxruntime's.
 """
@@ -20,7 +20,7 @@ from tests.support.matching import loaded
 from tests.support.onnx_nets import onnxruntime_session, run_onnxruntime
 from tests.support.transformers import generate
 
-pytestmark = pytest.mark.transformers
+pytestmark = pytest.mark.zoo
 FOLDER = Path(os.environ.get("POOLBUILD_TRANSFORMERS", ".work/transformers"))
 CACHED = {"seq": "1..64", "past": "1..256", "total": "past + seq"}
 SIZES = {

@@ -13,7 +13,7 @@ from poolbuild.engine.execute.cluster import executor, parcel
 from tests.remote.servers import LOOPBACK, Server, free_ports, refusing_port
 from tests.support.workspace import INVOKE, REPOSITORY, onnx_net, wait_for
 
-pytestmark = pytest.mark.servers
+pytestmark = pytest.mark.services
 
 LOCAL_ONLY = ["--host", LOOPBACK, "--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"]
 

@@ -9,7 +9,7 @@ from poolbuild.engine.cache.remote.web import WebStore
 from tests.remote.servers import LOOPBACK, Server, free_ports, program
 from tests.support.workspace import POOLBUILD, files_under, wait_for
 
-pytestmark = pytest.mark.servers
+pytestmark = pytest.mark.services
 
 SECRET = "hunter2"
 BASIC = b64encode(f"me:{SECRET}".encode()).decode()

@@ -11,7 +11,7 @@ from poolbuild.engine.cache.remote.objects import ObjectStore
 from tests.remote.servers import LOOPBACK, Server, free_ports, program, refusing_port
 from tests.support.workspace import wait_for
 
-pytestmark = pytest.mark.servers
+pytestmark = pytest.mark.services
 
 SECRET = "hunter2"
 RIGHTS = {"writer": ["Admin", "Read", "Write", "List"], "reader": ["Read", "List"]}

@@ -1,4 +1,4 @@
-"""The report in headless Chromium (make test-report)."""
+"""The report in headless Chromium (make test-services)."""
 
 import os
 import shutil
@@ -10,7 +10,7 @@ import pytest
 from tests.report.gallery import HOSTILE, add_gallery
 from tests.support.workspace import REPOSITORY, Workspace
 
-pytestmark = pytest.mark.browser
+pytestmark = pytest.mark.services
 
 ENCODER = "models/onnx/encoder.onnx"
 FITS_THE_WINDOW = "document.documentElement.scrollWidth <= window.innerWidth"

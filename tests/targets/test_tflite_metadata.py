@@ -1,4 +1,4 @@
-"""TFLite metadata and 8-bit pixels. `make test-mediapipe` has MediaPipe itself read them."""
+"""TFLite metadata and 8-bit pixels. `make test-zoo` has MediaPipe itself read them."""
 
 import zipfile
 
