@@ -18,7 +18,6 @@ from poolbuild.errors import UsageError
 from poolbuild.jobs import CompileBatch, InspectJob
 from poolbuild.project import setting_values
 from poolbuild.project.file_names import to_text
-from poolbuild.project.model import Location, model_at
 from poolbuild.project.root import BOOKKEEPING, find_root, load_project
 from poolbuild.project.settings import parse_table, resolve
 from poolbuild.results import BuildResult, ModelResult, Observer
@@ -190,6 +189,8 @@ def convert_model(
     observer: Observer | None = None,
 ) -> ModelResult:
     """Convert one file, with no project. `settings` is a model's table, as in poolbuild.toml."""
+    from poolbuild.project.model import Location, model_at
+
     source, destination = os.fspath(source), os.fspath(destination).rstrip("/")
     name = to_text(os.path.splitext(os.path.basename(source))[0])
     resolved = resolve(parse_table(dict(settings or {}), "model"))

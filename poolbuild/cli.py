@@ -10,7 +10,14 @@ if TYPE_CHECKING:
 def main(argv: Sequence[str] | None = None) -> int:
     # Nothing is imported before this, so that Ctrl-C during start-up shows no traceback.
     try:
-        from poolbuild.command_line import run_command_line
+        import gc
+
+        # Importing leaves no garbage, so looking for some only costs time.
+        gc.disable()
+        try:
+            from poolbuild.command_line import run_command_line
+        finally:
+            gc.enable()
 
         return run_command_line(argv)
     except KeyboardInterrupt:
