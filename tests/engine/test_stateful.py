@@ -1,6 +1,7 @@
 """After any history, every model that builds equals a clean build, and no user's file is lost."""
 
 import random
+import re
 import shutil
 
 import pytest
@@ -52,7 +53,10 @@ def configure(project, chance):
 
 def damage(project, chance):
     paths = sorted(chance.choice([project.output, project.cache]).rglob("*"))
+    # The cache's paths follow from poolbuild's code, which must not shape the rest of the history.
+    chance = random.Random(chance.random())
     for path in chance.sample(paths, k=min(3, len(paths))):
+        project.damaged.add(path)
         if path.is_dir():
             shutil.rmtree(path)
         elif path.exists() and chance.random() < 0.5:
@@ -63,7 +67,15 @@ def damage(project, chance):
 
 def build_part(project, chance):
     edit(project, chance)
-    project.build(models=("*a",) if list(project.root.glob("models/**/a.*")) else ())
+    return project.build(models=("*a",) if list(project.root.glob("models/**/a.*")) else ())
+
+
+def remove_what_was_left(project, result):
+    """A damaged output that no model needs any more stays, with a warning."""
+    for label in re.findall(r"left (\S+) alone, as it isn", str(result)):
+        left = project.root / label
+        assert any(path.is_relative_to(left) for path in project.damaged)
+        shutil.rmtree(left) if left.is_dir() else left.unlink()
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -72,10 +84,11 @@ def build_part(project, chance):
 def test_incremental_equals_clean(project, seed):
     chance = random.Random(seed)
     steps = [edit, edit, edit, spoil_source, rename, delete, configure, damage, damage, build_part]
-    compared = 0
+    compared, project.damaged = 0, set()
     for _ in range(40):
-        chance.choice(steps)(project, chance)
+        remove_what_was_left(project, chance.choice(steps)(project, chance))
         result = project.build(jobs=chance.randint(1, 3))
+        remove_what_was_left(project, result)
         assert "internal error" not in str(result)
         failed = tuple(f"{model.model}." for model in result.models if model.status == "failed")
         ours, clean = (
@@ -141,7 +154,7 @@ def test_no_file_of_a_users_is_ever_lost(project, seed):
     chance, user = random.Random(seed), User()
     steps = [edit, edit, edit, spoil_source, rename, delete, configure, build_part]
     steps += [clean, lose_ledger, *[user.put_inside, user.put_in_place, user.put_ahead] * 2]
-    compared = 0
+    compared, project.damaged = 0, set()
     for _ in range(30):
         for step in chance.choices(steps, k=3):
             step(project, chance)
