@@ -15,7 +15,7 @@ from poolbuild.ir.graph import Graph, Port, claimed, walk
 from poolbuild.ir.grids import Grid
 from poolbuild.ir.nodes import BETWEEN_LAYERS, Layer, Node, Origin, apply, placeholder
 from poolbuild.ir.ops.control import LoopParts
-from poolbuild.ir.ops.elementwise import BINARY, LOGIC, UNARY
+from poolbuild.ir.ops.functions import BINARY, UNARY
 from poolbuild.ir.ops.recurrent import GATES
 from poolbuild.ir.sizes import Symbol, size_of, symbols_in
 from poolbuild.ir.windows import slide
@@ -58,10 +58,10 @@ def samples() -> dict[str, Node]:
     indices = placeholder((1, 4, 8, 8), "int64")
     rounded_up = (slide(8, 3, 2, pads=(1, 1), rounding="up"),) * 2
     doubled = (1, 4, 16, 16), (None,) * 4
-    operands = {**dict.fromkeys(LOGIC, flags), "floor_div": indices, "mod": indices}
+    operands = {"float": x, "int": indices, "bool": flags}
     plain = [
-        *(apply(ops.Unary(name), flags if name == "not" else x) for name in UNARY),
-        *(apply(ops.Binary(name), *[operands.get(name, x)] * 2) for name in BINARY),
+        *(apply(ops.Unary(name), operands[each.takes[0]]) for name, each in UNARY.items()),
+        *(apply(ops.Binary(name), *[operands[each.takes[0]]] * 2) for name, each in BINARY.items()),
         apply(ops.Remainder(), x, x),
         *(compose.reduce(kind, x, [1]) for kind in ("sum", "mean", "max", "min", "prod")),
         *(apply(ops.Pool(kind, halves), x) for kind in ("max", "average", "lp")),

@@ -9,7 +9,6 @@ from poolbuild.ir import ops
 from poolbuild.ir.graph import Port
 from poolbuild.ir.nodes import BETWEEN_LAYERS, Layer, Node
 from poolbuild.jobs import Json
-from poolbuild.passes.quantize.roles import weights_position
 from poolbuild.targets import TARGETS
 from poolbuild.writers.base import Draft, Lowered
 from poolbuild.writers.weights import view_of
@@ -57,7 +56,7 @@ def _computes_in_floats(node: Node) -> bool:
 
 
 def _has_float_weights(node: Node) -> bool:
-    position = weights_position(node)
+    position = node.op.core.weights_input
     if position is None or not (weights := node.inputs[position]).is_constant:
         return False
     return weights.kind == "float" and not weights.quantized

@@ -20,7 +20,7 @@ from poolbuild.passes.quantize.levels import (
     with_quantized_ports,
     with_rounding_as_arithmetic,
 )
-from poolbuild.passes.quantize.roles import has_grids, is_weighted, weights_position
+from poolbuild.passes.quantize.roles import has_grids, is_weighted
 from poolbuild.passes.quantize.weights import (
     WeightQuantizer,
     without_unheld_weights,
@@ -147,7 +147,7 @@ def _precision_of(graph: Graph) -> str | None:
     """The precision that describes a quantised graph best, or None if it holds only floats."""
     if has_grids(graph):
         return "int8-full"
-    positions = ((node, weights_position(node)) for node in graph.nodes)
+    positions = ((node, node.op.core.weights_input) for node in graph.nodes)
     weights = [x for node, at in positions if at is not None and (x := node.inputs[at].quantized)]
     if any(x.is_dynamic for x in weights):
         return "int8-dynamic"

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TypeAlias
+from collections.abc import Sequence
+from typing import TypeAlias, TypeVar
 
+Item = TypeVar("Item")
 Permutation: TypeAlias = tuple[int, ...]
 
 TO_NHWC: Permutation = (0, 2, 3, 1)
@@ -16,3 +18,7 @@ def channels_last_order(rank: int) -> Permutation:
 
 def inverse(order: Permutation) -> Permutation:
     return tuple(map(order.index, range(len(order))))
+
+
+def permuted(items: Sequence[Item], order: Permutation) -> tuple[Item, ...]:
+    return tuple(items[axis] for axis in order)

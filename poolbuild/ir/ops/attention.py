@@ -6,6 +6,7 @@ import numpy as np
 
 from poolbuild.ir.ops.base import Arrays, Op, Types, require_float
 from poolbuild.ir.ops.normalization import Softmax
+from poolbuild.ir.ops.traits import declared
 from poolbuild.ir.sizes import broadcast, disagreement, mismatch
 from poolbuild.ir.tensors import Array, TensorType
 
@@ -16,6 +17,8 @@ class Attention(Op):
     Inputs: the query [..., queries, D], the key [..., keys, D], the value [..., keys, E], and
     optionally a mask of floats that broadcasts to [..., queries, keys].
     """
+
+    traits = declared("weighted")
 
     scale: float
 

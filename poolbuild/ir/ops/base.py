@@ -10,13 +10,20 @@ from typing import ClassVar, TypeAlias
 import numpy as np
 
 from poolbuild.errors import ModelError
+from poolbuild.ir.axes import Permutation
 from poolbuild.ir.frozen import Frozen
+from poolbuild.ir.grids import Grid
+from poolbuild.ir.intervals import Range, joined
+from poolbuild.ir.ops.traits import Trait
 from poolbuild.ir.sizes import mismatch
 from poolbuild.ir.tensors import Array, TensorType, dtype_of
 from poolbuild.ir.windows import Window
 
 Types: TypeAlias = Sequence[TensorType]
 Arrays: TypeAlias = Sequence[Array]
+Ranges: TypeAlias = Sequence[Range]
+# For `Op.value_inputs`.
+NONE, FIRST = slice(0), slice(1)
 
 # Small enough that a block and its converted copies stay in the processor's cache.
 _BLOCK_ELEMENTS = 1 << 16
@@ -33,6 +40,10 @@ class Op(Frozen):
     moves_data: ClassVar[bool] = False
     # Its evaluation allocates nothing.
     gives_view: ClassVar[bool] = False
+    # Which inputs it computes with, as against its indices, sizes and conditions.
+    value_inputs: ClassVar[slice] = slice(None)
+    # Which input holds its weights or its table.
+    weights_input: ClassVar[int | None] = None
     _name: ClassVar[str]
 
     def __init_subclass__(cls) -> None:
@@ -42,6 +53,18 @@ class Op(Frozen):
     @property
     def name(self) -> str:
         return self._name
+
+    @property
+    def traits(self) -> frozenset[Trait]:
+        return frozenset()
+
+    def has(self, trait: Trait) -> bool:
+        return trait in self.traits
+
+    @property
+    def fixed_grid(self) -> Grid | None:
+        """The grid that integer kernels give its result, whatever the samples."""
+        return None
 
     def params(self) -> dict[str, object]:
         """The resolved parameters, as the manifest shows them."""
@@ -63,6 +86,14 @@ class Op(Frozen):
 
     def evaluate(self, inputs: Arrays) -> Array:
         raise NotImplementedError
+
+    def bounds(self, given: Ranges, inputs: Types) -> Range | None:
+        """From the ranges of its `value_inputs`, before integers wrap around. None is any value."""
+        return joined(given) if self.moves_data else None
+
+    def in_layout(self, pending: Permutation, inputs: Types) -> Op | None:
+        """The op that does its work on tensors whose axis `pending[i]` is its axis i."""
+        return None
 
     def fold(self, inputs: Arrays, dtype: str) -> Array:
         """Evaluate for a constant that goes into an artifact.

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Generic, NamedTuple, TypeVar
 
-from poolbuild.ir.ops.base import Op, Types
+from poolbuild.ir.ops.base import NONE, Op, Types
 from poolbuild.ir.sizes import Shape
 from poolbuild.ir.tensors import TensorType, tuple_of
 
@@ -19,6 +19,8 @@ Item = TypeVar("Item")
 
 class Control(Op):
     """It gives a tuple, and is run by `ir/running.py` instead of being evaluated."""
+
+    value_inputs = NONE
 
     # Those of its results. They can differ from its inputs' only in sizes that depend on the data.
     shapes: tuple[Shape, ...]

@@ -15,6 +15,7 @@ from poolbuild.ir.ops.base import (
     require_windows_fit,
     window_params,
 )
+from poolbuild.ir.ops.traits import declared
 from poolbuild.ir.sizes import Shape, Size, broadcast, disagreement, fixed, mismatch, smallest
 from poolbuild.ir.tensors import Array, TensorType
 from poolbuild.ir.windows import Window, kernel_cells
@@ -39,6 +40,9 @@ def _with_bias(result: Array, inputs: Arrays) -> Array:
 
 class Conv(Op):
     """Inputs: [N, C, ...], weights [outputs, C / groups, ...], and optionally a bias."""
+
+    traits = declared("channels_first", "needs_a_batch", "weighted", "absorbs_scales")
+    weights_input = 1
 
     windows: tuple[Window, ...]
     groups: int = 1
@@ -77,6 +81,9 @@ class ConvTranspose(Op):
 
     The pads crop the full result. A negative pad extends it with cells that hold only the bias.
     """
+
+    traits = declared("channels_first", "needs_a_batch", "weighted", "absorbs_scales")
+    weights_input = 1
 
     strides: tuple[int, ...]
     dilations: tuple[int, ...]
@@ -133,6 +140,9 @@ class ConvTranspose(Op):
 class Linear(Op):
     """Inputs: [..., K], constant weights [outputs, K], and optionally a constant bias."""
 
+    traits = declared("weighted", "absorbs_scales")
+    weights_input = 1
+
     def infer(self, inputs: Types) -> TensorType:
         x, weights = inputs[0].shape, inputs[1].shape
         require_float(inputs)
@@ -147,6 +157,9 @@ class Linear(Op):
 
 class MatMul(Op):
     """Both inputs have rank 2 or more. Their leading axes broadcast."""
+
+    traits = declared("needs_a_batch", "weighted")
+    weights_input = 1
 
     _name = "matmul"
     # Only a target's own pass sets this, where the target reads the second input turned.

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from poolbuild.ir.ops.base import Arrays, Op, Types
+from poolbuild.ir.intervals import Range
+from poolbuild.ir.ops.base import FIRST, NONE, Arrays, Op, Ranges, Types
 from poolbuild.ir.ops.resize import CommonForm, Resize
+from poolbuild.ir.ops.traits import declared
 from poolbuild.ir.sizes import Shape, Size
 from poolbuild.ir.tensors import Array, DType, TensorType
 
@@ -30,6 +32,9 @@ class Sizes(Op):
 class Arange(Op):
     """0, 1, 2 and so on, up to a flexible length. The input is that length, as a scalar."""
 
+    traits = declared("gives_positions")
+    value_inputs = NONE
+
     length: Size
 
     def infer(self, inputs: Types) -> TensorType:
@@ -41,6 +46,8 @@ class Arange(Op):
 
 class SizeOf(Op):
     """The size of one axis, as a vector of one integer. Only lowering makes it."""
+
+    traits = declared("gives_positions")
 
     axis: int
 
@@ -54,6 +61,8 @@ class SizeOf(Op):
 class _Dynamic(Op):
     """Takes as integer vectors what its plain form has as attributes. Only lowering makes it."""
 
+    value_inputs = FIRST
+
     shape: Shape
 
     def infer(self, inputs: Types) -> TensorType:
@@ -62,6 +71,8 @@ class _Dynamic(Op):
 
 class DynamicReshape(_Dynamic):
     """Inputs: the data and the new shape, in which one entry may be -1."""
+
+    traits = declared("rearranges")
 
     moves_data = True
 
@@ -87,3 +98,6 @@ class DynamicResize(_Dynamic):
     def evaluate(self, inputs: Arrays) -> Array:
         x, sizes = inputs
         return Resize.in_form(self.form, (*x.shape[:2], *sizes.tolist())).evaluate([x])
+
+    def bounds(self, given: Ranges, inputs: Types) -> Range:
+        return given[0]

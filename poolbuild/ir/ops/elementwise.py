@@ -3,86 +3,45 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Mapping
+from typing import ClassVar
 
 import numpy as np
 
+from poolbuild.ir import intervals
+from poolbuild.ir.axes import Permutation
+from poolbuild.ir.grids import Grid
+from poolbuild.ir.intervals import FLAG, Range, exactly, joined
 from poolbuild.ir.ops.base import (
     Arrays,
     Op,
+    Ranges,
     Types,
     along_channels,
     require_float,
     require_one_type,
 )
+from poolbuild.ir.ops.functions import BINARY, UNARY, Function
+from poolbuild.ir.ops.traits import Trait, declared
 from poolbuild.ir.sizes import broadcast, mismatch
-from poolbuild.ir.tensors import NARROW_INTEGERS, Array, DType, Kind, TensorType
+from poolbuild.ir.tensors import LOWEST, NARROW_INTEGERS, Array, DType, Kind, TensorType
 
-GELU_TANH_SCALE, GELU_TANH_CUBIC = math.sqrt(2 / math.pi), 0.044715
-
-
-def _erf(x: Array) -> Array:
-    return np.asarray(np.frompyfunc(math.erf, 1, 1)(x), x.dtype)
-
-
-def _divide(a: Array, b: Array) -> Array:
-    if a.dtype.kind == "f":
-        return np.asarray(a / b)
-    return np.asarray((a - np.fmod(a, b)) // b)
-
-
-UNARY: dict[str, Callable[[Array], Array]] = {
-    "abs": np.abs,
-    "ceil": np.ceil,
-    "cos": np.cos,
-    "erf": _erf,
-    "exp": np.exp,
-    "floor": np.floor,
-    "gelu": lambda x: 0.5 * x * (1 + _erf(x * math.sqrt(0.5))),
-    "gelu_tanh": lambda x: 0.5 * x * (1 + np.tanh(GELU_TANH_SCALE * (x + GELU_TANH_CUBIC * x**3))),
-    "hard_swish": lambda x: x * np.clip(x / 6 + 0.5, 0, 1),
-    "log": np.log,
-    "mish": lambda x: x * np.tanh(np.logaddexp(x, 0)),
-    "neg": np.negative,
-    "not": np.logical_not,
-    "relu": lambda x: np.maximum(x, 0),
-    "round": np.rint,
-    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
-    "sign": np.sign,
-    "silu": lambda x: x / (1 + np.exp(-x)),
-    "sin": np.sin,
-    "softplus": lambda x: np.logaddexp(x, 0),
-    "sqrt": np.sqrt,
-    "tanh": np.tanh,
-}
-ARITHMETIC: dict[str, Callable[[Array, Array], Array]] = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "div": _divide,
-    "floor_div": np.floor_divide,
-    "mod": np.mod,
-    "pow": np.power,
-    "max": np.maximum,
-    "min": np.minimum,
-}
-COMPARISONS: dict[str, Callable[[Array, Array], Array]] = {
-    "equal": np.equal,
-    "greater": np.greater,
-    "greater_equal": np.greater_equal,
-    "less": np.less,
-    "less_equal": np.less_equal,
-}
-LOGIC: dict[str, Callable[[Array, Array], Array]] = {"and": np.logical_and, "or": np.logical_or}
-BINARY = ARITHMETIC | COMPARISONS | LOGIC
+_ANY_LAYOUT = declared("any_layout")
 
 
 class Elementwise(Op):
     """Indifferent to layout: it commutes with a transpose of all its inputs."""
 
+    @property
+    def traits(self) -> frozenset[Trait]:
+        return _ANY_LAYOUT
+
     def infer(self, inputs: Types) -> TensorType:
         require_float(inputs)
         return inputs[0]
+
+    def in_layout(self, pending: Permutation, inputs: Types) -> Op:
+        return self
 
 
 def _require_kind(name: str, source: TensorType, *allowed: Kind) -> None:
@@ -90,58 +49,62 @@ def _require_kind(name: str, source: TensorType, *allowed: Kind) -> None:
         raise mismatch(f"{name} takes {' or '.join(allowed)} elements, not {source.kind}")
 
 
-class Unary(Elementwise):
-    """A function of one argument and no attributes, chosen by its name."""
+class _Named(Elementwise):
+    """A base for the functions that have no attributes. `functions.py` lists them."""
 
     function: str
+    _table: ClassVar[Mapping[str, Function]]
 
     @property
     def name(self) -> str:
         return self.function
 
+    @property
+    def definition(self) -> Function:
+        return self._table[self.function]
+
+    @property
+    def traits(self) -> frozenset[Trait]:
+        return self._table[self.function].traits
+
+    @property
+    def fixed_grid(self) -> Grid | None:
+        return self.definition.grid
+
     def params(self) -> dict[str, object]:
         return {}
-
-    def infer(self, inputs: Types) -> TensorType:
-        if self.function in ("abs", "neg", "sign", "relu"):
-            _require_kind(self.name, inputs[0], "float", "int")
-        else:
-            _require_kind(self.name, inputs[0], "bool" if self.function == "not" else "float")
-        return inputs[0]
 
     def evaluate(self, inputs: Arrays) -> Array:
-        return UNARY[self.function](inputs[0])
+        return self.definition.evaluate(*inputs)
+
+    def bounds(self, given: Ranges, inputs: Types) -> Range:
+        return self.definition.bounds(*given)
 
 
-class Binary(Elementwise):
-    """Broadcasts as numpy does. On integers "div" rounds toward zero, and "floor_div" down.
+class Unary(_Named):
+    """A function of one argument."""
 
-    "mod" is what "floor_div" leaves over.
-    """
+    _table = UNARY
 
-    function: str
+    def infer(self, inputs: Types) -> TensorType:
+        _require_kind(self.name, inputs[0], *self.definition.takes)
+        return inputs[0]
 
-    @property
-    def name(self) -> str:
-        return self.function
 
-    def params(self) -> dict[str, object]:
-        return {}
+class Binary(_Named):
+    """A function of two arguments, which broadcast as in numpy."""
+
+    _table = BINARY
 
     def infer(self, inputs: Types) -> TensorType:
         a, b = inputs
         require_one_type(inputs)
-        if self.function in LOGIC:
-            _require_kind(self.name, a, "bool")
-        elif self.function in ("floor_div", "mod", "pow"):
-            _require_kind(self.name, a, "float" if self.function == "pow" else "int")
-        else:
-            _require_kind(self.name, a, "float", "int")
-        dtype = a.dtype if self.function in ARITHMETIC else "bool"
-        return TensorType(broadcast(a.shape, b.shape), dtype)
+        _require_kind(self.name, a, *self.definition.takes)
+        return TensorType(broadcast(a.shape, b.shape), "bool" if self.has("compares") else a.dtype)
 
-    def evaluate(self, inputs: Arrays) -> Array:
-        return BINARY[self.function](inputs[0], inputs[1])
+    def bounds(self, given: Ranges, inputs: Types) -> Range:
+        is_whole = self.function == "div" and inputs[0].kind == "int"
+        return (intervals.whole_quotient if is_whole else self.definition.bounds)(*given)
 
 
 class Remainder(Elementwise):
@@ -153,9 +116,24 @@ class Remainder(Elementwise):
     def evaluate(self, inputs: Arrays) -> Array:
         return np.asarray(np.fmod(inputs[0], inputs[1]))
 
+    def bounds(self, given: Ranges, inputs: Types) -> Range:
+        a, b = given
+        has_nan = a.has_nan or b.has_nan or a.has_infinity or b.has_zero
+        return Range(0, min(a.high, b.high, -LOWEST), has_nan)
+
 
 class Where(Elementwise):
     """Inputs: the condition, the values where it holds, the values elsewhere."""
+
+    traits = declared(
+        "any_layout",
+        "never_rounds",
+        "keeps_low_bits",
+        "flattens",
+        "keeps_magnitude",
+        "carries_masks",
+    )
+    value_inputs = slice(1, None)
 
     def infer(self, inputs: Types) -> TensorType:
         _require_kind(self.name, inputs[0], "bool")
@@ -164,6 +142,9 @@ class Where(Elementwise):
 
     def evaluate(self, inputs: Arrays) -> Array:
         return np.where(inputs[0], inputs[1], inputs[2])
+
+    def bounds(self, given: Ranges, inputs: Types) -> Range:
+        return joined(given)
 
 
 class Cast(Elementwise):
@@ -178,9 +159,17 @@ class Cast(Elementwise):
         (x,) = inputs
         return (x.astype(np.int64) if self.to in NARROW_INTEGERS else x).astype(self.to)
 
+    def bounds(self, given: Ranges, inputs: Types) -> Range:
+        if self.to in ("float32", "bool"):
+            return FLAG if self.to == "bool" else given[0]
+        within = given[0].clipped(-(2**64), 2**64)
+        return Range(math.floor(within.low), math.ceil(within.high))
+
 
 class Clip(Elementwise):
     """`min(max(x, low), high)`."""
+
+    traits = declared("any_layout", "flattens", "runs_on_levels")
 
     low: float
     high: float
@@ -188,14 +177,22 @@ class Clip(Elementwise):
     def evaluate(self, inputs: Arrays) -> Array:
         return np.asarray(np.minimum(np.maximum(inputs[0], self.low), self.high))
 
+    def bounds(self, given: Ranges, inputs: Types) -> Range:
+        return given[0].clipped(self.low, self.high)
+
 
 class LeakyRelu(Elementwise):
     """`x` where it is positive, and `alpha * x` elsewhere."""
+
+    traits = declared("any_layout", "runs_on_levels")
 
     alpha: float
 
     def evaluate(self, inputs: Arrays) -> Array:
         return np.where(inputs[0] < 0, inputs[0] * self.alpha, inputs[0])
+
+    def bounds(self, given: Ranges, inputs: Types) -> Range:
+        return intervals.sloped(given[0], exactly(self.alpha))
 
 
 class Elu(Elementwise):
@@ -206,9 +203,14 @@ class Elu(Elementwise):
     def evaluate(self, inputs: Arrays) -> Array:
         return np.where(inputs[0] < 0, np.expm1(inputs[0]) * self.alpha, inputs[0])
 
+    def bounds(self, given: Ranges, inputs: Types) -> Range:
+        return intervals.sloped(given[0].clipped(-1, math.inf), exactly(self.alpha))
+
 
 class HardSigmoid(Elementwise):
     """`alpha * x + beta`, clipped to between 0 and 1."""
+
+    traits = declared("any_layout", "runs_on_levels")
 
     alpha: float
     beta: float
@@ -216,9 +218,14 @@ class HardSigmoid(Elementwise):
     def evaluate(self, inputs: Arrays) -> Array:
         return np.asarray(np.clip(inputs[0] * self.alpha + self.beta, 0, 1))
 
+    def bounds(self, given: Ranges, inputs: Types) -> Range:
+        return FLAG.with_nan(given[0].has_nan)
+
 
 class PRelu(Op):
     """Inputs: a channels-first tensor, and one slope per channel."""
+
+    traits = declared("channels_first")
 
     def infer(self, inputs: Types) -> TensorType:
         x, slopes = inputs
@@ -230,3 +237,6 @@ class PRelu(Op):
     def evaluate(self, inputs: Arrays) -> Array:
         x, slopes = inputs
         return np.where(x < 0, x * along_channels(slopes, x.ndim), x)
+
+    def bounds(self, given: Ranges, inputs: Types) -> Range:
+        return intervals.sloped(*given)

@@ -2,11 +2,23 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from poolbuild.ir.ops.base import Arrays, Op, Types, check_indices, require_one_type
+from poolbuild.ir.axes import Permutation, inverse, permuted
+from poolbuild.ir.intervals import Range, exactly, joined
+from poolbuild.ir.ops.base import (
+    FIRST,
+    Arrays,
+    Op,
+    Ranges,
+    Types,
+    check_indices,
+    require_one_type,
+)
+from poolbuild.ir.ops.traits import declared
 from poolbuild.ir.sizes import (
     Shape,
     Size,
@@ -36,6 +48,8 @@ class Movement(Op):
 class Reshape(Movement):
     """The same elements in the same row-major order, with another shape."""
 
+    traits = declared("rearranges")
+
     gives_view = True
     shape: Shape
 
@@ -56,6 +70,8 @@ class Reshape(Movement):
 class Transpose(Movement):
     """Axis `i` of the result is axis `perm[i]` of the input."""
 
+    traits = declared("any_layout", "rearranges")
+
     gives_view = True
     perm: tuple[int, ...]
 
@@ -71,6 +87,8 @@ class Transpose(Movement):
 
 class Concat(Movement):
     """Joins its inputs along one axis."""
+
+    traits = declared("any_layout", "runs_on_levels")
 
     axis: int
 
@@ -90,9 +108,14 @@ class Concat(Movement):
     def evaluate(self, inputs: Arrays) -> Array:
         return np.concatenate(inputs, self.axis)
 
+    def in_layout(self, pending: Permutation, inputs: Types) -> Op:
+        return replace(self, axis=pending[self.axis])
+
 
 class Slice(Movement):
     """On each axis, `sizes` elements from `starts`, `steps` apart."""
+
+    traits = declared("any_layout")
 
     gives_view = True
     starts: Shape
@@ -138,9 +161,19 @@ class Slice(Movement):
         )
         return inputs[0][picks][tuple(slice(fixed(size)) for size in self.sizes)]
 
+    def in_layout(self, pending: Permutation, inputs: Types) -> Op:
+        order = inverse(pending)
+        return Slice(
+            permuted(self.starts, order), permuted(self.sizes, order), permuted(self.steps, order)
+        )
+
 
 class Gather(Movement):
     """Inputs: the data, and a vector of indices that are not negative."""
+
+    traits = declared("any_layout")
+    value_inputs = FIRST
+    weights_input = 0
 
     axis: int
 
@@ -154,9 +187,14 @@ class Gather(Movement):
         check_indices(inputs[1], inputs[0].shape[self.axis])
         return np.take(inputs[0], inputs[1], self.axis)
 
+    def in_layout(self, pending: Permutation, inputs: Types) -> Op:
+        return replace(self, axis=pending[self.axis])
+
 
 class Pad(Movement):
     """The amounts are never negative."""
+
+    traits = declared("any_layout")
 
     before: Shape
     after: Shape
@@ -193,9 +231,19 @@ class Pad(Movement):
             return np.pad(inputs[0], self.fixed_pairs, constant_values=self.value)
         return np.pad(inputs[0], self.fixed_pairs, self.mode)
 
+    def in_layout(self, pending: Permutation, inputs: Types) -> Op:
+        before, after = (permuted(side, inverse(pending)) for side in (self.before, self.after))
+        return replace(self, before=before, after=after)
+
+    def bounds(self, given: Ranges, inputs: Types) -> Range:
+        value = self.value if inputs[0].kind == "float" else int(self.value)
+        return joined([*given, exactly(value)]) if self.mode == "constant" else given[0]
+
 
 class Tile(Movement):
     """Repeats the whole input `repeats[i]` times along each axis `i`."""
+
+    traits = declared("any_layout")
 
     repeats: Shape
 
@@ -209,9 +257,14 @@ class Tile(Movement):
     def evaluate(self, inputs: Arrays) -> Array:
         return np.tile(inputs[0], fixed_shape(self.repeats))
 
+    def in_layout(self, pending: Permutation, inputs: Types) -> Op:
+        return Tile(permuted(self.repeats, inverse(pending)))
+
 
 class DepthToSpace(Movement):
     """Channels are read as (row, column, depth) in mode DCR, as (depth, row, column) in CRD."""
+
+    traits = declared("channels_first", "rearranges")
 
     block: int
     mode: Literal["DCR", "CRD"]

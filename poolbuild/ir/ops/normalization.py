@@ -2,9 +2,24 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
-from poolbuild.ir.ops.base import Arrays, Op, Types, along_channels, require_float
+from poolbuild.ir import intervals
+from poolbuild.ir.axes import Permutation
+from poolbuild.ir.grids import PROBABILITIES
+from poolbuild.ir.intervals import FLAG, Range
+from poolbuild.ir.ops.base import (
+    FIRST,
+    Arrays,
+    Op,
+    Ranges,
+    Types,
+    along_channels,
+    require_float,
+)
+from poolbuild.ir.ops.traits import declared
 from poolbuild.ir.sizes import mismatch
 from poolbuild.ir.tensors import Array, TensorType
 
@@ -24,6 +39,9 @@ class _PerChannel(Op):
 class BatchNorm(_PerChannel):
     """Inputs: the tensor, scale, shift, mean and variance."""
 
+    traits = declared("channels_first")
+    value_inputs = FIRST
+
     epsilon: float
 
     def evaluate(self, inputs: Arrays) -> Array:
@@ -35,13 +53,21 @@ class BatchNorm(_PerChannel):
 class ScaleShift(_PerChannel):
     """Inputs: the tensor, a constant scale and a constant shift."""
 
+    traits = declared("channels_first", "absorbs_scales", "runs_on_levels")
+
     def evaluate(self, inputs: Arrays) -> Array:
         x, scale, shift = inputs
         return np.asarray(x * along_channels(scale, x.ndim) + along_channels(shift, x.ndim))
 
+    def bounds(self, given: Ranges, inputs: Types) -> Range:
+        x, scale, shift = given
+        return intervals.added(intervals.multiplied(x, scale), shift)
+
 
 class Standardize(_PerChannel):
     """(x - mean) / sqrt(variance + epsilon) over `axes`: layer, instance and group norm."""
+
+    traits = declared("any_layout", "weighted")
 
     axes: tuple[int, ...]
     epsilon: float
@@ -51,9 +77,14 @@ class Standardize(_PerChannel):
         centred = x - x.mean(self.axes, keepdims=True)
         return np.asarray(centred / np.sqrt(x.var(self.axes, keepdims=True) + self.epsilon))
 
+    def in_layout(self, pending: Permutation, inputs: Types) -> Op:
+        return replace(self, axes=tuple(sorted(pending[axis] for axis in self.axes)))
+
 
 class RmsNorm(_PerChannel):
     """x / sqrt(mean(x * x) + epsilon) over `axes`."""
+
+    traits = declared("any_layout", "weighted")
 
     axes: tuple[int, ...]
     epsilon: float
@@ -62,12 +93,17 @@ class RmsNorm(_PerChannel):
         x = inputs[0].astype(np.float64)
         return np.asarray(x / np.sqrt((x * x).mean(self.axes, keepdims=True) + self.epsilon))
 
+    def in_layout(self, pending: Permutation, inputs: Types) -> Op:
+        return replace(self, axes=tuple(sorted(pending[axis] for axis in self.axes)))
+
 
 class LayerNorm(Op):
     """`norm(x) * scale + shift`, for targets with one op for it all. Only a late pass makes it.
 
     Inputs: the tensor, and two constants that have the sizes of the normalised axes.
     """
+
+    traits = declared("weighted")
 
     norm: Standardize | RmsNorm
 
@@ -82,6 +118,8 @@ class LayerNorm(Op):
 
 class Lrn(Op):
     """x / (bias + alpha / size * sum of squares over `size` neighbouring channels) ** beta."""
+
+    traits = declared("channels_first", "weighted")
 
     size: int
     alpha: float
@@ -106,8 +144,17 @@ class Lrn(Op):
 class Softmax(_PerChannel):
     """`exp(x)`, divided by its sum along one axis."""
 
+    traits = declared("any_layout", "runs_on_levels")
+    fixed_grid = PROBABILITIES
+
     axis: int
 
     def evaluate(self, inputs: Arrays) -> Array:
         raised = np.exp(inputs[0] - inputs[0].max(self.axis, keepdims=True))
         return np.asarray(raised / raised.sum(self.axis, keepdims=True))
+
+    def in_layout(self, pending: Permutation, inputs: Types) -> Op:
+        return replace(self, axis=pending[self.axis])
+
+    def bounds(self, given: Ranges, inputs: Types) -> Range:
+        return FLAG.with_nan(given[0].has_nan or given[0].has_infinity)

@@ -7,16 +7,21 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
+from poolbuild.ir import intervals
+from poolbuild.ir.intervals import Range, exactly, joined, or_zero
 from poolbuild.ir.ops.base import (
+    FIRST,
     Arrays,
     Op,
+    Ranges,
     Types,
     require_float,
     require_windows_fit,
     window_params,
 )
+from poolbuild.ir.ops.traits import Trait, declared
 from poolbuild.ir.ops.tuples import tuple_value
-from poolbuild.ir.sizes import disagreement, fixed, mismatch
+from poolbuild.ir.sizes import count, disagreement, fixed, mismatch
 from poolbuild.ir.tensors import LOWEST, Array, TensorType, tuple_of
 from poolbuild.ir.windows import Divisor, Window, divisor_map, kernel_cells
 
@@ -27,6 +32,14 @@ def _pooled(x: TensorType, windows: tuple[Window, ...]) -> TensorType:
     require_float([x])
     require_windows_fit(x, windows)
     return TensorType((*x.shape[:2], *(window.output for window in windows)))
+
+
+_ANY_POOL = declared("channels_first", "needs_a_batch")
+_TRAITS = {
+    "max": _ANY_POOL | declared("keeps_magnitude"),
+    "average": _ANY_POOL | declared("runs_on_levels"),
+    "lp": _ANY_POOL,
+}
 
 
 class Pool(Op):
@@ -40,6 +53,10 @@ class Pool(Op):
     @property
     def name(self) -> str:
         return f"{self.kind}_pool"
+
+    @property
+    def traits(self) -> frozenset[Trait]:
+        return _TRAITS[self.kind]
 
     @property
     def cells(self) -> int:
@@ -80,12 +97,20 @@ class Pool(Op):
             return np.asarray(total ** (1 / self.p))
         return np.asarray(total / np.maximum(divisor_map(self.windows, self.divisor), 1))
 
+    def bounds(self, given: Ranges, inputs: Types) -> Range | None:
+        if self.kind == "lp":
+            return None
+        is_empty = self.kind == "max" and any(w.has_empty_windows for w in self.windows)
+        return joined([*given, exactly(LOWEST if is_empty else 0)])
+
 
 class MaxIndices(Op):
     """Where each window's first maximum lies in the flattened plane, or -1 if it has none.
 
     With `across_planes`, the count runs on through the channels and the batch.
     """
+
+    traits = declared("channels_first", "gives_positions")
 
     windows: tuple[Window, ...]
     across_planes: bool
@@ -114,6 +139,9 @@ class MaxIndices(Op):
             return np.where(found < 0, -1, found + plane_offsets(x.shape, numbering.size))
         return found
 
+    def bounds(self, given: Ranges, inputs: Types) -> Range:
+        return intervals.positions(count(inputs[0].shape), -1)
+
 
 class MaxWithIndices(Op):
     """A max pool and its MaxIndices across planes, as a tuple, for a target that has them so."""
@@ -141,6 +169,9 @@ class Unpool(Op):
     `windows` is set when each index is known to lie in its own window of a pool.
     """
 
+    traits = declared("channels_first")
+    value_inputs = FIRST
+
     sizes: tuple[int, ...]
     across_planes: bool
     windows: tuple[Window, ...] | None = None
@@ -167,3 +198,6 @@ class Unpool(Op):
         placed = indices >= 0
         np.put(result, np.asarray(indices + offsets, np.int64)[placed], x[placed])
         return result
+
+    def bounds(self, given: Ranges, inputs: Types) -> Range:
+        return or_zero(given[0])

@@ -9,8 +9,18 @@ from typing import Any
 import numpy as np
 
 from poolbuild.ir.grids import Grid
-from poolbuild.ir.ops.base import Arrays, Constant, Op, Types, require_float, row_slices
+from poolbuild.ir.intervals import Range
+from poolbuild.ir.ops.base import (
+    Arrays,
+    Constant,
+    Op,
+    Ranges,
+    Types,
+    require_float,
+    row_slices,
+)
 from poolbuild.ir.ops.elementwise import Elementwise
+from poolbuild.ir.ops.traits import declared
 from poolbuild.ir.ops.tuples import tuple_value
 from poolbuild.ir.tensors import Array, TensorType, tuple_of
 
@@ -21,6 +31,8 @@ class Quantized(Constant):
     `scale` and `zero_point` have one shape, with the array's rank. Each of their sizes divides the
     array's, so one number may serve the whole tensor, an output channel, or a block within one.
     """
+
+    traits = declared("quantized")
 
     # int8 or uint8, with one level in each element even if `bits` is 4.
     array: Array
@@ -130,6 +142,8 @@ def repeated(array: Array, shape: tuple[int, ...]) -> Array:
 class _OnGrid(Elementwise):
     """A base for the ops whose one attribute is a grid."""
 
+    traits = declared("any_layout", "quantized")
+
     grid: Grid
 
     def params(self) -> dict[str, object]:
@@ -174,9 +188,14 @@ class AsFloats(Elementwise):
     def evaluate(self, inputs: Arrays) -> Array:
         return inputs[0]
 
+    def bounds(self, given: Ranges, inputs: Types) -> Range:
+        return given[0]
+
 
 class DynamicQuantize(Op):
     """A tuple of uint8 levels, scale and zero point, on the grid that just spans its input."""
+
+    traits = declared("quantized")
 
     def infer(self, inputs: Types) -> TensorType:
         require_float(inputs)

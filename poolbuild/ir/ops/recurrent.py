@@ -7,7 +7,8 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from poolbuild.ir.ops.base import Arrays, Op, Types, require_float
-from poolbuild.ir.ops.elementwise import UNARY
+from poolbuild.ir.ops.functions import UNARY
+from poolbuild.ir.ops.traits import declared
 from poolbuild.ir.ops.tuples import tuple_value
 from poolbuild.ir.tensors import Array, TensorType, tuple_of
 
@@ -22,6 +23,8 @@ class Recurrent(Op):
     for each; then the hidden state, and an LSTM's cell state, as [batch, units]. It gives the
     hidden state of every step, and the last states.
     """
+
+    traits = declared("weighted")
 
     kind: CellKind
     is_reversed: bool = False
@@ -46,7 +49,7 @@ class Recurrent(Op):
         return tuple_value(np.stack(rows[order]), *states)
 
     def _step(self, given: Array, weights: Array, bias: Array, states: list[Array]) -> list[Array]:
-        sigmoid, hidden = UNARY["sigmoid"], states[0]
+        sigmoid, hidden = UNARY["sigmoid"].evaluate, states[0]
         recalled = hidden @ weights.T + bias
         sums = np.split(given + recalled, GATES[self.kind], 1)
         if self.kind == "rnn":

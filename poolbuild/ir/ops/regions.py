@@ -7,7 +7,15 @@ from typing import Literal
 
 import numpy as np
 
-from poolbuild.ir.ops.base import Arrays, Op, Types, check_indices, require_float
+from poolbuild.ir.ops.base import (
+    FIRST,
+    Arrays,
+    Op,
+    Types,
+    check_indices,
+    require_float,
+)
+from poolbuild.ir.ops.traits import declared
 from poolbuild.ir.sizes import disagreement, mismatch
 from poolbuild.ir.tensors import Array, TensorType
 
@@ -32,6 +40,9 @@ class RoiAlign(Op):
 
     With `samples` 0, a bin takes one sample per input cell that it covers.
     """
+
+    traits = declared("channels_first", "needs_a_batch", "weighted")
+    value_inputs = FIRST
 
     mode: Literal["average", "max"]
     bins: tuple[int, int]
@@ -75,6 +86,9 @@ class RoiAlign(Op):
 
 class RoiMaxPool(Op):
     """Fast R-CNN's pooling, with the inputs of RoiAlign. An empty bin gives 0."""
+
+    traits = declared("channels_first", "needs_a_batch", "weighted")
+    value_inputs = FIRST
 
     bins: tuple[int, int]
     scale: float

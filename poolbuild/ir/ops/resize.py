@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from poolbuild import limits
-from poolbuild.ir.ops.base import Arrays, Op, Types, require_float
+from poolbuild.ir.axes import Permutation, inverse, permuted
+from poolbuild.ir.intervals import Range
+from poolbuild.ir.ops.base import Arrays, Op, Ranges, Types, require_float
+from poolbuild.ir.ops.traits import declared
 from poolbuild.ir.sizes import Shape, Size, fixed, mismatch, smallest
 from poolbuild.ir.tensors import Array, TensorType, check_size
 
@@ -32,6 +36,8 @@ TIE = 1e-6
 
 class Resize(Op):
     """Attributes mean what ONNX's do. A scale of None is output size over input size."""
+
+    traits = declared("needs_a_batch", "runs_on_levels")
 
     mode: Interpolation
     sizes: Shape
@@ -167,3 +173,12 @@ class Resize(Op):
             taken = np.moveaxis(x, axis, -1)[..., cells]
             x = np.moveaxis((taken * weights.astype(x.dtype)).sum(-1), -1, axis)
         return x
+
+    def in_layout(self, pending: Permutation, inputs: Types) -> Op | None:
+        if any(pending[axis] < 2 for axis in self.changed_axes(inputs[0].shape)):
+            return None
+        order = inverse(pending)
+        return replace(self, sizes=permuted(self.sizes, order), scales=permuted(self.scales, order))
+
+    def bounds(self, given: Ranges, inputs: Types) -> Range:
+        return given[0]

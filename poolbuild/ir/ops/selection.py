@@ -6,9 +6,21 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from poolbuild.ir.ops.base import Arrays, Op, Types, check_indices, require_float, require_one_type
+from poolbuild.ir import intervals
+from poolbuild.ir.intervals import Range, joined, or_zero
+from poolbuild.ir.ops.base import (
+    FIRST,
+    Arrays,
+    Op,
+    Ranges,
+    Types,
+    check_indices,
+    require_float,
+    require_one_type,
+)
+from poolbuild.ir.ops.traits import declared
 from poolbuild.ir.ops.tuples import tuple_value
-from poolbuild.ir.sizes import Size, depends_on_data, largest, mismatch, smallest
+from poolbuild.ir.sizes import Size, count, depends_on_data, largest, mismatch, smallest
 from poolbuild.ir.tensors import Array, TensorType, tuple_of
 
 ScatterMode: TypeAlias = Literal["update", "add", "mul", "max", "min"]
@@ -20,6 +32,9 @@ class TopK(Op):
 
     Inputs: the matrix, and `k` as a scalar. If it `is_stable`, equal values keep their order.
     """
+
+    traits = declared("never_rounds")
+    value_inputs = FIRST
 
     k: Size
     is_stable: bool = True
@@ -45,6 +60,8 @@ class TopK(Op):
 class NonZero(Op):
     """The positions at which a vector of booleans is true, of which there are `length`."""
 
+    traits = declared("gives_positions")
+
     length: Size
 
     def params(self) -> dict[str, object]:
@@ -56,12 +73,17 @@ class NonZero(Op):
     def evaluate(self, inputs: Arrays) -> Array:
         return np.flatnonzero(inputs[0])
 
+    def bounds(self, given: Ranges, inputs: Types) -> Range:
+        return intervals.positions(count(inputs[0].shape))
+
 
 class Scatter(Op):
     """Inputs: the data, a vector of indices into its first axis, and a row for each index.
 
     Where an index repeats, "update" keeps the last row, and the other modes combine them all.
     """
+
+    value_inputs = slice(None, None, 2)
 
     mode: ScatterMode = "update"
 
@@ -80,6 +102,12 @@ class Scatter(Op):
         else:
             _COMBINED[self.mode].at(result, indices, rows)
         return result
+
+    def bounds(self, given: Ranges, inputs: Types) -> Range | None:
+        if self.mode == "add":
+            rows = intervals.summed(or_zero(given[1]), inputs[1].shape[0])
+            return intervals.added(given[0], rows)
+        return None if self.mode == "mul" else joined(given)
 
 
 class NonMaxSuppression(Op):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from poolbuild.ir.ops.base import Arrays, Op, Types
+from poolbuild.ir.intervals import Range, joined
+from poolbuild.ir.ops.base import Arrays, Op, Ranges, Types
 from poolbuild.ir.sizes import mismatch
 from poolbuild.ir.tensors import Array, TensorType, tuple_of
 
@@ -36,3 +37,6 @@ class Pick(Op):
 
     def evaluate(self, inputs: Arrays) -> Array:
         return np.asarray(inputs[0][self.index])
+
+    def bounds(self, given: Ranges, inputs: Types) -> Range:
+        return joined(given)

@@ -5,7 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from poolbuild.ir.ops.base import Arrays, Op, Types
+from poolbuild.ir.ops.traits import Trait, declared
 from poolbuild.ir.tensors import Array, TensorType
+
+_OF_A_BARE_OP = declared("any_layout", "channels_first", "needs_a_batch", "absorbs_scales")
 
 
 class _Wrapper(Op):
@@ -16,6 +19,10 @@ class _Wrapper(Op):
     @property
     def name(self) -> str:
         return self.op.name
+
+    @property
+    def traits(self) -> frozenset[Trait]:
+        return self.op.traits - _OF_A_BARE_OP
 
     @property
     def core(self) -> Op:

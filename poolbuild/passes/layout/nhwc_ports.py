@@ -12,23 +12,6 @@ from poolbuild.ir import compose, ops
 from poolbuild.ir.axes import TO_NCHW, TO_NHWC, Permutation
 from poolbuild.ir.graph import Graph, Port, between_layers
 from poolbuild.ir.nodes import Node, placeholder
-from poolbuild.passes.layout.transposes import ANY_LAYOUT
-
-# These read axis 1 of their first input as channels, and give them back there.
-_CHANNELS_FIRST = (
-    ops.BatchNorm,
-    ops.Conv,
-    ops.ConvTranspose,
-    ops.DepthToSpace,
-    ops.Lrn,
-    ops.MaxIndices,
-    ops.Pool,
-    ops.PRelu,
-    ops.RoiAlign,
-    ops.RoiMaxPool,
-    ops.ScaleShift,
-    ops.Unpool,
-)
 
 
 def with_nhwc_ports(graph: Graph, notes: list[str]) -> tuple[Graph, dict[Port, Permutation]]:
@@ -64,7 +47,7 @@ def with_nhwc_ports(graph: Graph, notes: list[str]) -> tuple[Graph, dict[Port, P
 def _is_channels_first(node: Node) -> bool:
     if isinstance(node.op, ops.Resize):
         return min(node.op.changed_axes(node.inputs[0].shape), default=0) >= 2
-    return isinstance(node.op, _CHANNELS_FIRST)
+    return node.op.has("channels_first")
 
 
 def _channels_first_images(graph: Graph) -> set[Node]:
@@ -74,7 +57,7 @@ def _channels_first_images(graph: Graph) -> set[Node]:
     for node in graph.nodes:
         if node.rank == 4 and _is_channels_first(node):
             pending += [node, node.inputs[0]]
-        elif node.rank == 4 and isinstance(node.op, ANY_LAYOUT):
+        elif node.rank == 4 and node.op.has("any_layout"):
             for source in () if isinstance(node.op, ops.Transpose) else node.inputs:
                 if source.rank == 4 and not source.is_constant:
                     neighbours[node].append(source)

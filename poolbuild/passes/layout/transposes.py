@@ -9,36 +9,16 @@ After:  y = relu(x)
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable
+from typing import NamedTuple
 
 from poolbuild.ir import compose, ops
-from poolbuild.ir.axes import Permutation, channels_last_order, inverse
+from poolbuild.ir.axes import Permutation, channels_last_order, inverse, permuted
 from poolbuild.ir.graph import Graph, between_layers, claimed
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import Symbolic, count, largest
 from poolbuild.passes.layout.regrouping import regrouping
 from poolbuild.passes.layout.reshapes import merge_reshapes
-
-Item = TypeVar("Item")
-
-# The ops that follow their input into any layout.
-ANY_LAYOUT = (
-    ops.ArgReduce,
-    ops.Concat,
-    ops.CumSum,
-    ops.Elementwise,
-    ops.Gather,
-    ops.Pad,
-    ops.Reduce,
-    ops.Slice,
-    ops.Softmax,
-    ops.RmsNorm,
-    ops.Standardize,
-    ops.Tile,
-    ops.Transpose,
-)
 
 
 def cancel_transposes(graph: Graph) -> Graph:
@@ -54,7 +34,7 @@ def cancel_transposes(graph: Graph) -> Graph:
 def to_channels_last(graph: Graph, needs_it: Callable[[Node], bool]) -> Graph:
     """Wrap the nodes for which `needs_it` holds in ChannelsLast, with few transposes between.
 
-    Other ops follow into the new layout, so lower those of ANY_LAYOUT afterwards.
+    Other ops follow into the new layout, so lower those that take any afterwards.
     """
     return _Mover(needs_it, through_reshapes=True).run(graph)
 
@@ -70,38 +50,10 @@ class _Held(NamedTuple):
         return self.pending != tuple(range(len(self.pending)))
 
 
-def _picked(items: Sequence[Item], order: Permutation) -> tuple[Item, ...]:
-    return tuple(items[axis] for axis in order)
-
-
 def _moves_only_unit_axes(x: Node, perm: Permutation) -> bool:
     """Such a transpose is a reshape, which is free unless its shape must be computed."""
     moved = [axis for axis in perm if x.shape[axis] != 1]
     return moved == sorted(moved) and sum(isinstance(size, Symbolic) for size in x.shape) < 2
-
-
-def _in_layout(node: Node, pending: Permutation) -> ops.Op | None:
-    """The op that does the node's work on tensors whose axis `pending[i]` is its axis i."""
-    op, order = node.op, inverse(pending)
-    if isinstance(op, ops.Elementwise):
-        return op
-    if isinstance(op, ops.Concat | ops.Softmax | ops.Gather | ops.ArgReduce | ops.CumSum):
-        return replace(op, axis=pending[op.axis])
-    if isinstance(op, ops.Reduce | ops.RmsNorm | ops.Standardize):
-        return replace(op, axes=tuple(sorted(pending[axis] for axis in op.axes)))
-    if isinstance(op, ops.Slice):
-        return ops.Slice(
-            _picked(op.starts, order), _picked(op.sizes, order), _picked(op.steps, order)
-        )
-    if isinstance(op, ops.Pad):
-        return replace(op, before=_picked(op.before, order), after=_picked(op.after, order))
-    if isinstance(op, ops.Tile):
-        return ops.Tile(_picked(op.repeats, order))
-    if isinstance(op, ops.Resize):
-        changed = op.changed_axes(node.inputs[0].shape)
-        if all(pending[axis] >= 2 for axis in changed):
-            return replace(op, sizes=_picked(op.sizes, order), scales=_picked(op.scales, order))
-    return None
 
 
 class _Mover:
@@ -127,7 +79,7 @@ class _Mover:
         first, *rest = node.inputs
         if isinstance(node.op, ops.Transpose):
             stored, pending = self._held[first]
-            return _Held(stored, _picked(pending, node.op.perm))
+            return _Held(stored, permuted(pending, node.op.perm))
         if self._needs_last(node):
             order = channels_last_order(node.rank)
             inputs = (self._in_order(first, order), *map(self._as_written, rest))
@@ -146,18 +98,18 @@ class _Mover:
         orders = regrouping(x.shape, node.shape, self._held[x].pending)
         if orders is None:
             return None
-        shape = _picked(node.shape, orders.after)
+        shape = permuted(node.shape, orders.after)
         moved = apply(ops.Reshape(shape), self._in_order(x, orders.before))
         return self._standing_for(node, moved, inverse(orders.after))
 
     def _following(self, node: Node) -> _Held | None:
         """The node in the layout of its largest permuted input, if it can work there."""
         data = node.inputs[:1] if isinstance(node.op, ops.Gather) else node.inputs
-        permuted = [x for x in data if x.rank == node.rank and self._held[x].is_permuted]
-        if not permuted:
+        turned = [x for x in data if x.rank == node.rank and self._held[x].is_permuted]
+        if not turned:
             return None
-        pending = self._held[max(permuted, key=lambda x: largest(count(x.shape)))].pending
-        op = _in_layout(node, pending)
+        pending = self._held[max(turned, key=lambda x: largest(count(x.shape)))].pending
+        op = node.op.in_layout(pending, [x.type for x in node.inputs])
         if op is None:
             return None
         inputs = [
@@ -167,7 +119,7 @@ class _Mover:
         return self._standing_for(node, moved, pending)
 
     def _standing_for(self, node: Node, moved: Node, pending: Permutation) -> _Held:
-        axes = _picked(pending, node.origin.axes) if node.origin.axes else pending
+        axes = permuted(pending, node.origin.axes) if node.origin.axes else pending
         return _Held(claimed(moved, node.origin._replace(axes=axes)), pending)
 
     def _as_written(self, node: Node) -> Node:
@@ -177,13 +129,13 @@ class _Mover:
         """`node`, given leading axes as broadcasting would, then transposed by `order`."""
         stored, pending = self._held[node]
         extra = len(order) - node.rank
-        perm = _picked((*range(extra), *(axis + extra for axis in pending)), order)
+        perm = permuted((*range(extra), *(axis + extra for axis in pending)), order)
         if perm == tuple(range(node.rank)):
             return stored
         if (stored, perm) not in self._made:
             x = compose.with_rank(stored, len(order))
             if _moves_only_unit_axes(x, perm):
-                x = compose.reshape(x, _picked(x.shape, perm))
+                x = compose.reshape(x, permuted(x.shape, perm))
             else:
                 x = compose.transpose(x, perm)
             self._made[stored, perm] = between_layers(x)

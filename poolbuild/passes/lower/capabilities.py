@@ -86,20 +86,9 @@ def has_flexible_pads(windows: tuple[Window, ...]) -> bool:
     return any(is_flexible((window.pad_begin, window.pad_after)) for window in windows)
 
 
-_ON_BATCHES = (
-    ops.Conv,
-    ops.ConvTranspose,
-    ops.Pool,
-    ops.Resize,
-    ops.MatMul,
-    ops.RoiAlign,
-    ops.RoiMaxPool,
-)
-
-
 def empty_batches(node: Node) -> list[int]:
     """For an op that can't run on a batch of none: the positions of the inputs that may be that."""
-    if not isinstance(node.op, _ON_BATCHES) or smallest(node.shape[0]) > 0:
+    if not node.op.has("needs_a_batch") or smallest(node.shape[0]) > 0:
         return []
     if isinstance(node.op, ops.RoiAlign | ops.RoiMaxPool):
         return [1, 2]

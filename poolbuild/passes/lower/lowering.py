@@ -10,6 +10,7 @@ from poolbuild.errors import ModelError, UnsupportedError
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph, claimed, claims
 from poolbuild.ir.nodes import Node, apply
+from poolbuild.ir.ops.traits import Trait
 from poolbuild.ir.sizes import is_flexible
 from poolbuild.passes.layout.reshapes import merge_reshapes
 from poolbuild.passes.lower.capabilities import Capabilities
@@ -35,10 +36,8 @@ def lower(graph: Graph, target: Capabilities) -> Graph:
     return graph
 
 
-def rewrite_to_native(
-    graph: Graph, target: Capabilities, postponed: tuple[type[ops.Op], ...] = ()
-) -> Graph:
-    """Rewrite each node that the target lacks, but for the ops left to a later call."""
+def rewrite_to_native(graph: Graph, target: Capabilities, postponed: Trait | None = None) -> Graph:
+    """Rewrite each node that the target lacks, but for those whose trait is `postponed`."""
     if is_flexible(graph.input_sizes) and not target.flexible:
         remedy = "give each axis one size in sizes or input-shapes, or choose another target"
         raise TargetLacksError(target.target, ["flexible input sizes"], remedy)
@@ -49,7 +48,7 @@ def rewrite_to_native(
         refusals.raise_any(graph)
 
     def lowered(node: Node, depth: int) -> Node:
-        is_postponed = isinstance(node.op, postponed) and target.fits_rank(node)
+        is_postponed = postponed and node.op.has(postponed) and target.fits_rank(node)
         if isinstance(node.op, ops.Pick) and isinstance(node.inputs[0].op, ops.Tuple):
             return node.inputs[0].inputs[node.op.index]
         if not node.inputs or is_postponed or isinstance(node.op, ops.Tuple | ops.Pick):

@@ -16,13 +16,6 @@ _EXACT_IN_HALF = 2048
 _SUSPECT_PADDED_KERNEL = 7
 # A constant of this size stands for infinity in a mask. It is no weight, and needs no warning.
 _STANDS_FOR_INFINITY = 1e9
-# These turn a value that half precision would flush or overflow back into an ordinary one.
-_RESCALING = ("sqrt", "log", "pow", "div")
-# A huge value is still huge after these.
-_KEEPS_MAGNITUDE = (
-    *("abs", "add", "max", "min", "mul", "neg", "sub", "where"),
-    *("max_pool", "reduce_max", "reduce_min", "reduce_sum"),
-)
 # The most steps from a square to its root. PyTorch's local response norm takes about ten.
 _LONGEST_NORM = 16
 
@@ -42,7 +35,7 @@ def single_precision_nodes(graph: Graph, warnings: list[str]) -> set[Node]:
     counted: set[Node] = set()
     steps = [node for node in graph.nodes if node.inputs]
     for node in steps:
-        if node.op.name in _RESCALING:
+        if node.op.has("rescales"):
             kept.update(_steps_from_squares(node), _products_behind_a_ratio(node))
     for node in steps:
         if huge and not huge.isdisjoint(node.inputs):
@@ -102,7 +95,7 @@ def _stays_huge(node: Node, huge: set[Node]) -> bool:
     if node.op.name in ("max", "min"):
         # A huge constant is only a bound on the other operand.
         return not huge.isdisjoint(_computed_floats(node))
-    return node.kind == "float" and (node.op.moves_data or node.op.name in _KEEPS_MAGNITUDE)
+    return node.kind == "float" and (node.op.moves_data or node.op.has("keeps_magnitude"))
 
 
 def _follows_from_integers(node: Node, counted: set[Node]) -> bool:
@@ -126,7 +119,7 @@ def _inherits(node: Node, kept: set[Node]) -> bool:
     sources = [x for x in node.inputs if x.kind == "float" and x in kept]
     if node.op.name == "mul":
         return any(map(_is_reciprocal, sources))
-    return bool(sources) and (node.op.moves_data or node.op.name in _RESCALING)
+    return bool(sources) and (node.op.moves_data or node.op.has("rescales"))
 
 
 def _is_reciprocal(node: Node) -> bool:
@@ -162,7 +155,9 @@ def _carries_squares(node: Node, path: tuple[Node, ...]) -> bool:
     if _has_weights(node):
         return len(_computed_floats(node)) == 1 and not any(map(_has_weights, path[:-1]))
     is_sum = isinstance(op, ops.Reduce | ops.Pool | ops.CumSum | ops.ScaleShift)
-    return is_sum or op.moves_data or op.name in (*_KEEPS_MAGNITUDE, "clip", "div", "relu")
+    return (
+        is_sum or op.moves_data or op.has("keeps_magnitude") or op.name in ("clip", "div", "relu")
+    )
 
 
 def _products_behind_a_ratio(last: Node) -> list[Node]:

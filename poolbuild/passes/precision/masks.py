@@ -30,7 +30,6 @@ _SMALLEST_MASK = 1024.0
 _MASKED = -(2.0**15)
 # The size taken for a float input, since the caller may pass a mask in it.
 _ANY = -LOWEST
-_CARRIES_MASKS = ("add", "sub", "mul", "div", "neg", "max", "min", "where")
 
 
 class _Logits(NamedTuple):
@@ -67,7 +66,7 @@ def _in_single_precision(last: Node, is_included: Callable[[Node], bool]) -> Nod
 
 def _operands(node: Node) -> list[Node]:
     """The inputs whose values reach the node's own as they are, or just scaled and summed."""
-    if node.op.moves_data or node.op.name in _CARRIES_MASKS:
+    if node.op.moves_data or node.op.has("carries_masks"):
         return [x for x in node.inputs if x.kind == "float"]
     return []
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph
-from poolbuild.ir.grids import FROM_MINUS_ONE_TO_ONE, PROBABILITIES, Grid, grid_over
+from poolbuild.ir.grids import Grid, grid_over
 from poolbuild.ir.nodes import BETWEEN_LAYERS, Node, Origin, node_of
 from poolbuild.ir.sizes import count
 from poolbuild.ir.tensors import Array
@@ -25,17 +25,10 @@ from poolbuild.passes.quantize.roles import (
     clip_bounds,
     divides_by_kernel,
     grid_of,
-    is_rearranging,
     is_weighted,
     keeps_grid,
 )
 
-_LIGHT = {
-    *("add", "mul", "sub", "scale_shift", "concat", "average_pool", "reduce_mean", "resize"),
-    *("clip", "hard_sigmoid", "hard_swish", "leaky_relu", "relu", "sigmoid", "silu", "softmax"),
-    "tanh",
-}
-_FIXED_GRIDS = {"sigmoid": PROBABILITIES, "softmax": PROBABILITIES, "tanh": FROM_MINUS_ONE_TO_ONE}
 # Tensors whose ranges differ by more than this share no grid. A detector joins boxes of up to 640
 # with scores below 1, and every score would be rounded to 0.
 _LARGEST_RATIO = 16
@@ -57,7 +50,7 @@ def with_grids(
 
 
 def _is_light(node: Node) -> bool:
-    return node.kind == "float" and node.op.name in _LIGHT and not keeps_grid(node)
+    return node.kind == "float" and node.op.has("runs_on_levels") and not keeps_grid(node)
 
 
 def _computed(node: Node) -> list[Node]:
@@ -67,9 +60,11 @@ def _computed(node: Node) -> list[Node]:
 def _name_of(node: Node, graph: Graph) -> str | None:
     """The source's name for the tensor, or for a neighbour that holds the same values."""
     before = after = node
-    while not before.origin.tensor and is_rearranging(before):
+    while not before.origin.tensor and before.op.has("rearranges"):
         before = before.inputs[0]
-    while not after.origin.tensor and (user := _only_user(after, graph)) and is_rearranging(user):
+    while (
+        not after.origin.tensor and (user := _only_user(after, graph)) and user.op.has("rearranges")
+    ):
         after = user
     return before.origin.tensor or after.origin.tensor
 
@@ -150,8 +145,8 @@ class _Placer:
         if user and isinstance(user.op, ops.FakeQuantize):
             return
         op = step.op
-        if step is end and op.name in _FIXED_GRIDS:
-            self._grids[end] = _FIXED_GRIDS[op.name]
+        if step is end and op.fixed_grid:
+            self._grids[end] = op.fixed_grid
         elif isinstance(op, ops.Resize) or (isinstance(op, ops.Pool) and not divides_by_kernel(op)):
             # Their kernels can't change the grid.
             self._grids[end] = None

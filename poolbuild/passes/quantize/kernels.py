@@ -16,7 +16,7 @@ from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph, Port
 from poolbuild.ir.grids import Grid, Levels
 from poolbuild.ir.nodes import BETWEEN_LAYERS, Node, Origin
-from poolbuild.passes.quantize.roles import clip_bounds, has_grids, is_rearranging, keeps_grid
+from poolbuild.passes.quantize.roles import clip_bounds, has_grids, keeps_grid
 
 # Given a step whose computed floats all have grids, and the grid that its readers want if any:
 # the grid on which the target's kernel gives its result, or None if it has no such kernel.
@@ -67,7 +67,7 @@ class _Converter:
         if isinstance(reader.op, ops.FakeQuantize):
             return reader
         is_cut_or_join = isinstance(reader.op, ops.Slice | ops.Concat)
-        commutes = is_cut_or_join or is_rearranging(reader) or clip_bounds(reader)
+        commutes = is_cut_or_join or reader.op.has("rearranges") or clip_bounds(reader)
         return self._rounded_by.get(reader) if commutes else None
 
     def build(self, original: Node, inputs: tuple[Node, ...]) -> Node:
@@ -99,7 +99,7 @@ class _Converter:
         computed = list(filter(_is_computed, inputs))
         is_on_levels = bool(computed) and all(x.grid for x in computed)
         # Levels are a quarter of the bytes to move, so floats are rounded before they are moved.
-        is_moved_early = not is_on_levels and is_rearranging(original)
+        is_moved_early = not is_on_levels and original.op.has("rearranges")
         if (
             wanted
             and computed

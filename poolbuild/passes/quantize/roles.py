@@ -12,11 +12,10 @@ from poolbuild.ir.tensors import Array
 
 # The sum that a bias is added to needs room too.
 LARGEST_BIAS = 2**30
-_QUANTIZED = (ops.Quantized, ops.Quantize, ops.Dequantize, ops.FakeQuantize, ops.DynamicQuantize)
 
 
 def is_quantized(graph: Graph) -> bool:
-    return any(isinstance(node.op, _QUANTIZED) for node in graph.nodes)
+    return any(node.op.has("quantized") for node in graph.nodes)
 
 
 def has_grids(graph: Graph) -> bool:
@@ -34,24 +33,11 @@ def outputs_axis(layer: Node) -> int:
     return int(isinstance(layer.op.core, ops.ConvTranspose))
 
 
-def weights_position(node: Node) -> int | None:
-    """Which input of a node holds its weights or its table."""
-    if isinstance(node.op.core, ops.Conv | ops.ConvTranspose | ops.Linear | ops.MatMul):
-        return 1
-    return 0 if isinstance(node.op, ops.Gather) else None
-
-
 def clip_bounds(node: Node) -> tuple[float, float] | None:
     """The range that a ReLU or a clip of floats keeps."""
     if isinstance(node.op, ops.Clip):
         return node.op.low, node.op.high
     return (0, float("inf")) if node.op.name == "relu" and node.kind == "float" else None
-
-
-def is_rearranging(node: Node) -> bool:
-    """Whether it holds all the elements of its first input, and no others."""
-    kinds = ops.Reshape | ops.DynamicReshape | ops.Transpose | ops.DepthToSpace
-    return isinstance(node.op.core, kinds)
 
 
 def keeps_grid(node: Node) -> bool:

@@ -26,7 +26,6 @@ from poolbuild.passes.quantize.roles import (
     grid_of,
     is_weighted,
     outputs_axis,
-    weights_position,
 )
 
 # Smaller tensors save next to nothing, and they tend to be the most sensitive ones.
@@ -219,7 +218,7 @@ def with_float_weights(graph: Graph, is_chosen: Callable[[Node, ops.Quantized], 
     floats: dict[Node, Node] = {}
 
     def build(original: Node, inputs: tuple[Node, ...]) -> Node:
-        at = weights_position(original)
+        at = original.op.core.weights_input
         if at is not None and (weights := inputs[at].quantized) and is_chosen(original, weights):
             if inputs[at] not in floats:
                 floats[inputs[at]] = constant(inputs[at].value)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 
 from poolbuild.ir import compose
-from poolbuild.ir.ops.elementwise import GELU_TANH_CUBIC, GELU_TANH_SCALE
+from poolbuild.ir.ops.functions import GELU_TANH_CUBIC, GELU_TANH_SCALE
 from poolbuild.passes.recognise.patterns import Pattern, Rule, call, named, number
 
 _x = named("x")

@@ -18,11 +18,11 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from poolbuild.ir.nodes import Node
+from poolbuild.ir.ops.functions import BINARY
 
 Captures: TypeAlias = dict[str, Node]
 
 _NUMBER_TOLERANCE = 2e-5
-_REGROUPABLE = ("add", "mul", "max", "min")
 
 
 class Pattern:
@@ -106,7 +106,7 @@ class _Call(Pattern):
     @functools.cached_property
     def _arrangements(self) -> list[tuple[Pattern, ...]]:
         """For a sum or a product, each way to share its terms between the two inputs of one op."""
-        if self.op_name not in _REGROUPABLE:
+        if not _commutes(self.op_name):
             return [self.operands]
         arrangements: list[tuple[Pattern, ...]] = []
         for sides in itertools.product((0, 1), repeat=len(self.operands)):
@@ -155,11 +155,15 @@ def named(name: str, inner: Pattern | None = None) -> Pattern:
     return _Named(name, inner or _Test(lambda node: True))
 
 
+def _commutes(op_name: str) -> bool:
+    return op_name in BINARY and "commutes" in BINARY[op_name].traits
+
+
 def call(op_name: str, *operands: Pattern | float) -> Pattern:
     """A node whose op has this name, over inputs that match the operands."""
     terms: list[Pattern] = []
     for operand in operands:
-        if isinstance(operand, _Call) and operand.op_name == op_name and op_name in _REGROUPABLE:
+        if isinstance(operand, _Call) and operand.op_name == op_name and _commutes(op_name):
             terms += operand.operands
         else:
             terms.append(operand if isinstance(operand, Pattern) else number(operand))

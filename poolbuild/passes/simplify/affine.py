@@ -16,8 +16,6 @@ from poolbuild.ir.nodes import Node, apply, node_of
 from poolbuild.ir.sizes import count, fixed
 from poolbuild.ir.tensors import Array
 
-_FOLDS_INTO = (ops.Conv, ops.ConvTranspose, ops.Linear, ops.ScaleShift)
-
 
 class _Affine(NamedTuple):
     """input[position] * scale + shift, with a double-precision value per channel."""
@@ -51,7 +49,7 @@ def fold_affine(graph: Graph) -> Graph:
 
 
 def _can_absorb(node: Node) -> bool:
-    return isinstance(node.op, _FOLDS_INTO) and all(x.is_constant for x in node.inputs[1:])
+    return node.op.has("absorbs_scales") and all(x.is_constant for x in node.inputs[1:])
 
 
 def _channel_axis(layer: Node) -> int:

@@ -11,13 +11,11 @@ from dataclasses import replace
 
 from poolbuild.ir import compose, ops
 from poolbuild.ir.graph import Graph
+from poolbuild.ir.intervals import Range
 from poolbuild.ir.nodes import Node, apply
-from poolbuild.ir.ranges import ORDINARY, USUAL, Range, Ranges
+from poolbuild.ir.ranges import ORDINARY, USUAL, Ranges
 from poolbuild.ir.tensors import LOWEST
 from poolbuild.passes.layout.reshapes import merged_reshape
-
-_NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "div": 1, "pow": 1, "and": True, "or": False}
-_COMMUTING = ("add", "mul", "and", "or")
 
 
 def drop_identities(graph: Graph) -> Graph:
@@ -42,10 +40,10 @@ def _simpler(node: Node) -> Node | None:
         return None if node.inputs[2].value.any() else x
     if isinstance(op, ops.Tile) and x.shape == node.shape:
         return x
-    if isinstance(op, ops.Binary) and op.function in _NEUTRAL:
-        sides = [node.inputs, node.inputs[::-1]] if op.function in _COMMUTING else [node.inputs]
+    if isinstance(op, ops.Binary) and (neutral := op.definition.neutral) is not None:
+        sides = [node.inputs, node.inputs[::-1]] if op.has("commutes") else [node.inputs]
         for kept, other in sides:
-            if kept.shape == node.shape and _is_all(other, _NEUTRAL[op.function]):
+            if kept.shape == node.shape and _is_all(other, neutral):
                 return kept
     if isinstance(op, ops.Binary):
         return _without_expanding(node)

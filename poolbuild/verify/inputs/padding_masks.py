@@ -10,14 +10,13 @@ import numpy as np
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph, Port
 from poolbuild.ir.nodes import Node
-from poolbuild.ir.ops.elementwise import COMPARISONS
 from poolbuild.ir.sizes import count, fixed_shape, largest
 from poolbuild.ir.tensors import Array
 from poolbuild.verify.inputs.table_indices import reached
 
 # Some models mark padding with 1 instead. These four then come to the same in another order.
 PADDINGS = ("no", "left", "right", "full")
-_ON_FLAGS = {"not", "and", "or", "add", "sub", "mul", "neg", "max", "min", *COMPARISONS}
+_ON_FLAGS = {"not", "and", "or", "add", "sub", "mul", "neg", "max", "min"}
 # A softmax gives nothing to a score that is lower than the others by this much.
 _SHUTS_OUT = 1e3
 
@@ -43,7 +42,7 @@ def mask_of(graph: Graph, port: Port) -> Mask | None:
     if not uses or uses & {"other", "number"}:
         return None
     if "choice" in uses or ("score" in uses and any(map(_shuts_out, flags))):
-        has_threshold = any(node.op.name in set(COMPARISONS) - {"equal"} for node in flags)
+        has_threshold = any(node.op.has("compares") and node.op.name != "equal" for node in flags)
         return Mask(1, 0, "anything" if has_threshold else "flags")
     is_spread = any(_is_smaller(port.node, node) for node in _users(graph, flags))
     if "score" in uses:
@@ -75,6 +74,7 @@ def _made_from_it_alone(graph: Graph, source: Node) -> set[Node]:
         is_simple = (
             op.moves_data
             or op.name in _ON_FLAGS
+            or op.has("compares")
             or isinstance(op, ops.Cast | ops.Where | ops.Clip | ops.Reduce | ops.CumSum)
         )
         own = [x in found for x in node.inputs]
@@ -109,7 +109,7 @@ def _uses(graph: Graph, source: Node, flags: set[Node]) -> set[str]:
             uses.add("other")
     if any(port.node in flags for port in graph.outputs):
         uses.add("other")
-    for node in (n for n in flags if n.op.name in COMPARISONS):
+    for node in (n for n in flags if n.op.has("compares")):
         values = [x.value for x in node.inputs if x.is_constant]
         if any(np.abs(value).max(initial=0) > 1 for value in values) and _is_direct(node, source):
             uses.add("number")

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph, walk
-from poolbuild.ir.ops.elementwise import COMPARISONS
 from poolbuild.ir.sizes import count
 from poolbuild.verify.inputs.padding_masks import comes_from
 
@@ -20,7 +19,7 @@ def switch_settings(graph: Graph) -> Iterator[tuple[str, float]]:
         if count(port.node.shape) != 1 or port.node not in deciding:
             continue
         values = {0.0, 1.0} if port.node.kind == "bool" else set()
-        for test in (node for node in deciding if node.op.name in COMPARISONS):
+        for test in (node for node in deciding if node.op.has("compares")):
             x, bound = sorted(test.inputs, key=lambda each: each.is_constant)
             if bound.is_constant and comes_from(x, port.node):
                 steps = (0, 1) if test.op.name == "equal" else (-1, 0, 1)

@@ -15,7 +15,6 @@ import numpy as np
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph, walk
 from poolbuild.ir.nodes import Node
-from poolbuild.ir.ops.elementwise import COMPARISONS
 from poolbuild.ir.sizes import fixed, fixed_shape, is_flexible
 from poolbuild.ir.tensors import Array
 
@@ -120,7 +119,7 @@ def _reads_a_table(node: Node) -> bool:
 
 
 def _compared_with_constant(node: Node) -> bool:
-    return node.op.name in COMPARISONS and any(x.is_constant for x in node.inputs)
+    return node.op.has("compares") and any(x.is_constant for x in node.inputs)
 
 
 def _rows(gather: Node) -> int:

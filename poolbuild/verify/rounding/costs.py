@@ -18,7 +18,7 @@ from poolbuild.ir.nodes import Node
 from poolbuild.ir.running import evaluated, run_graph
 from poolbuild.ir.sizes import count, largest
 from poolbuild.ir.tensors import LOWEST, Array
-from poolbuild.passes.quantize.roles import is_weighted, weights_position
+from poolbuild.passes.quantize.roles import is_weighted
 from poolbuild.verify.inputs.trial import Trial
 from poolbuild.verify.inputs.trial_sizes import computed_elements
 from poolbuild.verify.rounding.imitation import Imitation
@@ -64,7 +64,7 @@ def keep_fp32_line(layers: Sequence[str]) -> str:
 
 
 def _has_weights(node: Node) -> bool:
-    return weights_position(node) is not None
+    return node.op.core.weights_input is not None
 
 
 def _parts_by_layer(graph: Graph, rounding: Rounding) -> dict[str, Rounding]:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from poolbuild.ir import compose, ops
+from poolbuild.ir.intervals import INT32
 from poolbuild.ir.nodes import Node, apply
-from poolbuild.ir.ranges import INT32, ORDINARY
+from poolbuild.ir.ranges import ORDINARY
 from poolbuild.passes.lower.guards import Facts, Guard
 
 

@@ -13,7 +13,7 @@ from poolbuild.ir.graph import Graph, Port
 from poolbuild.ir.nodes import Layer, Node
 from poolbuild.ir.sizes import Symbolic, may_be_empty
 from poolbuild.jobs import ArtifactOptions
-from poolbuild.passes.layout.transposes import ANY_LAYOUT, to_channels_last
+from poolbuild.passes.layout.transposes import to_channels_last
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.lower.lowering import rewrite_to_native
 from poolbuild.passes.pipeline import Passes
@@ -101,7 +101,7 @@ def _layout_passes(target: Capabilities, notes: list[str]) -> Passes:
     source's layout, so those ops are lowered after the layout is settled.
     """
     return {
-        "lowering image ops": partial(rewrite_to_native, target=target, postponed=ANY_LAYOUT),
+        "lowering image ops": partial(rewrite_to_native, target=target, postponed="any_layout"),
         "moving channels last": partial(
             to_channels_last, needs_it=lambda node: isinstance(node.op, CHANNELS_LAST)
         ),

@@ -14,11 +14,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from poolbuild.ir.graph import Graph, walk
+from poolbuild.ir.intervals import Range
 from poolbuild.ir.nodes import Node
-from poolbuild.ir.ops.elementwise import COMPARISONS
-from poolbuild.ir.ranges import CERTAIN, ORDINARY, USUAL, Range, Ranges, is_weighted_sum
-
-_FLATTENING = ("ceil", "clip", "floor", "max", "min", "relu", "round", "sign", "where")
+from poolbuild.ir.ranges import CERTAIN, ORDINARY, USUAL, Ranges, is_weighted_sum
 
 
 class Facts:
@@ -39,7 +37,7 @@ class Facts:
         for x in walk([node], is_weighted_sum):
             given = [y in tying for y in x.inputs if not y.is_constant]
             passes_on = any(given) if x.op.name == "concat" else all(given)
-            if passes_on or x.kind != "float" or x.op.name in _FLATTENING:
+            if passes_on or x.kind != "float" or x.op.has("flattens"):
                 tying.add(x)
         return node in tying
 
@@ -53,7 +51,7 @@ class Facts:
 
     @cached_property
     def _comparisons(self) -> list[Node]:
-        tests = (x for x in self.graph.nodes if x.op.name in (*COMPARISONS, "cast"))
+        tests = (x for x in self.graph.nodes if x.op.has("compares") or x.op.name == "cast")
         return [x for x in tests if x.kind == "bool" and x.inputs[0].kind == "float"]
 
     @cached_property

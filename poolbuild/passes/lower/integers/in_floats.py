@@ -13,14 +13,12 @@ from typing import NamedTuple
 
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph
+from poolbuild.ir.intervals import range_of_type
 from poolbuild.ir.nodes import Node
-from poolbuild.ir.ops.elementwise import COMPARISONS
-from poolbuild.ir.ranges import Ranges, range_of_type
+from poolbuild.ir.ranges import Ranges
 from poolbuild.ir.sizes import largest
 from poolbuild.ir.tensors import EXACT_IN_FLOAT
 from poolbuild.passes.lower.integers.needs import sign_tests_of_indices, steps_of_indices, values_of
-
-_NEVER_ROUND = {"abs", "max", "min", "neg", "reduce_max", "reduce_min", "relu", "sign", "where"}
 
 
 class _Trust(NamedTuple):
@@ -65,7 +63,7 @@ def _trust_in(node: Node, given: list[_Trust], ranges: Ranges) -> _Trust:
     sizes = [ranges[x].magnitude for x in _integers(node)]
     if isinstance(op, ops.Pad) and abs(op.value) > EXACT_IN_FLOAT:
         limit = min(limit, EXACT_IN_FLOAT)
-    elif not (op.moves_data or op.name in _NEVER_ROUND or op == ops.Scatter("update")):
+    elif not (op.moves_data or op.has("never_rounds") or op == ops.Scatter("update")):
         limit = _limit_after_arithmetic(node, given, sizes, ranges.unwrapped(node).magnitude)
         # A counter that passes its type's limit is beyond all hope in the source too.
         most = range_of_type(node.dtype).magnitude + EXACT_IN_FLOAT
@@ -114,6 +112,6 @@ def _can_read(node: Node, trust: dict[Node, _Trust], ranges: Ranges) -> bool:
     limit, is_only_index = trust[doubted[0]]
     if is_only_index or len(doubted) > 1:
         return False
-    if op.name in COMPARISONS:
+    if op.has("compares"):
         return all(ranges[x].magnitude < limit for x in node.inputs if x not in doubted)
     return isinstance(op, ops.Cast) and limit > 1

@@ -19,9 +19,8 @@ import numpy as np
 from poolbuild.errors import UnsupportedError
 from poolbuild.ir import compose, ops
 from poolbuild.ir.compose import binary, cast, unary, where
+from poolbuild.ir.intervals import Range
 from poolbuild.ir.nodes import Node, apply, constant
-from poolbuild.ir.ops.elementwise import COMPARISONS
-from poolbuild.ir.ranges import Range
 from poolbuild.ir.sizes import count, largest
 from poolbuild.ir.tensors import Array, DType
 from poolbuild.passes.lower.integers.longs import Longs, Wide
@@ -69,7 +68,7 @@ class Limbs(Longs):
         if op.name in ("cumsum", "reduce_sum") or op == ops.Scatter("add"):
             _require_short_sum(node)
             return _within(_piece_by_piece(op, operands, 1), length)
-        if op.name in COMPARISONS:
+        if op.has("compares"):
             return _compared(op.name, a, b)
         if op.name in ("max", "min", "relu"):
             b = [a[0].operand(0)] if op.name == "relu" else b

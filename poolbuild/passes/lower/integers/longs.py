@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 from poolbuild.ir import compose, ops
+from poolbuild.ir.intervals import Range
 from poolbuild.ir.nodes import Node, apply, constant_of_type
-from poolbuild.ir.ranges import Range
 from poolbuild.ir.tensors import Array, DType
 
 # A large integer, as the nodes that together hold it.

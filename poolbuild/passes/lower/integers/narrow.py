@@ -16,11 +16,6 @@ from poolbuild.ir.nodes import Node, apply, constant, sizes_node
 from poolbuild.ir.tensors import KINDS, NARROW_INTEGERS, DType, TensorType, tuple_of
 from poolbuild.passes.lower.capabilities import Capabilities
 
-_MAY_OVERFLOW = {
-    *("abs", "add", "cumsum", "div", "floor_div", "mod", "mul", "neg", "sub"),
-    *("reduce_prod", "reduce_sum"),
-}
-
 
 def widen_integers(graph: Graph, target: Capabilities) -> Graph:
     kept = ("int32", "int64") if target.integers == "source" else ("int64", "long")
@@ -45,7 +40,7 @@ def widen_integers(graph: Graph, target: Capabilities) -> Graph:
             return sizes_node(op.array, dtype)
         if isinstance(op, ops.Scatter) and node.dtype in NARROW_INTEGERS:
             return claimed(_wrapped(apply(op, *inputs), node.dtype), node.origin)
-        if node.dtype in NARROW_INTEGERS and op.name in _MAY_OVERFLOW:
+        if node.dtype in NARROW_INTEGERS and op.has("may_overflow"):
             is_large = op.name == "mul" and np.iinfo(node.dtype).bits > 8
             result = _product_in_halves(*inputs) if is_large else apply(op, *inputs)
             return claimed(_wrapped(result, node.dtype), node.origin)

@@ -11,26 +11,13 @@ from collections.abc import Iterator, Sequence
 
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph, walk
+from poolbuild.ir.intervals import INT32
 from poolbuild.ir.nodes import Node
-from poolbuild.ir.ranges import INT32, Ranges
-
-_KEEP_LOW_BITS = {"add", "cumsum", "mul", "neg", "reduce_prod", "reduce_sum", "sub", "where"}
-_TAKE_ONE_VALUE = (ops.Gather, ops.TopK, ops.DynamicReshape, ops.DynamicSlice)
-
-
-def value_places(op: ops.Op) -> slice:
-    """Of the inputs that a step computes with, as against its indices, sizes and conditions."""
-    if isinstance(op, ops.Where):
-        return slice(1, None)
-    if isinstance(op, ops.Scatter):
-        return slice(None, None, 2)
-    if isinstance(op, ops.Control | ops.Arange | ops.Unpool | ops.RoiAlign | ops.RoiMaxPool):
-        return slice(0)
-    return slice(1 if isinstance(op, _TAKE_ONE_VALUE) else None)
+from poolbuild.ir.ranges import Ranges
 
 
 def values_of(node: Node) -> tuple[Node, ...]:
-    return node.inputs[value_places(node.op)]
+    return node.inputs[node.op.value_inputs]
 
 
 def needs_every_bit(node: Node) -> bool:
@@ -42,7 +29,7 @@ def needs_every_bit(node: Node) -> bool:
         return node.kind != "int" or (isinstance(x.op, ops.Cast) and x.inputs[0].kind == "float")
     if isinstance(op, ops.Scatter):
         return op.mode in ("max", "min")
-    return not (op.moves_data or op.name in _KEEP_LOW_BITS or isinstance(op, ops.Pick))
+    return not (op.moves_data or op.has("keeps_low_bits") or isinstance(op, ops.Pick))
 
 
 def steps_of_indices(graph: Graph) -> set[Node]:

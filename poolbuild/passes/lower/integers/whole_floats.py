@@ -8,17 +8,11 @@ from __future__ import annotations
 
 from poolbuild.ir import compose, ops
 from poolbuild.ir.graph import Graph, claimed
+from poolbuild.ir.intervals import Range
 from poolbuild.ir.nodes import Node, apply
-from poolbuild.ir.ops.elementwise import COMPARISONS
-from poolbuild.ir.ranges import Range, Ranges
+from poolbuild.ir.ranges import Ranges
 from poolbuild.ir.tensors import EXACT_IN_FLOAT
-from poolbuild.passes.lower.integers.needs import value_places, values_of
-
-_NEVER_ROUND = {
-    *COMPARISONS,
-    *("abs", "max", "min", "neg", "relu", "sign", "where"),
-    *("arg_max", "arg_min", "reduce_max", "reduce_min", "top_k"),
-}
+from poolbuild.passes.lower.integers.needs import values_of
 
 
 def with_whole_floats(graph: Graph, ranges: Ranges, held: Range) -> Graph:
@@ -34,7 +28,7 @@ def with_whole_floats(graph: Graph, ranges: Ranges, held: Range) -> Graph:
         given = values_of(original)
         if not any(x in floats for x in given):
             return node
-        stays_exact = op.moves_data or op.name in _NEVER_ROUND or isinstance(op, ops.Pick)
+        stays_exact = op.moves_data or op.has("never_rounds") or isinstance(op, ops.Pick)
         if isinstance(op, ops.Cast):
             stays_exact = node.kind != "int"
         if not stays_exact or not all(x in floats or _is_small(ranges[x]) for x in given):
@@ -44,7 +38,7 @@ def with_whole_floats(graph: Graph, ranges: Ranges, held: Range) -> Graph:
         if isinstance(op, ops.Pick):
             result = apply(op, floats[original.inputs[0]])
         else:
-            operands, places = list(inputs), value_places(op)
+            operands, places = list(inputs), op.value_inputs
             pairs = zip(given, inputs[places], strict=True)
             operands[places] = [floats.get(x) or compose.cast(y, "float32") for x, y in pairs]
             is_cast = isinstance(op, ops.Cast)

@@ -13,8 +13,9 @@ from dataclasses import replace
 from poolbuild.errors import UnsupportedError
 from poolbuild.ir import compose, ops
 from poolbuild.ir.graph import Graph, unclaimed, with_origins
+from poolbuild.ir.intervals import INT32, Range
 from poolbuild.ir.nodes import BETWEEN_LAYERS, Node, Origin, apply, carried, constant, placeholder
-from poolbuild.ir.ranges import CERTAIN, INT32, Outlook, Range, Ranges
+from poolbuild.ir.ranges import CERTAIN, Outlook, Ranges
 from poolbuild.ir.sizes import count, depends_on_data, is_flexible, largest, largest_step
 from poolbuild.ir.tensors import EXACT_IN_FLOAT
 from poolbuild.passes.lower.capabilities import Capabilities
@@ -164,7 +165,7 @@ class _Widening:
             )
         if op.name in ("div", "floor_div", "mod") and form.most > 1 and values[1] in self._long:
             raise UnsupportedError("a divisor that can need more than 32 bits", "")
-        places = range(len(inputs))[needs.value_places(op)]
+        places = range(len(inputs))[op.value_inputs]
         pairs = enumerate(zip(node.inputs, inputs, strict=True))
         operands = [self._whole(*pair) if at in places else pair[1] for at, pair in pairs]
         return form.computed(node, operands, INT32 if node.dtype == "tuple" else self._ranges[node])

@@ -19,7 +19,7 @@ from poolbuild.ir.compose import (
     where,
 )
 from poolbuild.ir.nodes import Node, apply
-from poolbuild.ir.ops.elementwise import GELU_TANH_CUBIC, GELU_TANH_SCALE
+from poolbuild.ir.ops.functions import GELU_TANH_CUBIC, GELU_TANH_SCALE
 from poolbuild.ir.sizes import broadcast
 from poolbuild.passes.lower.capabilities import Capabilities
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from poolbuild.ir import ops
-from poolbuild.ir.ops.elementwise import COMPARISONS, LOGIC
+from poolbuild import limits
+from poolbuild.ir.sizes import Size, largest, smallest
 from poolbuild.ir.tensors import LOWEST
 
 
@@ -79,6 +79,10 @@ def added(a: Range, b: Range) -> Range:
     return Range(low, high, a.has_nan or b.has_nan or cancels)
 
 
+def subtracted(a: Range, b: Range) -> Range:
+    return added(a, negated(b))
+
+
 def multiplied(a: Range, b: Range) -> Range:
     corners = [x and y and x * y for x in a[:2] for y in b[:2]]
     cancels = (a.has_infinity and b.has_zero) or (b.has_infinity and a.has_zero)
@@ -90,13 +94,13 @@ def squared(a: Range) -> Range:
     return Range(size.low * size.low, size.high * size.high, a.has_nan)
 
 
-def _divided(a: Range, b: Range) -> Range:
+def divided(a: Range, b: Range) -> Range:
     if b.has_zero:
         return Range(-math.inf, math.inf, a.has_nan or b.has_nan or a.has_zero or a.has_infinity)
     return multiplied(a, Range(1 / b.high, 1 / b.low, b.has_nan))
 
 
-def _whole_quotient(a: Range, b: Range) -> Range:
+def whole_quotient(a: Range, b: Range) -> Range:
     """However it is rounded. A source that divides by 0 has no result to match."""
     divisors = [int(y) for y in (b.low, -1, 1, b.high) if y and b.low <= y <= b.high] or [1]
     pairs = [(int(x), y) for x in a[:2] for y in divisors]
@@ -110,7 +114,7 @@ def remainder(a: Range, b: Range, *, has_sign_of_a: bool = False) -> Range:
     return Range(min(b.low + 1, 0), max(high, 0))
 
 
-def _power(a: Range, b: Range) -> Range:
+def power(a: Range, b: Range) -> Range:
     if b.low == b.high == 2:
         return squared(a)
     is_whole = b.low == b.high and float(b.low).is_integer()
@@ -122,7 +126,7 @@ def _power(a: Range, b: Range) -> Range:
     return Range(min(float(corners.min()), high) if a.low >= 0 else -high, high, has_nan)
 
 
-def _rising(function: Callable[[float], float]) -> Callable[[Range], Range]:
+def rising(function: Callable[[float], float]) -> Callable[[Range], Range]:
     """For a function that never falls, and that keeps an infinity as it is."""
 
     def at(x: float) -> float:
@@ -131,81 +135,56 @@ def _rising(function: Callable[[float], float]) -> Callable[[Range], Range]:
     return lambda a: Range(at(a.low), at(a.high), a.has_nan)
 
 
-def _exp(a: Range) -> Range:
+def exp(a: Range) -> Range:
     low, high = (math.exp(min(x, 89)) for x in a[:2])
     # Single precision rounds the smallest to 0.
     return Range(low * (low > 1e-37), math.inf if a.high == math.inf else high, a.has_nan)
 
 
-def _log(a: Range) -> Range:
+def log(a: Range) -> Range:
     low, high = (math.log(x) if x > 0 else -math.inf for x in a[:2])
     return Range(low, high, a.has_nan or a.low < 0)
 
 
-def _gated(a: Range) -> Range:
+def gated(a: Range) -> Range:
     """x times a gate that falls to 0, as in a GELU."""
     return Range(-1, max(a.high, 0), a.has_nan or a.low == -math.inf)
 
 
-def _bounded(low: int, high: int) -> Callable[[Range], Range]:
+def between(low: int, high: int) -> Callable[[Range], Range]:
     return lambda a: Range(low, high, a.has_nan)
 
 
-_UNARY: dict[str, Callable[[Range], Range]] = {
-    **dict.fromkeys(("erf", "sign", "tanh"), _bounded(-1, 1)),
-    **dict.fromkeys(("hard_sigmoid", "not", "sigmoid"), _bounded(0, 1)),
-    **dict.fromkeys(("cos", "sin"), lambda a: Range(-1, 1, a.has_nan or a.has_infinity)),
-    **dict.fromkeys(("gelu", "gelu_tanh", "hard_swish", "mish", "silu"), _gated),
-    "abs": absolute,
-    "as_floats": lambda a: a,
-    "ceil": _rising(math.ceil),
-    "exp": _exp,
-    "floor": _rising(math.floor),
-    "log": _log,
-    "neg": negated,
-    "relu": lambda a: a.clipped(0, math.inf),
-    "round": _rising(round),
-    "softplus": lambda a: Range(0, max(a.high, 0) + 1, a.has_nan),
-    "sqrt": lambda a: _rising(math.sqrt)(a.clipped(0, math.inf)).with_nan(a.low < 0),
-}
-_BINARY: dict[str, Callable[[Range, Range], Range]] = {
-    **dict.fromkeys((*COMPARISONS, *LOGIC), lambda a, b: FLAG),
-    "add": added,
-    "div": _divided,
-    "floor_div": _whole_quotient,
-    "max": lambda a, b: Range(max(a.low, b.low), max(a.high, b.high), a.has_nan or b.has_nan),
-    "min": lambda a, b: Range(min(a.low, b.low), min(a.high, b.high), a.has_nan or b.has_nan),
-    "mod": remainder,
-    "mul": multiplied,
-    "pow": _power,
-    "sub": lambda a, b: added(a, negated(b)),
-}
+def periodic(a: Range) -> Range:
+    return Range(-1, 1, a.has_nan or a.has_infinity)
+
+
+def root(a: Range) -> Range:
+    return rising(math.sqrt)(a.clipped(0, math.inf)).with_nan(a.low < 0)
+
+
+def extreme(function: Callable[[float, float], float]) -> Callable[[Range, Range], Range]:
+    return lambda a, b: Range(
+        function(a.low, b.low), function(a.high, b.high), a.has_nan or b.has_nan
+    )
+
+
+def summed(a: Range, terms: Size) -> Range:
+    totals = multiplied(a._replace(has_nan=False), Range(smallest(terms), largest(terms)))
+    return totals._replace(has_nan=added(a, a).has_nan)
+
+
+def positions(size: Size, first: int = 0) -> Range:
+    return Range(first, min(max(largest(size) - 1, 0), limits.TENSOR_ELEMENTS - 1))
+
+
+def scaled_at_will(a: Range) -> Range:
+    return multiplied(a, Range(LOWEST, -LOWEST))
+
+
+def or_zero(a: Range) -> Range:
+    return joined([a, exactly(0)])
 
 
 def sloped(a: Range, slopes: Range) -> Range:
     return joined([a.clipped(0, math.inf), multiplied(a.clipped(-math.inf, 0), slopes)])
-
-
-def of_elementwise(op: ops.Op, operands: Sequence[Range], *, is_float: bool) -> Range | None:
-    """Before an integer wraps around. None if the op has no rule."""
-    a = operands[0]
-    if isinstance(op, ops.Binary):
-        is_whole = op.name == "div" and not is_float
-        return (_whole_quotient if is_whole else _BINARY[op.name])(a, operands[1])
-    if isinstance(op, ops.Cast):
-        if is_float or op.to == "bool":
-            return a if is_float else FLAG
-        within = a.clipped(-(2**64), 2**64)
-        return Range(math.floor(within.low), math.ceil(within.high))
-    if isinstance(op, ops.Remainder):
-        b = operands[1]
-        has_nan = a.has_nan or b.has_nan or a.has_infinity or b.has_zero
-        return Range(0, min(a.high, b.high, -LOWEST), has_nan)
-    if isinstance(op, ops.Where):
-        return joined(operands[1:])
-    if isinstance(op, ops.Clip):
-        return a.clipped(op.low, op.high)
-    if isinstance(op, ops.LeakyRelu | ops.Elu):
-        below = a.clipped(-1, math.inf) if isinstance(op, ops.Elu) else a
-        return sloped(below, exactly(op.alpha))
-    return _UNARY[op.name](a) if op.name in _UNARY else None

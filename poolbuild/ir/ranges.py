@@ -1,4 +1,7 @@
-"""The range of each node, from those of its inputs. Only what is asked about is worked out."""
+"""The values that each tensor of a graph can hold, worked out without running it.
+
+Each op gives its own bounds. Only what is asked about is worked out.
+"""
 
 from __future__ import annotations
 
@@ -11,15 +14,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from poolbuild import limits
-from poolbuild.ir import ops
+from poolbuild.ir import intervals, ops
 from poolbuild.ir.graph import Graph, walk
+from poolbuild.ir.intervals import INT32, Range, exactly, joined, positions, range_of_type
 from poolbuild.ir.nodes import Node
-from poolbuild.ir.ranges import intervals
-from poolbuild.ir.ranges.intervals import FLAG, INT32, Range, exactly, joined, range_of_type
 from poolbuild.ir.reals import Real
-from poolbuild.ir.sizes import Size, Symbolic, count, depends_on_data, largest, smallest
-from poolbuild.ir.tensors import LOWEST
+from poolbuild.ir.sizes import Symbolic, count, depends_on_data, largest, smallest
+from poolbuild.ir.tensors import LOWEST, TensorType
 
 # Floats beyond this are masks and the like. No trained layer gives one.
 ORDINARY = 2.0**24
@@ -27,10 +28,6 @@ ORDINARY = 2.0**24
 _LONGEST_READ_TABLE = 1 << 16
 # Each loop inside another has its body worked out several times over.
 _DEEPEST_LOOP = 3
-_WEIGHTED = (
-    *(ops.Attention, ops.Conv, ops.ConvTranspose, ops.Linear, ops.MatMul, ops.Recurrent),
-    *(ops.LayerNorm, ops.Lrn, ops.RmsNorm, ops.Standardize, ops.RoiAlign, ops.RoiMaxPool),
-)
 
 
 class Outlook(NamedTuple):
@@ -50,7 +47,7 @@ CERTAIN, USUAL = Outlook(-LOWEST), Outlook(ORDINARY)
 
 def is_weighted_sum(node: Node) -> bool:
     """Runtimes regroup these sums, so what an infinity or a NaN in one gives is theirs to say."""
-    return isinstance(node.op.core, _WEIGHTED)
+    return node.op.has("weighted")
 
 
 def usual_range(node: Node) -> Range:
@@ -81,12 +78,7 @@ class Ranges:
     def unwrapped(self, node: Node) -> Range:
         """Before an integer that leaves its type wraps around."""
         op, given = node.op.core, [self[x] for x in _operands(node)]
-        if isinstance(op, ops.Elementwise) and given:
-            found = self._by_its_form(node) or intervals.of_elementwise(
-                op, given, is_float=node.kind == "float"
-            )
-        else:
-            found = self._of_layer(node, op, given) if given else self._of_leaf(node, op)
+        found = self._of_step(node, op, given) if given else self._of_leaf(node, op)
         if found is None:
             found = self._unknown if node.kind == "float" else self._limits(node)
         return (
@@ -123,63 +115,26 @@ class Ranges:
         if name == "mul" and a is b:
             return intervals.squared(self[a])
         if _is_below_its_max(node):
-            return intervals.added(self[a], intervals.negated(self[b])).clipped(-math.inf, 0)
+            return intervals.subtracted(self[a], self[b]).clipped(-math.inf, 0)
         if name == "sub" and b.op.name == "mul":
             for quotient, divisor in (b.inputs, b.inputs[::-1]):
                 is_whole = node.kind == "int" and quotient.op.name in ("div", "floor_div")
                 if is_whole and quotient.inputs == (a, divisor):
                     is_truncated = quotient.op.name == "div"
                     return intervals.remainder(self[a], self[divisor], has_sign_of_a=is_truncated)
+        if isinstance(node.op, ops.Reduce) and name == "reduce_sum" and a.op.name == "exp":
+            is_softmax = _is_below_its_max(a.inputs[0], node.op.axes)
+            total = node.op.bounds([self[a]], [a.type])
+            return total.clipped(1, math.inf) if is_softmax else total
         if name == "cast" and node.kind == "int" and self[a].magnitude >= -LOWEST:
             size = min(self._outlook.inputs, 2**64)
             return self[a]._replace(has_nan=False).clipped(-int(size), int(size))
         return None
 
-    def _of_layer(self, node: Node, op: ops.Op, given: Sequence[Range]) -> Range | None:
-        a = given[0]
-        if isinstance(op, ops.Pad) and op.mode == "constant":
-            return joined([a, exactly(op.value if node.kind == "float" else int(op.value))])
-        if op.moves_data or isinstance(op, ops.Pick | ops.Resize | ops.DynamicResize):
-            return joined(given)
-        if isinstance(op, ops.Pool):
-            is_empty = op.kind == "max" and any(w.has_empty_windows for w in op.windows)
-            return joined([a, exactly(LOWEST if is_empty else 0)]) if op.kind != "lp" else None
-        if isinstance(op, ops.Unpool):
-            return joined([a, exactly(0)])
-        if isinstance(op, ops.Softmax):
-            return FLAG.with_nan(a.has_nan or a.has_infinity)
-        if isinstance(op, ops.PRelu):
-            return intervals.sloped(a, given[1])
-        if isinstance(op, ops.ScaleShift):
-            return intervals.added(intervals.multiplied(a, given[1]), given[2])
-        if isinstance(op, ops.Reduce):
-            return self._reduced(node, op, a)
-        if isinstance(op, ops.CumSum):
-            return _sum_of(joined([a, exactly(0)]), node.shape[op.axis])
-        if isinstance(op, ops.Scatter) and op.mode == "add":
-            return intervals.added(
-                a, _sum_of(joined([given[1], exactly(0)]), node.inputs[1].shape[0])
-            )
-        if isinstance(op, ops.Scatter) and op.mode != "mul":
-            return joined(given)
-        return _scaled_at_will(joined(given)) if node.kind == "float" else None
-
-    def _reduced(self, node: Node, op: ops.Reduce, a: Range) -> Range:
-        (x,) = node.inputs
-        cells = count(x.shape[axis] for axis in op.axes)
-        if op.function == "sum":
-            is_softmax = x.op.name == "exp" and _is_below_its_max(x.inputs[0], op.axes)
-            return _sum_of(a, cells).clipped(1 if is_softmax else -math.inf, math.inf)
-        if op.function == "prod" and node.kind == "float":
-            return _scaled_at_will(a)
-        if op.function == "prod":
-            size = max(int(a.magnitude), 1) ** min(largest(cells), 65)
-            return Range(-size if a.low < 0 else 0, size)
-        a = a.with_nan(op.function == "mean" and _sum_of(a, 2).has_nan)
-        if smallest(cells) > 0:
-            return a
-        # Lowering gives an empty axis one neutral element, which is 32 bits wide.
-        return joined([a, exactly(op.of_nothing(np.dtype("f" if node.kind == "float" else "i")))])
+    def _of_step(self, node: Node, op: ops.Op, given: Sequence[Range]) -> Range | None:
+        found = self._by_its_form(node) or op.bounds(given, [x.type for x in node.inputs])
+        is_layer = node.kind == "float" and not isinstance(op, ops.Elementwise | ops.Pool)
+        return found or (intervals.scaled_at_will(joined(given)) if is_layer else None)
 
     def _of_leaf(self, node: Node, op: ops.Op) -> Range | None:
         """For a node whose range doesn't follow from those of its inputs."""
@@ -193,11 +148,9 @@ class Ranges:
             return self._of_size(node.inputs[0].shape[op.axis])
         if isinstance(op, ops.Arange):
             most = self._outlook.inputs if depends_on_data([op.length]) else math.inf
-            return _positions(op.length).clipped(0, most)
-        if isinstance(op, ops.ArgReduce):
-            return _positions(node.inputs[0].shape[op.axis])
-        if isinstance(op, ops.NonZero | ops.MaxIndices):
-            return _positions(count(node.inputs[0].shape), -isinstance(op, ops.MaxIndices))
+            return positions(op.length).clipped(0, most)
+        if op.has("gives_positions"):
+            return op.bounds([], [x.type for x in node.inputs])
         if isinstance(op, ops.FakeQuantize | ops.Dequantize):
             return Range(op.grid.low, op.grid.high)
         if isinstance(op, ops.Carried) and node in self._loops:
@@ -207,7 +160,7 @@ class Ranges:
     def _of_size(self, element: Any) -> Range:
         if isinstance(element, Real):
             operands = [self._of_size(operand) for operand in element.operands]
-            return intervals.of_elementwise(element.op, operands, is_float=True) or self._unknown
+            return element.op.bounds(operands, [TensorType((), "float32")]) or self._unknown
         if not isinstance(element, Symbolic):
             return exactly(element)
         found = Range(smallest(element), largest(element))
@@ -218,9 +171,9 @@ class Ranges:
         if isinstance(maker.op, ops.Loop):
             return self._of_loop(maker)[maker.op.parts(maker.inputs).body[1 + index]]
         if isinstance(maker.op, ops.TopK):
-            return _positions(maker.inputs[0].shape[1])
+            return positions(maker.inputs[0].shape[1])
         if isinstance(maker.op, ops.NonMaxSuppression | ops.SuppressInOrder):
-            return _positions(count(maker.inputs[1].shape) + 1)
+            return positions(count(maker.inputs[1].shape) + 1)
         return None
 
     @cached_property
@@ -270,8 +223,8 @@ class Ranges:
 def _operands(node: Node) -> tuple[Node, ...]:
     """The inputs that the node's range follows from."""
     op = node.op.core
-    if isinstance(op, ops.Elementwise):
-        return () if isinstance(op, ops.FakeQuantize | ops.Dequantize) else node.inputs
+    if isinstance(op, ops.FakeQuantize | ops.Dequantize):
+        return ()
     if isinstance(op, ops.Pick):
         (maker,) = node.inputs
         if isinstance(maker.op, ops.If):
@@ -281,16 +234,9 @@ def _operands(node: Node) -> tuple[Node, ...]:
     if isinstance(op, ops.Gather) and (table := node.inputs[0]).is_constant:
         is_weights = table.kind == "float" and table.weights.array.size > _LONGEST_READ_TABLE
         return () if is_weights else (table,)
-    if isinstance(op, (*_WEIGHTED, *_POSITIONS)) or node.dtype == "tuple":
+    if op.has("weighted") or op.has("gives_positions") or node.dtype == "tuple":
         return ()
-    if isinstance(op, ops.Scatter):
-        return node.inputs[::2]
-    return (
-        node.inputs if isinstance(op, ops.Concat | ops.PRelu | ops.ScaleShift) else node.inputs[:1]
-    )
-
-
-_POSITIONS = (ops.Arange, ops.ArgReduce, ops.MaxIndices, ops.NonZero, ops.SizeOf)
+    return node.inputs[op.value_inputs]
 
 
 def _is_below_its_max(node: Node, axes: tuple[int, ...] | None = None) -> bool:
@@ -309,19 +255,6 @@ def _of_array(values: Any) -> Range:
     if not math.isnan(low):
         return Range(low, high)
     return _of_array(values[~np.isnan(values)]).with_nan(True)
-
-
-def _positions(size: Size, first: int = 0) -> Range:
-    return Range(first, min(max(largest(size) - 1, 0), limits.TENSOR_ELEMENTS - 1))
-
-
-def _sum_of(a: Range, terms: Size) -> Range:
-    totals = intervals.multiplied(a._replace(has_nan=False), Range(smallest(terms), largest(terms)))
-    return totals._replace(has_nan=intervals.added(a, a).has_nan)
-
-
-def _scaled_at_will(a: Range) -> Range:
-    return intervals.multiplied(a, Range(LOWEST, -LOWEST))
 
 
 def _both(a: Range, b: Range) -> Range:
