@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-from poolbuild.compiler.drafting import draft_artifact, writer_for
+from poolbuild.compiler.contexts import capabilities_of
+from poolbuild.compiler.drafts import draft_artifact
 from poolbuild.errors import ModelError
 from poolbuild.ir import compose, loops, ops
 from poolbuild.ir.graph import Graph, Port, claimed, walk
@@ -17,6 +18,7 @@ from poolbuild.ir.nodes import BETWEEN_LAYERS, Layer, Node, Origin, apply, place
 from poolbuild.ir.ops.control import LoopParts
 from poolbuild.ir.ops.functions import BINARY, UNARY
 from poolbuild.ir.ops.recurrent import GATES
+from poolbuild.ir.program import Program
 from poolbuild.ir.sizes import Symbol, size_of, symbols_in
 from poolbuild.ir.windows import slide
 from poolbuild.jobs import ArtifactOptions
@@ -152,12 +154,12 @@ def _cell(node: Node, target: str) -> str:
     )
     options = ArtifactOptions(precision="fp32")
     try:
-        draft = draft_artifact(graph, target, options)
+        draft = draft_artifact(Program.of(graph), target, options)
     except ModelError:
         return "refused"
     # A transpose belongs to no layer once the layout pass has moved it.
     emitted = draft.emitted.get(node.layer) or draft.emitted.get(BETWEEN_LAYERS, [])
-    is_native = writer_for(target).capabilities(options).is_native(node)
+    is_native = capabilities_of(target, options).is_native(node)
     # ONNX's MaxPool gives the indices too, as a second result.
     is_native |= emitted == ["MaxPool"] and isinstance(node.op, ops.MaxIndices)
     if is_native and isinstance(node.op, ops.Control):

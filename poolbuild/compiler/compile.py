@@ -4,14 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from poolbuild.compiler.contents import contents_of
-from poolbuild.compiler.description import describe
-from poolbuild.compiler.drafting import draft_artifact
+from poolbuild.compiler.drafts import draft_artifact
+from poolbuild.compiler.manifest.contents import contents_of
+from poolbuild.compiler.manifest.description import describe
+from poolbuild.compiler.manifest.single_pool import (
+    POOL_LAYER,
+    pool_digest,
+    pool_graph,
+    pool_options,
+)
 from poolbuild.compiler.preparation import samples_of
-from poolbuild.compiler.readings import Readings
 from poolbuild.compiler.saving import save_all
-from poolbuild.compiler.single_pool import POOL_LAYER, pool_digest, pool_graph, pool_options
+from poolbuild.compiler.shared_work import SharedWork
 from poolbuild.errors import ModelError
+from poolbuild.ir.program import Program
 from poolbuild.jobs import (
     ArtifactRequest,
     CompileBatch,
@@ -32,24 +38,24 @@ from poolbuild.writers.base import Draft
 def compile_batch(
     batch: CompileBatch, report: Callable[[Progress], None]
 ) -> tuple[Compiled | ModelError, ...]:
-    readings = Readings(max(job.threads for job in batch.jobs), report)
+    shared = SharedWork(max(job.threads for job in batch.jobs), report)
 
     def attempt(job: CompileJob) -> Compiled | ModelError:
         try:
-            return compile_model(job, readings)
+            return compile_model(job, shared)
         except ModelError as error:
             return _plain(error, error.layer)
 
     return tuple(map(attempt, batch.jobs))
 
 
-def compile_model(job: CompileJob, readings: Readings | None = None) -> Compiled:
+def compile_model(job: CompileJob, shared: SharedWork | None = None) -> Compiled:
     """Raises ModelError for what is wrong with the source, whatever the target."""
     source, read_options, requests, threads = job
-    readings = readings or Readings(threads)
-    model = readings.model(source, read_options)
+    shared = shared or SharedWork(threads)
+    model = shared.model(source, read_options)
     wholes = {
-        r: readings.prepared(source, read_options, r.options) for r in requests if r.pool is None
+        r: shared.prepared(source, read_options, r.options) for r in requests if r.pool is None
     }
     drafts: dict[ArtifactRequest, Draft] = {}
     measured: dict[ArtifactRequest, Ranges | None] = {}
@@ -57,7 +63,7 @@ def compile_model(job: CompileJob, readings: Readings | None = None) -> Compiled
     for request in requests:
         try:
             drafts[request], measured[request] = draft_request(
-                source, read_options, request, readings
+                source, read_options, request, shared
             )
         except ModelError as error:
             layer = error.layer if request.pool is None else model.pools[request.pool].layer.name
@@ -75,18 +81,20 @@ def compile_model(job: CompileJob, readings: Readings | None = None) -> Compiled
 
 
 def draft_request(
-    source: Source, read_options: ReadOptions, request: ArtifactRequest, readings: Readings
+    source: Source, read_options: ReadOptions, request: ArtifactRequest, shared: SharedWork
 ) -> tuple[Draft, Ranges | None]:
     """Also gives the ranges that had to be calibrated for it, if any."""
     target, _, options, pool, ranges = request
-    model, measured = readings.model(source, read_options), None
+    model, measured = shared.model(source, read_options), None
     if pool is not None:
-        return draft_artifact(pool_graph(model.pools[pool]), target, pool_options(options)), None
+        return draft_artifact(
+            Program.of(pool_graph(model.pools[pool])), target, pool_options(options)
+        ), None
     if ranges is None and TARGETS[target].is_calibrated(options):
-        ranges = measured = readings.ranges(source, read_options, options)
-    graph = readings.prepared(source, read_options, options).graph
+        ranges = measured = shared.ranges(source, read_options, options)
+    graph = shared.prepared(source, read_options, options).graph
     samples = samples_of(model, source, options)
-    return draft_artifact(graph, target, options, samples, ranges), measured
+    return draft_artifact(Program.of(graph), target, options, samples, ranges), measured
 
 
 def _plain(error: ModelError, layer: str | None) -> ModelError:

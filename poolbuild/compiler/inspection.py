@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from poolbuild.compiler.contents import contents_of
-from poolbuild.compiler.description import describe
-from poolbuild.compiler.drafting import draft_artifact
+from poolbuild.compiler.drafts import draft_artifact
+from poolbuild.compiler.manifest.contents import contents_of
+from poolbuild.compiler.manifest.description import describe
+from poolbuild.compiler.manifest.single_pool import POOL_LAYER, pool_graph, pool_options
 from poolbuild.compiler.preparation import prepare
-from poolbuild.compiler.reading import without_means_of_norms
-from poolbuild.compiler.single_pool import POOL_LAYER, pool_graph, pool_options
+from poolbuild.compiler.source import without_means_of_norms
 from poolbuild.encoding.chunks import size_of
 from poolbuild.errors import ModelError
 from poolbuild.ir.graph import Graph
+from poolbuild.ir.program import Program
 from poolbuild.jobs import ArtifactOptions, Inspection, InspectJob, Json
 from poolbuild.passes.lower.refusals import TargetLacksError
 from poolbuild.readers.dispatch import read_despite_faults
@@ -50,7 +51,7 @@ def inspect_source(job: InspectJob) -> Inspection:
 
 def _lowering(pool: PoolRecord, target: str, options: ArtifactOptions) -> tuple[str, ...]:
     try:
-        draft = draft_artifact(pool_graph(pool), target, pool_options(options))
+        draft = draft_artifact(Program.of(pool_graph(pool)), target, pool_options(options))
     except ModelError:
         return ()
     return tuple(draft.emitted.get(POOL_LAYER, ()))
@@ -58,7 +59,7 @@ def _lowering(pool: PoolRecord, target: str, options: ArtifactOptions) -> tuple[
 
 def _forecast(graph: Graph, target: str, options: ArtifactOptions) -> Json:
     """Made without samples, which can change what stays in fp32 and what int8-full rounds."""
-    draft = draft_artifact(graph, target, options)
+    draft = draft_artifact(Program.of(graph), target, options)
     contents = contents_of(draft, target)
     # A format that a library writes has no size until it is saved.
     size = sum(map(size_of, draft.files.values())) or sum(contents["weights"]["by_type"].values())

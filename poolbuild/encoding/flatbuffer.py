@@ -12,10 +12,10 @@ None leaves a field out. Every other value is written, even where it equals the 
 from __future__ import annotations
 
 import struct
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple, TypeAlias
 
-from poolbuild.encoding.chunks import Chunk, Payload
+from poolbuild.encoding.chunks import Chunk, Payload, PayloadPool
 from poolbuild.errors import UnsupportedError
 
 # Offsets are signed 32-bit numbers.
@@ -101,9 +101,11 @@ class Table(NamedTuple):
     values: dict[str, Any]
 
 
-def serialise(root: Table, identifier: bytes = b"") -> list[Chunk]:
+def serialise(
+    root: Table, identifier: bytes = b"", payloads: PayloadPool | None = None
+) -> list[Chunk]:
     """The file whose root is this table. Raises UnsupportedError beyond the format's 2 GiB."""
-    return _Serialiser(identifier).finish(root)
+    return _Serialiser(identifier).finish(root, payloads or PayloadPool())
 
 
 _uint = struct.Struct("<I").pack
@@ -168,17 +170,24 @@ class _Serialiser:
         self._vtables: dict[bytes, int] = {}
         self._streamed: list[_Streamed] = []
 
-    def finish(self, root: Table) -> list[Chunk]:
+    def finish(self, root: Table, payloads: PayloadPool) -> list[Chunk]:
         self._table(0, root)
         end = len(self._out)
         tail: list[Chunk] = []
-        starts = []
-        for vector in self._streamed:
+
+        def append(vector: _Streamed) -> int:
+            nonlocal end
             gap = -(end + 4) % max(vector.alignment, _PAYLOAD_ALIGNMENT)
-            starts.append(end + gap)
-            end += gap + 4 + vector.payload.size
+            start, end = end + gap, end + gap + 4 + vector.payload.size
             if end <= LARGEST_FILE:
-                tail += [bytes(gap) + _uint(vector.length), vector.payload]
+                tail.extend([bytes(gap) + _uint(vector.length), vector.payload])
+            return start
+
+        # Any number of tables may point to one vector.
+        starts = [
+            payloads.once(x.payload, (x.length, x.alignment), partial(append, x))
+            for x in self._streamed
+        ]
         if end > LARGEST_FILE:
             raise UnsupportedError(
                 f"the file would take {end / 2**30:.2f} GiB, and the format holds less than 2 GiB",

@@ -9,6 +9,7 @@ Most targets hold an int64 in 32 bits. `passes/lower/integers` makes one that ne
 from __future__ import annotations
 
 import math
+from collections.abc import Hashable
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -82,3 +83,9 @@ def check_size(shape: Shape, limit: int = limits.TENSOR_ELEMENTS) -> None:
             f"{limit:,} elements and {limits.RANK} axes",
             "check this layer's parameters, or use a smaller input",
         )
+
+
+def view_of(array: Array) -> Hashable:
+    """Equal for two arrays that are the same memory in the same order, while both are alive."""
+    axes = tuple(pair for pair in zip(array.shape, array.strides, strict=True) if pair[0] > 1)
+    return array.__array_interface__["data"][0], axes, array.dtype

@@ -1,4 +1,4 @@
-"""Graph to graph, in this order:
+"""Graph to graph. `compiler/pipeline.py` has their order.
 
 simplify/    drops and merges steps, for every target
 recognise/   finds the composite ops that exporters write out step by step

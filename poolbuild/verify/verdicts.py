@@ -9,7 +9,7 @@ from itertools import chain
 
 from poolbuild.compiler.compile import draft_request
 from poolbuild.compiler.preparation import shared_options
-from poolbuild.compiler.readings import Readings
+from poolbuild.compiler.shared_work import SharedWork
 from poolbuild.jobs import ArtifactRequest, Verdict, VerifyJob
 from poolbuild.readers.parsed_model import ParsedModel
 from poolbuild.targets import QUANTIZED, TARGETS
@@ -43,8 +43,8 @@ def verify_artifacts(job: VerifyJob) -> tuple[Verdict, ...]:
 
 
 def _verdicts(job: VerifyJob, runtimes: Runtimes) -> tuple[Verdict, ...]:
-    readings = Readings()
-    model = readings.model(job.source, job.read_options)
+    work = SharedWork()
+    model = work.model(job.source, job.read_options)
     verdicts: dict[ArtifactRequest, Verdict] = {}
     # Artifacts of the same graph share their trials, so the source is run once for each.
     groups: dict[object, list[ArtifactRequest]] = {}
@@ -57,7 +57,7 @@ def _verdicts(job: VerifyJob, runtimes: Runtimes) -> tuple[Verdict, ...]:
         else:
             trials = pool_trials(job, model, pool)
         # Drafting an artifact again gives the names of its tensors.
-        drafts = {r: draft_request(job.source, job.read_options, r, readings)[0] for r in requests}
+        drafts = {r: draft_request(job.source, job.read_options, r, work)[0] for r in requests}
         judges = {r: _judges(job, model, r, draft, runtimes) for r, draft in drafts.items()}
         _hear(trials, list(chain(*judges.values())))
         for request, own in judges.items():

@@ -2,10 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from typing import NamedTuple
 
-from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node
+from poolbuild.ir.program import Program
+
+
+class PortNames(NamedTuple):
+    """From the program's names to the artifact's own."""
+
+    inputs: dict[str, str]
+    outputs: dict[str, str]
 
 
 class Namer:
@@ -27,13 +35,15 @@ class Namer:
     def for_node(self, node: Node) -> str:
         return self.fresh(wish_of(node))
 
-    def for_ports(self, graph: Graph) -> tuple[dict[str, str], dict[str, str]]:
-        """The names of the inputs and of the outputs. One that is legal already never changes."""
-        wishes: Sequence[str] = [port.name for port in (*graph.inputs, *graph.outputs)]
+    def for_ports(self, program: Program) -> PortNames:
+        """One that is legal already never changes."""
+        graphs = program.functions.values()
+        inputs = list(dict.fromkeys(port.name for graph in graphs for port in graph.inputs))
+        wishes = inputs + list(dict.fromkeys(p.name for graph in graphs for p in graph.outputs))
         order = sorted(range(len(wishes)), key=lambda i: self._legal(wishes[i]) != wishes[i])
         names = {index: self.fresh(wishes[index]) for index in order}
         pairs = [(wish, names[index]) for index, wish in enumerate(wishes)]
-        return dict(pairs[: len(graph.inputs)]), dict(pairs[len(graph.inputs) :])
+        return PortNames(dict(pairs[: len(inputs)]), dict(pairs[len(inputs) :]))
 
 
 def wish_of(node: Node) -> str:

@@ -12,7 +12,7 @@ from poolbuild.encoding.nibbles import packed_in_pairs
 from poolbuild.errors import UnsupportedError
 from poolbuild.ir.ops import Constant, Quantized
 from poolbuild.ir.ops.base import row_slices
-from poolbuild.ir.tensors import Array
+from poolbuild.ir.tensors import Array, view_of
 
 
 def payload(weights: Constant, dtype: str) -> Payload:
@@ -26,7 +26,7 @@ def payload(weights: Constant, dtype: str) -> Payload:
             is_halved = dtype == "float16" and block.dtype == np.float32
             yield (to_halves(block) if is_halved else block).astype(stored, copy=False)
 
-    return Payload(weights.array.size * stored.itemsize, blocks)
+    return Payload(weights.array.size * stored.itemsize, blocks, lambda: (dtype, weights.identity))
 
 
 def require_int32(values: Array) -> None:
@@ -50,10 +50,6 @@ def levels_payload(weights: Quantized, bits: int = 8) -> Payload:
     # A part of whole rows can be packed alone only if it has an even length.
     is_even = levels.ndim > 1 and levels[0].size % 2 == 0
     parts = [levels[rows] for rows in row_slices(levels)] if is_even else [levels]
-    return Payload((levels.size + 1) // 2, lambda: map(packed_in_pairs, parts))
-
-
-def view_of(array: Array) -> object:
-    """Equal for two arrays that are the same memory in the same order, while both are alive."""
-    axes = tuple(pair for pair in zip(array.shape, array.strides, strict=True) if pair[0] > 1)
-    return array.__array_interface__["data"][0], axes, array.dtype
+    return Payload(
+        (levels.size + 1) // 2, lambda: map(packed_in_pairs, parts), lambda: view_of(levels)
+    )

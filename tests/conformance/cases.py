@@ -10,11 +10,13 @@ import onnx
 from poolbuild.ir.running import run_graph
 from tests.conformance import edge_floats, edge_integers, edge_shapes  # noqa: F401 (they fill EDGES)
 from tests.conformance.edges import EDGES
+from tests.conformance.gpu_forms import FAULTS, INT8_FAULTS
 from tests.conformance.judging import Trial
+from tests.conformance.opencv_forms import MISREAD
 from tests.support import model_cases, op_catalogue
 from tests.support.compiling import read, runtime
 from tests.support.official_cases import official_cases
-from tests.support.onnx_nets import run_onnxruntime
+from tests.support.onnx_nets import Net, run_onnxruntime
 from tests.support.pool_cases import CASE_FILES, case_arrays, load_cases, write_case
 
 _EXAMPLES = Path(__file__).parents[2] / "models"
@@ -25,6 +27,20 @@ RULED_AGAINST = "test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil
 def _op(name, folder):
     path, feeds = op_catalogue.write(name, folder)
     return Trial(path, [(feeds, run_onnxruntime(path, feeds))])
+
+
+def _form(build, folder, opset=19):
+    build(net := Net(opset))
+    path = net.save(folder)
+    return Trial(path, [(net.feeds, run_onnxruntime(path, net.feeds))])
+
+
+def _on_an_input(shape, layers):
+    return lambda net: layers(net, net.input(shape))
+
+
+def _slug(name):
+    return name.replace(",", "").replace(" ", "_")
 
 
 def _model(name, folder):
@@ -67,6 +83,11 @@ _SOURCES = sorted(x for x in _EXAMPLES.glob("*/*") if x.suffix in (".onnx", ".pr
 CASES = {
     **{f"ops/{name}": partial(_op, name) for name in op_catalogue.CATALOGUE},
     **{f"edges/{name}": write for name, write in EDGES.items()},
+    **{
+        f"gpu/{_slug(name)}": partial(_form, _on_an_input(*x))
+        for name, x in (FAULTS | INT8_FAULTS).items()
+    },
+    **{f"opencv/{_slug(name)}": partial(_form, x, opset=20) for name, x in MISREAD.items()},
     **{f"models/{x.name}": partial(_model, x.name) for x in sorted(model_cases.FOLDER.iterdir())},
     **{f"examples/{x.parent.name}/{x.stem}": partial(_example, x) for x in _SOURCES},
 }
@@ -80,3 +101,7 @@ def series(name):
         return {f"{name}/{case['id']}": partial(_pool, case) for case in load_cases(name)}
     cases = (case for case in official_cases() if case.name != RULED_AGAINST)
     return {f"official/{case.name}": partial(_official, case) for case in cases}
+
+
+def case(name):
+    return CASES.get(name) or series(name.partition("/")[0])[name]

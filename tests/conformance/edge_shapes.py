@@ -110,3 +110,36 @@ def a_loop_that_may_take_no_turn(net):
 
     net.more += [{"turns": np.array(3), "index": ints(-1), "divisor": np.int32([2])}]
     return [net.loop(given(net, 0, "turns", "int64"), net.noise(1, 2), turn)]
+
+
+@edge
+def a_product_before_a_hard_swish(net):
+    return [net.HardSwish(net.MatMul(net.input((3, 64)), net.weights(64, 32)))]
+
+
+@edge
+def pools_that_formats_say_differently(net):
+    x, around = net.input((1, 2, 4, 4)), {"kernel_shape": [3, 3], "pads": [1] * 4}
+    return [
+        net.AveragePool(x, count_include_pad=1, **around),
+        net.MaxPool(x, dilations=[2, 2], **around),
+        net.AveragePool(x, kernel_shape=[5, 5], pads=[2] * 4),
+        # Its one row of windows has no cell.
+        net.MaxPool(x, kernel_shape=[2, 2], dilations=[5, 1], pads=[1, 0, 1, 0]),
+    ]
+
+
+@edge
+def a_result_that_is_read_again(net):
+    x = net.Tanh(net.input((2, 3)))
+    return [x, net.Neg(net.Sin(x))]
+
+
+@edge
+def booleans_that_a_loop_collects(net):
+    def turn(_, goes_on, x):
+        return [goes_on, net.Neg(x), net.Greater(x, 0.0)]
+
+    body = net.body(turn, "int64", "bool", "float32", scalars=2)
+    turns = net.Clip(given(net, 3, "turns", "int64"), 1, 8)
+    return net.Loop(turns, True, net.input((2,)), body=body, outputs=2)

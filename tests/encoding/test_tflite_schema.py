@@ -6,7 +6,8 @@ import pytest
 from ai_edge_litert import schema_py_generated as bindings
 
 from poolbuild.encoding import flatbuffer as fb
-from poolbuild.writers.tflite import releases, schema
+from poolbuild.encoding import tflite_schema as schema
+from poolbuild.writers.tflite import releases
 
 TABLES = {name: value for name, value in vars(schema).items() if isinstance(value, fb.TableType)}
 SCALARS = {

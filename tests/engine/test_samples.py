@@ -9,9 +9,7 @@ import pytest
 from PIL import Image
 
 import poolbuild
-from poolbuild.compiler.drafting import writer_for
-from poolbuild.jobs import ArtifactOptions, VerifyJob
-from poolbuild.targets import TARGETS
+from poolbuild.jobs import VerifyJob
 from tests.support.workspace import INVOKE, REPOSITORY
 
 SAMPLES = 'samples = "samples/*.npz"\n'
@@ -37,12 +35,6 @@ def converted(project):
 def samples_sent(project):
     roles = (role for job in project.executor.single_jobs for role in job.source.files)
     return [role for role in roles if role.startswith("sample:")]
-
-
-@pytest.mark.parametrize("target", TARGETS)
-def test_the_table_of_targets_agrees_with_the_writers(target):
-    capabilities = writer_for(target).capabilities(ArtifactOptions(precision="fp16"))
-    assert TARGETS[target].computes_in_half == capabilities.computes_in_half
 
 
 def test_a_sample_rebuilds_only_what_it_shapes(project):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from poolbuild import UsageError, check_models, inspect_model, watch_models
-from poolbuild.compiler import readings
+from poolbuild.compiler import shared_work
 from tests.support.workspace import statuses
 
 SETTINGS = """
@@ -48,8 +48,8 @@ def test_the_manifest_describes_the_model_and_each_entry_what_differs(project):
 
 
 def test_a_source_is_read_once_for_all_that_read_it_alike(project, monkeypatch):
-    reads, read = [], readings.read_source
-    monkeypatch.setattr(readings, "read_source", lambda *given: reads.append(1) or read(*given))
+    reads, read = [], shared_work.read_source
+    monkeypatch.setattr(shared_work, "read_source", lambda *given: reads.append(1) or read(*given))
     project.configure(SETTINGS.replace("sizes = { side = 16 }", ""))
     assert project.build().ok
     assert (len(reads), len(project.executor.jobs), len(project.executor.requests)) == (1, 1, 3)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from poolbuild.verify.runtimes.litert_gpu import NoOpOnGpuError
+from tests.conformance.gpu_forms import FAULTS, INT8_FAULTS
 from tests.gpu.accelerator import assert_right_on_gpu, both_precisions
-from tests.gpu.faults import FAULTS, INT8_FAULTS
 from tests.support.compiling import Artifact
 from tests.support.onnx_nets import Net, run_onnxruntime
 from tests.support.op_catalogue import CATALOGUE, write

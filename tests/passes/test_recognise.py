@@ -10,11 +10,11 @@ from poolbuild.ir.nodes import placeholder
 from poolbuild.ir.running import run_graph
 from poolbuild.passes.recognise import recognise
 from poolbuild.passes.recognise.patterns import call, match, named
-from poolbuild.passes.simplify import simplify
 from tests.support.compiling import Artifact, assert_outputs_close, read
 from tests.support.norm_spellings import LAYER_NORMS, RMS_NORMS
 from tests.support.onnx_nets import Net, run_onnxruntime
 from tests.support.op_catalogue import ints
+from tests.support.passes import simplify
 
 
 def op_names(net, folder, *outputs):
@@ -93,8 +93,8 @@ def test_the_graph_is_printed_after_each_pass_on_request(tmp_path, monkeypatch, 
     monkeypatch.setenv("POOLBUILD_DEBUG", "passes")
     Artifact(path, "tflite")
     stages = dict(part.split("\n", 1) for part in capsys.readouterr().err.split("=== ")[1:])
-    assert "sigmoid" in stages["simplify: at the start"]
-    assert "silu" in stages["recognise: after finding composite ops"]
+    assert "sigmoid" in stages["source: at the start"]
+    assert "silu" in stages["source: after finding composite ops"]
     assert "sigmoid" in stages["tflite: after lowering"]
 
 

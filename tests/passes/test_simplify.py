@@ -3,11 +3,11 @@ import pytest
 
 from poolbuild.errors import ModelError
 from poolbuild.ir.running import run_graph
-from poolbuild.passes.simplify import simplify
 from tests.support import apple
 from tests.support.compiling import Artifact, assert_outputs_close, read
 from tests.support.onnx_nets import Net, run_onnxruntime
 from tests.support.op_catalogue import ints, write
+from tests.support.passes import simplify
 
 
 def simplified_ops(path, feeds):

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from poolbuild import Observer, build_models
-from poolbuild.compiler.calibrating import calibrate
+from poolbuild.compiler.samples.measured_ranges import calibrate
 from tests.support.compiling import Artifact, options_of, read, source_of
 from tests.support.quantized_nets import NETS, resnet, save_samples
 

@@ -8,13 +8,13 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 
-from poolbuild.compiler.drafting import draft_artifact
+from poolbuild.compiler.drafts import draft_artifact
 from poolbuild.errors import ModelError
 from poolbuild.ir import compose, ops
 from poolbuild.ir.graph import Graph, Port
 from poolbuild.ir.nodes import apply, constant, placeholder
+from poolbuild.ir.program import Program
 from poolbuild.passes.recognise import recognise
-from poolbuild.passes.simplify import simplify
 from poolbuild.targets import TARGETS
 from tests.support.compiling import (
     Artifact,
@@ -26,6 +26,7 @@ from tests.support.compiling import (
 )
 from tests.support.mnn_chains import Chain
 from tests.support.onnx_nets import Net, run_onnxruntime
+from tests.support.passes import simplify
 from tests.support.pool_cases import CASE_FILES, case_arrays, load_cases, write_case
 
 MNN = TARGETS["mnn"].runtime
@@ -44,7 +45,7 @@ def checked(net, folder, *outputs, tolerance=1e-4, **options):
 
 def draft_of(path, **options):
     return draft_artifact(
-        recognise(simplify(read(path, **options).graph())), "mnn", options_of(**options)
+        Program.of(recognise(simplify(read(path, **options).graph()))), "mnn", options_of(**options)
     )
 
 
@@ -317,7 +318,7 @@ def test_a_file_over_2_gib_is_refused_before_any_weight_is_read():
     weights = constant(np.broadcast_to(np.float32(1), (20_000, 30_000)))
     y = compose.unary("relu", apply(ops.Linear(), x, weights))
     with pytest.raises(ModelError, match=r"2\.24 GiB.*less than 2 GiB"):
-        draft_artifact(Graph([Port("x", x)], [Port("y", y)]), "mnn", options_of())
+        draft_artifact(Program.of(Graph([Port("x", x)], [Port("y", y)])), "mnn", options_of())
 
 
 def test_writing_imports_nothing_of_mnn():

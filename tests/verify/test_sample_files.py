@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from poolbuild.compiler.images import Normalization
-from poolbuild.compiler.samples import load_sample, sample_files
+from poolbuild.compiler.app.images import Normalization
+from poolbuild.compiler.samples.feeds import load_sample, sample_files
 from poolbuild.errors import ModelError
 from poolbuild.ir.graph import Graph, Port
 from poolbuild.ir.nodes import placeholder

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import ClassVar, TypeAlias
 
 import numpy as np
@@ -16,7 +16,7 @@ from poolbuild.ir.grids import Grid
 from poolbuild.ir.intervals import Range, joined
 from poolbuild.ir.ops.traits import Trait
 from poolbuild.ir.sizes import mismatch
-from poolbuild.ir.tensors import Array, TensorType, dtype_of
+from poolbuild.ir.tensors import Array, TensorType, dtype_of, view_of
 from poolbuild.ir.windows import Window
 
 Types: TypeAlias = Sequence[TensorType]
@@ -131,6 +131,12 @@ class Constant(Op):
 
     def evaluate(self, inputs: Arrays) -> Array:
         return _scaled(self.array, self.scale)
+
+    @property
+    def identity(self) -> Hashable:
+        """Equal for two that are the same memory, scaled alike, while both are alive."""
+        scale = self.scale
+        return view_of(self.array), scale is None or (scale.shape, scale.tobytes())
 
     def blocks(self) -> Iterator[Array]:
         """The elements in row-major order, a small flat piece at a time."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -112,6 +112,10 @@ class Quantized(Constant):
             scale=whole.scale[chosen],
             zero_point=whole.zero_point[chosen],
         )
+
+    @property
+    def identity(self) -> Hashable:
+        return self
 
     def evaluate(self, inputs: Arrays) -> Array:
         # Each axis is split in two: which block, and where within it.

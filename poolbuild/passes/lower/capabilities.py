@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -114,14 +115,14 @@ class Capabilities(NamedTuple):
     """What a target can do under one artifact's options, such as its deployment target."""
 
     target: str
-    # Whether the writer emits this node as it is. A Pool must also be among `pools`.
+    # Whether the writer emits this node as it is. Its windows must also be among `pools`.
     emits: Callable[[Node], bool]
     pools: PoolForms
     max_rank: int
     # Whether sizes may vary at run time.
     flexible: bool = False
-    # Whether a list of shapes becomes one graph of fixed sizes for each shape.
-    lists_as_graphs: bool = False
+    # Whether it holds several functions. A list of shapes then becomes one for each shape.
+    has_functions: bool = False
     # Whether its images are stored as NHWC, where merging channels with rows would take a copy.
     channels_last: bool = False
     # The element types that its inputs and outputs can have. None is all of them.
@@ -131,7 +132,7 @@ class Capabilities(NamedTuple):
     integers: Literal["source", "int32", "long", "float"] = "int32"
     # Whether its op for this node also takes longs.
     takes_longs: Callable[[Node], bool] = lambda node: True
-    # Whether fp16 applies to its arithmetic, and not just to how weights are stored.
+    # Whether this artifact's arithmetic is in fp16. It follows from `targets.py` and the precision.
     computes_in_half: bool = False
     # Whether its RMS norm is safe in half precision.
     has_half_rms_norm: bool = False
@@ -143,11 +144,18 @@ class Capabilities(NamedTuple):
     highest_level: Callable[[Node], int] = lambda node: 127
     # Whether an input or an output can be the levels of a grid.
     has_quantized_ports: bool = False
-    # For a node that the format has and one of its back ends gets wrong: what to write instead.
-    workaround: Callable[[Node], Node | None] = lambda node: None
-
-    # For the ops that its runtime gets wrong at some values: see `guards.py`.
+    # These two come from its faults: see `faults.py`.
+    workarounds: Mapping[type[ops.Op], Sequence[Callable[[Node, Any], Node | None]]] = (
+        MappingProxyType({})
+    )
     guards: Sequence[Guard] = ()
+
+    def workaround(self, node: Node) -> Node | None:
+        """What to write in place of a node that a runtime gets wrong."""
+        for rewrite in self.workarounds.get(type(node.op), ()):
+            if found := rewrite(node, node.op):
+                return found
+        return None
 
     def held_as(self, dtype: DType) -> np.dtype[Any]:
         """In a graph whose integers have been fitted to the target."""
@@ -158,6 +166,10 @@ class Capabilities(NamedTuple):
         if self.integers == "long" and has_longs(node) and not self.takes_longs(node):
             return False
         if isinstance(op, ops.Pool) and not self.pools.says(op):
+            return False
+        if isinstance(op, ops.MaxWithIndices) and not self.pools.says(ops.Pool("max", op.windows)):
+            return False
+        if isinstance(op, ops.Conv) and not self.pools.says_pads(op.windows):
             return False
         # For every target, the rewrites deal with amounts that vary and with empty tensors.
         if isinstance(op, ops.Pad) and not op.is_fixed:

@@ -20,7 +20,7 @@ def assign_precision(
     graph: Graph, wanted: str, target: Capabilities, notes: list[str]
 ) -> Precision:
     """`graph` is lowered, so each node is one of the target's ops."""
-    if wanted != "fp32" and target.computes_in_half:
+    if target.computes_in_half:
         return Precision(frozenset(graph.nodes) - single_precision_nodes(graph, notes))
     if wanted == "fp16":
         return Precision(frozenset(graph.nodes) - weights_out_of_range(graph, notes))

@@ -6,6 +6,7 @@ After:  y = conv(x, weights * scale, bias * scale + shift)
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from poolbuild.ir import compose, ops
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node, apply, node_of
 from poolbuild.ir.sizes import count, fixed
-from poolbuild.ir.tensors import Array
+from poolbuild.ir.tensors import Array, view_of
 
 
 class _Affine(NamedTuple):
@@ -26,6 +27,25 @@ class _Affine(NamedTuple):
 
 
 def fold_affine(graph: Graph) -> Graph:
+    """Weights that branches share stay as they are, if folding would make copies of them."""
+    folded = _folded(graph, set())
+    shared = _scaled_differently(folded) if graph.has_control_flow else None
+    return _folded(graph, shared) if shared else folded
+
+
+def _scaled_differently(graph: Graph) -> set[Hashable]:
+    forms: dict[Hashable, set[Hashable]] = {}
+    for node in graph.nodes:
+        if node.op.has("weighted") and _can_absorb(node):
+            weights = node.inputs[1].weights
+            forms.setdefault(view_of(weights.array), set()).add(weights.identity)
+    return {view for view, found in forms.items() if len(found) > 1}
+
+
+def _folded(graph: Graph, kept: set[Hashable]) -> Graph:
+    def can_absorb(layer: Node) -> bool:
+        return _can_absorb(layer) and not (kept and view_of(layer.inputs[1].weights.array) in kept)
+
     def rule(node: Node, original: Node) -> Node | None:
         with np.errstate(all="ignore"):
             affine = _as_affine(node)
@@ -35,7 +55,7 @@ def fold_affine(graph: Graph) -> Graph:
             is_only_user = graph.uses[original.inputs[affine.position]] == 1
             is_finite = np.isfinite(affine.scale + affine.shift).all()
             is_per_channel = isinstance(node.op, ops.Binary) or _channel_axis(before) == 1
-            if is_only_user and is_finite and is_per_channel and _can_absorb(before):
+            if is_only_user and is_finite and is_per_channel and can_absorb(before):
                 precise = node.origin.precise or before.origin.precise
                 origin = node.origin._replace(layer=before.layer, precise=precise)
                 inputs = before.inputs[0], *_absorbed(before, affine)

@@ -1,4 +1,4 @@
-"""Storing a language model's embedding table once.
+"""Storing equal weights once, such as a language model's embedding table.
 
 Before: e = gather(table, ids); logits = linear(h, copy of table)
 After:  e = gather(table, ids); logits = linear(h, table)
@@ -14,6 +14,9 @@ from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node
 
+# Only weights that agree in their first elements are read in full, and only a few of those.
+_GLANCE, _MOST_ALIKE = 16, 8
+
 
 def share_tables(graph: Graph) -> Graph:
     lookups = (node for node in graph.nodes if isinstance(node.op, ops.Gather))
@@ -27,6 +30,22 @@ def share_tables(graph: Graph) -> Graph:
         return original.with_inputs(inputs)
 
     return graph.rebuilt(build) if tables else graph
+
+
+def share_weights_of_branches(graph: Graph) -> Graph:
+    """An exporter may give each branch its own copy of the same weights."""
+    alike: dict[object, list[Node]] = {}
+
+    def build(original: Node, inputs: tuple[Node, ...]) -> Node:
+        if not original.is_constant or original.kind != "float" or original.quantized:
+            return original.with_inputs(inputs)
+        weights = original.weights
+        earlier = alike.setdefault((original.type, weights.array.flat[:_GLANCE].tobytes()), [])
+        twin = next((x for x in earlier[:_MOST_ALIKE] if _are_equal(x.weights, weights)), None)
+        earlier += [] if twin else [original]
+        return twin or original
+
+    return graph.rebuilt(build) if graph.has_control_flow else graph
 
 
 def _are_equal(first: ops.Constant, second: ops.Constant) -> bool:

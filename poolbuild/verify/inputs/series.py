@@ -8,9 +8,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from poolbuild.compiler.images import normalizations
-from poolbuild.compiler.samples import given_feeds, load_sample, sample_files
-from poolbuild.compiler.single_pool import pool_graph
+from poolbuild.compiler.app.images import normalizations
+from poolbuild.compiler.manifest.single_pool import pool_graph
+from poolbuild.compiler.samples.feeds import given_feeds, load_sample, sample_files
 from poolbuild.errors import ModelError
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.sizes import fixed_shape, symbols_in

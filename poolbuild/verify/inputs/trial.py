@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from poolbuild import file_roles
-from poolbuild.compiler.images import Normalization
-from poolbuild.compiler.reading import read_source
+from poolbuild.compiler.app.images import Normalization
+from poolbuild.compiler.source import read_source
 from poolbuild.errors import ModelError
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node

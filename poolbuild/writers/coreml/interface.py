@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from poolbuild.encoding.schemas import coreml_schema
-from poolbuild.encoding.wire import delimited
 from poolbuild.errors import UnsupportedError
 from poolbuild.ir.graph import Graph, Port
+from poolbuild.ir.program import Program
 from poolbuild.ir.sizes import (
     Binding,
     Shape,
@@ -27,16 +26,19 @@ from poolbuild.writers.coreml.versions import wanted_ios
 from poolbuild.writers.names import Namer
 
 _COLOR_SPACES = {"GRAY": "GRAYSCALE", "RGB": "RGB", "BGR": "BGR"}
-# Field numbers of Model.proto, whose module takes 15 ms to import: it has every kind of model.
-_INPUT, _OUTPUT, _PREDICTED_FEATURE, _PREDICTED_PROBABILITIES, _METADATA = 1, 10, 11, 12, 100
-_FEATURE_NAME, _FEATURE_TYPE = 1, 3
-_METADATA_FIELDS = {"description": 1, "version": 2, "author": 3, "license": 4}
+_METADATA_FIELDS = {
+    "description": "shortDescription",
+    "version": "versionString",
+    "author": "author",
+    "license": "license",
+}
 
 
 class Interface:
     """`inputs` and `outputs` give the names of the graph's ports in the artifact."""
 
-    def __init__(self, graph: Graph, options: ArtifactOptions) -> None:
+    def __init__(self, program: Program, options: ArtifactOptions) -> None:
+        graph = program.first
         if not graph.inputs:
             raise UnsupportedError(
                 "the model has no input, and Core ML loads no such model",
@@ -44,15 +46,16 @@ class Interface:
             )
         self.graph = graph
         self.namer = Namer(identifier)
-        self.inputs, self.outputs = self.namer.for_ports(graph)
+        self.ports = self.namer.for_ports(program)
+        self.inputs, self.outputs = self.ports
         self.scores = next((port for port in graph.outputs if port.labels), None)
         self.top_label = self.namer.fresh("classLabel") if self.scores else ""
         self._metadata = dict(options.metadata)
         self.notes: list[str] = []
         self._listed = _listed_choices(graph, options, self.notes)
 
-    def description(self, *, label_first: bool = False) -> bytes:
-        """A serialised ModelDescription message."""
+    def description(self, *, label_first: bool = False) -> dict[str, Any]:
+        """The fields of a ModelDescription message."""
         inputs = [(self.inputs[port.name], self._input_type(port)) for port in self.graph.inputs]
         others = [p for p in self.graph.outputs if not (label_first and p.labels)]
         outputs = [(self.outputs[port.name], _output_type(port)) for port in others]
@@ -62,16 +65,16 @@ class Interface:
             label: tuple[str, dict[str, Any]] = self.top_label, {"stringType": {}}
             both = [label, (scores, _output_type(self.scores))]
             outputs = [*both, *outputs] if label_first else [*outputs, label]
-            predicted = {_PREDICTED_FEATURE: self.top_label, _PREDICTED_PROBABILITIES: scores}
-        metadata = {field: self._metadata.get(key, "") for key, field in _METADATA_FIELDS.items()}
-        return b"".join(
-            [
-                *(delimited(_INPUT, _feature(*each)) for each in inputs),
-                *(delimited(_OUTPUT, _feature(*each)) for each in outputs),
-                _text_fields(predicted),
-                delimited(_METADATA, _text_fields(metadata)),
-            ]
-        )
+            predicted = {
+                "predictedFeatureName": self.top_label,
+                "predictedProbabilitiesName": scores,
+            }
+        return {
+            "input": [{"name": name, "type": kind} for name, kind in inputs],
+            "output": [{"name": name, "type": kind} for name, kind in outputs],
+            "metadata": {new: self._metadata.get(key, "") for key, new in _METADATA_FIELDS.items()},
+            **predicted,
+        }
 
     def _input_type(self, port: Port) -> dict[str, Any]:
         is_listed = self._listed and is_flexible(port.node.shape)
@@ -79,15 +82,6 @@ class Interface:
         if port.color:
             return {"imageType": _image_type(port.node.shape, port.color, listed)}
         return {"multiArrayType": _array_type(port.node.shape, port.dtype, listed)}
-
-
-def _feature(name: str, feature_type: dict[str, Any]) -> bytes:
-    encoded = coreml_schema("FeatureTypes").FeatureType(**feature_type).SerializeToString()
-    return _text_fields({_FEATURE_NAME: name}) + delimited(_FEATURE_TYPE, encoded)
-
-
-def _text_fields(texts: dict[int, str]) -> bytes:
-    return b"".join(delimited(field, text.encode()) for field, text in texts.items() if text)
 
 
 def _listed_choices(graph: Graph, options: ArtifactOptions, notes: list[str]) -> list[Binding]:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Sequence
 from typing import Any
 
 from poolbuild.encoding.messages import encode, require_loadable
@@ -15,12 +13,12 @@ from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.writers.base import Draft, Lowered, Writer
 from poolbuild.writers.coreml.forms import MAX_RANK, unread_inputs
-from poolbuild.writers.coreml.guards import GUARDS
 from poolbuild.writers.coreml.interface import Interface
-from poolbuild.writers.coreml.passes import before_lowering
 from poolbuild.writers.coreml.versions import chosen_ios, specification_version
+from poolbuild.writers.mlmodel.builder import NetworkBuilder
 from poolbuild.writers.mlmodel.emitters import OPS, POOLS
-from poolbuild.writers.mlmodel.network import Network
+from poolbuild.writers.mlmodel.faults.records import FAULTS
+from poolbuild.writers.mlmodel.passes import PASSES
 
 _BIAS_FIELDS = {
     "RGB": ("redBias", "greenBias", "blueBias"),
@@ -29,25 +27,24 @@ _BIAS_FIELDS = {
 }
 
 
-def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
-    ((graph, precision),) = graphs
-    interface = Interface(graph, options)
+def write(lowered: Lowered, options: ArtifactOptions) -> Draft:
+    graph = lowered.program.first
+    interface = Interface(lowered.program, options)
     inputs, outputs = interface.inputs, interface.outputs
-    out = Network(interface.namer, precision)
+    out = NetworkBuilder(OPS, lowered, interface.namer)
     for port in graph.outputs:
         out.output_names.setdefault(port.node, outputs[port.name])
     scalers = []
     for port in graph.inputs:
-        out.names[port.node] = inputs[port.name]
+        out.tensors[port.node] = inputs[port.name]
         if port.color:
             scaled, scaler = _scaler(graph, port)
-            out.names[scaled] = inputs[port.name]
+            out.tensors[scaled] = inputs[port.name]
+            out.absorbed.add(scaled)
             scalers.append({"featureName": inputs[port.name], "scaler": scaler})
     for node in unread_inputs(graph):
-        out.copy(out.names[node], interface.namer.fresh(f"{out.names[node]}_unused"))
-    for node in graph.nodes:
-        if node.inputs and node not in out.names:
-            OPS.emit(out, node)
+        out.copy(out.tensors[node], interface.namer.fresh(f"{out.tensors[node]}_unused"))
+    out.emit_function(graph)
     for port in graph.outputs:
         if out.blob(port.node) != outputs[port.name]:
             out.copy(out.blob(port.node), outputs[port.name])
@@ -67,13 +64,12 @@ def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
     schema = coreml_schema("Model")
     model = {
         "specificationVersion": specification_version(out.ios),
-        "description": schema.ModelDescription.FromString(interface.description()),
+        "description": interface.description(),
         kind: network,
     }
     chunks = require_loadable(encode(schema.Model, model), "mlmodel")
-    tensors = {node: name for node, name in out.names.items() if node.inputs}
-    counts = Counter(kind for kinds in out.emitted.values() for kind in kinds)
-    return Draft({"": chunks}, inputs, outputs, out.emitted, tensors, interface.notes, counts)
+    tensors = {node: name for node, name in out.tensors.items() if node.inputs}
+    return out.draft({"": chunks}, interface.ports, tensors, interface.notes)
 
 
 def _scaler(graph: Graph, port: Port) -> tuple[Node, dict[str, float]]:
@@ -94,6 +90,5 @@ _CAPABILITIES = Capabilities(
     MAX_RANK,
     port_types=("float32", "int32"),
     integers="float",
-    guards=GUARDS,
 )
-WRITER = Writer(lambda options: _CAPABILITIES, write, before_lowering)
+WRITER = Writer(lambda options: _CAPABILITIES, write, PASSES, FAULTS)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 
-from poolbuild.encoding.chunks import Chunk, Payload
+from poolbuild.encoding.chunks import Chunk, Payload, PayloadPool
 
 _ALIGNMENT = 64
 _VERSION = 2
@@ -15,13 +15,17 @@ _TYPES = {"float16": 1, "float32": 2, "uint8": 3, "int8": 4, "int4": 8, "uint4":
 class BlobFile:
     """Collects a package's large constants, and gives each its offset."""
 
-    def __init__(self) -> None:
+    def __init__(self, payloads: PayloadPool) -> None:
+        self._payloads = payloads
         self._chunks: list[Chunk] = []
         self._count = 0
         self._end = _ALIGNMENT
 
     def add(self, data: Payload, dtype: str, spare_bits: int = 0) -> int:
         """The offset of the tensor's record. `spare_bits` are those of its last byte."""
+        return self._payloads.once(data, dtype, lambda: self._append(data, dtype, spare_bits))
+
+    def _append(self, data: Payload, dtype: str, spare_bits: int) -> int:
         gap = -self._end % _ALIGNMENT
         offset = self._end + gap
         record = struct.pack(

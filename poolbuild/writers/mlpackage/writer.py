@@ -3,23 +3,17 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
 
-from poolbuild.encoding import wire
-from poolbuild.encoding.chunks import Chunk, delimited
+from poolbuild.encoding.chunks import Chunk
+from poolbuild.encoding.schemas import coreml_schema
 from poolbuild.ir import ops
-from poolbuild.ir.blocks import main_block
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node
 from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.lower.capabilities import Capabilities
-from poolbuild.passes.lower.fusing import fuse_norm_parameters
-from poolbuild.passes.pipeline import Passes
 from poolbuild.writers.base import Draft, Lowered, Writer
 from poolbuild.writers.coreml.forms import MAX_RANK, unread_inputs
-from poolbuild.writers.coreml.guards import GUARDS
 from poolbuild.writers.coreml.interface import Interface
-from poolbuild.writers.coreml.passes import before_lowering
 from poolbuild.writers.coreml.versions import (
     NEWEST_IOS,
     chosen_ios,
@@ -27,31 +21,25 @@ from poolbuild.writers.coreml.versions import (
     wanted_ios,
 )
 from poolbuild.writers.mlpackage import mil
+from poolbuild.writers.mlpackage.builder import MilBuilder, Var, first_ios
 from poolbuild.writers.mlpackage.emitters import OPS, POOLS
-from poolbuild.writers.mlpackage.emitters.control_flow import emit_block
-from poolbuild.writers.mlpackage.program import Program, Var, first_ios
+from poolbuild.writers.mlpackage.faults.depth_to_space import gives_zeros
+from poolbuild.writers.mlpackage.faults.records import FAULTS
+from poolbuild.writers.mlpackage.passes import PASSES
 
 # Apple draws these at random. They only have to differ within a package.
 _MODEL_ID = "5B1D0E4A-7C39-4F62-9A80-3E6C1F2D8B47"
 _WEIGHTS_ID = "C4A8F1D2-06BE-4D53-8E71-9F20B5A6734C"
 _MODEL_PATH = "com.apple.CoreML/model.mlmodel"
 _WEIGHTS_PATH = "com.apple.CoreML/weights"
-# The field numbers of Apple's Model message.
-_SPECIFICATION_VERSION, _DESCRIPTION, _ML_PROGRAM = 1, 2, 502
 
 
 def capabilities(options: ArtifactOptions) -> Capabilities:
     """With no deployment target every op is allowed, and the artifact needs the newest it uses."""
     ios = wanted_ios(options, NEWEST_IOS)
-    # On iOS 16, depth_to_space is reported to give zeros in half precision.
-    avoids_depth_to_space = options.precision != "fp32" and wanted_ios(options, 0) < 17
 
     def emits(node: Node) -> bool:
-        if (
-            avoids_depth_to_space
-            and isinstance(node.op, ops.DepthToSpace)
-            and node.op.mode == "DCR"
-        ):
+        if gives_zeros(node, options):
             return False
         # Attention can be written out for any system, so it never raises the oldest one by itself.
         return OPS.has(node, wanted_ios(options, 0) if isinstance(node.op, ops.Attention) else ios)
@@ -63,59 +51,52 @@ def capabilities(options: ArtifactOptions) -> Capabilities:
         MAX_RANK,
         flexible=True,
         port_types=("float32", "int32", "float16") if ios >= 16 else ("float32", "int32"),
-        computes_in_half=True,
         holds_weights=lambda node, weights: first_ios(weights) <= max(ios, 16),
         has_four_bits=lambda node: ios >= 18,
-        guards=GUARDS,
     )
 
 
-def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
-    ((graph, precision),) = graphs
-    interface = Interface(graph, options)
+def write(lowered: Lowered, options: ArtifactOptions) -> Draft:
+    graph = lowered.program.first
+    interface = Interface(lowered.program, options)
     inputs, outputs = interface.inputs, interface.outputs
     ios = chosen_ios(*_oldest_ios(graph, options), options, "mlpackage")
 
-    version, message = specification_version(ios), mil.MIL.Program(version=1)
-    main = message.functions["main"]
+    version = specification_version(ios)
+    model = coreml_schema("Model").Model(specificationVersion=version, mlProgram={"version": 1})
+    main = model.mlProgram.functions["main"]
     main.opset = f"CoreML{version - 1}"
     block = main.block_specializations[main.opset]
-    program = Program(block, interface.namer, precision, ios)
+    out = MilBuilder(OPS, lowered, interface.namer, block, ios)
 
     for port in graph.inputs:
-        program.vars[port.node] = Var(inputs[port.name], port.dtype, port.node.shape)
+        out.tensors[port.node] = Var(inputs[port.name], port.dtype, port.node.shape)
         main.inputs.add(name=inputs[port.name], type=mil.tensor_type(port.dtype, port.node.shape))
     for node in unread_inputs(graph):
-        program.touch(node)
+        out.touch(node)
     tensors_out = [port for port in graph.outputs if not port.labels]
     for port in tensors_out:
-        if program.dtype(port.node) == port.dtype:
-            program.output_names.setdefault(port.node, outputs[port.name])
-    emit_block(program, main_block(graph))
+        if out.dtype(port.node) == port.dtype:
+            out.output_names.setdefault(port.node, outputs[port.name])
+    out.emit_function(graph)
     for port in tensors_out:
-        program.expose(port, outputs[port.name])
+        out.expose(port, outputs[port.name])
     results = [outputs[port.name] for port in tensors_out]
     if scores := interface.scores:
         if scores.name not in dict(options.rename).values():
             outputs[scores.name] = interface.namer.fresh(f"{interface.top_label}_probs")
         results[:0] = interface.top_label, outputs[scores.name]
-        program.classify(scores, interface.top_label, outputs[scores.name])
+        out.classify(scores, interface.top_label, outputs[scores.name])
     block.outputs.extend(results)
 
-    model = [
-        wire.varint(_SPECIFICATION_VERSION << 3 | wire.VARINT) + wire.varint(version),
-        *delimited(_DESCRIPTION, interface.description(label_first=True)),
-        *delimited(_ML_PROGRAM, message.SerializeToString(deterministic=True)),
-    ]
-    files = {
-        f"Data/{_MODEL_PATH}": model,
-        f"Data/{_WEIGHTS_PATH}/weight.bin": program.blobs.chunks(),
+    model.MergeFrom(type(model)(description=interface.description(label_first=True)))
+    files: dict[str, list[Chunk]] = {
+        f"Data/{_MODEL_PATH}": [model.SerializeToString(deterministic=True)],
+        f"Data/{_WEIGHTS_PATH}/weight.bin": out.blobs.chunks(),
         "Manifest.json": [_package_manifest()],
     }
-    tensors = {node: var.name for node, var in program.vars.items()}
-    return Draft(
-        files, inputs, outputs, program.emitted, tensors, interface.notes, program.op_counts
-    )
+    tensors = {node: var.name for node, var in out.tensors.items()}
+    return out.draft(files, interface.ports, tensors, interface.notes)
 
 
 def _oldest_ios(graph: Graph, options: ArtifactOptions) -> tuple[int, str]:
@@ -151,8 +132,4 @@ def _package_manifest() -> Chunk:
     return json.dumps(manifest, indent=4).encode() + b"\n"
 
 
-def _before_lowering(target: Capabilities, notes: list[str]) -> Passes:
-    return {**before_lowering(target, notes), "fusing norms": fuse_norm_parameters}
-
-
-WRITER = Writer(capabilities, write, _before_lowering)
+WRITER = Writer(capabilities, write, PASSES, FAULTS)

@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from poolbuild.encoding.chunks import Payload
-from poolbuild.ir.blocks import Block
-from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Layer, Node, constant
 from poolbuild.ir.ops import Quantized
 from poolbuild.ir.ops.tuples import Pick
-from poolbuild.ir.tensors import Array
-from poolbuild.passes.precision import Precision
+from poolbuild.ir.tensors import Array, view_of
 from poolbuild.passes.quantize.roles import quantized_table
+from poolbuild.writers.base import Lowered
 from poolbuild.writers.names import Namer, wish_of
-from poolbuild.writers.weights import levels_payload, payload, view_of
+from poolbuild.writers.op_table import OpTable
+from poolbuild.writers.skeleton import Builder
+from poolbuild.writers.weights import levels_payload, payload
 
 ELEMENT_CODES = {
     "float32": 1,
@@ -36,6 +34,9 @@ ELEMENT_CODES = {
     "uint4": 21,
     "int4": 22,
 }
+OPSET = 19
+# The first that has 4-bit tensors, and scales for blocks.
+OPSET_OF_BLOCKS = 21
 _SMALLEST_HALVED = 16
 
 # A node, the name of a tensor, or the value of an initializer. None leaves an input out.
@@ -54,42 +55,41 @@ def _attribute(name: str, value: Any) -> dict[str, Any]:
     return {"name": name, "type": "INT", "i": int(value)}
 
 
-class GraphBuilder:
-    """The ONNX nodes that have been emitted so far, and the name of each tensor."""
+class OnnxBuilder(Builder[str]):
+    """The nodes of one graph, and the name of each tensor."""
 
-    def __init__(self, graph: Graph, namer: Namer, precision: Precision) -> None:
-        self.nodes: list[dict[str, Any]] = []
+    def __init__(self, table: OpTable[Self], lowered: Lowered, namer: Namer) -> None:
+        super().__init__(table, lowered, namer)
+        graph = lowered.program.first
+        self.start_block()
         self._main_nodes = self.nodes
-        # The blocks of the branches and loops among the nodes that are being emitted.
-        self.inner: dict[Node, tuple[Block, ...]] = {}
         self.initializers: list[dict[str, Any]] = []
-        self.emitted: dict[Layer, list[str]] = {}
-        self.op_counts: Counter[str] = Counter()
-        self.names: dict[Node, str] = {}
-        # The node whose tensor is a model output as it stands, and the name that it must take.
-        self.output_names: dict[Node, str] = {}
         self.picks = {
             (node.inputs[0], node.op.index): node
             for node in graph.nodes
             if isinstance(node.op, Pick)
         }
         self._graph = graph
-        self._namer = namer
         self._node_namer = Namer()
-        self._precision = precision
         self._stored: dict[object, str] = {}
-        # Whether it has 4-bit tensors or scales for blocks, which take a later opset.
-        self.has_blocks = False
-        # For each tensor that is quantised as the model runs: its levels, scale and zero point.
-        self.dynamic_levels: dict[Node, list[str]] = {}
+        # Those that its nodes need.
+        self.opsets = {OPSET}
         # For the indices of a max pool, their positions within each plane.
         self.within_planes: dict[Node, str] = {}
         # The levels of the tables that are looked up, which a layer may share.
         self.tables = {view_of(x.array) for x in map(quantized_table, graph.nodes) if x}
 
+    def start_block(self) -> None:
+        self.nodes: list[dict[str, Any]] = []
+        # For each tensor that is quantised as the model runs: its levels, scale and zero point.
+        self.dynamic_levels: dict[Node, list[str]] = {}
+
+    def pick(self, node: Node, index: int) -> None:
+        """It needs no op: `emit_tuple` has given its name to an output of the op before."""
+
     def name(self, node: Node) -> str:
-        self.names[node] = self.output_names.get(node) or self._namer.for_node(node)
-        return self.names[node]
+        self.tensors[node] = self.output_names.get(node) or self.namer.for_node(node)
+        return self.tensors[node]
 
     def emit(self, node: Node, op_type: str, *inputs: Source, **attributes: Any) -> None:
         """The op that gives the node's value."""
@@ -98,7 +98,7 @@ class GraphBuilder:
     def emit_tuple(self, node: Node, op_type: str, *inputs: Source, **attributes: Any) -> None:
         """An op with several outputs. Each takes the name of the node that picks it, if any."""
         picks = (self.picks.get((node, index)) for index in range(len(node.type.parts)))
-        first, *others = (self.name(x) if x else self._namer.fresh("unused") for x in picks)
+        first, *others = (self.name(x) if x else self.namer.fresh("unused") for x in picks)
         self._add(node, op_type, inputs, first, attributes)
         self.nodes[-1]["output"] += others
 
@@ -107,15 +107,7 @@ class GraphBuilder:
         return sum(map(is_such, self._graph.users[node])) == self._graph.uses[node]
 
     def fresh(self, wish: str) -> str:
-        return self._namer.fresh(wish)
-
-    @contextmanager
-    def nested(self) -> Iterator[list[dict[str, Any]]]:
-        """Collects the nodes of a subgraph. The names made within it end with it."""
-        outer = self.nodes, self.names, self.inner, self.dynamic_levels
-        self.nodes, self.names, self.dynamic_levels = [], dict(self.names), {}
-        yield self.nodes
-        self.nodes, self.names, self.inner, self.dynamic_levels = outer
+        return self.namer.fresh(wish)
 
     def steps(self, node: Node, op_type: str, *inputs: Source, **attributes: Any) -> list[str]:
         """An op with an output for each element of the node's tuple, on the way to that element."""
@@ -126,7 +118,7 @@ class GraphBuilder:
 
     def step(self, node: Node, op_type: str, *inputs: Source, **attributes: Any) -> str:
         """An op on the way to the node's value."""
-        name = self._namer.fresh(f"{wish_of(node)}_{op_type}")
+        name = self.namer.fresh(f"{wish_of(node)}_{op_type}")
         self._add(node, op_type, inputs, name, attributes)
         return name
 
@@ -139,18 +131,22 @@ class GraphBuilder:
         attributes: dict[str, Any],
     ) -> None:
         names = [self.tensor(source, node) for source in inputs]
-        self.plain(op_type, names, output, node.layer.name if node.layer else "", **attributes)
-        if node.layer:
-            self.emitted.setdefault(node.layer, []).append(op_type)
+        self.plain(op_type, names, output, node.layer, **attributes)
 
     def plain(
-        self, op_type: str, inputs: list[str], output: str, label: str = "", /, **attributes: Any
+        self,
+        op_type: str,
+        inputs: list[str],
+        output: str,
+        layer: Layer | None = None,
+        /,
+        **attributes: Any,
     ) -> None:
-        self.op_counts[op_type] += 1
+        self.count(op_type, layer)
         self.nodes.append(
             {
                 "op_type": op_type,
-                "name": self._node_namer.fresh(label or output),
+                "name": self._node_namer.fresh((layer and layer.name) or output),
                 "input": inputs,
                 "output": [output],
                 "attribute": [_attribute(*item) for item in sorted(attributes.items())],
@@ -162,13 +158,13 @@ class GraphBuilder:
             return source or ""
         node = source if isinstance(source, Node) else constant(source)
         if not node.is_constant:
-            return self.names[node]
+            return self.tensors[node]
         if node.quantized:
             if node not in self._stored:
                 self._stored[node] = self.dequantized(node.quantized, user)
             return self._stored[node]
         is_large = node.kind == "float" and node.weights.array.size >= _SMALLEST_HALVED
-        halved = is_large and user in self._precision.half
+        halved = is_large and user in self.precision.half
         if (node, halved) not in self._stored:
             self._stored[node, halved] = self._initializer(
                 node, f"{wish_of(user)}_constant", halved
@@ -183,31 +179,32 @@ class GraphBuilder:
         return self.constant_step("Cast", [name], to=ELEMENT_CODES["float32"]) if halved else name
 
     def _add_initializer(self, wish: str, shape: tuple[int, ...], dtype: str, data: Payload) -> str:
-        name = self._namer.fresh(wish)
-        self.initializers.append(
-            {"name": name, "dims": shape, "data_type": ELEMENT_CODES[dtype], "raw_data": data}
-        )
-        return name
+        def store() -> str:
+            name, code = self.namer.fresh(wish), ELEMENT_CODES[dtype]
+            self.initializers.append(
+                {"name": name, "dims": shape, "data_type": code, "raw_data": data}
+            )
+            return name
+
+        return self.payloads.once(data, (shape, dtype), store)
 
     def constant_step(self, op_type: str, inputs: list[str], **attributes: Any) -> str:
         """An op on initializers. Like them it is in the main graph, where any block can read it."""
-        name = self._namer.fresh(f"{inputs[0]}_{'fp32' if op_type == 'Cast' else op_type}")
+        name = self.namer.fresh(f"{inputs[0]}_{'fp32' if op_type == 'Cast' else op_type}")
         self.plain(op_type, inputs, name, **attributes)
         self._main_nodes.append(self.nodes.pop())
         return name
 
     def levels(self, values: Quantized, user: Node, bits: int = 8) -> str:
         """An initializer of the levels alone."""
-        key = view_of(values.array), values.array.shape, bits
-        if key not in self._stored:
-            dtype = values.array.dtype.name.replace("8", str(bits))
-            data, wish = levels_payload(values, bits), f"{wish_of(user)}_levels"
-            self._stored[key] = self._add_initializer(wish, values.array.shape, dtype, data)
-        return self._stored[key]
+        dtype = values.array.dtype.name.replace("8", str(bits))
+        data, wish = levels_payload(values, bits), f"{wish_of(user)}_levels"
+        return self._add_initializer(wish, values.array.shape, dtype, data)
 
     def dequantized(self, values: Quantized, user: Node) -> str:
         values, shape, attributes = linear_form(values)
-        self.has_blocks |= "block_size" in attributes or values.bits == 4
+        if "block_size" in attributes or values.bits == 4:
+            self.opsets.add(OPSET_OF_BLOCKS)
         zero_points = replace(values, array=values.zero_point.reshape(shape))
         inputs = [
             self.levels(values, user, values.bits),

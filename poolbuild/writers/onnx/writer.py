@@ -2,51 +2,46 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 from poolbuild import limits
 from poolbuild.encoding.messages import encode, require_loadable
 from poolbuild.encoding.schemas import onnx_schema
-from poolbuild.ir.blocks import main_block
 from poolbuild.ir.graph import Port
 from poolbuild.ir.sizes import Symbolic
 from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.lower.capabilities import Capabilities
-from poolbuild.passes.lower.fusing import fuse_norm_parameters
 from poolbuild.writers.base import Draft, Lowered, Writer
 from poolbuild.writers.names import Namer
-from poolbuild.writers.onnx.builder import ELEMENT_CODES, GraphBuilder
-from poolbuild.writers.onnx.emitters import OPS, OPSET, POOLS
-from poolbuild.writers.onnx.emitters.control_flow import emit_block
+from poolbuild.writers.onnx.builder import ELEMENT_CODES, OPSET, OPSET_OF_BLOCKS, OnnxBuilder
+from poolbuild.writers.onnx.emitters import OPS, POOLS
 from poolbuild.writers.onnx.emitters.quantized import scale_and_zero
-from poolbuild.writers.onnx.max_pools import share_max_pools
-from poolbuild.writers.onnx.unsigned_levels import highest_level, with_unsigned_levels
+from poolbuild.writers.onnx.faults.records import FAULTS
+from poolbuild.writers.onnx.faults.unsigned_levels import highest_level
+from poolbuild.writers.onnx.passes import PASSES
 
-_IR_VERSION = 9
-# The first that have 4-bit tensors, and scales for blocks.
-_IR_VERSION_OF_BLOCKS, _OPSET_OF_BLOCKS = 10, 21
+_IR_VERSIONS = {OPSET: 9, OPSET_OF_BLOCKS: 10}
 
 
-def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
-    ((graph, precision),) = graphs
+def write(lowered: Lowered, options: ArtifactOptions) -> Draft:
+    graph = lowered.program.first
     namer = Namer()
-    inputs, outputs = namer.for_ports(graph)
-    out = GraphBuilder(graph, namer, precision)
+    inputs, outputs = ports = namer.for_ports(lowered.program)
+    out = OnnxBuilder(OPS, lowered, namer)
 
     for port in graph.inputs:
-        name = out.names[port.node] = inputs[port.name]
+        name = out.tensors[port.node] = inputs[port.name]
         if port.grid:
-            out.names[port.node] = namer.fresh(f"{name}_floats")
+            out.tensors[port.node] = namer.fresh(f"{name}_floats")
             grid = scale_and_zero(out, port.grid, port.node)
-            out.plain("DequantizeLinear", [name, *grid], out.names[port.node])
+            out.plain("DequantizeLinear", [name, *grid], out.tensors[port.node])
         elif port.dtype != port.node.dtype:
-            out.names[port.node] = namer.fresh(f"{name}_cast")
-            out.plain("Cast", [name], out.names[port.node], to=ELEMENT_CODES[port.node.dtype])
+            out.tensors[port.node] = namer.fresh(f"{name}_cast")
+            out.plain("Cast", [name], out.tensors[port.node], to=ELEMENT_CODES[port.node.dtype])
     for port in graph.outputs:
         if port.dtype == port.node.dtype:
             out.output_names.setdefault(port.node, outputs[port.name])
-    emit_block(out, main_block(graph))
+    out.emit_function(graph)
     for port in graph.outputs:
         name = out.tensor(port.node, port.node)
         if port.grid:
@@ -59,9 +54,9 @@ def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
 
     labels: dict[Symbolic, str] = {}
     model = {
-        "ir_version": _IR_VERSION_OF_BLOCKS if out.has_blocks else _IR_VERSION,
+        "ir_version": _IR_VERSIONS[max(out.opsets)],
         "producer_name": "poolbuild",
-        "opset_import": [{"domain": "", "version": _OPSET_OF_BLOCKS if out.has_blocks else OPSET}],
+        "opset_import": [{"domain": "", "version": max(out.opsets)}],
         "metadata_props": [{"key": key, "value": value} for key, value in sorted(options.metadata)],
         "graph": {
             "name": "main",
@@ -72,7 +67,7 @@ def write(graphs: Sequence[Lowered], options: ArtifactOptions) -> Draft:
         },
     }
     chunks = require_loadable(encode(onnx_schema().ModelProto, model), "onnx")
-    return Draft({"": chunks}, inputs, outputs, out.emitted, out.names, [], out.op_counts)
+    return out.draft({"": chunks}, ports, out.tensors)
 
 
 def _value_info(port: Port, name: str, labels: dict[Symbolic, str]) -> dict[str, Any]:
@@ -98,9 +93,4 @@ _CAPABILITIES = Capabilities(
     highest_level=highest_level,
     has_quantized_ports=True,
 )
-WRITER = Writer(
-    lambda options: _CAPABILITIES,
-    write,
-    lambda target, notes: {"fusing norms": fuse_norm_parameters},
-    {"sharing max pools": share_max_pools, "making levels unsigned": with_unsigned_levels},
-)
+WRITER = Writer(lambda options: _CAPABILITIES, write, PASSES, FAULTS)

@@ -8,8 +8,8 @@ from __future__ import annotations
 import struct
 from collections.abc import Sequence
 
+from poolbuild.encoding import tflite_schema as schema
 from poolbuild.encoding.flatbuffer import Table
-from poolbuild.writers.tflite import schema
 
 _TYPE_NAMES = {number: name for name, number in schema.TENSOR_TYPES.items()}
 
@@ -55,7 +55,7 @@ def version_of(
     if not inputs:
         return 1
     return max(
-        _for_types(name, inputs, outputs),
+        for_types(name, inputs, outputs),
         _for_shapes(name, inputs),
         _for_options(name, options.values if options else {}),
     )
@@ -74,7 +74,7 @@ def _rescales_up(a: Table, b: Table, product: Table) -> bool:
     return _scale(a) * _scale(b) >= 0.999999 * _scale(product)
 
 
-def _for_types(name: str, inputs: Sequence[Table], outputs: Sequence[Table]) -> int:
+def for_types(name: str, inputs: Sequence[Table], outputs: Sequence[Table]) -> int:
     first = _type(inputs[0])
     if name == "CAST":
         return max(_CASTS.get(first, 1), _CASTS.get(_type(outputs[0]), 1))

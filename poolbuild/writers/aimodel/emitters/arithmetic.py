@@ -5,9 +5,9 @@ from __future__ import annotations
 from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import may_be_empty
+from poolbuild.writers.aimodel.builder import MlirBuilder
 from poolbuild.writers.aimodel.emitters.table import OPS
-from poolbuild.writers.aimodel.program import Program
-from poolbuild.writers.base import is_float
+from poolbuild.writers.op_table import is_float
 
 _FLOAT_UNARY = (
     "cos",
@@ -38,23 +38,23 @@ def _has_elements(node: Node, op: ops.Op) -> bool:
 @OPS.emits(ops.Unary, _FLOAT_UNARY, when=is_float)
 @OPS.emits(ops.Unary, ("relu", "silu"), when=_has_elements)
 @OPS.emits(ops.Unary, ("abs", "not"))
-def unary(out: Program, node: Node, op: ops.Unary) -> None:
+def unary(out: MlirBuilder, node: Node, op: ops.Unary) -> None:
     out.emit(node, op.name, *node.inputs)
 
 
 @OPS.emits(ops.Unary, ("floor",))
-def floor(out: Program, node: Node, op: ops.Unary) -> None:
+def floor(out: MlirBuilder, node: Node, op: ops.Unary) -> None:
     out.finish(node, out.binary("floor_divide", node.inputs[0], 1))
 
 
 @OPS.emits(ops.Unary, ("gelu", "gelu_tanh"), when=_has_elements)
-def gelu(out: Program, node: Node, op: ops.Unary) -> None:
+def gelu(out: MlirBuilder, node: Node, op: ops.Unary) -> None:
     form = "none" if op.name == "gelu" else "tanh"
     out.emit(node, "gelu", *node.inputs, properties=f"approximate = #coreai.approximate<{form}>")
 
 
 @OPS.emits(ops.Binary, ("div",), when=lambda node, op: node.kind == "int")
-def whole_quotient(out: Program, node: Node, op: ops.Binary) -> None:
+def whole_quotient(out: MlirBuilder, node: Node, op: ops.Binary) -> None:
     """Apple's compiler makes x * (7 / 4) of (x * 7) / 4, for integers too. It leaves this alone."""
     a, b = node.inputs
     multiple = out.binary("sub", a, out.binary("modulo", a, b))
@@ -62,17 +62,17 @@ def whole_quotient(out: Program, node: Node, op: ops.Binary) -> None:
 
 
 @OPS.emits(ops.Remainder)
-def remainder(out: Program, node: Node, op: ops.Remainder) -> None:
+def remainder(out: MlirBuilder, node: Node, op: ops.Remainder) -> None:
     out.finish(node, out.binary("modulo", *node.inputs))
 
 
 @OPS.emits(ops.Binary, _BINARY)
-def binary(out: Program, node: Node, op: ops.Binary) -> None:
+def binary(out: MlirBuilder, node: Node, op: ops.Binary) -> None:
     out.finish(node, out.binary(_BINARY[op.name], *node.inputs))
 
 
 @OPS.emits(ops.Binary, ("less", "less_equal", "greater_equal"))
-def comparison(out: Program, node: Node, op: ops.Binary) -> None:
+def comparison(out: MlirBuilder, node: Node, op: ops.Binary) -> None:
     """Negating the opposite test would make it true of NaN."""
     a, b = node.inputs[::-1] if op.name.startswith("less") else node.inputs
     holds = out.binary("greater", a, b)
@@ -82,14 +82,14 @@ def comparison(out: Program, node: Node, op: ops.Binary) -> None:
 
 
 @OPS.emits(ops.Where)
-def where(out: Program, node: Node, op: ops.Where) -> None:
+def where(out: MlirBuilder, node: Node, op: ops.Where) -> None:
     out.finish(
         node, out.broadcast("where", out.dtype_of(node.dtype), *(out[x] for x in node.inputs))
     )
 
 
 @OPS.emits(ops.Cast)
-def cast(out: Program, node: Node, op: ops.Cast) -> None:
+def cast(out: MlirBuilder, node: Node, op: ops.Cast) -> None:
     """Apple's compiler makes one cast of two, even where the first loses something."""
     x = out[node.inputs[0]]
     if node.kind == "bool":
@@ -104,24 +104,24 @@ def cast(out: Program, node: Node, op: ops.Cast) -> None:
 
 
 @OPS.emits(ops.Softmax)
-def softmax(out: Program, node: Node, op: ops.Softmax) -> None:
+def softmax(out: MlirBuilder, node: Node, op: ops.Softmax) -> None:
     out.emit(node, "softmax", node.inputs[0], out.literal(op.axis))
 
 
 @OPS.emits(ops.Reduce)
-def reduce(out: Program, node: Node, op: ops.Reduce) -> None:
+def reduce(out: MlirBuilder, node: Node, op: ops.Reduce) -> None:
     name = "reduce_product" if op.function == "prod" else op.name
     out.emit(node, name, node.inputs[0], out.literal(op.axes))
 
 
 @OPS.emits(ops.CumSum, when=lambda node, op: not op.exclusive)
-def cumsum(out: Program, node: Node, op: ops.CumSum) -> None:
+def cumsum(out: MlirBuilder, node: Node, op: ops.CumSum) -> None:
     axis, reverse = out.literal(op.axis, "uint32"), out.literal(op.reverse, "bool")
     out.emit(node, "scan", node.inputs[0], axis, reverse, properties=_SUM)
 
 
 @OPS.emits(ops.FakeQuantize, when=lambda node, op: node.rank and _has_elements(node, op))
-def fake_quantize(out: Program, node: Node, op: ops.FakeQuantize) -> None:
+def fake_quantize(out: MlirBuilder, node: Node, op: ops.FakeQuantize) -> None:
     x, grid = out[node.inputs[0]], op.grid
     numbers = (
         out.literal(grid.scale, x.dtype),

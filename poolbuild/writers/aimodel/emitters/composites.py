@@ -11,17 +11,17 @@ from functools import partial
 from poolbuild.ir import compose, ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import count, is_flexible
-from poolbuild.writers.aimodel.channel_norms import ChannelNorm
+from poolbuild.writers.aimodel.builder import MlirBuilder
 from poolbuild.writers.aimodel.emitters.movement import reshaped
 from poolbuild.writers.aimodel.emitters.table import OPS
 from poolbuild.writers.aimodel.mlir import Value
-from poolbuild.writers.aimodel.program import Program
-from poolbuild.writers.base import is_on_last_axes
+from poolbuild.writers.aimodel.passes.channel_norms import ChannelNorm
+from poolbuild.writers.op_table import is_on_last_axes
 
 _PRODUCT = "decomposable.broadcasting_batch_matmul"
 
 
-def _normalized(out: Program, x: Value, norm: ops.Standardize | ops.RmsNorm) -> Value:
+def _normalized(out: MlirBuilder, x: Value, norm: ops.Standardize | ops.RmsNorm) -> Value:
     """In fp32, as a square overflows half precision from 256."""
     wide, axes = out.cast(x, "float32"), out.literal(norm.axes)
     shape = tuple(1 if axis in norm.axes else size for axis, size in enumerate(x.shape))
@@ -33,7 +33,7 @@ def _normalized(out: Program, x: Value, norm: ops.Standardize | ops.RmsNorm) -> 
 
 
 def _scaled_norm(
-    norm: ops.Standardize | ops.RmsNorm, out: Program, x: Value, scale: Value, *shift: Value
+    norm: ops.Standardize | ops.RmsNorm, out: MlirBuilder, x: Value, scale: Value, *shift: Value
 ) -> Value:
     scaled = out.binary("mul", _normalized(out, x, norm), scale)
     return out.binary("add", scaled, shift[0]) if shift else scaled
@@ -50,7 +50,9 @@ def _is_declared(node: Node, op: ops.Standardize | ops.RmsNorm | ops.LayerNorm) 
 @OPS.emits(ops.LayerNorm, when=_is_declared)
 @OPS.emits(ops.RmsNorm, when=_is_declared)
 @OPS.emits(ops.Standardize, when=_is_declared)
-def layer_norm(out: Program, node: Node, op: ops.Standardize | ops.RmsNorm | ops.LayerNorm) -> None:
+def layer_norm(
+    out: MlirBuilder, node: Node, op: ops.Standardize | ops.RmsNorm | ops.LayerNorm
+) -> None:
     norm = op.norm if isinstance(op, ops.LayerNorm) else op
     x, *given = (out[each] for each in node.inputs)
     scale, shift = given or (out.filled(n, x.dtype, node.shape[norm.axes[0] :]) for n in (1, 0))
@@ -64,7 +66,7 @@ def layer_norm(out: Program, node: Node, op: ops.Standardize | ops.RmsNorm | ops
 
 
 @OPS.emits(ChannelNorm)
-def channel_norm(out: Program, node: Node, op: ChannelNorm) -> None:
+def channel_norm(out: MlirBuilder, node: Node, op: ChannelNorm) -> None:
     x, scale, shift = node.inputs
     channels, epsilon = node.shape[1], float(op.epsilon)
     column = (channels, *[1] * (node.rank - 2))
@@ -80,7 +82,7 @@ def channel_norm(out: Program, node: Node, op: ChannelNorm) -> None:
         )
         return
 
-    def group_norm(inner: Program, x: Value, scale: Value, shift: Value) -> Value:
+    def group_norm(inner: MlirBuilder, x: Value, scale: Value, shift: Value) -> Value:
         sizes, cells = inner.sizes(x), count(x.shape[1:]) // op.groups
         rest = inner.literal([op.groups, -1])
         by_group = inner.step("concat", (3,), inner.literal(0), inner.sizes(x, 0, 1), rest)
@@ -98,8 +100,8 @@ def channel_norm(out: Program, node: Node, op: ChannelNorm) -> None:
 
 
 @OPS.emits(ops.Attention, when=lambda node, op: node.rank == 4)
-def attention(out: Program, node: Node, op: ops.Attention) -> None:
-    def body(inner: Program, query: Value, key: Value, value: Value, *mask: Value) -> Value:
+def attention(out: MlirBuilder, node: Node, op: ops.Attention) -> None:
+    def body(inner: MlirBuilder, query: Value, key: Value, value: Value, *mask: Value) -> Value:
         batch, heads, keys, length = key.shape
         order = inner.literal((0, 1, 3, 2), "uint32")
         turned = inner.step("transpose", (batch, heads, length, keys), key, order)
@@ -120,8 +122,8 @@ def _is_pytorchs(node: Node, op: ops.HardSigmoid) -> bool:
 
 
 @OPS.emits(ops.HardSigmoid, when=_is_pytorchs)
-def hard_sigmoid(out: Program, node: Node, op: ops.HardSigmoid) -> None:
-    def body(inner: Program, x: Value) -> Value:
+def hard_sigmoid(out: MlirBuilder, node: Node, op: ops.HardSigmoid) -> None:
+    def body(inner: MlirBuilder, x: Value) -> Value:
         clipped = inner.binary("minimum", inner.binary("maximum", inner.binary("add", x, 3), 0), 6)
         return inner.binary("divide", clipped, 6)
 

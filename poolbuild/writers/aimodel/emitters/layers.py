@@ -9,24 +9,24 @@ from poolbuild.ir.nodes import Node
 from poolbuild.ir.ops.resize import CommonForm
 from poolbuild.ir.sizes import fixed_shape, is_flexible
 from poolbuild.ir.windows import Window
+from poolbuild.writers.aimodel.builder import MlirBuilder
 from poolbuild.writers.aimodel.emitters.movement import reshaped
-from poolbuild.writers.aimodel.emitters.table import OPS, POOLS
+from poolbuild.writers.aimodel.emitters.table import OPS
 from poolbuild.writers.aimodel.mlir import Value
-from poolbuild.writers.aimodel.program import Program
 
 _PRODUCT = "decomposable.broadcasting_batch_matmul"
 
 
-def _unsigned(out: Program, *numbers: Sequence[int] | int) -> list[Value]:
+def _unsigned(out: MlirBuilder, *numbers: Sequence[int] | int) -> list[Value]:
     return [out.literal(each, "uint32") for each in numbers]
 
 
-def _geometry(out: Program, windows: Sequence[Window]) -> list[Value]:
+def _geometry(out: MlirBuilder, windows: Sequence[Window]) -> list[Value]:
     """The kernel, the strides and the dilations."""
     return _unsigned(out, *zip(*((w.kernel, w.stride, w.dilation) for w in windows), strict=True))
 
 
-def _finish_with_bias(out: Program, node: Node, result: Value, trailing_axes: int) -> None:
+def _finish_with_bias(out: MlirBuilder, node: Node, result: Value, trailing_axes: int) -> None:
     for bias in node.inputs[2:]:
         shape = (*bias.shape, *[1] * trailing_axes)
         column = (
@@ -36,8 +36,8 @@ def _finish_with_bias(out: Program, node: Node, result: Value, trailing_axes: in
     out.finish(node, result)
 
 
-@OPS.emits(ops.Conv, when=lambda node, op: node.rank in (4, 5) and POOLS.says_pads(op.windows))
-def conv(out: Program, node: Node, op: ops.Conv) -> None:
+@OPS.emits(ops.Conv, when=lambda node, op: node.rank in (4, 5))
+def conv(out: MlirBuilder, node: Node, op: ops.Conv) -> None:
     numbers = *_geometry(out, op.windows)[1:], *_unsigned(out, op.groups)
     result = out.step(f"conv{node.rank - 2}d", node.shape, *node.inputs[:2], *numbers)
     _finish_with_bias(out, node, result, node.rank - 2)
@@ -48,7 +48,7 @@ def _is_plain_transposed(node: Node, op: ops.ConvTranspose) -> bool:
 
 
 @OPS.emits(ops.ConvTranspose, when=_is_plain_transposed)
-def conv_transpose(out: Program, node: Node, op: ops.ConvTranspose) -> None:
+def conv_transpose(out: MlirBuilder, node: Node, op: ops.ConvTranspose) -> None:
     no_extra_cells = [0] * len(op.strides)
     numbers = _unsigned(out, op.strides, op.pads_begin, op.dilations, no_extra_cells, op.groups)
     result = out.step(f"conv_transpose{node.rank - 2}d", node.shape, *node.inputs[:2], *numbers)
@@ -56,7 +56,7 @@ def conv_transpose(out: Program, node: Node, op: ops.ConvTranspose) -> None:
 
 
 @OPS.emits(ops.Linear)
-def linear(out: Program, node: Node, op: ops.Linear) -> None:
+def linear(out: MlirBuilder, node: Node, op: ops.Linear) -> None:
     """Apple's converter leaves the transpose to the device too."""
     x, weights = node.inputs[:2]
     turned = out.step("transpose", weights.shape[::-1], weights, *_unsigned(out, (1, 0)))
@@ -64,21 +64,21 @@ def linear(out: Program, node: Node, op: ops.Linear) -> None:
 
 
 @OPS.emits(ops.MatMul)
-def matmul(out: Program, node: Node, op: ops.MatMul) -> None:
+def matmul(out: MlirBuilder, node: Node, op: ops.MatMul) -> None:
     out.emit(node, _PRODUCT, *map(out.factor, node.inputs))
 
 
 @OPS.emits(ops.Pool, ("max_pool",))
-def max_pool(out: Program, node: Node, op: ops.Pool) -> None:
+def max_pool(out: MlirBuilder, node: Node, op: ops.Pool) -> None:
     numbers = *_geometry(out, op.windows), out.literal(False, "bool")
     out.emit(node, f"max_pool_{node.rank - 2}d", node.inputs[0], *numbers)
 
 
 @OPS.emits(ops.Pool, ("average_pool",))
-def average_pool(out: Program, node: Node, op: ops.Pool) -> None:
+def average_pool(out: MlirBuilder, node: Node, op: ops.Pool) -> None:
     """Core AI has only a sum. Declared as Apple's converter declares it, it is one kernel again."""
 
-    def mean(inner: Program, x: Value, *_: Value) -> Value:
+    def mean(inner: MlirBuilder, x: Value, *_: Value) -> Value:
         wide = inner.cast(x, "float32")
         sums = inner.step(
             f"sum_pool_{node.rank - 2}d", node.shape, wide, *_geometry(inner, op.windows)
@@ -106,7 +106,7 @@ def _is_native_resize(node: Node, op: ops.Resize) -> bool:
 
 
 @OPS.emits(ops.Resize, when=_is_native_resize)
-def resize(out: Program, node: Node, op: ops.Resize) -> None:
+def resize(out: MlirBuilder, node: Node, op: ops.Resize) -> None:
     before, after = fixed_shape(node.inputs[0].shape), fixed_shape(node.shape)
     form = op.common_form(before) or "repeat"
     spare = form == "align_corners"
@@ -117,7 +117,7 @@ def resize(out: Program, node: Node, op: ops.Resize) -> None:
 
 
 @OPS.emits(ops.DynamicResize)
-def dynamic_resize(out: Program, node: Node, op: ops.DynamicResize) -> None:
+def dynamic_resize(out: MlirBuilder, node: Node, op: ops.DynamicResize) -> None:
     x = out[node.inputs[0]]
     after = out.step("concat", (4,), out.literal(0), out.sizes(x, 0, 2), node.inputs[1])
     lengths = [out.cast(sizes, "float32") for sizes in (after, out.sizes(x))]
@@ -133,7 +133,7 @@ def _starts_at_corner(form: CommonForm) -> bool:
     return form in ("align_corners", "asymmetric")
 
 
-def _interpolate(out: Program, node: Node, form: CommonForm, *numbers: Value) -> None:
+def _interpolate(out: MlirBuilder, node: Node, form: CommonForm, *numbers: Value) -> None:
     mode = "nearest_neighbor" if form == "repeat" else "linear"
     properties = f"interpolation_mode = #coreai.interpolation_mode<{mode}>"
     out.emit(node, "interpolate", node.inputs[0], *numbers, properties=properties)

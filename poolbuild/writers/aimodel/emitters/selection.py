@@ -6,13 +6,13 @@ from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import may_be_empty
 from poolbuild.writers.aimodel import mlir
+from poolbuild.writers.aimodel.builder import MlirBuilder
 from poolbuild.writers.aimodel.emitters.movement import as_column, reshaped
 from poolbuild.writers.aimodel.emitters.table import OPS
-from poolbuild.writers.aimodel.program import Program
 
 
 @OPS.emits(ops.ArgReduce)
-def arg_reduce(out: Program, node: Node, op: ops.ArgReduce) -> None:
+def arg_reduce(out: MlirBuilder, node: Node, op: ops.ArgReduce) -> None:
     """On an iPhone, the argmax of halves is reported to be wrong, and that of fp32 right."""
     (source,) = node.inputs
     x = out.value_of(source, "float32" if source.kind == "float" else "int32")
@@ -23,7 +23,7 @@ def arg_reduce(out: Program, node: Node, op: ops.ArgReduce) -> None:
 
 
 @OPS.emits(ops.TopK)
-def top_k(out: Program, node: Node, op: ops.TopK) -> None:
+def top_k(out: MlirBuilder, node: Node, op: ops.TopK) -> None:
     x, axis, true = out[node.inputs[0]], out.literal(1), out.literal(True, "bool")
     shape = node.type.parts[0].shape
     order = out.step("argsort", x.shape, x, axis, true, true, dtype="int32")
@@ -41,13 +41,13 @@ def _has_updates(scatter: Node) -> bool:
 
 
 @OPS.emits(ops.NonZero)
-def non_zero(out: Program, node: Node, op: ops.NonZero) -> None:
+def non_zero(out: MlirBuilder, node: Node, op: ops.NonZero) -> None:
     column = out.step("non_zero", (op.length, 1), node.inputs[0], dtype="int32")
     out.emit(node, "shrink_dims", column, out.literal([1]))
 
 
 @OPS.emits(ops.Scatter, when=lambda node, op: op.mode == "update" and _has_updates(node))
-def scatter(out: Program, node: Node, op: ops.Scatter) -> None:
+def scatter(out: MlirBuilder, node: Node, op: ops.Scatter) -> None:
     """Its block gives an element's new value from the old one and the update."""
     operands = [out[node.inputs[0]], as_column(out, node.inputs[1]), out[node.inputs[2]]]
     old, new = (out.new_value(operands[0].dtype, ()) for _ in range(2))
@@ -58,7 +58,7 @@ def scatter(out: Program, node: Node, op: ops.Scatter) -> None:
 
 
 @OPS.emits(ops.Scatter, when=lambda node, op: op.mode in ("add", "mul") and _has_updates(node))
-def combining_scatter(out: Program, node: Node, op: ops.Scatter) -> None:
+def combining_scatter(out: MlirBuilder, node: Node, op: ops.Scatter) -> None:
     x, indices, rows = (out[each] for each in node.inputs)
     column = reshaped(out, indices, (*indices.shape, *[1] * (node.rank - 1)))
     places = out.spread(column, [rows])

@@ -10,10 +10,10 @@ from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import Shape
 from poolbuild.passes.recognise.patterns import is_number
-from poolbuild.writers.base import has_constant_weights, is_float
 from poolbuild.writers.coreml.forms import is_native_clip, is_native_power
+from poolbuild.writers.mlmodel.builder import NetworkBuilder
 from poolbuild.writers.mlmodel.emitters.table import OPS
-from poolbuild.writers.mlmodel.network import Network
+from poolbuild.writers.op_table import has_constant_weights, is_float
 
 # No softplus: the Neural Engine's is reported to give 0 above about 10.4.
 _ACTIVATIONS = {"relu": "ReLU", "sigmoid": "sigmoid", "tanh": "tanh"}
@@ -42,14 +42,14 @@ _FLOAT_BINARY = {"div": "divideBroadcastable", "pow": "powBroadcastable"}
 
 
 @OPS.emits(ops.ScaleShift, when=lambda node, op: node.rank == 4)
-def scale(out: Network, node: Node, op: ops.ScaleShift) -> None:
+def scale(out: NetworkBuilder, node: Node, op: ops.ScaleShift) -> None:
     shapes = {"shapeScale": node.shape[1:2], "shapeBias": node.shape[1:2]}
     vectors = {"scale": out.weights(node, 1), "bias": out.weights(node, 2)}
     out.emit(node, "scale", node.inputs[:1], hasBias=True, **shapes, **vectors)
 
 
 @OPS.emits(ops.Unary, (*_ACTIVATIONS, *_OWN_LAYERS, "abs", "exp", "log", "sqrt", "not"))
-def unary(out: Network, node: Node, op: ops.Unary) -> None:
+def unary(out: NetworkBuilder, node: Node, op: ops.Unary) -> None:
     if op.name in _ACTIVATIONS:
         out.emit(node, "activation", node.inputs, **{_ACTIVATIONS[op.name]: {}})
     elif op.name in _OWN_LAYERS or op.name == "not":
@@ -62,27 +62,27 @@ def unary(out: Network, node: Node, op: ops.Unary) -> None:
 
 
 @OPS.emits(ops.Unary, ("gelu_tanh",))
-def gelu_tanh(out: Network, node: Node, op: ops.Unary) -> None:
+def gelu_tanh(out: NetworkBuilder, node: Node, op: ops.Unary) -> None:
     out.emit(node, "gelu", node.inputs, mode="TANH_APPROXIMATION")
 
 
 @OPS.emits(ops.LeakyRelu)
 @OPS.emits(ops.Elu)
 @OPS.emits(ops.HardSigmoid)
-def activation(out: Network, node: Node, op: ops.Op) -> None:
+def activation(out: NetworkBuilder, node: Node, op: ops.Op) -> None:
     kind = {"leaky_relu": "leakyReLU", "elu": "ELU", "hard_sigmoid": "sigmoidHard"}[op.name]
     out.emit(node, "activation", node.inputs, **{kind: op.params()})
 
 
 @OPS.emits(ops.PRelu, when=lambda node, op: node.rank == 4 and has_constant_weights(node))
-def prelu(out: Network, node: Node, op: ops.PRelu) -> None:
+def prelu(out: NetworkBuilder, node: Node, op: ops.PRelu) -> None:
     out.emit(node, "activation", node.inputs[:1], PReLU={"alpha": out.weights(node, 1)})
 
 
 @OPS.emits(ops.Binary, _BINARY)
 @OPS.emits(ops.Binary, ("div",), when=is_float)
 @OPS.emits(ops.Binary, ("pow",), when=is_native_power)
-def binary(out: Network, node: Node, op: ops.Binary) -> None:
+def binary(out: NetworkBuilder, node: Node, op: ops.Binary) -> None:
     """Broadcastable layers are reported to leave the Neural Engine, so plain ones come first."""
     plain = {"add": "add", "mul": "multiply"}.get(op.name)
     full, other = node.inputs
@@ -118,12 +118,12 @@ def _fits_a_plain_layer(shape: Shape, full: Shape) -> bool:
 
 
 @OPS.emits(ops.Where)
-def where(out: Network, node: Node, op: ops.Where) -> None:
+def where(out: NetworkBuilder, node: Node, op: ops.Where) -> None:
     out.emit(node, "whereBroadcastable", node.inputs)
 
 
 @OPS.emits(ops.Cast, when=lambda node, op: op.to != "bool")
-def cast(out: Network, node: Node, op: ops.Cast) -> None:
+def cast(out: NetworkBuilder, node: Node, op: ops.Cast) -> None:
     if is_float(node, op):
         size = out.step(node, "unary", node.inputs, type="ABS", alpha=1.0, scale=1.0)
         parts = [out.step(node, "floor", [size]), out.step(node, "sign", node.inputs)]
@@ -133,13 +133,13 @@ def cast(out: Network, node: Node, op: ops.Cast) -> None:
 
 
 @OPS.emits(ops.Clip, when=is_native_clip)
-def clip(out: Network, node: Node, op: ops.Clip) -> None:
+def clip(out: NetworkBuilder, node: Node, op: ops.Clip) -> None:
     out.emit(node, "clip", node.inputs, minVal=op.low, maxVal=op.high)
 
 
 # Apple doesn't say where an even window is centred, and takes a k of 0 to mean 1.
 @OPS.emits(ops.Lrn, when=lambda node, op: node.rank == 4 and op.size % 2 and op.bias > 0)
-def lrn(out: Network, node: Node, op: ops.Lrn) -> None:
+def lrn(out: NetworkBuilder, node: Node, op: ops.Lrn) -> None:
     out.emit(node, "lrn", node.inputs, alpha=op.alpha, beta=op.beta, localSize=op.size, k=op.bias)
 
 
@@ -148,7 +148,7 @@ def lrn(out: Network, node: Node, op: ops.Lrn) -> None:
     ("reduce_mean", "reduce_max"),
     when=lambda node, op: node.rank == 4 and op.axes == (2, 3),
 )
-def global_pool(out: Network, node: Node, op: ops.Reduce) -> None:
+def global_pool(out: NetworkBuilder, node: Node, op: ops.Reduce) -> None:
     kind = "MAX" if op.function == "max" else "AVERAGE"
     sizes = {"kernelSize": node.inputs[0].shape[2:], "stride": (1, 1)}
     out.emit(
@@ -164,5 +164,5 @@ def global_pool(out: Network, node: Node, op: ops.Reduce) -> None:
 
 
 @OPS.emits(ops.Reduce)
-def reduce(out: Network, node: Node, op: ops.Reduce) -> None:
+def reduce(out: NetworkBuilder, node: Node, op: ops.Reduce) -> None:
     out.emit(node, f"reduce{op.function.title()}", node.inputs, axes=op.axes, keepDims=True)

@@ -9,9 +9,9 @@ from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import count
 from poolbuild.ir.windows import Window
-from poolbuild.writers.base import has_constant_weights
+from poolbuild.writers.mlmodel.builder import NetworkBuilder
 from poolbuild.writers.mlmodel.emitters.table import OPS, borders
-from poolbuild.writers.mlmodel.network import Network
+from poolbuild.writers.op_table import has_constant_weights
 
 
 def _geometry_2d(windows: Sequence[Window]) -> dict[str, Any]:
@@ -32,7 +32,7 @@ def _geometry_3d(windows: Sequence[Window]) -> dict[str, Any]:
     return params
 
 
-def _learned(out: Network, node: Node) -> dict[str, Any]:
+def _learned(out: NetworkBuilder, node: Node) -> dict[str, Any]:
     return {
         "weights": out.weights(node, 1),
         "bias": out.weights(node, 2),
@@ -41,7 +41,7 @@ def _learned(out: Network, node: Node) -> dict[str, Any]:
 
 
 @OPS.emits(ops.Pool)
-def pool(out: Network, node: Node, op: ops.Pool) -> None:
+def pool(out: NetworkBuilder, node: Node, op: ops.Pool) -> None:
     kind = "L2" if op.kind == "lp" else op.kind.upper()
     excludes = not op.counts_padding
     if len(op.windows) == 2:
@@ -58,7 +58,7 @@ def pool(out: Network, node: Node, op: ops.Pool) -> None:
 
 
 @OPS.emits(ops.Unpool, when=lambda node, op: op.windows is None)
-def unpool(out: Network, node: Node, op: ops.Unpool) -> None:
+def unpool(out: NetworkBuilder, node: Node, op: ops.Unpool) -> None:
     rows = 1 if op.across_planes else count(node.shape[:2])
     zeros = out.step(node, "fillStatic", [], targetShape=(rows, count(node.shape) // rows))
     values, indices = (
@@ -70,7 +70,7 @@ def unpool(out: Network, node: Node, op: ops.Unpool) -> None:
 
 
 @OPS.emits(ops.Conv, when=lambda node, op: len(op.windows) == 2 and has_constant_weights(node))
-def conv(out: Network, node: Node, op: ops.Conv) -> None:
+def conv(out: NetworkBuilder, node: Node, op: ops.Conv) -> None:
     out.emit(
         node,
         "convolution",
@@ -85,7 +85,7 @@ def conv(out: Network, node: Node, op: ops.Conv) -> None:
 
 
 @OPS.emits(ops.Conv, when=lambda node, op: len(op.windows) == 3 and has_constant_weights(node))
-def conv_3d(out: Network, node: Node, op: ops.Conv) -> None:
+def conv_3d(out: NetworkBuilder, node: Node, op: ops.Conv) -> None:
     out.ios = 14
     axes = zip(("Depth", "Height", "Width"), op.windows, strict=True)
     out.emit(
@@ -108,7 +108,7 @@ def _is_plain_deconvolution(node: Node, op: ops.ConvTranspose) -> bool:
 
 
 @OPS.emits(ops.ConvTranspose, when=_is_plain_deconvolution)
-def deconvolution(out: Network, node: Node, op: ops.ConvTranspose) -> None:
+def deconvolution(out: NetworkBuilder, node: Node, op: ops.ConvTranspose) -> None:
     out.emit(
         node,
         "convolution",
@@ -127,12 +127,12 @@ def deconvolution(out: Network, node: Node, op: ops.ConvTranspose) -> None:
 
 
 @OPS.emits(ops.Linear, when=lambda node, op: node.rank == 2)
-def linear(out: Network, node: Node, op: ops.Linear) -> None:
+def linear(out: NetworkBuilder, node: Node, op: ops.Linear) -> None:
     outputs, inputs = node.inputs[1].shape
     sizes = {"inputChannels": inputs, "outputChannels": outputs}
     out.emit(node, "innerProduct", node.inputs[:1], **sizes, **_learned(out, node))
 
 
 @OPS.emits(ops.MatMul)
-def matmul(out: Network, node: Node, op: ops.MatMul) -> None:
+def matmul(out: NetworkBuilder, node: Node, op: ops.MatMul) -> None:
     out.emit(node, "batchedMatmul", node.inputs)

@@ -7,8 +7,8 @@ from typing import Any
 from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
 from poolbuild.writers.coreml.forms import is_native_pad
+from poolbuild.writers.mlmodel.builder import NetworkBuilder
 from poolbuild.writers.mlmodel.emitters.table import OPS, borders
-from poolbuild.writers.mlmodel.network import Network
 from poolbuild.writers.slicing import slice_bounds
 
 _RESIZE_MODES = {"align_corners": "STRICT_ALIGN_ENDPOINTS_MODE", "asymmetric": "UPSAMPLE_MODE"}
@@ -16,7 +16,7 @@ _RESIZE_MODES = {"align_corners": "STRICT_ALIGN_ENDPOINTS_MODE", "asymmetric": "
 
 @OPS.emits(ops.Softmax, when=lambda node, op: node.rank >= 3 and op.axis == node.rank - 3)
 @OPS.emits(ops.Concat, when=lambda node, op: node.rank >= 4 and op.axis == node.rank - 3)
-def along_channels(out: Network, node: Node, op: ops.Op) -> None:
+def along_channels(out: NetworkBuilder, node: Node, op: ops.Op) -> None:
     """The layers for any axis are reported to leave the Neural Engine."""
     out.emit(node, op.name, node.inputs)
 
@@ -25,23 +25,23 @@ def along_channels(out: Network, node: Node, op: ops.Op) -> None:
 @OPS.emits(ops.Concat)
 @OPS.emits(ops.Gather)
 @OPS.emits(ops.ArgReduce)
-def along_axis(out: Network, node: Node, op: ops.Op) -> None:
+def along_axis(out: NetworkBuilder, node: Node, op: ops.Op) -> None:
     kinds = {"softmax": "softmaxND", "concat": "concatND", "arg_max": "argMax", "arg_min": "argMin"}
     out.emit(node, kinds.get(op.name, op.name), node.inputs, **op.params())
 
 
 @OPS.emits(ops.Reshape)
-def reshape(out: Network, node: Node, op: ops.Reshape) -> None:
+def reshape(out: NetworkBuilder, node: Node, op: ops.Reshape) -> None:
     out.emit(node, "reshapeStatic", node.inputs, targetShape=op.shape or (1,))
 
 
 @OPS.emits(ops.Transpose)
-def transpose(out: Network, node: Node, op: ops.Transpose) -> None:
+def transpose(out: NetworkBuilder, node: Node, op: ops.Transpose) -> None:
     out.emit(node, "transpose", node.inputs, axes=op.perm)
 
 
 @OPS.emits(ops.Slice)
-def slice_(out: Network, node: Node, op: ops.Slice) -> None:
+def slice_(out: NetworkBuilder, node: Node, op: ops.Slice) -> None:
     bounds = slice_bounds(node, op) or []
     out.emit(
         node,
@@ -56,7 +56,7 @@ def slice_(out: Network, node: Node, op: ops.Slice) -> None:
 
 
 @OPS.emits(ops.Pad, when=is_native_pad)
-def pad(out: Network, node: Node, op: ops.Pad) -> None:
+def pad(out: NetworkBuilder, node: Node, op: ops.Pad) -> None:
     if op.mode == "constant":
         amounts = [amount for pair in op.pairs for amount in pair]
         out.emit(node, "constantPad", node.inputs, value=op.value, padAmounts=amounts)
@@ -66,19 +66,19 @@ def pad(out: Network, node: Node, op: ops.Pad) -> None:
 
 
 @OPS.emits(ops.Tile)
-def tile(out: Network, node: Node, op: ops.Tile) -> None:
+def tile(out: NetworkBuilder, node: Node, op: ops.Tile) -> None:
     out.emit(node, "tile", node.inputs, reps=op.repeats)
 
 
 @OPS.emits(ops.DepthToSpace, when=lambda node, op: op.block > 1)
-def depth_to_space(out: Network, node: Node, op: ops.DepthToSpace) -> None:
+def depth_to_space(out: NetworkBuilder, node: Node, op: ops.DepthToSpace) -> None:
     out.ios = 14 if op.mode == "CRD" else out.ios
     mode = "PIXEL_SHUFFLE" if op.mode == "CRD" else "DEPTH_TO_SPACE"
     out.emit(node, "reorganizeData", node.inputs, mode=mode, blockSize=op.block)
 
 
 @OPS.emits(ops.Resize, when=lambda node, op: op.common_form(node.inputs[0].shape) in _RESIZE_MODES)
-def resize(out: Network, node: Node, op: ops.Resize) -> None:
+def resize(out: NetworkBuilder, node: Node, op: ops.Resize) -> None:
     mode = {"samplingMethod": _RESIZE_MODES[op.common_form(node.inputs[0].shape) or ""]}
     out.emit(node, "resizeBilinear", node.inputs, targetSize=node.shape[2:], mode=mode)
 
@@ -88,7 +88,7 @@ def _grows_by_whole_factors(node: Node, op: ops.Resize) -> bool:
 
 
 @OPS.emits(ops.Resize, when=_grows_by_whole_factors)
-def upsample(out: Network, node: Node, op: ops.Resize) -> None:
+def upsample(out: NetworkBuilder, node: Node, op: ops.Resize) -> None:
     factors = (op.whole_factors(node.inputs[0].shape) or ())[2:]
     if op.mode == "nearest":
         out.emit(node, "upsample", node.inputs, scalingFactor=factors)

@@ -7,10 +7,10 @@ from typing import Any
 
 from poolbuild.ir.sizes import Size
 from poolbuild.passes.lower.capabilities import PoolForms
-from poolbuild.writers.base import OpTable
-from poolbuild.writers.mlmodel.network import Network
+from poolbuild.writers.mlmodel.builder import NetworkBuilder
+from poolbuild.writers.op_table import OpTable
 
-OPS: OpTable[Network] = OpTable()
+OPS: OpTable[NetworkBuilder] = OpTable()
 POOLS = PoolForms(spatial_ranks=(2, 3), lp_ranks=(2,))
 
 

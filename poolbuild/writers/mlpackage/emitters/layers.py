@@ -9,9 +9,9 @@ from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import count, fixed, fixed_shape, is_flexible
 from poolbuild.ir.windows import Window
 from poolbuild.passes.lower.capabilities import has_flexible_pads
-from poolbuild.writers.base import has_constant_weights
-from poolbuild.writers.mlpackage.emitters.table import OPS, POOLS
-from poolbuild.writers.mlpackage.program import Argument, Program
+from poolbuild.writers.mlpackage.builder import Argument, MilBuilder
+from poolbuild.writers.mlpackage.emitters.table import OPS
+from poolbuild.writers.op_table import has_constant_weights
 
 
 def _padding(windows: tuple[Window, ...]) -> dict[str, Argument]:
@@ -27,7 +27,7 @@ def _bias(node: Node) -> Node | None:
 
 
 @OPS.emits(ops.Pool)
-def pool(out: Program, node: Node, op: ops.Pool) -> None:
+def pool(out: MilBuilder, node: Node, op: ops.Pool) -> None:
     out.emit(
         node,
         {"max": "max_pool", "average": "avg_pool", "lp": "l2_pool"}[op.kind],
@@ -41,7 +41,7 @@ def pool(out: Program, node: Node, op: ops.Pool) -> None:
 
 
 @OPS.emits(ops.Unpool, when=lambda node, op: op.windows is None)
-def unpool(out: Program, node: Node, op: ops.Unpool) -> None:
+def unpool(out: MilBuilder, node: Node, op: ops.Unpool) -> None:
     rows = 1 if op.across_planes else fixed(count(node.shape[:2]))
     given, full = ((rows, fixed(count(x.shape)) // rows) for x in (node.inputs[0], node))
     dtype = out.dtype(node)
@@ -62,11 +62,11 @@ def unpool(out: Program, node: Node, op: ops.Unpool) -> None:
 
 def _is_native_conv(node: Node, op: ops.Conv) -> bool:
     is_plain_2d = len(op.windows) == 2 and all(window.dilation == 1 for window in op.windows)
-    return POOLS.says_pads(op.windows) and (has_constant_weights(node) or is_plain_2d)
+    return has_constant_weights(node) or is_plain_2d
 
 
 @OPS.emits(ops.Conv, when=_is_native_conv)
-def conv(out: Program, node: Node, op: ops.Conv) -> None:
+def conv(out: MilBuilder, node: Node, op: ops.Conv) -> None:
     out.emit(
         node,
         "conv",
@@ -80,15 +80,15 @@ def conv(out: Program, node: Node, op: ops.Conv) -> None:
     )
 
 
-def _is_native_transposed(node: Node, op: ops.ConvTranspose) -> bool:
+def is_native_transposed(node: Node, op: ops.ConvTranspose) -> bool:
     """Off the CPU, unequal pads are reported to shift the values."""
     has_equal_pads = op.pads_begin == op.pads_end and min(op.pads_begin) >= 0
     is_plain = max(op.dilations) == 1 and has_equal_pads
     return is_plain and has_constant_weights(node)
 
 
-@OPS.emits(ops.ConvTranspose, when=_is_native_transposed)
-def conv_transpose(out: Program, node: Node, op: ops.ConvTranspose) -> None:
+@OPS.emits(ops.ConvTranspose, when=is_native_transposed)
+def conv_transpose(out: MilBuilder, node: Node, op: ops.ConvTranspose) -> None:
     pads = [pad for pair in zip(op.pads_begin, op.pads_end, strict=True) for pad in pair]
     out.emit(
         node,
@@ -106,13 +106,13 @@ def conv_transpose(out: Program, node: Node, op: ops.ConvTranspose) -> None:
 
 
 @OPS.emits(ops.Linear, when=lambda node, op: node.rank <= 4)
-def linear(out: Program, node: Node, op: ops.Linear) -> None:
+def linear(out: MilBuilder, node: Node, op: ops.Linear) -> None:
     bias = _bias(node) or compose.expand(compose.floats(0), node.shape[-1:])
     out.emit(node, "linear", x=node.inputs[0], weight=node.inputs[1], bias=bias)
 
 
 @OPS.emits(ops.MatMul)
-def matmul(out: Program, node: Node, op: ops.MatMul) -> None:
+def matmul(out: MilBuilder, node: Node, op: ops.MatMul) -> None:
     a, b = node.inputs
     out.emit(node, "matmul", x=a, y=b, transpose_x=False, transpose_y=False)
 
@@ -124,7 +124,7 @@ def _is_native_attention(node: Node, op: ops.Attention) -> bool:
 
 
 @OPS.emits(ops.Attention, when=_is_native_attention, since=18)
-def attention(out: Program, node: Node, op: ops.Attention) -> None:
+def attention(out: MilBuilder, node: Node, op: ops.Attention) -> None:
     query, key, value, *mask = node.inputs
     # Core ML always scales by one over the root of the query's length.
     rest = op.scale * math.sqrt(fixed(query.shape[-1]))

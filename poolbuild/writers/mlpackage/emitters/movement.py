@@ -5,14 +5,14 @@ from __future__ import annotations
 from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import Shape, Symbolic, fixed_shape, ranging, with_open_sizes
-from poolbuild.writers.base import is_float, is_number
 from poolbuild.writers.coreml.forms import is_native_pad
+from poolbuild.writers.mlpackage.builder import Argument, MilBuilder
 from poolbuild.writers.mlpackage.emitters.table import OPS
-from poolbuild.writers.mlpackage.program import Argument, Program
+from poolbuild.writers.op_table import is_float, is_number
 from poolbuild.writers.slicing import Bounds, slice_bounds
 
 
-def _gather_defaults(out: Program) -> dict[str, Argument]:
+def _gather_defaults(out: MilBuilder) -> dict[str, Argument]:
     return {
         "batch_dims": 0 if out.ios >= 16 else None,
         "validate_indices": False if out.ios >= 17 else None,
@@ -24,7 +24,7 @@ _UNKNOWN = ranging("unknown", 0, 1)
 
 
 @OPS.emits(ops.Reshape)
-def reshape(out: Program, node: Node, op: ops.Reshape) -> None:
+def reshape(out: MilBuilder, node: Node, op: ops.Reshape) -> None:
     x = node.inputs[0]
     if not node.rank:
         out.emit(node, "squeeze", x=x, axes=list(range(x.rank)))
@@ -35,12 +35,12 @@ def reshape(out: Program, node: Node, op: ops.Reshape) -> None:
 
 
 @OPS.emits(ops.Transpose)
-def transpose(out: Program, node: Node, op: ops.Transpose) -> None:
+def transpose(out: MilBuilder, node: Node, op: ops.Transpose) -> None:
     out.emit(node, "transpose", x=node.inputs[0], perm=op.perm)
 
 
 @OPS.emits(ops.Concat, when=is_number)
-def concat(out: Program, node: Node, op: ops.Concat) -> None:
+def concat(out: MilBuilder, node: Node, op: ops.Concat) -> None:
     out.emit(node, "concat", values=node.inputs, axis=op.axis, interleave=False)
 
 
@@ -53,7 +53,7 @@ def _is_plainly_one_cell(axis: Bounds) -> bool:
 
 
 @OPS.emits(ops.Slice, when=slice_bounds)
-def slice_(out: Program, node: Node, op: ops.Slice) -> None:
+def slice_(out: MilBuilder, node: Node, op: ops.Slice) -> None:
     (x,), bounds = node.inputs, slice_bounds(node, op) or []
     arguments: dict[str, Argument] = {
         "x": x,
@@ -72,7 +72,7 @@ def slice_(out: Program, node: Node, op: ops.Slice) -> None:
 
 
 def _slice_by_index(
-    out: Program, node: Node, inferred: Shape, arguments: dict[str, Argument]
+    out: MilBuilder, node: Node, inferred: Shape, arguments: dict[str, Argument]
 ) -> None:
     """`inferred` is the shape that Core ML works out from the arguments."""
     if with_open_sizes(inferred) == with_open_sizes(node.shape):
@@ -86,7 +86,7 @@ def _slice_by_index(
 
 
 @OPS.emits(ops.Gather, when=is_number)
-def gather(out: Program, node: Node, op: ops.Gather) -> None:
+def gather(out: MilBuilder, node: Node, op: ops.Gather) -> None:
     out.emit(
         node,
         "gather",
@@ -98,7 +98,7 @@ def gather(out: Program, node: Node, op: ops.Gather) -> None:
 
 
 @OPS.emits(ops.Pad, when=lambda node, op: is_float(node, op) and is_native_pad(node, op))
-def pad(out: Program, node: Node, op: ops.Pad) -> None:
+def pad(out: MilBuilder, node: Node, op: ops.Pad) -> None:
     out.emit(
         node,
         "pad",
@@ -110,12 +110,12 @@ def pad(out: Program, node: Node, op: ops.Pad) -> None:
 
 
 @OPS.emits(ops.Tile)
-def tile(out: Program, node: Node, op: ops.Tile) -> None:
+def tile(out: MilBuilder, node: Node, op: ops.Tile) -> None:
     out.emit(node, "tile", x=node.inputs[0], reps=fixed_shape(op.repeats))
 
 
 @OPS.emits(ops.DepthToSpace, when=is_float)
-def depth_to_space(out: Program, node: Node, op: ops.DepthToSpace) -> None:
+def depth_to_space(out: MilBuilder, node: Node, op: ops.DepthToSpace) -> None:
     if op.mode == "DCR":
         out.emit(node, "depth_to_space", x=node.inputs[0], block_size=op.block)
     else:
@@ -123,19 +123,19 @@ def depth_to_space(out: Program, node: Node, op: ops.DepthToSpace) -> None:
 
 
 @OPS.emits(ops.SizeOf)
-def size_of(out: Program, node: Node, op: ops.SizeOf) -> None:
+def size_of(out: MilBuilder, node: Node, op: ops.SizeOf) -> None:
     (x,) = node.inputs
-    shape = out.step(node, "shape", "int32", (x.rank,), x=out.vars[x])
+    shape = out.step(node, "shape", "int32", (x.rank,), x=out.tensors[x])
     out.emit(node, "gather", x=shape, indices=[op.axis], axis=0, **_gather_defaults(out))
 
 
 @OPS.emits(ops.DynamicReshape)
-def dynamic_reshape(out: Program, node: Node, op: ops.DynamicReshape) -> None:
+def dynamic_reshape(out: MilBuilder, node: Node, op: ops.DynamicReshape) -> None:
     out.emit(node, "reshape", x=node.inputs[0], shape=node.inputs[1])
 
 
 @OPS.emits(ops.DynamicSlice)
-def dynamic_slice(out: Program, node: Node, op: ops.DynamicSlice) -> None:
+def dynamic_slice(out: MilBuilder, node: Node, op: ops.DynamicSlice) -> None:
     x, starts, stops = node.inputs
     whole = [(a, 1) == (b, step) for a, b, step in zip(node.shape, x.shape, op.steps, strict=True)]
     arguments: dict[str, Argument] = {
@@ -152,5 +152,5 @@ def dynamic_slice(out: Program, node: Node, op: ops.DynamicSlice) -> None:
 
 
 @OPS.emits(ops.Arange)
-def arange(out: Program, node: Node, op: ops.Arange) -> None:
+def arange(out: MilBuilder, node: Node, op: ops.Arange) -> None:
     out.emit(node, "range_1d", start=0, end=node.inputs[0], step=1)

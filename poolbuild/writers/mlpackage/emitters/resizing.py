@@ -5,8 +5,8 @@ from __future__ import annotations
 from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import fixed, is_flexible
+from poolbuild.writers.mlpackage.builder import MilBuilder
 from poolbuild.writers.mlpackage.emitters.table import OPS
-from poolbuild.writers.mlpackage.program import Program
 
 _SAMPLING = {
     "half_pixel": "UNALIGN_CORNERS",
@@ -16,7 +16,7 @@ _SAMPLING = {
 
 
 @OPS.emits(ops.Resize, when=lambda node, op: _whole_factors(node, op, "repeat"))
-def upsample_nearest(out: Program, node: Node, op: ops.Resize) -> None:
+def upsample_nearest(out: MilBuilder, node: Node, op: ops.Resize) -> None:
     out.emit(
         node, "upsample_nearest_neighbor", x=node.inputs[0], **_whole_factors(node, op, "repeat")
     )
@@ -27,7 +27,7 @@ def _is_fixed_bilinear(node: Node, op: ops.Resize) -> bool:
 
 
 @OPS.emits(ops.Resize, when=_is_fixed_bilinear)
-def resize_bilinear(out: Program, node: Node, op: ops.Resize) -> None:
+def resize_bilinear(out: MilBuilder, node: Node, op: ops.Resize) -> None:
     out.emit(
         node,
         "resize_bilinear",
@@ -41,7 +41,7 @@ def resize_bilinear(out: Program, node: Node, op: ops.Resize) -> None:
 @OPS.emits(
     ops.Resize, when=lambda node, op: _whole_factors(node, op, "half_pixel", "align_corners")
 )
-def upsample_bilinear(out: Program, node: Node, op: ops.Resize) -> None:
+def upsample_bilinear(out: MilBuilder, node: Node, op: ops.Resize) -> None:
     aligns = op.common_form(node.inputs[0].shape) == "align_corners"
     factors = _whole_factors(node, op, "half_pixel", "align_corners")
     centres = {"half_pixel_centers": not aligns} if out.ios >= 16 else {}
@@ -58,7 +58,7 @@ def _whole_factors(node: Node, op: ops.Resize, *forms: str) -> dict[str, int]:
 
 
 @OPS.emits(ops.DynamicResize, when=lambda node, op: op.form in _SAMPLING, since=17)
-def dynamic_resize(out: Program, node: Node, op: ops.DynamicResize) -> None:
+def dynamic_resize(out: MilBuilder, node: Node, op: ops.DynamicResize) -> None:
     out.emit(
         node,
         "resize",

@@ -8,13 +8,13 @@ from __future__ import annotations
 from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import Symbolic, smallest
-from poolbuild.writers.base import is_number
+from poolbuild.writers.mlpackage.builder import Argument, MilBuilder
 from poolbuild.writers.mlpackage.emitters.table import OPS
-from poolbuild.writers.mlpackage.program import Argument, Program
+from poolbuild.writers.op_table import is_number
 
 
 @OPS.emits(ops.TopK, when=lambda node, op: not op.is_stable and not isinstance(op.k, Symbolic))
-def top_k(out: Program, node: Node, op: ops.TopK) -> None:
+def top_k(out: MilBuilder, node: Node, op: ops.TopK) -> None:
     arguments: dict[str, Argument] = {
         "x": node.inputs[0],
         "k": int(node.inputs[1].value),
@@ -32,25 +32,25 @@ def _sorts_whole_rows(node: Node, op: ops.TopK) -> bool:
 
 
 @OPS.emits(ops.TopK, when=_sorts_whole_rows)
-def sort(out: Program, node: Node, op: ops.TopK) -> None:
+def sort(out: MilBuilder, node: Node, op: ops.TopK) -> None:
     x, (values, order) = node.inputs[0], out.results(node)
     out.step_with_outputs(node, "argsort", [order], {"x": x, "axis": 1, "ascending": False})
     arguments: dict[str, Argument] = {"x": x, "indices": order, "axis": 1, **_unchecked(out)}
     out.step_with_outputs(node, "gather_along_axis", [values], arguments)
 
 
-def _unchecked(out: Program) -> dict[str, Argument]:
+def _unchecked(out: MilBuilder) -> dict[str, Argument]:
     return {"validate_indices": False if out.ios >= 17 else None}
 
 
 @OPS.emits(ops.NonZero)
-def non_zero(out: Program, node: Node, op: ops.NonZero) -> None:
+def non_zero(out: MilBuilder, node: Node, op: ops.NonZero) -> None:
     column = out.step(node, "non_zero", "int32", (op.length, 1), x=node.inputs[0])
     out.emit(node, "squeeze", x=column, axes=[1])
 
 
 @OPS.emits(ops.Scatter, when=is_number)
-def scatter(out: Program, node: Node, op: ops.Scatter) -> None:
+def scatter(out: MilBuilder, node: Node, op: ops.Scatter) -> None:
     x, indices, rows = node.inputs
     out.emit(
         node,

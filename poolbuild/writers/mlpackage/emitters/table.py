@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from poolbuild.passes.lower.capabilities import PoolForms
-from poolbuild.writers.base import OpTable
-from poolbuild.writers.mlpackage.program import Program
+from poolbuild.writers.mlpackage.builder import MilBuilder
+from poolbuild.writers.op_table import OpTable
 
-OPS: OpTable[Program] = OpTable()
+OPS: OpTable[MilBuilder] = OpTable()
 POOLS = PoolForms(spatial_ranks=(1, 2, 3), lp_ranks=(1, 2))

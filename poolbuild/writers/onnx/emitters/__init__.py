@@ -9,11 +9,10 @@ from poolbuild.writers.onnx.emitters import (
     movement,
     selection,
 )
-from poolbuild.writers.onnx.emitters.table import OPS, OPSET, POOLS
+from poolbuild.writers.onnx.emitters.table import OPS, POOLS
 
 __all__ = [
     "OPS",
-    "OPSET",
     "POOLS",
     "arithmetic",
     "control_flow",

@@ -10,25 +10,18 @@ from poolbuild.ir.blocks import Block
 from poolbuild.ir.nodes import Node, carried
 from poolbuild.ir.sizes import Symbolic
 from poolbuild.writers.names import wish_of
-from poolbuild.writers.onnx.builder import ELEMENT_CODES, GraphBuilder, ints
+from poolbuild.writers.onnx.builder import ELEMENT_CODES, OnnxBuilder, ints
 from poolbuild.writers.onnx.emitters.table import OPS
 
 
-def emit_block(out: GraphBuilder, block: Block) -> None:
-    out.inner = block.inner
-    for node in block.steps:
-        OPS.emit(out, node)
-
-
-def _subgraph(
-    out: GraphBuilder, owner: Node, block: Block, given: Sequence[Node]
-) -> dict[str, Any]:
-    with out.nested() as nodes:
-        inputs = [_value_info(out.name(x), x) for x in given]
-        emit_block(out, block)
-        # Each output needs a name of its own, which the subgraph itself must define.
-        outputs = [_value_info(out.step(owner, "Identity", x), x) for x in block.results]
-    return {"name": out.fresh(wish_of(owner)), "node": nodes, "input": inputs, "output": outputs}
+def _subgraph(out: OnnxBuilder, owner: Node, block: Block, given: Sequence[Node]) -> dict[str, Any]:
+    inner = out.nested()
+    inputs = [_value_info(inner.name(x), x) for x in given]
+    inner.emit_block(block)
+    # Each output needs a name of its own, which the subgraph itself must define.
+    outputs = [_value_info(inner.step(owner, "Identity", x), x) for x in block.results]
+    name = out.fresh(wish_of(owner))
+    return {"name": name, "node": inner.nodes, "input": inputs, "output": outputs}
 
 
 def _value_info(name: str, x: Node) -> dict[str, Any]:
@@ -38,21 +31,21 @@ def _value_info(name: str, x: Node) -> dict[str, Any]:
 
 
 @OPS.emits(ops.If)
-def if_(out: GraphBuilder, node: Node, op: ops.If) -> None:
-    then, otherwise = (_subgraph(out, node, block, ()) for block in out.inner[node])
+def if_(out: OnnxBuilder, node: Node, op: ops.If) -> None:
+    then, otherwise = (_subgraph(out, node, block, ()) for block in out.blocks[node])
     out.emit_tuple(node, "If", node.inputs[0], then_branch=then, else_branch=otherwise)
 
 
 @OPS.emits(ops.Loop)
-def loop(out: GraphBuilder, node: Node, op: ops.Loop) -> None:
+def loop(out: OnnxBuilder, node: Node, op: ops.Loop) -> None:
     parts = op.parts(node.inputs)
     given = parts.turn, carried((), "bool"), *parts.states
-    body = _subgraph(out, node, out.inner[node][0], given)
+    body = _subgraph(out, node, out.blocks[node][0], given)
     out.emit_tuple(node, "Loop", *parts.before, body=body)
 
 
 @OPS.emits(ops.Recurrent)
-def recurrent(out: GraphBuilder, node: Node, op: ops.Recurrent) -> None:
+def recurrent(out: OnnxBuilder, node: Node, op: ops.Recurrent) -> None:
     """ONNX has an axis for the direction, which the inputs gain and the results lose."""
     x, weights, recurrence, *biases = node.inputs[:5]
     learned = (compose.stack([each]) for each in (weights, recurrence, compose.concat(biases, 0)))

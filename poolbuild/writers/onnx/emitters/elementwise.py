@@ -12,7 +12,7 @@ import numpy as np
 
 from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
-from poolbuild.writers.onnx.builder import ELEMENT_CODES, GraphBuilder, Source, ints
+from poolbuild.writers.onnx.builder import ELEMENT_CODES, OnnxBuilder, Source, ints
 from poolbuild.writers.onnx.emitters.table import OPS, op_type
 
 
@@ -20,14 +20,14 @@ def is_computed_vector(x: Node) -> bool:
     return x.rank == 1 and x.shape != (1,) and not x.is_constant
 
 
-def as_row(out: GraphBuilder, node: Node, vector: Node) -> str:
+def as_row(out: OnnxBuilder, node: Node, vector: Node) -> str:
     return out.step(node, "Reshape", vector, ints((1, -1)))
 
 
 class Broadcast:
     """The operands of a node, with each computed vector as a row."""
 
-    def __init__(self, out: GraphBuilder, node: Node) -> None:
+    def __init__(self, out: OnnxBuilder, node: Node) -> None:
         self._out, self._node = out, node
         rows = {
             x: as_row(out, node, x) for x in dict.fromkeys(node.inputs) if is_computed_vector(x)
@@ -44,7 +44,7 @@ class Broadcast:
 
 
 @OPS.emits(ops.Binary, ("floor_div",))
-def floor_div(out: GraphBuilder, node: Node, op: ops.Binary) -> None:
+def floor_div(out: OnnxBuilder, node: Node, op: ops.Binary) -> None:
     """Div rounds toward zero, so the remainder, which has the divisor's sign, comes off first."""
     broadcast = Broadcast(out, node)
     a, b = broadcast.operands
@@ -52,7 +52,7 @@ def floor_div(out: GraphBuilder, node: Node, op: ops.Binary) -> None:
 
 
 @OPS.emits(ops.Binary, ("div",), when=lambda node, op: node.kind == "int")
-def integer_div(out: GraphBuilder, node: Node, op: ops.Binary) -> None:
+def integer_div(out: OnnxBuilder, node: Node, op: ops.Binary) -> None:
     """Only in OpenCV has the quotient a fraction to take off."""
     broadcast = Broadcast(out, node)
     quotient = out.step(node, "Div", *broadcast.operands)
@@ -61,14 +61,14 @@ def integer_div(out: GraphBuilder, node: Node, op: ops.Binary) -> None:
 
 
 @OPS.emits(ops.Remainder)
-def remainder(out: GraphBuilder, node: Node, op: ops.Remainder) -> None:
+def remainder(out: OnnxBuilder, node: Node, op: ops.Remainder) -> None:
     broadcast = Broadcast(out, node)
     broadcast.emit("Mod", *broadcast.operands, fmod=1)
 
 
 @OPS.emits(ops.Binary)
 @OPS.emits(ops.Where)
-def broadcasting(out: GraphBuilder, node: Node, op: ops.Op) -> None:
+def broadcasting(out: OnnxBuilder, node: Node, op: ops.Op) -> None:
     broadcast = Broadcast(out, node)
     broadcast.emit(op_type(op), *broadcast.operands)
 
@@ -81,7 +81,7 @@ def _is_rounded(x: Node) -> bool:
     return x.op.name in ("ceil", "floor", "round")
 
 
-def _toward_zero(out: GraphBuilder, node: Node, broadcast: Broadcast) -> str:
+def toward_zero(out: OnnxBuilder, node: Node, broadcast: Broadcast) -> str:
     (x,), (operand,) = node.inputs, broadcast.operands
     down = out.step(node, "Floor", operand)
     if isinstance(x.op, ops.Clip) and x.op.low >= 0:
@@ -91,7 +91,7 @@ def _toward_zero(out: GraphBuilder, node: Node, broadcast: Broadcast) -> str:
 
 
 @OPS.emits(ops.Cast)
-def cast(out: GraphBuilder, node: Node, op: ops.Cast) -> None:
+def cast(out: OnnxBuilder, node: Node, op: ops.Cast) -> None:
     """OpenCV skips every cast, so the value is made whole, or 0 or 1, before it."""
     (x,), code = node.inputs, ELEMENT_CODES[op.to]
     if node.kind == "bool" and x.kind != "bool":
@@ -99,6 +99,6 @@ def cast(out: GraphBuilder, node: Node, op: ops.Cast) -> None:
         broadcast.emit("Not", out.step(node, "Equal", *broadcast.operands, np.zeros((), x.dtype)))
     elif (x.kind, node.kind) == ("float", "int") and not _is_rounded(x):
         broadcast = Broadcast(out, node)
-        broadcast.emit("Cast", _toward_zero(out, node, broadcast), to=code)
+        broadcast.emit("Cast", toward_zero(out, node, broadcast), to=code)
     else:
         out.emit(node, "Cast", x, to=code)

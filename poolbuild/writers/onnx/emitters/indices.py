@@ -10,18 +10,18 @@ from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.ops.pooling import plane_offsets
 from poolbuild.ir.sizes import count, fixed, fixed_shape, is_flexible
-from poolbuild.writers.onnx.builder import GraphBuilder, Source, ints
+from poolbuild.writers.onnx.builder import OnnxBuilder, Source, ints
 from poolbuild.writers.onnx.emitters.layers import geometry
-from poolbuild.writers.onnx.emitters.table import OPS, POOLS
+from poolbuild.writers.onnx.emitters.table import OPS
 
 
-def _plane_size(out: GraphBuilder, node: Node, x: Node) -> Source:
+def _plane_size(out: OnnxBuilder, node: Node, x: Node) -> Source:
     if not is_flexible(x.shape[2:]):
         return ints([count(x.shape[2:])]).reshape(())
     return out.step(node, "ReduceProd", out.step(node, "Shape", x, start=2), keepdims=0)
 
 
-def _plane_starts(out: GraphBuilder, node: Node, x: Node, plane: Source) -> Source:
+def _plane_starts(out: OnnxBuilder, node: Node, x: Node, plane: Source) -> Source:
     if not is_flexible(x.shape):
         return plane_offsets(fixed_shape(x.shape), fixed(count(x.shape[2:])))
     starts = out.step(node, "Range", ints([0]).reshape(()), out.step(node, "Size", x), plane)
@@ -41,13 +41,13 @@ def _unpools_by_plane(reader: Node, indices: Node) -> bool:
     return is_from_pool and indices.inputs[0].inputs[0].shape == reader.shape
 
 
-@OPS.emits(ops.MaxWithIndices, when=lambda node, op: POOLS.says(ops.Pool("max", op.windows)))
-def max_with_indices(out: GraphBuilder, node: Node, op: ops.MaxWithIndices) -> None:
+@OPS.emits(ops.MaxWithIndices)
+def max_with_indices(out: OnnxBuilder, node: Node, op: ops.MaxWithIndices) -> None:
     (x,), indices = node.inputs, out.picks.get((node, 1))
     out.emit_tuple(node, "MaxPool", x, **geometry(op.windows))
     if indices is None or count(x.shape[:2]) == 1:
         return
-    counted = out.nodes[-1]["output"][1] = out.fresh(f"{out.names.pop(indices)}_counted")
+    counted = out.nodes[-1]["output"][1] = out.fresh(f"{out.tensors.pop(indices)}_counted")
     plane = _plane_size(out, node, x)
     within = out.within_planes[indices] = out.step(node, "Mod", counted, plane)
     if not out.is_read_only_by(indices, lambda reader: _unpools_by_plane(reader, indices)):
@@ -56,7 +56,7 @@ def max_with_indices(out: GraphBuilder, node: Node, op: ops.MaxWithIndices) -> N
 
 # Runtimes read MaxUnpool's indices differently once it has an output shape. A scatter is plain.
 @OPS.emits(ops.Unpool, when=lambda node, op: not any(w.has_empty_windows for w in op.windows or ()))
-def unpool(out: GraphBuilder, node: Node, op: ops.Unpool) -> None:
+def unpool(out: OnnxBuilder, node: Node, op: ops.Unpool) -> None:
     x, indices = node.inputs
     within = out.within_planes.get(indices) if _unpools_by_plane(node, indices) else None
     rows = 1 if op.across_planes and not within else fixed(count(node.shape[:2]))

@@ -9,9 +9,9 @@ from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import count
 from poolbuild.ir.windows import Window
 from poolbuild.passes.lower.capabilities import has_flexible_pads
-from poolbuild.writers.onnx.builder import GraphBuilder, ints
+from poolbuild.writers.onnx.builder import OnnxBuilder, ints
 from poolbuild.writers.onnx.emitters.quantized import layer_inputs
-from poolbuild.writers.onnx.emitters.table import OPS, POOLS, op_type
+from poolbuild.writers.onnx.emitters.table import OPS, op_type
 
 
 def geometry(windows: tuple[Window, ...]) -> dict[str, Any]:
@@ -29,7 +29,7 @@ def geometry(windows: tuple[Window, ...]) -> dict[str, Any]:
 
 
 @OPS.emits(ops.Pool)
-def pool(out: GraphBuilder, node: Node, op: ops.Pool) -> None:
+def pool(out: OnnxBuilder, node: Node, op: ops.Pool) -> None:
     attributes = geometry(op.windows)
     if op.kind == "lp":
         attributes["p"] = int(op.p)
@@ -37,7 +37,7 @@ def pool(out: GraphBuilder, node: Node, op: ops.Pool) -> None:
 
 
 @OPS.emits(ops.RoiAlign)
-def roi_align(out: GraphBuilder, node: Node, op: ops.RoiAlign) -> None:
+def roi_align(out: OnnxBuilder, node: Node, op: ops.RoiAlign) -> None:
     out.emit(
         node,
         "RoiAlign",
@@ -52,15 +52,15 @@ def roi_align(out: GraphBuilder, node: Node, op: ops.RoiAlign) -> None:
 
 
 @OPS.emits(ops.RoiMaxPool)
-def roi_max_pool(out: GraphBuilder, node: Node, op: ops.RoiMaxPool) -> None:
+def roi_max_pool(out: OnnxBuilder, node: Node, op: ops.RoiMaxPool) -> None:
     x, boxes, images = node.inputs
     column = out.step(node, "Unsqueeze", out.step(node, "Cast", images, to=1), ints([1]))
     regions = out.step(node, "Concat", column, boxes, axis=1)
     out.emit(node, "MaxRoiPool", x, regions, pooled_shape=op.bins, spatial_scale=float(op.scale))
 
 
-@OPS.emits(ops.Conv, when=lambda node, op: POOLS.says_pads(op.windows))
-def conv(out: GraphBuilder, node: Node, op: ops.Conv) -> None:
+@OPS.emits(ops.Conv)
+def conv(out: OnnxBuilder, node: Node, op: ops.Conv) -> None:
     out.emit(node, "Conv", *layer_inputs(out, node), group=op.groups, **geometry(op.windows))
 
 
@@ -69,15 +69,15 @@ def _output_padding(op: ops.ConvTranspose) -> list[int]:
     return [begin - end for begin, end in zip(op.pads_begin, op.pads_end, strict=True)]
 
 
-def _has_equal_pads(node: Node, op: ops.ConvTranspose) -> bool:
+def has_equal_pads(node: Node, op: ops.ConvTranspose) -> bool:
     """OpenCV refuses unequal pads, and gets a dilated result's size wrong."""
     extras = zip(_output_padding(op), op.strides, strict=True)
     is_plain = min(op.pads_begin) >= 0 and max(op.dilations) == 1
     return is_plain and all(0 <= extra < stride for extra, stride in extras)
 
 
-@OPS.emits(ops.ConvTranspose, when=_has_equal_pads)
-def conv_transpose(out: GraphBuilder, node: Node, op: ops.ConvTranspose) -> None:
+@OPS.emits(ops.ConvTranspose, when=has_equal_pads)
+def conv_transpose(out: OnnxBuilder, node: Node, op: ops.ConvTranspose) -> None:
     out.emit(
         node,
         "ConvTranspose",
@@ -91,21 +91,21 @@ def conv_transpose(out: GraphBuilder, node: Node, op: ops.ConvTranspose) -> None
 
 
 @OPS.emits(ops.Linear, when=lambda node, op: node.rank == 2)
-def linear(out: GraphBuilder, node: Node, op: ops.Linear) -> None:
+def linear(out: OnnxBuilder, node: Node, op: ops.Linear) -> None:
     out.emit(node, "Gemm", *layer_inputs(out, node), transB=1)
 
 
 @OPS.emits(ops.MatMul)
-def matmul(out: GraphBuilder, node: Node, op: ops.MatMul) -> None:
+def matmul(out: OnnxBuilder, node: Node, op: ops.MatMul) -> None:
     """OpenCV misplaces constant matrices on the right that are broadcast, but not on the left."""
     a, b = node.inputs
     if not b.is_constant or count(b.shape[:-2]) in (1, count(node.shape[:-2])):
         out.emit(node, "MatMul", a, b)
         return
-    turned = out.step(node, "Transpose", a, perm=_last_axes_swapped(a.rank))
+    turned = out.step(node, "Transpose", a, perm=last_axes_swapped(a.rank))
     product = out.step(node, "MatMul", compose.swap_last_axes(b), turned)
-    out.emit(node, "Transpose", product, perm=_last_axes_swapped(node.rank))
+    out.emit(node, "Transpose", product, perm=last_axes_swapped(node.rank))
 
 
-def _last_axes_swapped(rank: int) -> list[int]:
+def last_axes_swapped(rank: int) -> list[int]:
     return [*range(rank - 2), rank - 1, rank - 2]

@@ -10,25 +10,25 @@ from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import fixed_shape, is_flexible, smallest, with_open_sizes
 from poolbuild.passes.quantize.roles import quantized_table
-from poolbuild.writers.base import is_float, is_number
-from poolbuild.writers.onnx.builder import GraphBuilder, ints
+from poolbuild.writers.onnx.builder import OnnxBuilder, ints
 from poolbuild.writers.onnx.emitters.elementwise import Broadcast, as_row, is_computed_vector
 from poolbuild.writers.onnx.emitters.table import OPS
+from poolbuild.writers.op_table import is_float, is_number
 from poolbuild.writers.slicing import slice_bounds
 
 
 @OPS.emits(ops.Reshape)
-def reshape(out: GraphBuilder, node: Node, op: ops.Reshape) -> None:
+def reshape(out: OnnxBuilder, node: Node, op: ops.Reshape) -> None:
     out.emit(node, "Reshape", *node.inputs, ints(with_open_sizes(op.shape)))
 
 
-def _is_native_slice(node: Node, op: ops.Slice) -> bool:
+def is_native_slice(node: Node, op: ops.Slice) -> bool:
     """OpenCV gets a slice that runs backwards wrong."""
     return min(op.steps) > 0 and bool(slice_bounds(node, op))
 
 
-@OPS.emits(ops.Slice, when=_is_native_slice)
-def slice_(out: GraphBuilder, node: Node, op: ops.Slice) -> None:
+@OPS.emits(ops.Slice, when=is_native_slice)
+def slice_(out: OnnxBuilder, node: Node, op: ops.Slice) -> None:
     bounds = slice_bounds(node, op) or []
     starts, steps = ints(axis.begin for axis in bounds), ints(axis.step for axis in bounds)
     edges = np.where(steps > 0, np.iinfo(np.int64).max, np.iinfo(np.int64).min)
@@ -45,7 +45,7 @@ def _is_native_pad(node: Node, op: ops.Pad) -> bool:
 
 
 @OPS.emits(ops.Pad, when=_is_native_pad)
-def pad(out: GraphBuilder, node: Node, op: ops.Pad) -> None:
+def pad(out: OnnxBuilder, node: Node, op: ops.Pad) -> None:
     value, pads = np.array(op.value, node.dtype), ints(op.before + op.after)
     if node.kind != "int" or op.mode != "constant" or not value:
         out.emit(node, "Pad", *node.inputs, pads, value, mode=op.mode)
@@ -59,7 +59,7 @@ def pad(out: GraphBuilder, node: Node, op: ops.Pad) -> None:
 
 
 @OPS.emits(ops.Concat)
-def concat(out: GraphBuilder, node: Node, op: ops.Concat) -> None:
+def concat(out: OnnxBuilder, node: Node, op: ops.Concat) -> None:
     """OpenCV has the parts write straight into the result, which a model's input doesn't do."""
     computed = [x for x in node.inputs if not x.is_constant]
     is_lone_input = len(computed) == 1 and not computed[0].inputs
@@ -70,7 +70,7 @@ def concat(out: GraphBuilder, node: Node, op: ops.Concat) -> None:
 
 
 @OPS.emits(ops.Gather, when=lambda node, op: not quantized_table(node))
-def gather(out: GraphBuilder, node: Node, op: ops.Gather) -> None:
+def gather(out: OnnxBuilder, node: Node, op: ops.Gather) -> None:
     """In OpenCV computed indices are a column, and give the result one axis too many."""
     x, indices = node.inputs
     if indices.is_constant or out.is_read_only_by(node, lambda y: isinstance(y.op, ops.Reshape)):
@@ -81,7 +81,7 @@ def gather(out: GraphBuilder, node: Node, op: ops.Gather) -> None:
 
 
 @OPS.emits(ops.Tile)
-def tile(out: GraphBuilder, node: Node, op: ops.Tile) -> None:
+def tile(out: OnnxBuilder, node: Node, op: ops.Tile) -> None:
     """OpenCV leaves a tiled vector unwritten."""
     if node.rank > 1:
         out.emit(node, "Tile", *node.inputs, ints(op.repeats))
@@ -91,7 +91,7 @@ def tile(out: GraphBuilder, node: Node, op: ops.Tile) -> None:
 
 
 @OPS.emits(ops.DepthToSpace, when=is_float)
-def depth_to_space(out: GraphBuilder, node: Node, op: ops.DepthToSpace) -> None:
+def depth_to_space(out: OnnxBuilder, node: Node, op: ops.DepthToSpace) -> None:
     out.emit(node, "DepthToSpace", *node.inputs, blocksize=op.block, mode=op.mode)
 
 
@@ -113,7 +113,7 @@ def _is_native_resize(node: Node, op: ops.Resize) -> bool:
 
 
 @OPS.emits(ops.Resize, when=_is_native_resize)
-def resize(out: GraphBuilder, node: Node, op: ops.Resize) -> None:
+def resize(out: OnnxBuilder, node: Node, op: ops.Resize) -> None:
     (x,) = node.inputs
     sampling = _sampling(op.common_form(x.shape))
     if factors := op.whole_factors(x.shape):
@@ -127,33 +127,28 @@ def resize(out: GraphBuilder, node: Node, op: ops.Resize) -> None:
 
 
 @OPS.emits(ops.SizeOf)
-def size_of(out: GraphBuilder, node: Node, op: ops.SizeOf) -> None:
+def size_of(out: OnnxBuilder, node: Node, op: ops.SizeOf) -> None:
     out.emit(node, "Shape", *node.inputs, start=op.axis, end=op.axis + 1)
 
 
 @OPS.emits(ops.DynamicReshape)
-def dynamic_reshape(out: GraphBuilder, node: Node, op: ops.DynamicReshape) -> None:
+def dynamic_reshape(out: OnnxBuilder, node: Node, op: ops.DynamicReshape) -> None:
     # Without `allowzero`, a size that turns out to be 0 would copy the input's.
     is_literal = sum(smallest(size) == 0 for size in node.shape) > 1
     out.emit(node, "Reshape", *node.inputs, **({"allowzero": 1} if is_literal else {}))
 
 
 @OPS.emits(ops.DynamicSlice)
-def dynamic_slice(out: GraphBuilder, node: Node, op: ops.DynamicSlice) -> None:
+def dynamic_slice(out: OnnxBuilder, node: Node, op: ops.DynamicSlice) -> None:
     out.emit(node, "Slice", *node.inputs, ints(range(node.rank)), ints(op.steps))
 
 
 @OPS.emits(ops.DynamicResize)
-def dynamic_resize(out: GraphBuilder, node: Node, op: ops.DynamicResize) -> None:
+def dynamic_resize(out: OnnxBuilder, node: Node, op: ops.DynamicResize) -> None:
     x, sizes = node.inputs
     out.emit(node, "Resize", x, None, None, sizes, axes=[2, 3], **_sampling(op.form))
 
 
 @OPS.emits(ops.Arange)
-def arange(out: GraphBuilder, node: Node, op: ops.Arange) -> None:
+def arange(out: OnnxBuilder, node: Node, op: ops.Arange) -> None:
     out.emit(node, "Range", np.array(0, np.int64), *node.inputs, np.array(1, np.int64))
-
-
-@OPS.emits(ops.Pick)
-def pick(out: GraphBuilder, node: Node, op: ops.Pick) -> None:
-    """It needs no op: `emit_tuple` has given its name to an output of the op before."""

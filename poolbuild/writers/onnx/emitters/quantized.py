@@ -7,7 +7,7 @@ import numpy as np
 from poolbuild.ir import compose, ops
 from poolbuild.ir.grids import Grid
 from poolbuild.ir.nodes import Node
-from poolbuild.ir.tensors import Array
+from poolbuild.ir.tensors import Array, view_of
 from poolbuild.passes.quantize.roles import (
     bias_levels,
     bias_steps,
@@ -15,24 +15,23 @@ from poolbuild.passes.quantize.roles import (
     is_weighted,
     quantized_table,
 )
-from poolbuild.writers.onnx.builder import ELEMENT_CODES, GraphBuilder, Source
+from poolbuild.writers.onnx.builder import ELEMENT_CODES, OPSET_OF_BLOCKS, OnnxBuilder, Source
 from poolbuild.writers.onnx.emitters.table import OPS
-from poolbuild.writers.weights import view_of
 
 
-def scale_and_zero(out: GraphBuilder, grid: Grid, user: Node) -> list[str]:
+def scale_and_zero(out: OnnxBuilder, grid: Grid, user: Node) -> list[str]:
     numbers = np.array(grid.scale, np.float32), np.array(grid.zero_point, grid.dtype)
     return [out.exact(number, user) for number in numbers]
 
 
 @OPS.emits(ops.FakeQuantize)
-def fake_quantize(out: GraphBuilder, node: Node, op: ops.FakeQuantize) -> None:
+def fake_quantize(out: OnnxBuilder, node: Node, op: ops.FakeQuantize) -> None:
     """onnxruntime has integer kernels on x86 only for uint8 data."""
     grid = scale_and_zero(out, op.grid.held_as("uint8"), node)
     out.emit(node, "DequantizeLinear", out.step(node, "QuantizeLinear", *node.inputs, *grid), *grid)
 
 
-def layer_inputs(out: GraphBuilder, node: Node) -> list[Source]:
+def layer_inputs(out: OnnxBuilder, node: Node) -> list[Source]:
     """Those of a convolution or a Gemm. Where its input is on a grid, its bias is integers too."""
     x, weights, *bias = node.inputs
     grid = grid_of(x)
@@ -57,7 +56,7 @@ def _is_dynamic(node: Node, op: ops.Op) -> bool:
     return weights is not None and weights.is_dynamic and has_channel_scales(node)
 
 
-def _dynamic_levels(out: GraphBuilder, node: Node) -> list[str]:
+def _dynamic_levels(out: OnnxBuilder, node: Node) -> list[str]:
     """The input's levels, scale and zero point, which layers with one input share."""
     x = node.inputs[0]
     if x not in out.dynamic_levels:
@@ -67,7 +66,7 @@ def _dynamic_levels(out: GraphBuilder, node: Node) -> list[str]:
     return out.dynamic_levels[x]
 
 
-def _emit_with_bias(out: GraphBuilder, node: Node, op_type: str, *inputs: Source) -> None:
+def _emit_with_bias(out: OnnxBuilder, node: Node, op_type: str, *inputs: Source) -> None:
     if len(node.inputs) < 3:
         out.emit(node, op_type, *inputs)
     else:
@@ -79,7 +78,7 @@ def _per_output(values: Array, weights: ops.Quantized) -> Array:
 
 
 @OPS.emits(ops.Linear, when=_is_dynamic)
-def dynamic_linear(out: GraphBuilder, node: Node, op: ops.Linear) -> None:
+def dynamic_linear(out: OnnxBuilder, node: Node, op: ops.Linear) -> None:
     weights = node.inputs[1].quantized
     assert weights
     if weights.scale.size > 1:
@@ -97,13 +96,13 @@ def dynamic_linear(out: GraphBuilder, node: Node, op: ops.Linear) -> None:
 
 
 @OPS.emits(ops.Linear, when=lambda node, op: (w := node.inputs[1].quantized) and w.bits == 4)
-def linear_in_blocks(out: GraphBuilder, node: Node, op: ops.Linear) -> None:
+def linear_in_blocks(out: OnnxBuilder, node: Node, op: ops.Linear) -> None:
     """onnxruntime keeps the weights in 4 bits only for a MatMul."""
     _emit_with_bias(out, node, "MatMul", node.inputs[0], compose.transpose(node.inputs[1], (1, 0)))
 
 
 @OPS.emits(ops.Gather, when=lambda node, op: quantized_table(node))
-def lookup(out: GraphBuilder, node: Node, op: ops.Gather) -> None:
+def lookup(out: OnnxBuilder, node: Node, op: ops.Gather) -> None:
     """Only the rows that are looked up become floats."""
     table, ids = quantized_table(node), node.inputs[1]
     assert table
@@ -116,6 +115,7 @@ def lookup(out: GraphBuilder, node: Node, op: ops.Gather) -> None:
     stored = [table.scale, table.zero_point] if table.zero_point.any() else [table.scale]
     rows = (out.exact(x if has_blocks else x.reshape(-1), node) for x in stored)
     attributes = {"axis": 1, "block_size": table.block_shape[1]} if has_blocks else {"axis": 0}
-    out.has_blocks |= has_blocks
+    if has_blocks:
+        out.opsets.add(OPSET_OF_BLOCKS)
     found = [out.step(node, "Gather", each, ids) for each in rows]
     out.emit(node, "DequantizeLinear", levels, *found, **attributes)

@@ -6,25 +6,25 @@ import numpy as np
 
 from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
-from poolbuild.writers.base import is_number
-from poolbuild.writers.onnx.builder import GraphBuilder, ints
+from poolbuild.writers.onnx.builder import OnnxBuilder, ints
 from poolbuild.writers.onnx.emitters.table import OPS
+from poolbuild.writers.op_table import is_number
 
 
 @OPS.emits(ops.TopK)
-def top_k(out: GraphBuilder, node: Node, op: ops.TopK) -> None:
+def top_k(out: OnnxBuilder, node: Node, op: ops.TopK) -> None:
     x, k = node.inputs
     wanted = ints([k.value]) if k.is_constant else out.step(node, "Unsqueeze", k, ints([0]))
     out.emit_tuple(node, "TopK", x, wanted)
 
 
 @OPS.emits(ops.NonZero)
-def non_zero(out: GraphBuilder, node: Node, op: ops.NonZero) -> None:
+def non_zero(out: OnnxBuilder, node: Node, op: ops.NonZero) -> None:
     out.emit(node, "Squeeze", out.step(node, "NonZero", *node.inputs), ints([0]))
 
 
 @OPS.emits(ops.Scatter, when=is_number)
-def scatter(out: GraphBuilder, node: Node, op: ops.Scatter) -> None:
+def scatter(out: OnnxBuilder, node: Node, op: ops.Scatter) -> None:
     x, indices, rows = node.inputs
     column = out.step(node, "Unsqueeze", indices, ints([1]))
     out.emit(
@@ -38,7 +38,7 @@ def scatter(out: GraphBuilder, node: Node, op: ops.Scatter) -> None:
 
 
 @OPS.emits(ops.NonMaxSuppression)
-def non_max_suppression(out: GraphBuilder, node: Node, op: ops.NonMaxSuppression) -> None:
+def non_max_suppression(out: OnnxBuilder, node: Node, op: ops.NonMaxSuppression) -> None:
     thresholds = (np.array([x], np.float32) for x in (op.overlap, op.least_score) if x is not None)
     rows = out.step(node, "NonMaxSuppression", *node.inputs, ints([op.limit]), *thresholds)
     if pick := out.picks.get((node, 0)):

@@ -1,0 +1,72 @@
+"""What the passes know besides the program, and what they leave for the writer."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+from poolbuild.ir.axes import Permutation
+from poolbuild.ir.nodes import Layer
+from poolbuild.ir.program import Program
+from poolbuild.ir.tensors import Array
+from poolbuild.jobs import ArtifactOptions, Ranges, Source
+from poolbuild.passes.lower.capabilities import Capabilities
+from poolbuild.passes.lower.faults import avoiding, steps_of
+from poolbuild.passes.precision import Precision
+from poolbuild.passes.quantize.roles import is_quantized
+from poolbuild.targets import QUANTIZED, TARGETS
+from poolbuild.writers.base import Writer
+
+if TYPE_CHECKING:
+    from poolbuild.compiler.quantized_artifact import QuantizedArtifact
+
+
+class Preparation(NamedTuple):
+    """For the passes that all of a source's artifacts share."""
+
+    source: Source
+    options: ArtifactOptions
+    notes: list[str]
+    # The layers that keep-fp32 names.
+    kept: set[Layer]
+
+
+def writer_for(target: str) -> Writer:
+    writer: Writer = importlib.import_module(TARGETS[target].writer).WRITER
+    return writer
+
+
+def capabilities_of(target: str, options: ArtifactOptions) -> Capabilities:
+    writer, is_narrow = writer_for(target), options.precision not in ("fp32", None)
+    safe = avoiding(writer.faults, writer.capabilities(options))
+    return safe._replace(computes_in_half=TARGETS[target].computes_in_half and is_narrow)
+
+
+class Conversion:
+    """For the passes of one artifact."""
+
+    def __init__(
+        self,
+        program: Program,
+        target: str,
+        options: ArtifactOptions,
+        samples: Iterable[dict[str, Array]],
+        ranges: Ranges | None,
+    ) -> None:
+        self.source, self.target, self.samples, self.ranges = program, target, samples, ranges
+        self.options = TARGETS[target].used_options(options)
+        self.writer, self.capabilities = writer_for(target), capabilities_of(target, self.options)
+        self.own_passes = {**self.writer.passes, **steps_of(self.writer.faults)}
+        self.notes: list[str] = []
+        # By a port's source name: the transpose from the artifact's layout back to the source's.
+        self.inputs_turned: dict[str, Permutation] = {}
+        self.outputs_turned: dict[str, Permutation] = {}
+        self.precision = Precision()
+        self.quantized: QuantizedArtifact | None = None
+        if self.options.precision in QUANTIZED or any(
+            map(is_quantized, program.functions.values())
+        ):
+            from poolbuild.compiler import quantized_artifact
+
+            self.quantized = quantized_artifact.QuantizedArtifact(self)

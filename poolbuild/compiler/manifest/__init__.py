@@ -1,0 +1,1 @@
+"""What the manifest says of a model, of its pools and of each artifact."""

@@ -1,0 +1,124 @@
+"""The passes of an artifact whose source or precision is quantised, and what they have rounded."""
+
+from __future__ import annotations
+
+from poolbuild.compiler.contexts import Conversion
+from poolbuild.errors import listing
+from poolbuild.ir import ops
+from poolbuild.ir.graph import Graph
+from poolbuild.ir.grids import Grid
+from poolbuild.passes.quantize.activations import with_grids
+from poolbuild.passes.quantize.kernel_forms import with_kernel_forms
+from poolbuild.passes.quantize.kernels import to_integer_kernels
+from poolbuild.passes.quantize.levels import (
+    with_levels_as_arithmetic,
+    with_quantized_ports,
+    with_rounding_as_arithmetic,
+)
+from poolbuild.passes.quantize.roles import has_grids, is_weighted
+from poolbuild.passes.quantize.weights import (
+    WeightQuantizer,
+    without_unheld_weights,
+)
+from poolbuild.targets import QUANTIZED, TARGETS
+from poolbuild.writers.base import Rounding
+
+
+class QuantizedArtifact:
+    """Each method is a pass, which gives the graph back where it has nothing to do."""
+
+    def __init__(self, at: Conversion) -> None:
+        self._source, self._options, self._notes = at.source.first, at.options, at.notes
+        self._precision, self._ranges = at.options.precision or "fp32", at.ranges
+        self._kernels, self._target = at.writer.integer_kernels, at.capabilities
+        self._weights = WeightQuantizer(self._precision, self._target)
+        self._grids: dict[str, Grid] = {}
+
+    def with_grids(self, graph: Graph) -> Graph:
+        if self._ranges is not None:
+            graph, self._grids = with_grids(graph, {name: (a, b) for name, a, b in self._ranges})
+        return graph
+
+    def with_quantized_ports(self, graph: Graph) -> Graph:
+        return with_quantized_ports(graph) if self._target.has_quantized_ports else graph
+
+    def with_levels_as_arithmetic(self, graph: Graph) -> Graph:
+        return with_levels_as_arithmetic(graph)
+
+    def with_quantized_weights(self, graph: Graph) -> Graph:
+        graph = self._weights(graph) if self._precision in QUANTIZED else graph
+        if layers := self._weights.lacking_four_bits:
+            self._notes.append(
+                f"{self._target.target} has no 4-bit form of {listing(layers)}, "
+                "so those weights have 8 bits"
+            )
+        return graph
+
+    def without_kernels(self, graph: Graph) -> Graph:
+        if not self._kernels or self._kernels.allow_control_flow or not graph.has_control_flow:
+            return graph
+        if has_grids(graph):
+            self._notes.append(
+                f"{self._target.target} has no integer kernels for a model with branches or loops, "
+                "and computes in floats"
+            )
+        return with_rounding_as_arithmetic(graph)
+
+    def with_kernel_forms(self, graph: Graph) -> Graph:
+        if not self._kernels:
+            return graph
+        graph, has_average_pool = self._kernels.with_weights(graph), self._kernels.has_average_pool
+        return with_kernel_forms(graph, target=self._target, has_average_pool=has_average_pool)
+
+    def with_recurrent_weights(self, graph: Graph) -> Graph:
+        has_recurrent_layers = any(isinstance(x.op, ops.Recurrent) for x in self._source.nodes)
+        is_needed = has_recurrent_layers and self._precision in QUANTIZED
+        return self._weights(graph) if is_needed else graph
+
+    def without_unheld_weights(self, graph: Graph) -> Graph:
+        return without_unheld_weights(graph, target=self._target, notes=self._notes)
+
+    def with_integer_kernels(self, graph: Graph) -> Graph:
+        if not self._kernels:
+            return graph
+        graph = to_integer_kernels(
+            graph, self._kernels.result_grid, self._kernels.levels_for(graph)
+        )
+        layers = {
+            node.layer.name: None
+            for node in graph.nodes
+            if node.layer and is_weighted(node) and node.inputs[1].quantized
+            if isinstance(node.inputs[0].op, ops.AsFloats)
+        }
+        if layers:
+            self._notes.append(
+                f"{self._target.target} has no integer kernel for {listing(layers)} as quantised, "
+                "and computes there in floats"
+            )
+        return graph
+
+    def rounding(self) -> Rounding:
+        return Rounding(
+            {layer.name: bits for layer, bits in self._weights.bits.items()},
+            frozenset(layer.name for layer in self._weights.dynamic),
+            self._grids,
+        )
+
+    def precision(self) -> str:
+        """For the manifest: the precision that was asked for, or else that of the source."""
+        own = _precision_of(self._source)
+        if self._precision in QUANTIZED or not own or self._options.keeps_levels is False:
+            return self._precision
+        nearest = TARGETS[self._target.target].precision(self._options._replace(precision=own))
+        return nearest if nearest in QUANTIZED else self._precision
+
+
+def _precision_of(graph: Graph) -> str | None:
+    """The precision that describes a quantised graph best, or None if it holds only floats."""
+    if has_grids(graph):
+        return "int8-full"
+    positions = ((node, node.op.core.weights_input) for node in graph.nodes)
+    weights = [x for node, at in positions if at is not None and (x := node.inputs[at].quantized)]
+    if any(x.is_dynamic for x in weights):
+        return "int8-dynamic"
+    return "int4" if any(x.bits == 4 for x in weights) else "int8" if weights else None

@@ -1,0 +1,1 @@
+"""A model's real inputs: reading them, and measuring its tensors on them."""

@@ -1,0 +1,67 @@
+"""What the artifacts of one source share: its reading, its prepared graph and its calibration."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from poolbuild.compiler.preparation import prepare, shared_options
+from poolbuild.compiler.source import read_source
+from poolbuild.ir.graph import Graph
+from poolbuild.jobs import ArtifactOptions, Progress, Ranges, ReadOptions, Source
+from poolbuild.readers.parsed_model import ParsedModel
+
+# The roles of the files that each stage reads.
+_READ = ("graph", "weights", "external")
+_PREPARED = (*_READ, "labels", "mean")
+_CALIBRATED = (*_READ, "mean", "sample")
+
+
+class Prepared(NamedTuple):
+    """The graph that every target starts from, and the warnings from preparing it."""
+
+    graph: Graph
+    notes: list[str]
+
+
+class SharedWork:
+    """Each is made once, for all the targets and variants whose settings agree on it."""
+
+    def __init__(
+        self, threads: int = 1, report: Callable[[Progress], None] = lambda progress: None
+    ) -> None:
+        self._threads, self._report = threads, report
+        self._models: dict[object, ParsedModel] = {}
+        self._prepared: dict[object, Prepared] = {}
+        self._ranges: dict[object, Ranges] = {}
+
+    def model(self, source: Source, options: ReadOptions) -> ParsedModel:
+        key = _files(source, _READ), options
+        if key not in self._models:
+            self._models[key] = read_source(source, options)
+        return self._models[key]
+
+    def prepared(
+        self, source: Source, read_options: ReadOptions, options: ArtifactOptions
+    ) -> Prepared:
+        options = shared_options(options)
+        key = _files(source, _PREPARED), read_options, options
+        if key not in self._prepared:
+            model, notes = self.model(source, read_options), list[str]()
+            self._prepared[key] = Prepared(
+                prepare(model.graph(), model, source, options, notes), notes
+            )
+        return self._prepared[key]
+
+    def ranges(self, source: Source, read_options: ReadOptions, options: ArtifactOptions) -> Ranges:
+        from poolbuild.compiler.samples.measured_ranges import calibrate
+
+        key = _files(source, _CALIBRATED), read_options, options.image_inputs
+        if key not in self._ranges:
+            model = self.model(source, read_options)
+            self._ranges[key] = calibrate(model, source, options, self._threads, self._report)
+        return self._ranges[key]
+
+
+def _files(source: Source, roles: tuple[str, ...]) -> object:
+    return frozenset(pair for pair in source.files.items() if pair[0].partition(":")[0] in roles)

@@ -1,0 +1,95 @@
+"""The passes of `pipeline.py` that take more than one call, or whose code few models need."""
+
+from __future__ import annotations
+
+from poolbuild.compiler.app.images import normalizations, taking_pixels, with_real_images
+from poolbuild.compiler.app.labels import as_classifier, with_labels
+from poolbuild.compiler.contexts import Conversion, Preparation
+from poolbuild.ir.axes import TO_NHWC
+from poolbuild.ir.graph import Graph
+from poolbuild.ir.program import MAIN, Program
+from poolbuild.ir.sizes import Symbolic, choices, shape_at
+from poolbuild.passes.precision import Precision, assign_precision
+
+
+def with_quantization_merged(graph: Graph, at: Preparation) -> Graph:
+    """A layer that is to be in floats gets the weights that it stands for."""
+    from poolbuild.passes.quantize.merging import merge_quantization
+    from poolbuild.passes.quantize.weights import with_float_weights
+
+    return with_float_weights(
+        merge_quantization(graph),
+        lambda node, _: at.options.keeps_levels is False or node.layer in at.kept,
+    )
+
+
+def with_pixel_inputs(graph: Graph, at: Preparation) -> Graph:
+    return taking_pixels(graph, normalizations(graph, at.source, at.options, at.notes))
+
+
+def with_labelled_scores(graph: Graph, at: Preparation) -> Graph:
+    return with_labels(graph, at.source.files["labels"])
+
+
+def with_checked_states(program: Program, at: Conversion) -> Program:
+    program.check_states()
+    return program
+
+
+def with_half_precision_forms(graph: Graph, at: Conversion) -> Graph:
+    from poolbuild.passes.precision import forms
+
+    return forms.with_half_precision_forms(graph, has_rms_norm=at.capabilities.has_half_rms_norm)
+
+
+def with_measured_layers(graph: Graph, at: Conversion) -> Graph:
+    from poolbuild.passes.precision.measured import with_measured_layers_in_fp32
+
+    return with_measured_layers_in_fp32(graph, samples=at.samples, notes=at.notes)
+
+
+def with_image_ports(graph: Graph, at: Conversion) -> Graph:
+    graph, turned = with_real_images(as_classifier(graph, at.target, at.notes), at.target)
+    at.inputs_turned |= dict.fromkeys(turned, TO_NHWC)
+    return graph
+
+
+def with_channels_last_ports(graph: Graph, at: Conversion) -> Graph:
+    from poolbuild.compiler.app.layout import with_nhwc_ports
+
+    graph, turned = with_nhwc_ports(graph, at.notes)
+    at.inputs_turned |= {port.name: turned[port] for port in graph.inputs if port in turned}
+    at.outputs_turned |= {port.name: turned[port] for port in graph.outputs if port in turned}
+    return graph
+
+
+def with_listed_shapes_as_functions(program: Program, at: Conversion) -> Program:
+    """The first shape keeps the function's name."""
+    functions = {}
+    for name, graph in program.functions.items():
+        by_shapes = {shape_at(graph.input_sizes, each): each for each in choices(graph.input_sizes)}
+        if len(by_shapes) == 1:
+            functions[name] = graph
+            continue
+        from poolbuild.ir.specialising import specialised
+
+        first, *others = (specialised(graph, choice) for choice in by_shapes.values())
+        prefix = "" if name == MAIN else f"{name}_"
+        functions |= {name: first, **{prefix + _name_by_shapes(x): x for x in others}}
+    return program if functions == program.functions else program._replace(functions=functions)
+
+
+def _name_by_shapes(graph: Graph) -> str:
+    """As shape_1x3x512x512, with a part for each input. An axis that has a range is an n."""
+    shapes = (
+        "x".join("n" if isinstance(size, Symbolic) else str(size) for size in port.node.shape)
+        for port in graph.inputs
+    )
+    return "_".join(["shape", *filter(None, shapes)])
+
+
+def with_precision_assigned(program: Program, at: Conversion) -> Program:
+    wanted, graphs = at.options.precision or "fp32", program.functions.values()
+    halves = (assign_precision(x, wanted, at.capabilities, at.notes).half for x in graphs)
+    at.precision = Precision(frozenset().union(*halves))
+    return program

@@ -1,0 +1,1 @@
+"""The passes that both Core ML formats need."""

@@ -1,0 +1,25 @@
+"""The ops that MNN has natively."""
+
+from poolbuild.writers.mnn.emitters import (
+    arithmetic,
+    control_flow,
+    gelu,
+    images,
+    integer_kernels,
+    movement,
+    recurrent,
+    selection,
+)
+from poolbuild.writers.mnn.emitters.table import OPS
+
+__all__ = [
+    "OPS",
+    "arithmetic",
+    "control_flow",
+    "gelu",
+    "images",
+    "integer_kernels",
+    "movement",
+    "recurrent",
+    "selection",
+]

@@ -1,0 +1,65 @@
+"""The ops that LiteRT's CPU and onert get wrong at some values, and those that lack an int64."""
+
+from __future__ import annotations
+
+from poolbuild.ir import ops
+from poolbuild.ir.nodes import Node
+from poolbuild.ir.sizes import count, is_flexible
+from poolbuild.passes.lower.guards import Facts, Guard
+from poolbuild.passes.lower.guards.floats import carrying_nan, keeping_infinity
+
+_POOLS = ("average_pool", "max_pool")
+_EXTREMES = ("reduce_max", "reduce_min")
+_LITERT_LACKS_LONGS = ("arg_max", "arg_min", "div", "floor_div")
+_ONERT_LACKS_LONGS = (ops.ArgReduce, ops.Gather, ops.Reduce, ops.Tile, ops.Transpose)
+
+
+def _is_all(x: Node, *numbers: int) -> bool:
+    first = x.is_constant and next(x.weights.blocks())[0]
+    return x.is_constant and first in numbers and bool((x.value == first).all())
+
+
+def _looks_constant(node: Node, facts: Facts) -> bool:
+    """XNNPACK takes a tensor that must be 0 or 1 for a scalar, and then loses its shape."""
+    a, b = node.inputs
+    if node.kind != "float":
+        return False
+    if node.op.name == "pow":
+        return _is_all(a, 0, 1) or _is_all(b, 0)
+    if node.op.name == "mul":
+        return _is_all(a, 0) or _is_all(b, 0)
+    return a is b or (node.op.name == "div" and _is_all(a, 0))
+
+
+def _is_beyond_xnnpack(node: Node) -> bool:
+    pool = node.op.core
+    skips_cells = isinstance(pool, ops.Pool) and any(w.stride > w.kernel for w in pool.windows)
+    return skips_cells or is_flexible(node.shape)
+
+
+def _broadcasts(node: Node) -> bool:
+    return any(x.shape != node.shape and count(x.shape) != 1 for x in node.inputs)
+
+
+# LiteRT's own kernels run what XNNPACK lacks, or can't size before it runs.
+LITERT_INFINITIES = (
+    keeping_infinity(("pow",), lambda node: True),
+    keeping_infinity(("add", "div", "mul", "sub", *_POOLS), _is_beyond_xnnpack),
+)
+LITERT_NAN = carrying_nan(("exp", "max", "min"))
+HIDDEN_CONSTANTS = Guard(
+    ("div", "mul", "pow", "sub"), _looks_constant, lambda _, result: result + 2 - 2
+)
+ONERT_INFINITIES = (
+    keeping_infinity(("div", "pow", *_POOLS, *_EXTREMES), lambda node: True),
+    keeping_infinity(("add", "mul", "sub"), _broadcasts),
+)
+ONERT_NAN = carrying_nan(("gelu", "max", "min"))
+
+
+def litert_takes_longs(node: Node) -> bool:
+    return node.op.name not in _LITERT_LACKS_LONGS
+
+
+def onert_takes_longs(node: Node) -> bool:
+    return not isinstance(node.op, _ONERT_LACKS_LONGS)
