@@ -164,7 +164,7 @@ class SavedFile(NamedTuple):
 
     # Within the artifact, with forward slashes. Empty if the artifact is this one file.
     name: str
-    sha256: str
+    sha256: Digest
     size: int
 
 

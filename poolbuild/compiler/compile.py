@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from poolbuild import file_roles
 from poolbuild.compiler.drafts import draft_artifact
 from poolbuild.compiler.manifest.contents import contents_of
 from poolbuild.compiler.manifest.description import describe
@@ -67,11 +68,11 @@ def compile_model(job: CompileJob, shared: SharedWork | None = None) -> Compiled
             )
         except ModelError as error:
             layer = error.layer if request.pool is None else model.pools[request.pool].layer.name
-            results[request] = _plain(error, layer).at(file=source.files["graph"].label)
+            results[request] = _plain(error, layer).at(file=source.files[file_roles.GRAPH].label)
     saved = save_all([(draft, request.path) for request, draft in drafts.items()], threads)
     for (request, draft), files in zip(drafts.items(), saved, strict=True):
         if isinstance(files, ModelError):
-            results[request] = files.at(file=source.files["graph"].label)
+            results[request] = files.at(file=source.files[file_roles.GRAPH].label)
             continue
         notes = wholes[request].notes if request.pool is None else []
         results[request] = _made(model, request, draft, files, notes)

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from poolbuild import file_roles
 from poolbuild.compiler import invariants as that
 from poolbuild.compiler import steps
 from poolbuild.compiler.contexts import Conversion
@@ -115,7 +116,7 @@ FOR_THE_SOURCE = (
         "labelling the scores",
         "It only marks a port, so any place before the classifier will do.",
         steps.with_labelled_scores,
-        when=lambda _, at: "labels" in at.source.files,
+        when=lambda _, at: file_roles.LABELS in at.source.files,
     ),
     *SIMPLIFYING,
     _each(

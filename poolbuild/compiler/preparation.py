@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from poolbuild import file_roles
 from poolbuild.compiler.app.images import normalizations
 from poolbuild.compiler.app.names import check_renames
 from poolbuild.compiler.contexts import Preparation
@@ -39,7 +40,7 @@ def prepare(
         context = Preparation(source, options, notes, _layers_named(model, options.keep_fp32))
         return run_passes(Program.of(graph), FOR_THE_SOURCE, context, "source", AS_READ).first
     except ModelError as error:
-        raise error.at(file=source.files["graph"].label) from None
+        raise error.at(file=source.files[file_roles.GRAPH].label) from None
 
 
 def _layers_named(model: ParsedModel, patterns: tuple[str, ...]) -> set[Layer]:
@@ -52,7 +53,7 @@ def samples_of(
     model: ParsedModel, source: Source, options: ArtifactOptions
 ) -> Iterable[dict[str, Array]]:
     """Inputs for the prepared graph, loaded one at a time. It is false if there are none."""
-    if not any(role.startswith("sample:") for role in source.files):
+    if not file_roles.of_kinds(source.files, file_roles.SAMPLE):
         return ()
     from poolbuild.compiler.samples.feeds import load_sample, sample_files
 

@@ -11,7 +11,7 @@ from threading import Thread
 
 from poolbuild.encoding.chunks import Chunk, buffers, size_of
 from poolbuild.errors import ModelError
-from poolbuild.jobs import SavedFile
+from poolbuild.jobs import Digest, SavedFile
 from poolbuild.threads import in_parallel
 from poolbuild.writers.base import Draft
 
@@ -44,15 +44,14 @@ def save_all(
     return in_parallel(save, drafts, threads)
 
 
-def _write(chunks: list[Chunk], path: Path, *, has_spare_cores: bool) -> str:
-    """Returns the file's digest."""
+def _write(chunks: list[Chunk], path: Path, *, has_spare_cores: bool) -> Digest:
     digest, size = hashlib.sha256(), size_of(chunks)
     feed = _feed_on_threads if has_spare_cores and size > _BATCH_BYTES else _feed
     path.parent.mkdir(parents=True, exist_ok=True)
     with open(path, "xb") as stream:
         feed(chunks, [digest.update, stream.write])
         assert stream.tell() == size, "a payload was not of its promised size"
-    return digest.hexdigest()
+    return Digest(digest.hexdigest())
 
 
 def _batches(chunks: list[Chunk]) -> Iterator[Batch]:

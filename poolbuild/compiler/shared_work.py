@@ -5,16 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from poolbuild import file_roles
 from poolbuild.compiler.preparation import prepare, shared_options
 from poolbuild.compiler.source import read_source
 from poolbuild.ir.graph import Graph
 from poolbuild.jobs import ArtifactOptions, Progress, Ranges, ReadOptions, Source
 from poolbuild.readers.parsed_model import ParsedModel
-
-# The roles of the files that each stage reads.
-_READ = ("graph", "weights", "external")
-_PREPARED = (*_READ, "labels", "mean")
-_CALIBRATED = (*_READ, "mean", "sample")
 
 
 class Prepared(NamedTuple):
@@ -36,7 +32,7 @@ class SharedWork:
         self._ranges: dict[object, Ranges] = {}
 
     def model(self, source: Source, options: ReadOptions) -> ParsedModel:
-        key = _files(source, _READ), options
+        key = _files(source, file_roles.READ), options
         if key not in self._models:
             self._models[key] = read_source(source, options)
         return self._models[key]
@@ -45,7 +41,7 @@ class SharedWork:
         self, source: Source, read_options: ReadOptions, options: ArtifactOptions
     ) -> Prepared:
         options = shared_options(options)
-        key = _files(source, _PREPARED), read_options, options
+        key = _files(source, file_roles.PREPARED), read_options, options
         if key not in self._prepared:
             model, notes = self.model(source, read_options), list[str]()
             self._prepared[key] = Prepared(
@@ -56,7 +52,7 @@ class SharedWork:
     def ranges(self, source: Source, read_options: ReadOptions, options: ArtifactOptions) -> Ranges:
         from poolbuild.compiler.samples.measured_ranges import calibrate
 
-        key = _files(source, _CALIBRATED), read_options, options.image_inputs
+        key = _files(source, file_roles.CALIBRATED), read_options, options.image_inputs
         if key not in self._ranges:
             model = self.model(source, read_options)
             self._ranges[key] = calibrate(model, source, options, self._threads, self._report)
@@ -64,4 +60,4 @@ class SharedWork:
 
 
 def _files(source: Source, roles: tuple[str, ...]) -> object:
-    return frozenset(pair for pair in source.files.items() if pair[0].partition(":")[0] in roles)
+    return frozenset(file_roles.of_kinds(source.files, *roles).items())

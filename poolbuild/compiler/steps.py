@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from poolbuild import file_roles
 from poolbuild.compiler.app.images import normalizations, taking_pixels, with_real_images
 from poolbuild.compiler.app.labels import as_classifier, with_labels
 from poolbuild.compiler.contexts import Conversion, Preparation
@@ -28,7 +29,7 @@ def with_pixel_inputs(graph: Graph, at: Preparation) -> Graph:
 
 
 def with_labelled_scores(graph: Graph, at: Preparation) -> Graph:
-    return with_labels(graph, at.source.files["labels"])
+    return with_labels(graph, at.source.files[file_roles.LABELS])
 
 
 def with_checked_states(program: Program, at: Conversion) -> Program:

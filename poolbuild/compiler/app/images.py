@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from poolbuild import file_roles
 from poolbuild.errors import ModelError, did_you_mean, listing
 from poolbuild.ir import compose, ops
 from poolbuild.ir.axes import TO_NCHW, TO_NHWC
@@ -54,7 +55,9 @@ def normalizations(
                 f"image-inputs names {name!r}, and the model's inputs are {listing(ports)}",
                 did_you_mean(name, ports, "use one of those names"),
             )
-        normalization = _normalization(ports[name], image, source.files.get(f"mean:{name}"), notes)
+        normalization = _normalization(
+            ports[name], image, source.files.get(file_roles.named(file_roles.MEAN, name)), notes
+        )
         found[name] = normalization._replace(dtype=image.dtype)
     return found
 

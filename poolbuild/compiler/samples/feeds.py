@@ -12,6 +12,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from poolbuild import file_roles
 from poolbuild.compiler.app.images import Normalization
 from poolbuild.compiler.samples.pixel_range import unlike_pixels
 from poolbuild.errors import ModelError, describe_os_error, did_you_mean, listing
@@ -30,7 +31,9 @@ _NPZ_LOCK = threading.Lock()
 
 def sample_files(source: Source) -> list[SourceFile]:
     """The model's samples, in an order that is the same on every machine."""
-    return [source.files[role] for role in sorted(source.files) if role.startswith("sample:")]
+    return [
+        file for _, file in sorted(file_roles.of_kinds(source.files, file_roles.SAMPLE).items())
+    ]
 
 
 def load_sample(

@@ -92,7 +92,7 @@ def recall_ranges(cache: Cache, key: Key) -> Ranges | None:
 
 
 def paths_by_digest(files: Sequence[SavedFile], artifact: str) -> dict[Digest, str]:
-    return {Digest(file.sha256): _within(artifact, file) for file in files}
+    return {file.sha256: _within(artifact, file) for file in files}
 
 
 def files_named_by(entry: Json) -> tuple[SavedFile, ...]:

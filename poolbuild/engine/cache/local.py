@@ -83,7 +83,7 @@ class LocalCache:
             self._fault = error
 
     def fetch(self, file: SavedFile, destination: str) -> bool:
-        path = self.file_path(Digest(file.sha256))
+        path = self.file_path(file.sha256)
         try:
             copy_file(path, destination)
             if hash_file(destination) == file.sha256:

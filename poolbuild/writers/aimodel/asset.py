@@ -14,7 +14,7 @@ from poolbuild.encoding.chunks import Chunk, buffers, size_of
 from poolbuild.encoding.mapping import release_mapped_pages
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.tensors import Array
-from poolbuild.jobs import ArtifactOptions, Json, SavedFile
+from poolbuild.jobs import ArtifactOptions, Digest, Json, SavedFile
 
 _PROGRAM = "main.mlirb"
 
@@ -39,12 +39,12 @@ def save_asset(
     coreai.save_bytecode(text, converted, folder / _PROGRAM)
     with open(folder / _PROGRAM, "rb") as file:
         digest = hashlib.file_digest(file, "sha256")
-        saved = [SavedFile(_PROGRAM, digest.hexdigest(), file.tell())]
+        saved = [SavedFile(_PROGRAM, Digest(digest.hexdigest()), file.tell())]
     metadata = {"assetVersion": "2.0", "producer": coreai.producer(), **metadata}
     small = {"main.hash": digest.digest(), "metadata.json": json.dumps(metadata, indent=2).encode()}
     for name, data in small.items():
         (folder / name).write_bytes(data)
-        saved.append(SavedFile(name, hashlib.sha256(data).hexdigest(), len(data)))
+        saved.append(SavedFile(name, Digest(hashlib.sha256(data).hexdigest()), len(data)))
     return tuple(sorted(saved))
 
 

@@ -77,7 +77,7 @@ class SharedCache:
             if not self.local.has_entry(key):
                 self._look_up(key)
         for file in () if self._dry_run else files:
-            if not os.path.exists(self.local.file_path(Digest(file.sha256))):
+            if not os.path.exists(self.local.file_path(file.sha256)):
                 self._download(file)
 
     def get(self, key: Key) -> Json | None:
@@ -160,7 +160,7 @@ class SharedCache:
         return parse_checksummed(stored or b"", entry_subject(key))
 
     def _download(self, file: SavedFile) -> Future[bool]:
-        digest = Digest(file.sha256)
+        digest = file.sha256
 
         def work() -> bool:
             receive = partial(self._spool.receive, digest)
@@ -176,7 +176,7 @@ class SharedCache:
         def work() -> None:
             if only_if_absent and self._read_entry(key) is not None:
                 return
-            digests = (Digest(file.sha256) for file in files_named_by(entry))
+            digests = (file.sha256 for file in files_named_by(entry))
             if all(self._send(each, holder.file_path(each), False) for each in digests):
                 self._link.write(
                     _name("entries", key), io.BytesIO(with_checksum(entry, entry_subject(key)))

@@ -25,7 +25,7 @@ from poolbuild.engine.inputs.digests import hash_file
 from poolbuild.engine.inputs.keys import tools_digest
 from poolbuild.engine.whole_files import remove
 from poolbuild.errors import ModelError, UsageError
-from poolbuild.jobs import CompileBatch, Digest, Made, SavedFile
+from poolbuild.jobs import CompileBatch, Made, SavedFile
 from poolbuild.project.reach import TRUSTED_FOLDERS, may_be_disguised
 
 # Long enough for a worker to join, or for its nanny to restart it.
@@ -96,7 +96,7 @@ class Cluster:
             )
         paths = {str(file.path): None for job in batch.jobs for file in job.source.files.values()}
         files = {path: SavedFile("", hash_file(path), os.path.getsize(path)) for path in paths}
-        by_digest = {Digest(file.sha256): path for path, file in files.items()}
+        by_digest = {file.sha256: path for path, file in files.items()}
         parcel = Parcel(batch, files, repr(self._cache.address), tools_digest())
         outcome: Results | ModelError | Undelivered = Undelivered("the sources can't be uploaded")
         for attempt in range(_ATTEMPTS):

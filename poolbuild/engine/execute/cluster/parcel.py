@@ -15,7 +15,7 @@ from poolbuild.engine.cache.remote.shared_cache import SharedCache
 from poolbuild.engine.execute.worker_pool import LocalWorkers
 from poolbuild.engine.inputs.keys import read_tools_digest, tools_digest
 from poolbuild.errors import ModelError, UsageError
-from poolbuild.jobs import CompileBatch, Compiled, CompileJob, Digest, Made, SavedFile
+from poolbuild.jobs import CompileBatch, Compiled, CompileJob, Made, SavedFile
 from poolbuild.project.remote_address import chosen_remote
 from poolbuild.results import Observer
 
@@ -86,9 +86,7 @@ def _convert_in(
     except ModelError as error:
         return error
     made = made_by_path(batch, results).items()
-    by_digest = {
-        Digest(file.sha256): str(path / file.name) for path, each in made for file in each.files
-    }
+    by_digest = {file.sha256: str(path / file.name) for path, each in made for file in each.files}
     if not cache.share(by_digest, only_if_absent=False):
         return Undelivered("a worker couldn't upload its artifacts")
     return results
