@@ -151,3 +151,24 @@ def a_counter_at_the_limit_of_its_port(net):
 def hash_of_a_flexible_size(net):
     x = net.input((2148,), declared=("length",))
     return [net.Mod(net.Mul(net.Shape(x), 1000003), 1009)]
+
+
+def bitwise_ops(net, a, b):
+    pairs = (getattr(net, f"Bitwise{name}")(a, b) for name in ("And", "Or", "Xor"))
+    return [*pairs, net.BitwiseNot(a)]
+
+
+@edge
+def bits_of_bytes(net):
+    a, b = each_pair(net, [0, 1, 7, 90, 128, 255], "uint8")
+    places = net.Mod(b, np.uint8(8))
+    shifts = (net.BitShift(a, places, direction=way) for way in ("LEFT", "RIGHT"))
+    return [*bitwise_ops(net, a, b), *shifts, net.BitwiseAnd(a, np.uint8(0x5A))]
+
+
+@edge
+def bits_of_large_integers(net):
+    a, b = each_pair(net, [0, -1, 5, -77, 2**24 + 1, 2**31 - 1, -(2**31), 0x12345678], "int32")
+    wide = (net.Mul(net.Cast(x, to=7), n) for x, n in ((a, 1000003), (b, 2**31 + 11)))
+    hashes = [net.Mod(x, 1009) for x in bitwise_ops(net, *wide)]
+    return [*bitwise_ops(net, a, b), net.BitwiseAnd(a, np.int32(255)), *hashes]

@@ -52,6 +52,12 @@ def _divide(a: Array, b: Array) -> Array:
     return np.asarray((a - np.fmod(a, b)) // b)
 
 
+def _common_bits(a: Range, b: Range) -> Range:
+    if highs := [x.high for x in (a, b) if x.low >= 0]:
+        return Range(0, min(highs))
+    return Range(-(1 << int(-1 - min(a.low, b.low)).bit_length()), max(a.high, b.high))
+
+
 def _comparison(evaluate: Callable[..., Array]) -> Function:
     return Function(evaluate, lambda a, b: FLAG, "compares", "never_rounds", takes=_NUMBERS)
 
@@ -125,6 +131,9 @@ BINARY = {
     ),
     # What floor_div leaves over.
     "mod": Function(np.mod, intervals.remainder, "may_overflow", takes=("int",)),
+    "bitwise_and": Function(
+        np.bitwise_and, _common_bits, "commutes", "keeps_low_bits", takes=("int",)
+    ),
     "pow": Function(np.power, intervals.power, "rescales", neutral=1),
     "max": Function(np.maximum, intervals.extreme(max), *_SELECTS, "commutes", takes=_NUMBERS),
     "min": Function(np.minimum, intervals.extreme(min), *_SELECTS, "commutes", takes=_NUMBERS),

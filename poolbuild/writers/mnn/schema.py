@@ -119,6 +119,7 @@ BINARY = {
     "equal": 15,
     "less_equal": 16,
     "mod": 19,
+    "bitwise_and": 23,
     "not_equal": 22,
 }
 REDUCTIONS = {"sum": 0, "mean": 3, "max": 4, "min": 5, "prod": 6}

@@ -79,6 +79,9 @@ class Limbs(Longs):
             return _within(_sum(*terms), length)
         if op.name in ("mul", "abs"):
             return _within(_product(a, b if op.name == "mul" else [_sign(a)], length), length)
+        if op.name == "bitwise_and":
+            most = max(len(a), len(b))
+            return _within(_piece_by_piece(op, [_carried(a, most), _carried(b, most)], 1), length)
         if op.name == "sign":
             return [_sign(a)]
         if op.name in ("div", "floor_div", "mod") and len(b) <= 3:

@@ -13,6 +13,7 @@ from poolbuild.ir.ops.movement import Movement
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.lower.rewrites import (
     attention,
+    bits,
     convolution,
     division,
     elementwise,
@@ -47,6 +48,7 @@ REWRITES: dict[type[ops.Op], tuple[Rewrite, ...]] = {
         elementwise.logic_as_arithmetic,
         elementwise.power_of_constant_as_exponential,
         elementwise.extreme_of_integers_as_choice,
+        bits.and_digit_by_digit,
         division.remainder_from_quotient,
         division.floor_division_by_truncating,
         division.integer_division_by_floats,
