@@ -5,6 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterable
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from poolbuild.ir.program import Program
 from poolbuild.ir.sizes import Symbol, size_of, symbols_in
 from poolbuild.ir.windows import slide
 from poolbuild.jobs import ArtifactOptions
+from poolbuild.passes.lower import lowering
 from poolbuild.readers.caffe.layers import RULES as CAFFE_LAYERS
 from poolbuild.readers.mmdnn.operators import RULES as MMDNN_OPS
 from poolbuild.readers.onnx.ops import every_op
@@ -154,7 +156,9 @@ def _cell(node: Node, target: str) -> str:
     )
     options = ArtifactOptions(precision="fp32")
     try:
-        draft = draft_artifact(Program.of(graph), target, options)
+        # An input can hold any value, so it would get guards that a layer within a net doesn't.
+        with mock.patch.object(lowering, "with_guards", lambda graph, guards: graph):
+            draft = draft_artifact(Program.of(graph), target, options)
     except ModelError:
         return "refused"
     # A transpose belongs to no layer once the layout pass has moved it.

@@ -5,7 +5,7 @@ import pytest
 
 from poolbuild.ir import ops
 from poolbuild.project.settings import SETTINGS
-from scripts import op_table
+from scripts import fault_tables, op_table
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -17,6 +17,12 @@ NOT_FROM_SOURCES = (
     # These end up as the weights or the rounding of other steps.
     *("AsFloats", "Dequantize", "Quantize", "Quantized"),
 )
+
+
+def test_the_tables_of_faults_are_current():
+    assert fault_tables.PAGE.read_text() == fault_tables.page(), (
+        "run python -m scripts.fault_tables"
+    )
 
 
 def test_the_table_of_ops_is_current():

@@ -85,6 +85,13 @@ def test_no_format_imports_another(layer):
     assert violations(is_allowed, modules) == []
 
 
+def test_every_target_has_the_same_parts():
+    folders = [x for x in (PACKAGE / "writers").iterdir() if (x / "writer.py").exists()]
+    parts = ("builder.py", "emitters/table.py", "passes/__init__.py", "faults/records.py")
+    assert len(folders) == 6
+    assert [x / part for x in folders for part in parts if not (x / part).exists()] == []
+
+
 def test_heavy_libraries_stay_where_they_are_needed():
     def is_allowed(module, name):
         if name[0] in RUNTIMES:

@@ -54,7 +54,7 @@ class Conversion:
         samples: Iterable[dict[str, Array]],
         ranges: Ranges | None,
     ) -> None:
-        self.source, self.target, self.samples, self.ranges = program, target, samples, ranges
+        self.source, self.target, self.samples = program, target, samples
         self.options = TARGETS[target].used_options(options)
         self.writer, self.capabilities = writer_for(target), capabilities_of(target, self.options)
         self.own_passes = {**self.writer.passes, **steps_of(self.writer.faults)}
@@ -69,4 +69,11 @@ class Conversion:
         ):
             from poolbuild.compiler import quantized_artifact
 
-            self.quantized = quantized_artifact.QuantizedArtifact(self)
+            self.quantized = quantized_artifact.QuantizedArtifact(
+                program.first,
+                self.options,
+                self.capabilities,
+                self.writer.integer_kernels,
+                ranges,
+                self.notes,
+            )

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from poolbuild.compiler.contexts import Conversion
 from poolbuild.errors import listing
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.grids import Grid
+from poolbuild.jobs import ArtifactOptions, Ranges
+from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.quantize.activations import with_grids
 from poolbuild.passes.quantize.kernel_forms import with_kernel_forms
 from poolbuild.passes.quantize.kernels import to_integer_kernels
@@ -21,16 +22,24 @@ from poolbuild.passes.quantize.weights import (
     without_unheld_weights,
 )
 from poolbuild.targets import QUANTIZED, TARGETS
-from poolbuild.writers.base import Rounding
+from poolbuild.writers.base import IntegerKernels, Rounding
 
 
 class QuantizedArtifact:
     """Each method is a pass, which gives the graph back where it has nothing to do."""
 
-    def __init__(self, at: Conversion) -> None:
-        self._source, self._options, self._notes = at.source.first, at.options, at.notes
-        self._precision, self._ranges = at.options.precision or "fp32", at.ranges
-        self._kernels, self._target = at.writer.integer_kernels, at.capabilities
+    def __init__(
+        self,
+        source: Graph,
+        options: ArtifactOptions,
+        target: Capabilities,
+        kernels: IntegerKernels | None,
+        ranges: Ranges | None,
+        notes: list[str],
+    ) -> None:
+        self._source, self._options, self._notes = source, options, notes
+        self._precision, self._ranges = options.precision or "fp32", ranges
+        self._kernels, self._target = kernels, target
         self._weights = WeightQuantizer(self._precision, self._target)
         self._grids: dict[str, Grid] = {}
 

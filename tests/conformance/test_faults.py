@@ -25,9 +25,11 @@ def functions_run(build):
         sys.setprofile(before)
 
 
-def is_needed(target, fault, trial, monkeypatch):
+def is_needed(target, fault, folder, monkeypatch):
+    trial = case(fault.case)(folder)
+
     def build():
-        return Artifact(trial.path, target, **trial.options, precision=fault.precision).made
+        return Artifact(trial.path, target, folder, **trial.options, precision=fault.precision).made
 
     build()  # Apple's loader is slow to import, and slower still when it is watched.
     made, called = functions_run(build)
@@ -42,4 +44,4 @@ def is_needed(target, fault, trial, monkeypatch):
 
 @pytest.mark.parametrize(("target", "fault"), RECORDS)
 def test_its_case_needs_the_cures(target, fault, tmp_path, monkeypatch):
-    assert is_needed(target, fault, case(fault.case)(tmp_path), monkeypatch), fault.symptom
+    assert is_needed(target, fault, tmp_path, monkeypatch), fault.symptom

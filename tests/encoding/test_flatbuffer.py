@@ -67,7 +67,8 @@ def test_an_unknown_or_unused_field_is_an_error(name):
 
 
 def test_a_file_beyond_2_gib_is_refused_before_any_weight_is_read():
-    unread = Part(numbers=Payload(2**30, lambda: pytest.fail("the weights were read")))
-    assert fb.serialise(unread)
+    unread = [Part(numbers=Payload(2**30, lambda: pytest.fail("it was read"))) for _ in range(5)]
+    # Tables that hold one payload point to one copy of it.
+    assert fb.serialise(Whole(parts=unread[:1] * 5))
     with pytest.raises(UnsupportedError, match=r"5\.00 GiB, and the format holds less than 2 GiB"):
-        fb.serialise(Whole(parts=[unread] * 5))
+        fb.serialise(Whole(parts=unread))

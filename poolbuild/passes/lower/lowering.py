@@ -23,13 +23,19 @@ _DEEPEST_REWRITE = 16
 
 def lower(graph: Graph, target: Capabilities) -> Graph:
     """Raises TargetLacksError, naming every layer that has no exact form in the target."""
-    graph = rewrite_to_native(graph, target)
-    if is_flexible(graph.input_sizes) or graph.counts:
+    is_measured = bool(is_flexible(graph.input_sizes) or graph.counts)
+
+    def native(graph: Graph) -> Graph:
+        graph = rewrite_to_native(graph, target)
+        if not is_measured:
+            return graph
         from poolbuild.passes.lower.measuring import with_run_time_sizes
 
-        graph = rewrite_to_native(with_run_time_sizes(graph), target)
+        return rewrite_to_native(with_run_time_sizes(graph), target)
+
+    graph = native(graph)
     if target.guards and (guarded := with_guards(graph, target.guards)) is not graph:
-        graph = rewrite_to_native(guarded, target)
+        graph = native(guarded)
     refusals = Refusals(target)
     refusals.check_shapes(graph.nodes)
     refusals.raise_any(graph)
