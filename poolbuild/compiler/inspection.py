@@ -6,8 +6,8 @@ from poolbuild.compiler.drafts import draft_artifact
 from poolbuild.compiler.manifest.contents import contents_of
 from poolbuild.compiler.manifest.description import describe
 from poolbuild.compiler.manifest.single_pool import POOL_LAYER, pool_graph, pool_options
+from poolbuild.compiler.parsed_source import without_means_of_norms
 from poolbuild.compiler.preparation import prepare
-from poolbuild.compiler.source import without_means_of_norms
 from poolbuild.encoding.chunks import size_of
 from poolbuild.errors import ModelError
 from poolbuild.ir.graph import Graph

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from poolbuild import file_roles
+from poolbuild.compiler.parsed_source import read_source
 from poolbuild.compiler.preparation import prepare, shared_options
-from poolbuild.compiler.source import read_source
 from poolbuild.ir.graph import Graph
 from poolbuild.jobs import ArtifactOptions, Progress, Ranges, ReadOptions, Source
 from poolbuild.readers.parsed_model import ParsedModel

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from poolbuild import file_roles
 from poolbuild.compiler.app.images import Normalization
-from poolbuild.compiler.source import read_source
+from poolbuild.compiler.parsed_source import read_source
 from poolbuild.errors import ModelError
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node
