@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from poolbuild import file_roles
 from poolbuild.compiler.app.images import normalizations, taking_pixels, with_real_images
-from poolbuild.compiler.app.labels import as_classifier, with_labels
 from poolbuild.compiler.contexts import Conversion, Preparation
 from poolbuild.ir.axes import TO_NHWC
 from poolbuild.ir.graph import Graph
@@ -29,6 +28,8 @@ def with_pixel_inputs(graph: Graph, at: Preparation) -> Graph:
 
 
 def with_labelled_scores(graph: Graph, at: Preparation) -> Graph:
+    from poolbuild.compiler.app.labels import with_labels
+
     return with_labels(graph, at.source.files[file_roles.LABELS])
 
 
@@ -50,7 +51,11 @@ def with_measured_layers(graph: Graph, at: Conversion) -> Graph:
 
 
 def with_image_ports(graph: Graph, at: Conversion) -> Graph:
-    graph, turned = with_real_images(as_classifier(graph, at.target, at.notes), at.target)
+    if any(port.labels for port in graph.outputs):
+        from poolbuild.compiler.app.labels import as_classifier
+
+        graph = as_classifier(graph, at.target, at.notes)
+    graph, turned = with_real_images(graph, at.target)
     at.inputs_turned |= dict.fromkeys(turned, TO_NHWC)
     return graph
 

@@ -1,4 +1,4 @@
-"""An immutable dataclass that is quick to define.
+"""An immutable record that is quick to define.
 
 `@dataclass(frozen=True)` compiles five methods for each class. For all the ops together, that
 takes a tenth of a small model's build. Subclasses of `Frozen` share one set of methods instead.
@@ -6,21 +6,19 @@ takes a tenth of a small model's build. Subclasses of `Frozen` share one set of 
 
 from __future__ import annotations
 
-from dataclasses import MISSING, FrozenInstanceError, dataclass, fields
-from typing import Any, ClassVar, dataclass_transform
+from dataclasses import MISSING, FrozenInstanceError
+from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
 
 
 @dataclass_transform(frozen_default=True)
 class Frozen:
     """A base for records that can't be changed, and that compare by their fields."""
 
-    _defaults: ClassVar[dict[str, Any]]
+    _defaults: ClassVar[dict[str, Any]] = {}
 
     def __init_subclass__(cls) -> None:
-        # Without a docstring, `dataclass` would inspect the class to write one.
-        cls.__doc__ = cls.__doc__ or cls.__name__
-        declared: Any = dataclass(init=False, repr=False, eq=False)(cls)
-        cls._defaults = {field.name: field.default for field in fields(declared)}
+        own = (name for name, kind in cls.__annotations__.items() if "ClassVar" not in str(kind))
+        cls._defaults = {**cls._defaults, **{name: vars(cls).get(name, MISSING) for name in own}}
 
     def __init__(self, *values: object, **named: object) -> None:
         state, defaults = vars(self), self._defaults
@@ -49,3 +47,13 @@ class Frozen:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{k}={v!r}' for k, v in vars(self).items())})"
+
+
+if TYPE_CHECKING:
+    # Type checkers know its fields only under this name.
+    from dataclasses import replace as replace
+else:
+
+    def replace(record, /, **changes):
+        """A copy with other values in some fields."""
+        return type(record)(**{**vars(record), **changes})

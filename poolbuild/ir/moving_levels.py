@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from poolbuild.ir import ops
+from poolbuild.ir.frozen import replace
 from poolbuild.ir.ops.quantization import repeated
 from poolbuild.ir.tensors import Array
 

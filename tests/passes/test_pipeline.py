@@ -11,6 +11,7 @@ from poolbuild.ir.nodes import placeholder
 from poolbuild.ir.program import Program
 from poolbuild.passes.base import Pass, in_force, run_passes
 from poolbuild.passes.lower.faults import steps_of
+from poolbuild.passes.lower.rewrites import REWRITES, rewrite_named
 from poolbuild.targets import TARGETS
 from tests.conformance.cases import CASES
 from tests.support.compiling import RUNNABLE_TARGETS, Artifact
@@ -32,6 +33,10 @@ def test_a_pass_that_comes_too_early_is_named():
 def test_each_of_a_targets_own_passes_has_a_place(target):
     writer = writer_for(target)
     assert {*writer.passes, *steps_of(writer.faults)} <= {step.name for step in PASSES}
+
+
+def test_each_listed_rewrite_exists():
+    assert all(callable(rewrite_named(name)) for names in REWRITES.values() for name in names)
 
 
 def test_the_checks_name_the_pass_that_breaks_an_invariant(monkeypatch):

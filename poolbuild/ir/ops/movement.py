@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from poolbuild.ir.axes import Permutation, inverse, permuted
+from poolbuild.ir.frozen import replace
 from poolbuild.ir.intervals import Range, exactly, joined
 from poolbuild.ir.ops.base import (
     FIRST,

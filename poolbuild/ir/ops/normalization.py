@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from poolbuild.ir import intervals
 from poolbuild.ir.axes import Permutation
+from poolbuild.ir.frozen import replace
 from poolbuild.ir.grids import PROBABILITIES
 from poolbuild.ir.intervals import FLAG, Range
 from poolbuild.ir.ops.base import (

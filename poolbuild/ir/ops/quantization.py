@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from poolbuild.ir.frozen import replace
 from poolbuild.ir.grids import Grid
 from poolbuild.ir.intervals import Range
 from poolbuild.ir.ops.base import (

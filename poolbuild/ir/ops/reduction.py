@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from poolbuild.ir import intervals
 from poolbuild.ir.axes import Permutation
+from poolbuild.ir.frozen import replace
 from poolbuild.ir.intervals import Range, exactly, joined, or_zero
 from poolbuild.ir.ops.base import Arrays, Op, Ranges, Types, require_float
 from poolbuild.ir.ops.traits import Trait, declared

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
 from poolbuild import limits
 from poolbuild.ir.axes import Permutation, inverse, permuted
+from poolbuild.ir.frozen import replace
 from poolbuild.ir.intervals import Range
 from poolbuild.ir.ops.base import Arrays, Op, Ranges, Types, require_float
 from poolbuild.ir.ops.traits import declared

@@ -9,9 +9,9 @@ Before: y = rms_norm(x)                    After: y = first half of layer_norm(c
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 from poolbuild.ir import compose, ops
+from poolbuild.ir.frozen import replace
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import Size, count, largest, replaced, smallest

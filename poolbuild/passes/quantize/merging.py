@@ -9,12 +9,11 @@ After:  y = linear(x, levels * steps), where the weights ask for `x` to be quant
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from poolbuild import limits
 from poolbuild.ir import compose, ops
+from poolbuild.ir.frozen import replace
 from poolbuild.ir.graph import Graph, claimed
 from poolbuild.ir.grids import Grid
 from poolbuild.ir.nodes import Node, Origin, apply, node_of

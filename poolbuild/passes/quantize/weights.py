@@ -7,13 +7,13 @@ After:  y = conv(x, levels * scales), where the product is one constant that sto
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from poolbuild.errors import listing
 from poolbuild.ir import ops
+from poolbuild.ir.frozen import replace
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Layer, Node, constant, node_of
 from poolbuild.ir.ops.base import row_slices

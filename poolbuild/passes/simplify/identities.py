@@ -7,9 +7,9 @@ After:  y = reshape(x, b)
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 
 from poolbuild.ir import compose, ops
+from poolbuild.ir.frozen import replace
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.intervals import Range
 from poolbuild.ir.nodes import Node, apply

@@ -6,12 +6,12 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Self, TypeAlias
 
 import numpy as np
 
 from poolbuild.encoding.chunks import Payload
+from poolbuild.ir.frozen import replace
 from poolbuild.ir.nodes import BETWEEN_LAYERS, Node
 from poolbuild.ir.ops import Constant, Quantized
 from poolbuild.ir.sizes import Shape, Size, broadcast, is_flexible, may_be_empty

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from poolbuild.encoding.chunks import buffers
+from poolbuild.ir.frozen import replace
 from poolbuild.ir.graph import Port
 from poolbuild.ir.nodes import Node, placeholder
 from poolbuild.ir.ops import Constant, Quantized

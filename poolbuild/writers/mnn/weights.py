@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
 from poolbuild.encoding.chunks import Payload
 from poolbuild.encoding.flatbuffer import Table
+from poolbuild.ir.frozen import replace
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.ops import Quantized
 from poolbuild.ir.ops.base import row_slices

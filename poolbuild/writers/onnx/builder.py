@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from poolbuild.encoding.chunks import Payload
+from poolbuild.ir.frozen import replace
 from poolbuild.ir.nodes import Layer, Node, constant
 from poolbuild.ir.ops import Quantized
 from poolbuild.ir.ops.tuples import Pick

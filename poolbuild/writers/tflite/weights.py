@@ -5,12 +5,11 @@ Where the arithmetic is in floats, narrow weights pass through a DEQUANTIZE.
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from poolbuild.encoding import tflite_schema as schema
 from poolbuild.ir import compose, ops
+from poolbuild.ir.frozen import replace
 from poolbuild.ir.nodes import Node, node_of
 from poolbuild.ir.sizes import fixed
 from poolbuild.passes.quantize.roles import bias_levels, bias_steps

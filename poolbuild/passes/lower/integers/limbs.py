@@ -12,13 +12,13 @@ import functools
 import itertools
 import operator
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from poolbuild.errors import UnsupportedError
 from poolbuild.ir import compose, ops
 from poolbuild.ir.compose import binary, cast, unary, where
+from poolbuild.ir.frozen import replace
 from poolbuild.ir.intervals import Range
 from poolbuild.ir.nodes import Node, apply, constant
 from poolbuild.ir.sizes import count, largest

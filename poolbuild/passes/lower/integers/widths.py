@@ -8,10 +8,10 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import replace
 
 from poolbuild.errors import UnsupportedError
 from poolbuild.ir import compose, ops
+from poolbuild.ir.frozen import replace
 from poolbuild.ir.graph import Graph, unclaimed, with_origins
 from poolbuild.ir.intervals import INT32, Range
 from poolbuild.ir.nodes import BETWEEN_LAYERS, Node, Origin, apply, carried, constant, placeholder

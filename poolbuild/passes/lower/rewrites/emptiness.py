@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from poolbuild.ir import compose, ops
+from poolbuild.ir.frozen import replace
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import replaced
 from poolbuild.passes.lower.capabilities import Capabilities, empty_batches, empty_matrix_axes

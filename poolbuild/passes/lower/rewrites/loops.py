@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from poolbuild import limits
 from poolbuild.errors import UnsupportedError
 from poolbuild.ir import compose, loops, ops
 from poolbuild.ir.cells import Cell, recur
+from poolbuild.ir.frozen import replace
 from poolbuild.ir.graph import walk
 from poolbuild.ir.nodes import Node, apply, carried
 from poolbuild.ir.ops.control import LoopParts

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from poolbuild.ir import ops
 from poolbuild.ir.axes import inverse
 from poolbuild.ir.compose import (
@@ -15,6 +13,7 @@ from poolbuild.ir.compose import (
     transpose,
     unary,
 )
+from poolbuild.ir.frozen import replace
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import count
 from poolbuild.ir.windows import slide, unit

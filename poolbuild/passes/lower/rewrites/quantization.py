@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from poolbuild.ir import compose, ops
+from poolbuild.ir.frozen import replace
 from poolbuild.ir.nodes import Node, node_of
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.quantize.levels import rounded

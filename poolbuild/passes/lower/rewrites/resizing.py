@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from poolbuild.ir import compose, ops
+from poolbuild.ir.frozen import replace
 from poolbuild.ir.nodes import Node, apply, constant
 from poolbuild.ir.ops.resize import TIE, NearestRule
 from poolbuild.ir.sizes import Size, fixed, is_flexible, is_positive, largest, maximum, smallest

@@ -6,9 +6,8 @@ They are read as products of floats, which are exact while the sums stay below 2
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from poolbuild.ir import compose, ops
+from poolbuild.ir.frozen import replace
 from poolbuild.ir.nodes import Node, apply, node_of
 from poolbuild.ir.sizes import count, mismatch
 from poolbuild.readers.onnx.levels import dequantize

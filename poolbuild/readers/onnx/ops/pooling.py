@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 from poolbuild.ir import ops
 from poolbuild.ir.compose import cast, precise
+from poolbuild.ir.frozen import replace
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.ops.pooling import PoolKind
 from poolbuild.ir.sizes import depends_on_data, fixed, largest, mismatch, smallest

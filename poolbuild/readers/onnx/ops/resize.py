@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from poolbuild.ir import compose, ops
+from poolbuild.ir.frozen import replace
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.ops.resize import Coordinates, Interpolation, NearestRule
 from poolbuild.ir.sizes import Shape, Size, axis_of, count, fixed, mismatch

@@ -11,11 +11,11 @@ After:  y = linear(x, ((levels + 128) - (zero + 128)) * scale)
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 
 from poolbuild.ir import ops
+from poolbuild.ir.frozen import replace
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node, node_of
 from poolbuild.ir.tensors import view_of

@@ -5,11 +5,10 @@ Its kernels want a positive scale for each output channel, and no zero point.
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
 from poolbuild.ir import compose, ops
+from poolbuild.ir.frozen import replace
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node, apply, node_of
 from poolbuild.ir.ops.quantization import repeated
