@@ -11,8 +11,8 @@ from poolbuild.encoding.flatbuffer import Table
 from poolbuild.ir import ops
 from poolbuild.ir.grids import Grid
 from poolbuild.ir.nodes import Node
-from poolbuild.ir.sizes import fixed_shape
-from poolbuild.ir.tensors import view_of
+from poolbuild.ir.sizes import fixed, fixed_shape
+from poolbuild.ir.tensors import EXACT_IN_FLOAT, view_of
 from poolbuild.passes.quantize.roles import is_weighted, keeps_grid, quantized_table
 from poolbuild.writers.mnn import schema
 from poolbuild.writers.mnn.builder import MnnBuilder
@@ -98,7 +98,9 @@ def _is_plain_levels(node: Node, op: ops.Gather) -> bool:
 @OPS.emits(ops.Gather, when=_is_plain_levels)
 def gather_levels(out: MnnBuilder, node: Node, op: ops.Gather) -> None:
     table, ids = node.inputs
-    if kernel := out.kernels.get(view_of(table.weights.array)):
+    (rows, width), kernel = fixed_shape(table.shape), out.kernels.get(view_of(table.weights.array))
+    # MNN multiplies integers as floats, in which only the odd part of the width takes digits.
+    if kernel and rows * (width // (width & -width)) <= EXACT_IN_FLOAT:
         _gather_from_a_kernel(out, node, kernel)
         return
     levels = out.step(node, "GatherV2", None, out.stored(table, "int8"), ids, out.scalar(0, "int"))
@@ -112,10 +114,14 @@ def _gather_from_a_kernel(out: MnnBuilder, node: Node, kernel: ops.Quantized) ->
         dims=[data.size], dataFormat=schema.Format.NCHW, dataType=DATA_TYPES["uint8"], uint8s=data
     )
     whole = out.add("Const", blob, [], wish_of(table))
-    bounds = map(out.vector, ([data.size - kernel.array.size], [data.size], [1]))
-    places = out.step(node, "StridedSlice", schema.StridedSliceParam(), whole, *bounds)
-    shape = schema.Reshape(dims=fixed_shape(table.shape), dimType=schema.Format.NCHW)
-    rows = out.step(node, "Reshape", shape, places)
-    found = out.step(node, "GatherV2", None, rows, ids, out.scalar(0, "int"))
+    width = fixed(table.shape[1])
+    column = out.step(node, "Unsqueeze", schema.SqueezeParam(squeezeDims=[1]), ids)
+    starts = out.step(
+        node, "BinaryOp", function_of_two("mul", "int"), column, out.scalar(width, "int")
+    )
+    # One by one, as MNN would cut off the header anew at every change of size.
+    offsets = out.vector(range(data.size - kernel.array.size, data.size)[:width])
+    places = out.step(node, "BinaryOp", function_of_two("add", "int"), starts, offsets)
+    found = out.step(node, "GatherV2", None, whole, places, out.scalar(0, "int"))
     raised = out.step(node, "Cast", cast_between("uint8", "float32"), found)
     out.emit(node, "BinaryOp", function_of_two("sub", "float"), raised, out.scalar(128, "float"))
