@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import math
 from collections import Counter
@@ -275,7 +276,9 @@ class MlirBuilder(Builder[Value]):
         given: Mapping[str, Value],
         body: Callable[..., Value],
     ) -> str:
-        inner = self.nested()
+        # Not a nested block, which would copy every tensor so far, and it reads none.
+        inner = copy.copy(self)
+        inner.tensors = {}
         inner._start_graph()
         # Its ops stand for the one that calls it.
         inner.node, inner.emitted, inner.op_counts = None, {}, Counter()

@@ -57,10 +57,14 @@ def _runs(weights: Quantized) -> tuple[int, int]:
     return weights.scale.size, weights.array.size // weights.scale.size
 
 
-def coded_levels(weights: Quantized) -> tuple[Payload, int]:
+def coded_levels(weights: Quantized) -> Payload:
+    """The bytes in which a convolution holds these weights."""
+    return _coded(_with_scales_in_order(weights))[0]
+
+
+def _coded(weights: Quantized) -> tuple[Payload, int]:
     """A header, and then each level's place in a codebook. Also gives the bits of a place."""
-    weights, levels = _with_scales_in_order(weights), weights.array
-    shape = _runs(weights)
+    levels, shape = weights.array, _runs(weights)
     bits = weights.bits if levels[0].size % 2 == 0 else 8
     is_wide, lowest = max(shape) > _LARGEST_SHORT, -(1 << bits - 1)
     header = bytes([len(shape)]) + np.array(shape, "<u4" if is_wide else "<u2").tobytes()
@@ -80,7 +84,8 @@ def coded_levels(weights: Quantized) -> tuple[Payload, int]:
 
 
 def _quantized(weights: Quantized, **more: float) -> Table:
-    (buffer, bits), weights = coded_levels(weights), _with_scales_in_order(weights)
+    weights = _with_scales_in_order(weights)
+    buffer, bits = _coded(weights)
     scales, lowest = weights.scale.reshape(-1), -(1 << bits - 1)
     if not weights.is_symmetric:
         # Each scale then comes after the value of the lowest level.

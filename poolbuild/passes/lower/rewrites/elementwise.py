@@ -78,8 +78,13 @@ _UNARY: dict[str, Callable[[Node], Node]] = {
 }
 
 
+def written_out(node: Node) -> Node:
+    """One of the functions above, from simpler ops."""
+    return _UNARY[node.op.name](node.inputs[0])
+
+
 def unary_from_simpler(node: Node, op: ops.Unary, target: Capabilities) -> Node | None:
-    return _UNARY[op.function](node.inputs[0]) if op.function in _UNARY else None
+    return written_out(node) if op.function in _UNARY else None
 
 
 def mish_from_softplus(node: Node, op: ops.Unary, target: Capabilities) -> Node | None:

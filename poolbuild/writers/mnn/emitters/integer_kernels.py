@@ -109,7 +109,7 @@ def gather_levels(out: MnnBuilder, node: Node, op: ops.Gather) -> None:
 
 def _gather_from_a_kernel(out: MnnBuilder, node: Node, kernel: ops.Quantized) -> None:
     """A table that is tied to a layer is read from its bytes, where a level is 128 more."""
-    (table, ids), (data, _) = node.inputs, coded_levels(kernel.signed())
+    (table, ids), data = node.inputs, coded_levels(kernel.signed())
     blob = schema.Blob(
         dims=[data.size], dataFormat=schema.Format.NCHW, dataType=DATA_TYPES["uint8"], uint8s=data
     )

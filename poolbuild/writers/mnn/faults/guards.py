@@ -19,6 +19,7 @@ from poolbuild.passes.lower.guards.floats import (
     closed,
     holds_extreme,
 )
+from poolbuild.passes.lower.rewrites.elementwise import written_out
 
 # Its exp holds its argument within this, and so do its sigmoid and its softmax.
 _LARGEST_EXPONENT = 87
@@ -81,12 +82,12 @@ def _exp_of_a_mask(x: Node) -> Node:
     return where(binary("greater_equal", x, x), _exp(x), x)
 
 
+def _written_out(node: Node, _: Node) -> Node:
+    return written_out(node)
+
+
 def _gated(node: Node, _: Node) -> Node:
     (x,) = node.inputs
-    if node.op.name == "gelu":
-        return x * (unary("erf", x * math.sqrt(0.5)) * 0.5 + 0.5)
-    if node.op.name == "hard_swish":
-        return x * apply(ops.HardSigmoid(1 / 6, 0.5), x)
     gate = closed(unary("sigmoid", x))
     return gate if node.op.name == "sigmoid" else x * gate
 
@@ -103,7 +104,7 @@ def _first_extreme(node: Node, _: Node) -> Node:
 
 WHOLE_INTEGERS = Guard(("abs", "max", "min", "mul"), _rounds_integers, _on_whole_integers)
 # Its ReLU multiplies by a slope of 0.
-RELU_AS_MAX = Guard(("relu",), can_be_very_low, lambda node, _: binary("max", node.inputs[0], 0))
+RELU_AS_MAX = Guard(("relu",), can_be_very_low, _written_out)
 EXP_OF_HALF = Guard(("exp",), _leaves_its_exponents, lambda node, _: _exp(node.inputs[0]))
 SOFTMAX_ACROSS = Guard(
     ("softmax",), _forgets_the_largest, lambda x, _: _softmax_in_steps(x, partial(unary, "exp"))
@@ -111,9 +112,10 @@ SOFTMAX_ACROSS = Guard(
 SOFTMAX_OF_A_MASK = Guard(
     ("softmax",), _is_a_watched_mask, lambda x, _: _softmax_in_steps(x, _exp_of_a_mask)
 )
-GATES_IN_STEPS = Guard(("gelu", "sigmoid", "silu"), can_be_very_low, _gated)
+GELU_IN_STEPS = Guard(("gelu",), can_be_very_low, _written_out)
+GATES_IN_STEPS = Guard(("sigmoid", "silu"), can_be_very_low, _gated)
 HARD_SWISH_IN_STEPS = Guard(
-    ("hard_swish",), lambda x, facts: facts.given(x).high > -LOWEST / 6, _gated
+    ("hard_swish",), lambda x, facts: facts.given(x).high > -LOWEST / 6, _written_out
 )
 SECOND_POOL = Guard(("max_pool",), can_be_very_low, _pooled_twice)
 FIRST_EXTREME = Guard(

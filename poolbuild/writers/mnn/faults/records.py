@@ -144,7 +144,7 @@ FAULTS = (
         "A sigmoid is never quite 0, and so lets a mask through",
         "A choice",
         "edges/activations_at_extremes",
-        [guards.GATES_IN_STEPS, CLOSING_GATES],
+        [guards.GELU_IN_STEPS, guards.GATES_IN_STEPS, CLOSING_GATES],
     ),
     Fault(
         _CPU,
