@@ -175,3 +175,26 @@ def large_floats_from_small_numbers(net):
         net.MaxPool(net.Mul(net.Mul(x, 4096.0), net.Mul(x, -8192.0)), kernel_shape=[2, 2]),
         net.HardSwish(largest),
     ]
+
+
+@edge
+def quotients_by_a_size_of_zero(net):
+    size = net.Abs(given(net, [0, -0.0, -2, 0, 0, 4, 0, 0, 0]))
+    return [net.Div(1.0, size), net.Pow(net.Mul(size, 2.0), -3.0), net.Reciprocal(net.Sqrt(size))]
+
+
+@edge
+def long_sums(net):
+    x = given(net, 1.3 + net.noise(1, 2, 56, 56) / 100)
+    planes = net.Conv(x, np.ones((3, 2, 1, 1), "f"))
+    return [
+        net.GlobalAveragePool(planes),
+        net.AveragePool(x, kernel_shape=[48, 48], strides=[8, 8]),
+        net.CumSum(net.Reshape(x, ints(-1)), 0),
+    ]
+
+
+@edge
+def thresholds_that_half_precision_lacks(net):
+    x = given(net, [-1e5, -7e4, 0, 1, 1.0001, 1e-9])
+    return [net.Greater(x, threshold) for threshold in (-8e4, 1.00005, 1e-10)]

@@ -143,3 +143,11 @@ def booleans_that_a_loop_collects(net):
     body = net.body(turn, "int64", "bool", "float32", scalars=2)
     turns = net.Clip(given(net, 3, "turns", "int64"), 1, 8)
     return net.Loop(turns, True, net.input((2,)), body=body, outputs=2)
+
+
+@edge(sizes={"length": "1..100"})
+def zeros_from_nothing_that_are_compared(net):
+    padded = net.Pad(kept_rows(net, 4, 3), ints(0, 1, 9, 0))
+    steps = net.input((5, 8), "steps", declared=("length", 8))
+    net.more += [{"steps": net.noise(1, 8)}]
+    return [padded, net.Greater(padded, 0.5), net.CumSum(steps, 0, exclusive=1)]

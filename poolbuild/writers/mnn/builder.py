@@ -16,6 +16,7 @@ from poolbuild.ir.tensors import view_of
 from poolbuild.writers.base import Lowered
 from poolbuild.writers.mnn import schema
 from poolbuild.writers.mnn.faults.copy_barriers import find_copy_barriers
+from poolbuild.writers.mnn.faults.low_precision import fp32_steps, is_rounded, may_be_blank
 from poolbuild.writers.mnn.passes.fusion import RELU, RELU6, fused_activations
 from poolbuild.writers.mnn.passes.packing import packed_nodes
 from poolbuild.writers.mnn.schema import BINARY, DATA_TYPES, HELD_AS, OP_TYPES, Format
@@ -52,7 +53,11 @@ class MnnBuilder(Builder[Tensor]):
         self.borrowing: set[int] = set()
         self._packed = packed_nodes(graph)
         self.activations = fused_activations(graph)
+        self._fp32_steps = fp32_steps(graph)
+        self._fp32_steps.update(x for x, y in self.activations.items() if y in self._fp32_steps)
         self.barriers = find_copy_barriers(graph, self._packed)
+        if self._fp32_steps or any(node.grid for node in graph.nodes):
+            self.barriers.after.update(filter(may_be_blank, graph.nodes))
         # By the view of their levels: the weights of the convolutions that compute in floats.
         self.kernels = {
             view_of(weights.array): weights
@@ -73,6 +78,8 @@ class MnnBuilder(Builder[Tensor]):
         self._behind_barrier: dict[Tensor, Tensor] = {}
         self._constants: dict[object, Tensor] = {}
         self._vectors: dict[tuple[int, ...], Tensor] = {}
+        self._unrounded: dict[Tensor, Tensor] = {}
+        self.in_fp32: set[int] = set()
 
     def close(self, wish: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> str:
         """Add a nested network to the file, and give its name."""
@@ -84,9 +91,22 @@ class MnnBuilder(Builder[Tensor]):
                 outputs=[x.number for x in outputs],
                 tensors=self.names,
                 nodes=self.operations,
+                extraTensorDescribe=self.descriptions(),
             )
         )
         return name
+
+    def descriptions(self) -> list[Table] | None:
+        """Those that keep steps in fp32."""
+        floats = schema.TensorQuantInfo(type=DATA_TYPES["float32"])
+        numbers = sorted(self.in_fp32)
+        return [schema.TensorDescribe(index=x, quantInfo=floats) for x in numbers] or None
+
+    def keep_in_fp32(self, tensor: Tensor) -> Tensor:
+        """If the step that is being emitted needs that."""
+        if self.node in self._fp32_steps:
+            self.in_fp32.add(tensor.number)
+        return tensor
 
     def add(
         self,
@@ -117,7 +137,7 @@ class MnnBuilder(Builder[Tensor]):
 
     def _new_tensor(self, wish: str, layout: Format = Format.NCHW) -> Tensor:
         self.names.append(self.namer.fresh(wish))
-        return Tensor(len(self.names) - 1, layout)
+        return self.keep_in_fp32(Tensor(len(self.names) - 1, layout))
 
     def name_port(self, tensor: Tensor, name: str) -> None:
         for operation in reversed(self.operations):
@@ -187,14 +207,28 @@ class MnnBuilder(Builder[Tensor]):
         )
 
     def tensor(self, node: Node, layout: Format = Format.NCHW) -> Tensor:
-        return self.converted(self.stored(node) if node.is_constant else self.tensors[node], layout)
+        source = self._operand(node) if node.is_constant else self.tensors[node]
+        if not node.inputs:
+            # MNN passes this on to the copies that it makes, as to broadcast.
+            self.keep_in_fp32(source)
+        return self.converted(source, layout)
+
+    def _operand(self, node: Node) -> Tensor:
+        """In low precision MNN rounds a constant as it loads it, unless another is made from it."""
+        source = self.stored(node)
+        if self.node not in self._fp32_steps or not is_rounded(node):
+            return source
+        if source not in self._unrounded:
+            wish = f"{self.names[source.number]}/fp32"
+            self._unrounded[source] = self.add("Identity", None, [source], wish)
+        return self._unrounded[source]
 
     def converted(self, source: Tensor, layout: Format) -> Tensor:
         if source.format == layout:
             return source
         if (source, layout) not in self._converted:
             self._converted[source, layout] = self._convert(source, layout)
-        return self._converted[source, layout]
+        return self.keep_in_fp32(self._converted[source, layout])
 
     def _convert(self, source: Tensor, layout: Format) -> Tensor:
         wish = f"{self.names[source.number]}/{layout.name}"
@@ -218,7 +252,7 @@ class MnnBuilder(Builder[Tensor]):
             )
             if source.number in self.grids:
                 self.grids[self._behind_barrier[source].number] = self.grids[source.number]
-        return self._behind_barrier[source]
+        return self.keep_in_fp32(self._behind_barrier[source])
 
     def stored(self, node: Node, dtype: str = "") -> Tensor:
         """A constant as a Const op."""
@@ -244,7 +278,7 @@ class MnnBuilder(Builder[Tensor]):
         return self.tensor(source)
 
     def scalar(self, value: float, kind: str) -> Tensor:
-        return self.stored(constant(np.asarray(value, HELD_AS[kind])))
+        return self._operand(constant(np.asarray(value, HELD_AS[kind])))
 
     def vector(self, values: Sequence[int]) -> Tensor:
         key = tuple(values)

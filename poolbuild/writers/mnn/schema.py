@@ -285,6 +285,12 @@ Op = TableType(
     type=INT,
     defaultDimentionFormat=BYTE,
 )
+TensorQuantInfo = TableType(
+    "TensorQuantInfo", scale=FLOAT, zero=FLOAT, min=FLOAT, max=FLOAT, type=INT
+)
+TensorDescribe = TableType(
+    "TensorDescribe", blob=UNUSED, index=INT, name=STRING, regions=UNUSED, quantInfo=TensorQuantInfo
+)
 SubGraphProto = TableType(
     "SubGraphProto",
     name=STRING,
@@ -292,12 +298,7 @@ SubGraphProto = TableType(
     outputs=Vector(INT),
     tensors=Vector(STRING),
     nodes=Vector(Op),
-)
-TensorQuantInfo = TableType(
-    "TensorQuantInfo", scale=FLOAT, zero=FLOAT, min=FLOAT, max=FLOAT, type=INT
-)
-TensorDescribe = TableType(
-    "TensorDescribe", blob=UNUSED, index=INT, name=STRING, regions=UNUSED, quantInfo=TensorQuantInfo
+    extraTensorDescribe=Vector(TensorDescribe),
 )
 ExtraInfo = TableType("ExtraInfo", buffer=Vector(BYTE), name=STRING, version=STRING)
 Net = TableType(

@@ -41,7 +41,7 @@ def write(lowered: Lowered, options: ArtifactOptions) -> Draft:
 
     root = schema.Net(
         bizCode="poolbuild",
-        extraTensorDescribe=integer_kernels.tensor_grids(out),
+        extraTensorDescribe=integer_kernels.tensor_grids(out) or out.descriptions(),
         extraInfo=schema.ExtraInfo(version=_SCHEMA_VERSION),
         oplists=out.operations,
         outputName=list(outputs.values()),

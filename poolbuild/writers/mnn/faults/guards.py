@@ -8,8 +8,9 @@ from functools import partial
 
 from poolbuild.ir import compose, ops
 from poolbuild.ir.compose import binary, unary, where
+from poolbuild.ir.graph import walk
 from poolbuild.ir.nodes import Node, apply
-from poolbuild.ir.ranges import ORDINARY
+from poolbuild.ir.ranges import ORDINARY, is_weighted_sum
 from poolbuild.ir.sizes import count, largest, smallest
 from poolbuild.ir.tensors import EXACT_IN_FLOAT, LOWEST
 from poolbuild.passes.lower.guards import Facts, Guard
@@ -27,6 +28,8 @@ _LARGEST_EXPONENT = 87
 _POOL_FLOOR, _SHRINK = -(2.0**24), 2.0**-104
 # How many floats it takes at once, from NEON to AVX-512.
 _PACKS = (4, 8, 16)
+# The input that each op may divide by.
+_DIVISORS = {"div": 1, "floor_div": 1, "pow": 0}
 
 
 class WholeProduct(ops.Binary):
@@ -94,7 +97,8 @@ def _gated(node: Node, _: Node) -> Node:
 
 def _pooled_twice(node: Node, pooled: Node) -> Node:
     lowest = apply(node.op, node.inputs[0] * _SHRINK) * (1 / _SHRINK)
-    return where(binary("greater", pooled, _POOL_FLOOR), pooled, lowest)
+    result = where(binary("greater", pooled, _POOL_FLOOR), pooled, lowest)
+    return compose.precise(result, *node.inputs)
 
 
 def _first_extreme(node: Node, _: Node) -> Node:
@@ -102,7 +106,22 @@ def _first_extreme(node: Node, _: Node) -> Node:
     return compose.arg_reduce("max", holds_extreme(node.op, node.inputs[0]), node.op.axis)
 
 
+def _can_divide_by_zero(node: Node, facts: Facts) -> bool:
+    """Only there does the sign of a zero show."""
+
+    def loses_it(x: Node) -> bool:
+        return x.kind != "float" or is_weighted_sum(x) or not facts.floats[x].has_zero
+
+    users = facts.graph.users
+    return any(
+        user.op.name in _DIVISORS and user.inputs[_DIVISORS[user.op.name]] is x
+        for x in walk([node], loses_it, lambda x: tuple(users[x]))
+        for user in users[x]
+    )
+
+
 WHOLE_INTEGERS = Guard(("abs", "max", "min", "mul"), _rounds_integers, _on_whole_integers)
+UNSIGNED_ZERO = Guard(("abs",), _can_divide_by_zero, lambda _, size: size + 0)
 # Its ReLU multiplies by a slope of 0.
 RELU_AS_MAX = Guard(("relu",), can_be_very_low, _written_out)
 EXP_OF_HALF = Guard(("exp",), _leaves_its_exponents, lambda node, _: _exp(node.inputs[0]))

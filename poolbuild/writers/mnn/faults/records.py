@@ -5,9 +5,11 @@ from poolbuild.passes.lower.faults import Fault, Pools, Rewrite, Within
 from poolbuild.passes.lower.guards.floats import CLOSING_GATES
 from poolbuild.writers.mnn.builder import MnnBuilder
 from poolbuild.writers.mnn.emitters import arithmetic, images, movement
-from poolbuild.writers.mnn.faults import guards, shapes
+from poolbuild.writers.mnn.faults import guards, low_precision, shapes
 
 _CPU = "MNN 3.6.1"
+_ARM = "MNN 3.6.1 on ARM"
+_LOW = "MNN 3.6.1 on ARM, in low precision"
 _GPUS = "MNN 3.6.1 on Vulkan and Metal"
 
 FAULTS = (
@@ -111,6 +113,13 @@ FAULTS = (
         [guards.WHOLE_INTEGERS],
     ),
     Fault(
+        _ARM,
+        "`ABS` of 0 is -0, so that a quotient by it is -inf",
+        "A 0 added",
+        "edges/quotients_by_a_size_of_zero",
+        [guards.UNSIGNED_ZERO],
+    ),
+    Fault(
         _CPU,
         "ReLU makes NaN of -inf",
         "A maximum",
@@ -173,5 +182,34 @@ FAULTS = (
         "A choice",
         "edges/activations_at_extremes",
         [guards.CARRYING_NAN],
+    ),
+    Fault(
+        _LOW,
+        "An average pool and a cumulative sum add up in fp16, and stall",
+        "Above 64 terms, a result that is described as float32",
+        "edges/long_sums",
+        [Within(low_precision.is_a_long_sum)],
+    ),
+    Fault(
+        _LOW,
+        "A copy rounds, while an input and a reduction don't, so equal values compare as unequal",
+        "Copies that are described as float32",
+        "models/top-k-filter",
+        [Within(low_precision.compared)],
+    ),
+    Fault(
+        _LOW,
+        "A constant is rounded even for a step in fp32, and an infinity becomes 65,504",
+        "An `Identity` after it",
+        "edges/thresholds_that_half_precision_lacks",
+        [Within(low_precision.is_rounded)],
+    ),
+    Fault(
+        _CPU,
+        "Zeros that come from no input, as around an empty tensor, are garbage if their tensor is "
+        "described",
+        "A multiplication by 1 after them",
+        "edges/zeros_from_nothing_that_are_compared",
+        [Within(low_precision.may_be_blank)],
     ),
 )
