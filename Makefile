@@ -31,7 +31,7 @@ from_hub = $(patsubst %,$(TRANSFORMERS)/legacy/%.onnx,$(1))
 
 .PHONY: models test lint fuzz clean help
 .PHONY: test-sweeps test-services test-lowest test-corpus test-zoo
-.PHONY: test-gpu test-gpu-zoo test-coreml test-coreai bench bench-engine bench-runtimes
+.PHONY: test-gpu test-gpu-zoo test-arm test-coreml test-coreai bench bench-engine bench-runtimes
 
 # `make help` prints the lines that start with two hashes.
 ## Every day. ARGS passes flags on, as in: make test ARGS="-k pool"
@@ -106,6 +106,10 @@ test-gpu: $(VENV)/.test .work/mesa/.installed
 test-gpu-zoo: $(VENV)/.test .work/mesa/.installed $(ZOO)/.exported
 	$(ON_GPU) POOLBUILD_ZOO=$(ZOO) $(BIN)/pytest -n auto -m "gpu and zoo" tests/gpu $(ARGS)
 
+## test-arm: LiteRT and MNN on ARM, and building there, under qemu (see .ci/install-arm)
+test-arm: $(VENV)/.test .work/arm/.installed
+	$(BIN)/pytest -m arm tests/arm tests/conformance $(ARGS)
+
 ## test-coreml: Core ML, in Apple's runtime on a Mac and in our evaluator elsewhere
 test-coreml: $(VENV)/.test
 	$(BIN)/pytest -n auto -m "" tests/conformance tests/targets tests/verify \
@@ -169,6 +173,11 @@ $(LOWEST)/.installed: pyproject.toml scripts/lowest_bounds.py
 
 .work/mesa/.installed:
 	micromamba create -y -q -p "$(MESA)" -c conda-forge "mesalib=26.2" libvulkan-loader
+	touch $@
+
+# It has the same versions as $(VENV), so it is made again when that changes.
+.work/arm/.installed: .ci/install-arm $(VENV)/.test
+	.ci/install-arm $(BIN)/python
 	touch $@
 
 $(TORCH)/.installed:

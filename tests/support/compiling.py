@@ -30,6 +30,7 @@ from poolbuild.sources import FORMAT_BY_EXTENSION, SOURCES
 from poolbuild.targets import TARGETS
 from poolbuild.verify.runtimes.runtime_process import Runtime
 from poolbuild.verify.verdicts import verify_artifacts
+from tests.support.arm import ArmRuntime, OnArm
 from tests.support.packages import check_package
 
 _serial = itertools.count()
@@ -98,7 +99,7 @@ def read(path, **options):
 
 @functools.cache
 def runtime(module):
-    process = Runtime(module)
+    process = ArmRuntime(module.name) if isinstance(module, OnArm) else Runtime(module)
     atexit.register(process.close)
     return process
 

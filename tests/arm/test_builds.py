@@ -1,0 +1,81 @@
+"""A build on ARM gives the host's bytes, and what it quantises runs there as on the host."""
+
+import numpy as np
+import pytest
+
+from poolbuild.compiler.compile import compile_model
+from poolbuild.errors import ModelError
+from poolbuild.jobs import ArtifactOptions, ArtifactRequest, CompileJob, SourceFile
+from poolbuild.targets import PRECISIONS, TARGETS
+from tests.arm.back_ends import ARM_BACK_ENDS
+from tests.conformance.cases import CASES
+from tests.conformance.refusals import pinned
+from tests.support.arm import OnArm
+from tests.support.compiling import (
+    Artifact,
+    assert_outputs_close,
+    read_options_of,
+    runtime,
+    source_of,
+)
+
+pytestmark = pytest.mark.arm
+
+EXAMPLES = [name for name in CASES if name.startswith("examples/")]
+MODELS = [x for x in CASES if x.startswith("models/") and "tflite" not in pinned().get(x, ())]
+# coreai-core, which writes `aimodel`, has no wheel for ARM Linux.
+FORMS = [(name, x) for name in TARGETS if name != "aimodel" for x in TARGETS[name].precisions]
+
+
+def samples_of(trial, folder):
+    np.savez(path := folder / "sample.npz", **trial.runs[0][0])
+    return {f"sample:{path.name}": SourceFile(path, path.name)}
+
+
+def built(compile_, trial, files, folder):
+    """For each form, the bytes of its files, or why it is refused."""
+    folder.mkdir()
+    source = source_of(trial.path)
+    source.files.update(files)
+    requests = tuple(
+        ArtifactRequest(target, folder / f"{precision}.{target}", ArtifactOptions(precision))
+        for target, precision in FORMS
+    )
+    _, results, _ = compile_(CompileJob(source, read_options_of(**trial.options), requests))
+    return {
+        request.path.name: str(made)
+        if isinstance(made, ModelError)
+        else {file.name: (request.path / file.name).read_bytes() for file in made.files}
+        for request, made in zip(requests, results, strict=True)
+    }
+
+
+def compile_on_arm(job):
+    return runtime(OnArm(compile_model.__module__)).call("compile_model", job)
+
+
+def test_the_other_python_is_an_arm_one():
+    assert runtime(OnArm("platform")).call("machine") == "aarch64"
+
+
+@pytest.mark.parametrize("name", EXAMPLES + MODELS)
+def test_the_bytes_are_the_same(name, tmp_path):
+    trial = CASES[name](tmp_path)
+    files = samples_of(trial, tmp_path)
+    here = built(compile_model, trial, files, tmp_path / "host")
+    there = built(compile_on_arm, trial, files, tmp_path / "arm")
+    assert [form for form in here if here[form] != there[form]] == []
+    assert sum(isinstance(x, dict) for x in here.values()) > len(FORMS) / 2
+
+
+@pytest.mark.parametrize("precision", [x for x in PRECISIONS if x != "fp32"])
+@pytest.mark.parametrize("back_end", ["tflite-arm", "mnn-arm"])
+@pytest.mark.parametrize("name", EXAMPLES)
+def test_narrow_weights_give_what_they_give_on_the_host(name, back_end, precision, tmp_path):
+    trial, back_end = CASES[name](tmp_path), ARM_BACK_ENDS[back_end]
+    files, (feeds, _) = samples_of(trial, tmp_path), trial.runs[0]
+    artifact = Artifact(trial.path, back_end.target, tmp_path, files=files, precision=precision)
+    on_host = artifact.run(feeds, runtime(back_end.runtime.name))
+    # Kernels that round their inputs can end a few levels apart.
+    tolerance = 2e-4 if precision == "fp16" else 3e-2
+    assert_outputs_close(artifact.run(feeds, runtime(back_end.runtime)), on_host, tolerance)
