@@ -10,7 +10,7 @@ from poolbuild.targets import PRECISIONS, TARGETS
 from tests.arm.back_ends import ARM_BACK_ENDS
 from tests.conformance.cases import CASES
 from tests.conformance.refusals import pinned
-from tests.support.arm import OnArm
+from tests.support.arm import CPUS, OnArm
 from tests.support.compiling import (
     Artifact,
     assert_outputs_close,
@@ -68,14 +68,16 @@ def test_the_bytes_are_the_same(name, tmp_path):
     assert sum(isinstance(x, dict) for x in here.values()) > len(FORMS) / 2
 
 
+@pytest.mark.parametrize("cpu", CPUS)
 @pytest.mark.parametrize("precision", [x for x in PRECISIONS if x != "fp32"])
 @pytest.mark.parametrize("back_end", ["tflite-arm", "mnn-arm"])
 @pytest.mark.parametrize("name", EXAMPLES)
-def test_narrow_weights_give_what_they_give_on_the_host(name, back_end, precision, tmp_path):
+def test_narrow_weights_give_the_results_of_the_host(name, back_end, precision, cpu, tmp_path):
     trial, back_end = CASES[name](tmp_path), ARM_BACK_ENDS[back_end]
     files, (feeds, _) = samples_of(trial, tmp_path), trial.runs[0]
     artifact = Artifact(trial.path, back_end.target, tmp_path, files=files, precision=precision)
     on_host = artifact.run(feeds, runtime(back_end.runtime.name))
     # Kernels that round their inputs can end a few levels apart.
     tolerance = 2e-4 if precision == "fp16" else 3e-2
-    assert_outputs_close(artifact.run(feeds, runtime(back_end.runtime)), on_host, tolerance)
+    on_arm = artifact.run(feeds, runtime(back_end.runtime._replace(cpu=cpu)))
+    assert_outputs_close(on_arm, on_host, tolerance)

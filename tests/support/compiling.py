@@ -99,7 +99,7 @@ def read(path, **options):
 
 @functools.cache
 def runtime(module):
-    process = ArmRuntime(module.name) if isinstance(module, OnArm) else Runtime(module)
+    process = ArmRuntime(module) if isinstance(module, OnArm) else Runtime(module)
     atexit.register(process.close)
     return process
 

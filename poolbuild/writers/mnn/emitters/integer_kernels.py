@@ -18,6 +18,7 @@ from poolbuild.writers.mnn import schema
 from poolbuild.writers.mnn.builder import MnnBuilder
 from poolbuild.writers.mnn.emitters.arithmetic import cast_between, function_of_two, holds_as_levels
 from poolbuild.writers.mnn.emitters.table import OPS
+from poolbuild.writers.mnn.faults.shapes import loses_its_last_pixel
 from poolbuild.writers.mnn.schema import DATA_TYPES, UNARY
 from poolbuild.writers.mnn.weights import coded_levels
 from poolbuild.writers.names import wish_of
@@ -33,6 +34,8 @@ def result_grid(node: Node, wanted: Grid | None) -> Grid | None:
     if keeps_grid(node):
         return given if isinstance(op, _COPIES) else None
     if isinstance(op, ops.Conv) and is_weighted(node):
+        if op.groups == 1 and loses_its_last_pixel(node):
+            return None
         weights = node.inputs[1].quantized
         fits = weights and weights.varies_only_along(0) and (weights.scale > 0).all()
         # Its depthwise kernel ignores the weights' zero points.

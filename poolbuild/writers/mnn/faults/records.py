@@ -120,6 +120,14 @@ FAULTS = (
         [guards.UNSIGNED_ZERO],
     ),
     Fault(
+        _ARM,
+        "With i8mm, a convolution on integers is wrong in the last of an odd number of pixels, "
+        "if 1 to 4 channels are left over from eights",
+        "That layer in floats, with its int8 weights",
+        "models/qdq-convolution",
+        [Within(shapes.loses_its_last_pixel)],
+    ),
+    Fault(
         _CPU,
         "ReLU makes NaN of -inf",
         "A maximum",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from poolbuild.ir import compose, ops
 from poolbuild.ir.nodes import Node, apply
-from poolbuild.ir.sizes import count, may_be_empty
+from poolbuild.ir.sizes import count, fixed, may_be_empty
 
 
 def with_one_side_broadcast(node: Node, op: ops.MatMul) -> Node | None:
@@ -23,6 +23,16 @@ def with_one_side_broadcast(node: Node, op: ops.MatMul) -> Node | None:
     if a.is_constant:
         return apply(node.op, a, compose.expand(b, node.shape[:-2] + b.shape[-2:]))
     return apply(node.op, compose.expand(a, node.shape[:-2] + a.shape[-2:]), b)
+
+
+def loses_its_last_pixel(conv: Node) -> bool:
+    """With i8mm, the integer kernel reads a wrong register for one last pixel of four channels.
+
+    It takes pixels in pairs, and channels by eight.
+    """
+    batch, channels, *planes = conv.shape
+    pixels = count([batch, *planes])
+    return 0 < fixed(channels) % 8 <= 4 and (not isinstance(pixels, int) or pixels % 2 == 1)
 
 
 def pad_of_something(node: Node, op: ops.Pad) -> Node | None:
