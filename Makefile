@@ -67,7 +67,7 @@ help:
 
 ## test-sweeps: The long series, such as ONNX's official cases and damaged artifacts
 test-sweeps: $(VENV)/.test
-	$(PYTEST) -m sweep $(ARGS)
+	$(PYTEST) -m "sweep and not (gpu or arm)" $(ARGS)
 
 ## test-services: The report in Chromium, remote caches, Dask and installing (see .ci/install-servers)
 test-services: $(VENV)/.test $(VENV)/.test-report $(VENV)/.test-remote
@@ -100,11 +100,12 @@ test-zoo: $(VENV)/.test $(ZOO)/.exported $(TRANSFORMERS)/.exported $(TORCH)/.ins
 
 ## test-gpu: TFLite on a software GPU. Needs micromamba
 test-gpu: $(VENV)/.test .work/mesa/.installed
-	$(ON_GPU) $(QUICK_SHADERS) $(PYTEST) -m "gpu and not zoo" tests/gpu $(ARGS)
+	$(ON_GPU) $(QUICK_SHADERS) $(PYTEST) -m "gpu and not zoo" tests/gpu tests/conformance $(ARGS)
 
-## test-gpu-zoo: torchvision's networks on that GPU
-test-gpu-zoo: $(VENV)/.test .work/mesa/.installed $(ZOO)/.exported
-	$(ON_GPU) POOLBUILD_ZOO=$(ZOO) $(BIN)/pytest -n auto -m "gpu and zoo" tests/gpu $(ARGS)
+## test-gpu-zoo: torchvision's networks and published transformers on that GPU
+test-gpu-zoo: $(VENV)/.test .work/mesa/.installed $(ZOO)/.exported $(TRANSFORMERS)/.exported
+	$(ON_GPU) POOLBUILD_ZOO=$(ZOO) POOLBUILD_TRANSFORMERS=$(TRANSFORMERS) \
+		$(BIN)/pytest -n auto -m "gpu and zoo" tests/gpu $(ARGS)
 
 ## test-arm: LiteRT and MNN on ARM, and building there, under qemu (see .ci/install-arm)
 test-arm: $(VENV)/.test .work/arm/.installed
@@ -112,12 +113,12 @@ test-arm: $(VENV)/.test .work/arm/.installed
 
 ## test-coreml: Core ML, in Apple's runtime on a Mac and in our evaluator elsewhere
 test-coreml: $(VENV)/.test
-	$(BIN)/pytest -n auto -m "" tests/conformance tests/targets tests/verify \
+	$(BIN)/pytest -n auto -m "not (gpu or arm)" tests/conformance tests/targets tests/verify \
 		-k "mlpackage or mlmodel or half_precision" $(ARGS)
 
 ## test-coreai: Core AI, in Apple's runtime
 test-coreai: $(VENV)/.test
-	$(BIN)/pytest -n auto -m "" tests/conformance tests/targets tests/verify tests/encoding \
+	$(BIN)/pytest -n auto -m "not (gpu or arm)" tests/conformance tests/targets tests/verify tests/encoding \
 		-k "aimodel or coreai" $(ARGS)
 
 ## Benchmarks

@@ -117,6 +117,10 @@ class ArtifactOptions(NamedTuple):
     deployment_target: str | None = None
     # "nhwc" makes the NCHW images among the inputs and outputs channels-last.
     layout: str = "source"
+    # "int32" narrows the int64 inputs and outputs.
+    integer_ports: str = "source"
+    # "required" refuses an artifact of which a layer is expected to leave the accelerator.
+    accelerator: str = "optional"
     # For a quantised source alone: whether its weights keep their levels, or become floats as a
     # `precision` of fp32 or fp16 asks. None for any other source, or if nobody has looked.
     keeps_levels: bool | None = None
@@ -180,7 +184,7 @@ class Made(NamedTuple):
     warnings: tuple[str, ...]
     # What it was built as. That of a quantised source is known only once it is read.
     precision: str
-    # Its "ports", "ops", "fp32_layers" and "weights", as its entry in the manifest has them.
+    # Its "ports", "ops", "weights" and so on, as its entry in the manifest has them.
     contents: Json
 
 

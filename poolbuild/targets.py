@@ -15,7 +15,7 @@ _NEAREST = {
     "fp16": "fp32",
 }
 # The settings that only some formats have a place for. An artifact is right without them.
-OPTIONAL_SETTINGS = ("labels", "metadata", "deployment-target", "layout")
+OPTIONAL_SETTINGS = ("labels", "metadata", "deployment-target", "layout", "accelerator")
 
 
 class Target(NamedTuple):
@@ -33,6 +33,8 @@ class Target(NamedTuple):
     has_image_ports: bool = False
     # Whether it computes in half precision, and doesn't just store weights in it.
     computes_in_half: bool = False
+    # Whether an app's options can make it compute so, whatever its precision.
+    is_halved_by_apps: bool = False
     # If an artifact is a folder, every file that it may hold.
     package_files: tuple[str, ...] = ()
     # For the precisions that not every deployment target has, the first iOS that does.
@@ -59,24 +61,24 @@ class Target(NamedTuple):
     def used_options(self, asked: ArtifactOptions) -> ArtifactOptions:
         """Only what shapes this target's bytes. Its writer sees no more, and its key holds this."""
         precision, unset = self.precision(asked), ArtifactOptions()
+        is_all_fp32 = precision == "fp32" and not (asked.keeps_levels or self.is_halved_by_apps)
         images = asked.image_inputs
         if self.has_image_ports:
             images = tuple((name, image._replace(dtype=None)) for name, image in images)
         return asked._replace(
             precision=precision,
             image_inputs=images,
-            keep_fp32=(
-                unset if precision == "fp32" and not asked.keeps_levels else asked
-            ).keep_fp32,
+            keep_fp32=(unset if is_all_fp32 else asked).keep_fp32,
             metadata=(asked if "metadata" in self.holds else unset).metadata,
             deployment_target=(
                 asked if "deployment-target" in self.holds else unset
             ).deployment_target,
             layout=(asked if "layout" in self.holds else unset).layout,
+            accelerator=(asked if "accelerator" in self.holds else unset).accelerator,
         )
 
 
-_CORE_ML_SETTINGS = ("labels", "metadata", "deployment-target")
+_CORE_ML_SETTINGS = ("labels", "metadata", "deployment-target", "accelerator")
 
 DEFAULT_TARGET = "mlpackage"
 TARGETS = {
@@ -108,12 +110,17 @@ TARGETS = {
         "poolbuild.verify.runtimes.coreai",
         default_precision="fp16",
         precisions=("fp16", "fp32", "int8", "int4", "int8-full"),
-        holds=("labels", "metadata", "layout"),
+        holds=("labels", "metadata", "layout", "accelerator"),
         computes_in_half=True,
         package_files=("main.hash", "main.mlirb", "metadata.json"),
         library="coreai_core",
     ),
-    "mnn": Target("poolbuild.writers.mnn", "poolbuild.verify.runtimes.mnn", holds=("layout",)),
+    "mnn": Target(
+        "poolbuild.writers.mnn",
+        "poolbuild.verify.runtimes.mnn",
+        holds=("layout",),
+        is_halved_by_apps=True,
+    ),
     "onnx": Target(
         "poolbuild.writers.onnx",
         "poolbuild.verify.runtimes.onnxruntime",
@@ -122,7 +129,8 @@ TARGETS = {
     "tflite": Target(
         "poolbuild.writers.tflite",
         "poolbuild.verify.runtimes.litert",
-        holds=("labels", "metadata", "layout"),
+        holds=("labels", "metadata", "layout", "accelerator"),
+        is_halved_by_apps=True,
     ),
     "circle": Target(
         "poolbuild.writers.tflite.circle",

@@ -11,7 +11,9 @@ BLOCKS = [bytes([index]) * 300_000 for index in range(20)]
 
 
 def plan_of(blocks):
-    return Draft({"": [b"head", Payload(6_000_000, blocks), b"tail"]}, {}, {}, {}, {}, {}, [])
+    return Draft(
+        {"": [b"head", Payload(6_000_000, blocks), b"tail"]}, {}, {}, {}, {}, [], {}, "", []
+    )
 
 
 @pytest.mark.parametrize(("artifacts", "threads"), [(1, 1), (1, 2), (3, 2), (2, 8)])

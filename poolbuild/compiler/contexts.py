@@ -40,7 +40,10 @@ def writer_for(target: str) -> Writer:
 def capabilities_of(target: str, options: ArtifactOptions) -> Capabilities:
     writer, is_narrow = writer_for(target), options.precision not in ("fp32", None)
     safe = avoiding(writer.faults, writer.capabilities(options))
-    return safe._replace(computes_in_half=TARGETS[target].computes_in_half and is_narrow)
+    return safe._replace(
+        computes_in_half=TARGETS[target].computes_in_half and is_narrow,
+        is_halved_by_apps=TARGETS[target].is_halved_by_apps,
+    )
 
 
 class Conversion:

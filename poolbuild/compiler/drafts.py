@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from poolbuild.compiler.contexts import Conversion
 from poolbuild.compiler.invariants import AS_READ
+from poolbuild.compiler.manifest.accelerator import require_the_accelerator
 from poolbuild.compiler.pipeline import FOR_AN_ARTIFACT
 from poolbuild.errors import UnsupportedError
 from poolbuild.ir.program import Program
@@ -28,6 +29,7 @@ def draft_artifact(
         raise UnsupportedError(f"{target} holds only one function", "choose the tflite target")
     lowered = Lowered(run_passes(program, FOR_AN_ARTIFACT, at, target, AS_READ), at.precision)
     draft = at.writer.write(lowered, at.options)
+    require_the_accelerator(draft._replace(lowered=lowered), target, at.options)
 
     new, graphs = dict(at.options.rename), program.functions.values()
     inputs = {p.name: draft.inputs[new.get(p.name, p.name)] for x in graphs for p in x.inputs}

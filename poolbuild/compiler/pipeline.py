@@ -19,7 +19,7 @@ from poolbuild.passes.base import Pass
 from poolbuild.passes.layout.transposes import cancel_transposes
 from poolbuild.passes.lower.integers import fit_integers
 from poolbuild.passes.lower.lowering import lower
-from poolbuild.passes.lower.ports import with_port_types
+from poolbuild.passes.lower.ports import with_int32_ports, with_port_types
 from poolbuild.passes.precision import keep_in_fp32
 from poolbuild.passes.quantize.roles import is_quantized
 from poolbuild.passes.recognise import recognise
@@ -154,8 +154,9 @@ FOR_AN_ARTIFACT = (
         "choosing half-precision forms",
         "So that the samples are measured on the forms that ship.",
         steps.with_half_precision_forms,
-        when=lambda _, at: at.capabilities.computes_in_half,
+        when=lambda _, at: at.capabilities.may_be_halved,
     ),
+    _own("scaling lengths and quotients", "What it leaves as it is gets marked."),
     _each(
         "measuring the samples",
         "Samples fit the ports only until those are changed.",
@@ -187,6 +188,12 @@ FOR_AN_ARTIFACT = (
         lambda program, at: program.renamed(dict(at.options.rename)),
         ends=[that.SOURCE_NAMES],
     ),
+    _each(
+        "narrowing integer ports",
+        "Before anything goes by the range of an input.",
+        lambda x, _: with_int32_ports(x),
+        when=lambda _, at: at.options.integer_ports == "int32",
+    ),
     _quantized(
         "quantising weights",
         "Once for all functions, and while a layer's weights are still one tensor.",
@@ -202,6 +209,13 @@ FOR_AN_ARTIFACT = (
         "fitting layers to kernels",
         "The forms that it makes have yet to be lowered.",
         lambda x, to: to.with_kernel_forms(x),
+    ),
+    _each(
+        "marking what needs fp32",
+        "A mark keeps a layer from being quantised. Lowering hides what a step is for.",
+        steps.with_needs_marked,
+        when=lambda _, at: at.capabilities.may_be_halved,
+        requires=[that.CHANNELS_FIRST],
     ),
     Pass(
         "making a function for each listed shape",
@@ -238,7 +252,7 @@ FOR_AN_ARTIFACT = (
     _own("giving products four axes", "A linear layer and its activation are still neighbours."),
     _own("keeping top-k in fp32", "The steps that lowering makes inherit the mark."),
     _own("multiplying by shared tables", "Lowering turns linear layers into convolutions."),
-    _own("noting the GPU's limits", "Lowering adds masks of its own."),
+    _own("keeping masked pools from the GPU", "Lowering adds masks of its own."),
     _own(
         "lowering layers",
         "The next two choose layouts for the layers that the file will have.",
@@ -288,11 +302,6 @@ FOR_AN_ARTIFACT = (
         "No other pass then needs a rule for fused ops.",
         requires=[that.NATIVE],
         ends=[that.UNFUSED],
-    ),
-    _own(
-        "copying shared views",
-        "Fusing merges reshapes, and so changes which tensors are views.",
-        requires=[that.NATIVE],
     ),
     _quantized(
         "choosing integer kernels",

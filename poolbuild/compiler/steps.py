@@ -41,7 +41,13 @@ def with_checked_states(program: Program, at: Conversion) -> Program:
 def with_half_precision_forms(graph: Graph, at: Conversion) -> Graph:
     from poolbuild.passes.precision import forms
 
-    return forms.with_half_precision_forms(graph, has_rms_norm=at.capabilities.has_half_rms_norm)
+    return forms.with_half_precision_forms(graph, at.capabilities)
+
+
+def with_needs_marked(graph: Graph, at: Conversion) -> Graph:
+    from poolbuild.passes.precision import needs
+
+    return needs.with_needs_marked(graph)
 
 
 def with_measured_layers(graph: Graph, at: Conversion) -> Graph:
@@ -96,6 +102,7 @@ def _name_by_shapes(graph: Graph) -> str:
 
 def with_precision_assigned(program: Program, at: Conversion) -> Program:
     wanted, graphs = at.options.precision or "fp32", program.functions.values()
-    halves = (assign_precision(x, wanted, at.capabilities, at.notes).half for x in graphs)
-    at.precision = Precision(frozenset().union(*halves))
+    each = [assign_precision(x, wanted, at.capabilities, at.notes) for x in graphs]
+    exact = {node: cause for x in each for node, cause in x.exact.items()}
+    at.precision = Precision(frozenset().union(*(x.half for x in each)), exact)
     return program

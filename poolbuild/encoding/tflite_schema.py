@@ -33,6 +33,9 @@ TENSOR_TYPES = {
     "int4": 17,
 }
 
+# LiteRT gives no delegate a subgraph whose name starts so.
+NO_DELEGATE = "VALIDATION:"
+
 SAME, VALID = 0, 1
 # A mode of MIRROR_PAD.
 REFLECT = 0
@@ -114,6 +117,7 @@ OPERATORS = {
     "SLICE": 65,
     "SOFTMAX": 25,
     "SQRT": 75,
+    "SQUEEZE": 43,
     "STRIDED_SLICE": 45,
     "SUB": 41,
     "SUM": 74,
@@ -199,6 +203,7 @@ ResizeNearestNeighborOptions = BuiltinOptions.member(
 )
 ShapeOptions = BuiltinOptions.member("ShapeOptions", 55, out_type=BYTE)
 SoftmaxOptions = BuiltinOptions.member("SoftmaxOptions", 9, beta=FLOAT)
+SqueezeOptions = BuiltinOptions.member("SqueezeOptions", 30, squeeze_dims=Vector(INT))
 StridedSliceOptions = BuiltinOptions.member("StridedSliceOptions", 32, begin_mask=INT, end_mask=INT)
 SubOptions = BuiltinOptions.member("SubOptions", 28, fused_activation_function=BYTE)
 TransposeConvOptions = BuiltinOptions.member(

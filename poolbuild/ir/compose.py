@@ -7,7 +7,8 @@ from typing import Literal
 
 import numpy as np
 
-from poolbuild.ir import ops
+from poolbuild import limits
+from poolbuild.ir import causes, ops
 from poolbuild.ir.graph import walk, with_origins
 from poolbuild.ir.nodes import (
     Node,
@@ -87,7 +88,9 @@ def slice_at_run_time(x: Node, op: ops.Slice) -> Node:
 
 def flipped(x: Node, axis: int) -> Node:
     size = x.shape[axis]
-    return x if size == 1 else take(x, size_scalar(size - 1) - arange_at_run_time(size), axis)
+    is_short = isinstance(size, int) and size <= limits.LONGEST_UNROLLED_LOOP
+    places = arange(size) if is_short else arange_at_run_time(size)
+    return x if size == 1 else take(x, size_scalar(size - 1) - places, axis)
 
 
 def filled(shape: Shape, value: float, dtype: DType) -> Node:
@@ -336,7 +339,7 @@ def without_dead_rows(mask: Node) -> tuple[Node, Node | None]:
     if all(x.is_constant and not np.isneginf(x.value).any() for x in values):
         return mask, None
     mask = with_rank(mask, max(mask.rank, 1))
-    is_alive = reduce("max", holds("greater_equal", mask, LOWEST), [mask.rank - 1])
+    is_alive = reduce("max", holds("greater", mask, -np.inf), [mask.rank - 1])
     if is_alive.is_constant and is_alive.value.all():
         return mask, None
     return where(binary("greater", is_alive, 0), mask, 0), is_alive
@@ -346,15 +349,16 @@ def lp_norm(x: Node, p: float, axes: Iterable[int]) -> Node:
     if p == 1:
         return reduce("sum", unary("abs", x), axes)
     if p == 2:
-        return precise(unary("sqrt", reduce("sum", x * x, axes)), x)
-    return precise(reduce("sum", unary("abs", x) ** p, axes) ** (1 / p), x)
+        return precise(unary("sqrt", reduce("sum", x * x, axes)), x, cause=causes.SQUARES)
+    return precise(reduce("sum", unary("abs", x) ** p, axes) ** (1 / p), x, cause=causes.SQUARES)
 
 
-def precise(result: Node, *sources: Node) -> Node:
+def precise(result: Node, *sources: Node, cause: str = causes.DIGITS) -> Node:
     """`result` again, with the steps just made from `sources` marked as needing fp32."""
 
     def is_settled(node: Node) -> bool:
-        return not node.inputs or node.layer is not None or node.origin.precise or node in sources
+        is_made = node.inputs and node.layer is None and node not in sources
+        return bool(node.origin.precise) or not is_made
 
     steps = walk([result], stop=is_settled)
-    return with_origins(steps, lambda node: node.origin._replace(precise=True)).get(result, result)
+    return with_origins(steps, lambda node: node.origin._replace(precise=cause)).get(result, result)

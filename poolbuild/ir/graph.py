@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple, TypeAlias
 
+from poolbuild.ir import causes
 from poolbuild.ir.grids import Grid
 from poolbuild.ir.nodes import BETWEEN_LAYERS, Node, Origin
 from poolbuild.ir.ops import Control
@@ -58,7 +59,8 @@ def claims(result: Node, origin: Origin) -> dict[Node, Node]:
     """Copies of the nodes just made for `result`: all with the layer, the last with the tensor."""
 
     def origin_of(node: Node) -> Origin:
-        precise = origin.precise or node.origin.precise
+        is_stronger = node.origin.precise and origin.precise in ("", causes.SUMS)
+        precise = node.origin.precise if is_stronger else origin.precise
         if node is result:
             return origin._replace(precise=precise)
         return Origin(origin.layer, precise=precise)

@@ -9,6 +9,7 @@ import numpy as np
 
 from poolbuild import limits
 from poolbuild.ir import compose, ops
+from poolbuild.ir.graph import walk
 from poolbuild.ir.nodes import Node, apply, carried, constant
 from poolbuild.ir.ops.control import LoopParts
 from poolbuild.ir.sizes import Shape, Size
@@ -26,6 +27,21 @@ def is_true(flag: Node) -> bool:
 def is_short(turns: Size) -> bool:
     """Whether a loop of this many turns is better written out."""
     return isinstance(turns, int) and turns <= limits.SHORT_LOOP
+
+
+def is_counted(parts: LoopParts[Node], most: int) -> bool:
+    """Whether it always takes one number of turns, which is no more than `most`."""
+    is_fixed = parts.limit.is_constant and is_true(parts.starts) and is_true(parts.goes_on)
+    return is_fixed and bool(parts.limit.value <= most)
+
+
+def steps_of_a_turn(parts: LoopParts[Node]) -> list[Node]:
+    changing, steps = set(parts.carried), []
+    for step in walk(parts.body):
+        if not changing.isdisjoint(step.inputs):
+            changing.add(step)
+            steps.append(step)
+    return steps
 
 
 def carried_like(initial: Sequence[Node]) -> tuple[Node, list[Node]]:

@@ -44,8 +44,8 @@ class Origin(NamedTuple):
     # The source tensor that the node equals, once the node is transposed by `axes`.
     tensor: str | None = None
     axes: tuple[int, ...] | None = None
-    # Whether it is a step that half precision would make wrong, rather than just rough.
-    precise: bool = False
+    # If half precision would make it wrong, rather than just rough: one of `causes.py`.
+    precise: str = ""
 
 
 _NO_ORIGIN = Origin()

@@ -69,6 +69,10 @@ class Ranges:
             given = range_of_type(port.dtype).clipped(*self._limits(port.node)[:2])
             self._known[port.node] = given.clipped(-outlook.inputs, outlook.inputs)
 
+    def assume(self, node: Node, values: Range) -> None:
+        """Before anything that follows from the node is asked about."""
+        self._known[node] = values
+
     def __getitem__(self, node: Node) -> Range:
         if node not in self._known:
             for step in walk([node], self._known.__contains__, _operands):
@@ -114,7 +118,7 @@ class Ranges:
         a, b, name = node.inputs[0], node.inputs[-1], node.op.name
         if name == "mul" and a is b:
             return intervals.squared(self[a])
-        if _is_below_its_max(node):
+        if is_below_its_max(node):
             return intervals.subtracted(self[a], self[b]).clipped(-math.inf, 0)
         if name == "sub" and b.op.name == "mul":
             for quotient, divisor in (b.inputs, b.inputs[::-1]):
@@ -123,7 +127,7 @@ class Ranges:
                     is_truncated = quotient.op.name == "div"
                     return intervals.remainder(self[a], self[divisor], has_sign_of_a=is_truncated)
         if isinstance(node.op, ops.Reduce) and name == "reduce_sum" and a.op.name == "exp":
-            is_softmax = _is_below_its_max(a.inputs[0], node.op.axes)
+            is_softmax = is_below_its_max(a.inputs[0], node.op.axes)
             total = node.op.bounds([self[a]], [a.type])
             return total.clipped(1, math.inf) if is_softmax else total
         if name == "cast" and node.kind == "int" and self[a].magnitude >= -LOWEST:
@@ -239,7 +243,7 @@ def _operands(node: Node) -> tuple[Node, ...]:
     return node.inputs[op.value_inputs]
 
 
-def _is_below_its_max(node: Node, axes: tuple[int, ...] | None = None) -> bool:
+def is_below_its_max(node: Node, axes: tuple[int, ...] | None = None) -> bool:
     if node.op.name != "sub":
         return False
     x, peak = node.inputs

@@ -42,6 +42,8 @@ LOWEST = float(np.finfo(np.float32).min)
 # In single precision, adding an attention score to a number of this size changes nothing.
 ABSORBS_A_SCORE = 2.0**28
 LARGEST_HALF = 65504.0
+# Half precision holds every whole number up to this one.
+EXACT_IN_HALF = 2048
 SMALLEST_NORMAL_HALF = 2.0**-14
 
 

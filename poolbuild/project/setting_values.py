@@ -91,6 +91,14 @@ def layout(value: object) -> str:
     return choice(value, ("source", "nhwc"), "layout")
 
 
+def integer_ports(value: object) -> str:
+    return choice(value, ("source", "int32"), "type of integer ports")
+
+
+def accelerator(value: object) -> str:
+    return choice(value, ("optional", "required"), "demand on the accelerator")
+
+
 def average_divisor(value: object) -> str:
     return choice(value, ("input", "padded"), "divisor")
 

@@ -40,6 +40,8 @@ SETTINGS = {
     "targets": Setting(setting_values.targets, "both"),
     "precision": Setting(setting_values.precision, "both"),
     "layout": Setting(setting_values.layout, "both"),
+    "integer-ports": Setting(setting_values.integer_ports, "both"),
+    "accelerator": Setting(setting_values.accelerator, "both"),
     "input-shapes": Setting(size_values.input_shapes, "both", size_values.show_input_shapes),
     "sizes": Setting(size_values.sizes, "both", size_values.show_sizes),
     "outputs": Setting(setting_values.texts, "both"),

@@ -6,7 +6,13 @@ from collections import Counter
 from collections.abc import Iterator
 
 from poolbuild.jobs import Json
-from poolbuild.report.wording import byte_size, counted, size_change
+from poolbuild.report.wording import (
+    accelerator_of,
+    byte_size,
+    counted,
+    layers_by_cause,
+    size_change,
+)
 
 _HEADINGS = ("pool", "kind", "input", "output", "kernel", "strides", "pads", "notes")
 # Shown in a column of their own, or too long for a table.
@@ -49,12 +55,16 @@ def _forecast_lines(forecast: Json) -> Iterator[str]:
         "ports": f"{inputs} -> {outputs}",
         "ops": _first([f"{count} {op}" for op, count in forecast["ops"].items()]),
         "in fp32": _first(forecast["fp32_layers"]),
+        "requires": forecast["requires"],
         "weights": _first([f"{byte_size(n)} {kind}" for kind, n in weights["by_type"].items()]),
         "largest": _first(
             [f"{layer} {byte_size(n)}" for layer, n in weights["largest"].items()], 2
         ),
     }
     yield from (f"  {heading:<9}{text}" for heading, text in rows.items() if text)
+    if causes := layers_by_cause(forecast["off_accelerator"]):
+        yield f"  forecast to leave the {accelerator_of(forecast['target'])}:"
+        yield from (f"    {_first(layers, 3)}: {cause}" for cause, layers in causes.items())
 
 
 def _first(items: list[str], most: int = 5) -> str:

@@ -30,6 +30,16 @@ class Rounding(NamedTuple):
     grids: Mapping[str, Grid] = MappingProxyType({})
 
 
+class OffAccelerator(NamedTuple):
+    """One of an artifact's ops that an accelerator is expected to leave."""
+
+    layer: Layer
+    op: str
+    cause: str
+    # False if it only shares the fate of other ops.
+    is_own: bool = True
+
+
 class Draft(NamedTuple):
     """An artifact that is laid out but not yet written. Its weights have not been copied."""
 
@@ -45,6 +55,9 @@ class Draft(NamedTuple):
     warnings: list[str]
     # How many ops of each kind the file has, by the format's names. Constants aren't ops.
     ops: Mapping[str, int]
+    # The oldest system or runtime that loads it.
+    requires: str
+    off_accelerator: Sequence[OffAccelerator]
     # The program that was written.
     lowered: Lowered | None = None
     # By the artifact's name for a port whose layout changed: the transpose back to the source's.

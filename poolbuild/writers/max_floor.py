@@ -4,27 +4,32 @@ from __future__ import annotations
 
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph
-from poolbuild.ir.nodes import Node
+from poolbuild.ir.nodes import Layer, Node
 
 
-def floor_warnings(graph: Graph, floor: int, whose_pool: str) -> list[str]:
-    """One for each max pool behind a mask, which is how values that low come about."""
+def masked_pools(graph: Graph, floor: int) -> list[Layer]:
+    """Each max pool behind a mask, which is how values that low come about."""
     masked: set[Node] = set()
-    warnings = []
+    pools = []
     for node in graph.nodes:
         op = node.op
         if isinstance(op, ops.Binary | ops.Where) or op.moves_data:
-            if not masked.isdisjoint(node.inputs) or is_mask(node, -floor):
+            if not masked.isdisjoint(node.inputs) or _is_mask(node, -floor):
                 masked.add(node)
         elif op.name == "max_pool" and node.inputs[0] in masked and node.layer:
-            warnings.append(
-                f"layer {node.layer.name!r}: its input is masked with a value below {floor:,}, "
-                f"and {whose_pool} gives that limit for a window that is masked throughout"
-            )
-    return warnings
+            pools.append(node.layer)
+    return pools
 
 
-def is_mask(node: Node, beyond: float) -> bool:
+def floor_warnings(graph: Graph, floor: int, whose_pool: str) -> list[str]:
+    return [
+        f"layer {layer.name!r}: its input is masked with a value below {floor:,}, "
+        f"and {whose_pool} gives that limit for a window that is masked throughout"
+        for layer in masked_pools(graph, floor)
+    ]
+
+
+def _is_mask(node: Node, beyond: float) -> bool:
     """Whether the node brings in a constant of a larger magnitude than `beyond`."""
     if not isinstance(node.op, ops.Binary | ops.Where) or node.kind != "float":
         return False

@@ -21,7 +21,7 @@ from poolbuild.ir import ops
 from poolbuild.ir.blocks import Block, main_block
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import BETWEEN_LAYERS, Layer, Node
-from poolbuild.writers.base import Draft, Lowered
+from poolbuild.writers.base import Draft, Lowered, OffAccelerator
 from poolbuild.writers.names import Namer, PortNames
 from poolbuild.writers.op_table import OpTable
 
@@ -95,5 +95,11 @@ class Builder(Generic[Tensor]):
         ports: PortNames,
         tensors: Mapping[Node, str],
         warnings: Sequence[str] = (),
+        *,
+        requires: str,
+        off_accelerator: Sequence[OffAccelerator] = (),
     ) -> Draft:
-        return Draft(files, *ports, self.emitted, dict(tensors), list(warnings), self.op_counts)
+        named, counts = dict(tensors), self.op_counts
+        return Draft(
+            files, *ports, self.emitted, named, list(warnings), counts, requires, off_accelerator
+        )

@@ -7,7 +7,7 @@ from poolbuild.compiler.compile import compile_model
 from poolbuild.errors import ModelError
 from poolbuild.jobs import ArtifactOptions, ArtifactRequest, CompileJob, SourceFile
 from poolbuild.targets import PRECISIONS, TARGETS
-from tests.arm.back_ends import ARM_BACK_ENDS
+from tests.conformance.back_ends import ON_DEVICES
 from tests.conformance.cases import CASES
 from tests.conformance.refusals import pinned
 from tests.support.arm import CPUS, OnArm
@@ -73,7 +73,7 @@ def test_the_bytes_are_the_same(name, tmp_path):
 @pytest.mark.parametrize("back_end", ["tflite-arm", "mnn-arm"])
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_narrow_weights_give_the_results_of_the_host(name, back_end, precision, cpu, tmp_path):
-    trial, back_end = CASES[name](tmp_path), ARM_BACK_ENDS[back_end]
+    trial, back_end = CASES[name](tmp_path), ON_DEVICES[back_end]
     files, (feeds, _) = samples_of(trial, tmp_path), trial.runs[0]
     artifact = Artifact(trial.path, back_end.target, tmp_path, files=files, precision=precision)
     on_host = artifact.run(feeds, runtime(back_end.runtime.name))

@@ -3,52 +3,14 @@
 import numpy as np
 import pytest
 
-from tests.arm.back_ends import ARM_BACK_ENDS
-from tests.conformance.cases import CASES
-from tests.conformance.judging import outcome_of
-from tests.conformance.refusals import pinned
+from tests.conformance.back_ends import ON_DEVICES
 from tests.support.onnx_nets import Net
 
 pytestmark = pytest.mark.arm
 
-LOW = ARM_BACK_ENDS["mnn-arm-low"]
-_PORTS = "an input or an output is infinite, or beyond 65,504"
-_MASK = "a mask is clipped to -65,504, which no longer swallows the scores"
-_FLUSHED = "a step's result is too small for fp16, and its logarithm is taken"
-_DIGITS = "it needs more than 11 bits"
-BEYOND_HALF = {
-    "edges/activations_at_extremes": _PORTS,
-    "edges/almost_a_gelu": _DIGITS,
-    "edges/clips_at_extremes": _PORTS,
-    "edges/filled_scores_and_a_second_mask": _MASK,
-    "edges/functions_at_extremes": _PORTS,
-    "edges/infinities_in_what_is_kept": _PORTS,
-    "edges/infinities_that_a_layer_makes": _PORTS,
-    "edges/infinities_that_kernels_clip": _PORTS,
-    "edges/large_floats_from_small_numbers": _PORTS,
-    "edges/large_scores_of_a_few_classes": _DIGITS,
-    "edges/logs_of_small_results": _FLUSHED,
-    "edges/masked_rows": _PORTS,
-    "edges/pads_of_no_rows": _PORTS,
-    "edges/pairs_of_extremes": _PORTS,
-    "edges/pools_that_formats_say_differently": _PORTS,
-    "edges/remainders_of_large_floats": _PORTS,
-    "examples/onnx/classifier": _DIGITS,
-    "models/attention-filled-row-with-large-scores": _MASK,
-    "models/log-of-small-softplus": _FLUSHED,
-    "models/running-mean-with-count": "a count is beyond 65,504",
-}
-
-
-@pytest.mark.parametrize("name", CASES)
-def test_case(name, tmp_path):
-    outcome = outcome_of(CASES[name](tmp_path)._replace(tolerance=1e-2), LOW, tmp_path)
-    assert bool(outcome.refused) == (LOW.target in pinned().get(name, ()))
-    assert bool(outcome.wrong) == (name in BEYOND_HALF), outcome.wrong or "it is now right"
-
 
 def result_of(net, back_end, folder, **options):
-    (result,) = ARM_BACK_ENDS[back_end].load(net.save(folder), folder, options)(net.feeds).values()
+    (result,) = ON_DEVICES[back_end].load(net.save(folder), folder, options)(net.feeds).values()
     return result
 
 

@@ -69,6 +69,30 @@ def flexible_batches_that_hold_equally_many(net):
 
 
 @edge
+def a_row_written_at_run_time(net):
+    row = given(net, [[2]], "row", "i8")
+    return [net.ScatterND(net.input((5, 2, 8)), row, net.input((1, 2, 8), "new"))]
+
+
+@edge
+def a_pad_of_the_batch(net):
+    x = net.conv(net.input((1, 1, 2, 4)), 1, 1, 1, 1)
+    return [net.Pad(x, [1, 0, 0, 0, 0, 0, 0, 1], 100.0)]
+
+
+@edge
+def products_of_a_tensor_with_itself(net):
+    x = net.Tanh(net.input((2, 3, 3)))
+    return [net.MatMul(x, x)]
+
+
+@edge
+def integers_after_a_constant(net):
+    x, first = given(net, [[3, -7], [2, 5]], dtype="i"), np.int32([[4, 1]])
+    return [net.Sub(first, x), net.Greater(first, x), net.Add(x, np.int32(2**24 + 1))]
+
+
+@edge
 def kernels_as_large_as_their_input(net):
     image, row = net.input((2, 3, 2, 2), "image"), net.input((1, 3, 2), "row")
     return [net.conv(image, 3, 4, 2, 2, pads=[0, 0, 1, 1]), net.conv(row, 3, 4, 2, pads=[0, 1])]

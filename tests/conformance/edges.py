@@ -9,7 +9,7 @@ EDGES = {}
 LOWEST = float(np.finfo(np.float32).min)
 
 
-def edge(function=None, *, opset=22, judge=run_onnxruntime, **options):
+def edge(function=None, *, opset=22, judge=run_onnxruntime, tolerance=2e-4, **options):
     """The function gives the net's outputs. `net.more` takes inputs to change for more runs."""
 
     def register(build):
@@ -18,7 +18,7 @@ def edge(function=None, *, opset=22, judge=run_onnxruntime, **options):
             net.more = []
             path = net.save(folder, *build(net))
             runs = [net.feeds | changes for changes in ({}, *net.more)]
-            return Trial(path, [(feeds, judge(path, feeds)) for feeds in runs], options)
+            return Trial(path, [(feeds, judge(path, feeds)) for feeds in runs], options, tolerance)
 
         EDGES[build.__name__] = write
         return build

@@ -21,11 +21,15 @@ from tests.conformance.judging import Outcome, Trial, outcome_of
 from tests.support.onnx_nets import run_onnxruntime
 
 
-def outcomes(seed):
+def trial_of(seed, folder):
     graph = EdgeGraph(seed)
+    path, feeds = graph.net.save(folder, *graph.outputs), graph.net.feeds
+    return Trial(path, [(feeds, run_onnxruntime(path, feeds))], scale=graph.scale)
+
+
+def outcomes(seed):
     with tempfile.TemporaryDirectory() as scratch:
-        path, feeds = graph.net.save(Path(scratch), *graph.outputs), graph.net.feeds
-        trial = Trial(path, [(feeds, run_onnxruntime(path, feeds))], scale=graph.scale)
+        trial = trial_of(seed, Path(scratch))
         return {name: _outcome(trial, name, Path(scratch)) for name in RUNNABLE}
 
 

@@ -18,8 +18,13 @@ def pooled(net, x, op="AveragePool", size=2):
     return getattr(net, op)(x, kernel_shape=[size, size])
 
 
+def trained(net, x):
+    """The result of a layer, since choices on an input's own values are left to the CPU."""
+    return net.LeakyRelu(net.MatMul(x, np.eye(net.feeds["x"].shape[-1], dtype="f")), alpha=0.5)
+
+
 def whole_numbers(net, x):
-    return net.Cast(net.Round(net.Mul(x, 3.0)), to=TensorProto.INT32)
+    return net.Cast(net.Round(net.Mul(trained(net, x), 3.0)), to=TensorProto.INT32)
 
 
 def as_floats(net, x):
@@ -38,6 +43,11 @@ def shuffled(net, x):
     groups = net.Reshape(net.conv(x, 3, 6, 1, 1), [1, 2, 3, 5, 6])
     x = net.Reshape(net.Transpose(groups, perm=[0, 2, 1, 3, 4]), [1, 6, 5, 6])
     net.conv(x, 6, 2, 1, 1)
+
+
+def left_masked(net, x):
+    scores = net.MatMul(net.Relu(mixed(net, x)), net.weights(6, 12))
+    net.Softmax(net.Add(scores, np.float32([-np.inf] * 5 + [0] * 7)))
 
 
 def padded_through_transposes(net, x):
@@ -65,7 +75,7 @@ FAULTS = {
         (1, 3, 18, 18),
         lambda n, x: n.AveragePool(x, kernel_shape=[17, 17], pads=[8] * 4, count_include_pad=1),
     ),
-    "a pad of -inf": (IMAGE, lambda n, x: n.Exp(n.Pad(x, AROUND, -np.inf))),
+    "a pad of -inf": (IMAGE, lambda n, x: n.Sigmoid(n.Pad(x, AROUND, -np.inf))),
     "a pad of three axes": ((2, 3, 5), lambda n, x: n.Pad(x, [0, 1, 0, 0, 2, 1])),
     "a mirror of three axes": ((2, 3, 5), lambda n, x: n.Pad(x, [0, 1, 0] * 2, mode="reflect")),
     "a pad of integers": (
@@ -86,14 +96,14 @@ FAULTS = {
         (1, 4),
         lambda n, x: n.Where(n.Greater(other(n, 4), 0.0), x, n.noise(1, 4)),
     ),
-    "a softmax of a vector": ((5,), lambda n, x: n.Softmax(x)),
+    "a softmax of a vector": ((6,), lambda n, x: n.Softmax(trained(n, x))),
     "a negative slope": (IMAGE, lambda n, x: n.LeakyRelu(x, alpha=-0.5)),
     "a steep slope": (IMAGE, lambda n, x: n.LeakyRelu(x, alpha=1.5)),
     "a running sum of rows": ((4, 5), lambda n, x: n.CumSum(x, 0)),
     "a running sum, backwards": (IMAGE, lambda n, x: n.CumSum(x, 2, reverse=1, exclusive=1)),
     "the largest of negatives": (
         (5, 6),
-        lambda n, x: n.Gather(n.noise(6, 2), n.ArgMax(n.Sub(n.Round(x), 9.0), axis=1)),
+        lambda n, x: n.Gather(n.noise(6, 2), n.ArgMax(n.Sub(n.Round(trained(n, x)), 9.0), axis=1)),
     ),
     "the least of a sum": (IMAGE, lambda n, x: n.ReduceMin(n.Add(x, other(n, *IMAGE)), [1])),
     "a logarithm before a product": (
@@ -113,6 +123,11 @@ FAULTS = {
     "a transposed SAME of odd size": (IMAGE, lambda n, x: enlarged(n, x, 3, pads=[0, 0, 1, 1])),
     "a ReLU after a transposed convolution": (IMAGE, lambda n, x: n.Relu(enlarged(n, x, 2))),
     "a channel shuffle": (IMAGE, shuffled),
+    "a choice between matrices": ((5, 6), lambda n, x: n.Where(n.Less(x, 0.0), x, other(n, 1, 6))),
+    "a constant on the left": (IMAGE, lambda n, x: n.MatMul(n.noise(1, 3, 2, 5), mixed(n, x))),
+    "one matrix for a batch": (IMAGE, lambda n, x: n.MatMul(mixed(n, x), other(n, 6, 2))),
+    "a mask of -inf on the left": (IMAGE, left_masked),
+    "every other column": ((5, 6), lambda n, x: n.Slice(x, [1], [6], [1], [2])),
 }
 
 # Each has enough weights to be quantised.

@@ -9,6 +9,9 @@ from poolbuild.verify.runtimes.runtime_process import RuntimeFailedError
 
 # A value beyond this is a mask or a large integer, and buys its neighbours no tolerance.
 _MODERATE = 2.0**20
+HALF_TOLERANCE = 1e-2
+# In half precision, any value beyond this will do for an infinity or for the lowest float.
+_MASK_IN_HALF = 3e4
 
 
 class Trial(NamedTuple):
@@ -42,9 +45,20 @@ def outcome_of(trial, back_end, folder):
         except (RuntimeFailedError, ModelError) as error:
             return Outcome(wrong=f"it fails as it runs: {error}")
         for name, value in expected.items():
-            if fault := difference(actual[name], value, trial.tolerance, trial.scale):
+            found, tolerance = actual[name], trial.tolerance
+            if back_end.is_half:
+                found, tolerance = _with_masks_of(value, found), max(tolerance, HALF_TOLERANCE)
+            if fault := difference(found, value, tolerance, trial.scale):
                 return Outcome(wrong=f"{name}: {fault}")
     return Outcome()
+
+
+def _with_masks_of(expected, actual):
+    actual, expected = np.atleast_1d(actual, expected)
+    if expected.dtype.kind != "f" or actual.shape != expected.shape:
+        return actual
+    is_mask = np.isinf(expected) | (abs(expected) > 1e37)
+    return np.where(is_mask & (actual * np.sign(expected) > _MASK_IN_HALF), expected, actual)
 
 
 def difference(actual, expected, tolerance, scale=0):

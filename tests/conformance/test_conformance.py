@@ -2,18 +2,23 @@
 
 import pytest
 
-from tests.conformance.back_ends import BACK_ENDS, EVERY_BACK_END
+from tests.conformance.back_ends import BACK_ENDS, ON_DEVICES, as_parameters
 from tests.conformance.cases import CASES, SERIES, series
+from tests.conformance.half_limits import BEYOND
 from tests.conformance.judging import outcome_of
 from tests.conformance.refusals import pinned
 
-pytestmark = pytest.mark.parametrize("back_end", EVERY_BACK_END)
+EVERY = BACK_ENDS | ON_DEVICES
+pytestmark = pytest.mark.parametrize("back_end", as_parameters(EVERY))
 
 
 def surprise(name, write, back_end, folder):
-    outcome = outcome_of(write(folder), BACK_ENDS[back_end], folder)
+    outcome = outcome_of(write(folder), EVERY[back_end], folder)
+    if name in BEYOND.get(back_end, ()):
+        return "" if outcome.wrong else "it is no longer beyond this back end"
     is_new = name.startswith("official/") and name not in pinned()
-    if not is_new and bool(outcome.refused) != (back_end in pinned().get(name, ())):
+    is_pinned = (EVERY[back_end].target or back_end) in pinned().get(name, ())
+    if not is_new and bool(outcome.refused) != is_pinned:
         return outcome.wrong or outcome.refused or "it is no longer refused"
     return outcome.wrong
 

@@ -30,7 +30,9 @@ def converted(project):
         ('precision = "fp32"', HALF_BY_DEFAULT),
         ('precision = "fp16"', {"mlmodel", "mnn", "onnx", "tflite"}),
         ('precision = "int8"', set(TARGETS) - {"circle"}),
-        ('keep-fp32 = ["conv1"]', HALF_BY_DEFAULT),
+        ('keep-fp32 = ["conv1"]', HALF_BY_DEFAULT | {"mnn", "tflite"}),
+        ('accelerator = "optional"', set()),
+        ('integer-ports = "int32"', set(TARGETS)),
         ('average-divisor = "padded"', set()),
         ('rename = { data = "image" }', set(TARGETS)),
         ('outputs = ["features"]', set(TARGETS)),
@@ -81,11 +83,11 @@ def test_a_mistake_in_an_unused_setting_fails_with_or_without_the_cache(
     project, setting, labels, message
 ):
     project.add_onnx("net")
-    project.configure('targets = ["mnn"]')
+    project.configure('targets = ["circle"]')
     project.build()
     before = project.outputs()
     project.write("models/labels.txt", labels)
-    project.configure(f'targets = ["mnn"]\n{setting}')
+    project.configure(f'targets = ["circle"]\n{setting}')
     cached = project.build().models[0].error
     assert message in cached and not project.executor.jobs
     assert project.build(force=True).models[0].error == cached

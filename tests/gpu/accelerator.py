@@ -15,7 +15,8 @@ def assert_right_on_gpu(artifact, feeds, expected, in_fp32=True, tolerance=None,
     """Only the outputs in `expected` are computed. Gives the kinds of op that the GPU declined."""
     fed = {own: feeds[name] for name, own in artifact.made.inputs.items()}
     wanted = [artifact.made.outputs[name] for name in expected]
-    results, declined = litert_gpu.accelerated(artifact.path, fed, wanted, in_fp32=in_fp32)
+    outcome = litert_gpu.accelerated(artifact.path, fed, wanted, in_fp32=in_fp32)
+    results, declined = outcome.tensors, outcome.declined
     for own, (name, values) in zip(wanted, expected.items(), strict=True):
         pair = [np.asarray(x, np.float64) for x in (results[own], values)]
         is_lowest = pair[1] < _AS_LOW_AS_HALF_GOES

@@ -26,16 +26,17 @@ SOURCES = sorted(
 @pytest.mark.parametrize("source", SOURCES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_an_example_gives_what_it_gives_on_the_cpu(source, precision, in_fp32, tmp_path):
     """tests/networks/test_example_models.py checks the CPU against the source's own runtime."""
-    artifact = Artifact(source, "tflite", tmp_path, precision=precision)
+    artifact = Artifact(source, "tflite", tmp_path, precision=precision, integer_ports="int32")
     net = Net()
     feeds = {port.name: net.noise(*port.node.shape) for port in read(source).inputs}
     if source.stem == "encoder":
         ids = net.random.integers(1, 20, feeds["input_ids"].shape)
         feeds = {"input_ids": ids, "attention_mask": (ids > 4).astype(np.int64)}
     declined = assert_right_on_gpu(artifact, feeds, artifact.run(feeds), in_fp32)
-    # The GPU has no int64 ports, and looks nothing up in a table that is stored in fp16.
-    if source.stem == "encoder":
-        assert declined == ["CAST", "DEQUANTIZE", "GATHER"][: 3 if precision == "fp16" else 1]
+    if source.stem == "encoder" and precision == "fp16":
+        # The GPU looks nothing up in a table that is stored in fp16.
+        off = artifact.made.contents["off_accelerator"]
+        assert all("GATHER" in layer["ops"] for layer in off) and "GATHER" in declined
         return
     # The GPU has no local response norm.
     assert not declined or (source.match("caffe/classifier.*") and LRN in declined)
@@ -43,13 +44,13 @@ def test_an_example_gives_what_it_gives_on_the_cpu(source, precision, in_fp32, t
 
 def test_the_runner_computes_in_fp32_and_shows_inner_tensors(tmp_path):
     net = Net()
-    inner = net.Exp(net.input((2, 8)), outputs=["inner"])
-    last = net.Cast(net.Mul(inner, 100.0), to=5)
+    inner = net.Tanh(net.input((2, 8)), outputs=["inner"])
+    last = net.Mul(inner, 100.0)
     artifact = Artifact(net.save(tmp_path), "tflite")
     results = litert_gpu.run(artifact.path, net.feeds, [inner, last, "no such tensor"])
     assert set(results) == {inner, last}
-    assert_close(results[inner], np.exp(net.feeds["x"]), 1e-6)
-    assert_close(results[last], run_onnxruntime(tmp_path / "net.onnx", net.feeds)[last], 0)
+    assert_close(results[inner], np.tanh(net.feeds["x"]), 1e-5)
+    assert_close(results[last], run_onnxruntime(tmp_path / "net.onnx", net.feeds)[last], 1e-5)
 
 
 def test_the_runner_never_uses_the_cpu_alone(tmp_path):
@@ -59,14 +60,14 @@ def test_the_runner_never_uses_the_cpu_alone(tmp_path):
         litert_gpu.run(Artifact(net.save(tmp_path), "tflite").path, net.feeds, [y])
 
 
-def test_the_runner_says_what_to_do_about_computed_shapes(tmp_path):
+def test_a_file_that_computes_shapes_runs_at_every_size(tmp_path):
     net = Net()
     x = net.input((1, 3, 8, 8), declared=(1, 3, "h", 8))
-    y = net.Resize(net.conv(x, 3, 4, 3, 3), None, [1.0, 1, 2, 2], mode="linear")
-    artifact = Artifact(net.save(tmp_path), "tflite", shapes={"x": (1, 3, (8, 12), 8)})
-    for _ in range(2):
-        with pytest.raises(litert_gpu.GpuError, match="a list of them"):
-            litert_gpu.run(artifact.path, net.feeds, [y])
+    net.Resize(net.conv(x, 3, 4, 3, 3), None, [1.0, 1, 2, 2], mode="linear")
+    artifact = Artifact(path := net.save(tmp_path), "tflite", shapes={"x": (1, 3, (8, 12), 8)})
+    for height in (8, 12, 9):
+        feeds = {"x": net.noise(1, 3, height, 8)}
+        assert_right_on_gpu(artifact, feeds, run_onnxruntime(path, feeds), in_fp32=False)
 
 
 @pytest.mark.parametrize(

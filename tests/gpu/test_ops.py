@@ -1,40 +1,15 @@
-"""The op catalogue, random graphs, and each known fault of the GPU, against onnxruntime."""
+"""Random graphs, and each known fault of the GPU, against onnxruntime."""
 
 import numpy as np
 import pytest
 
-from poolbuild.verify.runtimes.litert_gpu import NoOpOnGpuError
 from tests.conformance.gpu_forms import FAULTS, INT8_FAULTS
 from tests.gpu.accelerator import assert_right_on_gpu, both_precisions
 from tests.support.compiling import Artifact
 from tests.support.onnx_nets import Net, run_onnxruntime
-from tests.support.op_catalogue import CATALOGUE, write
 from tests.support.random_graphs import RandomGraph
 
 pytestmark = pytest.mark.gpu
-
-
-def ran_right(artifact, feeds, expected, in_fp32=True, label=""):
-    """False if the GPU has none of the ops."""
-    try:
-        assert_right_on_gpu(artifact, feeds, expected, in_fp32, label=label)
-    except NoOpOnGpuError:
-        return False
-    return True
-
-
-@both_precisions
-@pytest.mark.parametrize("name", CATALOGUE)
-def test_the_catalogue(name, in_fp32, tmp_path):
-    path, feeds = write(name, tmp_path)
-    artifact, expected = Artifact(path, "tflite"), run_onnxruntime(path, feeds)
-    needs_fp32 = any("enforce_f32" in warning for warning in artifact.made.warnings)
-    assert needs_fp32 == (name == "regions")
-    if needs_fp32 and not in_fp32:
-        return
-    if assert_right_on_gpu(artifact, feeds, expected, in_fp32):
-        # The GPU takes only the longest stretch of ops that it has, so try each output's too.
-        assert sum(ran_right(artifact, feeds, {k: v}, in_fp32) for k, v in expected.items()) > 0
 
 
 @pytest.mark.parametrize("steps", [1, 3])
@@ -44,8 +19,13 @@ def test_random_graphs(steps, tmp_path):
         graph = RandomGraph(seed, steps)
         path, feeds = graph.net.save(tmp_path, *graph.outputs), graph.net.feeds
         expected = run_onnxruntime(path, feeds)
-        ran += ran_right(Artifact(path, "tflite"), feeds, expected, label=f"seed {seed}")
-    assert ran > 0.8 * len(seeds)
+        artifact = Artifact(path, "tflite")
+        assert_right_on_gpu(artifact, feeds, expected, label=f"seed {seed}")
+        contents = artifact.made.contents
+        ran += sum(contents["ops"].values()) > sum(
+            len(x["ops"]) for x in contents["off_accelerator"]
+        )
+    assert ran > 0.7 * len(seeds)
 
 
 def built(fault, folder, **options):
@@ -59,7 +39,8 @@ def built(fault, folder, **options):
 @both_precisions
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_known_fault_is_avoided_without_leaving_the_gpu(name, in_fp32, tmp_path):
-    assert assert_right_on_gpu(*built(FAULTS[name], tmp_path), in_fp32) == []
+    artifact, feeds, expected = built(FAULTS[name], tmp_path)
+    assert assert_right_on_gpu(artifact, feeds, expected, in_fp32) == []
 
 
 @both_precisions

@@ -24,11 +24,6 @@ LACKED = {
     "top-k-head": "top_k",
 }
 CONSTANT = "maximum-of-times-zero"
-# Half precision changes what these compute on made-up inputs, and `verify` says so.
-LOST_IN_HALVES = {
-    "clip-at-lowest-float-entropy": "this layer gives NaN",
-    "peaks-of-magnitude": "rounding builds up",
-}
 
 
 def refusing(name):
@@ -38,7 +33,7 @@ def refusing(name):
 CASES = [
     path.name
     for path in sorted(FOLDER.iterdir())
-    if path.name not in (CONSTANT, *LOST_IN_HALVES) and "onnx" not in refusing(path.name)
+    if path.name != CONSTANT and "onnx" not in refusing(path.name)
 ]
 
 
@@ -59,12 +54,6 @@ def test_the_small_cases(name, tmp_path):
         sizes=case.sizes,
     )
     assert alarms == {}
-
-
-@pytest.mark.parametrize("name", LOST_IN_HALVES)
-def test_cases_that_need_single_precision_raise_no_alarm_in_it(name, tmp_path):
-    for kind, verdict in false_alarms(model_case(name).path, tmp_path).items():
-        assert not kind.endswith("fp32") and LOST_IN_HALVES[name] in verdict.detail
 
 
 def test_a_constant_output_is_inconclusive(tmp_path):

@@ -73,6 +73,8 @@ needs = ["export"]
 [tool.poolbuild.models."text/scorer"]
 targets = ["mlpackage", "tflite", "onnx"]
 sizes = { batch = 1, length = "1..8" }
+integer-ports = "int32"
+accelerator = "optional"
 """
 FACES = """\
 input: "data"

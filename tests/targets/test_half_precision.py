@@ -8,6 +8,7 @@ import pytest
 
 from poolbuild.errors import ModelError
 from poolbuild.jobs import SourceFile
+from tests.conformance.cases import CASES
 from tests.support import apple
 from tests.support.compiling import Artifact, assert_outputs_close
 from tests.support.corpus import CORPUS, needs_corpus
@@ -298,3 +299,11 @@ def test_indices_beyond_what_half_precision_can_count(tmp_path):
     flat = net.Concat(net.Mul(net.Flatten(x), 0.0), net.Flatten(pooled), axis=1)
     outputs = indices, net.MaxUnpool(pooled, indices, **window), net.ArgMax(flat, axis=1)
     checked(net, tmp_path, *outputs, net.Cast(indices, to=1), tolerance=0)
+
+
+def test_a_padded_sample_keeps_no_more_in_fp32(tmp_path):
+    trial = CASES["edges/masked_attention_and_a_masked_mean"](tmp_path)
+    files = with_samples(tmp_path, trial.runs[0][0])
+    plain, measured = (halved(trial.path, files=each).made for each in ({}, files))
+    assert measured.contents["fp32_layers"] == plain.contents["fp32_layers"]
+    assert not [x for x in measured.warnings if "samples" in x]

@@ -143,18 +143,19 @@ def _masked_pool(net, x):
 
 
 @pytest.mark.parametrize(
-    ("layers", "words"),
+    ("layers", "cause"),
     [
-        (lambda net, x: net.Mul(net.Relu(x), -1e9, name="risky"), "enforce_f32"),
-        (_unpooled_from_elsewhere, "enforce_f32"),
+        (lambda net, x: net.Mul(net.Relu(x), -1e9, name="risky"), "a constant"),
+        (_unpooled_from_elsewhere, "digits"),
         (_masked_pool, "-10,000"),
     ],
 )
-def test_what_only_some_gpus_get_right_has_a_warning(layers, words, tmp_path):
+def test_what_only_some_gpus_get_right_is_left_to_the_cpu(layers, cause, tmp_path):
     net = Net()
     layers(net, net.input((1, 1, 48, 48)))
-    warnings = Artifact(net.save(tmp_path), "tflite").made.warnings
-    assert [words in warning for warning in warnings if "'risky'" in warning] == [True]
+    made = Artifact(net.save(tmp_path), "tflite").made
+    off = {x["layer"]: x["cause"] for x in made.contents["off_accelerator"]}
+    assert cause in off["risky"] and not made.warnings
 
 
 @both

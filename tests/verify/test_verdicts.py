@@ -97,12 +97,18 @@ def test_small_outputs_are_evidence_if_they_are_exact(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("kind", "last"), [("infinity", lambda net, y: net.Neg(y)), ("NaN", lambda net, y: net.Sin(y))]
+    ("kind", "last"),
+    [
+        ("infinity", lambda net, y: net.Neg(y)),
+        ("NaN", lambda net, y: net.Mul(y, net.Sigmoid(net.Mul(y, -1e-4)))),
+    ],
 )
 def test_an_overflow_is_named_with_the_layer_that_makes_it(kind, last, tmp_path):
     net = Net()
-    x = net.MatMul(net.input((4, 8)), net.noise(8, 8) * 300)
-    last(net, net.MatMul(net.Relu(x), net.noise(8, 8) * 300, name="large"))
+    # The build judges a layer by its median output, so it misses one that is far larger.
+    weights = abs(net.weights(8, 8)) * np.float32([3e4] + [1] * 7)
+    x = net.MatMul(net.input((4, 8)), net.weights(8, 8) * 6)
+    last(net, net.MatMul(net.Relu(x), weights, name="large"))
     verdict = Artifact(net.save(tmp_path), "mlpackage", precision="fp16").verdict()
     assert (verdict.passed, verdict.error, verdict.layer) == (False, None, "large")
     assert f"has {kind}; this layer gives infinity: try keep-fp32" in verdict.detail

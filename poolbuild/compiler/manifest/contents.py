@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
+from poolbuild.compiler.manifest.accelerator import off_accelerator
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Port
 from poolbuild.ir.nodes import BETWEEN_LAYERS, Layer, Node
@@ -18,7 +19,7 @@ _BITS = {"fp32": 32, "fp16": 16, "int8": 8, "int4": 4}
 
 
 def contents_of(draft: Draft, target: str) -> Json:
-    """The "ports", "ops", "fp32_layers" and "weights" of the artifact's entry in the manifest."""
+    """The part of the artifact's entry in the manifest that says what is in it."""
     assert draft.lowered
     graph = draft.lowered.program.first
     sides = {"inputs": (graph.inputs, draft.inputs), "outputs": (graph.outputs, draft.outputs)}
@@ -30,6 +31,8 @@ def contents_of(draft: Draft, target: str) -> Json:
         "ops": _largest_first(Counter(draft.ops)),
         "fp32_layers": [] if draft.precision == "fp32" else _fp32_layers(draft.lowered, target),
         "weights": _weights(draft.lowered),
+        "requires": draft.requires,
+        "off_accelerator": off_accelerator(draft),
     }
 
 

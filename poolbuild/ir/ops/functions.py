@@ -63,6 +63,7 @@ def _comparison(evaluate: Callable[..., Array]) -> Function:
 
 
 _SELECTS: tuple[Trait, ...] = ("never_rounds", "keeps_magnitude", "carries_masks", "flattens")
+_ACTIVATES: tuple[Trait, ...] = ("activates", "runs_on_levels")
 _LINEAR: tuple[Trait, ...] = ("may_overflow", "keeps_low_bits", "keeps_magnitude", "carries_masks")
 
 UNARY = {
@@ -74,34 +75,34 @@ UNARY = {
         "keeps_magnitude",
         takes=_NUMBERS,
     ),
-    "ceil": Function(np.ceil, rising(math.ceil), "flattens"),
+    "ceil": Function(np.ceil, rising(math.ceil), "flattens", "jumps"),
     "cos": Function(np.cos, intervals.periodic),
     "erf": Function(_erf, between(-1, 1)),
     "exp": Function(np.exp, intervals.exp),
-    "floor": Function(np.floor, rising(math.floor), "flattens"),
-    "gelu": Function(lambda x: 0.5 * x * (1 + _erf(x * math.sqrt(0.5))), gated),
-    "gelu_tanh": Function(_gelu_tanh, gated),
-    "hard_swish": Function(lambda x: x * np.clip(x / 6 + 0.5, 0, 1), gated, "runs_on_levels"),
+    "floor": Function(np.floor, rising(math.floor), "flattens", "jumps"),
+    "gelu": Function(lambda x: 0.5 * x * (1 + _erf(x * math.sqrt(0.5))), gated, "activates"),
+    "gelu_tanh": Function(_gelu_tanh, gated, "activates"),
+    "hard_swish": Function(lambda x: x * np.clip(x / 6 + 0.5, 0, 1), gated, *_ACTIVATES),
     "log": Function(np.log, intervals.log, "rescales"),
-    "mish": Function(lambda x: x * np.tanh(np.logaddexp(x, 0)), gated),
+    "mish": Function(lambda x: x * np.tanh(np.logaddexp(x, 0)), gated, "activates"),
     "neg": Function(np.negative, intervals.negated, *_LINEAR, "never_rounds", takes=_NUMBERS),
     "not": Function(np.logical_not, between(0, 1), takes=("bool",)),
     "relu": Function(
         lambda x: np.maximum(x, 0),
         lambda a: a.clipped(0, math.inf),
-        *("never_rounds", "flattens", "runs_on_levels"),
+        *("never_rounds", "flattens", *_ACTIVATES),
         takes=_NUMBERS,
     ),
-    "round": Function(np.rint, rising(round), "flattens"),
-    "sigmoid": Function(_sigmoid, between(0, 1), "runs_on_levels", grid=PROBABILITIES),
+    "round": Function(np.rint, rising(round), "flattens", "jumps"),
+    "sigmoid": Function(_sigmoid, between(0, 1), *_ACTIVATES, grid=PROBABILITIES),
     "sign": Function(np.sign, between(-1, 1), "never_rounds", "flattens", takes=_NUMBERS),
-    "silu": Function(lambda x: x / (1 + np.exp(-x)), gated, "runs_on_levels"),
+    "silu": Function(lambda x: x / (1 + np.exp(-x)), gated, *_ACTIVATES),
     "sin": Function(np.sin, intervals.periodic),
     "softplus": Function(
         lambda x: np.logaddexp(x, 0), lambda a: Range(0, max(a.high, 0) + 1, a.has_nan)
     ),
     "sqrt": Function(np.sqrt, intervals.root, "rescales"),
-    "tanh": Function(np.tanh, between(-1, 1), "runs_on_levels", grid=FROM_MINUS_ONE_TO_ONE),
+    "tanh": Function(np.tanh, between(-1, 1), *_ACTIVATES, grid=FROM_MINUS_ONE_TO_ONE),
 }
 
 BINARY = {

@@ -20,6 +20,8 @@ Trait: TypeAlias = Literal[
     "may_overflow",
     "keeps_low_bits",  # The low bits of its result follow from those of its operands.
     # In half precision.
+    "activates",  # It follows a layer only in a trained network.
+    "jumps",  # It rounds to a whole number.
     "keeps_magnitude",  # A huge value is still huge after it.
     "rescales",  # It turns a value that would be flushed or overflow into an ordinary one.
     "carries_masks",  # Its operands reach its result as they are, or scaled and summed.

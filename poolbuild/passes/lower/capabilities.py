@@ -134,6 +134,8 @@ class Capabilities(NamedTuple):
     takes_longs: Callable[[Node], bool] = lambda node: True
     # Whether this artifact's arithmetic is in fp16. It follows from `targets.py` and the precision.
     computes_in_half: bool = False
+    # Whether an app's options can make it so, as on a GPU. The one file must suit both precisions.
+    is_halved_by_apps: bool = False
     # Whether its RMS norm is safe in half precision.
     has_half_rms_norm: bool = False
     # Whether it can store the quantised weights or table of this node as they are.
@@ -149,6 +151,10 @@ class Capabilities(NamedTuple):
         MappingProxyType({})
     )
     guards: Sequence[Guard] = ()
+
+    @property
+    def may_be_halved(self) -> bool:
+        return self.computes_in_half or self.is_halved_by_apps
 
     def workaround(self, node: Node) -> Node | None:
         """What to write in place of a node that a runtime gets wrong."""

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from poolbuild.errors import UnsupportedError
-from poolbuild.ir import compose, ops
+from poolbuild.ir import causes, compose, ops
 from poolbuild.ir.blocks import main_block
 from poolbuild.ir.graph import Graph, claimed
 from poolbuild.ir.nodes import BETWEEN_LAYERS, Node, Origin, apply, constant
@@ -109,7 +109,7 @@ class _Meter:
         return self._made[key]
 
     def _keep(self, key: object, node: Node) -> None:
-        self._made[key] = claimed(node, Origin(BETWEEN_LAYERS, precise=True))
+        self._made[key] = claimed(node, Origin(BETWEEN_LAYERS, precise=causes.COUNT))
 
     def _element(self, element: Any, dtype: DType) -> Node:
         if not isinstance(element, Real | Symbolic):

@@ -13,6 +13,14 @@ from poolbuild.passes.lower.capabilities import Capabilities
 _NEAREST = {"float": "float32", "int": "int32", "bool": "float32"}
 
 
+def with_int32_ports(graph: Graph) -> Graph:
+    inputs, outputs = (
+        [port._replace(dtype="int32") if port.dtype == "int64" else port for port in ports]
+        for ports in (graph.inputs, graph.outputs)
+    )
+    return graph.with_ports(inputs, outputs)
+
+
 def with_port_types(graph: Graph, target: Capabilities, notes: list[str]) -> Graph:
     """Give each port its source's type where the target holds it, else the nearest, with a note."""
     if target.port_types is None:

@@ -1,12 +1,20 @@
-"""Deciding, once for every target, how precisely each node is stored and computed."""
+"""Deciding, once for every target, how precisely each node is stored and computed.
 
-from collections.abc import Collection
+forms.py      rewrites steps so that half precision can take them, as `scaled_forms.py` does
+measured.py   marks the steps that it gets wrong on the samples
+needs.py      marks those that it would get wrong, from `magnitudes.py` and `structure.py`
+half.py       turns the marks into what a lowered graph keeps in fp32
+"""
+
+from collections.abc import Collection, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
+from poolbuild.ir import causes
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Layer, Node
 from poolbuild.passes.lower.capabilities import Capabilities
-from poolbuild.passes.precision.half import single_precision_nodes, weights_out_of_range
+from poolbuild.passes.precision import half
 
 
 class Precision(NamedTuple):
@@ -14,6 +22,8 @@ class Precision(NamedTuple):
 
     # These store their constants in fp16, and compute in it too if the target can.
     half: frozenset[Node] = frozenset()
+    # The steps that must compute in fp32 where others may not, each with its cause.
+    exact: Mapping[Node, str] = MappingProxyType({})
 
 
 def assign_precision(
@@ -21,18 +31,25 @@ def assign_precision(
 ) -> Precision:
     """`graph` is lowered, so each node is one of the target's ops."""
     if target.computes_in_half:
-        return Precision(frozenset(graph.nodes) - single_precision_nodes(graph, notes))
+        exact = half.single_precision_nodes(graph, notes)
+        return Precision(frozenset(graph.nodes).difference(exact), exact)
+    exact = {}
+    if target.is_halved_by_apps:
+        # In a quantised file, the setting is about weights.
+        is_quantized = wanted not in ("fp16", "fp32")
+        ignored = (causes.SUMS, causes.SETTING) if is_quantized else (causes.SUMS,)
+        exact = half.kept_from_accelerators(graph, ignored)
     if wanted == "fp16":
-        return Precision(frozenset(graph.nodes) - weights_out_of_range(graph, notes))
-    return Precision()
+        wide = half.weights_out_of_range(graph, notes)
+        return Precision(frozenset(graph.nodes).difference(wide), exact)
+    return Precision(exact=exact)
 
 
-def keep_in_fp32(graph: Graph, layers: Collection[Layer]) -> Graph:
-    """The keep-fp32 setting: these layers are neither halved nor quantised."""
+def keep_in_fp32(graph: Graph, layers: Collection[Layer], cause: str = causes.SETTING) -> Graph:
+    """These layers are neither halved nor quantised."""
 
     def rule(node: Node, original: Node) -> Node | None:
-        return (
-            node.with_origin(node.origin._replace(precise=True)) if node.layer in layers else None
-        )
+        is_kept = node.layer in layers
+        return node.with_origin(node.origin._replace(precise=cause)) if is_kept else None
 
     return graph.rewritten(rule) if layers else graph

@@ -16,18 +16,22 @@ from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import Size, count, largest, replaced, smallest
 from poolbuild.ir.windows import unit
+from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.precision.half import LARGE_SUM, cells_reduced
 
 # With a smaller epsilon, the model may mean to normalise values that half precision would flush.
 _SMALLEST_EPSILON = 1e-7
 
 
-def with_half_precision_forms(graph: Graph, *, has_rms_norm: bool = False) -> Graph:
+def with_half_precision_forms(graph: Graph, target: Capabilities) -> Graph:
     if any(map(_may_be_masked, graph.nodes)):
         from poolbuild.passes.precision.masks import with_safe_masks
 
-        graph = with_safe_masks(graph)
-    steps = (x for x in graph.nodes if not (has_rms_norm and isinstance(x.op, ops.RmsNorm)))
+        graph = with_safe_masks(graph, serves_fp32=target.is_halved_by_apps)
+    if not target.computes_in_half:
+        return graph
+    is_native = target.has_half_rms_norm
+    steps = (x for x in graph.nodes if not (is_native and isinstance(x.op, ops.RmsNorm)))
     if changed := set(filter(_has_other_form, steps)):
         return graph.rewritten(
             lambda node, original: _other_form(node) if original in changed else None

@@ -17,7 +17,7 @@ from typing import TypeAlias
 import numpy as np
 
 from poolbuild.errors import listing
-from poolbuild.ir import ops
+from poolbuild.ir import causes, ops
 from poolbuild.ir.blocks import main_block
 from poolbuild.ir.graph import Graph, Port, walk
 from poolbuild.ir.nodes import Layer, Node
@@ -65,7 +65,7 @@ def with_measured_layers_in_fp32(graph: Graph, samples: Iterable[Feeds], notes: 
             "on the samples, fp16's rounding builds up until an output is off by over a tenth of "
             'its largest value: try precision = "fp32"'
         )
-    return keep_in_fp32(graph, overflowing | drifting)
+    return keep_in_fp32(graph, overflowing | drifting, causes.SAMPLES)
 
 
 def _overflowing_anywhere(graph: Graph, feeds: Feeds) -> set[Layer]:
@@ -107,7 +107,7 @@ class _Trial:
         self._graph = graph
         self._steps = [node for node in graph.nodes if node.inputs]
         self._fed = {port.node: feeds[port.name].astype(port.node.dtype) for port in graph.inputs}
-        self._kept = single_precision_nodes(graph, [])
+        self._kept = set(single_precision_nodes(graph, []))
         self._keep(kept)
         self._exact = self._run(set(self._steps))
         # What is left in the outputs, once the layers are chosen.

@@ -44,6 +44,6 @@ def _applied(rule: Rule, node: Node) -> Node | None:
         if found and found.type == node.type:
             sources = [source for made in unclaimed([found]) for source in made.inputs]
             replaced = walk([node], stop=lambda step: step in sources)  # noqa: B023
-            is_precise = any(step.origin.precise for step in replaced)
-            return compose.precise(found) if is_precise else found
+            cause = max((step.origin.precise for step in replaced), default="")
+            return compose.precise(found, cause=cause) if cause else found
     return None

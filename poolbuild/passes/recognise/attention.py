@@ -53,9 +53,9 @@ def recognise_attention(graph: Graph) -> Graph:
             return None
         if not (found := _attention(scores, node.inputs[1], is_guarded=is_guarded)):
             return None
-        is_precise = any(step.origin.precise for step in (softmax, scores.product))
+        cause = softmax.origin.precise or scores.product.origin.precise
         found = compose.reshape(found, node.shape)
-        return compose.precise(found) if is_precise else found
+        return compose.precise(found, cause=cause) if cause else found
 
     return graph.rewritten(rule)
 

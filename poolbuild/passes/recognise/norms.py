@@ -79,7 +79,7 @@ def recognise_norms(graph: Graph) -> Graph:
         copies[original] = original.with_inputs(inputs)
         if norm := norms.get(original):
             steps = walk([original], stop=lambda step: step is norm.x)
-            origin = original.origin._replace(precise=any(step.origin.precise for step in steps))
+            origin = original.origin._replace(precise=max(step.origin.precise for step in steps))
             copies[original] = claimed(_applied(norm, copies[norm.x]), origin)
         return copies[original]
 

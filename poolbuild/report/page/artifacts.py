@@ -8,7 +8,13 @@ from poolbuild.engine.outputs.findings import Findings
 from poolbuild.jobs import Json
 from poolbuild.report.page.markup import Content, Markup, table, tag
 from poolbuild.report.page.pool_table import shape_text
-from poolbuild.report.wording import byte_size, counted, size_change
+from poolbuild.report.wording import (
+    accelerator_of,
+    byte_size,
+    counted,
+    layers_by_cause,
+    size_change,
+)
 
 # Longer lists are cut here, and open on a click.
 _MOST_SHOWN = 6
@@ -65,6 +71,14 @@ def artifact_card(artifact: Json) -> Markup:
         "In fp32": tag("div.fp32", _fp32_layers(artifact)),
         "Bytes": tag("div.bytes", _bytes(artifact["bytes"], artifact["weights"])),
     }
+    # A manifest from an earlier release has neither of these.
+    if "requires" in artifact:
+        parts["Requires"] = tag("div.requires", artifact["requires"])
+    if causes := layers_by_cause(artifact.get("off_accelerator", [])):
+        lines = (
+            tag("div", _chips(layers), tag("span.quiet", cause)) for cause, layers in causes.items()
+        )
+        parts[f"Off the {accelerator_of(artifact['target'])} (forecast)"] = tag("div.off", lines)
     sections = ((tag("dt", heading), tag("dd", part)) for heading, part in parts.items())
     return tag("section.card", title, tag("dl", sections), data_target=artifact["target"])
 

@@ -89,6 +89,9 @@ class Subject:
 
 def _as_in_source(value: Array, own: Node, source: Node) -> Array:
     """Either of the artifact's node and the source's may hold levels where the other has floats."""
+    if value.ndim > own.rank and set(value.shape[: value.ndim - own.rank]) == {1}:
+        # A step that is kept from the GPU has more axes.
+        value = value.reshape(value.shape[value.ndim - own.rank :])
     if own.grid:
         # MNN holds floats until an integer kernel reads them.
         value = own.grid.values_of(own.grid.levels_of(value) if value.dtype.kind == "f" else value)

@@ -27,6 +27,7 @@ from poolbuild.verify.runtimes.tflite_file import exposing
 # LiteRT says only in its log whether the GPU took any op, which ones it left, and why it failed.
 _GPU_STARTED = re.compile(r"Initializing \S+-based API")
 _LEFT_OP = re.compile(r"^([A-Z][A-Z0-9_]+): ", re.MULTILINE)
+_SHARE = re.compile(r"^(\d+|No) operations will run on the GPU", re.MULTILINE)
 _LOG_LEVELS = {"ERROR", "INFO", "VERBOSE", "WARNING"}
 _NO_DRIVER = (
     "LiteRT found no GPU: install a Vulkan driver. "
@@ -36,10 +37,6 @@ _NO_RESULT = (
     "LiteRT got no result from the GPU, as happens when a run takes minutes: "
     "try again on an idle machine, or on a faster GPU"
 )
-_COMPUTED_SHAPES = (
-    "LiteRT's GPU accelerator can't load a file that computes shapes as it runs: "
-    "give each flexible axis one size, or a list of them, in sizes or input-shapes"
-)
 
 
 class GpuError(Exception):
@@ -47,15 +44,20 @@ class GpuError(Exception):
 
 
 class NoOpOnGpuError(GpuError, UnsuitedError):
-    """There is a GPU, but it lacks every op that the file needs, or the file computes shapes."""
+    """There is a GPU, but the file leaves all its ops to the CPU."""
 
 
 class Outcome(NamedTuple):
     """The results of a run, and the ops that the accelerator left to the CPU."""
 
     tensors: dict[str, Array]
-    # The kinds of op that the GPU turned down. Empty if it ran the whole file.
+    # The kinds of op that the GPU turned down.
     declined: list[str]
+    # Whether it ran any op.
+    is_used: bool
+    # For each subgraph in which it turned an op down, how many it ran.
+    shares: list[int]
+    log: str
 
 
 def name() -> str:
@@ -63,7 +65,11 @@ def name() -> str:
 
 
 def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
-    return accelerated(path, inputs, wanted).tensors
+    outcome = accelerated(path, inputs, wanted)
+    if not outcome.is_used:
+        ops = f" ({', '.join(outcome.declined)})" if outcome.declined else ""
+        raise NoOpOnGpuError(f"LiteRT's GPU accelerator takes none of its ops{ops}")
+    return outcome.tensors
 
 
 def accelerated(
@@ -74,18 +80,17 @@ def accelerated(
     with exposing(path, inputs, wanted) as file:
         try:
             with _captured(log):
-                results = inputs | _results(file.path, file.signature, inputs, in_fp32)
+                results = _results(file.path, file.signature, inputs, in_fp32)
         except RuntimeError as error:
-            cause = _cause(error, "".join(log))
-            raise (NoOpOnGpuError if cause == _COMPUTED_SHAPES else GpuError)(cause) from None
+            raise GpuError(_cause(error, "".join(log))) from None
     left = sorted(set(_LEFT_OP.findall(log[0])) - _LOG_LEVELS)
-    if not _GPU_STARTED.search(log[0]):
-        if not left:
-            # Where the accelerator's own library is missing, LiteRT falls back without a word.
-            raise GpuError(_NO_DRIVER)
-        lacks = f"LiteRT's GPU accelerator takes none of its ops ({', '.join(left)})"
-        raise NoOpOnGpuError(f"{lacks}: run this model on the CPU")
-    return Outcome({each: results[each] for each in wanted if each in results}, left)
+    shares = [int(number.replace("No", "0")) for number in _SHARE.findall(log[0])]
+    is_used = bool(_GPU_STARTED.search(log[0]))
+    if not (is_used or left or file.is_kept_from_delegates):
+        # Where the accelerator's own library is missing, LiteRT falls back without a word.
+        raise GpuError(_NO_DRIVER)
+    tensors = {each: (inputs | results)[each] for each in wanted if each in inputs | results}
+    return Outcome(tensors, left, is_used, shares, log[0])
 
 
 def _results(
@@ -107,6 +112,8 @@ def _results(
         ports = model.get_output_tensor_details(key)
         given = {tensor: model.create_output_buffer_by_name(key, tensor) for tensor in ports}
         model.run_by_name(key, fed, given)
+        # Only now is a length known that depends on the data.
+        ports = model.get_output_tensor_details(key)
         return {tensor: _read(buffer, ports[tensor]) for tensor, buffer in given.items()}
 
 
@@ -128,9 +135,6 @@ def _cause(error: RuntimeError, log: str) -> str:
     if "Failed to lock custom tensor buffer" in str(error):
         return _NO_RESULT
     errors = [line for line in log.splitlines() if re.match(r"ERROR: |E\d{4} ", line)]
-    # LiteRT logs this cause once in a process. It has a line for any other cause each time.
-    if "Failed to modify graph" in str(error) and not errors:
-        return _COMPUTED_SHAPES
     # The log calls it an error when the GPU only leaves an op to the CPU, so give both accounts.
     detail = " ".join([*errors[-3:], *str(error).split()])
     return f"LiteRT's GPU accelerator failed, so run this model on the CPU: {detail}"

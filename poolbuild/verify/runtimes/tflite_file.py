@@ -11,13 +11,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from poolbuild.encoding.tflite_schema import NO_DELEGATE, BuiltinOptions, IfOptions
 from poolbuild.ir.tensors import Array
 
 # Field slots of Model, SubGraph, Tensor, Operator and SignatureDef.
 _SUBGRAPHS, _SIGNATURES = 2, 7
-_TENSORS, _INPUTS, _OUTPUTS, _OPERATORS = range(4)
+_TENSORS, _INPUTS, _OUTPUTS, _OPERATORS, _SUBGRAPH_NAME = range(5)
 _SHAPE, _NAME, _SHAPE_SIGNATURE = 0, 3, 7
-_READS, _WRITES = 1, 2
+_READS, _WRITES, _OPTIONS_TYPE, _OPTIONS = range(1, 5)
+_IF_OPTIONS = BuiltinOptions.numbers[IfOptions]
 _KEY = 2
 
 
@@ -30,6 +32,8 @@ class Exposed(NamedTuple):
     outputs: list[str]
     # The signature to call, where the inputs' shapes aren't those of the first subgraph.
     signature: str | None = None
+    # Whether LiteRT offers an accelerator only the subgraphs that this one calls.
+    is_kept_from_delegates: bool = False
 
 
 class _Table(NamedTuple):
@@ -66,6 +70,12 @@ class _Table(NamedTuple):
         first, count = self.vector(slot)
         return self.data[first : first + count].decode()
 
+    def scalar(self, slot: int, kind: str = "<i") -> int:
+        return self._number(self.field(slot), kind) if self.place(slot) else 0
+
+    def table(self, slot: int) -> _Table:
+        return _Table(self.data, self.field(slot) + self._number(self.field(slot)))
+
     def tables(self, slot: int) -> list[_Table]:
         first, _ = self.vector(slot)
         return [_Table(self.data, first + 4 * i + to) for i, to in enumerate(self.ints(slot))]
@@ -85,10 +95,11 @@ def exposing(path: Path, fed: Mapping[str, Array], wanted: Sequence[str]) -> Ite
         inputs, outputs = ([names[i] for i in main.ints(side)] for side in (_INPUTS, _OUTPUTS))
         chosen = set(wanted).difference(inputs)
         tensors = [index for index, name in enumerate(names) if name in chosen]
+        is_kept = main.text(_SUBGRAPH_NAME).startswith(NO_DELEGATE)
         is_as_saved = not tensors or chosen == set(outputs)
-        patches = {} if is_as_saved else _patches(model, main, tensors)
+        patches = {} if is_as_saved else _patches(model, main, names, tensors)
     if is_as_saved:
-        yield Exposed(path, inputs, outputs, signature)
+        yield Exposed(path, inputs, outputs, signature, is_kept)
         return
     with tempfile.TemporaryDirectory(prefix="poolbuild-") as folder:
         copy = Path(shutil.copyfile(path, Path(folder, f"exposed{path.suffix}")))
@@ -96,7 +107,7 @@ def exposing(path: Path, fed: Mapping[str, Array], wanted: Sequence[str]) -> Ite
             for at, replacement in patches.items():
                 patched.seek(at)
                 patched.write(replacement)
-        yield Exposed(copy, inputs, [names[index] for index in tensors])
+        yield Exposed(copy, inputs, [names[index] for index in tensors], None, is_kept)
 
 
 def _takes(subgraph: _Table, fed: Mapping[str, Array]) -> bool:
@@ -109,24 +120,47 @@ def _takes(subgraph: _Table, fed: Mapping[str, Array]) -> bool:
     return True
 
 
-def _patches(model: _Table, main: _Table, tensors: list[int]) -> dict[int, bytes]:
+def _patches(model: _Table, main: _Table, names: list[str], tensors: list[int]) -> dict[int, bytes]:
     """Bytes to write, by position: `main` first, with new outputs and the operators behind them."""
+    patches, tail = {}, bytearray()
+    end = len(main.data) + -len(main.data) % 4
+
+    def replace(table: _Table, slot: int, items: Sequence[int]) -> None:
+        patches[table.field(slot)] = struct.pack("<I", end + len(tail) - table.field(slot))
+        tail.extend(_vector(list(items)))
+
     needed, kept = set(tensors), []
     for operator in reversed(main.tables(_OPERATORS)):
-        if needed.intersection(operator.ints(_WRITES)):
+        writes = list(operator.ints(_WRITES))
+        if called := _stretch_called_by(operator, model):
+            # The caller lists the tensors of its stretches too, under the same names.
+            inner = [tensor.text(_NAME) for tensor in called.tables(_TENSORS)]
+            made = {inner[x]: x for step in called.tables(_OPERATORS) for x in step.ints(_WRITES)}
+            more = [x for x in tensors if names[x] in made and x not in writes]
+            writes += more
+            replace(operator, _WRITES, writes)
+            replace(called, _OUTPUTS, [*called.ints(_OUTPUTS), *(made[names[x]] for x in more)])
+        if needed.intersection(writes):
             needed.update(operator.ints(_READS))
             kept.append(operator.start)
+    replace(main, _OUTPUTS, tensors)
     first, _ = main.vector(_OPERATORS)
     offsets = [start - (first + 4 * index) for index, start in enumerate(reversed(kept))]
-    end = len(main.data) + -len(main.data) % 4
     subgraphs, _ = model.vector(_SUBGRAPHS)
-    return {
+    return patches | {
         subgraphs: struct.pack("<I", main.start - subgraphs),
         first - 4: _vector(offsets),
-        main.field(_OUTPUTS): struct.pack("<I", end - main.field(_OUTPUTS)),
-        end: _vector(tensors),
+        end: bytes(tail),
         model.vector(_SIGNATURES)[0] - 4: _vector([]),
     }
+
+
+def _stretch_called_by(operator: _Table, model: _Table) -> _Table | None:
+    """The subgraph of an IF whose two branches are one."""
+    if operator.scalar(_OPTIONS_TYPE, "<B") != _IF_OPTIONS:
+        return None
+    then, otherwise = (operator.table(_OPTIONS).scalar(slot) for slot in range(2))
+    return model.tables(_SUBGRAPHS)[then] if then == otherwise else None
 
 
 def _vector(items: list[int]) -> bytes:

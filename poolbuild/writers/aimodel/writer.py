@@ -16,6 +16,7 @@ from poolbuild.writers.aimodel.faults.records import FAULTS
 from poolbuild.writers.aimodel.passes import PASSES
 from poolbuild.writers.base import Draft, Lowered, Writer
 from poolbuild.writers.names import Namer
+from poolbuild.writers.neural_engine import off_the_neural_engine
 
 _MAX_RANK = 8
 
@@ -51,7 +52,10 @@ def write(lowered: Lowered, options: ArtifactOptions) -> Draft:
     main = mlir.graph("main", given, results, [*out.constants, *out.operations])
     text = "\n".join(["module {", *out.composites, main, f"}} {mlir.NOWHERE}"])
     save = partial(save_asset, text, out.weights, metadata_of(graph, options))
-    return out.draft({}, ports, out.named)._replace(save=save)
+    off = off_the_neural_engine(lowered, is_in_fp32=options.precision == "fp32")
+    return out.draft({}, ports, out.named, requires="iOS27", off_accelerator=off)._replace(
+        save=save
+    )
 
 
 WRITER = Writer(capabilities, write, PASSES, FAULTS)

@@ -19,6 +19,7 @@ from poolbuild.writers.mlmodel.builder import NetworkBuilder
 from poolbuild.writers.mlmodel.emitters import OPS, POOLS
 from poolbuild.writers.mlmodel.faults.records import FAULTS
 from poolbuild.writers.mlmodel.passes import PASSES
+from poolbuild.writers.neural_engine import off_the_neural_engine
 
 _BIAS_FIELDS = {
     "RGB": ("redBias", "greenBias", "blueBias"),
@@ -69,7 +70,16 @@ def write(lowered: Lowered, options: ArtifactOptions) -> Draft:
     }
     chunks = require_loadable(encode(schema.Model, model), "mlmodel")
     tensors = {node: name for node, name in out.tensors.items() if node.inputs}
-    return out.draft({"": chunks}, interface.ports, tensors, interface.notes)
+    # Core ML runs this format in half precision wherever it can, whatever its weights.
+    off = off_the_neural_engine(lowered, is_in_fp32=False)
+    return out.draft(
+        {"": chunks},
+        interface.ports,
+        tensors,
+        interface.notes,
+        requires=f"iOS{out.ios}",
+        off_accelerator=off,
+    )
 
 
 def _scaler(graph: Graph, port: Port) -> tuple[Node, dict[str, float]]:

@@ -26,6 +26,7 @@ from poolbuild.writers.mlpackage.emitters import OPS, POOLS
 from poolbuild.writers.mlpackage.faults.depth_to_space import gives_zeros
 from poolbuild.writers.mlpackage.faults.records import FAULTS
 from poolbuild.writers.mlpackage.passes import PASSES
+from poolbuild.writers.neural_engine import off_the_neural_engine
 
 # Apple draws these at random. They only have to differ within a package.
 _MODEL_ID = "5B1D0E4A-7C39-4F62-9A80-3E6C1F2D8B47"
@@ -96,7 +97,10 @@ def write(lowered: Lowered, options: ArtifactOptions) -> Draft:
         "Manifest.json": [_package_manifest()],
     }
     tensors = {node: var.name for node, var in out.tensors.items()}
-    return out.draft(files, interface.ports, tensors, interface.notes)
+    off = off_the_neural_engine(lowered, is_in_fp32=options.precision == "fp32")
+    return out.draft(
+        files, interface.ports, tensors, interface.notes, requires=f"iOS{ios}", off_accelerator=off
+    )
 
 
 def _oldest_ios(graph: Graph, options: ArtifactOptions) -> tuple[int, str]:

@@ -56,7 +56,6 @@ OP_TYPES = {
     "Input": 34,
     "Interp": 35,
     "LayerNorm": 603,
-    "LRN": 37,
     "LSTM": 38,
     "MatMul": 39,
     "NonMaxSuppressionV2": 42,
@@ -231,9 +230,6 @@ LayerNorm = OpParameter.member(
     group=INT,
     external=UNUSED,
     useRMSNorm=BOOL,
-)
-LRN = OpParameter.member(
-    "LRN", 23, regionType=INT, localSize=INT, alpha=FLOAT, beta=FLOAT, bias=FLOAT
 )
 LSTM = OpParameter.member("LSTM", 24, outputCount=INT)
 MatMul = OpParameter.member("MatMul", 25, T=INT, transposeA=BOOL, transposeB=BOOL)

@@ -52,7 +52,8 @@ def write(lowered: Lowered, options: ArtifactOptions) -> Draft:
     )
     tensors = {n: out.names[x.number] for n, x in out.tensors.items() if x.format != Format.NHWC}
     warnings = floor_warnings(graph, _VULKAN_MAX_POOL_FLOOR, "MNN's max pool on Vulkan")
-    return out.draft({"": serialise(root, payloads=out.payloads)}, ports, tensors, warnings)
+    chunks = serialise(root, payloads=out.payloads)
+    return out.draft({"": chunks}, ports, tensors, warnings, requires="MNN 3.6")
 
 
 _CAPABILITIES = Capabilities(

@@ -67,7 +67,7 @@ def write(lowered: Lowered, options: ArtifactOptions) -> Draft:
         },
     }
     chunks = require_loadable(encode(onnx_schema().ModelProto, model), "onnx")
-    return out.draft({"": chunks}, ports, out.tensors)
+    return out.draft({"": chunks}, ports, out.tensors, requires=f"ONNX opset {max(out.opsets)}")
 
 
 def _value_info(port: Port, name: str, labels: dict[Symbolic, str]) -> dict[str, Any]:

@@ -12,14 +12,22 @@ from poolbuild.encoding.flatbuffer import Table
 from poolbuild.ir.grids import Grid
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.ops import Constant
-from poolbuild.ir.sizes import Shape, default, is_flexible, with_open_sizes
+from poolbuild.ir.sizes import (
+    Shape,
+    default,
+    depends_on_data,
+    is_flexible,
+    may_be_empty,
+    with_open_sizes,
+)
 from poolbuild.ir.tensors import Array, DType, TensorType
 from poolbuild.writers.base import Lowered
 from poolbuild.writers.names import Namer, wish_of
 from poolbuild.writers.op_table import OpTable
 from poolbuild.writers.skeleton import Builder
+from poolbuild.writers.tflite.gpu import EMPTY, LATE_SHAPE
 from poolbuild.writers.tflite.model_file import ModelFile
-from poolbuild.writers.tflite.versions import version_of
+from poolbuild.writers.tflite.subgraph import Operator, Subgraph
 
 # Few kernels of either runtime take int64, and accelerators none, so only a long is one.
 DTYPES: dict[DType, str] = {"float32": "float32", "int64": "int32", "long": "int64", "bool": "bool"}
@@ -42,35 +50,43 @@ class TfliteBuilder(Builder[int]):
     sees_outer_tensors = False
 
     def __init__(
-        self, table: OpTable[Self], lowered: Lowered, namer: Namer, scalar_shape: Shape
+        self,
+        table: OpTable[Self],
+        lowered: Lowered,
+        namer: Namer,
+        scalar_shape: Shape,
+        has_accelerators: bool,
     ) -> None:
         super().__init__(table, lowered, namer)
-        self.file = ModelFile(len(lowered.program.functions), self.payloads)
-        self._scalar_shape = scalar_shape
+        self.file = ModelFile(self.payloads)
+        self._scalar_shape, self._has_accelerators = scalar_shape, has_accelerators
+        # Why no accelerator should run this block, if none should.
+        self.block_cause = ""
         self.start_block()
 
     def start_block(self) -> None:
-        self._tables: list[Table] = []
-        self.names: list[str] = []
-        self.operators: list[Table] = []
+        self.subgraph = Subgraph(self.file.add_buffer, self.namer)
         self.output_names = {}
         # Weights by their node and the form that they took.
         self.stored: dict[object, int] = {}
         self._shapes: dict[int, int] = {}
-        self._literals: dict[tuple[str, tuple[int, ...], bytes], int] = {}
 
-    def table(self, name: str, inputs: Sequence[int], outputs: Sequence[int]) -> Table:
-        return schema.SubGraph(
-            tensors=self._tables,
-            inputs=inputs,
-            outputs=outputs,
-            operators=self.operators,
-            name=name,
-        )
+    def close(self, name: str, inputs: Sequence[int], outputs: Sequence[int]) -> Subgraph:
+        self.subgraph.name, self.subgraph.inputs, self.subgraph.outputs = name, inputs, outputs
+        return self.subgraph
 
-    def close(self, name: str, inputs: Sequence[int], outputs: Sequence[int]) -> int:
-        """Add a nested subgraph to the file, and give its index."""
-        return self.file.add_inner(self.table(self.namer.fresh(name), inputs, outputs))
+    @property
+    def cause(self) -> str:
+        """Why the current node is to run on the CPU, if it is."""
+        node = self.node
+        if not node or not self._has_accelerators:
+            return self.block_cause
+        if cause := self.precision.exact.get(node):
+            return cause
+        shapes = [x.shape for x in (node, *node.inputs) if is_flexible(x.shape)]
+        if any(map(may_be_empty, shapes)):
+            return EMPTY
+        return LATE_SHAPE if any(map(depends_on_data, shapes)) else self.block_cause
 
     def tensor(
         self,
@@ -93,9 +109,7 @@ class TfliteBuilder(Builder[int]):
             # Tells a scalar from a tensor of unknown shape.
             has_rank=None if shape else True,
         )
-        self._tables.append(table)
-        self.names.append(name)
-        return len(self.names) - 1
+        return self.subgraph.add(table)
 
     def on_grid(self, name: str, shape: Shape, grid: Grid, buffer: int | None = None) -> int:
         return self.tensor(name, shape, grid.dtype, buffer, affine([grid.scale], [grid.zero_point]))
@@ -108,17 +122,8 @@ class TfliteBuilder(Builder[int]):
         return self.tensor(self._fresh(what), shape, dtype)
 
     def literal(self, values: Array | Sequence[object] | float, dtype: str = "int32") -> int:
-        """A small constant, such as a shape. Equal ones share a tensor."""
-        array = np.asarray(values, np.dtype(dtype).newbyteorder("<"))
-        key = dtype, array.shape, array.tobytes()
-        if key not in self._literals:
-            self._literals[key] = self.tensor(
-                self.namer.fresh("constant"),
-                array.shape,
-                dtype,
-                self.file.add_buffer(key[2]),
-            )
-        return self._literals[key]
+        is_scalar = self._scalar_shape and not np.ndim(values)  # type: ignore[arg-type]
+        return self.subgraph.literal([values] if is_scalar else values, dtype)
 
     def constant(self, values: Constant, dtype: str, quantization: Table | None = None) -> int:
         buffer = self.file.store(values, dtype)
@@ -130,6 +135,8 @@ class TfliteBuilder(Builder[int]):
             self.tensors[node] = self.on_grid(self._fresh("levels"), node.shape, node.grid, buffer)
         elif node not in self.tensors:
             self.tensors[node] = self.constant(node.weights, DTYPES[node.dtype])
+            if node.kind == "int" and node.weights.array.size == 1:
+                self.subgraph.numbers[self.tensors[node]] = node.value.item()
         return self.tensors[node]
 
     def result(self, node: Node) -> int:
@@ -150,15 +157,16 @@ class TfliteBuilder(Builder[int]):
         return output
 
     def add_with_outputs(
-        self, name: str, inputs: Sequence[int], outputs: Sequence[int], options: Table | None = None
+        self,
+        name: str,
+        inputs: Sequence[int],
+        outputs: Sequence[int],
+        options: Table | None = None,
+        blocks: tuple[Subgraph, ...] = (),
     ) -> None:
-        taken, given = ([self._tables[x] for x in each] for each in (inputs, outputs))
-        code = self.file.code(name, version_of(name, taken, given, options))
-        operator = schema.Operator(
-            opcode_index=code, inputs=inputs, outputs=outputs, builtin_options=options
+        self.subgraph.operators.append(
+            Operator(name, tuple(inputs), tuple(outputs), options, self.layer, self.cause, blocks)
         )
-        self.operators.append(operator)
-        self.count(name, self.layer)
 
     def like(self, what: str, model: TensorType) -> int:
         return self._of_type(self._fresh(what), model)

@@ -28,6 +28,7 @@ class Dialect(NamedTuple):
     flexible: bool
     has_integer_kernels: bool
     has_metadata: bool
+    has_accelerators: bool
     faults: Sequence[Fault]
     takes_longs: Callable[[Node], bool]
 
@@ -46,6 +47,7 @@ TFLITE = Dialect(
     flexible=True,
     has_integer_kernels=True,
     has_metadata=True,
+    has_accelerators=True,
     faults=records.LITERT_FAULTS,
     takes_longs=guards.litert_takes_longs,
 )
@@ -60,6 +62,7 @@ CIRCLE = Dialect(
     flexible=False,
     has_integer_kernels=False,
     has_metadata=False,
+    has_accelerators=False,
     faults=records.ONERT_FAULTS,
     takes_longs=guards.onert_takes_longs,
 )

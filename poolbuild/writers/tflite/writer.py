@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
 
+from poolbuild import limits
 from poolbuild.encoding import flatbuffer as fb
 from poolbuild.encoding import tflite_schema as schema
 from poolbuild.encoding.chunks import size_of
-from poolbuild.ir import ops
+from poolbuild.ir import loops, ops
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node
+from poolbuild.ir.ops.control import LoopParts
 from poolbuild.ir.program import MAIN
+from poolbuild.ir.sizes import depends_on_data
 from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.writers.base import Draft, IntegerKernels, Lowered, Writer
@@ -19,6 +23,11 @@ from poolbuild.writers.tflite.builder import TfliteBuilder
 from poolbuild.writers.tflite.dialects import Dialect
 from poolbuild.writers.tflite.emitters import integer_kernels
 from poolbuild.writers.tflite.emitters.layers import POOLS
+from poolbuild.writers.tflite.faults.gpu_operators import mark_what_the_gpu_gets_wrong
+from poolbuild.writers.tflite.faults.in_place import copy_shared_views
+from poolbuild.writers.tflite.gpu.cpu_first import put_cpu_steps_first
+from poolbuild.writers.tflite.gpu.forecast import off_the_gpu
+from poolbuild.writers.tflite.gpu.late_shapes import isolate_late_shapes, make_room
 from poolbuild.writers.tflite.metadata import (
     METADATA_NAME,
     has_metadata,
@@ -29,17 +38,42 @@ from poolbuild.writers.tflite.metadata import (
 from poolbuild.writers.tflite.passes import PASSES
 from poolbuild.writers.tflite.passes.kernel_weights import holds_weights, with_kernel_weights
 from poolbuild.writers.tflite.ports import give_out, name_outputs, take_in
+from poolbuild.writers.tflite.subgraph import Operator, Subgraph, with_blocks
 
 _MAX_RANK = 6
+# The most turns of a loop that is written out, and the most steps in one.
+_SHORT_LOOP, _LONGEST_TURN = 16, 128
 # The signature that LiteRT's clients call when they name none.
 _DEFAULT_SIGNATURE = "serving_default"
 
 
 def writer_of(dialect: Dialect) -> Writer:
+    writer = Writer(
+        partial(_capabilities, dialect), partial(_write, dialect), PASSES, dialect.faults
+    )
+    if not dialect.has_integer_kernels:
+        return writer
+    kernels = IntegerKernels(
+        integer_kernels.result_grid,
+        has_average_pool=True,
+        with_weights=with_kernel_weights,
+        levels_for=integer_kernels.levels_for,
+    )
+    return writer._replace(integer_kernels=kernels)
+
+
+def _capabilities(dialect: Dialect, options: ArtifactOptions) -> Capabilities:
+    most_turns = limits.LONGEST_UNROLLED_LOOP if options.accelerator == "required" else _SHORT_LOOP
+
+    def emits(node: Node) -> bool:
+        if isinstance(node.op, ops.Loop) and _is_short(node.op.parts(node.inputs), most_turns):
+            return False
+        # An op is put in ChannelsLast only once it is known to be native.
+        return isinstance(node.op, ops.ChannelsLast) or dialect.ops.has(node)
+
     capabilities = Capabilities(
         dialect.target,
-        # An op is put in ChannelsLast only once it is known to be native.
-        lambda node: isinstance(node.op, ops.ChannelsLast) or dialect.ops.has(node),
+        emits,
         POOLS,
         _MAX_RANK,
         flexible=dialect.flexible,
@@ -49,46 +83,55 @@ def writer_of(dialect: Dialect) -> Writer:
         integers="long",
         takes_longs=dialect.takes_longs,
     )
-    writer = Writer(lambda options: capabilities, partial(_write, dialect), PASSES, dialect.faults)
     if not dialect.has_integer_kernels:
-        return writer
-    capabilities = capabilities._replace(
+        return capabilities
+    return capabilities._replace(
         holds_weights=holds_weights,
         has_four_bits=lambda node: isinstance(node.op.core, ops.Linear),
         has_quantized_ports=True,
     )
-    kernels = IntegerKernels(
-        integer_kernels.result_grid,
-        has_average_pool=True,
-        with_weights=with_kernel_weights,
-        levels_for=integer_kernels.levels_for,
-    )
-    return writer._replace(capabilities=lambda options: capabilities, integer_kernels=kernels)
+
+
+def _is_short(loop: LoopParts[Node], most_turns: int) -> bool:
+    """Whether to write it out, so that a GPU can run it."""
+    if not loops.is_counted(loop, most_turns) or not loop.limit.value > 0:
+        return False
+    steps = loops.steps_of_a_turn(loop)
+    keeps_shapes = all(x.shape == y.shape for x, y in zip(loop.initial, loop.states, strict=True))
+    is_plain = not any(isinstance(x.op, ops.Control) or depends_on_data(x.shape) for x in steps)
+    return keeps_shapes and is_plain and len(steps) <= _LONGEST_TURN
 
 
 def _write(dialect: Dialect, lowered: Lowered, options: ArtifactOptions) -> Draft:
     first, namer = lowered.program.first, Namer()
     inputs, outputs = ports = namer.for_ports(lowered.program)
-    whole = TfliteBuilder(dialect.ops, lowered, namer, dialect.scalar_shape)
-    file, subgraphs, signatures = whole.file, [], []
+    whole = TfliteBuilder(
+        dialect.ops, lowered, namer, dialect.scalar_shape, dialect.has_accelerators
+    )
+    file, functions, signatures = whole.file, [], []
     tensors: dict[Node, str] = {}
     for index, (name, graph) in enumerate(lowered.program.functions.items()):
         out = whole.nested()
-        out.emitted = {} if index else whole.emitted
         fed = [take_in(out, port, inputs[port.name]) for port in graph.inputs]
         name_outputs(out, graph, outputs, dialect)
         out.emit_function(graph)
         given = [give_out(out, port, outputs[port.name]) for port in graph.outputs]
-        subgraphs.append(out.table(name, fed, given))
+        functions.append(main := out.close(name, fed, given))
+        if dialect.has_accelerators:
+            _place(main, graph)
+        for operator in _in_order(main):
+            whole.count(operator.name, None if index else operator.layer)
         signatures.append(
             schema.SignatureDef(
-                inputs=_by_name(out, fed),
-                outputs=_by_name(out, given),
+                inputs=_by_name(main, fed),
+                outputs=_by_name(main, given),
                 signature_key=_DEFAULT_SIGNATURE if name == MAIN else name,
                 subgraph_index=index,
             )
         )
-        tensors |= {x: out.names[at] for x, at in out.tensors.items() if x.inputs}
+        held = ((x, main.stand_ins.get(at, at)) for x, at in out.tensors.items() if x.inputs)
+        tensors |= {x: main.name_of(at) for x, at in held}
+    subgraphs = file.tables(functions)
     notes = _port_notes(dialect, first)
     metadata = [file.min_runtime_version()] if dialect.has_metadata else []
     if dialect.has_metadata and has_metadata(first, options):
@@ -98,7 +141,7 @@ def _write(dialect: Dialect, lowered: Lowered, options: ArtifactOptions) -> Draf
     model = schema.Model(
         version=dialect.schema_version,
         operator_codes=file.operator_codes(),
-        subgraphs=subgraphs + file.inner_subgraphs,
+        subgraphs=subgraphs,
         description="poolbuild",
         buffers=file.buffers,
         metadata=metadata or None,
@@ -107,11 +150,38 @@ def _write(dialect: Dialect, lowered: Lowered, options: ArtifactOptions) -> Draf
     chunks = fb.serialise(model, dialect.identifier)
     if metadata:
         chunks.append(labels_archive(first, size_of(chunks)))
-    return whole.draft({"": chunks}, ports, tensors, notes)
+    requires = (
+        f"TensorFlow Lite {file.oldest_release()}" if dialect.has_accelerators else "onert 0.1"
+    )
+    off = [x for main in functions if dialect.has_accelerators for x in off_the_gpu(main)]
+    return whole.draft({"": chunks}, ports, tensors, notes, requires=requires, off_accelerator=off)
 
 
-def _by_name(subgraph: TfliteBuilder, ports: list[int]) -> list[fb.Table]:
-    return [schema.TensorMap(name=subgraph.names[x], tensor_index=x) for x in ports]
+def _place(main: Subgraph, graph: Graph) -> None:
+    """The last changes, which go by what LiteRT does with whole subgraphs."""
+    if isolate_late_shapes(main):
+        make_room(main, graph)
+    for subgraph in with_blocks(main):
+        mark_what_the_gpu_gets_wrong(subgraph)
+        if subgraph.is_delegated:
+            put_cpu_steps_first(subgraph)
+    if any(x.cause or x.blocks for x in main.operators):
+        from poolbuild.writers.tflite.gpu.cpu_steps import keep_on_the_cpu
+
+        keep_on_the_cpu(main)
+    for subgraph in with_blocks(main):
+        copy_shared_views(subgraph)
+
+
+def _in_order(subgraph: Subgraph) -> Iterator[Operator]:
+    for operator in subgraph.operators:
+        for block in dict.fromkeys(operator.blocks):
+            yield from _in_order(block)
+        yield operator
+
+
+def _by_name(subgraph: Subgraph, ports: list[int]) -> list[fb.Table]:
+    return [schema.TensorMap(name=subgraph.name_of(x), tensor_index=x) for x in ports]
 
 
 def _port_notes(dialect: Dialect, graph: Graph) -> list[str]:

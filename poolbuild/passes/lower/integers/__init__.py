@@ -9,6 +9,7 @@ narrow.py        wraps 8-bit and 16-bit integers around by hand
 
 from poolbuild.ir.graph import Graph
 from poolbuild.passes.lower.capabilities import Capabilities
+from poolbuild.passes.lower.refusals import Refusals
 
 
 def fit_integers(graph: Graph, target: Capabilities) -> Graph:
@@ -21,4 +22,9 @@ def fit_integers(graph: Graph, target: Capabilities) -> Graph:
         from poolbuild.passes.lower.integers.widths import with_enough_bits
 
         graph = with_enough_bits(graph, target)
+    elif any(port.dtype == "int32" != port.node.dtype for port in graph.outputs):
+        from poolbuild.passes.lower.integers.widths import check_outputs
+
+        check_outputs(graph, target, refusals := Refusals(target))
+        refusals.raise_any(graph)
     return widen_integers(graph, target)

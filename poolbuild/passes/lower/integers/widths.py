@@ -10,7 +10,7 @@ import itertools
 from collections.abc import Sequence
 
 from poolbuild.errors import UnsupportedError
-from poolbuild.ir import compose, ops
+from poolbuild.ir import causes, compose, ops
 from poolbuild.ir.frozen import replace
 from poolbuild.ir.graph import Graph, unclaimed, with_origins
 from poolbuild.ir.intervals import INT32, Range
@@ -43,7 +43,8 @@ def with_enough_bits(graph: Graph, target: Capabilities) -> Graph:
             cause = f"integers that can be beyond {EXACT_IN_FLOAT:,}, which it holds as floats"
             refusals.add(node, cause, _REMEDY.format("the mlpackage target"))
     else:
-        _check_ports_and_sizes(graph, ranges, refusals)
+        check_outputs(graph, target, refusals)
+        _check_sizes(graph, refusals)
         wanted = [port.node for port in graph.outputs if port.dtype == "int64"]
         wanted += needs.inputs_in_arithmetic(graph) if target.integers == "long" else []
         graph = _Widening(graph, ranges, wanted, _form_for(target), refusals).rebuilt()
@@ -59,14 +60,19 @@ def _form_for(target: Capabilities) -> Longs:
     return Limbs()
 
 
-def _check_ports_and_sizes(graph: Graph, ranges: Ranges, refusals: Refusals) -> None:
+def check_outputs(graph: Graph, target: Capabilities, refusals: Refusals) -> None:
+    has_wide_ports = target.port_types is None or "int64" in target.port_types
+    other = 'integer-ports = "source"' if has_wide_ports else "tflite, aimodel or onnx"
     for port in graph.outputs:
         is_narrowed = port.dtype == "int32" and port.node.dtype == "int64"
         if is_narrowed and not any(
-            each[port.node].is_within(INT32) for each in (ranges, Ranges(graph, _MODEST))
+            Ranges(graph, each)[port.node].is_within(INT32) for each in (CERTAIN, _MODEST)
         ):
             cause = f"the output {port.name!r} can be beyond the 32 bits that it has there"
-            refusals.add(port.node, cause, _REMEDY.format("tflite, aimodel or onnx"))
+            refusals.add(port.node, cause, _REMEDY.format(other))
+
+
+def _check_sizes(graph: Graph, refusals: Refusals) -> None:
     for node in graph.nodes:
         for x in node.inputs:
             if isinstance(x.op, ops.Sizes) and x.kind == "int":
@@ -125,11 +131,13 @@ class _Widening:
             return original.with_inputs(inputs)
         wide = () if isinstance(made, Node) else made
         low = made if isinstance(made, Node) else self._form.converted(made, "int64")
-        origin = original.origin._replace(layer=original.layer or BETWEEN_LAYERS, precise=True)
+        origin = original.origin._replace(
+            layer=original.layer or BETWEEN_LAYERS, precise=causes.COUNT
+        )
         named = wide[0] if len(wide) == 1 else None if original in self._long else low
         copies = with_origins(
             unclaimed([*wide, low]),
-            lambda x: origin if x is named else Origin(origin.layer, precise=True),
+            lambda x: origin if x is named else Origin(origin.layer, precise=causes.COUNT),
         )
         if wide:
             self._wide[original] = [copies.get(x, x) for x in wide]

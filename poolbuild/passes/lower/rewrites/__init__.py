@@ -85,7 +85,7 @@ REWRITES: dict[type[ops.Op], tuple[str, ...]] = {
     ),
     ops.RmsNorm: (
         "normalization.on_the_last_axes",
-        "normalization.rms_norm_as_arithmetic",
+        "normalization.norm_as_arithmetic",
     ),
     ops.RoiAlign: ("regions.average_as_two_products", "regions.max_of_weighted_corners"),
     ops.RoiMaxPool: ("regions.masked_max",),
@@ -101,7 +101,7 @@ REWRITES: dict[type[ops.Op], tuple[str, ...]] = {
     ops.Softmax: ("normalization.softmax_of_rows",),
     ops.Standardize: (
         "normalization.on_the_last_axes",
-        "normalization.standardize_as_arithmetic",
+        "normalization.norm_as_arithmetic",
     ),
     ops.Tile: ("movement.tile_as_gather",),
     ops.TopK: (

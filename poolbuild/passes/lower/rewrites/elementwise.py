@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from poolbuild.ir import ops
+from poolbuild.ir import causes, ops
 from poolbuild.ir.compose import (
     binary,
     cast,
@@ -31,7 +31,7 @@ _ERF_SERIES = (1.061405429, -1.453152027, 1.421413741, -0.284496736, 0.254829592
 def _erf(x: Node) -> Node:
     t = 1 / (unary("abs", x) * _ERF_P + 1)
     tail = series(t, _ERF_SERIES) * t * unary("exp", x * x * -1)
-    return precise(_sign_of_a_number(x) * (1 - tail), x)
+    return precise(_sign_of_a_number(x) * (1 - tail), x, cause=causes.SUMS)
 
 
 def _gelu_tanh(x: Node) -> Node:

@@ -9,7 +9,6 @@ from poolbuild.errors import UnsupportedError
 from poolbuild.ir import compose, loops, ops
 from poolbuild.ir.cells import Cell, recur
 from poolbuild.ir.frozen import replace
-from poolbuild.ir.graph import walk
 from poolbuild.ir.nodes import Node, apply, carried
 from poolbuild.ir.ops.control import LoopParts
 from poolbuild.ir.sizes import Shape, Size, largest
@@ -100,17 +99,12 @@ def _in_stints(parts: LoopParts[Node], turns: Size) -> list[Node]:
 
 def written_out(node: Node, op: ops.Loop, target: Capabilities) -> Node:
     parts = op.parts(node.inputs)
-    is_counted = parts.limit.is_constant and all(map(loops.is_true, (parts.starts, parts.goes_on)))
-    if not is_counted or parts.limit.value > limits.LONGEST_UNROLLED_LOOP:
+    if not loops.is_counted(parts, limits.LONGEST_UNROLLED_LOOP):
         raise UnsupportedError(
             f"a loop, other than of a fixed number of turns up to {limits.LONGEST_UNROLLED_LOOP}",
             "use fewer steps, or choose another target",
         )
-    changing, steps = set(parts.carried), []
-    for step in walk(parts.body):
-        if not changing.isdisjoint(step.inputs):
-            changing.add(step)
-            steps.append(step)
+    steps = loops.steps_of_a_turn(parts)
     states, collected = list(parts.initial), []
     for turn in range(int(parts.limit.value)):
         copies = dict(zip(parts.carried, [compose.size_scalar(turn), *states], strict=True))
@@ -125,4 +119,6 @@ def _again(step: Node, inputs: list[Node]) -> Node:
     if isinstance(step.op, ops.Gather) and inputs[1].is_constant and inputs[1].shape == (1,):
         return compose.narrow(inputs[0], step.op.axis, int(inputs[1].value[0]), 1)
     copy = apply(step.op, *inputs)
-    return compose.precise(copy, *inputs) if step.origin.precise else copy
+    return (
+        compose.precise(copy, *inputs, cause=step.origin.precise) if step.origin.precise else copy
+    )

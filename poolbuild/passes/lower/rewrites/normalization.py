@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from poolbuild.ir import ops
+import math
+
+from poolbuild.ir import causes, ops
 from poolbuild.ir.axes import inverse
 from poolbuild.ir.compose import (
     move_axis,
@@ -18,6 +20,12 @@ from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import count
 from poolbuild.ir.windows import slide, unit
 from poolbuild.passes.lower.capabilities import Capabilities
+from poolbuild.passes.precision.scaled_forms import (
+    SCALED_PEAK,
+    SMALLEST_EPSILON,
+    SMALLEST_PEAK,
+    scaled_to_its_peak,
+)
 
 
 def batch_norm_as_arithmetic(node: Node, op: ops.BatchNorm, target: Capabilities) -> Node:
@@ -55,15 +63,23 @@ def _over_its_root_mean_square(x: Node, axes: tuple[int, ...], epsilon: float) -
     return x * (1 / unary("sqrt", reduce("mean", x * x, axes) + epsilon))
 
 
-def standardize_as_arithmetic(node: Node, op: ops.Standardize, target: Capabilities) -> Node:
-    (x,) = node.inputs
-    centred = x - reduce("mean", x, op.axes)
-    return precise(_over_its_root_mean_square(centred, op.axes, op.epsilon), x)
+def _over_it_in_any_precision(x: Node, axes: tuple[int, ...], epsilon: float) -> Node:
+    """The same, scaled so that the squares and the epsilon are in half precision's range."""
+    floor = max(math.sqrt(epsilon), SMALLEST_PEAK)
+    scaled, peak = scaled_to_its_peak(x, axes, floor)
+    root_of_epsilon = floor / peak * (SCALED_PEAK * math.sqrt(epsilon) / floor)
+    mean_square = reduce("mean", scaled * scaled, axes) + root_of_epsilon * root_of_epsilon
+    return scaled * (1 / unary("sqrt", mean_square))
 
 
-def rms_norm_as_arithmetic(node: Node, op: ops.RmsNorm, target: Capabilities) -> Node:
+def norm_as_arithmetic(node: Node, op: ops.Standardize | ops.RmsNorm, target: Capabilities) -> Node:
     (x,) = node.inputs
-    return precise(_over_its_root_mean_square(x, op.axes, op.epsilon), x)
+    centred = x - reduce("mean", x, op.axes) if isinstance(op, ops.Standardize) else x
+    is_held = not 0 < op.epsilon < SMALLEST_EPSILON
+    if target.is_halved_by_apps and is_held and node.origin.precise in ("", causes.SUMS):
+        return _over_it_in_any_precision(centred, op.axes, op.epsilon)
+    normed = _over_its_root_mean_square(centred, op.axes, op.epsilon)
+    return precise(normed, x, cause=causes.SQUARES)
 
 
 def lrn_as_pool_over_channels(node: Node, op: ops.Lrn, target: Capabilities) -> Node:

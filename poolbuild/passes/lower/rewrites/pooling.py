@@ -7,11 +7,11 @@ import functools
 import numpy as np
 
 from poolbuild import limits
-from poolbuild.ir import compose, ops
+from poolbuild.ir import causes, compose, ops
 from poolbuild.ir.frozen import replace
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import Size, count, is_flexible
-from poolbuild.ir.tensors import LOWEST, check_size
+from poolbuild.ir.tensors import LOWEST, SMALLEST_NORMAL_HALF, check_size
 from poolbuild.ir.windows import Window, divisor_map, slide, unit
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.lower.rewrites.unrolling import unrolled
@@ -39,6 +39,17 @@ def lp_as_average(node: Node, op: ops.Pool, target: Capabilities) -> Node | None
     if op.kind != "lp":
         return None
     (x,) = node.inputs
+    if not target.is_halved_by_apps or op.p == 1:
+        return compose.precise(
+            _lp_pooled(x, op), x, cause=causes.SUMS if op.p == 1 else causes.SQUARES
+        )
+    # The largest power of each channel comes to 4,096, near the top of half precision's range.
+    peak = compose.reduce("max", compose.unary("abs", x), range(2, x.rank))
+    unit = compose.binary("max", peak * 2 ** (-12 / max(op.p, 2)), SMALLEST_NORMAL_HALF)
+    return compose.precise(_lp_pooled(x / unit, op) * unit, x, cause=causes.SUMS)
+
+
+def _lp_pooled(x: Node, op: ops.Pool) -> Node:
     powers = x * x if op.p == 2 else compose.unary("abs", x)
     powers = powers if op.p in (1, 2) else powers**op.p
     whole_kernel = tuple(w._replace(pad_end=w.pad_after, overhang=0) for w in op.windows)
@@ -46,7 +57,7 @@ def lp_as_average(node: Node, op: ops.Pool, target: Capabilities) -> Node | None
     means = apply(ops.Pool("average", whole_kernel, "padded"), powers)
     if op.p != 1:
         means = compose.unary("sqrt", means) if op.p == 2 else means ** (1 / op.p)
-    return compose.precise(means * op.cells ** (1 / op.p), x)
+    return means * float(op.cells ** (1 / op.p))
 
 
 def as_2d_pools(node: Node, op: ops.Pool, target: Capabilities) -> Node | None:
@@ -89,7 +100,7 @@ def average_as_convolution(node: Node, op: ops.Pool, target: Capabilities) -> No
     shape = (channels, 1, *(window.kernel for window in op.windows))
     kernel = compose.expand(compose.floats(1 / op.cells), shape)
     # The kernel is no weight of the source's, so it is never stored in fewer bits.
-    means = compose.precise(apply(ops.Conv(op.windows, channels), x, kernel), x)
+    means = compose.precise(apply(ops.Conv(op.windows, channels), x, kernel), x, cause=causes.SUMS)
     return means if is_whole_kernel else _with_true_divisors(means, op)
 
 
@@ -168,6 +179,10 @@ def _whole_windows(padded: Node, op: ops.Pool, target: Capabilities) -> Node:
             combine = functools.partial(compose.binary, "max" if op.kind == "max" else "add")
             combined = functools.reduce(combine, cells)
             # A running sum can overflow half precision where the mean would not.
-            padded = combined if op.kind == "max" else compose.precise(combined / w.kernel, padded)
+            padded = (
+                combined
+                if op.kind == "max"
+                else compose.precise(combined / w.kernel, padded, cause=causes.SUMS)
+            )
             windows[axis - 2] = unit(w.output)
     return _pool(padded, replace(op, divisor="input"), *windows)

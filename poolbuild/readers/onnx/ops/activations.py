@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from poolbuild.ir import ops
+from poolbuild.ir import causes, ops
 from poolbuild.ir.compose import (
     along_axis,
     arange,
@@ -141,7 +141,8 @@ def _along(op_type: str, x: Node, axis: int) -> Node:
         positions = along_axis(arange(x.shape[axis]), axis, x.rank)
         return holds("equal", arg_reduce("max", x, axis), positions)
     shifted = x - reduce("max", x, [axis])
-    return precise(shifted - unary("log", reduce("sum", unary("exp", shifted), [axis])), x)
+    total = reduce("sum", unary("exp", shifted), [axis])
+    return precise(shifted - unary("log", total), x, cause=causes.SUMS)
 
 
 @reads("Softmax", "LogSoftmax", "Hardmax", since=13)

@@ -6,7 +6,7 @@ The CPU gets all of these right, so no test on Linux can show the faults.
 from __future__ import annotations
 
 from poolbuild.errors import listing
-from poolbuild.ir import compose, ops
+from poolbuild.ir import causes, compose, ops
 from poolbuild.ir.graph import Graph, claimed
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.passes.lower.capabilities import Capabilities
@@ -58,6 +58,8 @@ def with_top_k_in_fp32(graph: Graph, target: Capabilities, notes: list[str]) -> 
         )
     return graph.rewritten(
         lambda node, original: (
-            node.with_origin(node.origin._replace(precise=True)) if original in kept else None
+            node.with_origin(node.origin._replace(precise=causes.CHOICE))
+            if original in kept
+            else None
         )
     )

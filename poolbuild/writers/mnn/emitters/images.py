@@ -172,12 +172,6 @@ def prelu(out: MnnBuilder, node: Node, op: ops.PRelu) -> None:
     )
 
 
-@OPS.emits(ops.Lrn, when=lambda node, op: node.rank == 4 and op.size % 2)
-def lrn(out: MnnBuilder, node: Node, op: ops.Lrn) -> None:
-    parameters = schema.LRN(localSize=op.size, alpha=op.alpha, beta=op.beta, bias=op.bias)
-    out.emit(node, "LRN", parameters, *node.inputs)
-
-
 def _is_native_resize(node: Node, op: ops.Resize) -> bool:
     shape = node.inputs[0].shape
     return bool(op.common_form(shape)) and (

@@ -19,7 +19,6 @@ _IMAGE_OPS = (
     ops.DynamicResize,
     ops.ScaleShift,
     ops.PRelu,
-    ops.Lrn,
 )
 _EITHER_LAYOUT = (ops.Elementwise, ops.Concat, ops.Slice, ops.Pad)
 # A pack holds 4, 8 or 16 channels, by processor.

@@ -15,6 +15,7 @@ from poolbuild.ir.loops import is_true
 from poolbuild.ir.nodes import Node, carried
 from poolbuild.writers.tflite.builder import TfliteBuilder
 from poolbuild.writers.tflite.emitters.table import LITERT
+from poolbuild.writers.tflite.gpu import LOOP
 
 
 def _parameters(out: TfliteBuilder, nodes: Sequence[Node]) -> list[int]:
@@ -51,14 +52,14 @@ def block_outputs(out: TfliteBuilder, block: Block, flag: int) -> list[int]:
 def if_(out: TfliteBuilder, node: Node, op: ops.If) -> None:
     read = (x for block in out.blocks[node] for x in block.captured)
     captured = list(dict.fromkeys([node.inputs[0], *read]))
-    numbers = []
+    branches = []
     for block in out.blocks[node]:
         branch = out.nested()
         given = _parameters(branch, captured)
-        numbers.append(branch.close("branch", given, block_outputs(branch, block, given[0])))
-    options = schema.IfOptions(then_subgraph_index=numbers[0], else_subgraph_index=numbers[1])
+        results = block_outputs(branch, block, given[0])
+        branches.append(branch.close(out.namer.fresh("branch"), given, results))
     inputs = [out[x] for x in (node.inputs[0], *captured)]
-    out.add_with_outputs("IF", inputs, out.results(node), options)
+    out.add_with_outputs("IF", inputs, out.results(node), blocks=tuple(branches))
 
 
 @LITERT.emits(ops.Loop, when=lambda node, op: not op.parts(node.inputs).rows)
@@ -68,15 +69,17 @@ def loop(out: TfliteBuilder, node: Node, op: ops.Loop) -> None:
     passed = list(dict.fromkeys([parts.limit, *block.captured]))
     variables = [*parts.states, carried((), "bool"), parts.turn, *passed]
 
-    test = out.nested()
+    # A GPU is worth calling at every turn only for a convolution.
+    is_heavy = any(isinstance(x.op.core, ops.Conv | ops.ConvTranspose) for x in block.steps)
+    test, body = out.nested(), out.nested()
+    test.block_cause, body.block_cause = LOOP, out.block_cause if is_heavy else LOOP
     given = _parameters(test, variables)
     flag = parts.starts.type
     has_turns = test.add("LESS", (test[parts.turn], test[parts.limit]), test.like("less", flag))
     if not (is_true(parts.starts) and is_true(parts.goes_on)):
         has_turns = test.add("LOGICAL_AND", (has_turns, given[op.states]), test.like("and", flag))
-    condition = test.close("condition", given, [has_turns])
+    condition = test.close(out.namer.fresh("condition"), given, [has_turns])
 
-    body = out.nested()
     given = _parameters(body, variables)
     goes_on = [] if is_true(parts.goes_on) else [parts.goes_on]
     updated = block_outputs(
@@ -85,12 +88,9 @@ def loop(out: TfliteBuilder, node: Node, op: ops.Loop) -> None:
     updated += [] if goes_on else [given[op.states]]
     turn = body.like("turn", parts.turn.type)
     updated.append(body.add("ADD", (body[parts.turn], body.literal(1)), turn, schema.AddOptions()))
-    options = schema.WhileOptions(
-        cond_subgraph_index=condition,
-        body_subgraph_index=body.close("body", given, updated + given[len(updated) :]),
-    )
+    blocks = condition, body.close(out.namer.fresh("body"), given, updated + given[len(updated) :])
 
     inputs = [*(out[x] for x in (*parts.initial, parts.starts)), out.literal(0)]
     inputs += [out[x] for x in passed]
     unused = [out.like("unused", x.type) for x in variables[op.states :]]
-    out.add_with_outputs("WHILE", inputs, [*out.results(node), *unused], options)
+    out.add_with_outputs("WHILE", inputs, [*out.results(node), *unused], blocks=blocks)

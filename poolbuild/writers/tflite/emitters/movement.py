@@ -10,7 +10,7 @@ from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import is_flexible, smallest
 from poolbuild.passes.quantize.roles import quantized_table
 from poolbuild.writers.slicing import end_mask, slice_bounds
-from poolbuild.writers.tflite.builder import DTYPES, TfliteBuilder, affine
+from poolbuild.writers.tflite.builder import TfliteBuilder, affine
 from poolbuild.writers.tflite.emitters.table import (
     LITERT,
     ONERT,
@@ -70,13 +70,11 @@ def gather(out: TfliteBuilder, node: Node, op: ops.Gather) -> None:
 
 
 def is_plain_pad(node: Node, op: ops.Pad) -> bool:
-    """The GPU crashes on integers other than 0."""
-    is_safe = node.kind == "float" or op.value == 0
-    return numbers_fit(node, op) and op.mode == "constant" and is_safe
+    """With integers, the GPU gives zeros or crashes."""
+    return floats_fit(node, op) and op.mode == "constant"
 
 
-@LITERT.emits(ops.Pad, when=is_plain_pad)
-@ONERT.emits(ops.Pad, when=lambda node, op: floats_fit(node, op) and op.mode == "constant")
+@both_emit(ops.Pad, when=is_plain_pad)
 def pad(out: TfliteBuilder, node: Node, op: ops.Pad) -> None:
     if op.value == 0:
         out.emit("PAD", node, out.literal(op.pairs))
@@ -87,7 +85,7 @@ def pad(out: TfliteBuilder, node: Node, op: ops.Pad) -> None:
         )
         out.emit("PADV2", node, out.literal(op.pairs), value)
     else:
-        value = out.literal([op.value], DTYPES[node.dtype])
+        value = out.literal([op.value], "float32")
         out.emit("PADV2", node, out.literal(op.pairs), value)
 
 
@@ -95,7 +93,7 @@ def _reflects_once(node: Node, op: ops.Pad) -> bool:
     within = (
         max(p) < smallest(n) for p, n in zip(op.fixed_pairs, node.inputs[0].shape, strict=True)
     )
-    return op.mode == "reflect" and numbers_fit(node, op) and all(within)
+    return op.mode == "reflect" and floats_fit(node, op) and all(within)
 
 
 @LITERT.emits(ops.Pad, when=_reflects_once)

@@ -32,9 +32,12 @@ def _writes_one_row(node: Node, op: ops.Scatter) -> bool:
 @LITERT.emits(ops.Scatter, when=_writes_one_row)
 def update_row(out: TfliteBuilder, node: Node, op: ops.Scatter) -> None:
     x, index, row = (out[source] for source in node.inputs)
-    start = out.inner("start", (node.rank,), "int32")
-    first_axis = out.literal([1] + [0] * (node.rank - 1))
-    out.add("MUL", (index, first_axis), start, schema.MulOptions())
+    others = [0] * (node.rank - 1)
+    if node.inputs[1].is_constant:
+        start = out.literal([*node.inputs[1].value, *others])
+    else:
+        start = out.inner("start", (node.rank,), "int32")
+        out.add("PAD", (index, out.literal([[0, len(others)]])), start)
     out.add("DYNAMIC_UPDATE_SLICE", (x, row, start), out.result(node))
 
 

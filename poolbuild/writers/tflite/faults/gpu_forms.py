@@ -16,11 +16,18 @@ from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import count, fixed, is_flexible, may_be_empty
 from poolbuild.ir.tensors import LARGEST_HALF
 
+# In elements, for a constant that is broadcast in the file.
+_LARGEST_WRITTEN_OUT = 1 << 16
+
 
 def _on_four_axes(node: Node, op: ops.Op) -> Node:
     """`op` does the node's work on inputs that have gained leading axes of size 1."""
-    inputs = (compose.with_rank(x, 4) if x.rank else x for x in node.inputs)
+    inputs = (x if _is_a_number(x) else compose.with_rank(x, 4) for x in node.inputs)
     return compose.reshape(apply(op, *inputs), node.shape)
+
+
+def _is_a_number(x: Node) -> bool:
+    return not x.rank or (x.is_constant and x.shape == (1,))
 
 
 def broadcast(node: Node, op: ops.Op) -> Node | None:
@@ -31,6 +38,12 @@ def broadcast(node: Node, op: ops.Op) -> Node | None:
     """
     arrays = [x for x in node.inputs if x.is_constant and count(x.shape) != 1]
     is_choice = isinstance(op, ops.Where)
+    scalars = [x for x in node.inputs if not (x.rank or x.is_constant)]
+    if 0 < node.rank <= 4 and scalars and not is_choice:
+        # A computed scalar would send the op to the CPU.
+        return apply(
+            op, *(compose.with_rank(x, node.rank) if x in scalars else x for x in node.inputs)
+        )
     if node.rank > 4 or not (arrays or is_choice):
         return None
     if node.rank < 4 and any(x.rank == node.rank and x.shape[0] != 1 for x in arrays):
@@ -45,6 +58,65 @@ def broadcast(node: Node, op: ops.Op) -> Node | None:
         return None
     inputs = (compose.with_rank(x, node.rank) if needs_every_axis(x) else x for x in node.inputs)
     return apply(op, *inputs)
+
+
+def choice(node: Node, op: ops.Where) -> Node | None:
+    """The GPU takes values that are single numbers or have the result's shape, and no matrices."""
+    condition, *values = node.inputs
+    if node.rank > 4 or node.kind == "bool" or node.dtype == "long" or is_flexible(node.shape):
+        return None
+
+    def taken(x: Node) -> Node:
+        if x.shape == node.shape:
+            return x
+        if x.is_constant and count(x.shape) == 1:
+            return x if x.rank < 2 else compose.reshape(x, ())
+        is_small = not x.is_constant or fixed(count(node.shape)) <= _LARGEST_WRITTEN_OUT
+        return compose.expand(x, node.shape) if is_small else x
+
+    full = list(map(taken, values))
+    if full != values and (chosen := apply(op, condition, *full)).shape == node.shape:
+        return chosen
+    is_matrix = node.rank == 2 and not all(x.is_constant for x in values)
+    return _on_four_axes(node, op) if is_matrix else None
+
+
+def product_of_a_constant(node: Node, op: ops.MatMul) -> Node | None:
+    """The GPU takes a constant only on the right."""
+    a, b = node.inputs
+    if not a.is_constant or b.is_constant or a.quantized or node.rank > 4:
+        return None
+    turned = apply(op, compose.swap_last_axes(b), compose.swap_last_axes(a))
+    return compose.swap_last_axes(turned)
+
+
+def product_of_unequal_batches(node: Node, op: ops.MatMul) -> Node | None:
+    """The GPU broadcasts no batch."""
+    a, b = node.inputs
+    batches = [(1, 1, *x.shape[:-2])[-2:] for x in node.inputs]
+    if node.rank > 4 or batches[0] == batches[1] or is_flexible(a.shape + b.shape) or b.quantized:
+        return None
+    if batches[1] == (1, 1):
+        rows = compose.reshape(a, (*b.shape[:-2], count(a.shape[:-1]), a.shape[-1]))
+        return compose.reshape(apply(op, rows, b), node.shape)
+    if a.is_constant or b.is_constant:
+        return None
+    return apply(op, *(compose.expand(x, node.shape[:-2] + x.shape[-2:]) for x in node.inputs))
+
+
+def strided_slice(node: Node, op: ops.Slice) -> Node | None:
+    """The GPU has a plain slice of any tensor, but one with steps only from three axes up."""
+    is_plain = node.kind == "float" and set(op.steps) == {1}
+    if (
+        node.rank > 2
+        or is_plain
+        or min(op.steps) < 0
+        or is_flexible(node.inputs[0].shape + node.shape)
+    ):
+        return None
+    new = 4 - node.rank
+    wide = ops.Slice((0,) * new + op.starts, (1,) * new + op.sizes, (1,) * new + op.steps)
+    return None if is_flexible(op.starts) else _on_four_axes(node, wide)
 
 
 def _reaches_the_gpu(node: Node, op: ops.Pad) -> bool:

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from poolbuild.ir import ops
-from poolbuild.ir.nodes import Node
+import math
+
+from poolbuild.ir import causes, ops
+from poolbuild.ir.compose import binary, reduce, unary, where
+from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import count, is_flexible
+from poolbuild.ir.tensors import LOWEST
 from poolbuild.passes.lower.guards import Facts, Guard
 from poolbuild.passes.lower.guards.floats import carrying_nan, keeping_infinity
 
@@ -41,12 +45,36 @@ def _broadcasts(node: Node) -> bool:
     return any(x.shape != node.shape and count(x.shape) != 1 for x in node.inputs)
 
 
+def _may_not_be_finite(node: Node, facts: Facts) -> bool:
+    given = facts.given(node)
+    return (given.has_nan or given.high > -LOWEST) and facts.is_watched(node)
+
+
+def _where_finite(node: Node, result: Node) -> Node:
+    (x,) = node.inputs
+    return where(binary("less_equal", x, -LOWEST), result, x)
+
+
+def _may_start_with_infinity(node: Node, facts: Facts) -> bool:
+    return not causes.keeps_from_gpus(node.origin.precise) and facts.given(node).low == -math.inf
+
+
+def _with_a_floor(node: Node, result: Node) -> Node:
+    """Far enough below the row's maximum that it gets no weight."""
+    assert isinstance(node.op, ops.Softmax)
+    (x,) = node.inputs
+    top = reduce("max", x, [node.op.axis])
+    return apply(node.op, binary("max", x, top - (unary("abs", top) * 0.5 + 200)))
+
+
 # LiteRT's own kernels run what XNNPACK lacks, or can't size before it runs.
 LITERT_INFINITIES = (
     keeping_infinity(("pow",), lambda node: True),
     keeping_infinity(("add", "div", "mul", "sub", *_POOLS), _is_beyond_xnnpack),
 )
 LITERT_NAN = carrying_nan(("exp", "max", "min"))
+LOG_OF_NO_NUMBER = Guard(("log",), _may_not_be_finite, _where_finite)
+FINITE_SCORES = Guard(("softmax",), _may_start_with_infinity, _with_a_floor)
 HIDDEN_CONSTANTS = Guard(
     ("div", "mul", "pow", "sub"), _looks_constant, lambda _, result: result + 2 - 2
 )

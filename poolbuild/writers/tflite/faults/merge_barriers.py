@@ -8,7 +8,7 @@ After:  y = average_pool(pad(x) + 0)
 
 from __future__ import annotations
 
-from poolbuild.ir import ops
+from poolbuild.ir import causes, ops
 from poolbuild.ir.graph import Graph, claimed
 from poolbuild.ir.nodes import Node, Origin
 from poolbuild.passes.lower.rewrites.pooling import is_never_negative
@@ -28,6 +28,8 @@ def add_merge_barriers(graph: Graph) -> Graph:
 
 def _merges_wrongly(x: Node, reader: Node) -> bool:
     op, before = reader.op.core, _real_step(x)
+    if causes.keeps_from_gpus(reader.origin.precise):
+        return False
     if isinstance(op, ops.Reduce):
         # Merged with the sum of two tensors, only a sum or a mean comes out right.
         is_sum = before.op.name == "add" and not any(term.is_constant for term in before.inputs)

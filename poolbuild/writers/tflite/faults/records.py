@@ -5,6 +5,7 @@ from poolbuild.passes.base import plain
 from poolbuild.passes.lower.capabilities import empty_matrix_axes
 from poolbuild.passes.lower.faults import Fault, Pools, Rewrite, Step, Within
 from poolbuild.passes.lower.guards.floats import CLOSING_GATES
+from poolbuild.passes.precision.scaled_forms import with_scaled_forms
 from poolbuild.writers.tflite import versions, weights
 from poolbuild.writers.tflite.builder import TfliteBuilder
 from poolbuild.writers.tflite.emitters import (
@@ -14,12 +15,12 @@ from poolbuild.writers.tflite.emitters import (
     layers,
     movement,
 )
-from poolbuild.writers.tflite.faults import gpu_forms, guards
-from poolbuild.writers.tflite.faults.gpu_warnings import note_gpu_limits
-from poolbuild.writers.tflite.faults.in_place import copy_shared_views
+from poolbuild.writers.tflite.faults import gpu_forms, gpu_operators, guards, in_place
+from poolbuild.writers.tflite.faults.masked_pools import keep_masked_pools_on_the_cpu
 from poolbuild.writers.tflite.faults.merge_barriers import add_merge_barriers
 from poolbuild.writers.tflite.faults.spare_channels import clear_spare_channels
 from poolbuild.writers.tflite.faults.whole_kernels import padded_first
+from poolbuild.writers.tflite.gpu import late_shapes
 from poolbuild.writers.tflite.passes.fusion import fuse_activations
 
 _CPU = "LiteRT 2.4.1 on the CPU"
@@ -41,7 +42,7 @@ LITERT_FAULTS = (
         "An op that works in place overwrites a reshaped tensor that something else still reads",
         "A copy",
         "models/argmax-gathered-and-returned",
-        [Step("copying shared views", plain(copy_shared_views))],
+        [Within(in_place.copy_of)],
     ),
     Fault(
         _CPU,
@@ -70,6 +71,13 @@ LITERT_FAULTS = (
         "A choice",
         "edges/functions_at_extremes",
         [guards.LITERT_NAN],
+    ),
+    Fault(
+        _CPU,
+        "On ARM, XNNPACK's `LOG` of NaN or of inf is about 88",
+        "A choice",
+        "edges/functions_at_extremes",
+        [guards.LOG_OF_NO_NUMBER],
     ),
     Fault(
         _CPU,
@@ -119,10 +127,13 @@ LITERT_FAULTS = (
     ),
     Fault(
         _GPU,
-        "A max pool gives no less than -10,000, and half precision overflows at 65,504",
-        "Slices for a window that can be empty. The build warns of masks.",
+        "A max pool gives no less than -10,000",
+        "Slices for a window that can be empty. A pool behind a mask runs on the CPU.",
         "edges/pools_that_formats_say_differently",
-        [Pools({"max_has_floor": True}), Step("noting the GPU's limits", note_gpu_limits)],
+        [
+            Pools({"max_has_floor": True}),
+            Step("keeping masked pools from the GPU", plain(keep_masked_pools_on_the_cpu)),
+        ],
     ),
     Fault(
         _GPU,
@@ -150,7 +161,7 @@ LITERT_FAULTS = (
     ),
     Fault(
         _GPU,
-        "A pad of integers other than 0 crashes",
+        "A pad of integers gives zeros, or crashes",
         "A concatenation",
         "gpu/a_pad_of_integers",
         [Within(movement.is_plain_pad)],
@@ -241,6 +252,93 @@ LITERT_FAULTS = (
         "One of four",
         "gpu/a_channel_shuffle",
         [Rewrite(ops.Transpose, gpu_forms.transpose)],
+    ),
+    Fault(
+        _GPU,
+        "Squares overflow from 256 and a tiny epsilon is lost, while a step on the CPU costs the "
+        "GPU every step on one side of it",
+        "Norms, lengths and quotients that are scaled first",
+        "edges/masked_attention_and_a_masked_mean",
+        [Step("scaling lengths and quotients", plain(with_scaled_forms))],
+    ),
+    Fault(
+        _GPU,
+        "A choice between matrices, or between values that broadcast, goes to the CPU",
+        "One on four axes, between whole tensors",
+        "gpu/a_choice_between_matrices",
+        [Rewrite(ops.Where, gpu_forms.choice)],
+    ),
+    Fault(
+        _GPU,
+        "A product with a constant on the left goes to the CPU",
+        "The product of the transposes",
+        "gpu/a_constant_on_the_left",
+        [Rewrite(ops.MatMul, gpu_forms.product_of_a_constant)],
+    ),
+    Fault(
+        _GPU,
+        "A product whose batches broadcast goes to the CPU",
+        "The batch as more rows, or else written out",
+        "gpu/one_matrix_for_a_batch",
+        [Rewrite(ops.MatMul, gpu_forms.product_of_unequal_batches)],
+    ),
+    Fault(
+        _GPU,
+        "A softmax gives NaN for a row that starts with -inf",
+        "A finite mask after a norm, and elsewhere a floor far below each row's maximum",
+        "gpu/a_mask_of_-inf_on_the_left",
+        [guards.FINITE_SCORES],
+    ),
+    Fault(
+        _GPU,
+        "A slice with steps of fewer than three axes goes to the CPU",
+        "One of four",
+        "gpu/every_other_column",
+        [Rewrite(ops.Slice, gpu_forms.strided_slice)],
+    ),
+    Fault(
+        _GPU,
+        "`DYNAMIC_UPDATE_SLICE` writes to the first row, whichever is meant. So a loop collects "
+        "wrong rows, and every recurrent layer is wrong.",
+        "That op on the CPU",
+        "edges/a_row_written_at_run_time",
+        [Within(gpu_operators.update_of_a_row)],
+    ),
+    Fault(
+        _GPU,
+        "A choice or a product that reads one tensor twice aborts the process, as in many an `IF`",
+        "That op on the CPU",
+        "models/merged-decoder",
+        [Within(gpu_operators.reading_one_tensor_twice)],
+    ),
+    Fault(
+        _GPU,
+        "An integer constant beyond 16,777,216 is rounded, and an array of them is always taken "
+        "for the second operand",
+        "That op on the CPU",
+        "edges/integers_after_a_constant",
+        [Within(gpu_operators.integer_constant)],
+    ),
+    Fault(
+        _GPU,
+        "A pad of the batch is ignored",
+        "That op on the CPU",
+        "edges/a_pad_of_the_batch",
+        [Within(gpu_operators.pad_of_the_batch)],
+    ),
+    Fault(
+        _GPU,
+        "A resize of an input fails if it changes which ops the GPU takes",
+        "Those ops on the CPU at every size",
+        "edges/flexible_batches_that_hold_equally_many",
+        [Within(gpu_operators.taken_at_some_sizes)],
+    ),
+    Fault(
+        _GPU,
+        "A file fails to load if a shape is known only as it runs, as after non-max suppression",
+        "The work between such shapes in subgraphs of its own",
+        "models/suppression",
+        [Within(late_shapes.make_room)],
     ),
     Fault(
         _DELEGATE,

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from poolbuild.ir import compose, ops
+from poolbuild.ir import causes, compose, ops
 from poolbuild.ir.graph import Graph, claimed
 from poolbuild.ir.nodes import Node, Origin
 from poolbuild.ir.sizes import Size, fixed
@@ -24,10 +24,14 @@ def clear_spare_channels(graph: Graph) -> Graph:
     spoilt: set[Node] = set()
 
     def cleared(original: Node, inputs: tuple[Node, ...]) -> Node:
-        if inputs and inputs[0] in spoilt and _mixes_channels(original):
+        is_on_the_cpu = causes.keeps_from_gpus(original.origin.precise)
+        if inputs and inputs[0] in spoilt and not is_on_the_cpu and _mixes_channels(original):
             x = inputs[0]
             every_channel = compose.take(x, np.arange(fixed(x.shape[-1])), x.rank - 1)
-            inputs = claimed(every_channel, Origin(original.layer)), *inputs[1:]
+            inputs = (
+                claimed(every_channel, Origin(original.layer, precise=original.origin.precise)),
+                *inputs[1:],
+            )
         node = original.with_inputs(inputs)
         inherits = any(x in spoilt and _keeps_spare_channels(node, x) for x in inputs)
         if _spoils(node) or (inherits and _has_spare_channels(node)):

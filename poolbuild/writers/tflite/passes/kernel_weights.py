@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from poolbuild.ir import compose, ops
+from poolbuild.ir import causes, compose, ops
 from poolbuild.ir.frozen import replace
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node, apply, node_of
@@ -73,7 +73,7 @@ def with_kernel_weights(graph: Graph) -> Graph:
         offsets = compose.floats(values.zero_point * -values.scale)
         blocks = compose.reshape(x, (count(x.shape[:-1]), offsets.shape[1], values.block_shape[1]))
         sums = compose.reduce("sum", blocks, [2], keep=False)
-        correction = compose.precise(apply(node.op, sums, offsets), x)
+        correction = compose.precise(apply(node.op, sums, offsets), x, cause=causes.SUMS)
         product = apply(
             node.op, x, node_of(replace(values, zero_point=0 * values.zero_point)), *bias
         )
