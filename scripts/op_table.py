@@ -24,6 +24,7 @@ from poolbuild.ir.sizes import Symbol, size_of, symbols_in
 from poolbuild.ir.windows import slide
 from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.lower import lowering
+from poolbuild.passes.precision import needs
 from poolbuild.readers.caffe.layers import RULES as CAFFE_LAYERS
 from poolbuild.readers.mmdnn.operators import RULES as MMDNN_OPS
 from poolbuild.readers.onnx.ops import every_op
@@ -45,7 +46,7 @@ tells for a given model. MNN's `ReLU6` clips to any range, which is why it serve
 """
 
 # Where a target has these, it may still need an axis added or taken away.
-_RESHAPED_AROUND = (ops.NonMaxSuppression, ops.NonZero, ops.Recurrent, ops.Scatter)
+_RESHAPED_AROUND = (ops.Control, ops.NonMaxSuppression, ops.NonZero, ops.Recurrent, ops.Scatter)
 _RESHAPES = ("cast", "identity", "reshape", "shape", "squeeze", "unsqueeze")
 _FOUND = size_of(Symbol("found", 0, 2, is_from_data=True))
 
@@ -156,8 +157,11 @@ def _cell(node: Node, target: str) -> str:
     )
     options = ArtifactOptions(precision="fp32")
     try:
-        # An input can hold any value, so it would get guards that a layer within a net doesn't.
-        with mock.patch.object(lowering, "with_guards", lambda graph, guards: graph):
+        # An input can hold any value, so it would get care that a layer within a net doesn't.
+        with (
+            mock.patch.object(lowering, "with_guards", lambda graph, guards: graph),
+            mock.patch.object(needs, "with_needs_marked", lambda graph: graph),
+        ):
             draft = draft_artifact(Program.of(graph), target, options)
     except ModelError:
         return "refused"
@@ -166,10 +170,10 @@ def _cell(node: Node, target: str) -> str:
     is_native = capabilities_of(target, options).is_native(node)
     # ONNX's MaxPool gives the indices too, as a second result.
     is_native |= emitted == ["MaxPool"] and isinstance(node.op, ops.MaxIndices)
-    if is_native and isinstance(node.op, ops.Control):
-        return emitted[-1]
     if is_native and isinstance(node.op, _RESHAPED_AROUND):
         emitted = [name for name in emitted if name.lower() not in _RESHAPES]
+    if is_native and isinstance(node.op, ops.Control):
+        return emitted[-1]
     return emitted[0] if is_native and len(emitted) == 1 else "*rewritten*"
 
 

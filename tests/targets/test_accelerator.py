@@ -97,7 +97,7 @@ def test_integer_ports(target, tmp_path):
 def test_an_output_that_outgrows_int32_is_refused(target, tmp_path):
     net = Net()
     net.Mul(net.input((2,), value=np.array([1, 2])), np.int64(2**31))
-    with pytest.raises(ModelError, match='beyond the 32 bits.*\n.*integer-ports = "source"'):
+    with pytest.raises(ModelError, match=r'beyond the 32 bits.*\n.*integer-ports = "source"'):
         Artifact(net.save(tmp_path), target, integer_ports="int32")
 
 

@@ -101,15 +101,18 @@ def _root_power(node: Node) -> float | None:
 def _algebra_of(root: Node) -> _Algebra | None:
     """Tries each tensor that is summed under the root as x. A centred norm is preferred."""
     sums = [node for node in _steps_before(root) if isinstance(node.op, ops.Reduce)]
-    found = []
+    uncentred = None
     for total in sums:
         assert isinstance(total.op, ops.Reduce)
         for x in _steps_before(total):
             if x.shape == total.inputs[0].shape != total.shape and not x.is_known:
                 algebra = _Algebra(x, total.op.axes)
-                found += [algebra] if algebra.take_root(root) else []
-    centred = [algebra for algebra in found if isinstance(algebra.op, ops.Standardize)]
-    return next(iter(centred or found), None)
+                if not algebra.take_root(root):
+                    continue
+                if isinstance(algebra.op, ops.Standardize):
+                    return algebra
+                uncentred = uncentred or algebra
+    return uncentred
 
 
 def _steps_before(last: Node) -> list[Node]:
