@@ -144,7 +144,7 @@ def run_child(serve: Serve, argument: str, messages: int, replies: int) -> NoRet
 
 
 def _write(pipe: BinaryIO, message: object) -> None:
-    data = pickle.dumps(message)
+    data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
     pipe.write(len(data).to_bytes(8, "little"))
     pipe.write(data)
     pipe.flush()

@@ -163,6 +163,12 @@ class Progress(NamedTuple):
     total: int
 
 
+class Verifying(NamedTuple):
+    """What a `VerifyJob` has come to, such as "input 3 at [1, 3, 64, 64]"."""
+
+    stage: str
+
+
 class SavedFile(NamedTuple):
     """The digest and size of one file of an artifact."""
 

@@ -127,6 +127,9 @@ class Observer:
     def calibrating(self, model: str, done: int, total: int) -> None:
         """A model has been run on this many of its samples, to calibrate `int8-full`."""
 
+    def verifying(self, model: str, stage: str) -> None:
+        """Verifying a model has come to another input, such as "input 3 at [1, 3, 64, 64]"."""
+
     def built(self, result: ModelResult) -> None:
         """A model was built or restored, or failed to be."""
 

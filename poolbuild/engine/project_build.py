@@ -39,8 +39,8 @@ if TYPE_CHECKING:
     from poolbuild.engine.cache.local import LocalCache
     from poolbuild.engine.cache.protocol import Cache
 
-# Peak memory per byte of source. Verifying holds the weights in two runtimes at once.
-_VERIFY_MEMORY = 6
+# Peak memory per byte of source: for running it, and for each target, whose file stays loaded.
+_VERIFY_MEMORY, _TARGET_MEMORY = 3, 2
 # They start before it is known whether the cache has everything, in which case they are wasted.
 _EARLY_WORKERS = 2
 
@@ -263,12 +263,16 @@ class _Run:
     def _verify(self, models: list[Model], inputs: FileState | None) -> None:
         from poolbuild.engine.execute.scheduler import Task
         from poolbuild.engine.outputs.last_verdicts import record_verdicts
+        from poolbuild.engine.relay import Relay
         from poolbuild.engine.verifier import Verifier
 
         tree, session = self._tree, self._session
         # Verdicts are never shared: verifying is how a machine checks what it downloaded.
         cache, request = self._local_cache, self._request
-        verifier = Verifier(tree, cache, session.executor, inputs, request.force, request.gpu)
+        relay = Relay(cache, session.observer)
+        verifier = Verifier(
+            tree, cache, session.executor, inputs, request.force, request.gpu, relay.verifying
+        )
         as_it_lies = request._replace(force=False, repair=False)
         tasks = []
         for model in models:
@@ -282,7 +286,10 @@ class _Run:
             except ModelError as error:
                 self._results[model.name] = result.failing(error)
                 continue
-            memory, run = _VERIFY_MEMORY * plan.snapshot.size, partial(verifier.run, plan, result)
+            memory = (_VERIFY_MEMORY + _TARGET_MEMORY * len(plan.wanted)) * plan.snapshot.size
+            run = partial(verifier.run, plan, result)
             tasks.append(Task([model.name], memory, run, not verifier.is_cached(plan)))
-        session.run(tasks, VerifyJob, lambda result: self._results.update({result.model: result}))
+        session.run(
+            tasks, VerifyJob, lambda x: self._results.update({x.model: x}), background=relay
+        )
         record_verdicts(tree, self._results.values())

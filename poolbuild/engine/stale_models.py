@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, cast
@@ -12,12 +11,13 @@ from poolbuild.engine.execute.scheduler import Limits, Task
 from poolbuild.engine.obtainer import SharedWork
 from poolbuild.engine.outputs.tree import Tree
 from poolbuild.engine.plan import Plan
+from poolbuild.engine.relay import Relay
 from poolbuild.engine.request import Request
 from poolbuild.engine.session import Session
 from poolbuild.engine.source_builder import Builder
 from poolbuild.jobs import CompileBatch
 from poolbuild.project.model import Location
-from poolbuild.results import ModelResult, Observer
+from poolbuild.results import ModelResult
 
 if TYPE_CHECKING:
     from poolbuild.engine.cache.remote.shared_cache import SharedCache
@@ -26,25 +26,6 @@ if TYPE_CHECKING:
 _COMPILE_MEMORY = 2
 # A job on a cluster spends much of its time on transfers, so more are kept going than it has slots.
 _JOBS_PER_SLOT = 2
-
-
-class _Background:
-    """Passes on what other threads are doing. An observer hears only on the build's own thread."""
-
-    def __init__(self, cache: Cache, observer: Observer) -> None:
-        self._cache, self._observer = cache, observer
-        self._calibrations: deque[tuple[str, int, int]] = deque()
-
-    def note(self, model: str, done: int, total: int) -> None:
-        self._calibrations.append((model, done, total))
-
-    def show_progress(self) -> None:
-        while self._calibrations:
-            self._observer.calibrating(*self._calibrations.popleft())
-        self._cache.show_progress()
-
-    def abandon(self) -> None:
-        self._cache.abandon()
 
 
 def build_stale(
@@ -59,10 +40,10 @@ def build_stale(
     by_source: dict[Location, list[Plan]] = {}
     for plan in plans:
         by_source.setdefault(plan.snapshot.model.graph, []).append(plan)
-    background = _Background(cache, session.observer)
+    background = Relay(cache, session.observer)
     threads = max(session.cores // len(by_source), 1)
     shared = SharedWork(
-        cache, session.executor, background.note, force=request.force, threads=threads
+        cache, session.executor, background.calibrating, force=request.force, threads=threads
     )
     builder = Builder(tree, shared, request)
     builder.look_ahead(plans)

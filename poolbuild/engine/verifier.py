@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,6 +41,8 @@ class Verifier(NamedTuple):
     inputs: FileState | None
     force: bool
     gpu: bool
+    # Is told a model's name, and what its verifying has come to.
+    on_stage: Callable[[str, str], None]
 
     def is_cached(self, plan: Plan) -> bool:
         return all(self._recall(trial) for trial in self._trials(plan))
@@ -90,7 +93,8 @@ class Verifier(NamedTuple):
         job = VerifyJob(
             source, settings.read_options, requests, inputs, settings.tolerance, self.gpu
         )
-        verdicts = dict(zip(trials, self.executor.run(job), strict=True))
+        found = self.executor.run(job, lambda now: self.on_stage(snapshot.model.name, now.stage))
+        verdicts = dict(zip(trials, found, strict=True))
         snapshot.confirm()
         if self.inputs and not self.inputs.is_unchanged():
             raise SourceChanged

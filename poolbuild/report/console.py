@@ -58,9 +58,14 @@ class Console(Observer):
 
     def progress(self, done: int, total: int, running: list[str]) -> None:
         self._bar.show(done, total, running)
+        if line := self._bar.line_for_a_log():
+            self.note(line)
 
     def calibrating(self, model: str, done: int, total: int) -> None:
         self._bar.show_calibration(model, done, total)
+
+    def verifying(self, model: str, stage: str) -> None:
+        self._bar.show_stage(model, stage)
 
     def transferred(self, downloaded: int, uploaded: int) -> None:
         counts = {"downloaded": downloaded, "uploaded": uploaded}

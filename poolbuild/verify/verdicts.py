@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from itertools import chain
 
 from poolbuild.compiler.compile import draft_request
 from poolbuild.compiler.preparation import shared_options
 from poolbuild.compiler.shared_work import SharedWork
-from poolbuild.jobs import ArtifactRequest, Verdict, VerifyJob
+from poolbuild.jobs import ArtifactRequest, Verdict, Verifying, VerifyJob
 from poolbuild.readers.parsed_model import ParsedModel
+from poolbuild.sources import SOURCES
 from poolbuild.targets import QUANTIZED, TARGETS
+from poolbuild.threads import in_parallel
 from poolbuild.verify.inputs.series import model_trials, pool_trials
 from poolbuild.verify.inputs.trial import Runtimes, Trial
 from poolbuild.verify.judge.judge import Judge
@@ -20,8 +23,14 @@ from poolbuild.verify.judge.subject import Subject
 from poolbuild.verify.rounding.costs import costliest_layers, keep_fp32_line
 from poolbuild.verify.rounding.simulation import Simulation
 from poolbuild.verify.rounding.source_levels import rounds_as_it_runs
-from poolbuild.verify.rounding.tolerances import POOL_TOLERANCES, TOLERANCES, Tolerances
+from poolbuild.verify.rounding.tolerances import (
+    POOL_TOLERANCES,
+    TOLERANCES,
+    Tolerances,
+    with_winograd,
+)
 from poolbuild.verify.runtimes.lease import Lease
+from poolbuild.verify.runtimes.runtime_process import Runtime
 from poolbuild.writers.base import Draft
 
 _SMALL_SOURCE_BYTES = 20_000_000
@@ -32,17 +41,27 @@ if sys.platform == "darwin":
     _ACCELERATED[_CORE_ML] = f"{_CORE_ML}_all_units"
 
 
-def verify_artifacts(job: VerifyJob) -> tuple[Verdict, ...]:
+def verify_artifacts(
+    job: VerifyJob, report: Callable[[Verifying], None] = lambda progress: None
+) -> tuple[Verdict, ...]:
     size = sum(file.path.stat().st_size for file in job.source.files.values())
     with closing(Lease()) as lease:
-        verdicts = _verdicts(job, lease.runtime)
+        # They start up while the source is read.
+        whole = any(request.pool is None for request in job.requests)
+        if whole and (module := SOURCES[job.source.format].runtime):
+            lease.runtime(module)
+        for request in job.requests:
+            lease.runtime(_runtime_of(request))
+        verdicts = _verdicts(job, lease.runtime, report)
         # A damaged file may leave a runtime unsound, and a large one leaves it holding memory.
         if size <= _SMALL_SOURCE_BYTES and all(verdict.passed for verdict in verdicts):
             lease.hand_back()
     return verdicts
 
 
-def _verdicts(job: VerifyJob, runtimes: Runtimes) -> tuple[Verdict, ...]:
+def _verdicts(
+    job: VerifyJob, runtimes: Runtimes, report: Callable[[Verifying], None]
+) -> tuple[Verdict, ...]:
     work = SharedWork()
     model = work.model(job.source, job.read_options)
     verdicts: dict[ArtifactRequest, Verdict] = {}
@@ -59,13 +78,21 @@ def _verdicts(job: VerifyJob, runtimes: Runtimes) -> tuple[Verdict, ...]:
         # Drafting an artifact again gives the names of its tensors.
         drafts = {r: draft_request(job.source, job.read_options, r, work)[0] for r in requests}
         judges = {r: _judges(job, model, r, draft, runtimes) for r, draft in drafts.items()}
-        _hear(trials, list(chain(*judges.values())))
+        _hear(trials, list(chain(*judges.values())), report)
         for request, own in judges.items():
             verdict = _with_costs(_combined(own, job.gpu), own[0], request, drafts[request])
             if pool is not None and not verdict.passed:
                 verdict = verdict._replace(layer=model.pools[pool].layer.name)
             verdicts[request] = verdict
     return tuple(verdicts[request] for request in job.requests)
+
+
+def _runtime_of(request: ArtifactRequest) -> str:
+    target = TARGETS[request.target]
+    # MNN quantises as it runs only where the app asks it to save memory.
+    is_narrow = target.precision(request.options) in ("int8-dynamic", "int4")
+    is_low = request.target == "mnn" and is_narrow and request.pool is None
+    return f"{target.runtime}_low_memory" if is_low else target.runtime
 
 
 def _limits(model: ParsedModel, request: ArtifactRequest, draft: Draft) -> Tolerances:
@@ -85,16 +112,17 @@ def _judges(
 ) -> list[Judge]:
     """One for the processor, and one for an accelerator if that is wanted and there is one."""
     target, limits = TARGETS[request.target], _limits(model, request, draft)
-    # MNN quantises as it runs only where the app asks it to save memory.
-    is_low = request.target == "mnn" and draft.precision in ("int8-dynamic", "int4")
-    runtime = runtimes(f"{target.runtime}_low_memory" if is_low else target.runtime)
-    subject = Subject(request.path, draft, runtime)
-    judges = [Judge(subject, limits.replaced_by(job.tolerance))]
+    runtime = runtimes(_runtime_of(request))
+    if request.target == "mnn":
+        limits = with_winograd(limits, model.graph())
+    elif request.target == "aimodel" and draft.precision != "fp32" and sys.platform == "linux":
+        limits = limits._replace(sums="in half")
+    judges = [Judge(Subject(request.path, draft, runtime), limits.replaced_by(job.tolerance))]
     if job.gpu and target.runtime in _ACCELERATED:
+        # An accelerator computes and sums in half precision, whatever the file's is.
+        table = TOLERANCES if request.pool is None else POOL_TOLERANCES
+        limits = (table["fp16"] if limits.precision == "fp32" else limits)._replace(sums="in half")
         if target.runtime == _CORE_ML:
-            # Apple's GPU and Neural Engine may compute and sum in half precision, for any file.
-            table = TOLERANCES if request.pool is None else POOL_TOLERANCES
-            limits = table["fp16"] if limits.precision == "fp32" else limits
             limits = limits._replace(layer=limits.parts)
         subject = Subject(request.path, draft, runtimes(_ACCELERATED[target.runtime]))
         # Exposing a tensor would stop an accelerator from merging the ops that it gets wrong.
@@ -112,17 +140,29 @@ def _with_costs(verdict: Verdict, judge: Judge, request: ArtifactRequest, draft:
     return _with_remark(verdict._replace(costliest_layers=layers), remark)
 
 
-def _hear(trials: Iterable[Trial], judges: Sequence[Judge]) -> None:
-    for trial in trials:
-        inputs = {
-            p.node: trial.source_feeds[p.name].astype(p.node.dtype) for p in trial.graph.inputs
-        }
-        simulation = Simulation(trial.graph, [port.node for port in trial.graph.outputs], inputs)
-        for judge in judges:
-            if not judge.has_decided:
-                judge.hear(trial, simulation)
+def _hear(
+    trials: Iterable[Trial], judges: Sequence[Judge], report: Callable[[Verifying], None]
+) -> None:
+    told = None
+    for number, trial in enumerate(trials, 1):
+        if trial.place != told:
+            report(Verifying(f"input {number}{(told := trial.place)}"))
+        outputs = [port.node for port in trial.graph.outputs]
+        _hear_one(trial, Simulation(trial.graph, outputs, trial.given), judges)
         if all(judge.has_decided for judge in judges):
             break
+
+
+def _hear_one(trial: Trial, simulation: Simulation, judges: Sequence[Judge]) -> None:
+    """The runtimes work side by side, and each runs one artifact at a time."""
+
+    def in_turn(runtime: Runtime) -> None:
+        for judge in judges:
+            if judge.runtime is runtime and not judge.has_decided:
+                judge.hear(trial, simulation)
+
+    runtimes = list(dict.fromkeys(judge.runtime for judge in judges))
+    in_parallel(in_turn, runtimes, 1 if trial.lookups else os.cpu_count() or 1)
 
 
 def _combined(judges: Sequence[Judge], gpu: bool) -> Verdict:

@@ -223,7 +223,7 @@ def test_a_copy_that_sums_in_fp32_keeps_tiny_weights_and_shows_fewer_tensors(tmp
     product = net.MatMul(net.Mul(x, 100.0), weights)
     path = net.save(tmp_path, net.Abs(product), net.Relu(x), net.Neg(x))
     saved = Artifact(path, "aimodel", precision="fp16").path
-    [actual] = coreai.run(saved, net.feeds, [product]).values()
+    [actual] = coreai.trace(saved, net.feeds, [product]).values()
     assert_close(actual, net.feeds["x"] * 100 @ weights, 2e-3)
 
 

@@ -25,7 +25,7 @@ def picker(folder, target, name, gain=1.0, threshold=0.0):
 def test_near_ties_are_no_failure_and_the_verdict_says_so(target, tmp_path):
     verdict = picker(tmp_path, target, "right").verdict()
     assert verdict.passed, verdict
-    assert "rounding changes what" in verdict.detail
+    assert "rounding settles ties" in verdict.detail
 
 
 @in_half_precision

@@ -121,14 +121,11 @@ def test_a_runtime_that_shows_no_layer_is_mentioned_and_its_outputs_must_be_clos
         Artifact(detector(**changes).save(tmp_path, name=name), "tflite", precision="fp16")
         for name, changes in (("right", {}), ("wrong", {"size": 660.0}))
     )
-    run = Runtime.run
 
-    def only_outputs(self, path, inputs, wanted):
-        if wanted != ["joined_out"]:
-            raise RuntimeFailedError("no inner tensors")
-        return run(self, path, inputs, wanted)
+    def refuse(self, path, inputs, wanted):
+        raise RuntimeFailedError("no inner tensors")
 
-    monkeypatch.setattr(Runtime, "run", only_outputs)
+    monkeypatch.setattr(Runtime, "trace", refuse)
     right, wrong = verdicts_of([right, right], [right.path, wrong.path])
     assert right.passed and not wrong.passed and wrong.error < wrong.tolerance
     assert right.detail == "the checks of its pools and other layers were skipped: no inner tensors"

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias
 
-from poolbuild.jobs import CompileBatch, InspectJob, Progress, VerifyJob
+from poolbuild.jobs import CompileBatch, InspectJob, VerifyJob
 
 Job: TypeAlias = CompileBatch | InspectJob | VerifyJob
-Report: TypeAlias = Callable[[Progress], None]
+# It is given a `Progress` by a batch, and a `Verifying` by a `VerifyJob`.
+Report: TypeAlias = Callable[[Any], None]
 
 
 class Cancelled(Exception):

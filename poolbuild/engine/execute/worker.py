@@ -30,9 +30,8 @@ _BLAS_THREADS = (
 
 def serve(kind: str, parent: Parent) -> NoReturn:
     gc.disable()
-    if kind != "VerifyJob":
-        # Threads cost start-up time, and their number could change the order of a sum.
-        os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
+    # Threads cost start-up time, and their number could change the order of a sum.
+    os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
     _silence()
     _keep_freed_memory()
     module, function = _ENTRY_POINTS[kind]
@@ -43,8 +42,8 @@ def serve(kind: str, parent: Parent) -> NoReturn:
     gc.freeze()
     gc.set_threshold(100_000)
     gc.enable()
-    # A batch sends `Progress` messages before its reply.
-    report = (parent.reply,) if kind == "CompileBatch" else ()
+    # These send messages on their progress before their reply.
+    report = (parent.reply,) if kind != "InspectJob" else ()
     while True:
         parent.reply(_run(module, function, parent.next_message(), *report))
         gc.collect()

@@ -11,7 +11,7 @@ from poolbuild.child_process import Child, how_it_ended
 from poolbuild.engine.execute.executor import Cancelled, Job, Report
 from poolbuild.engine.execute.worker import serve
 from poolbuild.errors import ModelError
-from poolbuild.jobs import Progress
+from poolbuild.jobs import Progress, Verifying
 
 
 class LocalWorkers:
@@ -31,7 +31,7 @@ class LocalWorkers:
     def run(self, job: Job, report: Report | None = None) -> Any:
         worker = self._take(type(job))
         reply = worker.ask(job)
-        while isinstance(reply, Progress):
+        while isinstance(reply, Progress | Verifying):
             if report:
                 report(reply)
             reply = worker.next_reply()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Literal, TypeAlias
 
@@ -23,7 +24,7 @@ from poolbuild.ir.ops.traits import Trait, declared
 from poolbuild.ir.ops.tuples import tuple_value
 from poolbuild.ir.sizes import count, disagreement, fixed, mismatch
 from poolbuild.ir.tensors import LOWEST, Array, TensorType, tuple_of
-from poolbuild.ir.windows import Divisor, Window, divisor_map, kernel_cells
+from poolbuild.ir.windows import Divisor, Window, divisor_map, kernel_cells, unit
 
 PoolKind: TypeAlias = Literal["max", "average", "lp"]
 
@@ -85,17 +86,21 @@ class Pool(Op):
     def evaluate(self, inputs: Arrays) -> Array:
         (x,) = inputs
         if self.kind == "max":
-            best = np.asarray(-np.inf, x.dtype)
-            for _, under in kernel_cells(x, self.windows, LOWEST):
-                best = np.maximum(best, under)
-            return best
+            return self._folded(np.maximum, x, LOWEST)
         terms = x.astype(np.float64)
         if self.kind == "lp":
             terms = np.abs(terms) ** self.p
-        total = np.asarray(sum(under for _, under in kernel_cells(terms, self.windows, 0)))
+        total = self._folded(np.add, terms, 0)
         if self.kind == "lp":
             return np.asarray(total ** (1 / self.p))
         return np.asarray(total / np.maximum(divisor_map(self.windows, self.divisor), 1))
+
+    def _folded(self, combine: np.ufunc, x: Array, fill: float) -> Array:
+        """One axis after another, so that the kernel's sizes add up and don't multiply."""
+        for axis, window in enumerate(self.windows):
+            alone = [window, *map(unit, x.shape[axis + 3 :])]
+            x = functools.reduce(combine, (under for _, under in kernel_cells(x, alone, fill)))
+        return x
 
     def bounds(self, given: Ranges, inputs: Types) -> Range | None:
         if self.kind == "lp":

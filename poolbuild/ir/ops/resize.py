@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import operator
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -170,8 +172,9 @@ class Resize(Op):
         (x,) = inputs
         for axis in self.changed_axes(x.shape):
             cells, weights = self.taps(axis, x.shape[axis], fixed(self.sizes[axis]))
-            taken = np.moveaxis(x, axis, -1)[..., cells]
-            x = np.moveaxis((taken * weights.astype(x.dtype)).sum(-1), -1, axis)
+            shares = weights.T.astype(x.dtype).reshape(-1, len(cells), *[1] * (x.ndim - axis - 1))
+            taps = (x.take(at, axis) * share for at, share in zip(cells.T, shares, strict=True))
+            x = functools.reduce(operator.iadd, taps)
         return x
 
     def in_layout(self, pending: Permutation, inputs: Types) -> Op | None:

@@ -1,4 +1,4 @@
 """An evaluator of saved Core ML models, written from Apple's documentation of their ops.
 
-It shares no code with the writers or the IR, and it is not Apple's runtime.
+It shares no code with the writers or the IR. It is not Apple's runtime.
 """

@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from poolbuild.verify import kernels
+
 Pads = Sequence[tuple[int, int]]
 
 
@@ -25,23 +27,28 @@ def spans_of(kernel: Any, dilations: Any) -> list[int]:
     return [(k - 1) * d + 1 for k, d in zip(kernel, dilations, strict=True)]
 
 
-def _windows(x: Any, spans: Any, strides: Any, pads: Pads, fill: float) -> Any:
-    """[N, C, *outputs, *spans]"""
-    padded = np.pad(x, [(0, 0), (0, 0), *pads], constant_values=fill)
-    view: Any = sliding_window_view(padded, tuple(spans), tuple(range(2, x.ndim)))
-    return view[:, :, *(slice(None, None, stride) for stride in strides)]
+def _folded(combine: Any, x: Any, kernel: Any, strides: Any, pads: Pads, fill: float) -> Any:
+    """Combines the cells of each window, one axis after another."""
+    if any(map(any, pads)):
+        x = np.pad(x, [(0, 0), (0, 0), *pads], constant_values=fill)
+    for axis, (span, stride) in enumerate(zip(kernel, strides, strict=True), 2):
+        windows: Any = sliding_window_view(x, int(span), axis)
+        cells = np.moveaxis(windows[*[slice(None)] * axis, ::stride], -1, 0)
+        x = cells[0].astype(np.float64 if combine is np.add else x.dtype, order="C")
+        for cell in cells[1:]:
+            combine(x, cell, out=x)
+    return x
 
 
 def pool(kind: str, x: Any, kernel: Any, strides: Any, pads: Pads, *, real_cells: bool) -> Any:
     """Rounds down. An average divides by its real cells, or else by the whole kernel."""
-    cells = tuple(range(-len(kernel), 0))
     if kind == "max":
-        return _windows(x, kernel, strides, pads, -np.inf).max(cells)
+        return _folded(np.maximum, x, kernel, strides, pads, -np.inf)
     if kind == "l2":
-        return np.sqrt(_windows(x * x, kernel, strides, pads, 0).sum(cells, np.float64))
-    sums = _windows(x, kernel, strides, pads, 0).sum(cells, np.float64)
+        return np.sqrt(_folded(np.add, x * x, kernel, strides, pads, 0))
+    sums = _folded(np.add, x, kernel, strides, pads, 0)
     if real_cells:
-        return sums / _windows(np.ones_like(x[:1, :1]), kernel, strides, pads, 0).sum(cells)
+        return sums / _folded(np.add, np.ones_like(x[:1, :1]), kernel, strides, pads, 0)
     return sums / math.prod(kernel)
 
 
@@ -53,32 +60,18 @@ def per_channel(vector: Any, x: Any) -> Any:
     return np.reshape(vector, (-1,) + (1,) * (x.ndim - 2))
 
 
-def conv(x: Any, weight: Any, strides: Any, dilations: Any, pads: Pads, groups: int) -> Any:
-    rank = x.ndim - 2
-    if x.shape[1] != weight.shape[1] * groups:
-        raise ValueError(f"weights of {weight.shape} don't suit an input of {x.shape}")
-    patches = _windows(x, spans_of(weight.shape[2:], dilations), strides, pads, 0)
-    patches = patches[..., *(slice(None, None, dilation) for dilation in dilations)]
-    sizes = patches.shape[2 : 2 + rank]
-    patches = np.moveaxis(patches, range(2, 2 + rank), range(-rank, 0))
-    matrices = weight.reshape(groups, len(weight) // groups, -1)
-    results = [matrices @ image.reshape(groups, -1, math.prod(sizes)) for image in patches]
-    return np.stack(results).reshape(len(x), len(weight), *sizes)
-
-
-def conv_transpose(
-    x: Any, weight: Any, strides: Any, dilations: Any, pads: Pads, groups: int
+def conv(
+    op: str, x: Any, weight: Any, bias: Any, strides: Any, dilations: Any, pads: Pads, groups: Any
 ) -> Any:
-    """`weight` is [inputs, outputs / groups, *kernel]."""
-    sizes = [(size - 1) * stride + 1 for size, stride in zip(x.shape[2:], strides, strict=True)]
-    spread = np.zeros((*x.shape[:2], *sizes), x.dtype)
-    spread[:, :, *(slice(None, None, stride) for stride in strides)] = x
-    mirrored = np.flip(weight, tuple(range(2, weight.ndim)))
-    mirrored = mirrored.reshape(groups, -1, *weight.shape[1:]).swapaxes(1, 2)
-    mirrored = mirrored.reshape(-1, *mirrored.shape[2:])
-    full = [(span - 1, span - 1) for span in spans_of(weight.shape[2:], dilations)]
-    result = conv(spread, mirrored, [1] * len(sizes), dilations, full, groups)
-    return result[:, :, *(slice(before, -after or None) for before, after in pads)]
+    """`op` is Conv, or ConvTranspose, whose `weight` is [inputs, outputs / groups, *kernel]."""
+    return kernels.convolved(
+        op,
+        *(each for each in (x, weight, bias) if each is not None),
+        group=int(groups),
+        strides=tuple(map(int, strides)),
+        dilations=tuple(map(int, dilations)),
+        pads=tuple(int(pair[side]) for side in (0, 1) for pair in pads),
+    )
 
 
 def lrn(x: Any, size: int, alpha: float, beta: float, k: float) -> Any:
@@ -88,20 +81,21 @@ def lrn(x: Any, size: int, alpha: float, beta: float, k: float) -> Any:
 
 
 def softmax(x: Any, axis: int) -> Any:
-    raised = np.exp(x - x.max(axis, keepdims=True))
-    return raised / raised.sum(axis, keepdims=True)
+    raised = x - x.max(axis, keepdims=True)
+    np.exp(raised, out=raised)
+    return np.divide(raised, raised.sum(axis, keepdims=True), out=raised)
 
 
 def erf(x: Any) -> Any:
-    return np.vectorize(math.erf, otypes=[np.float64])(x)
+    return kernels.kernel("Erf", x)
 
 
 def gelu(x: Any) -> Any:
-    return 0.5 * x * (1 + erf(x / math.sqrt(2)))
+    return kernels.kernel("Gelu", x)
 
 
 def gelu_by_tanh(x: Any) -> Any:
-    return 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+    return 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
 
 
 GELUS = {"EXACT": gelu, "TANH_APPROXIMATION": gelu_by_tanh}
@@ -122,9 +116,12 @@ def bilinear(x: Any, sizes: Sequence[int], mode: str) -> Any:
             "UNALIGN_CORNERS": (steps + 0.5) * size / out - 0.5,
         }[mode].clip(0, size - 1)
         below = grid.astype(int)
-        share = (grid - below).reshape((-1, 1) if axis == -2 else -1)
+        share = (grid - below).astype(x.dtype).reshape((-1, 1) if axis == -2 else -1)
         above = np.minimum(below + 1, size - 1)
-        x = x.take(below, axis) * (1 - share) + x.take(above, axis) * share
+        lower, x = x.take(below, axis), x.take(above, axis)
+        lower *= 1 - share
+        x *= share
+        x += lower
     return x
 
 

@@ -16,7 +16,8 @@ import numpy as np
 from poolbuild.encoding.schemas import coreml_schema
 from poolbuild.ir.tensors import Array
 from poolbuild.verify.coreml.network_runner import run_network
-from poolbuild.verify.coreml.program_runner import class_labels, run_program
+from poolbuild.verify.coreml.program_runner import Program
+from poolbuild.verify.kernels import cast
 
 _ARRAY_TYPES = {65552: "float16", 65568: "float32", 65600: "float64", 131104: "int32"}
 _COLORS = {10: "GRAY", 20: "RGB", 30: "BGR"}
@@ -31,12 +32,12 @@ class SavedModel:
             path = (
                 path / "Data" / manifest["itemInfoEntries"][manifest["rootModelIdentifier"]]["path"]
             )
-        self._folder = path.parent
         spec = coreml_schema("Model").Model.FromString(path.read_bytes())
         self._kind = spec.WhichOneof("Type") or ""
         if self._kind not in ("mlProgram", "neuralNetwork", "neuralNetworkClassifier"):
             raise ValueError("the file holds no neural network")
         self._body, self._description = getattr(spec, self._kind), spec.description
+        self._program = Program(self._body, path.parent) if self._kind == "mlProgram" else None
         self.output_names = [feature.name for feature in spec.description.output]
         images = (
             feature for feature in spec.description.input if feature.type.HasField("imageType")
@@ -48,7 +49,7 @@ class SavedModel:
     def labels(self) -> list[str]:
         if self._kind == "neuralNetworkClassifier":
             return list(self._body.stringClassLabels.vector)
-        return class_labels(self._body) if self._kind == "mlProgram" else []
+        return self._program.labels() if self._program else []
 
     def typed_inputs(self, inputs: dict[str, Array]) -> dict[str, Array]:
         return {
@@ -57,8 +58,8 @@ class SavedModel:
 
     def run(self, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
         with np.errstate(all="ignore"):
-            if self._kind == "mlProgram":
-                values = run_program(self._body, self._folder, self.typed_inputs(inputs), wanted)
+            if self._program:
+                values = self._program.run(self.typed_inputs(inputs), wanted)
             else:
                 values = run_network(self._body, self.typed_inputs(inputs), self.colors, wanted)
         for feature in self._description.output:
@@ -69,14 +70,15 @@ class SavedModel:
     def _delivered(self, feature: Any, value: Array) -> Array:
         if feature.type.HasField("dictionaryType"):
             # As in an app, a label that occurs twice keeps one score.
-            scores = dict(zip(self.labels(), value.ravel(), strict=True))
-            return np.array([scores[label] for label in self.labels()])
+            labels = self.labels()
+            scores = dict(zip(labels, value.ravel(), strict=True))
+            return np.array([scores[label] for label in labels])
         array = feature.type.multiArrayType
         if array.shape and tuple(array.shape) != value.shape:
             raise ValueError(
                 f"{feature.name} is {list(value.shape)}, not the declared {array.shape}"
             )
-        return value.astype(_ARRAY_TYPES[array.dataType])
+        return cast(value, _ARRAY_TYPES[array.dataType])
 
 
 def _accepted(feature: Any, value: Array) -> Array:

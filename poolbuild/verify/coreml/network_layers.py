@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from poolbuild.verify.coreml import computations
+from poolbuild.verify.kernels import cast
 
 _AXES_3D = ("Depth", "Height", "Width")
 _SIDES_3D = (("Front", "Back"), ("Top", "Bottom"), ("Left", "Right"))
@@ -21,12 +22,16 @@ def _choice(message: Any, field: str) -> str:
 
 def _weights(stored: Any) -> Any:
     if stored.float16Value:
-        return np.frombuffer(stored.float16Value, "<f2").astype(np.float32)
+        return cast(np.frombuffer(stored.float16Value, "<f2"), "float32")
     return np.array(stored.floatValue, np.float32)
 
 
+def _bias(p: Any) -> Any:
+    return _weights(p.bias) if p.hasBias else None
+
+
 def _biased(p: Any, result: Any) -> Any:
-    return computations.add_bias(result, _weights(p.bias) if p.hasBias else None)
+    return computations.add_bias(result, _bias(p))
 
 
 def _borders(amounts: Any) -> computations.Pads:
@@ -83,14 +88,14 @@ def _convolution(p: Any, x: Any) -> Any:
     pads = _pads_2d(p, x, computations.spans_of(p.kernelSize, dilations))
     if not p.isDeconvolution:
         weight = _weights(p.weights).reshape(p.outputChannels, p.kernelChannels, *p.kernelSize)
-        return _biased(p, computations.conv(x, weight, p.stride, dilations, pads, groups))
+        return computations.conv("Conv", x, weight, _bias(p), p.stride, dilations, pads, groups)
     weight = _weights(p.weights).reshape(
         p.kernelChannels, p.outputChannels // groups, *p.kernelSize
     )
-    result = computations.conv_transpose(x, weight, p.stride, (1, 1), pads, groups)
+    result = computations.conv("ConvTranspose", x, weight, _bias(p), p.stride, (1, 1), pads, groups)
     if p.outputShape and tuple(p.outputShape) != result.shape[2:]:
         raise ValueError(f"a deconvolution gives {result.shape}, and states {p.outputShape}")
-    return _biased(p, result)
+    return result
 
 
 def _convolution_3d(p: Any, x: Any) -> Any:
@@ -99,7 +104,7 @@ def _convolution_3d(p: Any, x: Any) -> Any:
     dilations = [getattr(p, f"dilation{axis}") for axis in _AXES_3D]
     kernel, strides, pads = _geometry_3d(p, x, dilations)
     weight = _weights(p.weights).reshape(p.outputChannels, p.inputChannels // p.nGroups, *kernel)
-    return _biased(p, computations.conv(x, weight, strides, dilations, pads, p.nGroups))
+    return computations.conv("Conv", x, weight, _bias(p), strides, dilations, pads, p.nGroups)
 
 
 _ACTIVATIONS: dict[str, Callable[[Any, Any], Any]] = {

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from poolbuild.verify.coreml import computations, program_sequences
+from poolbuild.verify.kernels import cast, multiplied
 
 _CASTS = {"fp16": "float16", "fp32": "float32", "int32": "int32", "bool": "bool"}
 
@@ -57,9 +58,7 @@ def _conv(
     pads = _pads(
         pad_type, pad, x.shape[2:], computations.spans_of(weight.shape[2:], dilations), strides
     )
-    return computations.add_bias(
-        computations.conv(x, weight, strides, dilations, pads, int(groups)), bias
-    )
+    return computations.conv("Conv", x, weight, bias, strides, dilations, pads, groups)
 
 
 def _conv_transpose(
@@ -74,10 +73,10 @@ def _conv_transpose(
     output_shape: Any = None,
 ) -> Any:
     pads = _pads(pad_type, pad, (), (), strides)
-    result = computations.conv_transpose(x, weight, strides, dilations, pads, int(groups))
+    result = computations.conv("ConvTranspose", x, weight, bias, strides, dilations, pads, groups)
     if output_shape is not None and tuple(output_shape) != result.shape:
         raise ValueError(f"conv_transpose gives {result.shape}, and states {output_shape}")
-    return computations.add_bias(result, bias)
+    return result
 
 
 def _scaled(x: Any, gamma: Any, beta: Any) -> Any:
@@ -101,12 +100,12 @@ def _layer_norm(x: Any, axes: Any, epsilon: Any, gamma: Any = None, beta: Any = 
 
 
 def _attention(query: Any, key: Any, value: Any, attn_mask: Any = None) -> Any:
-    scores = query @ key.mT / np.float32(query.shape[-1] ** 0.5)
+    scores = multiplied(query, key.mT) / np.float32(query.shape[-1] ** 0.5)
     if attn_mask is not None:
         scores = (
             np.where(attn_mask, scores, -np.inf) if attn_mask.dtype == bool else scores + attn_mask
         )
-    return computations.softmax(scores, -1) @ value
+    return multiplied(computations.softmax(scores, -1), value)
 
 
 def _pad(x: Any, pad: Any, mode: str, constant_val: Any) -> Any:
@@ -159,8 +158,9 @@ def _upsample_bilinear(
 
 
 def _reduce(function: Any, x: Any, keep_dims: Any, axes: Any = None) -> Any:
-    wide = x.astype(np.float64) if x.dtype.kind == "f" else x
-    return function(wide, None if axes is None else tuple(axes), keepdims=bool(keep_dims))
+    is_summed = x.dtype.kind == "f" and function not in (np.max, np.min)
+    wide = {"dtype": np.float64} if is_summed else {}
+    return function(x, None if axes is None else tuple(axes), keepdims=bool(keep_dims), **wide)
 
 
 def _cumsum(x: Any, axis: Any, exclusive: Any, reverse: Any) -> Any:
@@ -210,6 +210,8 @@ _NUMPY_BINARY = (
     "add equal greater greater_equal less less_equal logical_and logical_or maximum minimum"
 )
 _RENAMED = {"sub": np.subtract, "mul": np.multiply, "real_div": np.divide, "pow": np.power}
+# Each element of their results is one that they were given, or 0, so there is nothing to round.
+MOVES = {"concat", "expand_dims", "gather", "identity", "relu", "reshape", "squeeze", "transpose"}
 
 OPS: dict[str, Callable[..., Any]] = {
     **{name: _of_x(getattr(np, name)) for name in _NUMPY_UNARY.split()},
@@ -229,7 +231,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "scatter": program_sequences.scatter,
     "topk": program_sequences.topk,
     "batch_norm": _batch_norm,
-    "cast": lambda x, dtype: x.astype(_CASTS[dtype]),
+    "cast": lambda x, dtype: cast(x, _CASTS[dtype]),
     "clip": lambda x, alpha, beta: np.clip(x, alpha, beta),
     "concat": _concat,
     "constexpr_affine_dequantize": _dequantize,
@@ -260,13 +262,13 @@ OPS: dict[str, Callable[..., Any]] = {
     "l2_pool": partial(_pool, "l2"),
     "layer_norm": _layer_norm,
     "leaky_relu": lambda x, alpha: np.where(x >= 0, x, alpha * x),
-    "linear": lambda x, weight, bias: x @ weight.T + bias,
+    "linear": lambda x, weight, bias: multiplied(x, weight.T) + bias,
     "local_response_norm": lambda x, size, alpha, beta, k: computations.lrn(
         x, int(size), alpha, beta, k
     ),
     "log": lambda x, epsilon: np.log(x + epsilon),
-    "matmul": lambda x, y, transpose_x, transpose_y: (
-        (x.mT if transpose_x else x) @ (y.mT if transpose_y else y)
+    "matmul": lambda x, y, transpose_x, transpose_y: multiplied(
+        x.mT if transpose_x else x, y.mT if transpose_y else y
     ),
     "max_pool": partial(_pool, "max"),
     "pad": _pad,

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from poolbuild.verify.kernels import multiplied
+
 _COMBINED = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 
 
@@ -57,9 +59,10 @@ def lstm(
     if functions != ("sigmoid", "tanh", "tanh") or direction == "bidirectional":
         raise ValueError("the evaluator lacks that form of lstm")
     h, c, every = initial_h, initial_c, np.empty((len(x), *initial_h.shape), x.dtype)
+    given = multiplied(x, weight_ih.T) + bias
     for step in range(len(x))[:: -1 if direction == "reverse" else 1]:
-        *gates, z = np.split(x[step] @ weight_ih.T + h @ weight_hh.T + bias, 4, axis=1)
-        i, f, o = (1 / (1 + np.exp(-gate)) for gate in gates)
-        c = f * c + i * np.tanh(z)
+        sums = (given[step] + h @ weight_hh.T).reshape(len(h), 4, -1).swapaxes(0, 1)
+        i, f, o = 1 / (1 + np.exp(-sums[:3]))
+        c = f * c + i * np.tanh(sums[3])
         every[step] = h = o * np.tanh(c)
     return [every if output_sequence else h[None], h, c]

@@ -32,17 +32,24 @@ class Clarity(IntEnum):
 def clarity(value: Array, node: Node) -> Clarity:
     if node.kind != "float":
         return Clarity.CLEAR if value.size else Clarity.SILENT
-    finite = value[np.isfinite(value)]
-    if not finite.any():
+    low, high = _extremes(value)
+    # NaN is not less than infinity either.
+    has_non_numbers, finite = not high < np.inf, value
+    if has_non_numbers or low == -np.inf:
+        low, high = _extremes(finite := value[np.isfinite(value)])
+    if low == high == 0:
         return Clarity.SILENT
-    low, high = float(finite.min()), float(finite.max())
     is_weak = (
-        bool(np.isnan(value).any() or np.isposinf(value).any())
+        has_non_numbers
         or (low == high and finite.size > 1)
         or max(high, -low) < _NEARLY_ZERO
         or (_producer(node).op.name == "sigmoid" and (high < _SATURATED or low > 1 - _SATURATED))
     )
     return Clarity.WEAK if is_weak else Clarity.CLEAR
+
+
+def _extremes(values: Array) -> tuple[float, float]:
+    return (float(values.min()), float(values.max())) if values.size else (0, 0)
 
 
 def expected_to_vary(graph: Graph) -> list[str]:

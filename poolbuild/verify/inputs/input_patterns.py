@@ -20,6 +20,8 @@ class Pattern(NamedTuple):
     floats: Draw
     # From 0 to 255, for an input that takes pixels.
     pixels: Draw
+    # Beside larger inputs, those of one float go from the first of these to the second, in order.
+    parameters: tuple[float, float] | None = None
 
 
 def _normal(deviation: float) -> Draw:
@@ -84,6 +86,11 @@ PATTERNS = (
     Pattern("a picture of writing", _picture(_writing, -2, 2), _picture(_writing, 0, 255)),
     Pattern("a picture of shapes", _picture(_blobs, -2, 2), _picture(_blobs, 0, 255)),
     Pattern("waves", _picture(_waves, -1, 1), _picture(_waves, 0, 255)),
+    # Such as two thresholds, or the lowest and the highest pitch to look for.
+    *(
+        NOISE._replace(name=f"noise with parameters from {ends[0]} to {ends[1]}", parameters=ends)
+        for ends in ((0.1, 0.9), (0.9, 0.1), (2, 2000), (2000, 2))
+    ),
     Pattern("quiet noise", _normal(0.03), _uniform(112, 144)),
     Pattern("negative noise", _uniform(-1, -0.05), _uniform(0, 64)),
     Pattern("noise above 1", _uniform(1, 10), _uniform(224, 256)),

@@ -14,8 +14,9 @@ from poolbuild.ir.graph import Graph, Port
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.ops.pooling import plane_offsets
 from poolbuild.ir.running import run_graph
-from poolbuild.ir.sizes import fixed_shape, is_flexible
+from poolbuild.ir.sizes import count, fixed_shape, is_flexible
 from poolbuild.ir.tensors import Array
+from poolbuild.verify.inputs.counters import COUNTS, may_grow
 from poolbuild.verify.inputs.input_patterns import NOISE, Pattern
 from poolbuild.verify.inputs.padding_masks import Mask, comes_from, mask_of, padded_places
 from poolbuild.verify.inputs.table_indices import Indices, indices_of
@@ -49,6 +50,13 @@ class Seeder:
         return bool(self._masks) or any(x.padding is not None for x in self._indices.values())
 
     @property
+    def parameters(self) -> list[str]:
+        """The inputs of one float, if there are others too."""
+        ports = self._graph.inputs
+        names = [p.name for p in ports if p.node.kind == "float" and count(p.node.shape) == 1]
+        return names if len(names) < len(ports) else []
+
+    @property
     def lookups(self) -> tuple[Node, ...]:
         return tuple(node for indices in self._indices.values() for node in indices.lookups)
 
@@ -56,6 +64,10 @@ class Seeder:
         """`padding` is one of `masks.PADDINGS`. Without it, a mask is drawn like the rest."""
         random = np.random.default_rng(seed)
         feeds = {port.name: self._drawn(port, pattern, random) for port in self._graph.inputs}
+        if pattern.parameters:
+            values = np.geomspace(*pattern.parameters, len(self.parameters))
+            for name, number in zip(self.parameters, values, strict=True):
+                feeds[name][...] = number
         for name, value in feeds.items() if padding else ():
             places = padded_places(value.shape, padding or "")
             if mask := self._masks.get(name):
@@ -64,6 +76,25 @@ class Seeder:
                 fits = (indices.low <= indices.padding) & (indices.padding <= indices.high)
                 value[places & fits.reshape(value.shape)] = indices.padding if fits.any() else 0
         return self._within_tables(feeds)
+
+    @property
+    def follows_patterns(self) -> bool:
+        """Token ids and their masks are the same in every pattern."""
+        flags = {name for name, mask in self._masks.items() if mask.holds != "anything"}
+        whole = {name for name, x in self._indices.items() if (x.low <= x.high).all()}
+        return any(port.name not in flags | whole for port in self._graph.inputs)
+
+    def with_counts(self, pattern: Pattern) -> Iterator[tuple[int, Feeds]]:
+        """Inputs whose plain integers are ever larger, each with the least of those."""
+        taken = self._masks.keys() | self._indices.keys()
+        ports = [p for p in self._graph.inputs if p.name not in taken and may_grow(self._graph, p)]
+        random = np.random.default_rng(5)
+        for low, high in COUNTS if ports else ():
+            feeds = self.feeds(pattern, 5)
+            for name, node, dtype, *_ in ports:
+                counts = random.integers(low, high, fixed_shape(node.shape), endpoint=True)
+                feeds[name] = np.asarray(counts, dtype)
+            yield low, feeds
 
     @property
     def runs_to_cover_tables(self) -> int:

@@ -13,7 +13,7 @@ from poolbuild.compiler.manifest.single_pool import pool_graph
 from poolbuild.compiler.samples.feeds import given_feeds, load_sample, sample_files
 from poolbuild.errors import ModelError
 from poolbuild.ir.graph import Graph
-from poolbuild.ir.sizes import fixed_shape, symbols_in
+from poolbuild.ir.sizes import symbols_in
 from poolbuild.ir.specialising import specialised
 from poolbuild.ir.tensors import Array
 from poolbuild.jobs import ArtifactOptions, SourceFile, VerifyJob
@@ -24,17 +24,12 @@ from poolbuild.verify.inputs.padding_masks import PADDINGS
 from poolbuild.verify.inputs.seeder import Feeds, Seeder
 from poolbuild.verify.inputs.switches import switch_settings
 from poolbuild.verify.inputs.trial import Runtimes, SourceRunner, Trial, at_sizes, by_reference
-from poolbuild.verify.inputs.trial_sizes import (
-    CHEAP,
-    Shapes,
-    Sizes,
-    computed_elements,
-    sizes_to_try,
-)
+from poolbuild.verify.inputs.trial_sizes import Shapes, Sizes, sizes_to_try
+from poolbuild.verify.inputs.work import work_of
 
-# Each run through a table loads the artifact again, so a model with more weights gets fewer.
-_FEWEST_TABLE_RUNS, _MOST_TABLE_RUNS = 16, 512
-_WEIGHTS_LOADED_FOR_TABLES = 1 << 30
+_MOST_TABLE_RUNS = 512
+# The work of a model that is also tried on loud noise, and of one that is tried on one input only.
+_LIGHT, _HEAVY = 1 << 24, 1 << 28
 
 
 def model_trials(
@@ -83,13 +78,7 @@ def _of_samples(
         shapes = {name: x.shape for name, x in trial.feeds.items()}
         untried = [each for each in untried if each != shapes]
         first = first or trial
-        # One sample has no other to differ from, so an output may instead vary within itself.
-        varied = (
-            name
-            for name, node, *_ in trial.graph.outputs
-            if clarity(x := trial.expected[name], node) and (x.size < 2 or (x != x.flat[0]).any())
-        )
-        yield trial._replace(telling=_telling(trial, first).union(varied))
+        yield trial._replace(telling=_telling(trial, first) | _telling(trial, None))
     # Samples seldom span a flexible model's sizes, so the first is cut or repeated to each.
     if first and all(x.size for x in first.feeds.values()):
         for shapes in untried:
@@ -121,7 +110,11 @@ def _seeded(source: SourceRunner, sizes: Sizes) -> Iterator[Trial]:
         with contextlib.suppress(ModelError):  # That branch doesn't suit the other inputs.
             trial = source.trial(feeds, f"inputs with {name} = {value}")
             yield trial._replace(telling=_telling(trial, trials[0]))
-    if computed_elements(graph) <= 4 * CHEAP:
+    for least, feeds in seeder.with_counts(pattern):
+        with contextlib.suppress(ModelError):  # It is an index after all.
+            trial = source.trial(feeds, f"integers from {least:,} up")
+            yield trial._replace(stands_alone=True, telling=_telling(trial, trials[0]))
+    if seeder.follows_patterns and work_of(graph) <= _LIGHT:
         yield source.for_layers(seeder.feeds(LOUD, 3), LOUD.name)._replace(is_extreme=True)
     for shapes in (each for each in sizes.every if each != sizes.typical):
         feeds = Seeder(source.at(shapes)[1], source.images).feeds(pattern)
@@ -134,12 +127,15 @@ def _telling_trials(
     """For each output, the first trial in which it is at its clearest, and the best pattern."""
     names = expected_to_vary(graph)
     nodes = {port.name: port.node for port in graph.outputs}
-    other = source.trial(seeder.feeds(NOISE, 1), "")
+    # This one also raises the error of a source that takes no input at all.
+    first = source.trial(seeder.feeds(NOISE), "")
+    other = source.trial(seeder.feeds(NOISE, 1), "") if work_of(graph) < _HEAVY else None
     best: dict[str, tuple[Clarity, Trial]] = {}
     totals: dict[Pattern, int] = {}
-    for pattern in PATTERNS:
+    for pattern in (each for each in PATTERNS if seeder.parameters or not each.parameters):
         try:
-            trial = source.trial(seeder.feeds(pattern), _label(pattern))
+            is_first = pattern is NOISE
+            trial = first if is_first else source.trial(seeder.feeds(pattern), pattern.name)
         except ModelError:  # The pattern led to an index outside its table.
             continue
         trial = trial._replace(telling=_telling(trial, other))
@@ -156,16 +152,24 @@ def _telling_trials(
         if all(level == Clarity.CLEAR for level, _ in best.values()):
             break
     chosen = {id(trial): trial for _, trial in best.values()}
-    return max(totals, key=totals.__getitem__, default=NOISE), list(chosen.values()) or [other]
+    return max(totals, key=totals.__getitem__, default=NOISE), list(chosen.values()) or [first]
 
 
-def _telling(trial: Trial, other: Trial) -> frozenset[str]:
-    """The outputs that say something, and not the same as they do in the other trial."""
+def _telling(trial: Trial, other: Trial | None) -> frozenset[str]:
+    """The outputs that say something, and not the same as in the other trial.
+
+    Without another to differ from, an output may instead vary within itself.
+    """
+
+    def varies(name: str, x: Array) -> bool:
+        if other:
+            return not np.array_equal(x, other.expected[name], x.dtype.kind == "f")
+        return x.size < 2 or bool((x != x.flat[0]).any())
+
     return frozenset(
         name
         for name, node, *_ in trial.graph.outputs
-        if clarity(trial.expected[name], node)
-        and not np.array_equal(trial.expected[name], other.expected[name], node.kind == "float")
+        if clarity(trial.expected[name], node) and varies(name, trial.expected[name])
     )
 
 
@@ -174,10 +178,8 @@ def _through_tables(source: SourceRunner, shapes: Shapes) -> Iterator[Trial]:
     seeder = Seeder(graph, source.images)
     if not seeder.lookups:
         return
-    weights = sum(math.prod(fixed_shape(node.shape)) for node in graph.nodes if node.is_constant)
-    affordable = _WEIGHTS_LOADED_FOR_TABLES // (weights + 1)
     needed = seeder.runs_to_cover_tables
-    runs = min(needed, max(affordable, _FEWEST_TABLE_RUNS), _MOST_TABLE_RUNS)
+    runs = min(needed, _MOST_TABLE_RUNS)
     remark = f"{runs / needed:.0%} of its largest table's rows were read" if runs < needed else ""
     for feeds in seeder.through_tables(runs):
         trial = source.for_layers(feeds, "other rows of its tables")

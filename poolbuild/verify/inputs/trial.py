@@ -5,19 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
+import numpy as np
+
 from poolbuild import file_roles
 from poolbuild.compiler.app.images import Normalization
 from poolbuild.compiler.parsed_source import read_source
 from poolbuild.errors import ModelError
 from poolbuild.ir.graph import Graph
-from poolbuild.ir.nodes import Node
+from poolbuild.ir.nodes import Layer, Node
 from poolbuild.ir.running import run_graph
 from poolbuild.ir.sizes import fixed_shape, is_flexible
+from poolbuild.ir.tensors import Array
 from poolbuild.jobs import VerifyJob
 from poolbuild.readers.parsed_model import ParsedModel
 from poolbuild.sources import SOURCES
 from poolbuild.verify.inputs.seeder import Feeds
 from poolbuild.verify.inputs.trial_sizes import Shapes
+from poolbuild.verify.reference import evaluated
 from poolbuild.verify.runtimes.runtime_process import Runtime, RuntimeFailedError
 
 REFERENCE = "poolbuild's reference"
@@ -47,10 +51,28 @@ class Trial(NamedTuple):
     is_padded: bool = False
     # Its inputs are larger than real ones may be, so an overflow proves nothing.
     is_extreme: bool = False
+    # Its outputs may be far larger than in the other trials, so they set no scale for those.
+    stands_alone: bool = False
     # In a trial that goes through the rows of tables, the only nodes to judge.
     lookups: tuple[Node, ...] = ()
+    # The first layer that chose otherwise than the source does, where there was no tie.
+    doubted: Layer | None = None
     # What a pass should mention.
     remark: str = ""
+
+    @property
+    def place(self) -> str:
+        """As in "it differs on ... at ...". Empty for plain noise at a model's only size."""
+        sizes = ", ".join(str(list(x.shape)) for x in self.feeds.values())
+        return (f" on {self.label}" if self.label else "") + (
+            f" at {sizes}" if self.is_flexible else ""
+        )
+
+    @property
+    def given(self) -> dict[Node, Array]:
+        """The values of the source's inputs."""
+        ports = self.graph.inputs
+        return {p.node: np.asarray(self.source_feeds[p.name], p.node.dtype) for p in ports}
 
 
 class SourceRunner:
@@ -110,7 +132,7 @@ def at_sizes(job: VerifyJob, model: ParsedModel, shapes: Shapes) -> ParsedModel:
 
 def by_reference(graph: Graph, feeds: Feeds) -> Feeds:
     try:
-        return run_graph(graph, feeds)
+        return run_graph(graph, feeds, evaluated)
     except ModelError as error:
         cause = f"the source can't be run on the inputs that were tried: {error.cause}"
         raise ModelError(cause, "set samples to inputs that it takes") from None

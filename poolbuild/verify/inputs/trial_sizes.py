@@ -10,15 +10,13 @@ from typing import NamedTuple
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.sizes import (
     Binding,
-    Size,
     Symbol,
     choices,
-    count,
-    depends_on_data,
     fixed_shape,
     shape_at,
     symbols_in,
 )
+from poolbuild.verify.inputs.work import element_counts
 
 Shapes = dict[str, tuple[int, ...]]
 
@@ -42,7 +40,7 @@ class Sizes(NamedTuple):
 def sizes_to_try(graph: Graph) -> Sizes:
     """The first shapes, each axis varied on its own, all together, and every listed shape."""
     symbols = symbols_in(graph.input_sizes)
-    counts = _element_counts(graph) if symbols else []
+    counts = element_counts(graph) if symbols else []
 
     def shapes_at(binding: Binding) -> Shapes:
         return {p.name: fixed_shape(shape_at(p.node.shape, binding)) for p in graph.inputs}
@@ -80,14 +78,3 @@ def _one_at_a_time(lowest: Binding) -> Iterator[Binding]:
         some = symbol.low + 1, _inside(symbol, 1), _inside(symbol, 2), symbol.high
         for value in range(symbol.high + 1) if symbol.is_choice else some:
             yield lowest | {symbol: min(value, symbol.high)}
-
-
-def computed_elements(graph: Graph) -> int:
-    """A measure of what one run of a graph of fixed sizes costs."""
-    return sum(fixed_shape(_element_counts(graph)))
-
-
-def _element_counts(graph: Graph) -> list[Size]:
-    """Those of its steps, but for the steps whose sizes depend on the data."""
-    counts = [count(node.shape) for node in graph.nodes if node.inputs]
-    return [each for each in counts if not depends_on_data([each])] if graph.counts else counts

@@ -10,6 +10,7 @@ import numpy as np
 
 from poolbuild.ir.tensors import LOWEST, Array
 from poolbuild.verify.inputs.trial import Trial
+from poolbuild.verify.judge.distance import dot, is_same_shape
 
 
 class Agreement:
@@ -23,7 +24,11 @@ class Agreement:
         self._lowest = math.inf if keeps_worst else -math.inf
 
     def add(self, trial: Trial, actual: Mapping[str, Array], expected: Mapping[str, Array]) -> None:
-        floats = {name: x for name, x in expected.items() if x.dtype.kind == "f"}
+        floats = {
+            name: x
+            for name, x in expected.items()
+            if x.dtype.kind == "f" and is_same_shape(actual[name], x)
+        }
         for name, values in floats.items():
             if (found := cosine(actual[name], values)) is not None:
                 self._cosines[name].append(found)
@@ -46,10 +51,15 @@ class Agreement:
 
 def cosine(actual: Array, expected: Array) -> float | None:
     """None if the source's values have no direction. Masked places are left out."""
-    actual, expected = (np.ravel(x).astype(np.float64) for x in (actual, expected))
-    is_counted = np.isfinite(actual) & np.isfinite(expected) & (expected > LOWEST)
-    actual, expected = actual[is_counted], expected[is_counted]
-    if not expected.any():
+    actual, expected = np.atleast_1d(actual, expected)
+    if not (_is_ordinary(actual) and _is_ordinary(expected)):
+        is_counted = np.isfinite(actual) & np.isfinite(expected) & (expected > LOWEST)
+        actual, expected = actual[is_counted], expected[is_counted]
+    own, theirs = dot(actual, actual), dot(expected, expected)
+    if not theirs:
         return None
-    lengths = float(np.linalg.norm(actual) * np.linalg.norm(expected))
-    return min(float(actual @ expected) / lengths, 1.0) if lengths else 0.0
+    return min(dot(actual, expected) / math.sqrt(own) / math.sqrt(theirs), 1.0) if own else 0.0
+
+
+def _is_ordinary(values: Array) -> bool:
+    return bool(values.min(initial=0) > LOWEST and values.max(initial=0) < np.inf)

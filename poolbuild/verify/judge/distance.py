@@ -15,7 +15,7 @@ import numpy as np
 from poolbuild.ir.tensors import LARGEST_HALF, LOWEST, Array
 
 # A difference is put down to rounding while it is within this many times the simulated one.
-_MARGIN = 2
+MARGIN = 2
 
 
 class Part(NamedTuple):
@@ -63,12 +63,13 @@ class Gap:
         """The worst part that is further off than `limit` of its scale, `floor` and rounding.
 
         Each of `noises` is what rounding moved each element by in one simulated run. They are
-        costly, so only as many are taken as are needed to explain the differences.
+        costly, so only as many are taken as are needed to explain the differences. Integers have
+        no `limit`: each one that differs has to be one that rounding can change.
         """
         if not self.largest:
             return None
         if not self.is_float:
-            return self._wrong_share(limit, noises)
+            return None if self.is_unsteady_beyond(0, noises) else Part(self.error)
         if math.isinf(self.largest):
             return Part(math.inf)
         shape = self.differences.shape
@@ -77,7 +78,9 @@ class Gap:
         excess = differences - limit * scales - floor
         is_wrong, remaining = excess > 0, iter(noises)
         while is_wrong.any() and (noise := next(remaining, None)) is not None:
-            is_wrong &= excess > _MARGIN * _peaks(noise.reshape(shape), axes)
+            is_wrong &= excess > MARGIN * (
+                _peaks(noise.reshape(shape), axes) if noise.ndim else noise
+            )
         if not is_wrong.any():
             return None
         # A part that should be zero has no scale of its own.
@@ -85,12 +88,13 @@ class Gap:
         places = [(axis, position) for axis in axes for position in range(shape[axis])]
         return Part(float(errors.max()), *places[int(errors.argmax())])
 
-    def _wrong_share(self, limit: float, noises: Iterable[Array]) -> Part | None:
-        """An integer that rounding can change, such as the index of a near tie, doesn't count."""
-        is_wrong, remaining = self.differences, iter(noises)
-        while is_wrong.mean() > limit and (noise := next(remaining, None)) is not None:
-            is_wrong = is_wrong & (noise.reshape(is_wrong.shape) == 0)
-        return Part(self.error) if is_wrong.mean() > limit else None
+    def is_unsteady_beyond(self, difference: float, noises: Iterable[Array]) -> bool:
+        """Whether each element that is further off is one that rounding moves about as far."""
+        places, remaining = np.flatnonzero(self.differences > difference), iter(noises)
+        while places.size and (noise := next(remaining, None)) is not None:
+            reach = MARGIN * (noise.flat[places] if noise.ndim else noise)
+            places = places[self.differences.flat[places] - difference > reach]
+        return not places.size
 
 
 def is_same_shape(actual: Array, expected: Array) -> bool:
@@ -98,11 +102,17 @@ def is_same_shape(actual: Array, expected: Array) -> bool:
     return (actual.shape or (1,)) == (expected.shape or (1,))
 
 
+def dot(a: Array, b: Array) -> float:
+    """The sum of their elements' products, in double precision."""
+    return float(np.einsum("i,i", a.ravel(), b.ravel(), dtype=float))
+
+
 def _measured(actual: Array, expected: Array, nan_counts: bool) -> tuple[Array, Array]:
     """Each element's difference, which is infinite where one is no number, and its magnitude."""
     expected = expected.astype(np.promote_types(expected.dtype, np.float32), copy=False)
     with np.errstate(all="ignore"):
-        differences, magnitudes = np.abs(actual - expected), np.abs(expected)
+        differences, magnitudes = actual - expected, np.abs(expected)
+        np.abs(differences, out=differences)
     if np.isfinite(differences.max(initial=0)) and expected.min(initial=0) > LOWEST:
         return differences, magnitudes
     is_ordinary = np.isfinite(expected) & (expected > LOWEST)
@@ -118,5 +128,8 @@ def _measured(actual: Array, expected: Array, nan_counts: bool) -> tuple[Array, 
 
 def _peaks(values: Array, axes: list[int]) -> Array:
     """The largest value of each part, for one axis after another."""
-    others = (tuple(other for other in range(values.ndim) if other != axis) for axis in axes)
-    return np.concatenate([values.max(each) for each in others]).astype(np.float64)
+    peaks, rest = [], values.reshape([values.shape[axis] for axis in axes])
+    for _ in axes:
+        peaks.append(rest.reshape(len(rest), -1).max(1))
+        rest = rest.max(0)
+    return np.concatenate(peaks).astype(np.float64)

@@ -13,15 +13,18 @@ from typing import NamedTuple
 import numpy as np
 
 from poolbuild.errors import ModelError
-from poolbuild.ir.graph import walk
+from poolbuild.ir.graph import Graph, walk
 from poolbuild.ir.nodes import Layer, Node
-from poolbuild.ir.sizes import count, fixed_shape, is_flexible
 from poolbuild.ir.tensors import LARGEST_HALF, Array
 from poolbuild.targets import QUANTIZED
+from poolbuild.verify.inputs.seeder import Feeds
 from poolbuild.verify.inputs.trial import Trial
+from poolbuild.verify.judge.bands import bands_of
 from poolbuild.verify.judge.distance import Gap, Part, is_same_shape
-from poolbuild.verify.judge.subject import Subject
-from poolbuild.verify.rounding.simulation import Simulation, smallest_value
+from poolbuild.verify.judge.effort import Scope
+from poolbuild.verify.judge.subject import Subject, known_values
+from poolbuild.verify.rounding.disturbance import format_of
+from poolbuild.verify.rounding.simulation import Simulation
 from poolbuild.verify.rounding.source_levels import comparable
 from poolbuild.verify.rounding.tolerances import Tolerances
 from poolbuild.verify.runtimes.runtime_process import RuntimeFailedError
@@ -43,21 +46,17 @@ class Divergence(NamedTuple):
 
 
 class _Step(NamedTuple):
-    """One tensor of the artifact, and how the source gets there from the tensors before it."""
+    """One tensor of the artifact, and the tensors before it from which the source gets there."""
 
     node: Node
     actual: Array
-    simulation: Simulation
-
-    @property
-    def expected(self) -> Array:
-        return self.simulation.exact(self.node)
+    before: dict[Node, Array]
 
     @property
     def layer(self) -> Layer:
         # Where layers were fused, only the last one's tensor is left, and the first did the work.
-        steps = (x for x in self.simulation.steps if x is self.node or not x.op.moves_data)
-        return next(step.layer for step in steps if step.layer)
+        steps = walk([self.node], self.before.__contains__)
+        return next(x.layer for x in steps if x.layer and (x is self.node or not x.op.moves_data))
 
 
 def non_numbers(actual: Array, expected: Array) -> str:
@@ -69,109 +68,137 @@ def non_numbers(actual: Array, expected: Array) -> str:
     return "infinity" if (np.isinf(actual) & np.isfinite(expected)).any() else ""
 
 
-def first_wrong_layer(
-    subject: Subject, trial: Trial, limits: Tolerances, among: Collection[Node] | None = None
-) -> Divergence | None:
-    """Judges every layer, or just those with a node `among` these.
+class Inspector:
+    """Judges the layers of one artifact."""
 
-    Raises RuntimeFailedError if the runtime won't show their tensors.
-    """
-    visible = subject.visible(trial.graph)
-    judged = visible if among is None else _holding(among, visible, trial)
-    others = set(visible).difference(judged)
-    sources = trial.graph.sources
-    needed = {
-        x for node in walk(judged, others.__contains__, sources) for x in (node, *sources(node))
-    }
-    seen = subject.tensors(trial, [node for node in visible if node in needed])
-    if 2 * len(seen.keys() & judged) < len(judged):
-        raise RuntimeFailedError("it doesn't show their tensors")
-    faults = (_fault(step, trial, limits) for step in _steps(trial, seen, judged))
-    return next(filter(None, faults), None)
+    def __init__(self, subject: Subject, limits: Tolerances) -> None:
+        self._subject, self._limits = subject, limits
+        self._last_plan: tuple[object, list[Node], list[Node]] = None, [], []
+
+    def needed(self, trial: Trial, scope: Scope) -> list[Node]:
+        """The nodes whose tensors it takes to judge those layers."""
+        return self._plan(trial.graph, scope)[1]
+
+    def first_wrong(self, trial: Trial, scope: Scope) -> tuple[Divergence | None, Feeds]:
+        """Also gives the outputs that it came by. Raises RuntimeFailedError if it can't look."""
+        judged, needed = self._plan(trial.graph, scope)
+        seen = self._subject.tensors(trial, needed)
+        if 2 * len(seen.keys() & judged) < len(judged):
+            raise RuntimeFailedError("it doesn't show their tensors")
+        outputs = {port.node: port.name for port in trial.graph.outputs if port.node in seen}
+        doubtful = (
+            step
+            for step in _steps(trial, seen, judged)
+            if step.node in outputs or not self._is_right_in_bands(step, trial)
+        )
+        faults = (self._fault(step, trial) for step in doubtful)
+        return next(filter(None, faults), None), {name: seen[x] for x, name in outputs.items()}
+
+    def to_blame(self, trial: Trial, *, for_non_numbers: bool = False) -> Divergence | None:
+        """Where the outputs are wrong or missing: the first layer that can be the cause."""
+        nodes = self._subject.visible(trial.graph)
+        seen: dict[Node, Array] = {}
+        # The first `works` of them are known to run, and the first `fails` not to.
+        works, fails, length = 0, len(nodes) + 1, len(nodes)
+        while fails - works > 1:
+            try:
+                seen, works = self._subject.tensors(trial, nodes[:length]), length
+            except RuntimeFailedError:
+                fails = length
+            length = (works + fails) // 2
+        costly = None
+        for step in _steps(trial, seen, nodes):
+            if (simulation := _simulation(step, trial)) is None:
+                continue
+            if fault := self._difference(step, simulation, trial):
+                return Divergence(step.layer, fault)
+            expected = simulation.exact(step.node)
+            if for_non_numbers and (kind := non_numbers(step.actual, expected)):
+                return Divergence(step.layer, f"gives {kind}", needs_precision=True)
+            costly = costly or self._as_costly(step, expected)
+        broken = nodes[works].layer if works < len(nodes) else None
+        if broken and (works or _loads(self._subject, trial)):
+            return Divergence(broken, "doesn't run")
+        return costly
+
+    def _plan(self, graph: Graph, scope: Scope) -> tuple[list[Node], list[Node]]:
+        if self._last_plan[0] != (graph, scope):
+            visible = self._subject.visible(graph)
+            judged = visible if scope.among is None else _holding(scope.among, visible, graph)
+            read = [*judged, *(x for node in judged for x in graph.sources(node))]
+            self._last_plan = (graph, scope), judged, self._subject.nearest(graph, read)
+        return self._last_plan[1:]
+
+    def _is_right_in_bands(self, step: _Step, trial: Trial) -> bool:
+        """False also for a step that has none. Bands only spare work: a fault takes the whole."""
+        bands = bands_of(step.node, step.before) if step.actual.shape == step.node.shape else []
+        parts = (_Step(band.node, step.actual[band.place], band.known) for band in bands)
+        simulations = ((part, _simulation(part, trial)) for part in parts)
+        return bool(bands) and all(
+            simulation and not self._difference(part, simulation, trial)
+            for part, simulation in simulations
+        )
+
+    def _fault(self, step: _Step, trial: Trial) -> Divergence | None:
+        simulation = _simulation(step, trial)
+        fault = self._difference(step, simulation, trial) if simulation else ""
+        return Divergence(step.layer, fault) if fault else None
+
+    def _difference(self, step: _Step, simulation: Simulation, trial: Trial) -> str:
+        """In words, if it is more than rounding explains."""
+        node, limits = step.node, self._limits
+        actual, expected = (comparable(x, node) for x in (step.actual, simulation.exact(node)))
+        if not is_same_shape(actual, expected):
+            return f"gives {list(actual.shape)}, not {list(expected.shape)}"
+        if node.op.moves_data and np.array_equal(actual, expected):
+            return ""
+        gap = Gap(actual, expected)
+        if gap.is_float and max(gap.largest, gap.peak) >= LARGEST_HALF:
+            actual = _without_overflow(actual, expected, trial, limits)
+            gap = Gap(actual, expected)
+        floor = format_of(limits.precision).smallest
+        part = gap.wrong_part(limits.layer, floor, simulation.noises(node, limits))
+        return _in_words(part, actual, expected) if part else ""
+
+    def _as_costly(self, step: _Step, expected: Array) -> Divergence | None:
+        # What quantising costs is ranked apart, by what it does to the outputs.
+        if self._limits.precision in QUANTIZED:
+            return None
+        if (error := Gap(step.actual, expected).error) <= _COSTLY * self._limits.layer:
+            return None
+        kind = non_numbers(step.actual, expected)
+        fault = f"gives {kind}" if kind else f"loses {error:.2g} to rounding"
+        return Divergence(step.layer, fault, needs_precision=True)
 
 
-def layer_to_blame(
-    subject: Subject, trial: Trial, limits: Tolerances, *, for_non_numbers: bool = False
-) -> Divergence | None:
-    """Where the outputs are wrong or missing: the first layer that can be the cause."""
-    nodes = subject.visible(trial.graph)
-    seen: dict[Node, Array] = {}
-    # The first `works` of them are known to run, and the first `fails` not to.
-    works, fails, length = 0, len(nodes) + 1, len(nodes)
-    while fails - works > 1:
-        try:
-            seen, works = subject.tensors(trial, nodes[:length]), length
-        except RuntimeFailedError:
-            fails = length
-        length = (works + fails) // 2
-    costly = None
-    # What quantising costs is ranked apart, by what it does to the outputs.
-    most_loss = math.inf if limits.precision in QUANTIZED else _COSTLY * limits.layer
-    for step in _steps(trial, seen, nodes):
-        if fault := _fault(step, trial, limits):
-            return fault
-        if for_non_numbers and (kind := non_numbers(step.actual, step.expected)):
-            return Divergence(step.layer, f"gives {kind}", needs_precision=True)
-        if not costly and (error := Gap(step.actual, step.expected).error) > most_loss:
-            kind = non_numbers(step.actual, step.expected)
-            fault_words = f"gives {kind}" if kind else f"loses {error:.2g} to rounding"
-            costly = Divergence(step.layer, fault_words, needs_precision=True)
-    broken = nodes[works].layer if works < len(nodes) else None
-    if broken and (works or _loads(subject, trial)):
-        return Divergence(broken, "doesn't run")
-    return costly
-
-
-def _holding(among: Collection[Node], visible: list[Node], trial: Trial) -> list[Node]:
+def _holding(among: Collection[Node], visible: list[Node], graph: Graph) -> list[Node]:
     """The first visible nodes at or after these."""
     shown, found = set(visible), set(among)
-    for node in trial.graph.nodes:
+    for node in graph.nodes if found else ():
         if any(x in found and x not in shown for x in node.inputs):
             found.add(node)
     return [node for node in visible if node in found]
 
 
 def _steps(trial: Trial, seen: dict[Node, Array], judged: Sequence[Node]) -> Iterator[_Step]:
-    known = {
-        port.node: np.asarray(trial.source_feeds[port.name], port.node.dtype)
-        for port in trial.graph.inputs
-    }
-    # A tensor of the wrong size is a fault of its own, and no later layer can be judged on it.
-    with np.errstate(all="ignore"):
-        for node, value in seen.items():
-            if is_flexible(node.shape) and value.ndim == node.rank:
-                known[node] = np.asarray(value, node.dtype)
-            elif value.size == count(node.shape):
-                known[node] = np.asarray(value, node.dtype).reshape(fixed_shape(node.shape))
-    sources = trial.graph.sources
+    known, sources = known_values(trial, seen), trial.graph.sources
     for node in (node for node in judged if node in seen):
-        steps = walk([node], lambda other: other is not node and other in known, sources)  # noqa: B023
-        before = {
-            x: known[x] for step in steps for x in sources(step) if x in known and x is not node
-        }
-        step = _Step(node, seen[node], Simulation(trial.graph, [node], before))
-        try:
-            step.simulation.exact(node)
-        except ModelError:  # A wrong index, from a layer that is reported itself.
-            continue
-        yield step
+        steps = [node, *walk(sources(node), known.__contains__, sources)]
+        before = {x: known[x] for step in steps for x in sources(step) if x in known}
+        yield _Step(node, seen[node], before)
 
 
-def _fault(step: _Step, trial: Trial, limits: Tolerances) -> Divergence | None:
-    actual, expected = (comparable(x, step.node) for x in (step.actual, step.expected))
-    if not is_same_shape(actual, expected):
-        return Divergence(step.layer, f"gives {list(actual.shape)}, not {list(expected.shape)}")
-    if step.node.kind == "float":
-        actual = _without_overflow(actual, expected, trial, limits)
-    noises = step.simulation.noises(step.node, limits)
-    part = Gap(actual, expected).wrong_part(limits.layer, smallest_value(limits.precision), noises)
-    return Divergence(step.layer, _in_words(part, actual, expected)) if part else None
+def _simulation(step: _Step, trial: Trial) -> Simulation | None:
+    simulation = Simulation(trial.graph, [step.node], step.before)
+    try:
+        simulation.exact(step.node)
+    except ModelError:  # A wrong index, from a layer that is reported itself.
+        return None
+    return simulation
 
 
 def _without_overflow(actual: Array, expected: Array, trial: Trial, limits: Tolerances) -> Array:
     """Overflow between layers can be harmless, as in a mask, so it is the outputs that tell."""
-    if np.isfinite(actual).all() and np.abs(expected).max(initial=0) < LARGEST_HALF:
-        return actual
     is_excused = ~np.isfinite(expected)
     if limits.precision != "fp32":
         is_huge = np.sign(expected) * actual >= _LEAST_MASK
@@ -189,7 +216,7 @@ def _in_words(part: Part, actual: Array, expected: Array) -> str:
 def _loads(subject: Subject, trial: Trial) -> bool:
     """Whether the file itself is sound, so that a failure can be laid at a layer's door."""
     try:
-        subject.run(trial, [])
+        subject.trace(trial, [])
     except RuntimeFailedError:
         return False
     return True

@@ -4,38 +4,47 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
+from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
 
-from poolbuild.errors import listing
-from poolbuild.ir.graph import Graph
+from poolbuild.errors import ModelError, listing
+from poolbuild.ir.graph import Graph, Port
 from poolbuild.ir.nodes import Node
+from poolbuild.ir.tensors import Array
 from poolbuild.jobs import Verdict
 from poolbuild.targets import QUANTIZED
 from poolbuild.verify.inputs.evidence import Clarity, clarity, expected_to_vary, is_always_zero
+from poolbuild.verify.inputs.seeder import Feeds
 from poolbuild.verify.inputs.trial import REFERENCE, Trial
-from poolbuild.verify.inputs.trial_sizes import computed_elements
 from poolbuild.verify.judge.agreement import Agreement
-from poolbuild.verify.judge.choices import chosen_otherwise
-from poolbuild.verify.judge.distance import Gap, is_same_shape
-from poolbuild.verify.judge.divergence import (
-    Divergence,
-    first_wrong_layer,
-    layer_to_blame,
-    non_numbers,
-)
+from poolbuild.verify.judge.choices import after, choices_in, replay
+from poolbuild.verify.judge.distance import Gap, Part, is_same_shape
+from poolbuild.verify.judge.divergence import Divergence, Inspector, non_numbers
+from poolbuild.verify.judge.effort import ALL, NONE, Effort, Scope
 from poolbuild.verify.judge.subject import Subject
 from poolbuild.verify.judge.tally import Tally
-from poolbuild.verify.rounding.simulation import Simulation, smallest_value
+from poolbuild.verify.rounding.disturbance import format_of
+from poolbuild.verify.rounding.simulation import Simulation
 from poolbuild.verify.rounding.source_levels import comparable
 from poolbuild.verify.rounding.tolerances import Tolerances
-from poolbuild.verify.runtimes.runtime_process import RuntimeFailedError, UnsuitedError
+from poolbuild.verify.runtimes.runtime_process import Runtime, RuntimeFailedError, UnsuitedError
 
-# Every layer is judged in the first trial, and in later ones until they add up to this many
-# elements. After that only pools are, unless the outputs are further off than a layer may be.
-_INSPECTED_ELEMENTS = 1 << 25
 _RAISE_PRECISION = 'try keep-fp32 or precision = "fp32"'
+
+
+class _Inside(NamedTuple):
+    """What a look at the layers found."""
+
+    wrong: Divergence | None
+    # Whether the runtime lets layers be judged.
+    is_open: bool
+    # If every layer is right, the outputs that they lead to.
+    outputs: Feeds
 
 
 class Judge:
@@ -44,7 +53,9 @@ class Judge:
     def __init__(self, subject: Subject, limits: Tolerances, *, sees_layers: bool = True) -> None:
         self._subject, self._limits, self._sees_layers = subject, limits, sees_layers
         self._decision: Verdict | None = None
-        self._tallies: dict[str, Tally] = defaultdict(partial(Tally, limits.outputs))
+        self._inspector, self._effort = Inspector(subject, limits), Effort(limits)
+        # By the output's name, and the label of a trial that stands alone.
+        self._tallies: dict[tuple[str, str], Tally] = defaultdict(partial(Tally, limits.outputs))
         self._graph = Graph([], [])
         self._source_runtime, self._runtime = "", ""
         # The outputs that any trial could show a fault in, that had numbers, and that were clear.
@@ -52,13 +63,17 @@ class Judge:
         self._numbers: set[str] = set()
         self._clear: set[str] = set()
         self._sizes: set[tuple[tuple[int, ...], ...]] = set()
-        self._files = self._inspected = 0
+        self._files = 0
         self.agreement = Agreement(keeps_worst=bool(limits.rounding.bits))
         self._remarks: dict[str, None] = {}
 
     @property
     def has_decided(self) -> bool:
         return self._decision is not None
+
+    @property
+    def runtime(self) -> Runtime:
+        return self._subject.runtime
 
     def hear(self, trial: Trial, simulation: Simulation) -> None:
         """`simulation` runs the whole source on the trial's inputs, and judges may share it."""
@@ -75,8 +90,9 @@ class Judge:
             self._decision = self._judge_outputs(trial, simulation)
         elif self._sees_layers:
             self._remarks[trial.remark] = None
-            if wrong := self._wrong_layer(trial, is_suspect=not trial.lookups)[0]:
+            if wrong := self._look_inside(trial, Scope(trial.lookups or None)).wrong:
                 self._decision = self._failure_inside(trial, self._error, wrong)
+        self._subject.forget()
 
     def verdict(self) -> Verdict:
         verdict, agreement = self._decision or self._on_all_trials(), self.agreement
@@ -88,7 +104,7 @@ class Judge:
         )
 
     def _on_all_trials(self) -> Verdict:
-        for name, tally in self._tallies.items():
+        for (name, _), tally in self._tallies.items():
             if not tally.held or tally.error <= self._limits.outputs:
                 continue
             if self._is_forgiven(tally):
@@ -113,29 +129,18 @@ class Judge:
         return max(errors, default=0.0)
 
     def _judge_outputs(self, trial: Trial, simulation: Simulation) -> Verdict | None:
+        choices = choices_in(trial.graph)
+        scope_for = partial(self._effort.scope, trial, has_choices=bool(choices))
         try:
-            actual = self._subject.outputs(trial)
+            actual = self._subject.outputs(trial, self._inspector.needed(trial, scope_for(0)))
         except UnsuitedError as failure:
             return self._verdict(True, None, f"not run on an accelerator: {failure}")
         except RuntimeFailedError as failure:
             return self._traced(trial, None, "it didn't run", f": {failure}")
-        if self._sees_layers and (
-            names := chosen_otherwise(self._subject, trial, actual, self._limits)
-        ):
-            self._remarks[
-                f"rounding changes what {listing(names)} selects, so each layer was judged instead"
-            ] = None
-            self._telling |= trial.telling
-            trial = trial._replace(
-                expected={n: x for n, x in trial.expected.items() if n not in names}
-            )
-            if not trial.expected:
-                return None
-        nodes = {port.name: port.node for port in trial.graph.outputs}
-        actual = {name: comparable(x, nodes[name]) for name, x in actual.items()}
-        wanted = {name: comparable(x, nodes[name]) for name, x in trial.expected.items()}
+        actual, unsettled = _comparable(actual, trial), trial
+        trial, simulation = self._with_ties_settled(trial, simulation, actual, choices)
         gaps = {}
-        for name, expected in wanted.items():
+        for name, expected in _comparable(trial.expected, trial).items():
             if not is_same_shape(actual[name], expected):
                 fault = f"output {name!r} is {list(actual[name].shape)}, not {list(expected.shape)}"
                 return self._traced(trial, None, fault)
@@ -147,69 +152,113 @@ class Judge:
                     trial, None, f"output {name!r} {fault}", is_non_number=bool(kind)
                 )
         if not trial.is_padded:
-            self.agreement.add(trial, actual, wanted)
-        error = max(gap.error for gap in gaps.values())
-        wrong, has_seen_layers = self._wrong_layer(trial, is_suspect=error > self._limits.layer)
-        if wrong and error <= self._limits.outputs:
-            return self._failure_inside(trial, error, wrong)
-        if wrong:
-            name = max(gaps, key=lambda each: gaps[each].error)
-            return self._failure(
-                trial, error, f"output {name!r} differs{self._where(trial)}", wrong
-            )
-        # Outputs are given room for rounding only because the layers are held to more.
-        limit = self._limits.parts if has_seen_layers else self._limits.layer
-        for name, node, *_ in (port for port in trial.graph.outputs if port.name in gaps):
-            noises = simulation.noises(node, self._limits)
-            if part := gaps[name].wrong_part(limit, smallest_value(self._limits.precision), noises):
+            self.agreement.add(trial, actual, _comparable(unsettled.expected, trial))
+        name, error = max(((name, gap.error) for name, gap in gaps.items()), key=itemgetter(1))
+        inside = self._look_inside(trial, scope_for(error), error)
+        if inside.wrong and error <= self._limits.outputs:
+            return self._failure_inside(trial, error, inside.wrong)
+        if inside.wrong:
+            detail = f"output {name!r} differs{trial.place}"
+            return self._failure(trial, error, detail, inside.wrong)
+        for name, node, *_ in trial.graph.outputs:
+            noises = partial(simulation.noises, node, self._limits)
+            if part := self._wrong_part(gaps[name], actual[name], inside, name, noises()):
                 is_hidden = gaps[name].error <= self._limits.outputs
                 fault = f"output {name!r} " + (f"is {part}" if is_hidden else "differs")
                 return self._traced(trial, error, fault)
-            self._record(trial, name, node, gaps[name])
+            self._record(trial, name, node, gaps[name], noises)
         self._files += trial.file is not None
         return None
 
-    def _record(self, trial: Trial, name: str, node: Node, gap: Gap) -> None:
+    def _with_ties_settled(
+        self, trial: Trial, simulation: Simulation, actual: Feeds, choices: list[Node]
+    ) -> tuple[Trial, Simulation]:
+        def is_close(port: Port) -> bool:
+            pair = actual[port.name], comparable(trial.expected[port.name], port.node)
+            limit = self._limits.layer if pair[1].dtype.kind == "f" else 0
+            return is_same_shape(*pair) and Gap(*pair).error <= limit
+
+        chosen = after(trial.graph, choices)
+        if all(is_close(port) for port in trial.graph.outputs if port.node in chosen):
+            return trial, simulation
+        try:
+            replayed, ties, doubted = replay(self._subject, trial, choices, self._limits)
+            moved = after(trial.graph, ties)
+            settled = {
+                p.name: replayed.exact(p.node) for p in trial.graph.outputs if p.node in moved
+            }
+        except (RuntimeFailedError, ModelError):
+            return trial, simulation
+        for layer in filter(None, (node.layer for node in ties[:1])):
+            self._remarks[f"rounding settles ties in {layer.name!r}, and the source followed"] = (
+                None
+            )
+        trial = trial._replace(expected=trial.expected | settled, doubted=doubted)
+        return trial, replayed if ties else simulation
+
+    def _wrong_part(
+        self, gap: Gap, actual: Array, inside: _Inside, name: str, noises: Iterable[Array]
+    ) -> Part | None:
+        limits, floor = self._limits, format_of(self._limits.precision).smallest
+        traced = inside.outputs.get(name)
+        if (
+            gap.is_float
+            and traced is not None
+            and is_same_shape(actual, traced)
+            and not Gap(actual, traced).wrong_part(limits.layer, floor, ())
+        ):
+            # Each layer on the way to it is right, so only rounding can have moved it.
+            return None
+        # Outputs are given room for rounding only because the layers are held to more.
+        return gap.wrong_part(limits.parts if inside.is_open else limits.layer, floor, noises)
+
+    def _record(
+        self, trial: Trial, name: str, node: Node, gap: Gap, noises: Callable[[], Iterable[Array]]
+    ) -> None:
         expected = trial.expected[name]
         self._telling |= trial.telling
-        if not gap.is_float or not np.isnan(expected).all() or not gap.size:
+        if name not in self._numbers and not (
+            gap.is_float and gap.size and np.isnan(expected).all()
+        ):
             self._numbers.add(name)
-        if clarity(expected, node) == Clarity.CLEAR:
+        if name not in self._clear and clarity(expected, node) == Clarity.CLEAR:
             self._clear.add(name)
-        if trial.is_padded and gap.error > self._limits.parts:
+        is_off = trial.is_padded and gap.error > self._limits.parts
+        if is_off and gap.is_unsteady_beyond(
+            self._limits.parts * gap.peak * gap.is_float, noises()
+        ):
             # A mask such as -10,000 leaves few digits of the scores in a row that is all padding.
             self._remarks[f"rounding decides some of {name!r} on {trial.label}"] = None
-        else:
-            self._tallies[name].add(gap, trial)
+            return
+        tally = self._tallies[name, trial.label if trial.stands_alone else ""]
+        tally.add(gap, trial, noises() if self._limits.allows_outliers else ())
 
-    def _wrong_layer(self, trial: Trial, *, is_suspect: bool) -> tuple[Divergence | None, bool]:
-        """The first wrong layer, and whether this runtime lets layers be judged."""
-        if not self._sees_layers:
-            return None, False
-        judge = partial(first_wrong_layer, self._subject, trial, self._limits)
-        if trial.lookups:
-            try:
-                return judge(trial.lookups), True
-            except RuntimeFailedError as error:
-                self._remarks[f"its tables were not checked row by row: {error}"] = None
-                return None, False
-        cost, failure = computed_elements(trial.graph), None
-        if is_suspect or not self._inspected or self._inspected + cost <= _INSPECTED_ELEMENTS:
-            self._inspected += cost
-            try:
-                return judge(), True
-            except RuntimeFailedError as error:
-                failure = error
+    def _look_inside(self, trial: Trial, scope: Scope, error: float = 0) -> _Inside:
+        if not self._sees_layers or scope == NONE:
+            return _Inside(None, self._sees_layers, {})
         try:
-            wrong, skipped = judge(trial.pools), "layers other than pools"
-        except RuntimeFailedError as error:
-            wrong, skipped, failure = None, "pools and other layers", error
-        if failure:
-            self._remarks[f"the checks of its {skipped} were skipped: {failure}"] = None
-        return wrong, not failure
+            wrong, outputs = self._inspector.first_wrong(trial, scope)
+        except RuntimeFailedError as failure:
+            return self._look_at_less(trial, scope, failure)
+        if scope == ALL and not wrong:
+            self._effort.note_all_right(trial, error)
+        is_whole = scope == ALL and not trial.doubted
+        return _Inside(wrong, True, _comparable(outputs, trial) if is_whole else {})
+
+    def _look_at_less(self, trial: Trial, scope: Scope, failure: Exception) -> _Inside:
+        if trial.lookups:
+            self._remarks[f"its tables were not checked row by row: {failure}"] = None
+            return _Inside(None, False, {})
+        wrong, skipped = None, "pools and other layers"
+        with suppress(RuntimeFailedError):
+            if scope == ALL:
+                wrong, _ = self._inspector.first_wrong(trial, Scope(trial.pools))
+                skipped = "layers other than pools" if trial.pools else "layers"
+        self._remarks[f"the checks of its {skipped} were skipped: {failure}"] = None
+        return _Inside(wrong, False, {})
 
     def _without_evidence(self) -> Verdict | None:
-        if lacking := [name for name in self._tallies if name not in self._numbers]:
+        if lacking := [name for name, _ in self._tallies if name not in self._numbers]:
             return self._inconclusive(lacking, "NaN")
         varying = expected_to_vary(self._graph)
         silent = [name for name in varying if name not in self._telling]
@@ -240,10 +289,11 @@ class Judge:
         *,
         is_non_number: bool = False,
     ) -> Verdict:
-        detail = f"{fault}{self._where(trial)}{cause}"
-        if not self._sees_layers:
-            return self._failure(trial, error, detail)
-        wrong = layer_to_blame(self._subject, trial, self._limits, for_non_numbers=is_non_number)
+        detail = f"{fault}{trial.place}{cause}"
+        wrong = self._inspector.to_blame(trial, for_non_numbers=is_non_number)
+        if trial.doubted and (not wrong or wrong.needs_precision) and not is_non_number:
+            fault = "chooses otherwise than the source, whose values don't tie there"
+            wrong = Divergence(trial.doubted, fault, needs_precision=True)
         if wrong and (is_non_number or wrong.needs_precision):
             detail += f"; this layer {wrong.fault}"
             detail += f": {_RAISE_PRECISION}" if self._limits.precision != "fp32" else ""
@@ -254,7 +304,7 @@ class Judge:
         return self._failure(trial, error, detail, wrong)
 
     def _failure_inside(self, trial: Trial, error: float, wrong: Divergence) -> Verdict:
-        detail = f"the outputs are close, but this layer {wrong.fault}{self._where(trial)}"
+        detail = f"the outputs are close, but this layer {wrong.fault}{trial.place}"
         return self._failure(trial, error, detail, wrong)
 
     def _failure(
@@ -269,18 +319,12 @@ class Judge:
         runtimes = self._source_runtime, self._runtime
         return Verdict(passed, *runtimes, error, self._limits.outputs, None, detail)
 
-    def _where(self, trial: Trial) -> str:
-        sizes = ", ".join(str(list(x.shape)) for x in trial.feeds.values())
-        return (f" on {trial.label}" if trial.label else "") + (
-            f" at {sizes}" if trial.is_flexible else ""
-        )
-
     def _summary(self) -> str:
         extent = [f"on {self._files} samples"] if self._files > 1 else []
         extent += [f"at {len(self._sizes)} sizes"] if len(self._sizes) > 1 else []
         parts = [" ".join(extent)]
         if self._limits.precision in QUANTIZED and self._tallies:
-            name, tally = next(iter(self._tallies.items()))
+            (name, _), tally = next(iter(self._tallies.items()))
             share = f"{tally.error:.1%} of its largest value"
             parts.append(f"{self._limits.precision} moves {name!r} by up to {share}")
         return "; ".join(filter(None, [*parts, *self._remarks]))
@@ -292,3 +336,8 @@ class Judge:
             counts = f"{agreement.same_classes} of {agreement.classified}"
             figures.append(f"the top class is the same for {counts} inputs")
         return figures
+
+
+def _comparable(outputs: Feeds, trial: Trial) -> Feeds:
+    ports = (port for port in trial.graph.outputs if port.name in outputs)
+    return {port.name: comparable(outputs[port.name], port.node) for port in ports}

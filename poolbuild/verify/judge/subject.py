@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from poolbuild.ir import ops
-from poolbuild.ir.graph import Graph
+from poolbuild.ir.graph import Graph, walk
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import count, fixed_shape, is_flexible
 from poolbuild.ir.tensors import Array
@@ -30,16 +30,18 @@ class Subject:
         for node, name in draft.tensors.items():
             if node.origin.tensor and node.inputs and node.dtype != "tuple":
                 self._inner.setdefault(node.origin.tensor, []).append((name, node))
+        self._visible: tuple[Graph | None, list[Node]] = None, []
+        # What was traced along with the outputs, with the inputs and the names that were asked for.
+        self._ahead: tuple[Feeds | None, set[str], Feeds] = None, set(), {}
 
-    def run(self, trial: Trial, wanted: Sequence[str]) -> Feeds:
-        fed = {}
-        for name, own in self._draft.inputs.items():
-            axes = self._draft.port_axes.get(own)
-            fed[own] = trial.feeds[name].transpose(np.argsort(axes)) if axes else trial.feeds[name]
-        return self.runtime.run(self._path, fed, list(dict.fromkeys(wanted)))
-
-    def outputs(self, trial: Trial) -> Feeds:
-        values = self.run(trial, list(self._draft.outputs.values()))
+    def outputs(self, trial: Trial, ahead: Sequence[Node] = ()) -> Feeds:
+        """As an app gets them. `ahead` are nodes whose tensors will be wanted next."""
+        wanted = list(self._draft.outputs.values())
+        if self.runtime.traces_as_it_runs:
+            wanted += [name for _, name, _ in self._places(trial.graph, ahead)]
+        values = self.runtime.run(self._path, self._fed(trial), list(dict.fromkeys(wanted)))
+        if self.runtime.traces_as_it_runs:
+            self._ahead = trial.feeds, set(wanted), values
         for own in self._draft.outputs.values():
             if own not in values:
                 raise RuntimeFailedError(f"it has no output {own!r}")
@@ -47,35 +49,61 @@ class Subject:
             port.name: self._output(values, port.name, port.node) for port in trial.graph.outputs
         }
 
+    def forget(self) -> None:
+        self._ahead = None, set(), {}
+
+    def trace(self, trial: Trial, wanted: Sequence[str]) -> Feeds:
+        feeds, asked, values = self._ahead
+        if feeds is trial.feeds and asked.issuperset(wanted):
+            return values
+        return self.runtime.trace(self._path, self._fed(trial), list(dict.fromkeys(wanted)))
+
     def visible(self, graph: Graph) -> list[Node]:
         """The source's nodes that have a tensor in the artifact, in the source's order."""
-        outputs = {port.node for port in graph.outputs}
-        shown = [
-            (node.layer.number, node)
-            for node in graph.nodes
-            if node.layer and node.inputs and (node.origin.tensor in self._inner or node in outputs)
-        ]
-        return [node for _, node in sorted(shown, key=lambda pair: pair[0])]
+        if self._visible[0] is not graph:
+            outputs = {port.node for port in graph.outputs}
+            shown = [
+                (x.layer.number, x)
+                for x in graph.nodes
+                if x.layer and x.inputs and (x.origin.tensor in self._inner or x in outputs)
+            ]
+            self._visible = graph, [node for _, node in sorted(shown, key=lambda pair: pair[0])]
+        return self._visible[1]
+
+    def nearest(self, graph: Graph, nodes: Sequence[Node]) -> list[Node]:
+        """Those of the nodes that are visible, and for the others the last ones before that are."""
+        visible = self.visible(graph)
+        steps = walk(nodes, set(visible).__contains__, graph.sources)
+        needed = {*nodes, *(x for step in steps for x in graph.sources(step))}
+        return [node for node in visible if node in needed]
 
     def tensors(self, trial: Trial, nodes: Sequence[Node]) -> dict[Node, Array]:
         """The artifact's value of each of the source's nodes, where the runtime shows it."""
         # An output is read at its port, so that nothing between it and the last layer is missed.
         ports = {port.node: port.name for port in trial.graph.outputs}
         outputs = {node: self._draft.outputs[ports[node]] for node in nodes if node in ports}
-        inner = [
-            (node, *place)
-            for node in nodes
-            if node not in ports
-            for place in self._inner[node.origin.tensor]
-        ]
+        inner = self._places(trial.graph, nodes)
         wanted = [*(name for _, name, _ in inner), *outputs.values()]
-        values = self.run(trial, wanted) if wanted else {}
+        values = self.trace(trial, wanted) if wanted else {}
         found = {x: _as_in_source(values[name], own, x) for x, name, own in inner if name in values}
         return found | {
             node: self._output(values, ports[node], node)
             for node, own in outputs.items()
             if own in values
         }
+
+    def _fed(self, trial: Trial) -> Feeds:
+        fed = {}
+        for name, own in self._draft.inputs.items():
+            axes = self._draft.port_axes.get(own)
+            fed[own] = trial.feeds[name].transpose(np.argsort(axes)) if axes else trial.feeds[name]
+        return fed
+
+    def _places(self, graph: Graph, nodes: Sequence[Node]) -> list[tuple[Node, str, Node]]:
+        """Each inner node, with the name and the node of its tensor in the artifact."""
+        outputs = {port.node for port in graph.outputs}
+        inner = (node for node in nodes if node not in outputs)
+        return [(node, *place) for node in inner for place in self._inner[node.origin.tensor]]
 
     def _output(self, values: Feeds, name: str, node: Node) -> Array:
         own = self._draft.outputs[name]
@@ -85,6 +113,19 @@ class Subject:
             value.ndim == 1 and value.size == count(node.shape) and not is_flexible(node.shape)
         )
         return value.reshape(fixed_shape(node.shape)) if is_list else value
+
+
+def known_values(trial: Trial, seen: Mapping[Node, Array]) -> dict[Node, Array]:
+    """The inputs and the artifact's tensors, for the source's steps to go on from."""
+    known = trial.given
+    # A tensor of the wrong size is a fault of its own, and no later layer can be judged on it.
+    with np.errstate(all="ignore"):
+        for node, value in seen.items():
+            if is_flexible(node.shape) and value.ndim == node.rank:
+                known[node] = np.asarray(value, node.dtype)
+            elif value.size == count(node.shape):
+                known[node] = np.asarray(value, node.dtype).reshape(fixed_shape(node.shape))
+    return known
 
 
 def _as_in_source(value: Array, own: Node, source: Node) -> Array:

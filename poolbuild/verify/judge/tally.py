@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
+from poolbuild.ir.tensors import Array
 from poolbuild.verify.inputs.trial import Trial
-from poolbuild.verify.judge.distance import Gap
+from poolbuild.verify.judge.distance import Gap, dot
 
 # The share of an output's elements that may be outliers.
 _FEW = 0.01
@@ -26,25 +28,31 @@ class Tally:
         self._is_float = True
         self._peak = self._held_difference = self._squared_differences = self._squared_values = 0.0
         self._elements = self._outliers = 0
+        # The largest difference of an outlier that is steady in the source.
+        self._unexplained = 0.0
         # The error without the elements that are beyond the tolerance.
         self.error_of_the_rest = 0.0
         # The worst trial of those that are held back.
         self.held: Trial | None = None
 
-    def add(self, gap: Gap, trial: Trial) -> None:
+    def add(self, gap: Gap, trial: Trial, noises: Iterable[Array]) -> None:
+        """`noises` are as for `Gap.wrong_part`."""
         self._is_float, self._peak = gap.is_float, max(self._peak, gap.peak)
         self._elements += gap.size
         error = gap.error
         if error > self._tolerance and gap.largest > self._held_difference:
             self._held_difference, self.held = gap.largest, trial
-        if gap.is_float:
-            self._squared_differences += float(np.square(gap.differences, dtype=float).sum())
-            self._squared_values += float(np.square(gap.magnitudes, dtype=float).sum())
+        if not gap.is_float:
+            self._outliers += int(gap.largest)
+        else:
+            self._squared_differences += dot(gap.differences, gap.differences)
+            self._squared_values += dot(gap.magnitudes, gap.magnitudes)
+        if gap.is_float and error > self._tolerance:
             shares = gap.differences / np.float64(gap.peak or 1)
             self._outliers += int((shares > self._tolerance).sum())
             error = float(shares.max(initial=0, where=shares <= self._tolerance))
-        else:
-            self._outliers += int(gap.largest)
+            if not gap.is_unsteady_beyond(self._tolerance * self._peak, noises):
+                self._unexplained = max(self._unexplained, gap.largest)
         if error <= self._tolerance:
             self.error_of_the_rest = max(self.error_of_the_rest, error)
 
@@ -60,11 +68,12 @@ class Tally:
 
     @property
     def has_only_outliers(self) -> bool:
-        """Whether the output is close but for a few elements that carry little of it.
+        """Whether the output is close but for a few unsteady elements that carry little of it.
 
         Those are the edges of a segmentation, where a steep sigmoid turns the least rounding into
-        0 for 1. A classifier's top score is a single element too, but it carries the output.
+        0 for 1, in the source too. A top score is a single element as well, but carries the output.
         """
         allowed = self._tolerance * math.sqrt(self._squared_values)
         is_close = math.sqrt(self._squared_differences) <= allowed
-        return self._is_float and is_close and self.outliers <= _FEW
+        is_explained = self._unexplained <= self._tolerance * self._peak
+        return self._is_float and is_close and is_explained and self.outliers <= _FEW

@@ -15,17 +15,17 @@ import numpy as np
 from poolbuild.errors import ModelError
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node
-from poolbuild.ir.running import evaluated, run_graph
-from poolbuild.ir.sizes import count, largest
+from poolbuild.ir.running import run_graph
 from poolbuild.ir.tensors import LOWEST, Array
 from poolbuild.passes.quantize.roles import is_weighted
 from poolbuild.verify.inputs.trial import Trial
-from poolbuild.verify.inputs.trial_sizes import computed_elements
+from poolbuild.verify.inputs.work import work_of
+from poolbuild.verify.reference import evaluated
 from poolbuild.verify.rounding.imitation import Imitation
 from poolbuild.writers.base import Rounding
 
 _NAMED = 3
-# The runs go on until they have computed or read this many elements, which takes some seconds.
+# The runs go on until they have done this much work, which takes some seconds.
 _BUDGET = 1 << 28
 _FEWEST_RUNS = 6
 
@@ -49,8 +49,7 @@ def costliest_layers(trial: Trial, rounding: Rounding) -> tuple[str, ...]:
 
     try:
         exact = run_graph(graph, feeds, sifting) if parts else {}
-        weights = sum(largest(count(node.shape)) for node in graph.nodes if node.is_constant)
-        runs = max(_BUDGET // (computed_elements(graph) + weights + 1), _FEWEST_RUNS)
+        runs = max(_BUDGET // (work_of(graph) + 1), _FEWEST_RUNS)
         suspects = sorted(parts, key=lambda layer: -own_costs[layer])[:runs]
         costs = {layer: cost(layer) for layer in suspects}
     except ModelError:  # Rounding moved an index out of its table.

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
+from poolbuild.ir import ops
+from poolbuild.ir.graph import Graph
+from poolbuild.ir.nodes import Node
 from poolbuild.writers.base import Rounding
 
 
@@ -21,6 +24,8 @@ class Tolerances(NamedTuple):
     allows_outliers: bool = False
     # What the artifact has quantised. That explains differences, as other rounding does.
     rounding: Rounding = Rounding()
+    # How its runtime sums products, where that is coarser than the precision.
+    sums: Literal["", "by Winograd", "in half"] = ""
 
     def replaced_by(self, tolerance: float | None) -> Tolerances:
         """With the `tolerance` setting: outputs are held to it, and no check is stricter."""
@@ -45,3 +50,19 @@ TOLERANCES = {
 # A pool alone has no weights to round, and nothing before it.
 _HALF_POOL = Tolerances("fp16", 1e-2, 1e-2, 5e-3)
 POOL_TOLERANCES = dict.fromkeys(TOLERANCES, _HALF_POOL) | {"fp32": TOLERANCES["fp32"]}
+# Winograd's method rounds some hundred times as coarsely as a plain sum in fp32 does.
+_WINOGRAD_OUTPUTS = 0.02
+
+
+def suits_winograd(node: Node) -> bool:
+    op = node.op
+    if not isinstance(op, ops.Conv) or op.groups > 1:
+        return False
+    return all(w.kernel > 1 and w.stride == w.dilation == 1 for w in op.windows[-2:])
+
+
+def with_winograd(limits: Tolerances, graph: Graph) -> Tolerances:
+    """Only the outputs' limit rises. Their parts still need an explanation for every difference."""
+    if not any(map(suits_winograd, graph.nodes)):
+        return limits
+    return limits._replace(outputs=max(limits.outputs, _WINOGRAD_OUTPUTS), sums="by Winograd")

@@ -4,8 +4,12 @@ Each runtime has a module, which is imported only in that process, and provides:
 
     name() -> str
     run(path, inputs, wanted) -> dict[str, Array]
+    trace(path, inputs, wanted) -> dict[str, Array]
+
+`run` gives the outputs of the file as it is, with the options that an app gets by default. `trace`
+is for looking inside it, and may use a changed copy and other options.
 
 Inputs and results go by the artifact's own names, and `run` casts the inputs to the artifact's
-types. `wanted` may name inner tensors; one that the runtime can't expose is left out. Where it
-can, `run` executes only what `wanted` needs, so that a fault later in the graph doesn't hide it.
+types. `trace` leaves out a tensor that the runtime can't expose. Where it can, it executes only
+what `wanted` needs, so that a fault later in the graph doesn't hide it.
 """

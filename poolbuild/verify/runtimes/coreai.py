@@ -1,15 +1,13 @@
 """Apple's own Core AI runtime, from the coreai-core wheel. On Linux it runs on the CPU.
 
 There, a matrix product in fp16 is a plain loop that rounds its sum after every term. That loses
-thirty times as much as one rounding, and takes minutes for a vision transformer. So a model with
-a long product is verified as a copy whose products sum in fp32.
+thirty times as much as one rounding, which would hide a fault of that size. So the layers of a
+model with a long product are traced in a copy whose products sum in fp32.
 """
 
 from __future__ import annotations
 
 import asyncio
-import functools
-import hashlib
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -29,6 +27,7 @@ from poolbuild.encoding.coreai_products import (
     terms_of,
 )
 from poolbuild.ir.tensors import Array
+from poolbuild.verify.runtimes.kept import kept
 
 _SUMS_IN_HALF = sys.platform == "linux"
 # A sum of more terms than this loses more than `verify` allows a layer.
@@ -36,14 +35,18 @@ _MOST_TERMS = 128
 
 
 def name() -> str:
-    change = ", long fp16 products summed in fp32" if _SUMS_IN_HALF else ""
-    return f"Apple's Core AI runtime (coreai-core {version('coreai-core')}{change})"
+    return f"Apple's Core AI runtime (coreai-core {version('coreai-core')})"
 
 
 def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
-    with open(path / "main.mlirb", "rb") as file:
-        digest = hashlib.file_digest(file, "sha256").digest()
-    function = _function(path, digest, tuple(wanted))
+    return _results(_as_shipped(path), inputs, wanted)
+
+
+def trace(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
+    return _results(_showing(path, tuple(wanted)), inputs, wanted)
+
+
+def _results(function: Any, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
     if TRUE_INPUT in function.desc.input_names:
         inputs = {**inputs, TRUE_INPUT: np.ones(1, bool)}
     fed = {
@@ -54,22 +57,23 @@ def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str
     return {tensor: np.array(results[tensor].numpy()) for tensor in wanted if tensor in results}
 
 
-# Compiling takes longer than running. `verify` asks in turn for the outputs and for inner tensors.
-@functools.lru_cache(maxsize=2)
-def _function(path: Path, digest: bytes, wanted: tuple[str, ...]) -> Any:
-    asset = AIModelAsset.load(path)
-    program = asset.program
-    shows_layers = not output_names(program).issuperset(wanted)
+@kept
+def _as_shipped(path: Path) -> Any:
+    return asyncio.run(_loaded(AIModelAsset.load(path)))
+
+
+@kept
+def _showing(path: Path, wanted: tuple[str, ...]) -> Any:
+    program = AIModelAsset.load(path).program
     products = half_products(program) if _SUMS_IN_HALF else []
     is_long = any(not 0 <= terms_of(product) <= _MOST_TERMS for product in products)
+    if not is_long and output_names(program).issuperset(wanted):
+        return _as_shipped(path)
+    if is_long:
+        sum_in_fp32(program, products)
+    show_tensors(program, wanted)
     with tempfile.TemporaryDirectory() as folder:
-        if shows_layers or is_long:
-            if is_long:
-                sum_in_fp32(program, products)
-            if shows_layers:
-                show_tensors(program, wanted)
-            asset = program.save_asset(Path(folder, "changed.aimodel"))
-        return asyncio.run(_loaded(asset))
+        return asyncio.run(_loaded(program.save_asset(Path(folder, "changed.aimodel"))))
 
 
 async def _loaded(asset: Any) -> Any:

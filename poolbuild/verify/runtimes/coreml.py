@@ -7,11 +7,13 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from poolbuild.ir.tensors import Array
 from poolbuild.verify.coreml.evaluator import SavedModel
+from poolbuild.verify.runtimes.kept import kept
 
 
 @functools.cache
@@ -34,20 +36,31 @@ def name() -> str:
 
 
 def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
-    model = SavedModel(path)
-    # Apple's runtime shows no inner tensor, so the evaluator traces those on macOS too.
-    if has_apples_runtime() and set(wanted) <= set(model.output_names):
-        return predict(path, model, inputs, wanted, "CPU_ONLY")
-    return model.run(inputs, wanted)
+    if has_apples_runtime():
+        return predict(path, inputs, wanted, "CPU_ONLY")
+    return trace(path, inputs, wanted)
+
+
+def trace(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
+    """Apple's runtime shows no inner tensor, so the evaluator does this on macOS too."""
+    return _saved(path).run(inputs, wanted)
+
+
+_saved = kept(SavedModel)
+
+
+@kept
+def _compiled(path: Path, units: str) -> Any:
+    import coremltools
+
+    return coremltools.models.MLModel(str(path), compute_units=coremltools.ComputeUnit[units])
 
 
 def predict(
-    path: Path, model: SavedModel, inputs: dict[str, Array], wanted: Sequence[str], units: str
+    path: Path, inputs: dict[str, Array], wanted: Sequence[str], units: str
 ) -> dict[str, Array]:
     """In Apple's runtime. `units` is a member of coremltools' `ComputeUnit`."""
-    import coremltools
-
-    compiled = coremltools.models.MLModel(str(path), compute_units=coremltools.ComputeUnit[units])
+    model, compiled = _saved(path), _compiled(path, units)
     fed: dict[str, object] = dict(model.typed_inputs(inputs))
     for image, color in model.colors.items():
         from PIL import Image

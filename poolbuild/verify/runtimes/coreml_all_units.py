@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from poolbuild.ir.tensors import Array
-from poolbuild.verify.coreml.evaluator import SavedModel
 from poolbuild.verify.runtimes.coreml import has_apples_runtime, predict
+from poolbuild.verify.runtimes.coreml import trace as trace
 from poolbuild.verify.runtimes.runtime_process import UnsuitedError
 
 
@@ -18,4 +18,4 @@ def name() -> str:
 def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
     if not has_apples_runtime():
         raise UnsuitedError("coremltools can't reach Apple's runtime from this Python")
-    return predict(path, SavedModel(path), inputs, wanted, "ALL")
+    return predict(path, inputs, wanted, "ALL")

@@ -6,9 +6,13 @@ Starting one takes about 0.2 s, which is longer than it takes to verify a small 
 from __future__ import annotations
 
 import atexit
+import itertools
+import sys
 
-from poolbuild.verify.runtimes.runtime_process import Runtime
+from poolbuild.targets import TARGETS
+from poolbuild.verify.runtimes.runtime_process import OwnRuntime, Runtime
 
+_jobs = itertools.count()
 # Those that no job is using, by their module.
 _idle: dict[str, Runtime] = {}
 
@@ -18,10 +22,15 @@ class Lease:
 
     def __init__(self) -> None:
         self._taken: dict[str, Runtime] = {}
+        self._job = next(_jobs)
 
     def runtime(self, module: str) -> Runtime:
+        """Its process starts at once, and so beside whatever the caller does next."""
         if module not in self._taken:
-            self._taken[module] = _idle.pop(module) if module in _idle else Runtime(module)
+            is_own = module == TARGETS["mlpackage"].runtime and sys.platform != "darwin"
+            runtime = _idle.pop(module, None) or (OwnRuntime if is_own else Runtime)(module)
+            self._taken[module], runtime.job = runtime, self._job
+            runtime.warm_up()
         return self._taken[module]
 
     def hand_back(self) -> None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,8 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
 from poolbuild.ir.tensors import Array
-from poolbuild.verify.runtimes.tflite_file import exposing
+from poolbuild.verify.runtimes.kept import kept
+from poolbuild.verify.runtimes.tflite_file import exposing, subgraph_for
 
 
 def name() -> str:
@@ -19,21 +21,31 @@ def name() -> str:
 
 
 def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
-    with exposing(path, inputs, wanted) as model:
-        interpreter = Interpreter(str(model.path))
-        if model.signature:
-            results = inputs | _call(interpreter.get_signature_runner(model.signature), inputs)
-        else:
-            results = inputs | _invoke(interpreter, inputs)
+    results = inputs | _loaded(path, subgraph_for(path, inputs), tuple(wanted))(inputs)
     return {tensor: results[tensor] for tensor in wanted if tensor in results}
 
 
+trace = run
+
+
+@kept
+def _loaded(
+    path: Path, subgraph: int, wanted: tuple[str, ...]
+) -> Callable[[dict[str, Array]], dict[str, Array]]:
+    with exposing(path, subgraph, wanted) as model:
+        interpreter = Interpreter(str(model.path))
+    if model.signature:
+        return partial(_call, interpreter.get_signature_runner(model.signature))
+    return partial(_invoke, interpreter)
+
+
 def _invoke(interpreter: Any, inputs: dict[str, Array]) -> dict[str, Array]:
-    for port in interpreter.get_input_details():
+    ports = interpreter.get_input_details()
+    for port in ports:
         if -1 in port["shape_signature"]:
             interpreter.resize_tensor_input(port["index"], inputs[port["name"]].shape, strict=True)
     interpreter.allocate_tensors()
-    for port in interpreter.get_input_details():
+    for port in ports:
         interpreter.set_tensor(port["index"], np.asarray(inputs[port["name"]], port["dtype"]))
     interpreter.invoke()
     ports = interpreter.get_output_details()

@@ -22,7 +22,7 @@ from ai_edge_litert.options import GpuOptions, Options
 
 from poolbuild.ir.tensors import Array
 from poolbuild.verify.runtimes.runtime_process import UnsuitedError
-from poolbuild.verify.runtimes.tflite_file import exposing
+from poolbuild.verify.runtimes.tflite_file import exposing, subgraph_for
 
 # LiteRT says only in its log whether the GPU took any op, which ones it left, and why it failed.
 _GPU_STARTED = re.compile(r"Initializing \S+-based API")
@@ -72,12 +72,16 @@ def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str
     return outcome.tensors
 
 
+def trace(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
+    return accelerated(path, inputs, wanted).tensors
+
+
 def accelerated(
-    path: Path, inputs: dict[str, Array], wanted: Sequence[str], *, in_fp32: bool = True
+    path: Path, inputs: dict[str, Array], wanted: Sequence[str], *, in_fp32: bool = False
 ) -> Outcome:
     """Unless `in_fp32`, the GPU computes in its default precision, which is half."""
     log: list[str] = []
-    with exposing(path, inputs, wanted) as file:
+    with exposing(path, subgraph_for(path, inputs), wanted) as file:
         try:
             with _captured(log):
                 results = _results(file.path, file.signature, inputs, in_fp32)

@@ -1,7 +1,4 @@
-"""MNN's Module API, on the CPU in single precision.
-
-Winograd convolution is turned off. It rounds hundreds of times more coarsely, whoever wrote the
-file, and would hide a fault of that size.
+"""MNN's Module API, on the CPU.
 
 `MNN.tools` must never be imported: it reports the machine to a server.
 """
@@ -18,6 +15,7 @@ import MNN
 import numpy as np
 
 from poolbuild.ir.tensors import Array
+from poolbuild.verify.runtimes.kept import kept
 
 _TENSOR_NAMES_SLOT = 7
 _WINOGRAD_MEMORY_LEVEL = 3
@@ -25,19 +23,37 @@ _EXPR = MNN.expr
 
 
 def name() -> str:
-    return f"MNN {MNN.version()} (without Winograd convolution)"
+    return f"MNN {MNN.version()}"
 
 
 def run(
     path: Path, inputs: dict[str, Array], wanted: Sequence[str], **settings: object
 ) -> dict[str, Array]:
-    known = _tensor_names(path)
-    shown = [tensor for tensor in dict.fromkeys(wanted) if tensor in known and tensor not in inputs]
-    settings |= {"backend": 0, "precision": "high", "numThread": 1}
-    manager = MNN.nn.create_runtime_manager((settings,))
-    manager.set_hint(_WINOGRAD_MEMORY_LEVEL, 0)
-    module = MNN.nn.load_module_from_file(str(path), list(inputs), shown, runtime_manager=manager)
+    module, shown = _loaded(path, tuple(inputs), tuple(wanted), **settings)
     return forward(module, inputs, shown)
+
+
+def trace(
+    path: Path, inputs: dict[str, Array], wanted: Sequence[str], **settings: object
+) -> dict[str, Array]:
+    """Without Winograd's method, whose coarse rounding would hide a fault of that size."""
+    return run(path, inputs, wanted, has_winograd=False, precision="high", **settings)
+
+
+@kept
+def _loaded(
+    path: Path, /, fed: tuple[str, ...], wanted: tuple[str, ...], **settings: object
+) -> tuple[Any, list[str]]:
+    known = _tensor_names(path)
+    shown = [tensor for tensor in dict.fromkeys(wanted) if tensor in known and tensor not in fed]
+    options = {}
+    if settings:
+        has_winograd = settings.pop("has_winograd", True)
+        manager = MNN.nn.create_runtime_manager(({"backend": 0, "numThread": 1, **settings},))
+        if not has_winograd:
+            manager.set_hint(_WINOGRAD_MEMORY_LEVEL, 0)
+        options["runtime_manager"] = manager
+    return MNN.nn.load_module_from_file(str(path), list(fed), shown, **options), shown
 
 
 def forward(module: Any, inputs: dict[str, Array], shown: Sequence[str]) -> dict[str, Array]:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from pathlib import Path
+from functools import partial
 
-from poolbuild.ir.tensors import Array
 from poolbuild.verify.runtimes import mnn
 
 _LOW = 2
@@ -15,5 +13,4 @@ def name() -> str:
     return f"{mnn.name()} with low memory"
 
 
-def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
-    return mnn.run(path, inputs, wanted, memory=_LOW)
+run, trace = (partial(each, memory=_LOW) for each in (mnn.run, mnn.trace))

@@ -6,12 +6,14 @@ import os
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from onert import infer
 
 from poolbuild.ir.tensors import Array
-from poolbuild.verify.runtimes.tflite_file import exposing
+from poolbuild.verify.runtimes.kept import kept
+from poolbuild.verify.runtimes.tflite_file import Exposed, exposing
 
 _PLANNER = "CPU_MEMORY_PLANNER"
 
@@ -21,13 +23,21 @@ def name() -> str:
 
 
 def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
-    with exposing(path, inputs, wanted) as model:
-        # It reuses the memory of an output that a later op reads, unless it reuses none at all.
-        os.environ.pop(_PLANNER, None)
-        if model.path != path:
-            os.environ[_PLANNER] = "Bump"
-        session = infer.session(str(model.path), "cpu")
-        # It reads an array's memory as it lies, and takes a scalar as a vector.
-        given = session.infer([np.ascontiguousarray(inputs[port]) for port in model.inputs])
-        results = inputs | dict(zip(model.outputs, map(np.array, given), strict=True))
+    model, session = _loaded(path, tuple(wanted))
+    # It reuses the memory of an output that a later op reads, unless it reuses none at all.
+    os.environ.pop(_PLANNER, None)
+    if model.path != path:
+        os.environ[_PLANNER] = "Bump"
+    # It reads an array's memory as it lies, and takes a scalar as a vector.
+    given = session.infer([np.ascontiguousarray(inputs[port]) for port in model.inputs])
+    results = inputs | dict(zip(model.outputs, map(np.array, given), strict=True))
     return {tensor: results[tensor] for tensor in wanted if tensor in results}
+
+
+trace = run
+
+
+@kept
+def _loaded(path: Path, wanted: tuple[str, ...]) -> tuple[Exposed, Any]:
+    with exposing(path, 0, wanted) as model:
+        return model, infer.session(str(model.path), "cpu")

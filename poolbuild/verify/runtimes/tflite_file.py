@@ -82,14 +82,25 @@ class _Table(NamedTuple):
 
 
 @contextlib.contextmanager
-def exposing(path: Path, fed: Mapping[str, Array], wanted: Sequence[str]) -> Iterator[Exposed]:
-    """The file itself if it gives all of `wanted`, else a copy that computes just those."""
+def _opened(path: Path) -> Iterator[_Table]:
     with open(path, "rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        model = _Table(data, struct.unpack_from("<I", data)[0])
+        yield _Table(data, struct.unpack_from("<I", data)[0])
+
+
+def subgraph_for(path: Path, fed: Mapping[str, Array]) -> int:
+    """The number of the one that takes inputs of these shapes."""
+    with _opened(path) as model:
         # The subgraphs of branches and loops come after those of the signatures.
         subgraphs = model.tables(_SUBGRAPHS)[: model.vector(_SIGNATURES)[1]]
-        number = next((n for n, each in enumerate(subgraphs) if _takes(each, fed)), 0)
-        main = subgraphs[number]
+        is_choice = len(subgraphs) > 1
+        return next((n for n, each in enumerate(subgraphs) if is_choice and _takes(each, fed)), 0)
+
+
+@contextlib.contextmanager
+def exposing(path: Path, number: int, wanted: Sequence[str]) -> Iterator[Exposed]:
+    """The file itself if that subgraph gives all of `wanted`, else a copy that computes those."""
+    with _opened(path) as model:
+        main = model.tables(_SUBGRAPHS)[number]
         signature = model.tables(_SIGNATURES)[number].text(_KEY) if number else None
         names = [tensor.text(_NAME) for tensor in main.tables(_TENSORS)]
         inputs, outputs = ([names[i] for i in main.ints(side)] for side in (_INPUTS, _OUTPUTS))

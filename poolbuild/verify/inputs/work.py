@@ -1,0 +1,40 @@
+"""What one run of a graph costs."""
+
+from __future__ import annotations
+
+from weakref import WeakKeyDictionary
+
+from poolbuild.ir import ops
+from poolbuild.ir.graph import Graph
+from poolbuild.ir.nodes import Node
+from poolbuild.ir.sizes import Size, count, depends_on_data, fixed, largest
+
+# Each of these takes about as long as computing one element does.
+_PRODUCTS, _WEIGHTS = 256, 4
+# And a step, whatever its size, as long as this many.
+_STEP = 1 << 13
+
+_known: WeakKeyDictionary[Graph, int] = WeakKeyDictionary()
+
+
+def element_counts(graph: Graph) -> list[Size]:
+    """Those of its steps, but for the steps whose sizes depend on the data."""
+    counts = [count(node.shape) for node in graph.nodes if node.inputs]
+    return [each for each in counts if not depends_on_data([each])] if graph.counts else counts
+
+
+def work_of(graph: Graph) -> int:
+    """In elements computed, for a graph of fixed sizes."""
+    if graph not in _known:
+        weights = sum(largest(count(node.shape)) for node in graph.nodes if node.is_constant)
+        steps = sum(fixed(elements) + _STEP for elements in element_counts(graph))
+        _known[graph] = steps + weights // _WEIGHTS + sum(map(_products, graph.nodes)) // _PRODUCTS
+    return _known[graph]
+
+
+def _products(node: Node) -> int:
+    if depends_on_data(node.shape) or not isinstance(node.op, ops.Conv | ops.Linear | ops.MatMul):
+        return 0
+    x, weights = node.inputs[:2]
+    terms = count(weights.shape[1:]) if isinstance(node.op, ops.Conv) else x.shape[-1]
+    return largest(count(node.shape)) * largest(terms)
