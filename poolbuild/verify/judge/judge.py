@@ -23,6 +23,7 @@ from poolbuild.verify.inputs.seeder import Feeds
 from poolbuild.verify.inputs.trial import REFERENCE, Trial
 from poolbuild.verify.judge.agreement import Agreement
 from poolbuild.verify.judge.choices import after, choices_in, replay
+from poolbuild.verify.judge.conditioning import is_ill_conditioned
 from poolbuild.verify.judge.distance import Gap, Part, is_same_shape
 from poolbuild.verify.judge.divergence import Divergence, Inspector, non_numbers
 from poolbuild.verify.judge.effort import ALL, NONE, Effort, Scope
@@ -161,6 +162,11 @@ class Judge:
             detail = f"output {name!r} differs{trial.place}"
             return self._failure(trial, error, detail, inside.wrong)
         for name, node, *_ in trial.graph.outputs:
+            if self._says_nothing(simulation, node, gaps[name], inside):
+                remark = f"the source's own {name!r} is ill-conditioned{trial.place}"
+                self._remarks[f"{remark}, so only the layers were judged there"] = None
+                self._telling |= trial.telling
+                continue
             noises = partial(simulation.noises, node, self._limits)
             if part := self._wrong_part(gaps[name], actual[name], inside, name, noises()):
                 is_hidden = gaps[name].error <= self._limits.outputs
@@ -195,6 +201,12 @@ class Judge:
             )
         trial = trial._replace(expected=trial.expected | settled, doubted=doubted)
         return trial, replayed if ties else simulation
+
+    def _says_nothing(self, simulation: Simulation, node: Node, gap: Gap, inside: _Inside) -> bool:
+        tolerance = self._limits.outputs
+        if gap.error <= tolerance or not inside.outputs:
+            return False
+        return is_ill_conditioned(simulation, node, gap, tolerance)
 
     def _wrong_part(
         self, gap: Gap, actual: Array, inside: _Inside, name: str, noises: Iterable[Array]

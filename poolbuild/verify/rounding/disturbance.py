@@ -86,8 +86,12 @@ class Disturbance:
 
     def _in_floats(self, node: Node, inputs: Sequence[Array]) -> Array:
         is_product = type(node.op) in OUTPUTS_AXIS
-        if is_product and node.inputs[1].is_constant:
-            inputs = [inputs[0], self._of_weights(inputs[1]), *inputs[2:]]
+        if is_product:
+            factors = zip(node.inputs[:2], inputs, strict=False)
+            inputs = [
+                *(self._of_weights(x) if of.is_constant else x for of, x in factors),
+                *inputs[2:],
+            ]
         if isinstance(node.op, ops.Recurrent):
             learned = map(self._of_weights, inputs[1:3])
             parts = self._evaluate(node, [inputs[0], *learned, *inputs[3:]])
