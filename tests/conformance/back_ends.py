@@ -1,6 +1,8 @@
 """The table of back ends. Every case runs on each, with the options that an app gets by default."""
 
+import itertools
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,6 +12,8 @@ from poolbuild.ir.specialising import at_sizes_of
 from poolbuild.targets import TARGETS
 from tests.support.arm import OnArm
 from tests.support.compiling import RUNNABLE_TARGETS, Artifact, needs_runtime, read, runtime
+
+_jobs = itertools.count()
 
 
 class BackEnd(NamedTuple):
@@ -29,7 +33,14 @@ class BackEnd(NamedTuple):
             return _reference(read(path, **options).graph())
         artifact = Artifact(path, self.target, folder, **{"precision": self.precision, **options})
         process = runtime(self.runtime or TARGETS[self.target].runtime)
-        return lambda inputs: artifact.run(inputs, process)
+        # As in an app, one loaded file takes all the inputs in turn.
+        job = next(_jobs)
+
+        def run(inputs):
+            with mock.patch.object(process, "job", job):
+                return artifact.run(inputs, process)
+
+        return run
 
 
 def _reference(graph):
@@ -44,7 +55,6 @@ _OWN = "tests.conformance.runtimes"
 BACK_ENDS = {
     "reference": BackEnd(None),
     **{target: BackEnd(target) for target in TARGETS},
-    "mnn": BackEnd("mnn", f"{_OWN}.mnn"),
     "onnx": BackEnd("onnx", f"{_OWN}.onnxruntime"),
 }
 # The same targets as apps run them on phones. Each refuses what its target does.
@@ -54,7 +64,7 @@ ON_DEVICES = {
     "tflite-gpu": BackEnd("tflite", f"{_OWN}.litert_gpu", is_half=True, marker="gpu"),
     "tflite-gpu-fp32": BackEnd("tflite", f"{_OWN}.litert_gpu_fp32", marker="gpu"),
     "tflite-arm": BackEnd("tflite", OnArm(TARGETS["tflite"].runtime), marker="arm"),
-    "mnn-arm": BackEnd("mnn", OnArm(f"{_OWN}.mnn"), marker="arm"),
+    "mnn-arm": BackEnd("mnn", OnArm(TARGETS["mnn"].runtime), marker="arm"),
     "mnn-arm-low": BackEnd("mnn", OnArm(f"{_OWN}.mnn_low"), is_half=True, marker="arm"),
 }
 RUNNABLE = [name for name, each in BACK_ENDS.items() if each.target in (None, *RUNNABLE_TARGETS)]

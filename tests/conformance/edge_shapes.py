@@ -68,6 +68,13 @@ def flexible_batches_that_hold_equally_many(net):
     return [net.MatMul(a, b)]
 
 
+@edge(sizes={"m": "1..4"})
+def flexible_batches_that_pair_off_at_first(net):
+    a = net.input((1, 3, 2, 2), "a", declared=("m", 3, 2, 2))
+    net.more += [{"a": net.noise(2, 3, 2, 2)}]
+    return [net.MatMul(a, net.input((3, 2, 2), "b"))]
+
+
 @edge
 def a_row_written_at_run_time(net):
     row = given(net, [[2]], "row", "i8")

@@ -8,6 +8,7 @@ _NAN = "the GPU's ReLU makes a number of NaN"
 _FLOOR = "the GPU's max pool gives no less than -10,000, and no mask shows that it should"
 _DIGITS = "its result is less than the rounding of its terms"
 _PORT = "one element of its float16 output is off by two units in the last place"
+_SUMS = "on Linux, Core AI's runtime rounds a product's sum to half precision after each term"
 _SIGMOID = "MNN's sigmoid is off by 3e-3"
 
 _EVERYWHERE = {
@@ -25,7 +26,11 @@ _ON_THE_GPU = {
 }
 BEYOND = {
     "mlpackage-fp16": _EVERYWHERE,
-    "aimodel-fp16": _EVERYWHERE | {"edges/large_scores_of_a_few_classes": _DIGITS},
+    "aimodel-fp16": _EVERYWHERE
+    | {
+        "edges/attention_over_many_equal_keys": _SUMS,
+        "edges/large_scores_of_a_few_classes": _DIGITS,
+    },
     "tflite-gpu": _EVERYWHERE | _ON_THE_GPU,
     "tflite-gpu-fp32": _ON_THE_GPU
     | {"official/test_attention_4d_gqa_with_past_and_present_fp16": _PORT},

@@ -7,6 +7,7 @@ from poolbuild.ir.graph import Graph, Port, walk
 
 # Beyond the digits of half precision, and then beyond its range. docs/numbers.md promises no more.
 COUNTS = ((2049, 8191), (65521, 65536))
+_DIVISIONS = ("div", "floor_div", "mod", "remainder")
 
 
 def may_grow(graph: Graph, port: Port) -> bool:
@@ -16,3 +17,9 @@ def may_grow(graph: Graph, port: Port) -> bool:
     loops = (node.op.parts(node.inputs) for node in graph.nodes if isinstance(node.op, ops.Loop))
     deciding = [*graph.counts.values(), *(x for loop in loops for x in (loop.limit, loop.goes_on))]
     return port.node not in walk(deciding, sources=graph.sources)
+
+
+def may_divide(graph: Graph, port: Port) -> bool:
+    """Whether integers are divided by something that comes from it, so that 0 won't do."""
+    divisions = (x for x in graph.nodes if x.kind == "int" and x.op.name in _DIVISIONS)
+    return port.node in walk(division.inputs[1] for division in divisions)

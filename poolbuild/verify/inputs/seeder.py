@@ -16,7 +16,7 @@ from poolbuild.ir.ops.pooling import plane_offsets
 from poolbuild.ir.running import run_graph
 from poolbuild.ir.sizes import count, fixed_shape, is_flexible
 from poolbuild.ir.tensors import Array
-from poolbuild.verify.inputs.counters import COUNTS, may_grow
+from poolbuild.verify.inputs.counters import COUNTS, may_divide, may_grow
 from poolbuild.verify.inputs.input_patterns import NOISE, Pattern
 from poolbuild.verify.inputs.padding_masks import Mask, comes_from, mask_of, padded_places
 from poolbuild.verify.inputs.table_indices import Indices, indices_of
@@ -86,8 +86,13 @@ class Seeder:
 
     def with_counts(self, pattern: Pattern) -> Iterator[tuple[int, Feeds]]:
         """Inputs whose plain integers are ever larger, each with the least of those."""
-        taken = self._masks.keys() | self._indices.keys()
-        ports = [p for p in self._graph.inputs if p.name not in taken and may_grow(self._graph, p)]
+        ports = [
+            port
+            for port in self._graph.inputs
+            # A count that is a factor looks like a mask, but has no sequence to mark.
+            if port.name not in self._masks or port.node.shape[-1:] in ((), (1,))
+            if port.name not in self._indices and may_grow(self._graph, port)
+        ]
         random = np.random.default_rng(5)
         for low, high in COUNTS if ports else ():
             feeds = self.feeds(pattern, 5)
@@ -132,6 +137,7 @@ class Seeder:
             # Narrow integers are signals. Wide ones tend to be counts, which are never negative.
             is_signal = port.dtype in ("int8", "int16")
             value = np.clip(value if is_signal else np.abs(value), limits.min, limits.max)
+            value = value + (value == 0) * may_divide(self._graph, port)
         value = np.array(value).astype(port.dtype)
         if indices:
             elements = np.flatnonzero(indices.low <= indices.high)

@@ -8,20 +8,29 @@ from __future__ import annotations
 
 from itertools import islice
 
-from poolbuild.ir.nodes import Node
-from poolbuild.verify.judge.distance import MARGIN, Gap
+from poolbuild.verify.inputs.trial import Trial
+from poolbuild.verify.judge.distance import MARGIN, Gap, is_same_shape
 from poolbuild.verify.rounding.simulation import Simulation
-from poolbuild.verify.rounding.tolerances import TOLERANCES
+from poolbuild.verify.rounding.tolerances import TOLERANCES, Tolerances
 
 _RUNS = 4
 
 
-def is_ill_conditioned(simulation: Simulation, node: Node, gap: Gap, tolerance: float) -> bool:
-    """Whether single precision alone moves the output beyond `tolerance`, and as far as the gap."""
+def is_ill_conditioned(
+    trial: Trial, simulation: Simulation, output: str, gap: Gap, limits: Tolerances
+) -> bool:
+    """Whether single precision alone moves the output beyond its limit, and as far as the gap."""
+    if gap.error <= limits.outputs:
+        return False
+    node = next(port.node for port in trial.graph.outputs if port.name == output)
+    if trial.file:
+        # A chosen input may lie exactly on a tie, which has one right answer: the one that the
+        # source's runtime and the reference agree on.
+        pair = simulation.exact(node), trial.expected[output]
+        if is_same_shape(*pair) and Gap(*pair).error <= TOLERANCES["fp32"].outputs:
+            return False
     for noise in islice(simulation.noises(node, TOLERANCES["fp32"]), _RUNS):
-        moved = (
-            float(noise.max(initial=0)) / (gap.peak or 1) if gap.is_float else (noise > 0).mean()
-        )
-        if moved > tolerance and MARGIN * moved >= min(gap.error, 1):
+        moved = noise.max(initial=0) / (gap.peak or 1) if gap.is_float else (noise > 0).mean()
+        if moved > limits.outputs and MARGIN * moved >= min(gap.error, 1):
             return True
     return False

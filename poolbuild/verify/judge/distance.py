@@ -120,7 +120,7 @@ def _measured(actual: Array, expected: Array, nan_counts: bool) -> tuple[Array, 
         (actual == expected)
         | (np.isnan(expected) & (np.isnan(actual) | (not nan_counts)))
         # A max over no cells is the lowest float, which in half precision is this high.
-        | ((expected <= LOWEST) & (actual <= -LARGEST_HALF))
+        | ((expected <= LOWEST) & (actual <= -LARGEST_HALF) & (actual != np.float32(LOWEST)))
     )
     differences = np.where(is_ordinary & ~np.isnan(differences), differences, np.inf)
     return np.where(agrees, 0, differences), np.where(is_ordinary, magnitudes, 0)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +24,7 @@ from poolbuild.verify.judge.bands import bands_of
 from poolbuild.verify.judge.distance import Gap, Part, is_same_shape
 from poolbuild.verify.judge.effort import Scope
 from poolbuild.verify.judge.subject import Subject, known_values
-from poolbuild.verify.rounding.disturbance import format_of
+from poolbuild.verify.rounding.disturbance import format_of, only_picks
 from poolbuild.verify.rounding.simulation import Simulation
 from poolbuild.verify.rounding.source_levels import comparable
 from poolbuild.verify.rounding.tolerances import Tolerances
@@ -119,7 +120,27 @@ class Inspector:
         broken = nodes[works].layer if works < len(nodes) else None
         if broken and (works or _loads(self._subject, trial)):
             return Divergence(broken, "doesn't run")
+        with suppress(ModelError):  # The reference can't run the source on these inputs.
+            costly = costly or self._first_to_stray(trial, seen)
         return costly
+
+    def _first_to_stray(self, trial: Trial, seen: dict[Node, Array]) -> Divergence | None:
+        """Where each layer is right by itself, the one at which rounding has grown too large."""
+        if self._limits.precision in QUANTIZED:
+            return None
+        floats = [x for x in self._subject.visible(trial.graph) if x in seen and x.kind == "float"]
+        source = Simulation(trial.graph, floats, trial.given)
+        for node in floats:
+            pair = seen[node], source.exact(node)
+            gap = Gap(*pair) if is_same_shape(*pair) else None
+            # A mask that is beyond half precision is replaced on purpose.
+            is_mask = gap and gap.peak >= LARGEST_HALF and not non_numbers(*pair)
+            if node.layer and gap and gap.error > self._limits.outputs and not is_mask:
+                fault = (
+                    f"gives {kind}" if (kind := non_numbers(*pair)) else "lets rounding build up"
+                )
+                return Divergence(node.layer, fault, needs_precision=True)
+        return None
 
     def _plan(self, graph: Graph, scope: Scope) -> tuple[list[Node], list[Node]]:
         if self._last_plan[0] != (graph, scope):
@@ -157,7 +178,14 @@ class Inspector:
             actual = _without_overflow(actual, expected, trial, limits)
             gap = Gap(actual, expected)
         floor = format_of(limits.precision).smallest
-        part = gap.wrong_part(limits.layer, floor, simulation.noises(node, limits))
+        # Without arithmetic there is nothing to round, so even a tie has one right outcome.
+        is_exact = limits.precision == "fp32" and all(
+            x.is_constant or only_picks(x) or x.op.has("jumps")
+            for x in walk([node], step.before.__contains__)
+        )
+        part = gap.wrong_part(
+            limits.layer, floor, () if is_exact else simulation.noises(node, limits)
+        )
         return _in_words(part, actual, expected) if part else ""
 
     def _as_costly(self, step: _Step, expected: Array) -> Divergence | None:
@@ -201,7 +229,7 @@ def _without_overflow(actual: Array, expected: Array, trial: Trial, limits: Tole
     """Overflow between layers can be harmless, as in a mask, so it is the outputs that tell."""
     is_excused = ~np.isfinite(expected)
     if limits.precision != "fp32":
-        is_huge = np.sign(expected) * actual >= _LEAST_MASK
+        is_huge = np.where(expected < 0, -actual, actual) >= _LEAST_MASK
         is_excused |= is_huge & (np.abs(expected) >= LARGEST_HALF)
     if trial.is_extreme:
         is_excused |= ~np.isfinite(actual)

@@ -162,7 +162,9 @@ class Judge:
             detail = f"output {name!r} differs{trial.place}"
             return self._failure(trial, error, detail, inside.wrong)
         for name, node, *_ in trial.graph.outputs:
-            if self._says_nothing(simulation, node, gaps[name], inside):
+            if inside.outputs and is_ill_conditioned(
+                trial, simulation, name, gaps[name], self._limits
+            ):
                 remark = f"the source's own {name!r} is ill-conditioned{trial.place}"
                 self._remarks[f"{remark}, so only the layers were judged there"] = None
                 self._telling |= trial.telling
@@ -201,12 +203,6 @@ class Judge:
             )
         trial = trial._replace(expected=trial.expected | settled, doubted=doubted)
         return trial, replayed if ties else simulation
-
-    def _says_nothing(self, simulation: Simulation, node: Node, gap: Gap, inside: _Inside) -> bool:
-        tolerance = self._limits.outputs
-        if gap.error <= tolerance or not inside.outputs:
-            return False
-        return is_ill_conditioned(simulation, node, gap, tolerance)
 
     def _wrong_part(
         self, gap: Gap, actual: Array, inside: _Inside, name: str, noises: Iterable[Array]

@@ -36,7 +36,7 @@ _HALF = Format(2.0**-10, SMALLEST_NORMAL_HALF, 2048)
 # Runtimes build these from terms near 1, so the error doesn't shrink with the result.
 _APPROXIMATED = {
     *("sigmoid", "hard_sigmoid", "tanh", "erf", "softplus", "elu", "sin", "cos", "log"),
-    *("gelu", "silu", "hard_swish", "softmax"),
+    *("gelu", "gelu_tanh", "mish", "silu", "hard_swish", "softmax"),
 }
 # A score with a mask this low added to it is the mask's value exactly, at any precision.
 _ABSORBING = -1e8
@@ -99,7 +99,7 @@ class Disturbance:
             size = self._format.relative + self._error_of_sums(node, terms)
             return tuple_value(*(x + size * self._draw(x.shape) for x in parts))
         result = self._evaluate(node, inputs)
-        if node.kind != "float" or node.is_constant or _only_picks(node):
+        if node.kind != "float" or node.is_constant or only_picks(node):
             return result
         if size := approximation_error(node, self._limits.precision):
             result = np.asarray(result + size * self._draw(result.shape))
@@ -141,7 +141,7 @@ class Disturbance:
         return (blocks[0] if size <= _BLOCK else np.concatenate(blocks))[:size].reshape(shape)
 
 
-def _only_picks(node: Node) -> bool:
+def only_picks(node: Node) -> bool:
     """Its elements are among those of its inputs, so a maximum still equals its largest one."""
     op = node.inputs[0].op if isinstance(node.op, ops.Pick) else node.op
     return op.moves_data or op.has("never_rounds") or op.name == "max_pool"

@@ -11,5 +11,6 @@ is for looking inside it, and may use a changed copy and other options.
 
 Inputs and results go by the artifact's own names, and `run` casts the inputs to the artifact's
 types. `trace` leaves out a tensor that the runtime can't expose. Where it can, it executes only
-what `wanted` needs, so that a fault later in the graph doesn't hide it.
+what `wanted` needs, so that a fault later in the graph doesn't hide it. If nothing is wanted, it
+only loads the file.
 """

@@ -43,7 +43,8 @@ def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str
 
 
 def trace(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
-    return _results(_showing(path, tuple(wanted)), inputs, wanted)
+    function = _showing(path, tuple(wanted)) if wanted else _as_shipped(path)
+    return _results(function, inputs, wanted) if wanted else {}
 
 
 def _results(function: Any, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:

@@ -21,7 +21,8 @@ def name() -> str:
 
 
 def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
-    results = inputs | _loaded(path, subgraph_for(path, inputs), tuple(wanted))(inputs)
+    call = _loaded(path, subgraph_for(path, inputs), tuple(wanted))
+    results = inputs | call(inputs) if wanted else {}
     return {tensor: results[tensor] for tensor in wanted if tensor in results}
 
 

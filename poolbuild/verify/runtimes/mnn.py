@@ -30,7 +30,7 @@ def run(
     path: Path, inputs: dict[str, Array], wanted: Sequence[str], **settings: object
 ) -> dict[str, Array]:
     module, shown = _loaded(path, tuple(inputs), tuple(wanted), **settings)
-    return forward(module, inputs, shown)
+    return forward(module, inputs, shown) if shown else {}
 
 
 def trace(

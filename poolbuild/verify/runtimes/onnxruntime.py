@@ -60,7 +60,7 @@ def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str
         )
         fed[value.name] = np.asarray(given, _NUMPY_NAMES.get(element, element))
     names = [value.name for value in session.get_outputs()]
-    return dict(zip(names, session.run(names, fed), strict=True))
+    return dict(zip(names, session.run(names, fed), strict=True)) if wanted else {}
 
 
 trace = run
@@ -71,7 +71,7 @@ def _session(path: Path, fed: tuple[str, ...], wanted: tuple[str, ...]) -> Any:
     with open(path, "rb") as stream:
         model = onnx_schema().ModelProto.FromString(mapped(stream))
     is_ours = model.producer_name == "poolbuild"
-    is_as_shipped = is_ours and {x.name for x in model.graph.output} == set(wanted)
+    is_as_shipped = is_ours and set(wanted) in ({x.name for x in model.graph.output}, set())
     # A source, or an artifact's layers, are judged as they are written.
     options = quiet_options(is_optimised=is_as_shipped)
     if is_as_shipped:

@@ -100,6 +100,13 @@ FAULTS = (
     ),
     Fault(
         _CPU,
+        "A product that paired off its batches in one call does so in the next, at any sizes",
+        "Both sides expanded, where flexible batches may pair off",
+        "edges/flexible_batches_that_pair_off_at_first",
+        [Rewrite(ops.MatMul, shapes.with_batches_that_stay_paired)],
+    ),
+    Fault(
+        _CPU,
         "A pad of an empty tensor ignores its value",
         "A pad of zeros, and a choice",
         "models/no-detections-padded-with-minus-one",

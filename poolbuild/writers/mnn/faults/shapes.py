@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from poolbuild.ir import compose, ops
 from poolbuild.ir.nodes import Node, apply
-from poolbuild.ir.sizes import count, fixed, may_be_empty
+from poolbuild.ir.sizes import count, fixed, is_flexible, largest, may_be_empty, smallest
 
 
 def with_one_side_broadcast(node: Node, op: ops.MatMul) -> Node | None:
@@ -23,6 +23,20 @@ def with_one_side_broadcast(node: Node, op: ops.MatMul) -> Node | None:
     if a.is_constant:
         return apply(node.op, a, compose.expand(b, node.shape[:-2] + b.shape[-2:]))
     return apply(node.op, compose.expand(a, node.shape[:-2] + a.shape[-2:]), b)
+
+
+def with_batches_that_stay_paired(node: Node, op: ops.MatMul) -> Node | None:
+    """MNN keeps the plan that pairs off two batches when a later call has to broadcast them.
+
+    Before: y = matmul(a[m, n, M, K], b[n, K, N]), where m may be 1
+    After:  y = matmul(a, expand(b, [m, n, K, N]))
+    """
+    batch = node.shape[:-2]
+    first, second = sizes = [count(x.shape[:-2]) for x in node.inputs]
+    may_pair = smallest(first - second) <= 0 <= largest(first - second) or 1 in map(smallest, sizes)
+    if not may_pair or not is_flexible(sizes) or all(size in (1, count(batch)) for size in sizes):
+        return None
+    return apply(op, *(compose.expand(x, batch + x.shape[-2:]) for x in node.inputs))
 
 
 def loses_its_last_pixel(conv: Node) -> bool:
