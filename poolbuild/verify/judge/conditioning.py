@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from itertools import islice
 
+from poolbuild.ir.graph import Port
 from poolbuild.verify.inputs.trial import Trial
 from poolbuild.verify.judge.distance import MARGIN, Gap, is_same_shape
 from poolbuild.verify.rounding.simulation import Simulation
@@ -17,16 +18,16 @@ _RUNS = 4
 
 
 def is_ill_conditioned(
-    trial: Trial, simulation: Simulation, output: str, gap: Gap, limits: Tolerances
+    trial: Trial, simulation: Simulation, output: Port, gap: Gap, limits: Tolerances
 ) -> bool:
     """Whether single precision alone moves the output beyond its limit, and as far as the gap."""
     if gap.error <= limits.outputs:
         return False
-    node = next(port.node for port in trial.graph.outputs if port.name == output)
+    node = output.node
     if trial.file:
         # A chosen input may lie exactly on a tie, which has one right answer: the one that the
         # source's runtime and the reference agree on.
-        pair = simulation.exact(node), trial.expected[output]
+        pair = simulation.exact(node), trial.expected[output.name]
         if is_same_shape(*pair) and Gap(*pair).error <= TOLERANCES["fp32"].outputs:
             return False
     for noise in islice(simulation.noises(node, TOLERANCES["fp32"]), _RUNS):

@@ -73,7 +73,7 @@ class Inspector:
     """Judges the layers of one artifact."""
 
     def __init__(self, subject: Subject, limits: Tolerances) -> None:
-        self._subject, self._limits = subject, limits
+        self._subject, self._limits, self._is_half = subject, limits, limits.precision != "fp32"
         self._last_plan: tuple[object, list[Node], list[Node]] = None, [], []
 
     def needed(self, trial: Trial, scope: Scope) -> list[Node]:
@@ -134,7 +134,7 @@ class Inspector:
             pair = seen[node], source.exact(node)
             gap = Gap(*pair) if is_same_shape(*pair) else None
             # A mask that is beyond half precision is replaced on purpose.
-            is_mask = gap and gap.peak >= LARGEST_HALF and not non_numbers(*pair)
+            is_mask = gap and gap.peak >= LARGEST_HALF and not non_numbers(*pair) and self._is_half
             if node.layer and gap and gap.error > self._limits.outputs and not is_mask:
                 fault = (
                     f"gives {kind}" if (kind := non_numbers(*pair)) else "lets rounding build up"
@@ -179,7 +179,7 @@ class Inspector:
             gap = Gap(actual, expected)
         floor = format_of(limits.precision).smallest
         # Without arithmetic there is nothing to round, so even a tie has one right outcome.
-        is_exact = limits.precision == "fp32" and all(
+        is_exact = not self._is_half and all(
             x.is_constant or only_picks(x) or x.op.has("jumps")
             for x in walk([node], step.before.__contains__)
         )
@@ -195,7 +195,8 @@ class Inspector:
         if (error := Gap(step.actual, expected).error) <= _COSTLY * self._limits.layer:
             return None
         kind = non_numbers(step.actual, expected)
-        fault = f"gives {kind}" if kind else f"loses {error:.2g} to rounding"
+        loss = "an infinity" if math.isinf(error) else f"{error:.2g}"
+        fault = f"gives {kind}" if kind else f"loses {loss} to rounding"
         return Divergence(step.layer, fault, needs_precision=True)
 
 

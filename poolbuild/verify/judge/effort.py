@@ -32,7 +32,7 @@ class Effort:
     """What has been spent on one artifact's layers, and what that showed."""
 
     def __init__(self, limits: Tolerances) -> None:
-        self._is_single = limits.precision == "fp32"
+        self._is_single, self._tolerance = limits.precision == "fp32", limits.outputs
         self._usual_error = _TELLS_ALL if self._is_single else limits.layer
         self._spent = 0
 
@@ -49,7 +49,7 @@ class Effort:
 
     def note_all_right(self, trial: Trial, error: float) -> None:
         self._spent += work_of(trial.graph)
-        self._usual_error = max(self._usual_error, _SUSPECT * error)
+        self._usual_error = max(self._usual_error, min(_SUSPECT * error, self._tolerance))
 
 
 def _has_clear_floats(trial: Trial) -> bool:

@@ -3,22 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 from operator import itemgetter
 from typing import NamedTuple
 
-import numpy as np
-
-from poolbuild.errors import ModelError, listing
-from poolbuild.ir.graph import Graph, Port
+from poolbuild.errors import ModelError
+from poolbuild.ir.graph import Port
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.tensors import Array
 from poolbuild.jobs import Verdict
 from poolbuild.targets import QUANTIZED
-from poolbuild.verify.inputs.evidence import Clarity, clarity, expected_to_vary, is_always_zero
 from poolbuild.verify.inputs.seeder import Feeds
 from poolbuild.verify.inputs.trial import REFERENCE, Trial
 from poolbuild.verify.judge.agreement import Agreement
@@ -27,8 +23,8 @@ from poolbuild.verify.judge.conditioning import is_ill_conditioned
 from poolbuild.verify.judge.distance import Gap, Part, is_same_shape
 from poolbuild.verify.judge.divergence import Divergence, Inspector, non_numbers
 from poolbuild.verify.judge.effort import ALL, NONE, Effort, Scope
+from poolbuild.verify.judge.findings import Findings
 from poolbuild.verify.judge.subject import Subject
-from poolbuild.verify.judge.tally import Tally
 from poolbuild.verify.rounding.disturbance import format_of
 from poolbuild.verify.rounding.simulation import Simulation
 from poolbuild.verify.rounding.source_levels import comparable
@@ -55,18 +51,9 @@ class Judge:
         self._subject, self._limits, self._sees_layers = subject, limits, sees_layers
         self._decision: Verdict | None = None
         self._inspector, self._effort = Inspector(subject, limits), Effort(limits)
-        # By the output's name, and the label of a trial that stands alone.
-        self._tallies: dict[tuple[str, str], Tally] = defaultdict(partial(Tally, limits.outputs))
-        self._graph = Graph([], [])
+        self._findings = Findings(limits)
         self._source_runtime, self._runtime = "", ""
-        # The outputs that any trial could show a fault in, that had numbers, and that were clear.
-        self._telling: set[str] = set()
-        self._numbers: set[str] = set()
-        self._clear: set[str] = set()
-        self._sizes: set[tuple[tuple[int, ...], ...]] = set()
-        self._files = 0
         self.agreement = Agreement(keeps_worst=bool(limits.rounding.bits))
-        self._remarks: dict[str, None] = {}
 
     @property
     def has_decided(self) -> bool:
@@ -79,20 +66,20 @@ class Judge:
     def hear(self, trial: Trial, simulation: Simulation) -> None:
         """`simulation` runs the whole source on the trial's inputs, and judges may share it."""
         if trial.expected and not self._source_runtime:
-            self._graph, self._source_runtime = trial.graph, trial.runtime
+            self._source_runtime = trial.runtime
         try:
             self._runtime = self._runtime or self._subject.runtime.name()
         except RuntimeFailedError as error:
             self._runtime = "no runtime"
             self._decision = self._failure(trial, None, str(error))
             return
-        self._sizes.add(tuple(x.shape for x in trial.feeds.values()))
+        self._findings.note_trial(trial)
         if trial.expected:
             self._decision = self._judge_outputs(trial, simulation)
         elif self._sees_layers:
-            self._remarks[trial.remark] = None
+            self._findings.remark(trial.remark)
             if wrong := self._look_inside(trial, Scope(trial.lookups or None)).wrong:
-                self._decision = self._failure_inside(trial, self._error, wrong)
+                self._decision = self._failure_inside(trial, self._findings.error, wrong)
         self._subject.forget()
 
     def verdict(self) -> Verdict:
@@ -105,29 +92,11 @@ class Judge:
         )
 
     def _on_all_trials(self) -> Verdict:
-        for (name, _), tally in self._tallies.items():
-            if not tally.held or tally.error <= self._limits.outputs:
-                continue
-            if self._is_forgiven(tally):
-                remark = f"the error leaves out {100 * tally.outliers:.2g}% of {name!r}"
-                self._remarks[f"{remark}, which rounding moves by up to {tally.error:.2g}"] = None
-            elif name not in self._clear and self._limits.outputs >= self._limits.parts:
-                return self._inconclusive([name], "nearly zero or constant")
-            else:
-                return self._traced(tally.held, tally.error, f"output {name!r} differs")
-        return self._without_evidence() or self._verdict(True, self._error, self._summary())
-
-    def _is_forgiven(self, tally: Tally) -> bool:
-        is_beyond = tally.error > self._limits.outputs
-        return is_beyond and self._limits.allows_outliers and tally.has_only_outliers
-
-    @property
-    def _error(self) -> float:
-        errors = (
-            tally.error_of_the_rest if self._is_forgiven(tally) else tally.error
-            for tally in self._tallies.values()
-        )
-        return max(errors, default=0.0)
+        shortfall, error = self._findings.shortfall(), self._findings.error
+        if shortfall and shortfall.trial:
+            return self._traced(shortfall.trial, error, shortfall.detail)
+        detail = shortfall.detail if shortfall else self._findings.summary()
+        return self._verdict(not shortfall, error, detail)
 
     def _judge_outputs(self, trial: Trial, simulation: Simulation) -> Verdict | None:
         choices = choices_in(trial.graph)
@@ -161,21 +130,18 @@ class Judge:
         if inside.wrong:
             detail = f"output {name!r} differs{trial.place}"
             return self._failure(trial, error, detail, inside.wrong)
-        for name, node, *_ in trial.graph.outputs:
-            if inside.outputs and is_ill_conditioned(
-                trial, simulation, name, gaps[name], self._limits
-            ):
-                remark = f"the source's own {name!r} is ill-conditioned{trial.place}"
-                self._remarks[f"{remark}, so only the layers were judged there"] = None
-                self._telling |= trial.telling
+        for port in trial.graph.outputs:
+            name, gap = port.name, gaps[port.name]
+            if inside.outputs and is_ill_conditioned(trial, simulation, port, gap, self._limits):
+                remark = f"the source's own {name!r} is ill-conditioned on some inputs"
+                self._findings.remark(f"{remark}, so only the layers were judged on those")
                 continue
-            noises = partial(simulation.noises, node, self._limits)
-            if part := self._wrong_part(gaps[name], actual[name], inside, name, noises()):
-                is_hidden = gaps[name].error <= self._limits.outputs
+            noises = partial(simulation.noises, port.node, self._limits)
+            if part := self._wrong_part(gap, actual[name], inside, name, noises()):
+                is_hidden = gap.error <= self._limits.outputs
                 fault = f"output {name!r} " + (f"is {part}" if is_hidden else "differs")
                 return self._traced(trial, error, fault)
-            self._record(trial, name, node, gaps[name], noises)
-        self._files += trial.file is not None
+            self._findings.note_output(trial, port, gap, noises)
         return None
 
     def _with_ties_settled(
@@ -197,9 +163,9 @@ class Judge:
             }
         except (RuntimeFailedError, ModelError):
             return trial, simulation
-        for layer in filter(None, (node.layer for node in ties[:1])):
-            self._remarks[f"rounding settles ties in {layer.name!r}, and the source followed"] = (
-                None
+        if layer := next((node.layer for node in ties), None):
+            self._findings.remark(
+                f"rounding settles ties in {layer.name!r}, and the source followed"
             )
         trial = trial._replace(expected=trial.expected | settled, doubted=doubted)
         return trial, replayed if ties else simulation
@@ -220,27 +186,6 @@ class Judge:
         # Outputs are given room for rounding only because the layers are held to more.
         return gap.wrong_part(limits.parts if inside.is_open else limits.layer, floor, noises)
 
-    def _record(
-        self, trial: Trial, name: str, node: Node, gap: Gap, noises: Callable[[], Iterable[Array]]
-    ) -> None:
-        expected = trial.expected[name]
-        self._telling |= trial.telling
-        if name not in self._numbers and not (
-            gap.is_float and gap.size and np.isnan(expected).all()
-        ):
-            self._numbers.add(name)
-        if name not in self._clear and clarity(expected, node) == Clarity.CLEAR:
-            self._clear.add(name)
-        is_off = trial.is_padded and gap.error > self._limits.parts
-        if is_off and gap.is_unsteady_beyond(
-            self._limits.parts * gap.peak * gap.is_float, noises()
-        ):
-            # A mask such as -10,000 leaves few digits of the scores in a row that is all padding.
-            self._remarks[f"rounding decides some of {name!r} on {trial.label}"] = None
-            return
-        tally = self._tallies[name, trial.label if trial.stands_alone else ""]
-        tally.add(gap, trial, noises() if self._limits.allows_outliers else ())
-
     def _look_inside(self, trial: Trial, scope: Scope, error: float = 0) -> _Inside:
         if not self._sees_layers or scope == NONE:
             return _Inside(None, self._sees_layers, {})
@@ -255,38 +200,15 @@ class Judge:
 
     def _look_at_less(self, trial: Trial, scope: Scope, failure: Exception) -> _Inside:
         if trial.lookups:
-            self._remarks[f"its tables were not checked row by row: {failure}"] = None
+            self._findings.remark(f"its tables were not checked row by row: {failure}")
             return _Inside(None, False, {})
         wrong, skipped = None, "pools and other layers"
         with suppress(RuntimeFailedError):
             if scope == ALL:
                 wrong, _ = self._inspector.first_wrong(trial, Scope(trial.pools))
                 skipped = "layers other than pools" if trial.pools else "layers"
-        self._remarks[f"the checks of its {skipped} were skipped: {failure}"] = None
+        self._findings.remark(f"the checks of its {skipped} were skipped: {failure}")
         return _Inside(wrong, False, {})
-
-    def _without_evidence(self) -> Verdict | None:
-        if lacking := [name for name, _ in self._tallies if name not in self._numbers]:
-            return self._inconclusive(lacking, "NaN")
-        varying = expected_to_vary(self._graph)
-        silent = [name for name in varying if name not in self._telling]
-        # A flag can be the same for any noise, and samples are all that could be asked for.
-        floats = {
-            port.name
-            for port in self._graph.outputs
-            if port.node.kind == "float" and not is_always_zero(port.node)
-        }
-        if silent and (silent == varying or (floats.intersection(silent) and not self._files)):
-            return self._inconclusive(silent, "constant")
-        if silent:
-            self._remarks[f"the source's {listing(silent)} never changed"] = None
-        return None
-
-    def _inconclusive(self, names: list[str], how: str) -> Verdict:
-        given = "that it was given" if self._files else "that was tried"
-        remedy = f"set samples to {'other' if self._files else 'real'} inputs, which it responds to"
-        detail = f"inconclusive: the source's {listing(names)} is {how} on every input {given}"
-        return self._verdict(False, self._error, f"{detail}; {remedy}")
 
     def _traced(
         self,
@@ -326,16 +248,6 @@ class Judge:
     def _verdict(self, passed: bool, error: float | None, detail: str) -> Verdict:
         runtimes = self._source_runtime, self._runtime
         return Verdict(passed, *runtimes, error, self._limits.outputs, None, detail)
-
-    def _summary(self) -> str:
-        extent = [f"on {self._files} samples"] if self._files > 1 else []
-        extent += [f"at {len(self._sizes)} sizes"] if len(self._sizes) > 1 else []
-        parts = [" ".join(extent)]
-        if self._limits.precision in QUANTIZED and self._tallies:
-            (name, _), tally = next(iter(self._tallies.items()))
-            share = f"{tally.error:.1%} of its largest value"
-            parts.append(f"{self._limits.precision} moves {name!r} by up to {share}")
-        return "; ".join(filter(None, [*parts, *self._remarks]))
 
     def _figures(self) -> list[str]:
         agreement = self.agreement
