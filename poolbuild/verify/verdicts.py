@@ -21,7 +21,7 @@ from poolbuild.verify.inputs.trial import Runtimes, Trial
 from poolbuild.verify.judge.judge import Judge
 from poolbuild.verify.judge.subject import Subject
 from poolbuild.verify.rounding.costs import costliest_layers, keep_fp32_line
-from poolbuild.verify.rounding.simulation import Simulation
+from poolbuild.verify.rounding.simulation import simulation_of
 from poolbuild.verify.rounding.source_levels import rounds_as_it_runs
 from poolbuild.verify.rounding.tolerances import (
     POOL_TOLERANCES,
@@ -115,9 +115,10 @@ def _judges(
     runtime = runtimes(_runtime_of(request))
     if request.target == "mnn":
         limits = with_winograd(limits, model.graph())
-    elif request.target == "aimodel" and draft.precision != "fp32" and sys.platform == "linux":
-        limits = limits._replace(sums="in half")
-    judges = [Judge(Subject(request.path, draft, runtime), limits.replaced_by(job.tolerance))]
+    is_slow = (request.target, sys.platform) == ("aimodel", "linux") and draft.precision != "fp32"
+    limits = limits._replace(sums="in half") if is_slow else limits
+    subject = Subject(request.path, draft, runtime)
+    judges = [Judge(subject, limits.replaced_by(job.tolerance), is_slow=is_slow)]
     if job.gpu and target.runtime in _ACCELERATED:
         # An accelerator computes and sums in half precision, whatever the file's is.
         table = TOLERANCES if request.pool is None else POOL_TOLERANCES
@@ -147,14 +148,14 @@ def _hear(
     for number, trial in enumerate(trials, 1):
         if trial.place != told:
             report(Verifying(f"input {number}{(told := trial.place)}"))
-        outputs = [port.node for port in trial.graph.outputs]
-        _hear_one(trial, Simulation(trial.graph, outputs, trial.given), judges)
+        _hear_one(trial, judges)
         if all(judge.has_decided for judge in judges):
             break
 
 
-def _hear_one(trial: Trial, simulation: Simulation, judges: Sequence[Judge]) -> None:
+def _hear_one(trial: Trial, judges: Sequence[Judge]) -> None:
     """The runtimes work side by side, and each runs one artifact at a time."""
+    simulation = simulation_of(trial)
 
     def in_turn(runtime: Runtime) -> None:
         for judge in judges:

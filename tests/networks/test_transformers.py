@@ -110,10 +110,11 @@ def test_distilgpt2s_table_is_stored_once(target, tmp_path):
     ],
 )
 def test_a_model_of_pictures_or_sound_verifies(name, exporter, tmp_path):
-    path, kinds = (
-        FOLDER / exporter / f"{name}.onnx",
-        list(product(FLEXIBLE_TARGETS, ("fp32", "fp16"))),
-    )
+    path = FOLDER / exporter / f"{name}.onnx"
+    kinds = list(product(FLEXIBLE_TARGETS, ("fp32", "fp16")))
+    if name != "efficientvit":
+        # On Linux, Core AI's runtime takes minutes for each of the others in fp16.
+        kinds = [kind for kind in kinds if kind != ("aimodel", "fp16")]
     artifacts = [built(path, target, tmp_path, precision=precision) for target, precision in kinds]
     source, options, *_ = artifacts[0].job
     verdicts = verify_artifacts(VerifyJob(source, options, tuple(a.request for a in artifacts)))

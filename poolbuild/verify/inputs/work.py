@@ -32,6 +32,11 @@ def work_of(graph: Graph) -> int:
     return _known[graph]
 
 
+def matrix_products(graph: Graph) -> int:
+    """How many pairs of numbers its matrices multiply."""
+    return sum(_products(node) for node in graph.nodes if not isinstance(node.op, ops.Conv))
+
+
 def _products(node: Node) -> int:
     if depends_on_data(node.shape) or not isinstance(node.op, ops.Conv | ops.Linear | ops.MatMul):
         return 0

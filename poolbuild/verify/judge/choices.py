@@ -26,7 +26,7 @@ from poolbuild.verify.judge.distance import MARGIN, Gap
 from poolbuild.verify.judge.subject import Subject, known_values
 from poolbuild.verify.reference import evaluated
 from poolbuild.verify.rounding.disturbance import format_of
-from poolbuild.verify.rounding.simulation import Simulation
+from poolbuild.verify.rounding.simulation import Simulation, simulation_of
 from poolbuild.verify.rounding.tolerances import Tolerances
 
 _RANKS = (ops.ArgReduce, ops.MaxIndices, ops.NonMaxSuppression, ops.TopK)
@@ -75,8 +75,7 @@ def replay(subject: Subject, trial: Trial, choices: list[Node], limits: Toleranc
     """Raises RuntimeFailedError or ModelError where the artifact's choices can't be told."""
     replayer = _Replayer(trial, _as_the_artifact_has_them(subject, trial, choices), limits)
     run_steps(trial.graph, choices, trial.given, replayer.examining(choices))
-    outputs = [port.node for port in trial.graph.outputs]
-    simulation = Simulation(trial.graph, outputs, trial.given, replayer.evaluated)
+    simulation = simulation_of(trial, replayer.evaluated)
     return Replay(simulation, replayer.settled, next(iter(replayer.unexplained), None))
 
 

@@ -24,9 +24,10 @@ from poolbuild.verify.judge.distance import Gap, Part, is_same_shape
 from poolbuild.verify.judge.divergence import Divergence, Inspector, non_numbers
 from poolbuild.verify.judge.effort import ALL, NONE, Effort, Scope
 from poolbuild.verify.judge.findings import Findings
+from poolbuild.verify.judge.ration import Ration
 from poolbuild.verify.judge.subject import Subject
 from poolbuild.verify.rounding.disturbance import format_of
-from poolbuild.verify.rounding.simulation import Simulation
+from poolbuild.verify.rounding.simulation import Simulation, simulation_of
 from poolbuild.verify.rounding.source_levels import comparable
 from poolbuild.verify.rounding.tolerances import Tolerances
 from poolbuild.verify.runtimes.runtime_process import Runtime, RuntimeFailedError, UnsuitedError
@@ -47,11 +48,18 @@ class _Inside(NamedTuple):
 class Judge:
     """Give it each trial with `hear`, until it `has_decided`, and then ask for its `verdict`."""
 
-    def __init__(self, subject: Subject, limits: Tolerances, *, sees_layers: bool = True) -> None:
+    def __init__(
+        self,
+        subject: Subject,
+        limits: Tolerances,
+        *,
+        sees_layers: bool = True,
+        is_slow: bool = False,
+    ) -> None:
         self._subject, self._limits, self._sees_layers = subject, limits, sees_layers
         self._decision: Verdict | None = None
         self._inspector, self._effort = Inspector(subject, limits), Effort(limits)
-        self._findings = Findings(limits)
+        self._findings, self._ration = Findings(limits), Ration(is_slow=is_slow)
         self._source_runtime, self._runtime = "", ""
         self.agreement = Agreement(keeps_worst=bool(limits.rounding.bits))
 
@@ -92,6 +100,11 @@ class Judge:
         )
 
     def _on_all_trials(self) -> Verdict:
+        owed = self._ration.owed()
+        if owed and (failure := self._judge_outputs(owed, simulation_of(owed))):
+            return failure
+        if self._ration.has_spared:
+            self._findings.remark("some inputs ran only in a copy whose products sum in fp32")
         shortfall, error = self._findings.shortfall(), self._findings.error
         if shortfall and shortfall.trial:
             return self._traced(shortfall.trial, error, shortfall.detail)
@@ -102,7 +115,8 @@ class Judge:
         choices = choices_in(trial.graph)
         scope_for = partial(self._effort.scope, trial, has_choices=bool(choices))
         try:
-            actual = self._subject.outputs(trial, self._inspector.needed(trial, scope_for(0)))
+            ahead = self._inspector.needed(trial, scope_for(0))
+            actual = self._subject.outputs(trial, ahead, as_shipped=self._ration.allows(trial))
         except UnsuitedError as failure:
             return self._verdict(True, None, f"not run on an accelerator: {failure}")
         except RuntimeFailedError as failure:

@@ -34,12 +34,13 @@ class Subject:
         # What was traced along with the outputs, with the inputs and the names that were asked for.
         self._ahead: tuple[Feeds | None, set[str], Feeds] = None, set(), {}
 
-    def outputs(self, trial: Trial, ahead: Sequence[Node] = ()) -> Feeds:
-        """As an app gets them. `ahead` are nodes whose tensors will be wanted next."""
+    def outputs(self, trial: Trial, ahead: Sequence[Node], *, as_shipped: bool) -> Feeds:
+        """`ahead` are nodes whose tensors will be wanted next."""
         wanted = list(self._draft.outputs.values())
         if self.runtime.traces_as_it_runs:
             wanted += [name for _, name, _ in self._places(trial.graph, ahead)]
-        values = self.runtime.run(self._path, self._fed(trial), list(dict.fromkeys(wanted)))
+        run = self.runtime.run if as_shipped else self.runtime.trace
+        values = run(self._path, self._fed(trial), list(dict.fromkeys(wanted)))
         if self.runtime.traces_as_it_runs:
             self._ahead = trial.feeds, set(wanted), values
         for own in self._draft.outputs.values():

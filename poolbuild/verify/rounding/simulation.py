@@ -19,6 +19,7 @@ from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.running import Evaluator, run_steps
 from poolbuild.ir.tensors import Array
+from poolbuild.verify.inputs.trial import Trial
 from poolbuild.verify.reference import evaluated
 from poolbuild.verify.rounding.disturbance import Disturbance, approximation_error
 from poolbuild.verify.rounding.tolerances import Tolerances
@@ -73,6 +74,12 @@ class Simulation:
 
     def _run(self, known: Mapping[Node, Array], evaluate: Evaluator) -> dict[Node, Array]:
         return run_steps(self._graph, self._results, known, evaluate)
+
+
+def simulation_of(trial: Trial, evaluate: Evaluator = evaluated) -> Simulation:
+    """Of the whole source."""
+    outputs = [port.node for port in trial.graph.outputs]
+    return Simulation(trial.graph, outputs, trial.given, evaluate)
 
 
 def _distance(moved: Array, exact: Array) -> Array:
