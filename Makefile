@@ -31,7 +31,7 @@ from_hub = $(patsubst %,$(TRANSFORMERS)/legacy/%.onnx,$(1))
 
 .PHONY: models test lint fuzz clean help
 .PHONY: test-sweeps test-services test-lowest test-corpus test-zoo
-.PHONY: test-gpu test-gpu-zoo test-arm test-coreml test-coreai bench bench-engine bench-runtimes
+.PHONY: test-gpu test-gpu-zoo test-arm test-coreml test-coreai bench bench-engine bench-verify bench-runtimes
 
 # `make help` prints the lines that start with two hashes.
 ## Every day. ARGS passes flags on, as in: make test ARGS="-k pool"
@@ -135,6 +135,10 @@ bench-engine: $(VENV)/.test
 	$(BIN)/python -m pip install --quiet doit
 	$(BIN)/python -m benchmarks.noop
 	$(BIN)/python -m benchmarks.watch
+
+## bench-verify: `verify` against the checkout that ARGS names
+bench-verify: $(VENV)/.test $(call from_hub,distilbert whisper_encoder)
+	$(BIN)/python -m benchmarks.verify $(ARGS) ../shared/corpus $(TRANSFORMERS)/legacy
 
 ## bench-runtimes: How fast our files run, and what quantising costs
 bench-runtimes: $(VENV)/.test $(ZOO)/.exported $(TRANSFORMERS)/.exported

@@ -1,7 +1,9 @@
 """Verifying many artifacts of one source at once, so that each runtime is started only once."""
 
+import numpy as np
+
 from poolbuild.errors import ModelError
-from poolbuild.jobs import VerifyJob
+from poolbuild.jobs import SourceFile, VerifyJob
 from poolbuild.targets import TARGETS
 from poolbuild.verify.verdicts import verify_artifacts
 from tests.support.compiling import FLEXIBLE_TARGETS, RUNNABLE_TARGETS, Artifact
@@ -13,6 +15,14 @@ EVERY_KIND = [
     for precision in ("fp16", "fp32", "int8")
     if precision in TARGETS[target].precisions
 ]
+
+
+def samples(folder, *arrays):
+    files = {}
+    for index, array in enumerate(arrays):
+        np.savez(path := folder / f"s{index:03}.npz", x=np.asarray(array, np.float32))
+        files[f"sample:{path.name}"] = SourceFile(path, path.name)
+    return files
 
 
 def verdicts_of(artifacts, paths=None):

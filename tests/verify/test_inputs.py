@@ -168,7 +168,7 @@ def test_data_is_not_taken_for_a_mask_even_if_it_is_called_one(use, tmp_path):
 @pytest.mark.parametrize("shape", [(), (7,), (1, 3, 20, 30), (1, 20, 30, 3), (2, 0, 3)])
 def test_every_pattern_fills_every_shape(shape):
     for pattern in PATTERNS:
-        floats, pixels = (draw(np.random.default_rng(0), shape) for draw in pattern[1:])
+        floats, pixels = (draw(np.random.default_rng(0), shape) for draw in pattern[1:3])
         assert np.shape(floats) == np.shape(pixels) == shape
         assert np.all((pixels >= 0) & (pixels < 256))
 

@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 from poolbuild.errors import ModelError
-from poolbuild.jobs import SourceFile, VerifyJob
+from poolbuild.jobs import VerifyJob
+from poolbuild.verify.judge.subject import Subject
 from poolbuild.verify.runtimes.runtime_process import Runtime, RuntimeFailedError, UnsuitedError
 from poolbuild.verify.verdicts import verify_artifacts
 from tests.support.compiling import Artifact, runtime
 from tests.support.onnx_nets import Net
-from tests.support.verdicts import verdicts_of
+from tests.support.verdicts import samples, verdicts_of
 from tests.verify.faulty_nets import detector
 
 
@@ -27,14 +28,6 @@ def right_and_wrong(folder, use, target="mnn", **options):
     """The verdicts on an artifact, and on one whose convolution is doubled."""
     right, wrong = (Artifact(saved(folder, use, factor), target, **options) for factor in (1, 2))
     return verdicts_of([right, right], [right.path, wrong.path])
-
-
-def samples(folder, *arrays):
-    files = {}
-    for index, array in enumerate(arrays):
-        np.savez(path := folder / f"s{index:03}.npz", x=np.asarray(array, np.float32))
-        files[f"sample:{path.name}"] = SourceFile(path, path.name)
-    return files
 
 
 def shy(net, x, conv, threshold=40.0):
@@ -257,3 +250,62 @@ def test_a_source_cut_to_some_outputs_keeps_what_only_a_branch_reads(tmp_path):
     )
     verdict = Artifact(net.save(tmp_path, y, net.Exp(x)), "onnx", outputs=(y,)).verdict()
     assert verdict.passed and verdict.source_runtime.startswith("onnxruntime")
+
+
+def test_a_steady_element_is_no_outlier(tmp_path, monkeypatch):
+    """It is one of 25,600, and the edges beside it are excused."""
+    net = Net()
+    net.Sigmoid(net.Conv(net.input((1, 64, 40, 40)), net.noise(16, 64, 1, 1) * 12))
+    artifact, run = Artifact(net.save(tmp_path), "tflite", precision="int8"), Runtime.run
+
+    def with_a_hole(self, path, inputs, wanted):
+        results = run(self, path, inputs, wanted)
+        for values in results.values() if path == artifact.path else ():
+            values.flat[np.flatnonzero(values == 1)[0]] = 0.5
+        return results
+
+    monkeypatch.setattr(Runtime, "run", with_a_hole)
+    assert not artifact.verdict().passed
+
+
+def test_counts_reach_beyond_half_precision(tmp_path):
+    def mean(name, most):
+        net = Net()
+        count = net.Cast(net.input((1,), "count", np.array([3])), to=1)
+        net.Div(net.input((4,)), net.Min(net.Add(count, 1.0), most, name="frames"))
+        return Artifact(net.save(tmp_path, name=name), "tflite")
+
+    right, wrong = mean("right", 1e9), mean("wrong", 60000.0)
+    right, wrong = verdicts_of([right, right], [right.path, wrong.path])
+    assert right.passed, right
+    assert (wrong.passed, wrong.layer) == (False, "frames") and "integers from" in wrong.detail
+
+
+def test_parameters_are_tried_in_an_order_and_at_a_scale_that_the_source_answers_to(tmp_path):
+    net = Net()
+    x, low, high = net.input((1, 64)), net.input((), "low"), net.input((), "high")
+    pitches = np.geomspace(300, 1500, 64, dtype="f")
+    is_within = net.And(net.Greater(pitches, low), net.Less(pitches, high))
+    net.Softmax(net.Where(is_within, x, np.float32(-np.inf)))
+    verdict = Artifact(net.save(tmp_path), "tflite").verdict()
+    assert verdict.passed, verdict
+
+
+def phase(folder, factor):
+    net = Net()
+    turns = net.MatMul(net.input((16, 512)), net.weights(512, 64) * factor, name="turns")
+    net.Sin(net.Mul(net.Exp(net.Tanh(turns)), 1e5))
+    return Artifact(net.save(folder, name=f"net{factor}"), "tflite")
+
+
+def test_an_ill_conditioned_output_leaves_the_verdict_to_the_layers(tmp_path):
+    right = phase(tmp_path, 1)
+    right, wrong = verdicts_of([right, right], [right.path, phase(tmp_path, 1.01).path])
+    assert right.passed and "ill-conditioned" in right.detail, right
+    assert (wrong.passed, wrong.layer) == (False, "turns")
+
+
+def test_it_is_inconclusive_if_the_layers_are_hidden_too(tmp_path, monkeypatch):
+    monkeypatch.setattr(Subject, "visible", lambda self, graph: [graph.outputs[0].node])
+    verdict = phase(tmp_path, 1).verdict()
+    assert not verdict.passed and "inconclusive" in verdict.detail, verdict

@@ -11,11 +11,12 @@ _DIVISIONS = ("div", "floor_div", "mod", "remainder")
 
 
 def may_grow(graph: Graph, port: Port) -> bool:
-    """Whether it is wide, and decides no size and no number of turns."""
+    """Whether it is wide, and decides no size, no branch and no number of turns."""
     if port.dtype not in ("int32", "int64"):
         return False
     loops = (node.op.parts(node.inputs) for node in graph.nodes if isinstance(node.op, ops.Loop))
     deciding = [*graph.counts.values(), *(x for loop in loops for x in (loop.limit, loop.goes_on))]
+    deciding += [node.inputs[0] for node in graph.nodes if isinstance(node.op, ops.If)]
     return port.node not in walk(deciding, sources=graph.sources)
 
 

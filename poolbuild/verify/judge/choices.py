@@ -84,8 +84,8 @@ def _as_the_artifact_has_them(
 ) -> dict[Node, Array]:
     """Each choice and its operands: as shown, or computed from the nearest tensors that are."""
     wanted = [*choices, *(x for choice in choices for x in choice.inputs)]
-    known = known_values(trial, subject.tensors(trial, subject.nearest(trial.graph, wanted)))
-    return run_steps(trial.graph, wanted, known, evaluated)
+    seen = subject.tensors(trial, subject.nearest(trial.graph, wanted), like_outputs=True)
+    return run_steps(trial.graph, wanted, known_values(trial, seen), evaluated)
 
 
 def _identity(node: Node) -> object:

@@ -74,6 +74,8 @@ class Inspector:
 
     def __init__(self, subject: Subject, limits: Tolerances) -> None:
         self._subject, self._limits, self._is_half = subject, limits, limits.precision != "fp32"
+        # Whether rounding excused a step that was further off than an output may be.
+        self.was_lenient = False
         self._last_plan: tuple[object, list[Node], list[Node]] = None, [], []
 
     def needed(self, trial: Trial, scope: Scope) -> list[Node]:
@@ -82,7 +84,7 @@ class Inspector:
 
     def first_wrong(self, trial: Trial, scope: Scope) -> tuple[Divergence | None, Feeds]:
         """Also gives the outputs that it came by. Raises RuntimeFailedError if it can't look."""
-        judged, needed = self._plan(trial.graph, scope)
+        (judged, needed), self.was_lenient = self._plan(trial.graph, scope), False
         seen = self._subject.tensors(trial, needed)
         if 2 * len(seen.keys() & judged) < len(judged):
             raise RuntimeFailedError("it doesn't show their tensors")
@@ -186,6 +188,7 @@ class Inspector:
         part = gap.wrong_part(
             limits.layer, floor, () if is_exact else simulation.noises(node, limits)
         )
+        self.was_lenient |= gap.error > limits.outputs
         return _in_words(part, actual, expected) if part else ""
 
     def _as_costly(self, step: _Step, expected: Array) -> Divergence | None:

@@ -40,6 +40,7 @@ class Findings:
         self._telling: set[str] = set()
         self._numbers: set[str] = set()
         self._clear: set[str] = set()
+        self._ill_conditioned: dict[str, bool] = {}
         self._sizes: set[tuple[tuple[int, ...], ...]] = set()
         self._files = 0
         self._remarks: dict[str, None] = {}
@@ -69,6 +70,12 @@ class Findings:
         else:
             tally = self._tallies[name, trial.label if trial.stands_alone else ""]
             tally.add(gap, trial, noises() if limits.allows_outliers else ())
+
+    def note_ill_conditioned(self, name: str, *, has_layers: bool) -> None:
+        """`has_layers` if each layer on the way to it was seen to be close on its own inputs."""
+        self._ill_conditioned[name] = has_layers or self._ill_conditioned.get(name, False)
+        remark = f"the source's own {name!r} is ill-conditioned on some inputs"
+        self.remark(f"{remark}, so only the layers were judged on those")
 
     @property
     def error(self) -> float:
@@ -108,6 +115,9 @@ class Findings:
     def _without_evidence(self) -> Shortfall | None:
         if lacking := [name for name, _ in self._tallies if name not in self._numbers]:
             return self._inconclusive(lacking, "NaN")
+        unjudged = (name for name, has_layers in self._ill_conditioned.items() if not has_layers)
+        if lacking := [name for name in unjudged if name not in self._numbers]:
+            return self._inconclusive(lacking, "ill-conditioned")
         varying = expected_to_vary(self._graph)
         silent = [name for name in varying if name not in self._telling]
         # A flag can be the same for any noise, and samples are all that could be asked for.

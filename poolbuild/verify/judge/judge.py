@@ -58,7 +58,9 @@ class Judge:
     ) -> None:
         self._subject, self._limits, self._sees_layers = subject, limits, sees_layers
         self._decision: Verdict | None = None
-        self._inspector, self._effort = Inspector(subject, limits), Effort(limits)
+        # Where layers are judged, they are traced with plain sums.
+        self._inspector = Inspector(subject, limits._replace(sums="") if sees_layers else limits)
+        self._effort = Effort(limits)
         self._findings, self._ration = Findings(limits), Ration(is_slow=is_slow)
         self._source_runtime, self._runtime = "", ""
         self.agreement = Agreement(keeps_worst=bool(limits.rounding.bits))
@@ -147,8 +149,9 @@ class Judge:
         for port in trial.graph.outputs:
             name, gap = port.name, gaps[port.name]
             if inside.outputs and is_ill_conditioned(trial, simulation, port, gap, self._limits):
-                remark = f"the source's own {name!r} is ill-conditioned on some inputs"
-                self._findings.remark(f"{remark}, so only the layers were judged on those")
+                self._findings.note_ill_conditioned(
+                    name, has_layers=not self._inspector.was_lenient
+                )
                 continue
             noises = partial(simulation.noises, port.node, self._limits)
             if part := self._wrong_part(gap, actual[name], inside, name, noises()):

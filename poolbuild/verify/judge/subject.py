@@ -30,6 +30,7 @@ class Subject:
         for node, name in draft.tensors.items():
             if node.origin.tensor and node.inputs and node.dtype != "tuple":
                 self._inner.setdefault(node.origin.tensor, []).append((name, node))
+        self._like_outputs = runtime.run
         self._visible: tuple[Graph | None, list[Node]] = None, []
         # What was traced along with the outputs, with the inputs and the names that were asked for.
         self._ahead: tuple[Feeds | None, set[str], Feeds] = None, set(), {}
@@ -39,8 +40,8 @@ class Subject:
         wanted = list(self._draft.outputs.values())
         if self.runtime.traces_as_it_runs:
             wanted += [name for _, name, _ in self._places(trial.graph, ahead)]
-        run = self.runtime.run if as_shipped else self.runtime.trace
-        values = run(self._path, self._fed(trial), list(dict.fromkeys(wanted)))
+        self._like_outputs = self.runtime.run if as_shipped else self.runtime.trace
+        values = self._like_outputs(self._path, self._fed(trial), list(dict.fromkeys(wanted)))
         if self.runtime.traces_as_it_runs:
             self._ahead = trial.feeds, set(wanted), values
         for own in self._draft.outputs.values():
@@ -53,11 +54,12 @@ class Subject:
     def forget(self) -> None:
         self._ahead = None, set(), {}
 
-    def trace(self, trial: Trial, wanted: Sequence[str]) -> Feeds:
+    def trace(self, trial: Trial, wanted: Sequence[str], *, like_outputs: bool = False) -> Feeds:
         feeds, asked, values = self._ahead
         if feeds is trial.feeds and asked.issuperset(wanted):
             return values
-        return self.runtime.trace(self._path, self._fed(trial), list(dict.fromkeys(wanted)))
+        run = self._like_outputs if like_outputs else self.runtime.trace
+        return run(self._path, self._fed(trial), list(dict.fromkeys(wanted)))
 
     def visible(self, graph: Graph) -> list[Node]:
         """The source's nodes that have a tensor in the artifact, in the source's order."""
@@ -78,14 +80,19 @@ class Subject:
         needed = {*nodes, *(x for step in steps for x in graph.sources(step))}
         return [node for node in visible if node in needed]
 
-    def tensors(self, trial: Trial, nodes: Sequence[Node]) -> dict[Node, Array]:
-        """The artifact's value of each of the source's nodes, where the runtime shows it."""
+    def tensors(
+        self, trial: Trial, nodes: Sequence[Node], *, like_outputs: bool = False
+    ) -> dict[Node, Array]:
+        """The artifact's value of each of the source's nodes, where the runtime shows it.
+
+        With `like_outputs`, they are rounded as they were on the way to the last `outputs`.
+        """
         # An output is read at its port, so that nothing between it and the last layer is missed.
         ports = {port.node: port.name for port in trial.graph.outputs}
         outputs = {node: self._draft.outputs[ports[node]] for node in nodes if node in ports}
         inner = self._places(trial.graph, nodes)
         wanted = [*(name for _, name, _ in inner), *outputs.values()]
-        values = self.trace(trial, wanted) if wanted else {}
+        values = self.trace(trial, wanted, like_outputs=like_outputs) if wanted else {}
         found = {x: _as_in_source(values[name], own, x) for x, name, own in inner if name in values}
         return found | {
             node: self._output(values, ports[node], node)

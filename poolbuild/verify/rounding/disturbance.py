@@ -42,7 +42,7 @@ _APPROXIMATED = {
 _ABSORBING = -1e8
 # What a sum is off by, as a share of its terms' size: in all by Winograd's method, and in half
 # precision with each term.
-_BY_WINOGRAD, _BY_EACH_TERM = 2.0**-13, 2.0**-11
+_BY_WINOGRAD, _BY_EACH_TERM = 2.0**-11, 2.0**-11
 # Tensors are disturbed in blocks that fit the processor's cache.
 _BLOCK = 1 << 15
 
@@ -105,8 +105,14 @@ class Disturbance:
             result = np.asarray(result + size * self._draw(result.shape))
         if is_product and (share := self._error_of_sums(node, _terms(node, inputs))):
             sizes = np.sqrt(self._evaluate(node, [x * x for x in inputs[:2]])) + np.abs(result)
-            result = np.asarray(result + share * sizes * self._draw(result.shape))
+            result = np.asarray(result + share * sizes * self._draw_by_channel(node, result))
         return self._of_value(result)
+
+    def _draw_by_channel(self, product: Node, result: Array) -> Array:
+        """Part of a convolution's error comes from its weights, and so doesn't average out."""
+        is_conv = isinstance(product.op, ops.Conv)
+        common = self._draw((result.shape[1], *[1] * (result.ndim - 2))) / 8 if is_conv else 0
+        return self._draw(result.shape) + common
 
     def _error_of_sums(self, node: Node, terms: int) -> float:
         if self._limits.sums == "in half":

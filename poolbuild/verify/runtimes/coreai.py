@@ -8,6 +8,7 @@ model with a long product are traced in a copy whose products sum in fp32.
 from __future__ import annotations
 
 import asyncio
+import functools
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -38,16 +39,12 @@ def name() -> str:
     return f"Apple's Core AI runtime (coreai-core {version('coreai-core')})"
 
 
-def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
-    return _results(_as_shipped(path), inputs, wanted)
-
-
-def trace(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
-    function = _showing(path, tuple(wanted)) if wanted else _as_shipped(path)
-    return _results(function, inputs, wanted) if wanted else {}
-
-
-def _results(function: Any, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
+def run(
+    path: Path, inputs: dict[str, Array], wanted: Sequence[str], *, sums_in_fp32: bool = False
+) -> dict[str, Array]:
+    function = _function(path, tuple(wanted), sums_in_fp32)
+    if not wanted:
+        return {}
     if TRUE_INPUT in function.desc.input_names:
         inputs = {**inputs, TRUE_INPUT: np.ones(1, bool)}
     fed = {
@@ -58,18 +55,17 @@ def _results(function: Any, inputs: dict[str, Array], wanted: Sequence[str]) -> 
     return {tensor: np.array(results[tensor].numpy()) for tensor in wanted if tensor in results}
 
 
-@kept
-def _as_shipped(path: Path) -> Any:
-    return asyncio.run(_loaded(AIModelAsset.load(path)))
+trace = functools.partial(run, sums_in_fp32=_SUMS_IN_HALF)
 
 
 @kept
-def _showing(path: Path, wanted: tuple[str, ...]) -> Any:
-    program = AIModelAsset.load(path).program
-    products = half_products(program) if _SUMS_IN_HALF else []
+def _function(path: Path, wanted: tuple[str, ...], sums_in_fp32: bool) -> Any:
+    asset = AIModelAsset.load(path)
+    program = asset.program
+    products = half_products(program) if sums_in_fp32 else []
     is_long = any(not 0 <= terms_of(product) <= _MOST_TERMS for product in products)
-    if not is_long and output_names(program).issuperset(wanted):
-        return _as_shipped(path)
+    if not wanted or (not is_long and output_names(program).issuperset(wanted)):
+        return asyncio.run(_loaded(asset))
     if is_long:
         sum_in_fp32(program, products)
     show_tensors(program, wanted)

@@ -36,7 +36,7 @@ def name() -> str:
 
 
 def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
-    if has_apples_runtime():
+    if has_apples_runtime() and set(wanted) <= set(_saved(path).output_names):
         return predict(path, inputs, wanted, "CPU_ONLY")
     return trace(path, inputs, wanted)
 
