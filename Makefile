@@ -137,7 +137,7 @@ bench-engine: $(VENV)/.test
 	$(BIN)/python -m benchmarks.watch
 
 ## bench-verify: `verify` against the checkout that ARGS names
-bench-verify: $(VENV)/.test $(call from_hub,distilbert whisper_encoder)
+bench-verify: $(VENV)/.test $(TRANSFORMERS)/.exported
 	$(BIN)/python -m benchmarks.verify $(ARGS) ../shared/corpus $(TRANSFORMERS)/legacy
 
 ## bench-runtimes: How fast our files run, and what quantising costs

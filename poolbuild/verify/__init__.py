@@ -7,4 +7,6 @@ runtimes/   runs a file, in a process of its own
 inputs/     what a model is tried on, and what its source computes for that
 rounding/   how far an artifact may be from its source
 judge/      whether it is within that, and if not, which layer is to blame
+
+`kernels.py` and `reference.py` lend them onnxruntime's speed.
 """
