@@ -93,8 +93,10 @@ class Assembly:
         self.sizes_made = 0
         # For each tensor that a layer has counted the non-zero elements of, how many there are.
         self.non_zeros: dict[Node, Size] = {}
-        # The integer tensors that the source declares as 4 bits wide. A graph holds them in 8.
-        self.four_bit_tensors: set[Node] = set()
+        # ONNX's code for the type of each tensor that a graph holds in a wider one.
+        self.narrow_types: dict[str, int] = {}
+        # The tensors, by name, that the source casts to bfloat16 as it runs.
+        self.cast_to_bfloat16: set[str] = set()
         # The layers that make float64 of integers, as the model runs.
         self.widening_casts: set[Layer] = set()
         self.warnings: list[str] = []

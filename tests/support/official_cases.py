@@ -27,6 +27,7 @@ _SHAPING_INPUTS = {
     "OneHot": (1,),
     "STFT": (1, 3),
     "TopK": (1,),
+    "CumProd": (1,),
     "CumSum": (1,),
     "Dropout": (1, 2),
     "MaxUnpool": (2,),

@@ -16,6 +16,7 @@ class Net:
         self.random = np.random.default_rng(seed)
         self.nodes, self.initializers, self.inputs, self.feeds = [], [], [], {}
         self._bodies = self._nested = 0
+        self._declared = {}
 
     def input(self, shape, name="x", value=None, declared=None):
         value = self.noise(*shape) if value is None else value
@@ -23,6 +24,11 @@ class Net:
         self.inputs.append(helper.make_tensor_value_info(name, element, declared or shape))
         self.feeds[name] = value
         return name
+
+    def declare(self, output, dtype):
+        element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        self._declared[output] = helper.make_tensor_value_info(output, element, None)
+        return output
 
     def noise(self, *shape):
         return self.random.standard_normal(shape).astype(np.float32)
@@ -92,7 +98,7 @@ class Net:
         return self.Loop(turns, True, state, body=body)
 
     def model(self, *outputs):
-        results = [helper.make_empty_tensor_value_info(name) for name in outputs]
+        results = [self._declared.get(x) or helper.make_empty_tensor_value_info(x) for x in outputs]
         graph = helper.make_graph(self.nodes, "net", self.inputs, results, self.initializers)
         others = {node.domain: 1 for node in self.nodes if node.domain}
         imports = [helper.make_opsetid(*pair) for pair in {"": self.opset, **others}.items()]

@@ -10,6 +10,7 @@ from poolbuild.ir.graph import walk
 from poolbuild.ir.nodes import Node, constant, exact_value, is_double, sizes_node
 from poolbuild.ir.size_arithmetic import evaluate_on_sizes
 from poolbuild.ir.tensors import KINDS, dtype_of
+from poolbuild.readers.onnx.element_types import BFLOAT16, NARROW_TYPES, POWERS_OF_TWO
 from poolbuild.readers.onnx.registry import Call
 
 
@@ -32,6 +33,45 @@ def converted(call: Call, x: Node, stored: str) -> Node:
     if x.kind == "float" and KINDS[dtype] == "int" and not result_node.is_known:
         _refuse_rounded_doubles(call, x)
     return result_node
+
+
+def narrowed(call: Call, x: Node, code: int, *, saturates: bool) -> Node:
+    """To a type that a graph holds in a wider one. Like float16, bfloat16 is computed in full."""
+    from poolbuild.readers.onnx.small_floats import SMALL_FLOATS
+
+    bits, held_as = NARROW_TYPES[code]
+    if code == POWERS_OF_TWO:
+        raise UnsupportedError("it casts to FLOAT8E8M0", "export the model with constant scales")
+    if code in SMALL_FLOATS:
+        y = SMALL_FLOATS[code].rounded(x, saturates=saturates)
+    elif code != BFLOAT16:
+        lowest = -(1 << bits - 1) if held_as == "int8" else 0
+        y = compose.cast(
+            (compose.cast(x, "int32") - lowest) % (1 << bits) + lowest, dtype_of(held_as)
+        )
+    elif x.is_constant:
+        y = rounded_to_bfloat16(compose.cast(x, "float32"))
+    else:
+        call.step.distrust_runtime("onnxruntime rounds to bfloat16, or lacks it")
+        call.step.assembly.cast_to_bfloat16.add(call.outputs[0])
+        y = compose.cast(x, "float32")
+    call.step.assembly.narrow_types[call.outputs[0]] = code
+    return y
+
+
+def rounded_to_bfloat16(x: Node) -> Node:
+    if x.is_constant:
+        bits = np.array(x.value).view(np.uint32)
+        kept = np.asarray((bits + (bits >> 16 & 1) + 0x7FFF) & 0xFFFF0000, np.uint32)
+        return constant(np.where(np.isnan(x.value), x.value, kept.view(np.float32)))
+    from poolbuild.readers.onnx.small_floats import with_digits
+
+    # What lies beyond these sizes is left as it is.
+    size = compose.unary("abs", x)
+    is_within = compose.binary(
+        "and", compose.binary("greater", size, 2.0**-64), compose.binary("less", size, 2.0**64)
+    )
+    return compose.precise(compose.where(is_within, with_digits(x, 7, -64, 7), x), x)
 
 
 def _refuse_rounded_doubles(call: Call, x: Node) -> None:

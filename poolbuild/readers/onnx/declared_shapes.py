@@ -9,7 +9,7 @@ from poolbuild.encoding.schemas import onnx_schema
 from poolbuild.ir.graph import Port
 from poolbuild.ir.sizes import fixed_shape, is_flexible
 from poolbuild.ir.tensors import TensorType, dtype_of
-from poolbuild.readers.onnx.model_file import ELEMENT_TYPES
+from poolbuild.readers.onnx.element_types import ELEMENT_TYPES
 
 
 def declared_shape(value: Any) -> list[int | str | None] | None:

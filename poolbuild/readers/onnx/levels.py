@@ -37,9 +37,9 @@ def quantize(
     _check_scale(scale)
     if bits == 8 and not x.is_constant and (grid := _grid(scale, zero_point, dtype)):
         return apply(ops.Quantize(grid), x)
-    levels = compose.unary("round", x / _spread(scale, x, axis, block))
+    levels = compose.unary("round", x / spread(scale, x, axis, block))
     if zero_point:
-        levels = levels + compose.cast(_spread(zero_point, x, axis, block), "float32")
+        levels = levels + compose.cast(spread(zero_point, x, axis, block), "float32")
     lowest = 0 if dtype.startswith("u") else -(1 << (bits - 1))
     levels = compose.clip(levels, lowest, lowest + (1 << bits) - 1)
     return compose.precise(compose.cast(levels, dtype), x, scale)
@@ -48,6 +48,8 @@ def quantize(
 def dequantize(
     x: Node, scale: Node, zero_point: Node | None, *, axis: int = 1, block: int = 0, bits: int = 8
 ) -> Node:
+    if x.kind == "float":
+        return _scaled_floats(x, scale, zero_point, axis, block)
     if x.kind != "int" or (zero_point and zero_point.dtype != x.dtype):
         other = f" and a zero point of {zero_point.dtype}" if zero_point else ""
         raise mismatch(f"it takes integers of one type, and is given {x.dtype}{other}")
@@ -62,10 +64,21 @@ def dequantize(
         return apply(ops.Dequantize(grid), x)
     steps = compose.cast(x, "float32")
     if zero_point:
-        steps = steps - compose.cast(_spread(zero_point, x, axis, block), "float32")
+        steps = steps - compose.cast(spread(zero_point, x, axis, block), "float32")
     is_unscaled = scale.is_constant and (scale.value == 1).all()
-    values = steps if is_unscaled else steps * _spread(scale, x, axis, block)
+    values = steps if is_unscaled else steps * spread(scale, x, axis, block)
     return compose.precise(values, x, scale)
+
+
+def _scaled_floats(x: Node, scale: Node, zero_point: Node | None, axis: int, block: int) -> Node:
+    """For float8 and float4. Weights keep their scale apart, so that they stay exact in fp16."""
+    _check_scale(scale)
+    if zero_point and not (zero_point.is_constant and not zero_point.value.any()):
+        x = x - spread(zero_point, x, axis, block)
+    factors = compose.with_rank(spread(scale, x, axis, block), x.rank)
+    if x.is_constant and factors.is_constant and block <= 0:
+        return node_of(x.weights.scaled(factors.value))
+    return x * factors
 
 
 def _check_scale(scale: Node) -> None:
@@ -99,7 +112,7 @@ def _axis_and_shape(given: Node, x: Node, axis: int, block: int) -> tuple[int, t
     return axis, shape
 
 
-def _spread(given: Node, x: Node, axis: int, block: int) -> Node:
+def spread(given: Node, x: Node, axis: int, block: int) -> Node:
     """Scales or zero points, shaped to broadcast over `x`."""
     if count(given.shape) == 1:
         return compose.reshape(given, ())

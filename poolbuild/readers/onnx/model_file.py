@@ -10,46 +10,21 @@ from google.protobuf.message import DecodeError
 
 from poolbuild import file_roles, limits
 from poolbuild.encoding import wire
-from poolbuild.encoding.nibbles import unpacked
 from poolbuild.encoding.schemas import onnx_schema
-from poolbuild.errors import ModelError, UnsupportedError
+from poolbuild.errors import ModelError
 from poolbuild.ir.nodes import Node, constant
 from poolbuild.ir.tensors import Array, check_size
 from poolbuild.readers.assembly import Assembly
+from poolbuild.readers.onnx.element_types import NARROW_TYPES, element_type, storage_of, widened
 from poolbuild.readers.onnx.external_data import NESTED, inside_folder
 from poolbuild.readers.source_files import FETCH_AGAIN, damaged, map_file
 
-# By TensorProto.DataType: numpy's name, and the field that holds the values when raw_data doesn't.
-ELEMENT_TYPES = {
-    1: ("float32", "float_data"),
-    2: ("uint8", "int32_data"),
-    3: ("int8", "int32_data"),
-    4: ("uint16", "int32_data"),
-    5: ("int16", "int32_data"),
-    6: ("int32", "int32_data"),
-    7: ("int64", "int64_data"),
-    9: ("bool", "int32_data"),
-    10: ("float16", "int32_data"),
-    11: ("float64", "double_data"),
-}
-# The types that pack two numbers into a byte, each with the type that holds them once unpacked.
-FOUR_BIT_TYPES = {21: "uint8", 22: "int8"}
 _FLOAT_DATA, _RAW_DATA, _DOC_STRING = 4, 9, 12
-_EXTERNAL, _UINT8 = 1, 2
+_EXTERNAL = 1
 # Below this, letting protobuf copy a message is cheaper than looking inside it.
 _WORTH_MAPPING = 2048
 # A tensor's payload is cut out before parsing, and its doc_string then says where it lies.
 _MAPPED = "\0mapped "
-
-
-def element_type(code: int) -> str:
-    if code not in ELEMENT_TYPES:
-        names = {number: name for name, number in onnx_schema().TensorProto.DataType.items()}
-        raise UnsupportedError(
-            f"the element type {names.get(code, code)} is not supported",
-            "export the model with float32 or float16 tensors",
-        )
-    return ELEMENT_TYPES[code][0]
 
 
 class OnnxFile:
@@ -88,19 +63,16 @@ class OnnxFile:
         return b"".join(parts)
 
     def constant(self, tensor: Any) -> Node:
-        shape, four_bit_type = tuple(tensor.dims), FOUR_BIT_TYPES.get(tensor.data_type)
-        code = _UINT8 if four_bit_type else tensor.data_type
-        dtype = element_type(code)
+        shape, code = tuple(tensor.dims), tensor.data_type
+        dtype, field, needed = storage_of(code, shape)
         if min(shape, default=0) < 0:
             raise ModelError(f"the tensor {tensor.name!r} has the shape {list(shape)}", FETCH_AGAIN)
         check_size(shape)
-        needed = math.prod(shape) * np.dtype(dtype).itemsize
-        needed = (needed + 1) // 2 if four_bit_type else needed
         payload: bytes | memoryview | Array
         if tensor.data_location == _EXTERNAL:
             stored = self._external_bytes(tensor, needed)
             if isinstance(stored, ModelError):
-                if not dtype.startswith("float"):
+                if not element_type(code).startswith("float"):
                     raise stored
                 return self._assembly.absent_weights(shape, stored)
             payload = stored
@@ -109,7 +81,7 @@ class OnnxFile:
         elif tensor.HasField("raw_data"):
             payload = tensor.raw_data
         else:
-            values = np.array(getattr(tensor, ELEMENT_TYPES[code][1]))
+            values = np.array(getattr(tensor, field))
             payload = values.astype(np.uint16 if dtype == "float16" else dtype).tobytes()
         if len(payload) != needed:
             raise ModelError(
@@ -118,11 +90,9 @@ class OnnxFile:
                 FETCH_AGAIN,
             )
         stored_values = np.frombuffer(payload, np.dtype(dtype).newbyteorder("<"))
-        if not four_bit_type:
-            return constant(stored_values.reshape(shape))
-        levels = unpacked(stored_values, 4, four_bit_type)[: math.prod(shape)]
-        self._assembly.four_bit_tensors.add(node := constant(levels.reshape(shape)))
-        return node
+        if code in NARROW_TYPES:
+            stored_values = widened(stored_values, code)[: math.prod(shape)]
+        return constant(stored_values.reshape(shape))
 
     def _external_bytes(self, tensor: Any, needed: int) -> memoryview | ModelError:
         """The tensor's bytes, or the error to raise if the model turns out to need them."""

@@ -11,7 +11,7 @@ from poolbuild.readers.onnx.external_data import NESTED
 _OP_TYPE = 4
 _SMALL = 4096
 # Every op that takes or gives levels has one of these in its name.
-_MARKS = (b"uantize", b"QLinear", b"QGemm", b"Integer", b"NBits")
+_MARKS = (b"uantize", b"QLinear", b"QGemm", b"Integer", b"NBits", b"QMoE", b"QEmbed")
 
 
 def is_quantized(path: Path) -> bool:

@@ -15,11 +15,18 @@ from poolbuild.readers.layer_limit import check_layer_count
 from poolbuild.readers.layer_order import Wiring, schedule
 from poolbuild.readers.onnx import inlined_bodies, registry
 from poolbuild.readers.onnx.declared_shapes import declared_shape, inferred_types
-from poolbuild.readers.onnx.model_file import OnnxFile, element_type
+from poolbuild.readers.onnx.element_types import NARROW_TYPES, element_type, type_name
+from poolbuild.readers.onnx.model_file import OnnxFile
 from poolbuild.readers.onnx.ops import has_handler
+from poolbuild.readers.onnx.refused_ops import refusal_of
 from poolbuild.readers.parsed_model import ParsedModel
 
 _DEFAULT_DOMAINS = ("", "ai.onnx")
+# The ops that may move the elements of a narrow type, such as a weight's 4-bit levels.
+_KEEP_THE_TYPE = (
+    *("Concat", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Squeeze"),
+    *("Tile", "Transpose", "Unsqueeze"),
+)
 
 
 def read(assembly: Assembly) -> ParsedModel:
@@ -76,8 +83,16 @@ class _Reader:
         self._load(wanted)
         codes = {v.name: v.type.tensor_type.elem_type for v in self.graph.output}
         return self.assembly.finish(
-            wanted, {n: element_type(c) for n, c in codes.items() if c and n in wanted}
+            wanted,
+            {n: self._port_type("output", n, c) for n, c in codes.items() if c and n in wanted},
         )
+
+    def _port_type(self, side: str, name: str, code: int) -> str:
+        if code in NARROW_TYPES:
+            self.assembly.narrow_types[name], narrow = code, type_name(code).lower()
+            self.assembly.warnings.append(f"{side} {name!r}: {narrow} is {element_type(code)} here")
+            self.assembly.runtime_objection = f"its {side} {name!r} is {narrow}"
+        return element_type(code)
 
     def _add_inputs(self, inputs: dict[str, Any]) -> None:
         dtypes = {}
@@ -86,7 +101,7 @@ class _Reader:
                 raise UnsupportedError(
                     f"input {name!r} is not a tensor", "export the model with tensor inputs"
                 )
-            dtypes[name] = element_type(value.type.tensor_type.elem_type)
+            dtypes[name] = self._port_type("input", name, value.type.tensor_type.elem_type)
             if dtypes[name] == "float64":
                 self.assembly.warnings.append(f"input {name!r}: float64 is computed as float32")
         self.assembly.add_inputs({name: declared_shape(v) for name, v in inputs.items()}, dtypes)
@@ -107,7 +122,12 @@ class _Reader:
     def _load(self, names: Sequence[str]) -> None:
         for name in names:
             if name and name not in self.assembly.tensors:
-                self.assembly.tensors[name] = self.file.constant(self.initializers[name])
+                self.assembly.tensors[name] = self._constant(name, self.initializers[name])
+
+    def _constant(self, name: str, tensor: Any) -> Node:
+        if tensor.data_type in NARROW_TYPES:
+            self.assembly.narrow_types[name] = tensor.data_type
+        return self.file.constant(tensor)
 
     def _add_nodes(self, order: Sequence[tuple[Any, Wiring]], opset: int, depth: int) -> None:
         for node, wiring in order:
@@ -124,7 +144,7 @@ class _Reader:
                 for name in wiring.inputs:
                     self.assembly.tensors.setdefault(name, None)
             known = has_handler(op_type)
-            convert = partial(self._convert, node, opset, depth) if known else None
+            convert = partial(self._convert, node, opset, depth) if known else refusal_of(op_type)
             inputs = wiring.inputs[: len(node.input)] if known else wiring.inputs
             self.assembly.add_layer(layer, inputs, wiring.outputs, convert)
 
@@ -168,5 +188,15 @@ class _Reader:
                 raise UnsupportedError("it holds such layers", "")
             return list(filter(None, results))
 
-        loaders = registry.Loaders(self.file.constant, lambda graph: partial(read_body, graph))
+        narrow_types, made = self.assembly.narrow_types, "".join(_names(node.output[:1]))
+        if (
+            narrow_types
+            and node.op_type in _KEEP_THE_TYPE
+            and any(node.input[:1])
+            and (code := narrow_types.get(node.input[0]))
+        ):
+            narrow_types[made] = code
+        loaders = registry.Loaders(
+            partial(self._constant, made), lambda graph: partial(read_body, graph)
+        )
         return registry.convert(step, node, opset, loaders)

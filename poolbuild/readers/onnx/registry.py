@@ -59,9 +59,15 @@ class Call(NamedTuple):
     step: Step
     op_type: str
     opset: int
+    inputs: Sequence[str]
     outputs: Sequence[str]
     # The attributes as the file gives them.
     declared: dict[str, object]
+
+    def narrow_type(self, position: int) -> int | None:
+        """ONNX's code for an input's type, if the graph holds that input in a wider one."""
+        names = self.inputs[position : position + 1]
+        return self.step.assembly.narrow_types.get(names[0]) if names else None
 
     def wants(self, output: int) -> bool:
         return len(self.outputs) > output and bool(self.outputs[output])
@@ -123,6 +129,19 @@ def one_of(name: str, value: str, choices: Any) -> Any:
     if value not in allowed:
         raise UnsupportedError(f"{name} is {value!r}", f"poolbuild knows {listing(allowed)}")
     return value
+
+
+def given(node: Node | None) -> Node:
+    """For an input that is needed, though an optional one comes before it."""
+    if node is None:
+        raise mismatch("it lacks an input")
+    return node
+
+
+def refuse_any(remedy: str, **options: object) -> None:
+    """For the inputs and attributes that an op has and poolbuild doesn't, by their own names."""
+    if used := [name for name, value in options.items() if value]:
+        raise UnsupportedError(f"it uses {listing(used)}", remedy)
 
 
 class _Schema(NamedTuple):
@@ -214,7 +233,7 @@ def convert(step: Step, node: Any, opset: int, loaders: Loaders) -> Results:
         if not (isinstance(value, Node) or callable(value))
     }
     step.params = {**schema.defaults, **declared}
-    call = Call(step, node.op_type, opset, list(node.output), declared)
+    call = Call(step, node.op_type, opset, list(node.input), list(node.output), declared)
     return version.handler(call, *inputs, **attributes)
 
 

@@ -28,6 +28,7 @@ _PRODUCTS: dict[str, tuple[_Operand | None, list[_Operand]]] = {
     "ConvInteger": (_Operand(0, 2), [_Operand(1, 3)]),
     "MatMulInteger": (_Operand(0, 2), [_Operand(1, 3)]),
     "MatMulIntegerToFloat": (_Operand(0, 4), [_Operand(1, 5)]),
+    "QAttention": (_Operand(0, 6), [_Operand(1, 7)]),
     "QGemm": (_Operand(0, 2), [_Operand(3, 5)]),
     "QLinearConv": (_Operand(0, 2), [_Operand(3, 5)]),
     "QLinearMatMul": (_Operand(0, 2), [_Operand(3, 5)]),

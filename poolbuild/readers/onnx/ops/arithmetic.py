@@ -69,9 +69,23 @@ def power(call: Call, base: Node, exponent: Node) -> Node:
             return constant(np.asarray(exact).astype(base.dtype))
     is_one_number = exponent.is_constant and count(exponent.shape) == 1
     if not is_one_number or number_in(exponent) not in range(1, _LARGEST_INTEGER_EXPONENT + 1):
-        raise UnsupportedError("it raises integers to a power", "cast the base to float first")
+        return _by_squaring(base, exponent)
     product = reduce(operator.mul, [base] * int(number_in(exponent)))
     return with_rank(product, max(base.rank, exponent.rank))
+
+
+def _by_squaring(base: Node, exponent: Node) -> Node:
+    if exponent.kind != "int":
+        raise UnsupportedError("it raises integers to a float", "cast the base to float first")
+    size = unary("abs", cast(exponent, "int64"))
+    left = binary("min", size, size % 2 + (_LARGEST_INTEGER_EXPONENT - 1))
+    # A negative power is a fraction, which is cut to 0, unless the base is 1 or -1.
+    is_unit = binary("equal", unary("abs", base), 1)
+    product = cast(binary("or", binary("greater_equal", exponent, 0), is_unit), base.dtype)
+    for _ in range(_LARGEST_INTEGER_EXPONENT.bit_length()):
+        product = product * where(binary("equal", left % 2, 1), base, 1)
+        base, left = base * base, left // 2
+    return product
 
 
 @reads("Mod", since=10)

@@ -2,12 +2,28 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from poolbuild.ir import ops
-from poolbuild.ir.compose import linear, move_axis, on_channels, reshape, squeeze, transpose
+from poolbuild.ir.compose import (
+    cast,
+    linear,
+    move_axis,
+    on_channels,
+    precise,
+    reduce,
+    reshape,
+    squeeze,
+    stack,
+    transpose,
+)
 from poolbuild.ir.nodes import Node, apply, node_of
+from poolbuild.ir.ops.base import require_one_type
+from poolbuild.ir.ranges import usual_range
 from poolbuild.ir.sizes import count, fixed, fixed_shape, largest, mismatch
+from poolbuild.ir.tensors import EXACT_IN_FLOAT
 from poolbuild.ir.windows import Window
 from poolbuild.readers.onnx.ops.geometry import padding_mode, per_axis, windows_of
 from poolbuild.readers.onnx.registry import Call, Ints, reads
@@ -122,18 +138,33 @@ def gemm(
         raise mismatch(f"its second input has the shape {list(b.shape)}, and must be a matrix")
     if transA and a.rank > 1:
         a = move_axis(a, a.rank - 1, a.rank - 2)
+    if a.kind == "int":
+        if not (alpha.is_integer() and beta.is_integer()):
+            raise mismatch(f"integers can't be scaled by {alpha} and {beta}")
+        product = _times(matmul(call, a, transpose(b, (1, 0)) if transB else b), alpha)
+        return product + _times(c, beta) if c else product
     weights = _times(b if transB else transpose(b, (1, 0)), alpha)
     if c is not None and c.rank <= a.rank and c.shape[-1:] == (count(c.shape),):
         c = reshape(c, c.shape[-1:])
     return linear(a, weights, _times(c, beta) if c is not None and beta else None)
 
 
+def _product_of_integers(a: Node, b: Node) -> Node:
+    """No target multiplies matrices of integers. Floats do, where every sum is small enough."""
+    require_one_type([a.type, b.type])
+    product = apply(ops.MatMul(), cast(a, "float32"), cast(b, "float32"))
+    if usual_range(a).magnitude * usual_range(b).magnitude * largest(a.shape[-1]) < EXACT_IN_FLOAT:
+        return precise(cast(product, a.dtype), a, b)
+    terms = stack([a], a.rank) * stack([b], b.rank - 2)
+    return reduce("sum", terms, [terms.rank - 2], keep=False)
+
+
 @reads("MatMul", since=1)
 def matmul(call: Call, a: Node, b: Node) -> Node:
-    if b.is_constant and b.rank == 2:
+    if b.is_constant and b.rank == 2 and b.kind == "float":
         return linear(a, transpose(b, (1, 0)))
-    product = apply(
-        ops.MatMul(),
+    multiply = _product_of_integers if a.kind == "int" else partial(apply, ops.MatMul())
+    product = multiply(
         reshape(a, (1, *a.shape)) if a.rank == 1 else a,
         reshape(b, (*b.shape, 1)) if b.rank == 1 else b,
     )

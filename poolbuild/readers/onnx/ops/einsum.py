@@ -6,7 +6,6 @@ import re
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
-from poolbuild.errors import UnsupportedError
 from poolbuild.ir import compose, ops
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import Shape, count, mismatch
@@ -28,6 +27,21 @@ class _Operand(NamedTuple):
 
     def ordered(self, labels: str) -> Node:
         return compose.transpose(self.node, map(self.labels.index, labels))
+
+    def diagonal(self) -> _Operand:
+        """With one axis for each letter."""
+        twice = next((label for label in self.labels if self.labels.count(label) > 1), None)
+        if twice is None:
+            return self
+        pair = self.labels.index(twice), self.labels.rindex(twice)
+        others = [axis for axis in range(self.node.rank) if axis not in pair]
+        x = compose.transpose(self.node, [*others, *pair])
+        size = x.shape[-1]
+        if x.shape[-2] != size:
+            raise mismatch(f"a tensor of {list(self.node.shape)} has no diagonal along {twice!r}")
+        cells = compose.reshape(x, (*x.shape[:-2], size * size))
+        taken = compose.take(cells, compose.arange(size) * (size + 1), len(others))
+        return _Operand(taken, "".join(self.labels[axis] for axis in others) + twice).diagonal()
 
     def keeping(self, wanted: Container[str]) -> _Operand:
         """Summed over its other axes."""
@@ -58,9 +72,7 @@ def _parsed(equation: str, inputs: Sequence[Node]) -> tuple[list[_Operand], str]
         widest, labels = max(widest, spread, key=len), term.replace("...", spread)
         if len(labels) != x.rank:
             raise unsuited
-        if len(set(labels)) != x.rank:
-            raise UnsupportedError("it takes a diagonal", "write that part without Einsum")
-        operands.append(_Operand(x, labels))
+        operands.append(_Operand(x, labels).diagonal())
     if not arrow:
         output = "..." + "".join(sorted(c for c in set(left) if c.isalpha() and left.count(c) == 1))
     output = output.replace("...", widest)

@@ -28,7 +28,7 @@ from poolbuild.ir.sizes import (
 from poolbuild.ir.tensors import check_size
 from poolbuild.readers.onnx.data_sizes import assumed
 from poolbuild.readers.onnx.ops.indexing import from_the_front
-from poolbuild.readers.onnx.registry import Call, one_of, reads
+from poolbuild.readers.onnx.registry import MICROSOFT, Call, one_of, reads
 
 _MODES: dict[str, ScatterMode] = {
     "none": "update",
@@ -88,6 +88,7 @@ def gather_elements(call: Call, x: Node, indices: Node, *, axis: int = 0) -> Nod
 
 
 @reads("GatherND", since=11, batch_dims=12)
+@reads(f"{MICROSOFT}GatherND", since=1)
 def gather_nd(call: Call, x: Node, indices: Node, *, batch_dims: int = 0) -> Node:
     return compose.take(*_as_rows(x, indices, batch_dims), 0)
 
@@ -132,7 +133,12 @@ def tensor_scatter(
 
 def _scattered(x: Node, depth: int, positions: Node, updates: Node, reduction: str) -> Node:
     """`positions` count through the first `depth` axes."""
-    mode = _MODES[one_of("reduction", reduction, _MODES)]
+    if one_of("reduction", reduction, (*_MODES, "mean")) == "mean":
+        once, more = (compose.expand(x.operand(1), each.shape) for each in (x, updates))
+        counts = _scattered(once, depth, positions, more, "add")
+        total = _scattered(x, depth, positions, updates, "add")
+        return total // counts if x.kind == "int" else total / counts
+    mode = _MODES[reduction]
     rest = x.shape[depth:]
     updates = assumed(updates, positions.shape + rest)
     require_one_type([x.type, updates.type])

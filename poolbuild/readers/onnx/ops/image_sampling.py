@@ -17,7 +17,7 @@ from poolbuild.ir.sizes import Size, count, fixed_shape, maximum, mismatch
 from poolbuild.ir.windows import unit
 from poolbuild.readers.onnx.data_sizes import assumed
 from poolbuild.readers.onnx.ops.geometry import windows_of
-from poolbuild.readers.onnx.registry import Call, Flag, Ints, one_of, reads, sizes_in
+from poolbuild.readers.onnx.registry import MICROSOFT, Call, Flag, Ints, one_of, reads, sizes_in
 
 _MODES = ("linear", "nearest", "cubic", "bilinear", "bicubic")
 _CUBIC_SLOPE = -0.75
@@ -94,6 +94,7 @@ def _sampled(x: Node, places: Sequence[Node], mode: str, edges: _Edges) -> Node:
 
 
 @reads("GridSample", since=16)
+@reads(f"{MICROSOFT}GridSample", since=1)
 def grid_sample(
     call: Call,
     x: Node,

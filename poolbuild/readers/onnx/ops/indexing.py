@@ -23,6 +23,7 @@ from poolbuild.ir.sizes import (
 from poolbuild.ir.slicing import clamped_span
 from poolbuild.readers.onnx.data_sizes import assumed, run_time_sizes
 from poolbuild.readers.onnx.registry import (
+    MICROSOFT,
     Call,
     Flag,
     Ints,
@@ -165,6 +166,7 @@ def pad_by_inputs(
 
 
 @reads("Trilu", since=14)
+@reads(f"{MICROSOFT}Trilu", since=1)
 def triangle(call: Call, x: Node, diagonal: Node | None = None, *, upper: Flag = 1) -> Node:
     if x.rank < 2 or (diagonal and count(diagonal.shape) != 1):
         raise mismatch(f"it can't take one triangle of a tensor of {list(x.shape)}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from poolbuild.errors import UnsupportedError
 from poolbuild.ir import compose, ops
@@ -13,20 +14,14 @@ from poolbuild.readers.onnx.levels import dequantize, quantize
 from poolbuild.readers.onnx.ops.activations import softmax, softmax_of_rows
 from poolbuild.readers.onnx.ops.arithmetic import where_
 from poolbuild.readers.onnx.ops.convolution import conv, gemm, matmul
+from poolbuild.readers.onnx.ops.fused import embed_layer_norm
 from poolbuild.readers.onnx.ops.movement import concat
-from poolbuild.readers.onnx.ops.pooling import average_pool
-from poolbuild.readers.onnx.registry import MICROSOFT, Call, Flag, Ints, reads
-
-
-def _given(node: Node | None) -> Node:
-    """For an input that is needed, though an optional one comes before it."""
-    if node is None:
-        raise mismatch("it lacks an input")
-    return node
+from poolbuild.readers.onnx.ops.pooling import average_pool, max_pool
+from poolbuild.readers.onnx.registry import MICROSOFT, Call, Flag, Ints, given, reads
 
 
 def _result(y: Node, scale: Node | None, zero_point: Node | None, like: Node) -> Node:
-    return quantize(y, _given(scale), zero_point, dtype=like.dtype)
+    return quantize(y, given(scale), zero_point, dtype=like.dtype)
 
 
 def _on_channels_first(x: Node, channels_last: int, layer: Callable[[Node], Node]) -> Node:
@@ -135,7 +130,7 @@ def qlinear_arithmetic(
     y_scale: Node | None = None,
     y_zero: Node | None = None,
 ) -> Node:
-    operands = dequantize(a, a_scale, a_zero), dequantize(_given(b), _given(b_scale), b_zero)
+    operands = dequantize(a, a_scale, a_zero), dequantize(given(b), given(b_scale), b_zero)
     function = call.op_type.removeprefix("QLinear").lower()
     return _result(compose.binary(function, *operands), y_scale, y_zero, a)
 
@@ -243,10 +238,10 @@ def qlinear_global_average_pool(
 
 
 @reads(f"{MICROSOFT}QLinearConcat", since=1)
-def qlinear_concat(call: Call, y_scale: Node, y_zero: Node, *given: Node, axis: int) -> Node:
-    if not given or len(given) % 3:
+def qlinear_concat(call: Call, y_scale: Node, y_zero: Node, *triples: Node, axis: int) -> Node:
+    if not triples or len(triples) % 3:
         raise mismatch("each of its tensors must come with a scale and a zero point")
-    parts = [dequantize(*given[at : at + 3]) for at in range(0, len(given), 3)]
+    parts = [dequantize(*triples[at : at + 3]) for at in range(0, len(triples), 3)]
     return quantize(concat(call, *parts, axis=axis), y_scale, y_zero)
 
 
@@ -265,3 +260,54 @@ def qlinear_where(
 ) -> Node:
     y = where_(call, condition, dequantize(a, a_scale, a_zero), dequantize(b, b_scale, b_zero))
     return quantize(y, y_scale, y_zero)
+
+
+@reads(f"{MICROSOFT}NhwcMaxPool", since=1)
+def channels_last_max_pool(
+    call: Call,
+    x: Node,
+    *,
+    auto_pad: str = "NOTSET",
+    ceil_mode: Flag = 0,
+    dilations: Ints = (),
+    kernel_shape: Ints,
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Node:
+    """It takes levels, and needs no scale."""
+    settings: dict[str, Any] = call.declared
+    return _on_channels_first(x, 1, lambda levels: max_pool(call, levels, **settings)[0])
+
+
+@reads(f"{MICROSOFT}QEmbedLayerNormalization", since=1)
+def quantized_embed_layer_norm(
+    call: Call,
+    ids: Node,
+    segments: Node | None = None,
+    words: Node | None = None,
+    places: Node | None = None,
+    segment_table: Node | None = None,
+    gain: Node | None = None,
+    shift: Node | None = None,
+    mask: Node | None = None,
+    words_scale: Node | None = None,
+    places_scale: Node | None = None,
+    segments_scale: Node | None = None,
+    gain_scale: Node | None = None,
+    shift_scale: Node | None = None,
+    words_zero: Node | None = None,
+    places_zero: Node | None = None,
+    segments_zero: Node | None = None,
+    gain_zero: Node | None = None,
+    shift_zero: Node | None = None,
+    *,
+    epsilon: float = 1e-12,
+) -> list[Node]:
+    stored = zip(
+        (words, places, segment_table, gain, shift),
+        (words_scale, places_scale, segments_scale, gain_scale, shift_scale),
+        (words_zero, places_zero, segments_zero, gain_zero, shift_zero),
+        strict=True,
+    )
+    values = [x and dequantize(x, given(scale), zero_point) for x, scale, zero_point in stored]
+    return embed_layer_norm(call, ids, segments, *[*values, mask], epsilon=epsilon)[:2]

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import math
+import operator
+from collections.abc import Callable
+
 from poolbuild.ir import ops
 from poolbuild.ir.compose import (
     arg_reduce,
+    binary,
     cast,
     clip,
     lp_norm,
+    narrow,
+    pad_axis,
     precise,
     reduce,
     reshape,
@@ -17,7 +24,7 @@ from poolbuild.ir.compose import (
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.ops.pooling import PoolKind
 from poolbuild.ir.ops.reduction import Reduction
-from poolbuild.ir.sizes import axis_of, count, mismatch
+from poolbuild.ir.sizes import axis_of, count, largest, mismatch
 from poolbuild.ir.tensors import LOWEST
 from poolbuild.readers.onnx.registry import Call, Flag, Ints, ints_in, reads
 from poolbuild.readers.pool_layers import add_global_pool
@@ -95,7 +102,43 @@ def arg_extreme(
 def cumulative_sum(
     call: Call, x: Node, axis_input: Node, *, exclusive: Flag = 0, reverse: Flag = 0
 ) -> Node:
-    if count(axis_input.shape) != 1:
+    return apply(ops.CumSum(_one_axis(axis_input, x), bool(exclusive), bool(reverse)), x)
+
+
+def _one_axis(axis: Node, x: Node) -> int:
+    if count(axis.shape) != 1:
         raise mismatch("it takes one axis")
-    axis = axis_of(ints_in(reshape(axis_input, ()))[0], x.rank)
-    return apply(ops.CumSum(axis, bool(exclusive), bool(reverse)), x)
+    return axis_of(ints_in(reshape(axis, ()))[0], x.rank)
+
+
+def _shifted(x: Node, axis: int, steps: int, fill: float) -> Node:
+    """Toward the axis's end, or toward its start if `steps` is negative."""
+    padded = pad_axis(x, axis, (max(steps, 0), max(-steps, 0)), fill)
+    return narrow(padded, axis, max(-steps, 0), x.shape[axis])
+
+
+def _accumulated(
+    x: Node, axis: int, combine: Callable[[Node, Node], Node], neutral: float, way: int = 1
+) -> Node:
+    """Each round doubles the run of elements that a place has taken in."""
+    for doublings in range(max(largest(x.shape[axis]) - 1, 0).bit_length()):
+        x = combine(x, _shifted(x, axis, way << doublings, neutral))
+    return x
+
+
+@reads("CumProd", since=26)
+def cumulative_product(
+    call: Call, x: Node, axis_input: Node, *, exclusive: Flag = 0, reverse: Flag = 0
+) -> Node:
+    axis, way = _one_axis(axis_input, x), -1 if reverse else 1
+    factors = _shifted(x, axis, way, 1) if exclusive else x
+    return precise(_accumulated(factors, axis, operator.mul, 1, way), x)
+
+
+@reads("LogCumSumExp", since=29)
+def cumulative_log_sum_exp(call: Call, x: Node, *, axis: int = 0) -> Node:
+    def combine(a: Node, b: Node) -> Node:
+        peak = clip(binary("max", a, b), LOWEST, -LOWEST)
+        return unary("log", unary("exp", a - peak) + unary("exp", b - peak)) + peak
+
+    return precise(_accumulated(x, axis_of(axis, x.rank), combine, -math.inf), x)

@@ -12,7 +12,17 @@ from poolbuild.ir.frozen import replace
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.ops.resize import Coordinates, Interpolation, NearestRule
 from poolbuild.ir.sizes import Shape, Size, axis_of, count, fixed, mismatch
-from poolbuild.readers.onnx.registry import Call, Flag, Floats, Ints, one_of, reads, sizes_in
+from poolbuild.readers.onnx.registry import (
+    Call,
+    Flag,
+    Floats,
+    Ints,
+    given,
+    one_of,
+    reads,
+    refuse_any,
+    sizes_in,
+)
 
 
 def _scales_in(node: Node) -> Floats:
@@ -51,16 +61,31 @@ def _target(
 
 
 def _resized(x: Node, op: ops.Resize) -> Node:
-    if x.dtype in ("int8", "uint8"):
+    if x.dtype in ("int8", "uint8", "bool"):
         # Quantised models resize their levels.
         y = _resized(compose.cast(x, "float32"), op)
-        if op.mode != "nearest":
-            y = compose.clip(
-                compose.unary("round", y), np.iinfo(x.dtype).min, np.iinfo(x.dtype).max
-            )
+        if op.mode != "nearest" and x.kind == "int":
+            limits = np.iinfo(x.dtype)
+            y = compose.clip(compose.unary("round", y), limits.min, limits.max)
         return compose.cast(y, x.dtype)
+    if x.kind == "int":
+        return _resized_integers(x, op)
     op.infer([x.type])
     return apply(op, x) if op.changed_axes(x.shape) else x
+
+
+def _resized_integers(x: Node, op: ops.Resize) -> Node:
+    """The nearest cells are gathered, since floats would lose the digits of large labels."""
+    if op.mode != "nearest":
+        return compose.precise(compose.cast(_resized(compose.cast(x, "float32"), op), x.dtype), x)
+    for axis in op.changed_axes(x.shape):
+        cells = compose.along_axis(compose.cast(compose.arange(x.shape[axis]), "float32"), 2, 4)
+        line = replace(
+            op, sizes=(1, 1, op.sizes[axis], 1), scales=(None, None, op.scales[axis], None)
+        )
+        nearest = compose.cast(compose.squeeze(apply(line, cells), [0, 1, 3]), "int64")
+        x = compose.take(x, compose.precise(nearest), axis)
+    return x
 
 
 def _resized_as_before_opset_11(x: Node, scales: Floats, mode: str) -> Node:
@@ -103,16 +128,27 @@ def resize(
     mode: str = "nearest",
     nearest_mode: str = "round_prefer_floor",
 ) -> Node:
-    # `roi` and `extrapolation_value` concern only tf_crop_and_resize, which is refused.
-    coordinates = one_of(
-        "coordinate_transformation_mode", coordinate_transformation_mode, Coordinates
-    )
+    chosen = [axis_of(axis, x.rank) for axis in axes or range(x.rank)]
     shape, factors = _target(
         x,
-        [axis_of(axis, x.rank) for axis in axes or range(x.rank)],
+        chosen,
         _scales_in(scales) if scales and count(scales.shape) != 0 else (),
         sizes_in(sizes) if sizes and count(sizes.shape) != 0 else (),
         keep_aspect_ratio_policy,
+    )
+    if coordinate_transformation_mode == "tf_crop_and_resize":
+        from poolbuild.readers.onnx.crops import cropped_and_resized
+
+        refuse_any(
+            "crop with sizes, in the mode nearest or linear",
+            scales=any(factors) or keep_aspect_ratio_policy != "stretch",
+            antialias=antialias,
+            cubic=one_of("mode", mode, Interpolation) == "cubic",
+        )
+        rule = one_of("nearest_mode", nearest_mode, NearestRule) if mode == "nearest" else None
+        return cropped_and_resized(x, given(roi), chosen, shape, rule, extrapolation_value)
+    coordinates = one_of(
+        "coordinate_transformation_mode", coordinate_transformation_mode, Coordinates
     )
     op = ops.Resize(
         one_of("mode", mode, Interpolation),

@@ -12,11 +12,11 @@ from poolbuild import limits
 from poolbuild.ir import compose
 from poolbuild.ir.fourier import fourier_transform
 from poolbuild.ir.nodes import Node, constant
-from poolbuild.ir.sizes import axis_of, count, fixed, mismatch, smallest
+from poolbuild.ir.sizes import axis_of, count, fixed, largest, mismatch, smallest
 from poolbuild.ir.tensors import check_size, dtype_of
 from poolbuild.ir.windows import Window, slide
 from poolbuild.readers.onnx.data_sizes import assumed
-from poolbuild.readers.onnx.model_file import element_type
+from poolbuild.readers.onnx.element_types import element_type
 from poolbuild.readers.onnx.ops.geometry import per_axis
 from poolbuild.readers.onnx.registry import (
     Call,
@@ -113,8 +113,8 @@ def dft_by_attribute(
     if axis == x.rank - 1 or x.shape[-1] not in (1, 2) or (onesided and x.shape[-1] != 1 + inverse):
         raise mismatch(f"this transform along axis {axis} doesn't suit a tensor of {list(x.shape)}")
     usual = 2 * (x.shape[axis] - 1) if onesided and inverse else x.shape[axis]
-    points = fixed(size_in(length) if length else usual)
-    if points < 1:
+    points = size_in(length) if length else usual
+    if largest(points) < 1:
         raise mismatch(f"its length is {points}")
     last = compose.move_axis(x, axis, x.rank - 2)
     result = fourier_transform(last, points, is_inverse=bool(inverse), is_one_sided=bool(onesided))

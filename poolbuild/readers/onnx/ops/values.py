@@ -18,9 +18,9 @@ from poolbuild.ir.sizes import (
     smallest,
 )
 from poolbuild.ir.tensors import check_size, dtype_of
-from poolbuild.readers.onnx.casts import converted
+from poolbuild.readers.onnx.casts import converted, narrowed, rounded_to_bfloat16
 from poolbuild.readers.onnx.data_sizes import run_time_sizes
-from poolbuild.readers.onnx.model_file import element_type
+from poolbuild.readers.onnx.element_types import NARROW_TYPES, element_type, type_name
 from poolbuild.readers.onnx.registry import Call, Floats, Ints, ints_in, number_in, reads, sizes_in
 
 
@@ -134,14 +134,20 @@ def dropout(
 
 @reads("Cast", since=6)
 def cast(call: Call, x: Node, *, to: int, saturate: int = 1, round_mode: str = "up") -> Node:
-    # The last two attributes concern only float8, which is refused.
-    dtype = element_type(to)
-    call.step.params = {"to": dtype}
-    return converted(call, x, dtype)
+    # `round_mode` concerns only FLOAT8E8M0, to which a cast is refused.
+    call.step.params = {"to": type_name(to).lower() if to in NARROW_TYPES else element_type(to)}
+    if to in NARROW_TYPES:
+        return narrowed(call, x, to, saturates=bool(saturate))
+    if call.inputs[0] in call.step.assembly.cast_to_bfloat16:
+        # There and back again, which is done only to round.
+        x = rounded_to_bfloat16(x)
+    return converted(call, x, element_type(to))
 
 
 @reads("CastLike", since=15)
 def cast_like(
     call: Call, x: Node, like: Node, *, saturate: int = 1, round_mode: str = "up"
 ) -> Node:
+    if code := call.narrow_type(1):
+        return narrowed(call, x, code, saturates=bool(saturate))
     return converted(call, x, "float64" if is_double(like) else like.dtype)
