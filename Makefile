@@ -91,7 +91,7 @@ test-corpus: $(VENV)/.test
 
 ## test-zoo: Networks and transformers that PyTorch exports. Takes over 10 GB
 test-zoo: $(VENV)/.test $(ZOO)/.exported $(TRANSFORMERS)/.exported $(TORCH)/.installed \
-		$(MEDIAPIPE)/.installed
+		$(TRANSFORMERS)/onnxruntime/.exported $(MEDIAPIPE)/.installed
 	POOLBUILD_ZOO=$(ZOO) POOLBUILD_TRANSFORMERS=$(TRANSFORMERS) \
 		PYTORCH_PYTHON="$(CURDIR)/$(TORCH)/bin/python" MEDIAPIPE_PYTHON=$(MEDIAPIPE)/bin/python \
 		$(BIN)/pytest -n auto -m zoo tests/networks tests/apps $(ARGS)
@@ -208,6 +208,12 @@ $(TRANSFORMERS)/.exported: | $(TORCH)/.installed
 	$(TORCH)/bin/python $(EXPORT_MODERN) $(TRANSFORMERS)/legacy minilm minilm_quantized crnn ssdlite \
 		$(EXPORTED)
 	$(TORCH)/bin/python $(EXPORT_MODERN) $(TRANSFORMERS)/dynamo $(EXPORTED:=:dynamo)
+	touch $@
+
+# Two of them again, after onnxruntime's optimiser and onnxruntime-genai's builder.
+$(TRANSFORMERS)/onnxruntime/.exported: | $(TORCH)/.installed
+	$(TORCH)/bin/python -m pip install --quiet onnxruntime onnxruntime-genai==0.18.0
+	$(TORCH)/bin/python scripts/export_onnxruntime.py $(@D)
 	touch $@
 
 # `make bench` needs only a few of the networks.

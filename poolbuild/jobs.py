@@ -124,6 +124,8 @@ class ArtifactOptions(NamedTuple):
     # For a quantised source alone: whether its weights keep their levels, or become floats as a
     # `precision` of fp32 or fp16 asks. None for any other source, or if nobody has looked.
     keeps_levels: bool | None = None
+    # Whether the source has fp16 weights, and `precision` asks for fp32. Unasked, they stay fp16.
+    widens_halves: bool = False
 
 
 class ArtifactRequest(NamedTuple):

@@ -20,8 +20,8 @@ class SourceFormat(NamedTuple):
     external_files: str | None = None
     # The module whose `damage` tells whether a model is all there, if an export can write one.
     wholeness: str | None = None
-    # The module whose `is_quantized` tells whether a graph is, if the format can hold one that is.
-    quantization: str | None = None
+    # The module whose `is_quantized` and `has_halves` tell of a graph's weights, if they can be so.
+    weight_marks: str | None = None
     # The module that runs such a source, for verification. Without one, the IR's evaluation does.
     runtime: str | None = None
     # Whether that runtime is asked for a result by its layer's name, and not by its tensor's.
@@ -46,7 +46,7 @@ SOURCES = {
         "poolbuild.readers.onnx.reader",
         external_files="poolbuild.readers.onnx.external_data",
         wholeness="poolbuild.readers.onnx.wholeness",
-        quantization="poolbuild.readers.onnx.quantized_marks",
+        weight_marks="poolbuild.readers.onnx.weight_marks",
         runtime="poolbuild.verify.runtimes.onnxruntime",
     ),
     "caffe": SourceFormat(

@@ -50,6 +50,11 @@ class Target(NamedTuple):
             wanted = _NEAREST[wanted]
         return wanted
 
+    def may_keep_halves(self, asked: ArtifactOptions) -> bool:
+        """Whether a source's fp16 weights are stored so, though it computes in fp32."""
+        stores_apart = "fp16" in self.precisions and not self.computes_in_half
+        return stores_apart and self.precision(asked) == "fp32" and not asked.widens_halves
+
     def is_calibrated(self, asked: ArtifactOptions) -> bool:
         return self.precision(asked) == "int8-full"
 

@@ -14,6 +14,7 @@ from poolbuild.jobs import ArtifactOptions, Ranges, Source
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.lower.faults import avoiding, steps_of
 from poolbuild.passes.precision import Precision
+from poolbuild.passes.precision.exact_halves import has_half_weights
 from poolbuild.passes.quantize.roles import is_quantized
 from poolbuild.targets import QUANTIZED, TARGETS
 from poolbuild.writers.base import Writer
@@ -66,6 +67,8 @@ class Conversion:
         self.inputs_turned: dict[str, Permutation] = {}
         self.outputs_turned: dict[str, Permutation] = {}
         self.precision = Precision()
+        may_keep_halves = TARGETS[target].may_keep_halves(self.options)
+        self.keeps_halves = may_keep_halves and has_half_weights(program.first)
         self.quantized: QuantizedArtifact | None = None
         if self.options.precision in QUANTIZED or any(
             map(is_quantized, program.functions.values())

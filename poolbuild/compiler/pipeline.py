@@ -21,6 +21,7 @@ from poolbuild.passes.lower.integers import fit_integers
 from poolbuild.passes.lower.lowering import lower
 from poolbuild.passes.lower.ports import with_int32_ports, with_port_types
 from poolbuild.passes.precision import keep_in_fp32
+from poolbuild.passes.precision.exact_halves import with_scales_apart
 from poolbuild.passes.quantize.roles import is_quantized
 from poolbuild.passes.recognise import recognise
 from poolbuild.passes.simplify.affine import fold_affine
@@ -54,6 +55,11 @@ def _quantized(
     )
 
 
+_FOLDING = _each(
+    "folding scales and shifts",
+    "It needs a layer to be next to its scale, and to have no other reader.",
+    lambda x, _: fold_affine(x),
+)
 SIMPLIFYING = (
     _each(
         "dropping identities",
@@ -83,16 +89,18 @@ SIMPLIFYING = (
         "They stand between a layer and its scale.",
         lambda x, _: cancel_transposes(x),
     ),
-    _each(
-        "folding scales and shifts",
-        "It needs a layer to be next to its scale, and to have no other reader.",
-        lambda x, _: fold_affine(x),
-    ),
+    _FOLDING,
 )
 
 
 def _simplifying_again(when: Callable[[Program, Conversion], object]) -> list[Pass]:
-    return [step._replace(when=when, requires=(), ensures=()) for step in SIMPLIFYING]
+    def may_fold(program: Program, at: Conversion) -> object:
+        return when(program, at) and not at.keeps_halves
+
+    return [
+        step._replace(when=may_fold if step is _FOLDING else when, requires=(), ensures=())
+        for step in SIMPLIFYING
+    ]
 
 
 FOR_THE_SOURCE = (
@@ -209,6 +217,12 @@ FOR_AN_ARTIFACT = (
         "fitting layers to kernels",
         "The forms that it makes have yet to be lowered.",
         lambda x, to: to.with_kernel_forms(x),
+    ),
+    _each(
+        "taking scales out of fp16 weights",
+        "What needs fp32 is judged on the steps that ship.",
+        lambda x, _: with_scales_apart(x),
+        when=lambda _, at: at.keeps_halves,
     ),
     _each(
         "marking what needs fp32",

@@ -10,6 +10,7 @@ from poolbuild.ir.graph import Graph
 from poolbuild.ir.program import MAIN, Program
 from poolbuild.ir.sizes import Symbolic, choices, shape_at
 from poolbuild.passes.precision import Precision, assign_precision
+from poolbuild.passes.precision.exact_halves import exact_in_half
 
 
 def with_quantization_merged(graph: Graph, at: Preparation) -> Graph:
@@ -104,5 +105,6 @@ def with_precision_assigned(program: Program, at: Conversion) -> Program:
     wanted, graphs = at.options.precision or "fp32", program.functions.values()
     each = [assign_precision(x, wanted, at.capabilities, at.notes) for x in graphs]
     exact = {node: cause for x in each for node, cause in x.exact.items()}
-    at.precision = Precision(frozenset().union(*(x.half for x in each)), exact)
+    halved = map(exact_in_half, graphs) if at.keeps_halves else (x.half for x in each)
+    at.precision = Precision(frozenset().union(*halved), exact)
     return program

@@ -235,6 +235,10 @@ def _folded(op: ops.Op, inputs: Sequence[Node], result: TensorType) -> Node:
 
         if moved := moved_levels(op, first, [node.weights for node in inputs[1:]]):
             return node_of(moved)
+    floats = [node.weights for node in inputs if node.kind == "float"]
+    are_halves = all(x.array.dtype == np.float16 and x.scale is None for x in floats)
+    if floats and are_halves and op.moves_data and not isinstance(op, ops.Pad):
+        return constant(op.fold([node.weights.array for node in inputs], "float16"))
     if any(map(is_double, inputs)):
         stored = "float64" if result.kind == "float" else result.dtype
         return constant(op.fold([exact_value(node) for node in inputs], stored))

@@ -37,6 +37,7 @@ def damage(graph_path: Path) -> str | None:
     return found
 
 
-def is_quantized(graph_path: Path) -> bool:
-    module = SOURCES[FORMAT_BY_EXTENSION[graph_path.suffix.lower()]].quantization
-    return bool(module and import_module(module).is_quantized(graph_path))
+def weights_are(question: str, graph_path: Path) -> bool:
+    """`question` is "is_quantized" or "has_halves"."""
+    module = SOURCES[FORMAT_BY_EXTENSION[graph_path.suffix.lower()]].weight_marks
+    return bool(module and getattr(import_module(module), question)(graph_path))

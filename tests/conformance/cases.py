@@ -35,7 +35,10 @@ def _op(name, folder):
 
 def _onnxruntimes(name, folder):
     path, feeds = onnxruntime_ops.saved(name, folder)
-    return Trial(path, [(feeds, run_onnxruntime(path, feeds))])
+    trial = Trial(path, [(feeds, run_onnxruntime(path, feeds))])
+    # Runtimes round the inputs of quantised layers, each in its own way.
+    is_rounded = name.startswith(("n_bits", "quantized_attention", "quantized_experts"))
+    return trial._replace(tolerance=2e-2) if is_rounded else trial
 
 
 def _form(build, folder, opset=19):

@@ -172,3 +172,46 @@ def bits_of_large_integers(net):
     wide = (net.Mul(net.Cast(x, to=7), n) for x, n in ((a, 1000003), (b, 2**31 + 11)))
     hashes = [net.Mod(x, 1009) for x in bitwise_ops(net, *wide)]
     return [*bitwise_ops(net, a, b), net.BitwiseAnd(a, np.int32(255)), *hashes]
+
+
+@edge
+def products_of_integer_matrices(net):
+    large = given(net, np.reshape(LARGE, (2, 1, 4)), dtype="int32")
+    small = net.Cast(given(net, [[0, 255, 7, 128], [3, 1, 200, 9]], "bytes", "uint8"), to=INT32)
+    weights = np.arange(-6, 6, dtype="i").reshape(4, 3)
+    longs = net.MatMul(wide(net, name="longs"), np.arange(16).reshape(8, 2))
+    return [
+        *(net.MatMul(x, weights) for x in (large, small)),
+        net.MatMul(large, net.Transpose(small)),
+        net.MatMul(small, weights[:, 0]),
+        *shown(net, longs),
+    ]
+
+
+@edge(judge=run_onnx_reference)
+def integers_scaled_and_raised(net):
+    a, b = each_pair(net, [0, 1, 2, 3, 7], "int32")
+    rows, weights = net.Reshape(a, ints(5, 5)), np.arange(10, dtype="i").reshape(2, 5)
+    return [
+        net.Pow(net.Sub(a, np.int32(3)), b),
+        net.Gemm(rows, weights, np.ones(2, "i"), alpha=2.0, transB=1),
+    ]
+
+
+@edge(sizes={"h": "2..6", "w": "2..6"})
+def large_labels_resized_at_any_size(net):
+    x = net.input(
+        (1, 1, 2, 4), value=np.array(LARGE, "i").reshape(1, 1, 2, 4), declared=(1, 1, "h", "w")
+    )
+    net.more = [{"x": np.arange(15, dtype="i").reshape(1, 1, 5, 3) + 2**24}]
+    return [
+        net.Resize(x, None, np.array([1, 1, 2, 1.5], "f")),
+        net.Resize(x, None, None, ints(1, 1, 3, 7)),
+    ]
+
+
+@edge
+def integers_resized(net):
+    x = given(net, [[[[0, 16, -40], [1000, 33, 7]]]], dtype="int32")
+    doubled = np.array([1, 1, 2, 2], "f")
+    return [net.Resize(x, None, doubled, mode=mode) for mode in ("nearest", "linear")]

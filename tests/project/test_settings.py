@@ -31,7 +31,7 @@ def test_every_option_has_a_setting():
     assert {
         field.replace("_", "-")
         for field in ReadOptions._fields + ArtifactOptions._fields
-        if field != "keeps_levels"
+        if field not in ("keeps_levels", "widens_halves")
     } <= set(SETTINGS)
 
 

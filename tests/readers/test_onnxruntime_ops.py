@@ -1,7 +1,9 @@
 """The ops that onnxruntime's tools write, against onnxruntime over their options."""
 
 import numpy as np
+import onnx
 import pytest
+from onnx import helper
 
 from poolbuild.errors import ModelError
 from tests.support.compiling import FLEXIBLE_TARGETS, read
@@ -40,6 +42,15 @@ def test_a_cache_of_the_wrong_width_says_which_is_right(tmp_path):
     with pytest.raises(ModelError) as raised:
         read(net.save(tmp_path, *outputs), sizes=SIZES | {"kv_cache_dim": 1}).graph()
     assert "last axis the size 16" in raised.value.remedy
+
+
+def test_the_width_that_the_builder_leaves_open_needs_no_setting(tmp_path):
+    net, outputs = grouped_query_decoder(width="kv_cache_dim")
+    model = net.model(*outputs)
+    model.graph.value_info.append(helper.make_tensor_value_info(outputs[0], 1, [1, "seq", 64]))
+    onnx.save(model, path := tmp_path / "net.onnx")
+    for sizes in (SIZES, SIZES | {"kv_cache_dim": 16}):
+        assert read(path, sizes=sizes).graph().inputs[-1].node.shape[3] == 16
 
 
 def _grouped(net, x, *more, **settings):

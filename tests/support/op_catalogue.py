@@ -438,3 +438,14 @@ def spectra(net):
     back = net.DFT(net.STFT(wave, 8, None, 12, onesided=0), axis=2, inverse=1)
     columns = net.Transpose(net.Gather(back, 0, axis=3), perm=[0, 2, 1])
     return [frames, net.Col2Im(columns, ints(1, 84), ints(1, 12), strides=[1, 8])]
+
+
+@case(opset=26)
+def running_products_diagonals_and_determinants(net):
+    x = net.input((2, 3, 3))
+    return [
+        net.CumProd(x, np.array(1)),
+        net.CumProd(x, np.array(-1), exclusive=1, reverse=1),
+        net.Einsum(x, equation="bii->b"),
+        net.Det(x),
+    ]

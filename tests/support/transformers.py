@@ -168,18 +168,19 @@ def decoder(style):
     return net, ["logits", *(f"present_{index}" for index in range(4))]
 
 
-def generate(run, feeds, steps):
+def generate(run, feeds, steps, past="past"):
     """Greedy tokens. `feeds` are the first step's, and each `present` comes back as a `past`."""
     feeds, tokens = dict(feeds), []
     for _ in range(steps):
         results = run(feeds)
         assert all(np.isfinite(value).all() for value in results.values())
         tokens.append(results["logits"][:, -1:].argmax(-1))
-        feeds |= {n.replace("present", "past"): x for n, x in results.items() if n != "logits"}
+        feeds |= {n.replace("present", past): x for n, x in results.items() if n != "logits"}
         feeds["input_ids"] = tokens[-1]
         if "attention_mask" in feeds:
             feeds["attention_mask"] = np.pad(
                 feeds["attention_mask"], [(0, 0), (0, 1)], constant_values=1
             )
+        if "position_ids" in feeds:
             feeds["position_ids"] = feeds["position_ids"][:, -1:] + 1
     return np.hstack(tokens).tolist()

@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 import pytest
 
-from tests.support.compiling import Artifact, assert_close
-from tests.support.matching import assert_matches, everywhere
+from tests.support.compiling import FLEXIBLE_TARGETS, Artifact, assert_close, assert_outputs_close
+from tests.support.matching import assert_matches, everywhere, loaded
 from tests.support.onnx_nets import Net
 from tests.support.op_catalogue import ints
 
@@ -68,3 +68,36 @@ def test_transforms_agree_with_numpy_and_long_ones_stay_small(points, target, tm
     assert_close(results[half], np.concatenate([expected.real, expected.imag], 2), 1e-3)
     assert_close(results[back], signal, 1e-3)
     assert sum(x.stat().st_size for x in [artifact.path, *artifact.path.rglob("*")]) < 400_000
+
+
+@pytest.mark.parametrize("target", FLEXIBLE_TARGETS)
+@pytest.mark.parametrize("longest", [40, 3000])
+def test_transforms_of_a_flexible_length_agree_with_numpy(longest, target, tmp_path):
+    net = Net(opset=20)
+    x = net.input((2, 8, 1), declared=(2, "n", 1))
+    length = net.Gather(net.Shape(x), 1)
+    half, whole = net.DFT(x, None, 1, onesided=1), net.DFT(x, net.Add(length, 3), 1)
+    back = net.DFT(half, length, 1, onesided=1, inverse=1), net.DFT(whole, None, 1, inverse=1)
+    path = net.save(tmp_path, half, whole, *back)
+    run = loaded(Artifact(path, target, sizes={"n": f"2..{longest}"}))
+    for n in (2, 7, longest - 3, longest):
+        signal = net.noise(2, n, 1)
+        padded = np.pad(signal, [(0, 0), (0, 3), (0, 0)])
+        spectra = np.fft.rfft(signal, axis=1), np.fft.fft(padded, axis=1), padded
+        expected = [np.concatenate([each.real, each.imag], 2) for each in spectra]
+        names = half, whole, back[1], back[0]
+        assert_outputs_close(run({"x": signal}), dict(zip(names, [*expected, signal], strict=True)))
+
+
+@everywhere
+def test_a_region_that_an_input_names_is_cropped_and_resized(target, tmp_path):
+    net = Net()
+    x = net.input((1, 2, 7, 9))
+    region = net.input((8,), "region", np.array([0, 0, 0.13, -0.2, 1, 1, 0.81, 1.1], "f"))
+    crop = {"coordinate_transformation_mode": "tf_crop_and_resize", "extrapolation_value": 5.0}
+    results = [
+        net.Resize(x, region, None, ints(1, 2, *sizes), mode=mode, **crop)
+        for mode in ("linear", "nearest")
+        for sizes in ((4, 6), (1, 12))
+    ]
+    assert_matches(net.save(tmp_path, *results), target, net.feeds)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -53,8 +54,9 @@ class Snapshot(NamedTuple):
     files: dict[str, FileState]
     # By role, in order. Empty unless the work at hand needs them, as they may be many.
     samples: dict[str, FileState]
-    # See `ArtifactOptions.keeps_levels`.
+    # See `ArtifactOptions`.
     keeps_levels: bool | None = None
+    widens_halves: bool = False
     # For each target that has settings of its own, if the work at hand needs that target.
     by_target: Mapping[str, Snapshot] = MappingProxyType({})
 
@@ -63,7 +65,9 @@ class Snapshot(NamedTuple):
 
     @property
     def options(self) -> ArtifactOptions:
-        return self.model.settings.options._replace(keeps_levels=self.keeps_levels)
+        return self.model.settings.options._replace(
+            keeps_levels=self.keeps_levels, widens_halves=self.widens_halves
+        )
 
     def options_for(self, target: str) -> ArtifactOptions:
         return TARGETS[target].used_options(self.for_target(target).options)
@@ -109,7 +113,10 @@ def take_snapshot(model: Model, digests: Digests, *, needs_weights: bool = True)
             # If it is missing, the reader says so.
             if os.path.isfile(location.path):
                 files[file_roles.named(file_roles.EXTERNAL, name)] = read_state(location, digests)
-    return Snapshot(model, files, {}, _keeps_levels(model, files[file_roles.GRAPH], digests))
+    weights = partial(_weights_are, model, files[file_roles.GRAPH], digests)
+    options = model.settings.options
+    widens_halves = options.precision == "fp32" and weights("has_halves")
+    return Snapshot(model, files, {}, _keeps_levels(options, weights), widens_halves)
 
 
 def _check_reach(model: Model, kind: str, location: Location, digests: Digests) -> None:
@@ -123,14 +130,24 @@ def _check_reach(model: Model, kind: str, location: Location, digests: Digests) 
         (check_labels if kind == file_roles.LABELS else check_external_data)(model, location)
 
 
-def _keeps_levels(model: Model, graph: FileState, digests: Digests) -> bool | None:
+def _keeps_levels(options: ArtifactOptions, weights: Callable[[str], bool]) -> bool | None:
     """The graph is looked into only under the settings that mean more for a quantised one."""
-    options = model.settings.options
     wants_floats = options.precision in ("fp16", "fp32")
-    if not (SOURCES[model.format].quantization and (wants_floats or options.keep_fp32)):
-        return None
-    is_quantized = digests.fact(graph.location.path, graph.status, "quantized", _is_quantized)
+    is_quantized = (wants_floats or options.keep_fp32) and weights("is_quantized")
     return not wants_floats if is_quantized else None
+
+
+def _weights_are(model: Model, graph: FileState, digests: Digests, question: str) -> bool:
+    def look(path: str) -> bool:
+        from pathlib import Path
+
+        from poolbuild.readers.survey import weights_are
+
+        return weights_are(question, Path(path))
+
+    if not SOURCES[model.format].weight_marks:
+        return False
+    return bool(digests.fact(graph.location.path, graph.status, question, look))
 
 
 def find_samples(model: Model) -> dict[str, Location]:
@@ -187,11 +204,3 @@ def _external(path: str) -> list[str]:
     from poolbuild.readers.survey import external_locations
 
     return external_locations(Path(path))
-
-
-def _is_quantized(path: str) -> bool:
-    from pathlib import Path
-
-    from poolbuild.readers.survey import is_quantized
-
-    return is_quantized(Path(path))

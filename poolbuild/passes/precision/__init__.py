@@ -4,6 +4,7 @@ forms.py      rewrites steps so that half precision can take them, as `scaled_fo
 measured.py   marks the steps that it gets wrong on the samples
 needs.py      marks those that it would get wrong, from `magnitudes.py` and `structure.py`
 half.py       turns the marks into what a lowered graph keeps in fp32
+exact_halves.py  finds what an fp32 artifact can store in fp16 and lose nothing
 """
 
 from collections.abc import Collection, Mapping

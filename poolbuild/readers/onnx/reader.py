@@ -16,6 +16,7 @@ from poolbuild.readers.layer_order import Wiring, schedule
 from poolbuild.readers.onnx import inlined_bodies, registry
 from poolbuild.readers.onnx.declared_shapes import declared_shape, inferred_types
 from poolbuild.readers.onnx.element_types import NARROW_TYPES, element_type, type_name
+from poolbuild.readers.onnx.implied_sizes import head_widths
 from poolbuild.readers.onnx.model_file import OnnxFile
 from poolbuild.readers.onnx.ops import has_handler
 from poolbuild.readers.onnx.refused_ops import refusal_of
@@ -104,7 +105,13 @@ class _Reader:
             dtypes[name] = self._port_type("input", name, value.type.tensor_type.elem_type)
             if dtypes[name] == "float64":
                 self.assembly.warnings.append(f"input {name!r}: float64 is computed as float32")
-        self.assembly.add_inputs({name: declared_shape(v) for name, v in inputs.items()}, dtypes)
+        shapes = {name: declared_shape(value) for name, value in inputs.items()}
+        implied = head_widths(self.graph)
+        for name, _ in self.assembly.options.sizes:
+            implied.pop(name, None)
+        for shape in filter(None, shapes.values()):
+            shape[:] = (implied.get(n, n) if isinstance(n, str) else n for n in shape)
+        self.assembly.add_inputs(shapes, dtypes)
 
     def _scheduled(
         self, nodes: Sequence[Any], given: Collection[str], wanted: Sequence[str]
