@@ -35,7 +35,9 @@ def shared(x: Node, heads: int) -> Node:
 
 def after(past: Node | None, new: Node) -> Node:
     """The keys or values of a cache, and then the new ones."""
-    if past and past.rank == 4 and past.shape[3] != new.shape[3]:
+    if past and past.rank != 4:
+        raise mismatch(f"its cache is {list(past.shape)}, and must have four axes")
+    if past and past.shape[3] != new.shape[3]:
         error = disagreement(
             f"its cache has heads of {past.shape[3]} features, and the layer has {new.shape[3]}",
             past.shape[3:],

@@ -44,6 +44,9 @@ def make_products_exact(graph: Any, outer_types: dict[str, int] | None = None) -
     for index in reversed(range(len(graph.node))):
         node = graph.node[index]
         for attribute in node.attribute:
+            if attribute.name == "accuracy_level":
+                # A higher one lets a product with 4-bit weights round its input.
+                attribute.i = 1
             if attribute.HasField("g"):
                 make_products_exact(attribute.g, types)
         data, weights = _PRODUCTS.get(node.op_type, (None, []))

@@ -155,8 +155,9 @@ def _product_of_integers(a: Node, b: Node) -> Node:
     product = apply(ops.MatMul(), cast(a, "float32"), cast(b, "float32"))
     if usual_range(a).magnitude * usual_range(b).magnitude * largest(a.shape[-1]) < EXACT_IN_FLOAT:
         return precise(cast(product, a.dtype), a, b)
-    terms = stack([a], a.rank) * stack([b], b.rank - 2)
-    return reduce("sum", terms, [terms.rank - 2], keep=False)
+    # A sum of int32 that overflows doesn't wrap around in onnxruntime.
+    terms = cast(stack([a], a.rank) * stack([b], b.rank - 2), "int64")
+    return cast(reduce("sum", terms, [terms.rank - 2], keep=False), a.dtype)
 
 
 @reads("MatMul", since=1)

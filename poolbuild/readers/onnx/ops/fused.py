@@ -177,7 +177,7 @@ def embed_layer_norm(
     epsilon: float = 1e-12,
     mask_index_type: int = 1,
 ) -> list[Node]:
-    if not (words and places and scale and shift) or ids.rank != 2:
+    if not (words and places and scale and shift) or {ids.rank, (mask or ids).rank} != {2}:
         raise mismatch("it lacks a table, or its ids are no matrix")
     total = gather(call, words, ids) + gather(
         call, places, positions or compose.arange(ids.shape[1])

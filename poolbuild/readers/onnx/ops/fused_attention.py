@@ -100,6 +100,7 @@ def multi_head_attention(
     parts = [query, given(key), given(value)]
     if query.rank != 3 or parts[1].rank != parts[2].rank or bool(past_key) != bool(past_value):
         raise mismatch("its query, its key, its value and their past don't fit together")
+    bias = bias and compose.reshape(bias, (count(bias.shape),))
     if bias and parts[1].rank == 4:
         # Keys and values that come by head are from a cache, and have had their bias.
         parts[0] = query + compose.narrow(bias, 0, 0, query.shape[2])

@@ -18,6 +18,7 @@ from poolbuild.ir import compose
 from poolbuild.ir.compose import along_axis, arange, binary, size_scalar, where
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import Size, count, fixed, maximum, mismatch, smallest
+from poolbuild.readers.onnx.data_sizes import assumed
 from poolbuild.readers.onnx.heads import Scoring, after, by_head, joined, rotated
 from poolbuild.readers.onnx.registry import (
     MICROSOFT,
@@ -119,6 +120,7 @@ def _rotary_positions(stated: Node | None, longest: Node, places: _Places) -> No
     steps = compose.with_rank(arange(places.new), 2)
     if not stated:
         return compose.squeeze(places.before, [2, 3]) + steps
+    stated = assumed(stated, (places.total.shape[0], places.new))
     longest = compose.cast(compose.reshape(longest, ()), "int64")
     is_prompt = binary("equal", longest, size_scalar(places.new))
     if is_prompt.is_constant and not is_prompt.value:

@@ -112,11 +112,11 @@ def matmul_n_bits(
 
 def _by_block(groups: Node, inputs: int, block: int) -> Array:
     """The order of the inputs that brings those of each block together."""
-    if not np.array_equal(np.sort(groups.value), np.arange(inputs) // max(block, 1)):
+    if not np.array_equal(np.sort(groups.value, None), np.arange(inputs) // max(block, 1)):
         raise UnsupportedError(
             "its g_idx makes blocks of different sizes", "quantise the model without act-order"
         )
-    return np.argsort(groups.value, kind="stable")
+    return np.argsort(groups.value, None, kind="stable")
 
 
 @reads(f"{MICROSOFT}MatMulBnb4", since=1)
