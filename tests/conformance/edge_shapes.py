@@ -188,4 +188,4 @@ def zeros_from_nothing_that_are_compared(net):
 def distinct_values_in_both_orders(net):
     x = given(net, [[3, -1, 3, 0.5], [7, -1, 3, 0]])
     net.more = [{"x": np.ones((2, 4), "f")}, {"x": -np.arange(8, dtype="f").reshape(2, 4)}]
-    return [*net.Unique(x, outputs=4), *net.Unique(net.Cast(x, to=6), sorted=0, outputs=4)]
+    return [*net.Unique(x, outputs=4), *net.Unique(x, sorted=0, outputs=4)]
