@@ -53,6 +53,8 @@ class ParsedModel(NamedTuple):
     missing_weights: ModelError | None
     # Why the source's usual runtime would get this model wrong, if it would.
     runtime_objection: str | None
+    # Whether some of the source's own layers work in float16.
+    computes_in_half: bool = False
 
     def graph(self) -> Graph:
         """The whole model. Raises unless every layer was read, with real weights."""

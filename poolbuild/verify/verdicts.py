@@ -103,6 +103,9 @@ def _limits(model: ParsedModel, request: ArtifactRequest, draft: Draft) -> Toler
         precision = draft.precision if draft.precision in QUANTIZED else "int8"
         # The weights are the source's own, so four bits are given no more room than eight.
         return TOLERANCES["int8"]._replace(precision=precision)
+    if precision == "fp32" and model.computes_in_half:
+        # The source's own results have no more digits than that.
+        precision = "fp16"
     limits = TOLERANCES[precision]
     return limits._replace(rounding=draft.rounding) if precision in QUANTIZED else limits
 

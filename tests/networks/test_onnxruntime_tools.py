@@ -3,6 +3,7 @@
 Core ML's results come from poolbuild's evaluator. The expected values are onnxruntime's.
 """
 
+import functools
 import shutil
 
 import numpy as np
@@ -116,16 +117,22 @@ def with_rows_rounded(model):
     return model
 
 
+@functools.cache
+def exact_text(path):
+    """50 tokens as one input, and their logits."""
+    exact = onnxruntime_session(with_exact_products(path).SerializeToString())
+    feeds = first_step(PROMPT + generate(exact, first_step(), 45, "past_key_values")[0])
+    return feeds, exact(feeds)["logits"]
+
+
 @every_target
 def test_smollm2_in_four_bits_is_as_near_as_its_kernels_allow(target, tmp_path):
     path = MADE / "smollm2_int4/model.onnx"
-    model = with_exact_products(path)
-    exact = onnxruntime_session(model.SerializeToString())
-    peer = with_rows_rounded(model).SerializeToString() if target == "tflite" else path
-    feeds = first_step(PROMPT + generate(exact, first_step(), 45, "past_key_values")[0])
+    peer, (feeds, right) = path, exact_text(path)
+    if target == "tflite":
+        peer = with_rows_rounded(with_exact_products(path)).SerializeToString()
     artifact = Artifact(path, target, tmp_path, sizes=CACHED, precision=None)
-    runs = loaded(artifact), onnxruntime_session(peer), exact
-    ours, theirs, right = (run(feeds)["logits"] for run in runs)
+    ours, theirs = (run(feeds)["logits"] for run in (loaded(artifact), onnxruntime_session(peer)))
     errors = [np.sqrt(np.mean((x - right) ** 2) / np.mean(right**2)) for x in (ours, theirs)]
     same = np.mean(ours.argmax(-1) == right.argmax(-1))
     print(f"{target}: {errors[0]:.1e} beside {errors[1]:.1e}, and {same:.0%} of the tokens")

@@ -37,6 +37,33 @@ def test_a_grouped_query_decoder_at_any_size_and_with_any_mask(window, target, t
     assert_matches(net.save(tmp_path, *outputs), target, *cases, sizes=sizes)
 
 
+@pytest.mark.parametrize("target", FLEXIBLE_TARGETS)
+def test_the_optimisers_attention_with_a_cache_at_any_size(target, tmp_path):
+    net = Net()
+    x = net.input((1, 1, 8), declared=["batch", "seq", 8])
+    mask = net.input((1, 2), "mask", np.ones((1, 2), "i"), ["batch", "total"])
+    past = net.input((2, 1, 2, 1, 4), "past", declared=[2, "batch", 2, "past", 4])
+    causal = {"num_heads": 2, "unidirectional": 1, **OWN}
+    y, present = net.Attention(
+        x, net.weights(8, 24), net.noise(24), mask, past, outputs=2, **causal
+    )
+    turned = net.RotaryEmbedding(y, np.array([2]), net.noise(12, 2), net.noise(12, 2), **OWN)
+    cache = (net.Gather(past, index) for index in (0, 1))
+    again = net.MultiHeadAttention(turned, turned, y, None, mask, None, *cache, outputs=3, **causal)
+
+    def feeds(batch, new, old):
+        flags = np.ones((batch, old + new), "i")
+        flags[-1, 0] = 0
+        return {
+            "x": net.noise(batch, new, 8),
+            "mask": flags,
+            "past": net.noise(2, batch, 2, old, 4),
+        }
+
+    cases = feeds(1, 1, 1), feeds(2, 8, 12), feeds(2, 1, 5)
+    assert_matches(net.save(tmp_path, present, *again), target, *cases, sizes=SIZES)
+
+
 def test_a_cache_of_the_wrong_width_says_which_is_right(tmp_path):
     net, outputs = grouped_query_decoder(width="kv_cache_dim")
     with pytest.raises(ModelError) as raised:

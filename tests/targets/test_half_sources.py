@@ -67,6 +67,17 @@ def test_asking_for_fp32_widens_them(tmp_path):
     assert sizes == pytest.approx([1, 2], abs=0.06)
 
 
+def test_a_source_that_computes_in_fp16_is_not_held_to_more_digits_than_it_has(tmp_path):
+    net = Net()
+    x = net.input((4, 64), value=net.noise(4, 64).astype("e"))
+    offset = net.Cast(net.MatMul(x, net.weights(64, 64).astype("e")), to=1)
+    rounded = net.Cast(net.Cast(net.Add(offset, 20.0), to=TensorProto.FLOAT16), to=1)
+    net.Sub(rounded, 20.0)
+    verdict = Artifact(net.save(tmp_path), "tflite", precision=None).verdict()
+    assert verdict.passed
+    assert verdict.error > 1e-3
+
+
 SMALL_FLOATS = ("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz")
 
 
@@ -80,6 +91,14 @@ def test_bfloat16_and_float8_weights(target, tmp_path):
         weights += [net.DequantizeLinear(stored, scales), net.Cast(stored, to=1)]
     path = net.save(tmp_path, *(net.MatMul(x, each) for each in weights))
     assert_matches(path, target, net.feeds, tolerance=1e-5)
+
+
+def test_scaled_float8_weights_are_stored_in_fp16(tmp_path):
+    net = Net(opset=21)
+    stored = (net.noise(128, 128) * 20).astype(ml_dtypes.float8_e4m3fn)
+    net.MatMul(net.input((1, 128)), net.DequantizeLinear(stored, abs(net.noise(128))))
+    artifact = Artifact(net.save(tmp_path), "tflite", precision=None)
+    assert artifact.path.stat().st_size < 2.2 * stored.size
 
 
 @pytest.mark.parametrize("target", EVERY_TARGET)

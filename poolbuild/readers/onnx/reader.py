@@ -23,6 +23,7 @@ from poolbuild.readers.onnx.refused_ops import refusal_of
 from poolbuild.readers.parsed_model import ParsedModel
 
 _DEFAULT_DOMAINS = ("", "ai.onnx")
+_FLOAT16 = 10
 # The ops that may move the elements of a narrow type, such as a weight's 4-bit levels.
 _KEEP_THE_TYPE = (
     *("Concat", "Expand", "Flatten", "Gather", "Identity", "Reshape", "Slice", "Squeeze"),
@@ -83,10 +84,13 @@ class _Reader:
         self._add_nodes(order, opset, 0)
         self._load(wanted)
         codes = {v.name: v.type.tensor_type.elem_type for v in self.graph.output}
-        return self.assembly.finish(
+        model = self.assembly.finish(
             wanted,
             {n: self._port_type("output", n, c) for n, c in codes.items() if c and n in wanted},
         )
+        halves = {name for name, x in self.initializers.items() if x.data_type == _FLOAT16}
+        readers = (wiring for node, wiring in order if halves and node.op_type != "Cast")
+        return model._replace(computes_in_half=any(halves.intersection(x.inputs) for x in readers))
 
     def _port_type(self, side: str, name: str, code: int) -> str:
         if code in NARROW_TYPES:
