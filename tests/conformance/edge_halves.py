@@ -130,3 +130,10 @@ def recurrent_layers_of_few_steps_and_of_many(net):
     short, long = net.input((8, 1, 6), "short"), net.input((150, 1, 6), "long")
     weights = net.weights(24, 6)[None], net.weights(24, 6)[None]
     return [net.LSTM(x, *weights, hidden_size=6) for x in (short, long)]
+
+
+@edge
+def large_weights_that_are_stored_in_half(net):
+    x = net.input((2, 128))
+    large, small = (net.Cast((net.noise(128, 128) * n).astype("e"), to=1) for n in (3000, 0.1))
+    return [net.Relu(net.MatMul(net.Mul(net.MatMul(x, large), net.noise(128) / 30000), small))]

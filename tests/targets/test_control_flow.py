@@ -218,10 +218,10 @@ def test_what_cannot_be_held_is_refused_with_its_layer(tmp_path):
     net.If(
         flag,
         then_branch=net.body(lambda: [x]),
-        else_branch=net.body(lambda: [net.Flatten(net.Det(x))]),
+        else_branch=net.body(lambda: [net.Flatten(net.StringNormalizer(x))]),
         name="pick",
     )
-    with pytest.raises(ModelError, match="Det: layer"):
+    with pytest.raises(ModelError, match="StringNormalizer: layer"):
         read(net.save(tmp_path)).graph()
     net.If(
         flag,

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from poolbuild.ir import compose, ops
+from poolbuild.ir import causes, compose, ops
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node, apply, constant
 from poolbuild.ir.tensors import Array
@@ -20,6 +20,11 @@ def has_half_weights(graph: Graph) -> bool:
 
 def _is_stored_in_half(node: Node) -> bool:
     return node.is_constant and node.weights.array.dtype == np.float16
+
+
+def _is_kept(node: Node) -> bool:
+    """Steps that need fp32 for any other cause compute in it, however their weights are stored."""
+    return node.origin.precise == causes.SETTING
 
 
 def _is_exact(node: Node) -> bool:
@@ -37,12 +42,12 @@ def exact_in_half(graph: Graph) -> frozenset[Node]:
         node: _is_exact(node) for node in graph.nodes if node.is_constant and node.kind == "float"
     }
     read = ((node, [floats[x] for x in node.inputs if x in floats]) for node in graph.nodes)
-    return frozenset(node for node, each in read if each and all(each) and not node.origin.precise)
+    return frozenset(node for node, each in read if each and all(each) and not _is_kept(node))
 
 
 def with_scales_apart(graph: Graph) -> Graph:
     def rule(node: Node, original: Node) -> Node | None:
-        if not (node.op.has("weighted") and node.op.has("absorbs_scales")) or node.origin.precise:
+        if not (node.op.has("weighted") and node.op.has("absorbs_scales")) or _is_kept(node):
             return None
         x, weights, *bias = node.inputs
         if not _is_stored_in_half(weights) or not all(each.is_constant for each in bias):
@@ -50,9 +55,10 @@ def with_scales_apart(graph: Graph) -> Graph:
         if all(map(_is_exact, node.inputs[1:])) or (scale := _by_output(node)) is None:
             return None
         y, factors = apply(node.op, x, constant(weights.weights.array)), compose.floats(scale)
-        shift = bias[0] if bias else compose.floats(np.zeros_like(scale))
         if isinstance(node.op, ops.Linear):
-            return y * factors + shift
+            y = y if (scale == 1).all() else y * factors
+            return y + bias[0] if bias else y
+        shift = bias[0] if bias else compose.floats(np.zeros_like(scale))
         return apply(ops.ScaleShift(), y, factors, shift)
 
     return graph.rewritten(rule)
