@@ -95,7 +95,7 @@ def test_every_target_has_the_same_parts():
 def test_heavy_libraries_stay_where_they_are_needed():
     def is_allowed(module, name):
         if name[0] in RUNTIMES:
-            return module[:2] == ("verify", "runtimes")
+            return module[:2] in (("verify", "runtimes"), ("verify", "kernels"))
         if module[0] in ("ir", "passes"):
             return name[0] not in HEAVY - {"numpy"}
         is_compiler = module[0] in MAY_IMPORT and module[0] not in EVERYONE | BUILD_TOOL
@@ -106,12 +106,13 @@ def test_heavy_libraries_stay_where_they_are_needed():
 
 def test_the_core_ml_evaluator_shares_no_computation_with_what_it_judges():
     modules = [module for module in MODULES if module[:2] == ("verify", "coreml")]
-    allowed = [("verify", "coreml"), ("encoding", "schemas"), ("ir", "tensors")]
+    plumbing = [("encoding", "schemas"), ("encoding", "mapping"), ("ir", "tensors")]
+    allowed = [("verify", "coreml"), ("verify", "kernels"), *plumbing]
     assert violations(lambda _, name: name[:2] in allowed, modules) == []
 
 
 def test_each_room_of_verify_imports_only_those_before_it():
-    rooms = ["coreml", "runtimes", "inputs", "rounding", "judge", "verdicts"]
+    rooms = ["kernels", "coreml", "runtimes", "reference", "inputs", "rounding", "judge", "verdicts"]
 
     def is_allowed(module, name):
         return name[0] != "verify" or rooms.index(name[1]) <= rooms.index(module[1])

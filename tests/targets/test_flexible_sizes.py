@@ -310,4 +310,5 @@ def test_mtcnn_matches_opencv_at_ten_sizes(target, tmp_path):
             files, feeds, ["conv4-2", "prob1"]
         )
         for name, value in artifact.run(feeds).items():
-            assert_close(value, expected[name], 2e-4, f"{name} at {size}")
+            # MNN's Winograd convolution rounds coarsely.
+            assert_close(value, expected[name], 1e-3 if target == "mnn" else 2e-4, f"{name} at {size}")

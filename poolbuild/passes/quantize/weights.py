@@ -70,7 +70,9 @@ class WeightQuantizer:
 
     def _with(self, node: Node, position: int, values: ops.Quantized, *, is_dynamic: bool) -> Node:
         if node.layer and values is not node.inputs[position].op:
-            self.bits[node.layer] = values.bits
+            is_for_kernel = position and (is_dynamic or grid_of(node.inputs[0]))
+            highest = self._target.highest_level(node) if is_for_kernel else 127
+            self.bits[node.layer] = min(values.bits, highest.bit_length() + 1)
         if node.layer and is_dynamic:
             self.dynamic.add(node.layer)
         key = values, is_dynamic

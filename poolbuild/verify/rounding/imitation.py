@@ -15,7 +15,7 @@ from poolbuild.writers.base import Rounding
 
 # The axis of a product's weights that runs over its outputs.
 OUTPUTS_AXIS = {ops.Conv: 0, ops.Linear: 0, ops.ConvTranspose: 1, ops.MatMul: -1}
-_LARGEST_LEVEL = {8: 127, 4: 7.5}
+_LARGEST_LEVEL = {8: 127, 7: 64, 4: 7.5}
 
 # Gives random numbers from -1 to 1, in a shape.
 Draw = Callable[[tuple[int, ...]], Array]
