@@ -112,7 +112,16 @@ def test_the_core_ml_evaluator_shares_no_computation_with_what_it_judges():
 
 
 def test_each_room_of_verify_imports_only_those_before_it():
-    rooms = ["kernels", "coreml", "runtimes", "reference", "inputs", "rounding", "judge", "verdicts"]
+    rooms = [
+        "kernels",
+        "coreml",
+        "runtimes",
+        "reference",
+        "inputs",
+        "rounding",
+        "judge",
+        "verdicts",
+    ]
 
     def is_allowed(module, name):
         return name[0] != "verify" or rooms.index(name[1]) <= rooms.index(module[1])

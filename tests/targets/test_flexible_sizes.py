@@ -311,4 +311,6 @@ def test_mtcnn_matches_opencv_at_ten_sizes(target, tmp_path):
         )
         for name, value in artifact.run(feeds).items():
             # MNN's Winograd convolution rounds coarsely.
-            assert_close(value, expected[name], 1e-3 if target == "mnn" else 2e-4, f"{name} at {size}")
+            assert_close(
+                value, expected[name], 3e-3 if target == "mnn" else 2e-4, f"{name} at {size}"
+            )

@@ -72,7 +72,7 @@ class WeightQuantizer:
         if node.layer and values is not node.inputs[position].op:
             is_for_kernel = position and (is_dynamic or grid_of(node.inputs[0]))
             highest = self._target.highest_level(node) if is_for_kernel else 127
-            self.bits[node.layer] = min(values.bits, highest.bit_length() + 1)
+            self.bits[node.layer] = min(values.bits, (highest - 1).bit_length() + 1)
         if node.layer and is_dynamic:
             self.dynamic.add(node.layer)
         key = values, is_dynamic
