@@ -57,7 +57,14 @@ from poolbuild.ir.ops.recurrent import Recurrent
 from poolbuild.ir.ops.reduction import ArgReduce, CumSum, Reduce
 from poolbuild.ir.ops.regions import RoiAlign, RoiMaxPool
 from poolbuild.ir.ops.resize import Resize
-from poolbuild.ir.ops.selection import NonMaxSuppression, NonZero, Scatter, SuppressInOrder, TopK
+from poolbuild.ir.ops.selection import (
+    NonMaxSuppression,
+    NonZero,
+    Scatter,
+    SuppressInOrder,
+    TopK,
+    WriteSlice,
+)
 from poolbuild.ir.ops.tuples import Pick, Tuple
 from poolbuild.ir.ops.wrappers import ChannelsLast, Clipped
 
@@ -132,4 +139,5 @@ __all__ = [
     "Unary",
     "Unpool",
     "Where",
+    "WriteSlice",
 ]

@@ -110,6 +110,34 @@ class Scatter(Op):
         return None if self.mode == "mul" else joined(given)
 
 
+class WriteSlice(Op):
+    """Inputs: a tensor, a part that is shorter along `axis`, and a scalar: where the part starts.
+
+    It fills a cache, and a target that has the op may do so in place. The part must fit.
+    """
+
+    traits = declared("never_rounds")
+    value_inputs = slice(2)
+
+    axis: int
+
+    def infer(self, inputs: Types) -> TensorType:
+        require_one_type(inputs[:2])
+        return inputs[0]
+
+    def evaluate(self, inputs: Arrays) -> Array:
+        result, part, start = inputs[0].copy(), inputs[1], int(inputs[2])
+        if not 0 <= start <= result.shape[self.axis] - part.shape[self.axis]:
+            raise mismatch(f"{list(part.shape)} doesn't fit into {list(result.shape)} at {start}")
+        np.moveaxis(result, self.axis, 0)[start : start + part.shape[self.axis]] = np.moveaxis(
+            part, self.axis, 0
+        )
+        return result
+
+    def bounds(self, given: Ranges, inputs: Types) -> Range:
+        return joined(given)
+
+
 class NonMaxSuppression(Op):
     """Inputs: two corners of each box as [images, N, 4], and scores as [images, classes, N].
 

@@ -71,3 +71,12 @@ def row_by_row(node: Node, op: ops.Scatter, target: Capabilities) -> Node | None
     updated = apply(ops.Scatter(), state, place, compose.binary(op.mode, *pair))
     turns = compose.size_scalar(indices.shape[0])
     return loops.loop(LoopParts(turns, loops.TRUE, [x], turn, [state], loops.TRUE, [updated]))[0]
+
+
+def slice_by_scatter(node: Node, op: ops.WriteSlice, target: Capabilities) -> Node:
+    """Before: y = write_slice(x, part, start)
+    After:  y = scatter(x, start + arange(len(part)), part), with the axis first
+    """
+    x, part = (compose.move_axis(each, op.axis, 0) for each in node.inputs[:2])
+    rows = compose.arange_at_run_time(part.shape[0]) + node.inputs[2]
+    return compose.move_axis(apply(ops.Scatter(), x, rows, part), 0, op.axis)

@@ -41,6 +41,19 @@ def update_row(out: TfliteBuilder, node: Node, op: ops.Scatter) -> None:
     out.add("DYNAMIC_UPDATE_SLICE", (x, row, start), out.result(node))
 
 
+@LITERT.emits(ops.WriteSlice)
+def write_slice(out: TfliteBuilder, node: Node, op: ops.WriteSlice) -> None:
+    x, part, start = (out[source] for source in node.inputs)
+    starts = out.inner("start", (node.rank,), "int32")
+    out.add(
+        "MUL",
+        (start, out.literal(np.eye(node.rank, dtype=int)[op.axis].tolist())),
+        starts,
+        schema.MulOptions(),
+    )
+    out.add("DYNAMIC_UPDATE_SLICE", (x, part, starts), out.result(node))
+
+
 @LITERT.emits(ops.Scatter, when=lambda node, op: op.mode == "add" and numbers_fit(node, op))
 def add_rows(out: TfliteBuilder, node: Node, op: ops.Scatter) -> None:
     """SCATTER_ND adds the rows into zeros."""
