@@ -87,6 +87,17 @@ class ImageInput(NamedTuple):
     dtype: str | None = None
 
 
+class Decoder(NamedTuple):
+    """A language model that keeps its own cache."""
+
+    # The most tokens that the cache holds.
+    context: int
+    # For each function that takes many tokens at once, how many.
+    prefill: tuple[int, ...]
+    # The path of a tokenizer.json, for the targets that bundle one.
+    tokenizer: str | None = None
+
+
 class ReadOptions(NamedTuple):
     """The settings that decide what graph a source is read as."""
 
@@ -99,6 +110,7 @@ class ReadOptions(NamedTuple):
     average_divisor: str | None = None
     resize_grid: str | None = None
     lrn_size: str | None = None
+    decoder: Decoder | None = None
 
 
 class ArtifactOptions(NamedTuple):

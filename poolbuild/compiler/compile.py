@@ -93,9 +93,10 @@ def draft_request(
         ), None
     if ranges is None and TARGETS[target].is_calibrated(options):
         ranges = measured = shared.ranges(source, read_options, options)
-    graph = shared.prepared(source, read_options, options).graph
-    samples = samples_of(model, source, options)
-    return draft_artifact(Program.of(graph), target, options, samples, ranges), measured
+    # Samples fit the source's ports, which a decoder no longer has.
+    samples = () if model.decoder else samples_of(model, source, options)
+    program = shared.program(source, read_options, options)
+    return draft_artifact(program, target, options, samples, ranges), measured
 
 
 def _plain(error: ModelError, layer: str | None) -> ModelError:

@@ -9,6 +9,7 @@ from poolbuild import file_roles
 from poolbuild.compiler.parsed_source import read_source
 from poolbuild.compiler.preparation import prepare, shared_options
 from poolbuild.ir.graph import Graph
+from poolbuild.ir.program import Program
 from poolbuild.jobs import ArtifactOptions, Progress, Ranges, ReadOptions, Source
 from poolbuild.readers.parsed_model import ParsedModel
 
@@ -29,6 +30,7 @@ class SharedWork:
         self._threads, self._report = threads, report
         self._models: dict[object, ParsedModel] = {}
         self._prepared: dict[object, Prepared] = {}
+        self._decoders: dict[Graph, Program] = {}
         self._ranges: dict[object, Ranges] = {}
 
     def model(self, source: Source, options: ReadOptions) -> ParsedModel:
@@ -48,6 +50,19 @@ class SharedWork:
                 prepare(model.graph(), model, source, options, notes), notes
             )
         return self._prepared[key]
+
+    def program(
+        self, source: Source, read_options: ReadOptions, options: ArtifactOptions
+    ) -> Program:
+        graph = self.prepared(source, read_options, options).graph
+        inputs, setting = self.model(source, read_options).decoder, read_options.decoder
+        if not (inputs and setting):
+            return Program.of(graph)
+        from poolbuild.passes.decoder.functions import decoder_program
+
+        if graph not in self._decoders:
+            self._decoders[graph] = decoder_program(graph, inputs, setting.prefill)
+        return self._decoders[graph]
 
     def ranges(self, source: Source, read_options: ReadOptions, options: ArtifactOptions) -> Ranges:
         from poolbuild.compiler.samples.measured_ranges import calibrate

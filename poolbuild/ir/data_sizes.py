@@ -14,7 +14,12 @@ from poolbuild.ir.sizes import Size, Symbol, Symbolic, symbols_in
 
 def data_symbols(node: Node) -> list[Symbol]:
     """Those in the node's shape and in its op's attributes."""
-    return [s for s in symbols_in(_flexible_sizes((node.shape, node.op))) if s.is_from_data]
+    return [symbol for symbol in symbols_of(node) if symbol.is_from_data]
+
+
+def symbols_of(node: Node) -> list[Symbol]:
+    """All in the node's shape and in its op's attributes."""
+    return symbols_in(_flexible_sizes((node.shape, node.op)))
 
 
 def _flexible_sizes(value: object) -> Iterator[Size]:

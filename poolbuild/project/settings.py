@@ -10,7 +10,13 @@ from typing import Any, Literal, NamedTuple
 from poolbuild import file_roles
 from poolbuild.errors import UsageError, did_you_mean, listing
 from poolbuild.jobs import ArtifactOptions, Json, ReadOptions
-from poolbuild.project import app_values, remote_address, setting_values, size_values
+from poolbuild.project import (
+    app_values,
+    decoder_values,
+    remote_address,
+    setting_values,
+    size_values,
+)
 from poolbuild.targets import DEFAULT_TARGET, TARGETS
 
 
@@ -44,6 +50,7 @@ SETTINGS = {
     "accelerator": Setting(setting_values.accelerator, "both"),
     "input-shapes": Setting(size_values.input_shapes, "both", size_values.show_input_shapes),
     "sizes": Setting(size_values.sizes, "both", size_values.show_sizes),
+    "decoder": Setting(decoder_values.decoder, "both", decoder_values.show_decoder),
     "outputs": Setting(setting_values.texts, "both"),
     "average-divisor": Setting(setting_values.average_divisor, "both"),
     "resize-grid": Setting(setting_values.resize_grid, "both"),

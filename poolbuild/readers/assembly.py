@@ -10,6 +10,7 @@ import numpy as np
 from poolbuild import file_roles, limits
 from poolbuild.errors import ModelError, UnsupportedError, listing
 from poolbuild.ir import ops
+from poolbuild.ir.decoder_inputs import DecoderInputs
 from poolbuild.ir.graph import Port, unclaimed, with_origins
 from poolbuild.ir.nodes import Layer, Node, Origin, constant, placeholder
 from poolbuild.ir.ops.base import snake_case
@@ -107,6 +108,7 @@ class Assembly:
         self._unread: list[tuple[Layer, ModelError | None]] = []
         # Whether the `outputs` setting can name a tensor.
         self.can_be_named: Callable[[str], bool] = lambda name: True
+        self.decoder: DecoderInputs | None = None
         self._links: list[Link] = []
         self._tensor_names: set[str] = set()
         self._layer_count = 0
@@ -115,6 +117,10 @@ class Assembly:
         self, declared: Mapping[str, Declared], dtypes: Mapping[str, str] | None = None
     ) -> list[Node]:
         """An input with no entry in `dtypes` is float32."""
+        if self.options.decoder:
+            from poolbuild.readers.decoder_axes import with_decoder_axes
+
+            declared, self.decoder = with_decoder_axes(declared, dtypes or {}, self.options.decoder)
         for name, shape in self.sizer.resolve(declared, self.warnings).items():
             dtype = (dtypes or {}).get(name, "float32")
             self.tensors[name] = node = placeholder(shape, dtype_of(dtype), self._unique(name))
@@ -295,6 +301,7 @@ class Assembly:
             self._refusal(outputs) if lines else None,
             self.missing_weights,
             self.runtime_objection,
+            decoder=self.decoder,
         )
 
     def _unread_lines(self, most: int) -> list[str]:

@@ -14,7 +14,7 @@ from poolbuild.readers.open_axes import NO_NAMES, open_axes_error, shown
 from poolbuild.readers.remedies import input_shapes_setting
 
 # An open size is None, or the name that the source gives it. An unknown rank is None.
-Declared: TypeAlias = Sequence[int | str | None] | None
+Declared: TypeAlias = Sequence[Size | str | None] | None
 
 
 class InputSizer:
@@ -58,7 +58,7 @@ class InputSizer:
         _check_combinations([size for shape in shapes.values() for size in shape])
         return shapes
 
-    def _completed(self, size: int | str | None) -> Size | str | None:
+    def _completed(self, size: Size | str | None) -> Size | str | None:
         """The size that `sizes` gives an axis. Exporters also write names like "past + 1"."""
         if not isinstance(size, str):
             return size
@@ -132,7 +132,7 @@ class InputSizer:
         )
 
     def _ranging(
-        self, given: SizeRange, name: str, axis: int, labels: Sequence[int | str | None]
+        self, given: SizeRange, name: str, axis: int, labels: Sequence[Size | str | None]
     ) -> Size:
         """Axes of different inputs that have one name and one range are one size.
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from poolbuild.errors import ModelError
+from poolbuild.ir.decoder_inputs import DecoderInputs
 from poolbuild.ir.graph import Graph, Port
 from poolbuild.ir.nodes import Layer, Node
 from poolbuild.ir.sizes import Shape, Symbol
@@ -55,6 +56,8 @@ class ParsedModel(NamedTuple):
     runtime_objection: str | None
     # Whether some of the source's own layers work in float16.
     computes_in_half: bool = False
+    # With the setting `decoder`.
+    decoder: DecoderInputs | None = None
 
     def graph(self) -> Graph:
         """The whole model. Raises unless every layer was read, with real weights."""

@@ -166,6 +166,11 @@ class _Analysis:
                 self._keep([node], causes.DIGITS)
         elif _gives_a_position(node) and size > _LARGEST_POSITION * _MARGIN ** (node.kind == "int"):
             self._keep(light(node), causes.DIGITS)
+        elif isinstance(node.op, ops.NonMaxSuppression):
+            steps = light(node.inputs[0])
+            # One suppression serves all classes if each box is moved far off by its class's number.
+            if any(isinstance(x.op, ops.Cast) and x.inputs[0].kind == "int" for x in steps):
+                self._keep(steps, causes.DIGITS)
         if _is_a_choice(node) and max(self._sizes[x].stage for x in operands) == Stage.RAW:
             self._keep(light(node), causes.CHOICE)
 

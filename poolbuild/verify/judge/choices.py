@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from poolbuild.ir import ops
-from poolbuild.ir.blocks import main_block
+from poolbuild.ir.blocks import Block, main_block
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Layer, Node
 from poolbuild.ir.ops.tuples import tuple_value
@@ -45,12 +45,18 @@ class Replay(NamedTuple):
 
 
 def choices_in(graph: Graph) -> list[Node]:
-    """The steps that turn floats into one of a few outcomes, outside loops and branches."""
-    return [
-        node
-        for node in main_block(graph).steps
-        if node.layer and any(x.kind == "float" for x in node.inputs[:2]) and _chooses(node.op)
-    ]
+    """The steps that turn floats into one of a few outcomes, outside loops."""
+    return _choices_of(main_block(graph))
+
+
+def _choices_of(block: Block) -> list[Node]:
+    found = []
+    for node in block.steps:
+        if isinstance(node.op, ops.If):
+            found += [x for branch in block.inner[node] for x in _choices_of(branch)]
+        elif node.layer and any(x.kind == "float" for x in node.inputs[:2]) and _chooses(node.op):
+            found.append(node)
+    return found
 
 
 def after(graph: Graph, nodes: Sequence[Node]) -> set[Node]:
@@ -73,19 +79,33 @@ def _orders(op: ops.Op) -> bool:
 
 def replay(subject: Subject, trial: Trial, choices: list[Node], limits: Tolerances) -> Replay:
     """Raises RuntimeFailedError or ModelError where the artifact's choices can't be told."""
-    replayer = _Replayer(trial, _as_the_artifact_has_them(subject, trial, choices), limits)
-    run_steps(trial.graph, choices, trial.given, replayer.examining(choices))
+    # A choice in a branch is reached through its If, and only if that branch is taken.
+    chosen = after(trial.graph, choices).intersection(main_block(trial.graph).steps)
+    ends = [
+        x for x in trial.graph.nodes if x in chosen and (x in choices or isinstance(x.op, ops.If))
+    ]
+    replayer = _Replayer(trial, _as_the_artifact_has_them(subject, trial, choices, ends), limits)
+    run_steps(trial.graph, ends, trial.given, replayer.examining(choices))
     simulation = simulation_of(trial, replayer.evaluated)
     return Replay(simulation, replayer.settled, next(iter(replayer.unexplained), None))
 
 
 def _as_the_artifact_has_them(
-    subject: Subject, trial: Trial, choices: list[Node]
+    subject: Subject, trial: Trial, choices: list[Node], ends: list[Node]
 ) -> dict[Node, Array]:
     """Each choice and its operands: as shown, or computed from the nearest tensors that are."""
-    wanted = [*choices, *(x for choice in choices for x in choice.inputs)]
+    wanted = [*ends, *(x for end in ends if end in choices for x in end.inputs)]
     seen = subject.tensors(trial, subject.nearest(trial.graph, wanted), like_outputs=True)
-    return run_steps(trial.graph, wanted, known_values(trial, seen), evaluated)
+    by_identity = {_identity(choice): choice for choice in choices}
+    found: dict[Node, Array] = {}
+
+    def noting(node: Node, inputs: Sequence[Array]) -> Array:
+        value = evaluated(node, inputs)
+        if _chooses(node.op) and (choice := by_identity.get(_identity(node))):
+            found.update(zip([choice, *choice.inputs], [value, *inputs], strict=True))
+        return value
+
+    return run_steps(trial.graph, wanted, known_values(trial, seen), noting) | found
 
 
 def _identity(node: Node) -> object:
@@ -113,7 +133,7 @@ class _Replayer:
         return outcome
 
     def examining(self, choices: list[Node]) -> Evaluator:
-        pending = {_identity(choice): choice for choice in choices}
+        pending = {_identity(choice): choice for choice in choices if choice in self._theirs}
 
         def evaluate(node: Node, inputs: Sequence[Array]) -> Array:
             if _chooses(node.op) and (choice := pending.pop(_identity(node), None)):
@@ -181,7 +201,12 @@ class _Replayer:
         return False
 
     def _widest_tie(self, scores: Array) -> float:
-        """Where rounding is as large as the differences between scores, the choice is lost."""
+        """Where rounding is as large as the differences between scores, the choice is lost.
+
+        On a made-up input, all scores may well tie.
+        """
+        if not self._trial.file:
+            return np.inf
         finite = scores[np.isfinite(scores)]
         spread = float(np.ptp(finite) or np.abs(finite).max()) if finite.size else 0.0
         return self._limits.outputs * spread

@@ -1,0 +1,9 @@
+"""Turning a decoder whose cache grows into functions over one cache of a fixed size.
+
+Exporters lay out caches, masks and positions in many ways. So none is matched as a pattern: the
+steps in question are run on small inputs, and what they do is read off their results.
+
+caches.py     which keys and values each attention adds, and which heads share them
+positions.py  what depends only on where a token stands, as tables and as a mask
+functions.py  `prefill_N` and `decode`
+"""
