@@ -31,27 +31,27 @@ def _writes_one_row(node: Node, op: ops.Scatter) -> bool:
 
 @LITERT.emits(ops.Scatter, when=_writes_one_row)
 def update_row(out: TfliteBuilder, node: Node, op: ops.Scatter) -> None:
-    x, index, row = (out[source] for source in node.inputs)
-    others = [0] * (node.rank - 1)
-    if node.inputs[1].is_constant:
-        start = out.literal([*node.inputs[1].value, *others])
-    else:
-        start = out.inner("start", (node.rank,), "int32")
-        out.add("PAD", (index, out.literal([[0, len(others)]])), start)
-    out.add("DYNAMIC_UPDATE_SLICE", (x, row, start), out.result(node))
+    _update(out, node, node.inputs[2], node.inputs[1], 0)
 
 
 @LITERT.emits(ops.WriteSlice)
 def write_slice(out: TfliteBuilder, node: Node, op: ops.WriteSlice) -> None:
-    x, part, start = (out[source] for source in node.inputs)
-    starts = out.inner("start", (node.rank,), "int32")
-    out.add(
-        "MUL",
-        (start, out.literal(np.eye(node.rank, dtype=int)[op.axis].tolist())),
-        starts,
-        schema.MulOptions(),
-    )
-    out.add("DYNAMIC_UPDATE_SLICE", (x, part, starts), out.result(node))
+    _update(out, node, node.inputs[1], node.inputs[2], op.axis)
+
+
+def _update(out: TfliteBuilder, node: Node, part: Node, index: Node, axis: int) -> None:
+    after = node.rank - 1 - axis
+    if index.is_constant:
+        start = out.literal([*[0] * axis, index.value.item(), *[0] * after])
+    else:
+        start = out.inner("start", (node.rank,), "int32")
+        vector = (
+            out[index]
+            if index.rank
+            else out.reshape(out[index], (1,), out.inner("index", (1,), "int32"))
+        )
+        out.add("PAD", (vector, out.literal([[axis, after]])), start)
+    out.add("DYNAMIC_UPDATE_SLICE", (out[node.inputs[0]], out[part], start), out.result(node))
 
 
 @LITERT.emits(ops.Scatter, when=lambda node, op: op.mode == "add" and numbers_fit(node, op))

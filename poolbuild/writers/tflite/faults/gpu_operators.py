@@ -22,8 +22,11 @@ def mark_what_the_gpu_gets_wrong(subgraph: Subgraph) -> None:
             subgraph.operators[at] = operator._replace(cause=cause)
 
 
-def update_of_a_row(subgraph: Subgraph, operator: Operator) -> str:
-    return "the GPU would write to the first row, whichever is meant"
+def update_of_a_row(subgraph: Subgraph, operator: Operator) -> str | None:
+    """A cache, which has four axes and one batch, is written along a later axis."""
+    shape = subgraph.open_shape(operator.inputs[0])
+    is_right = len(shape) == 4 and shape[0] == 1
+    return None if is_right else "the GPU would write to the first row, whichever is meant"
 
 
 def reading_one_tensor_twice(subgraph: Subgraph, operator: Operator) -> str | None:
