@@ -24,9 +24,9 @@ _COLORS = {10: "GRAY", 20: "RGB", 30: "BGR"}
 
 
 class SavedModel:
-    """A Core ML file, loaded to run in poolbuild's own evaluator."""
+    """One function of a Core ML file, loaded to run in poolbuild's own evaluator."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, function: str | None = None) -> None:
         if path.is_dir():
             manifest = json.loads((path / "Manifest.json").read_bytes())
             path = (
@@ -37,11 +37,18 @@ class SavedModel:
         if self._kind not in ("mlProgram", "neuralNetwork", "neuralNetworkClassifier"):
             raise ValueError("the file holds no neural network")
         self._body, self._description = getattr(spec, self._kind), spec.description
-        self._program = Program(self._body, path.parent) if self._kind == "mlProgram" else None
-        self.output_names = [feature.name for feature in spec.description.output]
-        images = (
-            feature for feature in spec.description.input if feature.type.HasField("imageType")
-        )
+        # None if the file has no list of functions.
+        self.function: str | None = None
+        if functions := {each.name: each for each in spec.description.functions}:
+            self.function = function or spec.description.defaultFunctionName
+            self._description = functions[self.function]
+        self._program = None
+        if self._kind == "mlProgram":
+            self._program = Program(self._body.functions[self.function or "main"], path.parent)
+        self.input_names = [feature.name for feature in self._description.input]
+        self.output_names = [feature.name for feature in self._description.output]
+        self.state_names = [feature.name for feature in self._description.state]
+        images = (x for x in self._description.input if x.type.HasField("imageType"))
         self.colors = {
             feature.name: _COLORS[feature.type.imageType.colorSpace] for feature in images
         }
@@ -56,10 +63,22 @@ class SavedModel:
             f.name: _accepted(f, np.atleast_1d(inputs[f.name])) for f in self._description.input
         }
 
+    def zeros(self, name: str) -> Array:
+        """For an input or a state, at its default shape."""
+        (feature,) = (
+            x for x in (*self._description.input, *self._description.state) if x.name == name
+        )
+        is_state = feature.type.HasField("stateType")
+        array = feature.type.stateType.arrayType if is_state else feature.type.multiArrayType
+        if is_state and _ARRAY_TYPES[array.dataType] != "float16":
+            raise ValueError(f"the state {name} is not of float16")
+        return np.zeros(array.shape, np.float32)
+
     def run(self, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
         with np.errstate(all="ignore"):
             if self._program:
-                values = self._program.run(self.typed_inputs(inputs), wanted)
+                states = {x: inputs[x] if x in inputs else self.zeros(x) for x in self.state_names}
+                values = self._program.run(self.typed_inputs(inputs) | states, wanted)
             else:
                 values = run_network(self._body, self.typed_inputs(inputs), self.colors, wanted)
         for feature in self._description.output:

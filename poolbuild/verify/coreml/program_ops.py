@@ -136,6 +136,16 @@ def _slice_by_index(
     return result.squeeze(tuple(np.flatnonzero(squeezed)))
 
 
+def _slice_update(x: Any, update: Any, begin: Any, end: Any, stride: Any, **masks: Any) -> Any:
+    if any(mask.any() for mask in masks.values()):
+        raise ValueError("the evaluator lacks the masks of slice_update")
+    result, place = x.copy(), tuple(map(slice, begin, end, stride))
+    if result[place].shape != update.shape:
+        raise ValueError(f"{list(update.shape)} doesn't fit into {list(x.shape)} at {begin}")
+    result[place] = update
+    return result
+
+
 def _split(x: Any, axis: Any, num_splits: Any = None, split_sizes: Any = None) -> Any:
     return np.split(
         x, int(num_splits) if split_sizes is None else split_sizes.cumsum()[:-1], int(axis)
@@ -283,6 +293,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "reduce_argmin": lambda x, axis, keep_dims, output_dtype="int32": x.argmin(
         int(axis), keepdims=bool(keep_dims)
     ),
+    "read_state": lambda input: input,
     "relu": lambda x: np.maximum(x, 0),
     "relu6": lambda x: np.clip(x, 0, 6),
     "reshape": lambda x, shape: x.reshape(shape),
@@ -305,6 +316,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "slice_by_size": lambda x, begin, size: computations.sliced(
         x, begin, begin + size, size * 0 + 1, begin < 0, size < 0
     ),
+    "slice_update": _slice_update,
     "softmax": lambda x, axis: computations.softmax(x, int(axis)),
     "softplus": lambda x: np.logaddexp(x, 0),
     "split": _split,

@@ -15,10 +15,12 @@ _Values: TypeAlias = dict[str, Any]
 
 
 class Program:
-    """The main function, read once for any number of runs."""
+    """One function, read once for any number of runs.
 
-    def __init__(self, program: Any, folder: Path) -> None:
-        function = program.functions["main"]
+    A state is a variable that `write_state` sets again, so its name gives its latest value.
+    """
+
+    def __init__(self, function: Any, folder: Path) -> None:
         self._inputs = [variable(port.name, port.type) for port in function.inputs]
         self._block = function.block_specializations[function.opset]
         constants = Constants(folder)
@@ -76,6 +78,8 @@ class _Step:
     def __init__(self, operation: Any, constants: Constants) -> None:
         self._operation, self._constants, self._type = operation, constants, operation.type
         self.names = [output.name for output in operation.outputs]
+        if self._type == "write_state":
+            self.names = [operation.inputs["input"].arguments[0].name]
         self._blocks = [_Block(block, constants) for block in operation.blocks]
         self._named = {
             parameter: [binding.name for binding in given.arguments]
@@ -88,6 +92,10 @@ class _Step:
     def run(self, values: _Values) -> None:
         if self._type == "classify":
             values[self.names[1]] = values[self._named["probabilities"][0]]
+            return
+        if self._type == "write_state":
+            old, new = values[self.names[0]], values[self._named["data"][0]]
+            values[self.names[0]] = Variable(self.names[0], "float16", old.shape).checked(new)
             return
         results = self._known or self._results(values)
         if self._type.startswith("const"):

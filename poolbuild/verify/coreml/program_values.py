@@ -62,7 +62,8 @@ class Variable(NamedTuple):
 
 
 def variable(name: str, value_type: Any) -> Variable:
-    tensor = value_type.tensorType
+    is_state = value_type.HasField("stateType")
+    tensor = (value_type.stateType.wrappedType if is_state else value_type).tensorType
     sizes = (d.constant.size if d.HasField("constant") else None for d in tensor.dimensions)
     return Variable(name, _DATA_TYPES[tensor.dataType], tuple(sizes))
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from poolbuild.ir.tensors import Array
-from poolbuild.verify.runtimes.coreml import has_apples_runtime, predict
+from poolbuild.verify.runtimes.coreml import CoreMlStream, has_apples_runtime, predict
 from poolbuild.verify.runtimes.coreml import trace as trace
 from poolbuild.verify.runtimes.runtime_process import UnsuitedError
 
@@ -19,3 +19,10 @@ def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str
     if not has_apples_runtime():
         raise UnsuitedError("coremltools can't reach Apple's runtime from this Python")
     return predict(path, inputs, wanted, "ALL")
+
+
+class _Stream(CoreMlStream):
+    units = "ALL"
+
+
+call = _Stream.call

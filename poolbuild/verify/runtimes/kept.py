@@ -17,6 +17,8 @@ _MOST_FILES = 32
 _job: object = None
 # Each with its file's size, the latest to be used last.
 _loaded: dict[object, tuple[Any, int]] = {}
+# See `streams.py`.
+open_streams: dict[object, Any] = {}
 
 
 def keep_for(job: object) -> None:
@@ -24,6 +26,7 @@ def keep_for(job: object) -> None:
     global _job
     if job != _job:
         _loaded.clear()
+        open_streams.clear()
     _job = job
 
 

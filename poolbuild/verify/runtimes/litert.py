@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
@@ -11,8 +11,11 @@ from typing import Any
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
+from poolbuild.ir.program import MAIN
 from poolbuild.ir.tensors import Array
 from poolbuild.verify.runtimes.kept import kept
+from poolbuild.verify.runtimes.litert_buffers import run_signature
+from poolbuild.verify.runtimes.streams import Stream
 from poolbuild.verify.runtimes.tflite_file import exposing, subgraph_for
 
 
@@ -58,3 +61,28 @@ def _call(signature: Any, inputs: dict[str, Array]) -> dict[str, Array]:
     return dict(
         signature(**{name: np.asarray(inputs[name], ports[name]["dtype"]) for name in ports})
     )
+
+
+class _Stream(Stream[Any]):
+    """One buffer is both a state's input and its output, in every signature."""
+
+    def __init__(self, path: Path, states: Mapping[str, str]) -> None:
+        super().__init__(path, states)
+        self._model = _compiled(path)
+
+    def step(
+        self, function: str | None, inputs: dict[str, Array], wanted: Sequence[str]
+    ) -> dict[str, Array]:
+        if function is None or function == MAIN:
+            function = self._model.get_signature_by_index(subgraph_for(self.path, inputs))["key"]
+        return run_signature(self._model, function, inputs, wanted, self.states, self.held)
+
+
+call = _Stream.call
+
+
+@kept
+def _compiled(path: Path) -> Any:
+    from ai_edge_litert.compiled_model import CompiledModel
+
+    return CompiledModel.from_file(str(path))

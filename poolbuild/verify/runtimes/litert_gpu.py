@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import math
 import os
 import re
 import sys
@@ -14,13 +13,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 from ai_edge_litert.compiled_model import CompiledModel
 from ai_edge_litert.environment import Environment
 from ai_edge_litert.hardware_accelerator import HardwareAccelerator
 from ai_edge_litert.options import GpuOptions, Options
 
 from poolbuild.ir.tensors import Array
+from poolbuild.verify.runtimes.litert_buffers import run_signature
 from poolbuild.verify.runtimes.runtime_process import UnsuitedError
 from poolbuild.verify.runtimes.tflite_file import exposing, subgraph_for
 
@@ -104,27 +103,7 @@ def _results(
     options = Options(both, gpu_options=GpuOptions(enforce_f32=in_fp32))
     with CompiledModel.from_file(str(path), environment=_environment(), options=options) as model:
         key = signature or model.get_signature_by_index(0)["key"]
-        ports = model.get_input_tensor_details(key)
-        for tensor, port in ports.items():
-            if tuple(port["shape"]) != inputs[tensor].shape:
-                model.resize_input_tensor_by_name(key, tensor, inputs[tensor].shape)
-        fed = {tensor: model.create_input_buffer_by_name(key, tensor) for tensor in ports}
-        for tensor, buffer in fed.items():
-            values = np.ascontiguousarray(inputs[tensor], ports[tensor]["dtype"])
-            # As bytes, because LiteRT's Python buffers know only some element types.
-            buffer.write(values.reshape(-1).view(np.int8))
-        ports = model.get_output_tensor_details(key)
-        given = {tensor: model.create_output_buffer_by_name(key, tensor) for tensor in ports}
-        model.run_by_name(key, fed, given)
-        # Only now is a length known that depends on the data.
-        ports = model.get_output_tensor_details(key)
-        return {tensor: _read(buffer, ports[tensor]) for tensor, buffer in given.items()}
-
-
-def _read(buffer: Any, port: dict[str, Any]) -> Array:
-    dtype, shape = np.dtype(port["dtype"]), port["shape"]
-    data = buffer.read(math.prod(shape) * dtype.itemsize, np.int8)
-    return np.asarray(data.view(dtype).reshape(shape))
+        return run_signature(model, key, inputs, model.get_output_tensor_details(key), {}, {})
 
 
 @functools.cache

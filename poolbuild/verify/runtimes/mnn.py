@@ -7,15 +7,16 @@ from __future__ import annotations
 
 import mmap
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import MNN
 import numpy as np
 
 from poolbuild.ir.tensors import Array
 from poolbuild.verify.runtimes.kept import kept
+from poolbuild.verify.runtimes.streams import Stream
 
 _TENSOR_NAMES_SLOT = 7
 _WINOGRAD_MEMORY_LEVEL = 3
@@ -58,12 +59,52 @@ def _loaded(
 
 def forward(module: Any, inputs: dict[str, Array], shown: Sequence[str]) -> dict[str, Array]:
     """Run a module that was loaded with these inputs and outputs."""
+    declared = _declared(module)
+    results = _results(module, [_variable(inputs[name], declared[name]) for name in inputs], shown)
+    return {name: _array(result) for name, result in results.items()}
+
+
+class MnnStream(Stream[Any]):
+    """The variable that one call gives goes into the next as it is."""
+
+    settings: ClassVar[Mapping[str, object]] = {}
+
+    def __init__(self, path: Path, states: Mapping[str, str]) -> None:
+        super().__init__(path, states)
+        self._modules: dict[tuple[str, ...], tuple[Any, list[str]]] = {}
+
+    def step(
+        self, function: str | None, inputs: dict[str, Array], wanted: Sequence[str]
+    ) -> dict[str, Array]:
+        names, asked = tuple(sorted({*inputs, *self.states})), (*wanted, *self.states.values())
+        if asked not in self._modules:
+            self._modules[asked] = _loaded(self.path, names, asked, **self.settings)
+        module, shown = self._modules[asked]
+        declared = _declared(module)
+        blank = {
+            x: np.zeros([abs(n) for n in declared[x].shape])
+            for x in self.states
+            if x not in self.held
+        }
+        fed = self.held | {x: _variable(v, declared[x]) for x, v in (blank | inputs).items()}
+        results = _results(module, [fed[name] for name in names], shown)
+        self.held = {name: results[output] for name, output in self.states.items()}
+        return {output: _array(results[output]) for output in wanted if output in results}
+
+
+call = MnnStream.call
+
+
+def _declared(module: Any) -> dict[str, Any]:
     info = module.get_info()
-    declared = dict(zip(info["inputNames"], info["inputs"], strict=True))
-    results = module.onForward([_variable(inputs[name], declared[name]) for name in inputs])
+    return dict(zip(info["inputNames"], info["inputs"], strict=True))
+
+
+def _results(module: Any, variables: list[Any], shown: Sequence[str]) -> dict[str, Any]:
+    results = module.onForward(variables)
     if len(results) != len(shown):
         raise RuntimeError("MNN could not run the file")
-    return dict(zip(shown, map(_array, results), strict=True))
+    return dict(zip(shown, results, strict=True))
 
 
 def _variable(value: Array, declared: Any) -> Any:

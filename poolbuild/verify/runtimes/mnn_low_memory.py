@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
+from types import MappingProxyType
 
 from poolbuild.verify.runtimes import mnn
 
@@ -14,3 +15,10 @@ def name() -> str:
 
 
 run, trace = (partial(each, memory=_LOW) for each in (mnn.run, mnn.trace))
+
+
+class _Stream(mnn.MnnStream):
+    settings = MappingProxyType({"memory": _LOW})
+
+
+call = _Stream.call

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from onert import infer
 
 from poolbuild.ir.tensors import Array
 from poolbuild.verify.runtimes.kept import kept
+from poolbuild.verify.runtimes.streams import Stream
 from poolbuild.verify.runtimes.tflite_file import Exposed, exposing
 
 _PLANNER = "CPU_MEMORY_PLANNER"
@@ -23,7 +24,12 @@ def name() -> str:
 
 
 def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
-    model, session = _loaded(path, tuple(wanted))
+    return _inferred(path, *_loaded(path, tuple(wanted)), inputs, wanted)
+
+
+def _inferred(
+    path: Path, model: Exposed, session: Any, inputs: dict[str, Array], wanted: Sequence[str]
+) -> dict[str, Array]:
     # It reuses the memory of an output that a later op reads, unless it reuses none at all.
     os.environ.pop(_PLANNER, None)
     if model.path != path:
@@ -35,6 +41,27 @@ def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str
 
 
 trace = run
+
+
+class _Stream(Stream[Array]):
+    """Its Python API takes and gives arrays, so a state is copied out and in."""
+
+    def __init__(self, path: Path, states: Mapping[str, str]) -> None:
+        super().__init__(path, states)
+        self._loaded = model, session = _loaded(path, ())
+        ports = zip(model.inputs, session.get_inputs_tensorinfo(), strict=True)
+        self.held = {x: np.zeros(port.dims, port.dtype) for x, port in ports if x in states}
+
+    def step(
+        self, function: str | None, inputs: dict[str, Array], wanted: Sequence[str]
+    ) -> dict[str, Array]:
+        asked = [*wanted, *self.states.values()]
+        results = _inferred(self.path, *self._loaded, self.held | inputs, asked)
+        self.held = {name: results[output] for name, output in self.states.items()}
+        return {output: results[output] for output in wanted if output in results}
+
+
+call = _Stream.call
 
 
 @kept

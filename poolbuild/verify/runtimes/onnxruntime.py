@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from poolbuild.verify import kernels
 from poolbuild.verify.kernels import quiet_options
 from poolbuild.verify.runtimes.exact_products import make_products_exact
 from poolbuild.verify.runtimes.kept import kept
+from poolbuild.verify.runtimes.streams import Stream
 
 onnxruntime = kernels.onnxruntime()
 
@@ -51,19 +52,52 @@ def _cut_at(graph: Any, inputs: Sequence[str], wanted: Sequence[str]) -> None:
 
 def run(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
     session = _session(path, tuple(inputs), tuple(wanted))
-    fed = {}
-    for value in session.get_inputs():
-        element = value.type.removeprefix("tensor(").removesuffix(")")
-        # An input that the cut left unused still has to be fed.
-        given = inputs.get(
-            value.name, np.zeros([n if isinstance(n, int) else 1 for n in value.shape])
-        )
-        fed[value.name] = np.asarray(given, _NUMPY_NAMES.get(element, element))
+    # An input that the cut left unused still has to be fed.
+    fed = {port.name: _given_or_zeros(port, inputs) for port in session.get_inputs()}
     names = [value.name for value in session.get_outputs()]
     return dict(zip(names, session.run(names, fed), strict=True)) if wanted else {}
 
 
 trace = run
+
+
+def _given_or_zeros(port: Any, inputs: dict[str, Array]) -> Array:
+    element = port.type.removeprefix("tensor(").removesuffix(")")
+    given = inputs.get(port.name)
+    if given is None:
+        given = np.zeros([n if isinstance(n, int) else 1 for n in port.shape])
+    return np.asarray(given, _NUMPY_NAMES.get(element, element))
+
+
+class _Stream(Stream[Any]):
+    """One value is bound as both a state's input and its output. One graph is every function."""
+
+    def __init__(self, path: Path, states: Mapping[str, str]) -> None:
+        super().__init__(path, states)
+        self._session = _session(path, (), ())
+
+    def step(
+        self, function: str | None, inputs: dict[str, Array], wanted: Sequence[str]
+    ) -> dict[str, Array]:
+        binding, fed = self._session.io_binding(), {}
+        for port in self._session.get_inputs():
+            if port.name in inputs or port.name not in self.held:
+                values = np.array(_given_or_zeros(port, inputs), order="C")
+                fed[port.name] = onnxruntime.OrtValue.ortvalue_from_numpy(values)
+        for name, value in (self.held | fed).items():
+            binding.bind_ortvalue_input(name, value)
+        self.held |= {name: fed[name] for name in self.states if name in fed}
+        for name, output in self.states.items():
+            binding.bind_ortvalue_output(output, self.held[name])
+        others = [x for x in dict.fromkeys(wanted) if x not in self.states.values()]
+        for output in others:
+            binding.bind_output(output)
+        self._session.run_with_iobinding(binding)
+        given = dict(zip([*self.states.values(), *others], binding.get_outputs(), strict=True))
+        return {output: np.array(given[output].numpy()) for output in wanted}
+
+
+call = _Stream.call
 
 
 @kept

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NoReturn
 
@@ -50,6 +50,18 @@ class Runtime:
 
     def trace(self, path: Any, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
         return dict(self._call("trace", path, inputs, list(wanted)))
+
+    def call(
+        self,
+        path: Any,
+        function: str | None,
+        inputs: dict[str, Array],
+        wanted: Sequence[str],
+        states: Mapping[str, str],
+        is_first: bool,
+    ) -> dict[str, Array]:
+        arguments = path, function, inputs, list(wanted), dict(states), is_first
+        return dict(self._call("call", *arguments))
 
     def _call(self, function: str, *arguments: object) -> Any:
         reply = self._ask(function, arguments)

@@ -125,7 +125,7 @@ def _takes(subgraph: _Table, fed: Mapping[str, Array]) -> bool:
     tensors = subgraph.tables(_TENSORS)
     for tensor in (tensors[index] for index in subgraph.ints(_INPUTS)):
         sizes = tensor.ints(_SHAPE_SIGNATURE if tensor.place(_SHAPE_SIGNATURE) else _SHAPE)
-        given = fed[tensor.text(_NAME)].shape
+        given = fed[name].shape if (name := tensor.text(_NAME)) in fed else ()
         if any(size not in (-1, other) for size, other in zip(sizes, given, strict=False)):
             return False
     return True
