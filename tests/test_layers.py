@@ -26,7 +26,15 @@ MAY_IMPORT = {
     "passes": {"ir"},
     "writers": {"ir", "encoding", "passes"},
     "compiler": {"ir", "encoding", "readers", "passes", "writers"},
-    "verify": {"ir", "encoding", "readers", "passes.quantize", "writers", "compiler"},
+    "verify": {
+        "ir",
+        "encoding",
+        "readers",
+        "passes.decoder",
+        "passes.quantize",
+        "writers",
+        "compiler",
+    },
     "results": set(),
     "project": {"encoding.text", "readers.survey"},
     "engine": {
@@ -120,6 +128,7 @@ def test_each_room_of_verify_imports_only_those_before_it():
         "inputs",
         "rounding",
         "judge",
+        "decoding",
         "verdicts",
     ]
 

@@ -21,6 +21,10 @@ class DecoderInputs(NamedTuple):
     new: Symbol | None
 
     @property
+    def names(self) -> set[str]:
+        return {self.tokens, *self.masks, *self.positions, *self.caches}
+
+    @property
     def most_new(self) -> int:
         return self.new.high if self.new else 1
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 from itertools import chain
+from typing import NamedTuple
 
 from poolbuild.compiler.compile import draft_request
 from poolbuild.compiler.preparation import shared_options
@@ -71,6 +73,9 @@ def _verdicts(
         groups.setdefault((shared_options(request.options), request.pool), []).append(request)
     for requests in groups.values():
         shared, pool = shared_options(requests[0].options), requests[0].pool
+        if pool is None and model.decoder:
+            verdicts |= _of_a_decoder(job, requests, work, runtimes, report)
+            continue
         if pool is None:
             trials = model_trials(job, shared, model, runtimes)
         else:
@@ -80,7 +85,8 @@ def _verdicts(
         judges = {r: _judges(job, model, r, draft, runtimes) for r, draft in drafts.items()}
         _hear(trials, list(chain(*judges.values())), report)
         for request, own in judges.items():
-            verdict = _with_costs(_combined(own, job.gpu), own[0], request, drafts[request])
+            verdict = _combined((judge.verdict for judge in own), job.gpu)
+            verdict = _with_costs(verdict, own[0], request, drafts[request])
             if pool is not None and not verdict.passed:
                 verdict = verdict._replace(layer=model.pools[pool].layer.name)
             verdicts[request] = verdict
@@ -110,28 +116,80 @@ def _limits(model: ParsedModel, request: ArtifactRequest, draft: Draft) -> Toler
     return limits._replace(rounding=draft.rounding) if precision in QUANTIZED else limits
 
 
-def _judges(
+class _Bench(NamedTuple):
+    """A runtime to judge an artifact in, and how."""
+
+    runtime: Runtime
+    limits: Tolerances
+    sees_layers: bool = True
+    is_slow: bool = False
+
+
+def _benches(
     job: VerifyJob, model: ParsedModel, request: ArtifactRequest, draft: Draft, runtimes: Runtimes
-) -> list[Judge]:
-    """One for the processor, and one for an accelerator if that is wanted and there is one."""
+) -> Iterator[_Bench]:
+    """The processor, and an accelerator if that is wanted and there is one."""
     target, limits = TARGETS[request.target], _limits(model, request, draft)
-    runtime = runtimes(_runtime_of(request))
     if request.target == "mnn":
         limits = with_winograd(limits, model.graph())
     is_slow = (request.target, sys.platform) == ("aimodel", "linux") and draft.precision != "fp32"
     limits = limits._replace(sums="in half") if is_slow else limits
-    subject = Subject(request.path, draft, runtime)
-    judges = [Judge(subject, limits.replaced_by(job.tolerance), is_slow=is_slow)]
+    yield _Bench(runtimes(_runtime_of(request)), limits.replaced_by(job.tolerance), is_slow=is_slow)
     if job.gpu and target.runtime in _ACCELERATED:
         # An accelerator computes and sums in half precision, whatever the file's is.
         table = TOLERANCES if request.pool is None else POOL_TOLERANCES
         limits = (table["fp16"] if limits.precision == "fp32" else limits)._replace(sums="in half")
         if target.runtime == _CORE_ML:
             limits = limits._replace(layer=limits.parts)
-        subject = Subject(request.path, draft, runtimes(_ACCELERATED[target.runtime]))
+        runtime = runtimes(_ACCELERATED[target.runtime])
         # Exposing a tensor would stop an accelerator from merging the ops that it gets wrong.
-        judges.append(Judge(subject, limits.replaced_by(job.tolerance), sees_layers=False))
-    return judges
+        yield _Bench(runtime, limits.replaced_by(job.tolerance), sees_layers=False)
+
+
+def _judges(
+    job: VerifyJob, model: ParsedModel, request: ArtifactRequest, draft: Draft, runtimes: Runtimes
+) -> list[Judge]:
+    return [
+        Judge(Subject(request.path, draft, runtime), limits, sees_layers=sees, is_slow=is_slow)
+        for runtime, limits, sees, is_slow in _benches(job, model, request, draft, runtimes)
+    ]
+
+
+def _of_a_decoder(
+    job: VerifyJob,
+    requests: Sequence[ArtifactRequest],
+    work: SharedWork,
+    runtimes: Runtimes,
+    report: Callable[[Verifying], None],
+) -> dict[ArtifactRequest, Verdict]:
+    from poolbuild.verify.decoding.judge import DecoderJudge
+    from poolbuild.verify.decoding.script import source_script
+
+    read = job.source, job.read_options
+    model, program = work.model(*read), work.program(*read, requests[0].options)
+    report(Verifying("the source"))
+    script, source_runtime = source_script(
+        job, model, work.prepared(*read, requests[0].options).graph, runtimes
+    )
+
+    def tell(stage: str) -> None:
+        report(Verifying(stage))
+
+    def judged(request: ArtifactRequest, draft: Draft, bench: _Bench) -> Verdict:
+        judge = DecoderJudge(request.path, draft, program, bench.runtime, bench.limits)
+        # Elsewhere a cache is no port, so a single call can't be looked into.
+        sees_layers = bench.sees_layers and request.target == "tflite"
+        verdict = judge.verdict(script, tell, sees_layers=sees_layers, is_slow=bench.is_slow)
+        return verdict._replace(source_runtime=source_runtime)
+
+    verdicts = {}
+    for request in requests:
+        draft, _ = draft_request(*read, request, work)
+        benches = _benches(job, model, request, draft, runtimes)
+        verdicts[request] = _combined(
+            (partial(judged, request, draft, x) for x in benches), job.gpu
+        )
+    return verdicts
 
 
 def _with_costs(verdict: Verdict, judge: Judge, request: ArtifactRequest, draft: Draft) -> Verdict:
@@ -169,14 +227,14 @@ def _hear_one(trial: Trial, judges: Sequence[Judge]) -> None:
     in_parallel(in_turn, runtimes, 1 if trial.lookups else os.cpu_count() or 1)
 
 
-def _combined(judges: Sequence[Judge], gpu: bool) -> Verdict:
+def _combined(judges: Iterator[Callable[[], Verdict]], gpu: bool) -> Verdict:
     """An artifact has one verdict, which passes only if it is right in each runtime."""
-    first = judges[0].verdict()
+    first = next(judges)()
     if not first.passed or not gpu:
         return first
-    if len(judges) == 1:
+    if (on_an_accelerator := next(judges, None)) is None:
         return _with_remark(first, "not run on an accelerator: there is none for it here")
-    second = judges[1].verdict()
+    second = on_an_accelerator()
     if not second.passed:
         return _with_remark(second, f"it is right in {first.artifact_runtime}")
     if second.error is None:

@@ -49,7 +49,7 @@ def test_a_slow_runtime_still_runs_the_file_itself_once(tmp_path, monkeypatch):
         return run(self, path, inputs, wanted)
 
     monkeypatch.setattr(Runtime, "run", noting)
-    monkeypatch.setattr(ration, "_PRODUCTS", 0)
+    monkeypatch.setattr(ration, "PRODUCTS", 0)
     verdict = artifact.verdict()
     assert verdict.passed and "only in a copy" in verdict.detail and rows == [2]
 

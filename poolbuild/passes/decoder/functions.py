@@ -18,12 +18,14 @@ from poolbuild.ir.program import Program, State
 from poolbuild.ir.sizes import fixed, size_of
 from poolbuild.ir.specialising import specialised
 from poolbuild.passes.decoder.caches import Cached, CacheFinder
+from poolbuild.passes.decoder.encoded import without_steps_of_the_encoder
 from poolbuild.passes.decoder.positions import bias_by_distance, looked_up, mask_at, tables_of
 from poolbuild.passes.decoder.probing import Prober
 from poolbuild.passes.simplify.common import merge_common
 from poolbuild.passes.simplify.identities import drop_identities
 
-TOKENS, PLACES, LOGITS, DECODE = "tokens", "input_pos", "logits", "decode"
+TOKENS, PLACES, LOGITS = "tokens", "input_pos", "logits"
+DECODE, ENCODE = "decode", "encode"
 
 
 def prefill_name(length: int) -> str:
@@ -58,8 +60,10 @@ class DecoderParts:
 def decoder_program(graph: Graph, inputs: DecoderInputs, prefill: Sequence[int]) -> Program:
     """A prefill gives only the caches, so its last attention and its logits are never computed."""
     whole, states = _Rewriter(DecoderParts(graph, inputs)).graph()
-    names = {state.output for state in states}
-    filling = whole.with_ports(whole.inputs, [p for p in whole.outputs if p.name in names])
+    written = {state.output for state in states}
+    kept = {TOKENS, PLACES, *(state.input for state in states)}
+    whole, encoding, encoded = without_steps_of_the_encoder(whole, kept)
+    filling = whole.with_ports(whole.inputs, [p for p in whole.outputs if p.name in written])
 
     def at(graph: Graph, new: int) -> Graph:
         sized = specialised(graph, {inputs.new: new} if inputs.new else {})
@@ -67,7 +71,7 @@ def decoder_program(graph: Graph, inputs: DecoderInputs, prefill: Sequence[int])
 
     lengths = sorted(set(prefill)) if inputs.new else []
     functions = {DECODE: at(whole, 1)} | {prefill_name(n): at(filling, n) for n in lengths}
-    return Program(functions, states)
+    return Program(functions | ({ENCODE: encoding} if encoding else {}), states + encoded)
 
 
 class _Rewriter:
@@ -95,14 +99,13 @@ class _Rewriter:
             )
         for node in needed:
             self._copies[node] = self._copy(node)
-        own = {inputs.tokens, *inputs.masks, *inputs.positions, *inputs.caches}
         tokens = next(port.node for port in source.inputs if port.name == inputs.tokens)
         logits = self._copies[parts.logits.node]
         logits = between_layers(compose.reshape(logits, (1, -1, logits.shape[-1])))
         taken = [
             Port(TOKENS, tokens, "int32"),
             Port(PLACES, self._places, "int32"),
-            *(port for port in source.inputs if port.name not in own),
+            *(port for port in source.inputs if port.name not in inputs.names),
             *(cache for cache, _ in self._caches),
         ]
         given = [

@@ -36,17 +36,21 @@ class Prober:
     def shape(self, node: Node, past: int, new: int) -> tuple[int, ...]:
         return fixed_shape(shape_at(node.shape, self.inputs.at(past, new)))
 
-    def values(
-        self, nodes: Sequence[Node], past: int, new: int, given: Mapping[Node, Array] | None = None
-    ) -> list[Array]:
-        """They may depend on the place, and on the nodes that are `given`."""
-        given = given or {}
-        feeds = {
+    def counting_feeds(self, past: int, new: int) -> dict[str, Array]:
+        """The masks and the positions."""
+        return {
             port.name: np.ones(self.shape(port.node, past, new))
             if port.name in self.inputs.masks
             else past + np.arange(new).reshape(self.shape(port.node, past, new))
             for port in self._counting
         }
+
+    def values(
+        self, nodes: Sequence[Node], past: int, new: int, given: Mapping[Node, Array] | None = None
+    ) -> list[Array]:
+        """They may depend on the place, and on the nodes that are `given`."""
+        given = given or {}
+        feeds = self.counting_feeds(past, new)
         stand_ins = {node: placeholder(node.shape, node.dtype) for node in given}
         ports = [Port(f"\0{at}", stand_ins[node]) for at, node in enumerate(given)]
         feeds |= {port.name: value for port, value in zip(ports, given.values(), strict=True)}

@@ -62,7 +62,7 @@ class WeightQuantizer:
                 if table and table.largest_magnitude() <= LARGEST_HALF:
                     return self._with(node, 0, table, is_dynamic=False)
             elif is_weighted(node) and (weights := self._weights_of(node, inputs[1] in tables)):
-                # Beside 4-bit kernels, scoring every token in floats would take a third of the time.
+                # Beside 4-bit kernels, scoring each token in floats takes a third of the time.
                 is_head = self._precision == "int4" and inputs[1] in tables and weights.bits == 8
                 is_head = is_head and not self._target.computes_in_half
                 is_dynamic = (self._precision == "int8-dynamic" or is_head) and not grid_of(

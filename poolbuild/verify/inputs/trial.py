@@ -15,6 +15,7 @@ from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Layer, Node
 from poolbuild.ir.running import run_graph
 from poolbuild.ir.sizes import fixed_shape, is_flexible
+from poolbuild.ir.specialising import at_sizes_of
 from poolbuild.ir.tensors import Array
 from poolbuild.jobs import VerifyJob
 from poolbuild.readers.parsed_model import ParsedModel
@@ -113,14 +114,19 @@ class SourceRunner:
     def trial(self, feeds: Feeds, label: str) -> Trial:
         """Raises ModelError if the source can't take these inputs."""
         trial = self.for_layers(feeds, label)
-        model, graph = self.at({name: x.shape for name, x in feeds.items()})
-        try:
-            expected, runtime = _by_own_runtime(
-                self._job, model, trial.source_feeds, self._runtimes
-            )
-        except RuntimeFailedError as error:
-            expected, runtime = by_reference(graph, trial.source_feeds), f"{REFERENCE} ({error})"
+        model, _ = self.at({name: x.shape for name, x in feeds.items()})
+        expected, runtime = run_source(self._job, model, trial.source_feeds, self._runtimes)
         return trial._replace(expected=expected, runtime=runtime)
+
+
+def run_source(
+    job: VerifyJob, model: ParsedModel, feeds: Feeds, runtimes: Runtimes
+) -> tuple[Feeds, str]:
+    """Its outputs, and what computed them."""
+    try:
+        return _by_own_runtime(job, model, feeds, runtimes)
+    except RuntimeFailedError as error:
+        return by_reference(at_sizes_of(model.graph(), feeds), feeds), f"{REFERENCE} ({error})"
 
 
 def at_sizes(job: VerifyJob, model: ParsedModel, shapes: Shapes) -> ParsedModel:

@@ -11,14 +11,14 @@ from poolbuild.verify.inputs.trial import Trial
 from poolbuild.verify.inputs.work import matrix_products
 
 # A few seconds' worth.
-_PRODUCTS = 1 << 26
+PRODUCTS = 1 << 26
 
 
 class Ration:
     """The file itself runs the trials that it can afford, and always one. A copy runs the rest."""
 
     def __init__(self, *, is_slow: bool) -> None:
-        self._left = _PRODUCTS if is_slow else math.inf
+        self._left = PRODUCTS if is_slow else math.inf
         self._has_run = False
         self._cheapest: Trial | None = None
         self.has_spared = False

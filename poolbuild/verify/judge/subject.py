@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from poolbuild.ir import ops
+from poolbuild.ir.axes import inverse
 from poolbuild.ir.graph import Graph, walk
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import count, fixed_shape, is_flexible
@@ -102,7 +103,7 @@ class Subject:
 
     def _fed(self, trial: Trial) -> Feeds:
         fed = {}
-        for name, own in self._draft.inputs.items():
+        for name, own in ((p.name, self._draft.inputs[p.name]) for p in trial.graph.inputs):
             axes = self._draft.port_axes.get(own)
             fed[own] = trial.feeds[name].transpose(np.argsort(axes)) if axes else trial.feeds[name]
         return fed
@@ -146,7 +147,9 @@ def _as_in_source(value: Array, own: Node, source: Node) -> Array:
         value = own.grid.values_of(own.grid.levels_of(value) if value.dtype.kind == "f" else value)
     if isinstance(source.op, ops.Quantize) and own.kind == "float":
         value = source.op.grid.levels_of(value)
-    return _in_source_layout(value, own.origin.axes)
+    value, turned = _in_source_layout(value, own.origin.axes), source.origin.axes
+    # A decoder's functions are judged as they were prepared, when some transposes had cancelled.
+    return _in_source_layout(value, turned and inverse(turned))
 
 
 def _in_source_layout(value: Array, axes: tuple[int, ...] | None) -> Array:
