@@ -26,7 +26,8 @@ def draft_artifact(
     """`samples` are read only if they shape this artifact."""
     at = Conversion(program, target, options, samples, ranges)
     if len(program.functions) > 1 and not at.capabilities.has_functions:
-        raise UnsupportedError(f"{target} holds only one function", "choose the tflite target")
+        remedy = "choose tflite, mlpackage or aimodel"
+        raise UnsupportedError(f"{target} holds only one function", remedy)
     lowered = Lowered(run_passes(program, FOR_AN_ARTIFACT, at, target, AS_READ), at.precision)
     draft = at.writer.write(lowered, at.options)
     require_the_accelerator(draft._replace(lowered=lowered), target, at.options)
@@ -35,7 +36,7 @@ def draft_artifact(
     inputs = {p.name: draft.inputs[new.get(p.name, p.name)] for x in graphs for p in x.inputs}
     outputs = {p.name: draft.outputs[new.get(p.name, p.name)] for x in graphs for p in x.outputs}
     for old, name in (inputs | outputs).items():
-        if new.get(old, name) != name:
+        if new.get(old, name) != name and not (old in outputs and name in draft.inputs.values()):
             at.notes.append(
                 f"{target} can't use the name {new[old]!r}, so {old!r} is {name!r} there"
             )

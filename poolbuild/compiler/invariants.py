@@ -37,7 +37,7 @@ def _has_source_names(graph: Graph, at: Conversion) -> bool:
 
 def _has_no_lists(graph: Graph, at: Conversion) -> bool:
     is_listed = any(symbol.is_choice for symbol in symbols_in(graph.input_sizes))
-    return not (is_listed and at.capabilities.has_functions)
+    return not (is_listed and at.capabilities.lists_as_functions)
 
 
 def _has_port_types(graph: Graph, at: Conversion) -> bool:

@@ -6,7 +6,7 @@ target's own runs only for the targets that supply it, in their `passes/` or the
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from poolbuild import file_roles
@@ -14,9 +14,11 @@ from poolbuild.compiler import invariants as that
 from poolbuild.compiler import steps
 from poolbuild.compiler.contexts import Conversion
 from poolbuild.ir.graph import Graph
-from poolbuild.ir.program import Program
+from poolbuild.ir.program import Program, State
+from poolbuild.passes import states
 from poolbuild.passes.base import Pass
 from poolbuild.passes.layout.transposes import cancel_transposes
+from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.lower.integers import fit_integers
 from poolbuild.passes.lower.lowering import lower
 from poolbuild.passes.lower.ports import with_int32_ports, with_port_types
@@ -52,6 +54,20 @@ def _quantized(
     """Only for an artifact whose source is quantised, or whose precision is."""
     return _each(
         name, why, lambda x, at: run(x, at.quantized), when=lambda _, at: at.quantized, **more
+    )
+
+
+def _for_states(
+    name: str,
+    why: str,
+    run: Callable[[Graph, Sequence[State]], Graph],
+    suits: Callable[[Capabilities], bool],
+) -> Pass:
+    return Pass(
+        name,
+        why,
+        lambda program, _: program.mapped(lambda x: run(x, program.states)),
+        when=lambda program, at: program.states and suits(at.capabilities),
     )
 
 
@@ -140,6 +156,12 @@ FOR_AN_ARTIFACT = (
         "A fault in them is best told by the source's names.",
         steps.with_checked_states,
         ensures=[that.SOURCE_NAMES],
+    ),
+    _for_states(
+        "marking running sums",
+        "Before a grid or a form for half precision hides that a step only adds.",
+        states.with_running_sums_marked,
+        lambda target: target.may_be_halved,
     ),
     _quantized(
         "rounding tensors to grids",
@@ -235,11 +257,23 @@ FOR_AN_ARTIFACT = (
         "making a function for each listed shape",
         "What is above doesn't depend on sizes, and what is below does.",
         steps.with_listed_shapes_as_functions,
-        when=lambda _, at: at.capabilities.has_functions,
+        when=lambda _, at: at.capabilities.lists_as_functions,
         ensures=[that.NO_LISTS],
     ),
     # Fixed sizes turn more steps into identities and constants.
     *_simplifying_again(lambda program, _: len(program.functions) > 1),
+    _for_states(
+        "letting states share a buffer",
+        "Simplifying is over, which would drop the copies.",
+        states.safe_in_one_buffer,
+        lambda target: target.shares_buffers,
+    ),
+    _for_states(
+        "giving each function an output",
+        "Its port gets a type like the others.",
+        states.with_an_output,
+        lambda target: target.needs_an_output,
+    ),
     _each(
         "choosing port types",
         "An integer port's type bounds its values.",

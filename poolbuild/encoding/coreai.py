@@ -91,6 +91,9 @@ def show_tensors(program: Any, names: Sequence[str]) -> None:
     for op in main.entry_block.operations:
         if len(op.results) == 1:
             shown |= dict.fromkeys(_TENSOR_NAME.findall(str(op.location))[:1], op.results[0])
+    # A state is written only if its last token is a result.
+    tokens = [name for name, value in found.items() if str(value.type) == "!coreai.token"]
+    names = list(dict.fromkeys([*names, *tokens]))
     with main.context, main.location:
         # The setter fails where fewer outputs replace more.
         del main.attributes["res_attrs"]

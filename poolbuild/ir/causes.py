@@ -10,6 +10,7 @@ PHASE = "it leads to a phase, which half precision rounds"
 CHOICE = "rounding its values would change a choice"
 MASK = "it prepares a mask that half precision can't hold"
 FLOOR = "it is masked, and the GPU's max pool gives no less than -10,000"
+RUNNING_SUM = "it adds to a state, which half precision would round at every call"
 SAMPLES = "half precision gets it wrong on the samples"
 SETTING = "keep-fp32 names it"
 # A GPU is near enough in such steps, so this one alone doesn't keep a step from it.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from poolbuild.errors import ModelError
-from poolbuild.ir.graph import Graph
+from poolbuild.ir.graph import Graph, Port
 
 MAIN = "main"
 
@@ -57,12 +57,16 @@ class Program(NamedTuple):
         states = (State(*(new.get(name, name) for name in state)) for state in self.states)
         return Program(self.mapped(with_names).functions, tuple(states))
 
+    def ports_that_give(self, state: State) -> list[Port]:
+        graphs = self.functions.values()
+        return [port for graph in graphs for port in graph.outputs if port.name == state.output]
+
     def check_states(self) -> None:
         """Each function may read a state, or give it, or both. All must agree on its type."""
         for state in self.states:
             graphs = self.functions.values()
             taken = [p for graph in graphs for p in graph.inputs if p.name == state.input]
-            given = [p for graph in graphs for p in graph.outputs if p.name == state.output]
+            given = self.ports_that_give(state)
             if not (taken and given) or len({(p.node.shape, p.dtype) for p in taken + given}) > 1:
                 raise ModelError(
                     f"the output {state.output!r} can't feed the input {state.input!r}",

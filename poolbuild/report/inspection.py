@@ -10,6 +10,7 @@ from poolbuild.report.wording import (
     accelerator_of,
     byte_size,
     counted,
+    keeper_of,
     layers_by_cause,
     size_change,
 )
@@ -46,13 +47,16 @@ def _forecast_lines(forecast: Json) -> Iterator[str]:
     words = [forecast["precision"], f"about {byte_size(size)}"]
     words += [] if locked is None else [f"{size_change(locked, size)} since the lock"]
     yield f"{forecast['model']}.{forecast['target']}: {', '.join(words)}"
-    inputs, outputs = (
-        _first([f"{x['name']} {_sizes(x['shape'])} {x['dtype']}" for x in forecast["ports"][side]])
-        for side in ("inputs", "outputs")
-    )
-    weights = forecast["weights"]
+    weights, functions = forecast["weights"], forecast["functions"]
+    states = [
+        f"{_tensor({'name': name, **state})} {keeper_of(state)}"
+        for name, state in forecast["states"].items()
+    ]
+    if len(functions) > 1:
+        yield from (f"  function {name}: {_ports(ports)}" for name, ports in functions.items())
     rows = {
-        "ports": f"{inputs} -> {outputs}",
+        "ports": "" if len(functions) > 1 else _ports(forecast["ports"]),
+        "states": _first(states, 2),
         "ops": _first([f"{count} {op}" for op, count in forecast["ops"].items()]),
         "in fp32": _first(forecast["fp32_layers"]),
         "requires": forecast["requires"],
@@ -65,6 +69,14 @@ def _forecast_lines(forecast: Json) -> Iterator[str]:
     if causes := layers_by_cause(forecast["off_accelerator"]):
         yield f"  forecast to leave the {accelerator_of(forecast['target'])}:"
         yield from (f"    {_first(layers, 3)}: {cause}" for cause, layers in causes.items())
+
+
+def _ports(ports: Json) -> str:
+    return " -> ".join(_first(list(map(_tensor, ports[side]))) for side in ("inputs", "outputs"))
+
+
+def _tensor(tensor: Json) -> str:
+    return f"{tensor['name']} {_sizes(tensor['shape'])} {tensor['dtype']}"
 
 
 def _first(items: list[str], most: int = 5) -> str:

@@ -42,3 +42,7 @@ def layers_by_cause(off_accelerator: list[dict[str, str]]) -> dict[str, list[str
     for each in off_accelerator:
         causes.setdefault(each["cause"], []).append(each["layer"])
     return causes
+
+
+def keeper_of(state: Json) -> str:
+    return f"fed from {state['output']}" if state["output"] else "kept by the runtime"

@@ -11,12 +11,14 @@ from poolbuild.encoding.chunks import Chunk
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.grids import Grid, Levels
 from poolbuild.ir.nodes import Layer, Node
-from poolbuild.ir.program import Program
+from poolbuild.ir.program import MAIN, Program
+from poolbuild.ir.sizes import Shape
 from poolbuild.jobs import ArtifactOptions, SavedFile
 from poolbuild.passes.base import OwnPass
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.lower.faults import Fault
 from poolbuild.passes.precision import Precision
+from poolbuild.writers.names import PortNames
 
 
 class Rounding(NamedTuple):
@@ -40,6 +42,14 @@ class OffAccelerator(NamedTuple):
     is_own: bool = True
 
 
+class OwnState(NamedTuple):
+    """A state that the format itself keeps between calls."""
+
+    input: str
+    dtype: str
+    shape: Shape
+
+
 class Draft(NamedTuple):
     """An artifact that is laid out but not yet written. Its weights have not been copied."""
 
@@ -58,6 +68,13 @@ class Draft(NamedTuple):
     # The oldest system or runtime that loads it.
     requires: str
     off_accelerator: Sequence[OffAccelerator]
+    # The program's names for its ports, to the artifact's own.
+    names: PortNames
+    # What the artifact calls the function `MAIN`.
+    main: str = MAIN
+    # By the program's name for a state's input. Where a format has states, the reason for any other.
+    own_states: Mapping[str, OwnState] = MappingProxyType({})
+    why_ports: Mapping[str, str] = MappingProxyType({})
     # The program that was written.
     lowered: Lowered | None = None
     # By the artifact's name for a port whose layout changed: the transpose back to the source's.

@@ -5,7 +5,11 @@ It computes in half precision alone. The rest is from public reports.
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Iterator
+
 from poolbuild.ir import ops
+from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import BETWEEN_LAYERS, Node
 from poolbuild.ir.sizes import depends_on_data
 from poolbuild.writers.base import Lowered, OffAccelerator
@@ -25,13 +29,18 @@ _LACKED = (
 
 def off_the_neural_engine(lowered: Lowered, *, is_in_fp32: bool) -> list[OffAccelerator]:
     """`is_in_fp32` is for a file that asks for single precision throughout."""
-    found = []
-    for node in lowered.program.first.nodes:
+    found: Counter[OffAccelerator] = Counter()
+    for graph in lowered.program.functions.values():
+        found |= Counter(_in_function(graph, lowered, is_in_fp32))
+    return list(found.elements())
+
+
+def _in_function(graph: Graph, lowered: Lowered, is_in_fp32: bool) -> Iterator[OffAccelerator]:
+    for node in graph.nodes:
         if not node.layer or node.layer == BETWEEN_LAYERS or isinstance(node.op, ops.Pick):
             continue
         if cause := _by_its_op(node) or _by_its_precision(node, lowered, is_in_fp32):
-            found.append(OffAccelerator(node.layer, node.op.name, cause))
-    return found
+            yield OffAccelerator(node.layer, node.op.name, cause)
 
 
 def _by_its_op(node: Node) -> str | None:

@@ -58,6 +58,14 @@ class Builder(Generic[Tensor]):
         inner.start_block()
         return inner
 
+    def for_function(self) -> Self:
+        """A builder for the file's next function. A layer's ops are listed for the first alone."""
+        inner = self.nested()
+        inner.output_names = {}
+        if self.emitted:
+            inner.emitted = {}
+        return inner
+
     def start_block(self) -> None:
         """Replace whatever else belongs to one block alone."""
 
@@ -99,7 +107,5 @@ class Builder(Generic[Tensor]):
         requires: str,
         off_accelerator: Sequence[OffAccelerator] = (),
     ) -> Draft:
-        named, counts = dict(tensors), self.op_counts
-        return Draft(
-            files, *ports, self.emitted, named, list(warnings), counts, requires, off_accelerator
-        )
+        written = self.emitted, dict(tensors), list(warnings), self.op_counts
+        return Draft(files, *ports, *written, requires, off_accelerator, ports)

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 
 from poolbuild.compiler.manifest.accelerator import off_accelerator
 from poolbuild.ir import ops
-from poolbuild.ir.graph import Port
+from poolbuild.ir.graph import Graph, Port
 from poolbuild.ir.nodes import BETWEEN_LAYERS, Layer, Node
+from poolbuild.ir.program import MAIN, Program, State
 from poolbuild.ir.tensors import view_of
 from poolbuild.jobs import Json
 from poolbuild.targets import TARGETS
@@ -21,13 +22,15 @@ _BITS = {"fp32": 32, "fp16": 16, "int8": 8, "int4": 4}
 def contents_of(draft: Draft, target: str) -> Json:
     """The part of the artifact's entry in the manifest that says what is in it."""
     assert draft.lowered
-    graph = draft.lowered.program.first
-    sides = {"inputs": (graph.inputs, draft.inputs), "outputs": (graph.outputs, draft.outputs)}
+    program = draft.lowered.program
+    functions = {
+        draft.main if name == MAIN else name: _ports(graph, program, draft, target)
+        for name, graph in program.functions.items()
+    }
     return {
-        "ports": {
-            side: [_port(*pair, target) for pair in zip(ports, names.values(), strict=False)]
-            for side, (ports, names) in sides.items()
-        },
+        "ports": next(iter(functions.values())),
+        "functions": functions,
+        "states": {draft.names.inputs[x.input]: _state(x, program, draft) for x in program.states},
         "ops": _largest_first(Counter(draft.ops)),
         "fp32_layers": [] if draft.precision == "fp32" else _fp32_layers(draft.lowered, target),
         "weights": _weights(draft.lowered),
@@ -36,19 +39,47 @@ def contents_of(draft: Draft, target: str) -> Json:
     }
 
 
+def _ports(graph: Graph, program: Program, draft: Draft, target: str) -> Json:
+    """A state that the format keeps is no port."""
+    own = [state for state in program.states if state.input in draft.own_states]
+    sides = (
+        ("inputs", graph.inputs, draft.names.inputs, {state.input for state in own}),
+        ("outputs", graph.outputs, draft.names.outputs, {state.output for state in own}),
+    )
+    return {
+        side: [_port(x, names[x.name], target) for x in ports if x.name not in states]
+        for side, ports, names, states in sides
+    }
+
+
+def _state(state: State, program: Program, draft: Draft) -> Json:
+    port, own = program.ports_that_give(state)[0], draft.own_states.get(state.input)
+    reason = draft.why_ports.get(state.input)
+    return {
+        "output": None if own else draft.names.outputs[state.output],
+        "shape": _shape(port),
+        "dtype": (own or port).dtype,
+        **({"reason": reason} if reason else {}),
+    }
+
+
+def _shape(port: Port) -> list[int | str]:
+    return [size if isinstance(size, int) else repr(size) for size in port.node.shape]
+
+
 def _port(port: Port, name: str, target: str) -> Json:
-    shape = [size if isinstance(size, int) else repr(size) for size in port.node.shape]
     is_image = port.color and TARGETS[target].has_image_ports
-    described = {"name": name, "shape": shape, "dtype": "image" if is_image else port.dtype}
+    described = {"name": name, "shape": _shape(port), "dtype": "image" if is_image else port.dtype}
     return described | ({"color": port.color} if port.color else {})
 
 
 def _fp32_layers(lowered: Lowered, target: str) -> list[str]:
     """In the source's order. Where the precision narrows only weights, only weights count."""
-    graph, half = lowered.program.first, lowered.precision.half
-    narrows_tensors = TARGETS[target].computes_in_half or any(x.grid for x in graph.nodes)
+    nodes = [node for graph in lowered.program.functions.values() for node in graph.nodes]
+    half = lowered.precision.half
+    narrows_tensors = TARGETS[target].computes_in_half or any(x.grid for x in nodes)
     is_in_fp32 = _computes_in_floats if narrows_tensors else _has_float_weights
-    layers = {node.layer for node in graph.nodes if node not in half and is_in_fp32(node)}
+    layers = {node.layer for node in nodes if node not in half and is_in_fp32(node)}
     named = sorted((x for x in layers if x and x != BETWEEN_LAYERS), key=lambda x: x.number)
     return list(dict.fromkeys(layer.name for layer in named))
 
@@ -68,7 +99,11 @@ def _has_float_weights(node: Node) -> bool:
 def _weights(lowered: Lowered) -> Json:
     """An estimate from the graph's constants, as a format adds padding and headers of its own."""
     by_type, by_layer = Counter[str](), Counter[str]()
-    for layer, stored_as, size in _stored_constants(lowered):
+    # Functions that have the same layer share its constants.
+    stored: Counter[tuple[Layer | None, str, int]] = Counter()
+    for graph in lowered.program.functions.values():
+        stored |= Counter(_stored_constants(graph, lowered))
+    for layer, stored_as, size in stored.elements():
         by_type[stored_as] += size
         if layer and layer != BETWEEN_LAYERS:
             by_layer[layer.name] += size
@@ -78,10 +113,10 @@ def _weights(lowered: Lowered) -> Json:
     }
 
 
-def _stored_constants(lowered: Lowered) -> Iterator[tuple[Layer | None, str, int]]:
+def _stored_constants(graph: Graph, lowered: Lowered) -> Iterator[tuple[Layer | None, str, int]]:
     """The layer, type and bytes of each. One that layers share counts for the first of them."""
     seen: set[object] = set()
-    for node in lowered.program.first.nodes:
+    for node in graph.nodes:
         for values in (x.op for x in node.inputs if x.kind == "float"):
             if not isinstance(values, ops.Constant):
                 continue

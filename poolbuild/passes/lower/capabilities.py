@@ -121,8 +121,13 @@ class Capabilities(NamedTuple):
     max_rank: int
     # Whether sizes may vary at run time.
     flexible: bool = False
-    # Whether it holds several functions. A list of shapes then becomes one for each shape.
     has_functions: bool = False
+    # Whether a list of shapes becomes a function for each.
+    lists_as_functions: bool = False
+    # Whether an app can give one buffer as both ports of a state.
+    shares_buffers: bool = False
+    # Whether a function must give something besides states.
+    needs_an_output: bool = False
     # Whether its images are stored as NHWC, where merging channels with rows would take a copy.
     channels_last: bool = False
     # The element types that its inputs and outputs can have. None is all of them.

@@ -12,6 +12,7 @@ from poolbuild.report.wording import (
     accelerator_of,
     byte_size,
     counted,
+    keeper_of,
     layers_by_cause,
     size_change,
 )
@@ -71,7 +72,12 @@ def artifact_card(artifact: Json) -> Markup:
         "In fp32": tag("div.fp32", _fp32_layers(artifact)),
         "Bytes": tag("div.bytes", _bytes(artifact["bytes"], artifact["weights"])),
     }
-    # A manifest from an earlier release has neither of these.
+    # A manifest from an earlier release has none of these.
+    if len(functions := artifact.get("functions", {})) > 1:
+        each = [tag("div", tag("b.name", name), _ports(x)) for name, x in functions.items()]
+        parts["Ports"] = tag("div.ports", _folded(each))
+    if states := artifact.get("states"):
+        parts["States"] = tag("div.states", _folded([_state(*each) for each in states.items()]))
     if "requires" in artifact:
         parts["Requires"] = tag("div.requires", artifact["requires"])
     if causes := layers_by_cause(artifact.get("off_accelerator", [])):
@@ -93,6 +99,12 @@ def _port(side: str, port: Json) -> Markup:
     return tag(
         "div", tag("span.quiet", side), " ", tag("b.name", port["name"]), " ", ", ".join(words)
     )
+
+
+def _state(name: str, state: Json) -> Markup:
+    words = ", ".join([shape_text(state["shape"]), state["dtype"], keeper_of(state)])
+    reason = [" ", tag("span.quiet", state["reason"])] if "reason" in state else []
+    return tag("div", tag("b.name", name), " ", words, reason)
 
 
 def _fp32_layers(artifact: Json) -> Content:

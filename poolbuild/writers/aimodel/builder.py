@@ -43,6 +43,11 @@ class MlirBuilder(Builder[Value]):
         self._composite_names: dict[str, str] = {}
         self._start_graph()
 
+    def for_function(self) -> Self:
+        inner = super().for_function()
+        inner._start_graph()
+        return inner
+
     def _start_graph(self) -> None:
         self._numbers = itertools.count()
         # Constants come first in their graph, where every block of it can read them.
@@ -125,6 +130,12 @@ class MlirBuilder(Builder[Value]):
         self.operations.append(mlir.operation(name, operands, results, properties, regions))
         if results:
             self.count(name.removeprefix("decomposable.broadcasting_"), self.layer)
+
+    def on_state(self, name: str, operands: Sequence[Value], *values: Value) -> Value:
+        """An op that gives these values and then a token, which is returned."""
+        token = self.new_value("token", ())
+        self.add(name, operands, [*values, token])
+        return token
 
     def binary(self, name: str, a: Operand, b: Operand | float) -> Value:
         """It broadcasts. A number takes the other operand's element type."""

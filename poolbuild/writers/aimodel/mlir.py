@@ -19,13 +19,18 @@ class Value(NamedTuple):
     """A named tensor in the program's text."""
 
     name: str
-    # As numpy names it, or "int4" or "uint4".
+    # As numpy names it, or "int4" or "uint4". A "token" orders the reads and writes of a state.
     dtype: str
     shape: Shape
+    # Whether it is the place of a state, and not a value.
+    is_handle: bool = False
 
     @property
     def type(self) -> str:
-        return tensor_type(self.dtype, self.shape)
+        if self.dtype == "token":
+            return "!coreai.token"
+        tensor = tensor_type(self.dtype, self.shape)
+        return f"!coreai.handle<{tensor}>" if self.is_handle else tensor
 
 
 def tensor_type(dtype: str, shape: Shape) -> str:
@@ -100,10 +105,16 @@ def graph(
     properties = [
         f"sym_name = {quoted(name)}",
         f"function_type = {function_type(given, results)}",
-        f"arg_attrs = {attribute([{'coreai.name': name} for name in inputs])}",
+        f"arg_attrs = {attribute([_argument(*each) for each in inputs.items()])}",
         f"res_attrs = {attribute([{'coreai.name': name} for name in outputs])}",
         "param_decls = #param.decl.array<[]>",
         *more,
     ]
     body = region(given, [*operations, operation("output", results)])
     return operation("graph", (), (), ", ".join(properties), [body])
+
+
+def _argument(name: str, value: Value) -> dict[str, str]:
+    """A handle also names the result that is its last token."""
+    mutation = {"MutableBuffers.buffer_mutation": name} if value.is_handle else {}
+    return {"coreai.name": name, **mutation}

@@ -7,7 +7,7 @@ from typing import Any
 
 from poolbuild.errors import UnsupportedError
 from poolbuild.ir.graph import Graph, Port
-from poolbuild.ir.program import Program
+from poolbuild.ir.program import MAIN, Program
 from poolbuild.ir.sizes import (
     Binding,
     Shape,
@@ -21,9 +21,11 @@ from poolbuild.ir.sizes import (
     symbols_in,
 )
 from poolbuild.jobs import ArtifactOptions
+from poolbuild.writers.base import OwnState
 from poolbuild.writers.coreml.names import identifier
 from poolbuild.writers.coreml.versions import wanted_ios
 from poolbuild.writers.names import Namer
+from poolbuild.writers.own_states import NO_STATES, OwnStates
 
 _COLOR_SPACES = {"GRAY": "GRAYSCALE", "RGB": "RGB", "BGR": "BGR"}
 _METADATA_FIELDS = {
@@ -37,30 +39,44 @@ _METADATA_FIELDS = {
 class Interface:
     """`inputs` and `outputs` give the names of the graph's ports in the artifact."""
 
-    def __init__(self, program: Program, options: ArtifactOptions) -> None:
+    def __init__(
+        self, program: Program, options: ArtifactOptions, states: OwnStates = NO_STATES
+    ) -> None:
         graph = program.first
         if not graph.inputs:
             raise UnsupportedError(
                 "the model has no input, and Core ML loads no such model",
                 "give it an input, or choose another target",
             )
-        self.graph = graph
+        self._program, self._options, self.states = program, options, states
         self.namer = Namer(identifier)
-        self.ports = self.namer.for_ports(program)
+        self.ports = states.named(self.namer.for_ports(program))
         self.inputs, self.outputs = self.ports
         self.scores = next((port for port in graph.outputs if port.labels), None)
         self.top_label = self.namer.fresh("classLabel") if self.scores else ""
-        self._metadata = dict(options.metadata)
         self.notes: list[str] = []
-        self._listed = _listed_choices(graph, options, self.notes)
 
     def description(self, *, label_first: bool = False) -> dict[str, Any]:
         """The fields of a ModelDescription message."""
-        inputs = [(self.inputs[port.name], self._input_type(port)) for port in self.graph.inputs]
-        others = [p for p in self.graph.outputs if not (label_first and p.labels)]
+        given = dict(self._options.metadata)
+        metadata = {new: given.get(key, "") for key, new in _METADATA_FIELDS.items()}
+        each = {name: self._function(x, label_first) for name, x in self._program.functions.items()}
+        if list(each) == [MAIN]:
+            return {"metadata": metadata, **each[MAIN]}
+        return {
+            "metadata": metadata,
+            "functions": [{"name": name, **fields} for name, fields in each.items()],
+            "defaultFunctionName": next(iter(each)),
+        }
+
+    def _function(self, graph: Graph, label_first: bool) -> dict[str, Any]:
+        taken, given = self.states.ports_of(graph)
+        listed = _listed_choices(graph, self._options, self.notes)
+        inputs = [(self.inputs[port.name], _input_type(port, listed)) for port in taken]
+        others = [p for p in given if not (label_first and p.labels)]
         outputs = [(self.outputs[port.name], _output_type(port)) for port in others]
         predicted = {}
-        if self.scores:
+        if self.scores and self.scores in given:
             scores = self.outputs[self.scores.name]
             label: tuple[str, dict[str, Any]] = self.top_label, {"stringType": {}}
             both = [label, (scores, _output_type(self.scores))]
@@ -72,16 +88,24 @@ class Interface:
         return {
             "input": [{"name": name, "type": kind} for name, kind in inputs],
             "output": [{"name": name, "type": kind} for name, kind in outputs],
-            "metadata": {new: self._metadata.get(key, "") for key, new in _METADATA_FIELDS.items()},
+            "state": [
+                {"name": self.inputs[state.input], "type": _state_type(state)}
+                for state in self.states.used_by(graph)
+            ],
             **predicted,
         }
 
-    def _input_type(self, port: Port) -> dict[str, Any]:
-        is_listed = self._listed and is_flexible(port.node.shape)
-        listed = [shape_at(port.node.shape, choice) for choice in self._listed] if is_listed else []
-        if port.color:
-            return {"imageType": _image_type(port.node.shape, port.color, listed)}
-        return {"multiArrayType": _array_type(port.node.shape, port.dtype, listed)}
+
+def _input_type(port: Port, bindings: Sequence[Binding]) -> dict[str, Any]:
+    shape = port.node.shape
+    listed = [shape_at(shape, each) for each in bindings] if is_flexible(shape) else []
+    if port.color:
+        return {"imageType": _image_type(shape, port.color, listed)}
+    return {"multiArrayType": _array_type(shape, port.dtype, listed)}
+
+
+def _state_type(state: OwnState) -> dict[str, Any]:
+    return {"stateType": {"arrayType": _array_type(state.shape, state.dtype, [])}}
 
 
 def _listed_choices(graph: Graph, options: ArtifactOptions, notes: list[str]) -> list[Binding]:

@@ -49,18 +49,21 @@ def first_ios(values: Quantized) -> int:
 class MilBuilder(Builder[Var]):
     """The operations of one block, and the variable of each node."""
 
-    def __init__(
-        self, table: OpTable[Self], lowered: Lowered, namer: Namer, block: mil.Block, ios: int
-    ) -> None:
-        """Operations are added to `block`."""
+    def __init__(self, table: OpTable[Self], lowered: Lowered, namer: Namer, ios: int) -> None:
         super().__init__(table, lowered, namer)
         self.ios = ios
         self.blobs = BlobFile(self.payloads)
+        self.start_function(mil.MIL.Block())
+
+    def start_function(self, block: mil.Block) -> None:
+        """Operations are added to `block`."""
         # Constants all go in the main block, where every other block can read them.
         self.block = self._main = block
         self._converted: dict[tuple[Node, str], Var] = {}
         self._constants: dict[tuple[Node, str], Var] = {}
         self._literals: dict[tuple[str, object], str] = {}
+        # The nodes that update a state in place, and have yet to be written to it.
+        self.in_place: dict[Node, Var] = {}
 
     def start_block(self) -> None:
         self.block, self._converted = mil.MIL.Block(), dict(self._converted)
@@ -247,6 +250,18 @@ class MilBuilder(Builder[Var]):
         to = self._literal("dtype", CAST_NAMES[dtype], "string")
         self._append("cast", {"x": [source.name], "dtype": [to]}, result)
         return result
+
+    def read_state(self, state: Var) -> Var:
+        value = state._replace(name=self.namer.fresh(f"{state.name}_value"))
+        self._append("read_state", {"input": [state.name]}, value)
+        return value
+
+    def write_state(self, state: Var, node: Node) -> None:
+        data = self.var(node, state.dtype, f"{state.name}_new")
+        name = mil.string_value(self.namer.fresh(f"{state.name}_write_state"))
+        inputs = {"input": [state.name], "data": [data.name]}
+        mil.add_operation(self.block, "write_state", inputs, {}, name=name)
+        self.count("write_state")
 
     def touch(self, node: Node) -> None:
         """Read an input that nothing else does."""

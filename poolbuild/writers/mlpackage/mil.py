@@ -34,6 +34,10 @@ def tensor_type(dtype: str, shape: Shape) -> ValueType:
     )
 
 
+def state_type(dtype: str, shape: Shape) -> ValueType:
+    return MIL.ValueType(stateType={"wrappedType": tensor_type(dtype, shape)})
+
+
 def scores_by_label_type() -> ValueType:
     return MIL.ValueType(
         dictionaryType={
@@ -88,6 +92,7 @@ def add_operation(
                 arguments.add(value=source)
     for name, value_type in outputs.items():
         operation.outputs.add(name=name, type=value_type)
-    operation.attributes["name"].CopyFrom(string_value(next(iter(outputs))))
+    if outputs:
+        operation.attributes["name"].CopyFrom(string_value(next(iter(outputs))))
     for name, value in attributes.items():
         operation.attributes[name].CopyFrom(value)

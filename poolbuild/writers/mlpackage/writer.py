@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import json
+from functools import partial
 
 from poolbuild.encoding.chunks import Chunk
 from poolbuild.encoding.schemas import coreml_schema
 from poolbuild.ir import ops
-from poolbuild.ir.graph import Graph
+from poolbuild.ir.graph import Port
 from poolbuild.ir.nodes import Node
+from poolbuild.ir.program import MAIN, Program
 from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.writers.base import Draft, Lowered, Writer
-from poolbuild.writers.coreml.forms import MAX_RANK, unread_inputs
+from poolbuild.writers.coreml.forms import MAX_RANK
 from poolbuild.writers.coreml.interface import Interface
 from poolbuild.writers.coreml.versions import (
     NEWEST_IOS,
@@ -20,19 +22,21 @@ from poolbuild.writers.coreml.versions import (
     specification_version,
     wanted_ios,
 )
-from poolbuild.writers.mlpackage import mil
-from poolbuild.writers.mlpackage.builder import MilBuilder, Var, first_ios
+from poolbuild.writers.mlpackage.builder import MilBuilder, first_ios
 from poolbuild.writers.mlpackage.emitters import OPS, POOLS
 from poolbuild.writers.mlpackage.faults.depth_to_space import gives_zeros
 from poolbuild.writers.mlpackage.faults.records import FAULTS
+from poolbuild.writers.mlpackage.functions import write_function
 from poolbuild.writers.mlpackage.passes import PASSES
 from poolbuild.writers.neural_engine import off_the_neural_engine
+from poolbuild.writers.own_states import OwnStates, own_states
 
 # Apple draws these at random. They only have to differ within a package.
 _MODEL_ID = "5B1D0E4A-7C39-4F62-9A80-3E6C1F2D8B47"
 _WEIGHTS_ID = "C4A8F1D2-06BE-4D53-8E71-9F20B5A6734C"
 _MODEL_PATH = "com.apple.CoreML/model.mlmodel"
 _WEIGHTS_PATH = "com.apple.CoreML/weights"
+_IOS_OF_STATES = _IOS_OF_FUNCTIONS = 18
 
 
 def capabilities(options: ArtifactOptions) -> Capabilities:
@@ -51,6 +55,8 @@ def capabilities(options: ArtifactOptions) -> Capabilities:
         POOLS,
         MAX_RANK,
         flexible=True,
+        has_functions=True,
+        needs_an_output=True,
         port_types=("float32", "int32", "float16") if ios >= 16 else ("float32", "int32"),
         holds_weights=lambda node, weights: first_ios(weights) <= max(ios, 16),
         has_four_bits=lambda node: ios >= 18,
@@ -58,55 +64,51 @@ def capabilities(options: ArtifactOptions) -> Capabilities:
 
 
 def write(lowered: Lowered, options: ArtifactOptions) -> Draft:
-    graph = lowered.program.first
-    interface = Interface(lowered.program, options)
-    inputs, outputs = interface.inputs, interface.outputs
-    ios = chosen_ios(*_oldest_ios(graph, options), options, "mlpackage")
+    program, states = lowered.program, own_states(lowered, partial(_objection, options))
+    interface = Interface(program, options, states)
+    if (scores := interface.scores) and scores.name not in dict(options.rename).values():
+        interface.outputs[scores.name] = interface.namer.fresh(f"{interface.top_label}_probs")
+    ios = chosen_ios(*_oldest_ios(program, states, options), options, "mlpackage")
 
     version = specification_version(ios)
     model = coreml_schema("Model").Model(specificationVersion=version, mlProgram={"version": 1})
-    main = model.mlProgram.functions["main"]
-    main.opset = f"CoreML{version - 1}"
-    block = main.block_specializations[main.opset]
-    out = MilBuilder(OPS, lowered, interface.namer, block, ios)
-
-    for port in graph.inputs:
-        out.tensors[port.node] = Var(inputs[port.name], port.dtype, port.node.shape)
-        main.inputs.add(name=inputs[port.name], type=mil.tensor_type(port.dtype, port.node.shape))
-    for node in unread_inputs(graph):
-        out.touch(node)
-    tensors_out = [port for port in graph.outputs if not port.labels]
-    for port in tensors_out:
-        if out.dtype(port.node) == port.dtype:
-            out.output_names.setdefault(port.node, outputs[port.name])
-    out.emit_function(graph)
-    for port in tensors_out:
-        out.expose(port, outputs[port.name])
-    results = [outputs[port.name] for port in tensors_out]
-    if scores := interface.scores:
-        if scores.name not in dict(options.rename).values():
-            outputs[scores.name] = interface.namer.fresh(f"{interface.top_label}_probs")
-        results[:0] = interface.top_label, outputs[scores.name]
-        out.classify(scores, interface.top_label, outputs[scores.name])
-    block.outputs.extend(results)
+    whole = MilBuilder(OPS, lowered, interface.namer, ios)
+    tensors: dict[Node, str] = {}
+    for name, graph in program.functions.items():
+        function, out = model.mlProgram.functions[name], whole.for_function()
+        function.opset = f"CoreML{version - 1}"
+        write_function(out, function, graph, interface)
+        tensors |= {node: var.name for node, var in out.tensors.items()}
 
     model.MergeFrom(type(model)(description=interface.description(label_first=True)))
     files: dict[str, list[Chunk]] = {
         f"Data/{_MODEL_PATH}": [model.SerializeToString(deterministic=True)],
-        f"Data/{_WEIGHTS_PATH}/weight.bin": out.blobs.chunks(),
+        f"Data/{_WEIGHTS_PATH}/weight.bin": whole.blobs.chunks(),
         "Manifest.json": [_package_manifest()],
     }
-    tensors = {node: var.name for node, var in out.tensors.items()}
     off = off_the_neural_engine(lowered, is_in_fp32=options.precision == "fp32")
-    return out.draft(
+    draft = whole.draft(
         files, interface.ports, tensors, interface.notes, requires=f"iOS{ios}", off_accelerator=off
     )
+    return states.noted_in(draft)
 
 
-def _oldest_ios(graph: Graph, options: ArtifactOptions) -> tuple[int, str]:
+def _objection(options: ArtifactOptions, port: Port, why_wide: str | None) -> str | None:
+    if wanted_ios(options, NEWEST_IOS) < _IOS_OF_STATES:
+        return f'Core ML has states from deployment-target = "iOS{_IOS_OF_STATES}"'
+    return why_wide and f"Core ML's states are fp16, and {why_wide}"
+
+
+def _oldest_ios(program: Program, states: OwnStates, options: ArtifactOptions) -> tuple[int, str]:
     """The oldest iOS that can run the program, and what holds it there."""
     needs = [(15, "any model")]
-    if weights := [node.quantized for node in graph.nodes if node.quantized]:
+    nodes = [node for graph in program.functions.values() for node in graph.nodes]
+    ports = [port for x in program.functions.values() for port in (*x.inputs, *x.outputs)]
+    if list(program.functions) != [MAIN]:
+        needs.append((_IOS_OF_FUNCTIONS, "a model with several functions"))
+    if states.by_input:
+        needs.append((_IOS_OF_STATES, "a state"))
+    if weights := [node.quantized for node in nodes if node.quantized]:
         needs.append((16, "int8"))
         # An older deployment target gets the same weights in more bits.
         if (
@@ -114,9 +116,9 @@ def _oldest_ios(graph: Graph, options: ArtifactOptions) -> tuple[int, str]:
             and not options.deployment_target
         ):
             needs.append((18, "int4"))
-    if any(port.dtype == "float16" for port in (*graph.inputs, *graph.outputs)):
+    if any(port.dtype == "float16" for port in ports):
         needs.append((16, "a float16 input or output"))
-    needs.append((max(map(OPS.since, graph.nodes)), "one of its layers"))
+    needs.append((max(map(OPS.since, nodes), default=0), "one of its layers"))
     return max(needs, key=lambda need: need[0])
 
 

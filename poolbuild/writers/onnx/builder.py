@@ -37,6 +37,8 @@ ELEMENT_CODES = {
 OPSET = 19
 # The first that has 4-bit tensors, and scales for blocks.
 OPSET_OF_BLOCKS = 21
+# The first that has TensorScatter.
+OPSET_OF_CACHES = 24
 _SMALLEST_HALVED = 16
 
 # A node, the name of a tensor, or the value of an initializer. None leaves an input out.

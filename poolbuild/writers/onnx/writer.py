@@ -13,14 +13,20 @@ from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.writers.base import Draft, Lowered, Writer
 from poolbuild.writers.names import Namer
-from poolbuild.writers.onnx.builder import ELEMENT_CODES, OPSET, OPSET_OF_BLOCKS, OnnxBuilder
+from poolbuild.writers.onnx.builder import (
+    ELEMENT_CODES,
+    OPSET,
+    OPSET_OF_BLOCKS,
+    OPSET_OF_CACHES,
+    OnnxBuilder,
+)
 from poolbuild.writers.onnx.emitters import OPS, POOLS
 from poolbuild.writers.onnx.emitters.quantized import scale_and_zero
 from poolbuild.writers.onnx.faults.records import FAULTS
 from poolbuild.writers.onnx.faults.unsigned_levels import highest_level
 from poolbuild.writers.onnx.passes import PASSES
 
-_IR_VERSIONS = {OPSET: 9, OPSET_OF_BLOCKS: 10}
+_IR_VERSIONS = {OPSET: 9, OPSET_OF_BLOCKS: 10, OPSET_OF_CACHES: 12}
 
 
 def write(lowered: Lowered, options: ArtifactOptions) -> Draft:
@@ -87,6 +93,7 @@ _CAPABILITIES = Capabilities(
     POOLS,
     limits.RANK,
     flexible=True,
+    shares_buffers=True,
     integers="source",
     holds_weights=lambda node, weights: True,
     has_four_bits=lambda node: True,

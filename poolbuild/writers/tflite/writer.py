@@ -78,6 +78,8 @@ def _capabilities(dialect: Dialect, options: ArtifactOptions) -> Capabilities:
         _MAX_RANK,
         flexible=dialect.flexible,
         has_functions=dialect.flexible,
+        lists_as_functions=dialect.flexible,
+        shares_buffers=True,
         channels_last=True,
         port_types=dialect.port_types,
         integers="long",
@@ -154,7 +156,8 @@ def _write(dialect: Dialect, lowered: Lowered, options: ArtifactOptions) -> Draf
         f"TensorFlow Lite {file.oldest_release()}" if dialect.has_accelerators else "onert 0.1"
     )
     off = [x for main in functions if dialect.has_accelerators for x in off_the_gpu(main)]
-    return whole.draft({"": chunks}, ports, tensors, notes, requires=requires, off_accelerator=off)
+    draft = whole.draft({"": chunks}, ports, tensors, notes, requires=requires, off_accelerator=off)
+    return draft._replace(main=_DEFAULT_SIGNATURE)
 
 
 def _place(main: Subgraph, graph: Graph) -> None:

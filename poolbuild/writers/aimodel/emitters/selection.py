@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
-from poolbuild.ir.sizes import may_be_empty
+from poolbuild.ir.sizes import fixed_shape, is_flexible, may_be_empty
 from poolbuild.writers.aimodel import mlir
 from poolbuild.writers.aimodel.builder import MlirBuilder
 from poolbuild.writers.aimodel.emitters.movement import as_column, reshaped
@@ -64,3 +64,12 @@ def combining_scatter(out: MlirBuilder, node: Node, op: ops.Scatter) -> None:
     places = out.spread(column, [rows])
     mode = f"scatter_mode = #coreai.scatter_mode<{op.mode}>"
     out.emit(node, "scatter_along_axis", x, places, rows, out.literal(0), properties=mode)
+
+
+@OPS.emits(ops.WriteSlice, when=lambda node, op: not is_flexible(node.inputs[1].shape))
+def write_slice(out: MlirBuilder, node: Node, op: ops.WriteSlice) -> None:
+    x, part, start = node.inputs
+    on_axis = out.literal([int(axis == op.axis) for axis in range(node.rank)])
+    begin = out.binary("mul", on_axis, out.value_of(start, "int32"))
+    end = out.binary("add", begin, out.literal(fixed_shape(part.shape)))
+    out.emit(node, "slice_update", x, begin, end, out.literal([1] * node.rank), part)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
-from poolbuild.ir.sizes import Symbolic, smallest
+from poolbuild.ir.sizes import Symbolic, fixed_shape, is_flexible, smallest
 from poolbuild.writers.mlpackage.builder import Argument, MilBuilder
 from poolbuild.writers.mlpackage.emitters.table import OPS
 from poolbuild.writers.op_table import is_number
@@ -62,3 +62,22 @@ def scatter(out: MilBuilder, node: Node, op: ops.Scatter) -> None:
         mode=op.mode,
         **_unchecked(out),
     )
+
+
+def _is_a_fixed_part(node: Node, op: ops.WriteSlice) -> bool:
+    return is_number(node, op) and not is_flexible(node.inputs[1].shape)
+
+
+@OPS.emits(ops.WriteSlice, when=_is_a_fixed_part, since=18)
+def write_slice(out: MilBuilder, node: Node, op: ops.WriteSlice) -> None:
+    x, part, start = node.inputs
+    on_axis, bounds = [int(axis == op.axis) for axis in range(node.rank)], (node.rank,)
+    begin = out.step(node, "mul", "int32", bounds, x=start, y=on_axis)
+    end = out.step(node, "add", "int32", bounds, x=begin, y=fixed_shape(part.shape))
+    masks = dict.fromkeys(("begin_mask", "end_mask", "squeeze_mask"), [False] * node.rank)
+    stride = [1] * node.rank
+    out.emit(node, "slice_update", x=x, update=part, begin=begin, end=end, stride=stride, **masks)
+    if state := out.in_place.pop(node, None):
+        # As in Apple's files, later steps read the state itself, which spares a copy of it.
+        out.write_state(state, node)
+        out.tensors[node] = out.read_state(state)

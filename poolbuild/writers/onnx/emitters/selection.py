@@ -6,7 +6,8 @@ import numpy as np
 
 from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
-from poolbuild.writers.onnx.builder import OnnxBuilder, ints
+from poolbuild.ir.sizes import fixed
+from poolbuild.writers.onnx.builder import ELEMENT_CODES, OPSET_OF_CACHES, OnnxBuilder, ints
 from poolbuild.writers.onnx.emitters.table import OPS
 from poolbuild.writers.op_table import is_number
 
@@ -35,6 +36,16 @@ def scatter(out: OnnxBuilder, node: Node, op: ops.Scatter) -> None:
         rows,
         **({} if op.mode == "update" else {"reduction": op.mode}),
     )
+
+
+@OPS.emits(ops.WriteSlice, when=lambda node, op: op.axis > 0 and isinstance(node.shape[0], int))
+def write_slice(out: OnnxBuilder, node: Node, op: ops.WriteSlice) -> None:
+    """It takes a start for each item of the batch."""
+    x, part, start = node.inputs
+    wide = out.step(node, "Cast", start, to=ELEMENT_CODES["int64"])
+    starts = out.step(node, "Expand", wide, ints([fixed(node.shape[0])]))
+    out.opsets.add(OPSET_OF_CACHES)
+    out.emit(node, "TensorScatter", x, part, starts, axis=op.axis)
 
 
 @OPS.emits(ops.NonMaxSuppression)
