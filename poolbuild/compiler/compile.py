@@ -91,11 +91,13 @@ def draft_request(
         return draft_artifact(
             Program.of(pool_graph(model.pools[pool])), target, pool_options(options)
         ), None
+    if model.decoder and TARGETS[target].is_calibrated(options):
+        raise ModelError("a decoder can't be in int8-full", 'choose "int8-dynamic" or "int4"')
     if ranges is None and TARGETS[target].is_calibrated(options):
         ranges = measured = shared.ranges(source, read_options, options)
     # Samples fit the source's ports, which a decoder no longer has.
     samples = () if model.decoder else samples_of(model, source, options)
-    program = shared.program(source, read_options, options)
+    program = shared.program(source, read_options, request)
     return draft_artifact(program, target, options, samples, ranges), measured
 
 

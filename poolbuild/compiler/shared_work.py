@@ -6,12 +6,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from poolbuild import file_roles
+from poolbuild.compiler.contexts import capabilities_of
 from poolbuild.compiler.parsed_source import read_source
 from poolbuild.compiler.preparation import prepare, shared_options
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.program import Program
-from poolbuild.jobs import ArtifactOptions, Progress, Ranges, ReadOptions, Source
+from poolbuild.jobs import ArtifactOptions, ArtifactRequest, Progress, Ranges, ReadOptions, Source
 from poolbuild.readers.parsed_model import ParsedModel
+from poolbuild.targets import TARGETS
 
 
 class Prepared(NamedTuple):
@@ -30,7 +32,7 @@ class SharedWork:
         self._threads, self._report = threads, report
         self._models: dict[object, ParsedModel] = {}
         self._prepared: dict[object, Prepared] = {}
-        self._decoders: dict[Graph, Program] = {}
+        self._decoders: dict[object, Program] = {}
         self._ranges: dict[object, Ranges] = {}
 
     def model(self, source: Source, options: ReadOptions) -> ParsedModel:
@@ -52,17 +54,23 @@ class SharedWork:
         return self._prepared[key]
 
     def program(
-        self, source: Source, read_options: ReadOptions, options: ArtifactOptions
+        self, source: Source, read_options: ReadOptions, request: ArtifactRequest
     ) -> Program:
-        graph = self.prepared(source, read_options, options).graph
+        graph = self.prepared(source, read_options, request.options).graph
         inputs, setting = self.model(source, read_options).decoder, read_options.decoder
         if not (inputs and setting):
             return Program.of(graph)
-        from poolbuild.passes.decoder.functions import decoder_program
+        from poolbuild.passes.decoder import functions
 
-        if graph not in self._decoders:
-            self._decoders[graph] = decoder_program(graph, inputs, setting.prefill)
-        return self._decoders[graph]
+        options = TARGETS[request.target].used_options(request.options)
+        has_functions = capabilities_of(request.target, options).has_functions
+        if (graph, has_functions) not in self._decoders:
+            self._decoders[graph, has_functions] = (
+                functions.decoder_program(graph, inputs, setting.prefill)
+                if has_functions
+                else functions.decoder_in_one_graph(graph, inputs)
+            )
+        return self._decoders[graph, has_functions]
 
     def ranges(self, source: Source, read_options: ReadOptions, options: ArtifactOptions) -> Ranges:
         from poolbuild.compiler.samples.measured_ranges import calibrate

@@ -166,7 +166,7 @@ def _of_a_decoder(
     from poolbuild.verify.decoding.script import source_script
 
     read = job.source, job.read_options
-    model, program = work.model(*read), work.program(*read, requests[0].options)
+    model = work.model(*read)
     report(Verifying("the source"))
     script, source_runtime = source_script(
         job, model, work.prepared(*read, requests[0].options).graph, runtimes
@@ -176,6 +176,7 @@ def _of_a_decoder(
         report(Verifying(stage))
 
     def judged(request: ArtifactRequest, draft: Draft, bench: _Bench) -> Verdict:
+        program = work.program(*read, request)
         judge = DecoderJudge(request.path, draft, program, bench.runtime, bench.limits)
         # Elsewhere a cache is no port, so a single call can't be looked into.
         sees_layers = bench.sees_layers and request.target == "tflite"

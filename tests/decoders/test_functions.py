@@ -4,7 +4,7 @@ import pytest
 
 from poolbuild.errors import ModelError
 from poolbuild.jobs import Decoder
-from tests.support.compiling import Artifact, needs_runtime
+from tests.support.compiling import FLEXIBLE_TARGETS, Artifact
 from tests.support.decoders import saved
 from tests.support.verdicts import verdicts_of
 
@@ -19,10 +19,9 @@ FORMS = {
     "one token at a time": {"positions": "learned", "counts": True, "one_by_one": True},
     "an encoder": {"encoder": True},
 }
-TARGETS = [pytest.param(x, marks=needs_runtime(x)) for x in ("tflite",)]
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", FLEXIBLE_TARGETS)
 @pytest.mark.parametrize("form", FORMS)
 def test_it_gives_the_logits_of_its_source_up_to_the_full_context(form, target, tmp_path):
     verdict = Artifact(saved(tmp_path, **FORMS[form]), target, decoder=SETTING).verdict()

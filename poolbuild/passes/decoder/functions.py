@@ -13,10 +13,10 @@ from poolbuild.ir import compose, ops
 from poolbuild.ir.data_sizes import symbols_of
 from poolbuild.ir.decoder_inputs import DecoderInputs, not_understood
 from poolbuild.ir.graph import Graph, Port, between_layers, claimed, walk
-from poolbuild.ir.nodes import Node, apply, placeholder
-from poolbuild.ir.program import Program, State
-from poolbuild.ir.sizes import fixed, size_of
-from poolbuild.ir.specialising import specialised
+from poolbuild.ir.nodes import Node, Origin, apply, placeholder
+from poolbuild.ir.program import MAIN, Program, State
+from poolbuild.ir.sizes import Symbol, fixed, size_of, symbols_in
+from poolbuild.ir.specialising import op_at, specialised
 from poolbuild.passes.decoder.caches import Cached, CacheFinder
 from poolbuild.passes.decoder.encoded import without_steps_of_the_encoder
 from poolbuild.passes.decoder.positions import bias_by_distance, looked_up, mask_at, tables_of
@@ -72,6 +72,29 @@ def decoder_program(graph: Graph, inputs: DecoderInputs, prefill: Sequence[int])
     lengths = sorted(set(prefill)) if inputs.new else []
     functions = {DECODE: at(whole, 1)} | {prefill_name(n): at(filling, n) for n in lengths}
     return Program(functions | ({ENCODE: encoding} if encoding else {}), states + encoded)
+
+
+def decoder_in_one_graph(graph: Graph, inputs: DecoderInputs) -> Program:
+    """For a format without functions. It takes any number of tokens, and scores the last one."""
+    whole, states = _Rewriter(DecoderParts(graph, inputs)).graph()
+    logits, *others = whole.outputs
+    if inputs.new:
+        logits = logits._replace(node=_of_the_last_token(logits.node, inputs.new))
+    whole = whole.with_ports(whole.inputs, [logits, *others])
+    return Program({MAIN: merge_common(drop_identities(whole))}, states)
+
+
+def _of_the_last_token(node: Node, new: Symbol) -> Node:
+    """The last layer is the largest, so it gets only that token."""
+    if new not in symbols_in(node.shape):
+        return node
+    is_by_token = isinstance(node.op, ops.Linear | ops.Reshape) or (
+        isinstance(node.op, ops.Elementwise) and sum(not x.is_constant for x in node.inputs) == 1
+    )
+    if is_by_token and all(size_of(new) in x.shape for x in (node, node.inputs[0])):
+        inputs = (_of_the_last_token(x, new) for x in node.inputs)
+        return claimed(apply(op_at(node.op, {new: 1}), *inputs), Origin(node.layer))
+    return between_layers(compose.narrow(node, node.shape.index(size_of(new)), size_of(new) - 1, 1))
 
 
 class _Rewriter:

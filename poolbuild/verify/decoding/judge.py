@@ -94,27 +94,31 @@ class DecoderJudge:
         return steps
 
     def _call(self, function: str, feeds: Feeds, *, is_first: bool) -> Array | None:
-        draft, ports = self._draft, self._program.functions[function].inputs
+        draft, ports = self._draft, self._graph_of(function).inputs
         fed = {draft.inputs[port.name]: feeds[port.name] for port in ports if port.name in feeds}
         states = {
             draft.inputs.get(taken, taken): draft.outputs.get(given, given)
             for taken, given in self._program.states
         }
         wanted = [draft.outputs[LOGITS]] if function == DECODE else []
-        results = self._runtime.call(self._path, function, fed, wanted, states, is_first)
+        named = function if function in self._program.functions else None
+        results = self._runtime.call(self._path, named, fed, wanted, states, is_first)
         return results[wanted[0]] if wanted else None
+
+    def _graph_of(self, function: str) -> Graph:
+        """In a format without functions, one graph serves for all."""
+        return self._program.functions.get(function, self._program.first)
 
     def _affordable(self, script: Script) -> list[Call]:
         """The first calls, for as long as they take only seconds. Two steps always do."""
-        costs = {name: matrix_products(graph) for name, graph in self._program.functions.items()}
-        spent = np.cumsum([costs[call.function] for call in script.calls])
+        spent = np.cumsum([matrix_products(self._graph_of(x.function)) for x in script.calls])
         return script.calls[: max(int((spent <= PRODUCTS).sum()), 2)]
 
     def _wrong_layer(self, script: Script) -> Divergence | None:
         """Each function runs once more, at its last place, over a cache of noise."""
         inspector = Inspector(Subject(self._path, self._draft, self._runtime), self._limits)
         for call in {call.function: call for call in script.calls}.values():
-            trial = _trial(self._program.functions[call.function], _feeds(script, call))
+            trial = _trial(self._graph_of(call.function), _feeds(script, call))
             with suppress(RuntimeFailedError):
                 if wrong := inspector.first_wrong(trial, ALL)[0]:
                     return wrong
