@@ -31,7 +31,8 @@ from_hub = $(patsubst %,$(TRANSFORMERS)/legacy/%.onnx,$(1))
 
 .PHONY: models test lint fuzz clean help
 .PHONY: test-sweeps test-services test-lowest test-corpus test-zoo
-.PHONY: test-gpu test-gpu-zoo test-arm test-coreml test-coreai bench bench-engine bench-verify bench-runtimes
+.PHONY: test-gpu test-gpu-zoo test-arm test-coreml test-coreai bench
+.PHONY: bench-engine bench-verify bench-decoder bench-runtimes
 
 # `make help` prints the lines that start with two hashes.
 ## Every day. ARGS passes flags on, as in: make test ARGS="-k pool"
@@ -94,7 +95,7 @@ test-zoo: $(VENV)/.test $(ZOO)/.exported $(TRANSFORMERS)/.exported $(TORCH)/.ins
 		$(TRANSFORMERS)/onnxruntime/.exported $(MEDIAPIPE)/.installed
 	POOLBUILD_ZOO=$(ZOO) POOLBUILD_TRANSFORMERS=$(TRANSFORMERS) \
 		PYTORCH_PYTHON="$(CURDIR)/$(TORCH)/bin/python" MEDIAPIPE_PYTHON=$(MEDIAPIPE)/bin/python \
-		$(BIN)/pytest -n auto -m zoo tests/networks tests/apps $(ARGS)
+		$(BIN)/pytest -n auto -m zoo tests/networks tests/decoders tests/apps $(ARGS)
 
 ## One back end
 
@@ -139,6 +140,10 @@ bench-engine: $(VENV)/.test
 ## bench-verify: `verify` against the checkout that ARGS names
 bench-verify: $(VENV)/.test $(TRANSFORMERS)/.exported
 	$(BIN)/python -m benchmarks.verify $(ARGS) ../shared/corpus $(TRANSFORMERS)/legacy
+
+## bench-decoder: A language model in LiteRT, against llama.cpp. Needs a C++ compiler
+bench-decoder: $(VENV)/.test $(TRANSFORMERS)/.exported
+	$(BIN)/python -m benchmarks.decoder $(TRANSFORMERS)/dynamo/smollm2.onnx $(TORCH)/bin/python
 
 ## bench-runtimes: How fast our files run, and what quantising costs
 bench-runtimes: $(VENV)/.test $(ZOO)/.exported $(TRANSFORMERS)/.exported

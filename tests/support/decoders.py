@@ -1,6 +1,10 @@
 """Small decoders with seeded weights, in the forms that exporters give them."""
 
+import re
+from pathlib import Path
+
 import numpy as np
+import onnxruntime
 
 from tests.support.op_catalogue import ints
 from tests.support.transformers import EACH, HEADS, POSITIONS, WIDTH, WORDS, Transformer
@@ -90,3 +94,23 @@ def decoder(
 def saved(folder, name="net", *arguments, **form):
     net, outputs = decoder(*arguments, **form)
     return net.save(folder, *outputs, name=name)
+
+
+def greedy_tokens(source, prompt, steps, others=()):
+    """From onnxruntime, one token at a time, starting with an empty cache."""
+    session, tokens, feeds = onnxruntime.InferenceSession(source), list(prompt), dict(others)
+    ports = {port.name: port.shape for port in session.get_inputs()}
+    pasts = [name for name in ports if "past" in name]
+    feeds |= {name: np.zeros((1, ports[name][1], 0, ports[name][3]), "f") for name in pasts}
+    for place in range(len(prompt) + steps - 1):
+        counts = {"attention_mask": [1] * (place + 1), "position_ids": [place]}
+        feeds |= {n: np.array([x]) for n, x in counts.items() if n in ports}
+        logits, *presents = session.run(None, feeds | {"input_ids": np.array([[tokens[place]]])})
+        feeds |= dict(zip(pasts, presents, strict=True))
+        tokens += [int(logits.argmax())] * (place + 1 == len(tokens))
+    return tokens[len(prompt) :]
+
+
+def guides_python():
+    guide = (Path(__file__).parents[2] / "docs/decoders.md").read_text()
+    return re.findall(r"```python\n(.*?)```", guide, re.DOTALL)
