@@ -1,5 +1,7 @@
 """Text that is safe to show, whatever a model or a file is called."""
 
+from poolbuild.jobs import Json
+
 
 def printable(text: str) -> str:
     """Escapes all that could act on a terminal. Line breaks stay, and what follows is indented."""

@@ -72,7 +72,7 @@ class Draft(NamedTuple):
     names: PortNames
     # What the artifact calls the function `MAIN`.
     main: str = MAIN
-    # By the program's name for a state's input. Where a format has states, the reason for any other.
+    # By the program's name for a state's input: those that the format keeps, and why not others.
     own_states: Mapping[str, OwnState] = MappingProxyType({})
     why_ports: Mapping[str, str] = MappingProxyType({})
     # The program that was written.

@@ -107,5 +107,7 @@ class Builder(Generic[Tensor]):
         requires: str,
         off_accelerator: Sequence[OffAccelerator] = (),
     ) -> Draft:
-        written = self.emitted, dict(tensors), list(warnings), self.op_counts
-        return Draft(files, *ports, *written, requires, off_accelerator, ports)
+        named, notes, counts = dict(tensors), list(warnings), self.op_counts
+        return Draft(
+            files, *ports, self.emitted, named, notes, counts, requires, off_accelerator, ports
+        )

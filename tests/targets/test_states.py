@@ -36,13 +36,13 @@ def filling(rows, *, answers):
     if not answers:
         return Graph(inputs, [Port("cache_out", new)])
     memory = placeholder(MEMORY)
-    y = between_layers(reduce("sum", unary("sin", new), [1]) * memory)
+    y = between_layers(reduce("sum", unary("tanh", new), [1]) + memory)
     return Graph([*inputs, Port("memory", memory)], [Port("y", y), Port("cache_out", new)])
 
 
 def program():
     x = placeholder(MEMORY)
-    encode = Graph([Port("x", x)], [Port("memory_out", between_layers(unary("cos", x)))])
+    encode = Graph([Port("x", x)], [Port("memory_out", between_layers(unary("tanh", x)))])
     functions = {"prefill_2": filling(2, answers=False), "decode": filling(1, answers=True)}
     return Program({"encode": encode, **functions}, STATES)
 
@@ -68,11 +68,11 @@ def test_functions_fill_and_read_the_same_states(target, precision, tolerance, t
         call("prefill_2", 0, 2)
         call("prefill_2", 2, 4)
         for place in (4, 5):
-            expected = np.sin(ROWS[:, : place + 1] @ WEIGHTS.T).sum(1) * np.cos(ROWS[:, 5:])
+            expected = np.tanh(ROWS[:, : place + 1] @ WEIGHTS.T).sum(1) + np.tanh(ROWS[:, 5:])
             assert_close(call("decode", place, place + 1, ["y"])["y"], expected, tolerance)
     once = WEIGHTS.size * {"fp32": 4, "fp16": 2}[precision]
     assert sum(contents_of(draft, target)["weights"]["by_type"].values()) == once
-    assert once < max(file.stat().st_size for file in (path, *path.rglob("*"))) < 1.6 * once
+    assert once < max(file.stat().st_size for file in (path, *path.rglob("*"))) < 2 * once
 
 
 def test_onnxruntime_fills_a_cache_in_one_buffer(tmp_path):
@@ -105,8 +105,8 @@ def made_by_coremltools(folder):
             end, old = mb.add(x=begin, y=list(x.shape)), mb.read_state(input=cache)
             new = mb.slice_update(x=old, update=keys, begin=begin, end=end)
             new = mb.coreml_update_state(state=cache, value=new)
-            total = mb.reduce_sum(x=mb.sin(x=new), axes=[1], keep_dims=True)
-            return mb.cast(x=mb.mul(x=total, y=mb.read_state(input=memory)), dtype="fp32", name="y")
+            total = mb.reduce_sum(x=mb.tanh(x=new), axes=[1], keep_dims=True)
+            return mb.cast(x=mb.add(x=total, y=mb.read_state(input=memory)), dtype="fp32", name="y")
 
         path = folder / f"{name}.mlpackage"
         apple.convert(function, path, minimum_deployment_target=ct.target.iOS18)

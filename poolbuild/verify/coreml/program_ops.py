@@ -136,10 +136,13 @@ def _slice_by_index(
     return result.squeeze(tuple(np.flatnonzero(squeezed)))
 
 
-def _slice_update(x: Any, update: Any, begin: Any, end: Any, stride: Any, **masks: Any) -> Any:
+def _slice_update(
+    x: Any, update: Any, begin: Any, end: Any, stride: Any = None, **masks: Any
+) -> Any:
     if any(mask.any() for mask in masks.values()):
         raise ValueError("the evaluator lacks the masks of slice_update")
-    result, place = x.copy(), tuple(map(slice, begin, end, stride))
+    steps = np.ones(x.ndim, int) if stride is None else stride
+    result, place = x.copy(), tuple(map(slice, begin, end, steps))
     if result[place].shape != update.shape:
         raise ValueError(f"{list(update.shape)} doesn't fit into {list(x.shape)} at {begin}")
     result[place] = update

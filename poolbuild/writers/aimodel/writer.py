@@ -6,6 +6,7 @@ import re
 from functools import partial
 
 from poolbuild.ir.graph import Graph
+from poolbuild.ir.nodes import Node
 from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.writers.aimodel import mlir
@@ -47,7 +48,8 @@ def write(lowered: Lowered, options: ArtifactOptions) -> Draft:
     for name in dict.fromkeys((*ports.inputs.values(), *ports.outputs.values())):
         namer.fresh(name)
     whole = MlirBuilder(OPS, lowered, namer)
-    functions, tensors = [], {}
+    functions = []
+    tensors: dict[Node, str] = {}
     for name, graph in program.functions.items():
         out = whole.for_function()
         functions.append(_function(out, name, graph, ports, states))
