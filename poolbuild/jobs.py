@@ -133,6 +133,8 @@ class ArtifactOptions(NamedTuple):
     integer_ports: str = "source"
     # "required" refuses an artifact of which a layer is expected to leave the accelerator.
     accelerator: str = "optional"
+    # Globs on inputs, each with that of the outputs that feed them at the next call.
+    state: tuple[tuple[str, str], ...] = ()
     # For a quantised source alone: whether its weights keep their levels, or become floats as a
     # `precision` of fp32 or fp16 asks. None for any other source, or if nobody has looked.
     keeps_levels: bool | None = None

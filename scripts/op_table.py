@@ -124,7 +124,9 @@ def samples() -> dict[str, Node]:
         ),
         apply(ops.NonZero(_FOUND), placeholder((2,), "bool")),
         apply(ops.Scatter(), placeholder((5, 4)), images, boxes),
-        apply(ops.WriteSlice(0), placeholder((5, 4)), boxes, placeholder((), "int64")),
+        apply(
+            ops.WriteSlice(1), *map(placeholder, [(1, 5, 4), (1, 2, 4)]), placeholder((), "int64")
+        ),
         compose.top_k(boxes, 2)[0].inputs[0],
     ]
     clip, cubes = placeholder((1, 4, 8, 8, 8)), (slide(8, 2, 2),) * 3

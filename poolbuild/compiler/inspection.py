@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from poolbuild.compiler.app.states import states_of
 from poolbuild.compiler.drafts import draft_artifact
 from poolbuild.compiler.manifest.contents import contents_of
 from poolbuild.compiler.manifest.description import describe
@@ -59,7 +60,7 @@ def _lowering(pool: PoolRecord, target: str, options: ArtifactOptions) -> tuple[
 
 def _forecast(graph: Graph, target: str, options: ArtifactOptions) -> Json:
     """Made without samples, which can change what stays in fp32 and what int8-full rounds."""
-    draft = draft_artifact(Program.of(graph), target, options)
+    draft = draft_artifact(Program.of(graph, states_of(graph, options)), target, options)
     contents = contents_of(draft, target)
     # A format that a library writes has no size until it is saved.
     size = sum(map(size_of, draft.files.values())) or sum(contents["weights"]["by_type"].values())

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from poolbuild import file_roles
 from poolbuild.compiler.app.images import normalizations
 from poolbuild.compiler.app.names import check_renames
+from poolbuild.compiler.app.states import states_of
 from poolbuild.compiler.contexts import Preparation
 from poolbuild.compiler.invariants import AS_READ
 from poolbuild.compiler.pipeline import FOR_THE_SOURCE
@@ -28,6 +29,7 @@ def shared_options(options: ArtifactOptions) -> ArtifactOptions:
         keep_fp32=options.keep_fp32,
         image_inputs=options.image_inputs,
         rename=options.rename,
+        state=options.state,
     )
 
 
@@ -37,8 +39,15 @@ def prepare(
     """Apply the settings that are the same for every target, then simplify and recognise."""
     try:
         check_renames(graph, dict(options.rename))
+        if model.decoder and options.state:
+            raise ModelError(
+                "decoder and state are both set", "drop state: a decoder finds its own"
+            )
         context = Preparation(source, options, notes, _layers_named(model, options.keep_fp32))
-        return run_passes(Program.of(graph), FOR_THE_SOURCE, context, "source", AS_READ).first
+        prepared = run_passes(Program.of(graph), FOR_THE_SOURCE, context, "source", AS_READ).first
+        # A fault in the setting is the source's, whatever the target.
+        states_of(prepared, options)
+        return prepared
     except ModelError as error:
         raise error.at(file=source.files[file_roles.GRAPH].label) from None
 
@@ -55,8 +64,9 @@ def samples_of(
     """Inputs for the prepared graph, loaded one at a time. It is false if there are none."""
     if not file_roles.of_kinds(source.files, file_roles.SAMPLE):
         return ()
-    from poolbuild.compiler.samples.feeds import load_sample, sample_files
+    from poolbuild.compiler.samples.feeds import sample_files
+    from poolbuild.compiler.samples.recording import Recording
 
     graph = model.graph()
     images = normalizations(graph, source, options, [])
-    return (load_sample(file, graph, images) for file in sample_files(source))
+    return map(Recording(graph, images, states_of(graph, options)).load, sample_files(source))

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from poolbuild import file_roles
+from poolbuild.compiler.app.states import states_of
 from poolbuild.compiler.contexts import capabilities_of
 from poolbuild.compiler.parsed_source import read_source
 from poolbuild.compiler.preparation import prepare, shared_options
@@ -59,7 +60,7 @@ class SharedWork:
         graph = self.prepared(source, read_options, request.options).graph
         inputs, setting = self.model(source, read_options).decoder, read_options.decoder
         if not (inputs and setting):
-            return Program.of(graph)
+            return Program.of(graph, states_of(graph, request.options))
         from poolbuild.passes.decoder import functions
 
         options = TARGETS[request.target].used_options(request.options)
@@ -75,7 +76,8 @@ class SharedWork:
     def ranges(self, source: Source, read_options: ReadOptions, options: ArtifactOptions) -> Ranges:
         from poolbuild.compiler.samples.measured_ranges import calibrate
 
-        key = _files(source, file_roles.CALIBRATED), read_options, options.image_inputs
+        fed = options.image_inputs, options.state
+        key = _files(source, file_roles.CALIBRATED), read_options, fed
         if key not in self._ranges:
             model = self.model(source, read_options)
             self._ranges[key] = calibrate(model, source, options, self._threads, self._report)

@@ -70,7 +70,7 @@ def with_image_ports(graph: Graph, at: Conversion) -> Graph:
 def with_channels_last_ports(graph: Graph, at: Conversion) -> Graph:
     from poolbuild.compiler.app.layout import with_nhwc_ports
 
-    graph, turned = with_nhwc_ports(graph, at.notes)
+    graph, turned = with_nhwc_ports(graph, {x for pair in at.source.states for x in pair}, at.notes)
     at.inputs_turned |= {port.name: turned[port] for port in graph.inputs if port in turned}
     at.outputs_turned |= {port.name: turned[port] for port in graph.outputs if port in turned}
     return graph

@@ -29,8 +29,8 @@ class Program(NamedTuple):
     states: tuple[State, ...] = ()
 
     @classmethod
-    def of(cls, graph: Graph) -> Program:
-        return cls({MAIN: graph})
+    def of(cls, graph: Graph, states: tuple[State, ...] = ()) -> Program:
+        return cls({MAIN: graph}, states)
 
     @property
     def first(self) -> Graph:
@@ -68,7 +68,9 @@ class Program(NamedTuple):
             taken = [p for graph in graphs for p in graph.inputs if p.name == state.input]
             given = self.ports_that_give(state)
             if not (taken and given) or len({(p.node.shape, p.dtype) for p in taken + given}) > 1:
+                kinds = dict.fromkeys(f"{p.dtype} {list(p.node.shape)}" for p in given + taken)
                 raise ModelError(
-                    f"the output {state.output!r} can't feed the input {state.input!r}",
-                    "pair an input and an output of one shape and type",
+                    f"the output {state.output!r} can't feed the input {state.input!r}: "
+                    f"they are {' and '.join(kinds)}{', with unrelated sizes' * (len(kinds) < 2)}",
+                    "pair ports of one shape and type, or set their sizes in input-shapes",
                 )

@@ -76,6 +76,19 @@ def renames(value: object) -> tuple[tuple[str, str], ...]:
     return tuple((old, text(new)) for old, new in _table(value, '{ data = "image" }').items())
 
 
+def state(value: object) -> tuple[tuple[str, str], ...]:
+    table = _table(value, '{ "past_*" = "present_*" }')
+    for taken, given in table.items():
+        if isinstance(given, dict):
+            raise unexpected(given, "an output's name; put an input's name with a dot in quotes")
+        if text(taken).count("*") != text(given).count("*"):
+            raise UsageError(
+                f"{taken!r} and {given!r} don't have as many * as each other",
+                "a * stands for the same text in the input's name and in the output's",
+            )
+    return tuple(table.items())
+
+
 def metadata(value: object) -> tuple[tuple[str, str], ...]:
     table = _table(value, '{ author = "Example Ltd", version = "1.2" }')
     known = {choice(key, _METADATA_KEYS, "key").replace("licence", "license"): key for key in table}

@@ -51,6 +51,7 @@ SETTINGS = {
     "input-shapes": Setting(size_values.input_shapes, "both", size_values.show_input_shapes),
     "sizes": Setting(size_values.sizes, "both", size_values.show_sizes),
     "decoder": Setting(decoder_values.decoder, "both", decoder_values.show_decoder),
+    "state": Setting(app_values.state, "both", dict),
     "outputs": Setting(setting_values.texts, "both"),
     "average-divisor": Setting(setting_values.average_divisor, "both"),
     "resize-grid": Setting(setting_values.resize_grid, "both"),

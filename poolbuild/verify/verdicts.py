@@ -10,6 +10,7 @@ from functools import partial
 from itertools import chain
 from typing import NamedTuple
 
+from poolbuild.compiler.app.states import states_of
 from poolbuild.compiler.compile import draft_request
 from poolbuild.compiler.preparation import shared_options
 from poolbuild.compiler.shared_work import SharedWork
@@ -18,7 +19,7 @@ from poolbuild.readers.parsed_model import ParsedModel
 from poolbuild.sources import SOURCES
 from poolbuild.targets import QUANTIZED, TARGETS
 from poolbuild.threads import in_parallel
-from poolbuild.verify.inputs.series import model_trials, pool_trials
+from poolbuild.verify.inputs.series import model_calls, model_trials, pool_trials
 from poolbuild.verify.inputs.trial import Runtimes, Trial
 from poolbuild.verify.judge.judge import Judge
 from poolbuild.verify.judge.subject import Subject
@@ -84,8 +85,12 @@ def _verdicts(
         drafts = {r: draft_request(job.source, job.read_options, r, work)[0] for r in requests}
         judges = {r: _judges(job, model, r, draft, runtimes) for r, draft in drafts.items()}
         _hear(trials, list(chain(*judges.values())), report)
+        states = states_of(model.graph(), shared) if pool is None else ()
+        if states:
+            report(Verifying("calls in a row"))
+        calls = model_calls(job, shared, model, runtimes) if states else []
         for request, own in judges.items():
-            verdict = _combined((judge.verdict for judge in own), job.gpu)
+            verdict = _combined((partial(x.verdict, calls, states) for x in own), job.gpu)
             verdict = _with_costs(verdict, own[0], request, drafts[request])
             if pool is not None and not verdict.passed:
                 verdict = verdict._replace(layer=model.pools[pool].layer.name)

@@ -33,6 +33,7 @@ def converted(project):
         ('keep-fp32 = ["conv1"]', HALF_BY_DEFAULT | {"mnn", "tflite"}),
         ('accelerator = "optional"', set()),
         ('integer-ports = "int32"', set(TARGETS)),
+        ("state = {}", set()),
         ('average-divisor = "padded"', set()),
         ('rename = { data = "image" }', set(TARGETS)),
         ('outputs = ["features"]', set(TARGETS)),

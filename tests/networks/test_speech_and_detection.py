@@ -71,6 +71,28 @@ def test_silero_at_both_rates_over_a_hundred_steps(target, tmp_path):
 
 @needs_corpus
 @flexible_targets
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize(
+    ("name", "state", "shapes"),
+    [
+        ("silero-vad", ("state", "stateN"), {"input": (1, 576), "state": (2, 1, 128)}),
+        ("dtln-1", ("input_3", "tf_op_layer_stack_2"), None),
+    ],
+)
+@pytest.mark.sweep
+def test_a_hundred_calls_with_the_setting(name, state, shapes, precision, target, tmp_path):
+    options = {"shapes": shapes, "state": (state,), "precision": precision}
+    artifact = Artifact(app(name)[0], target, tmp_path, **options)
+    verdict = artifact.verdict()
+    assert verdict.passed and "over 100 calls in a row" in verdict.detail, verdict
+    assert verdict.error < {"fp32": 1e-3, "fp16": 0.05}[precision]
+    (kept,) = artifact.made.contents["states"].values()
+    is_own = target == "aimodel" or (target, precision) == ("mlpackage", "fp16")
+    assert (kept["output"] is None) == is_own
+
+
+@needs_corpus
+@flexible_targets
 @pytest.mark.sweep
 def test_a_text_recogniser_at_any_width(target, tmp_path):
     path, feeds = app("ppocr-rec-en")

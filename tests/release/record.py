@@ -66,6 +66,9 @@ average-divisor = "padded"
 resize-grid = "half-pixel"
 lrn-size = "window"
 
+[tool.poolbuild.models.echo]
+state = { "*_in" = "*_out" }
+
 [tool.poolbuild.exports."text/scorer"]
 run = ["cp", "export/scorer.onnx", "{output}"]
 needs = ["export"]
@@ -107,19 +110,31 @@ def pets():
     ]
     data = helper.make_tensor_value_info("data", TensorProto.FLOAT, [1, 3, 4, 4])
     scores = helper.make_tensor_value_info("scores", TensorProto.FLOAT, [1, 2])
-    return onnx_file(nodes, data, scores, WEIGHTS)
+    return onnx_file(nodes, [data], [scores], WEIGHTS)
 
 
 def scorer():
     nodes = [helper.make_node("Gather", ["w", "tokens"], ["scores"], "lookup")]
     tokens = helper.make_tensor_value_info("tokens", TensorProto.INT64, ["batch", "length"])
     scores = helper.make_tensor_value_info("scores", TensorProto.FLOAT, ["batch", "length", 2])
-    return onnx_file(nodes, tokens, scores, WEIGHTS.reshape(3, 2))
+    return onnx_file(nodes, [tokens], [scores], WEIGHTS.reshape(3, 2))
 
 
-def onnx_file(nodes, given, result, weights):
-    stored = [numpy_helper.from_array(weights, "w")]
-    graph = helper.make_graph(nodes, "net", [given], [result], stored)
+def echo():
+    nodes = [
+        helper.make_node("Add", ["sound", "last_in"], ["mixed"], "mix"),
+        helper.make_node("Tanh", ["mixed"], ["last_out"], "damp"),
+    ]
+    sound, old, mixed, new = (
+        helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, 4])
+        for name in ("sound", "last_in", "mixed", "last_out")
+    )
+    return onnx_file(nodes, [sound, old], [mixed, new])
+
+
+def onnx_file(nodes, inputs, outputs, *weights):
+    stored = [numpy_helper.from_array(x, "w") for x in weights]
+    graph = helper.make_graph(nodes, "net", inputs, outputs, stored)
     opsets = [helper.make_opsetid("", 17)]
     return helper.make_model(graph, opset_imports=opsets, ir_version=9).SerializeToString()
 
@@ -139,6 +154,7 @@ def write_project(root):
     files = {
         "pyproject.toml": SETTINGS.encode(),
         "models/pets.onnx": pets(),
+        "models/echo.onnx": echo(),
         "models/labels.txt": b"cat\ndog\n",
         "mean.binaryproto": caffe_blob(np.full((1, 3, 4, 4), 110, np.float32)),
         "samples/cat.npz": npz_file(data=pixels[0]),

@@ -7,6 +7,7 @@ After:  input x [N, H, W, C]; y = conv(transpose(x))
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Collection
 
 from poolbuild.ir import compose, ops
 from poolbuild.ir.axes import TO_NCHW, TO_NHWC, Permutation
@@ -14,8 +15,13 @@ from poolbuild.ir.graph import Graph, Port, between_layers
 from poolbuild.ir.nodes import Node, placeholder
 
 
-def with_nhwc_ports(graph: Graph, notes: list[str]) -> tuple[Graph, dict[Port, Permutation]]:
-    """Also gives each port that changed, with the transpose that restores the source's order."""
+def with_nhwc_ports(
+    graph: Graph, states: Collection[str], notes: list[str]
+) -> tuple[Graph, dict[Port, Permutation]]:
+    """Also gives each port that changed, with the transpose that restores the source's order.
+
+    The ports in `states` stay as they are, so that one can still feed the other.
+    """
     images = _channels_first_images(graph)
     turned: dict[Port, Permutation] = {}
 
@@ -29,17 +35,17 @@ def with_nhwc_ports(graph: Graph, notes: list[str]) -> tuple[Graph, dict[Port, P
 
     changes = {}
     for port in graph.inputs:
-        if port.node in images:
+        if port.node in images and port.name not in states:
             fed = placeholder(tuple(port.node.shape[axis] for axis in TO_NHWC), port.node.dtype)
             changes[port.node] = noted("input", port, fed), compose.transpose(fed, TO_NCHW)
     inner = graph.with_inputs(changes)
     inputs, outputs = inner.inputs, list(inner.outputs)
     for index, port in enumerate(inner.outputs):
-        if graph.outputs[index].node in images:
+        if graph.outputs[index].node in images and port.name not in states:
             given = between_layers(compose.transpose(port.node, TO_NHWC))
             outputs[index] = noted("output", port, given)
     for port in (*inputs, *outputs):
-        if port.node.rank == 4 and port not in turned:
+        if port.node.rank == 4 and port not in turned and port.name not in states:
             notes.append(f"{port.name!r} stays {list(port.node.shape)}: no layer treats it as NCHW")
     return inner.with_ports(inputs, outputs), turned
 

@@ -8,7 +8,9 @@ from __future__ import annotations
 import threading
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import TypeAlias
 
 import numpy as np
 
@@ -23,6 +25,8 @@ from poolbuild.jobs import Source, SourceFile
 from poolbuild.readers.placeholders import HEAD_BYTES, is_web_page
 from poolbuild.readers.source_files import FETCH_AGAIN, require_content
 
+_States: TypeAlias = Mapping[str, Array]
+_NONE: _States = MappingProxyType({})
 _HOW_TO_SAVE = "save it with numpy.savez(path, INPUT_NAME=array)"
 # numpy reads an array's header with `ast`, which two threads can't use at once before Python
 # 3.11.8 (CPython issue 106905).
@@ -37,28 +41,30 @@ def sample_files(source: Source) -> list[SourceFile]:
 
 
 def load_sample(
-    file: SourceFile, graph: Graph, images: Mapping[str, Normalization]
+    file: SourceFile, graph: Graph, images: Mapping[str, Normalization], states: _States = _NONE
 ) -> dict[str, Array]:
     """An array for each input of the source's `graph`, as the artifact takes it.
 
-    An input that is among `images` therefore gets pixels, which are not yet normalised.
+    An input that is among `images` therefore gets pixels, which are not yet normalised. `states`
+    has the values of the inputs that the file may leave out.
     """
     _require_a_sample(file)
     if zipfile.is_zipfile(file.path) or file.label.lower().endswith((".npz", ".npy")):
-        arrays = _fitting_arrays(file, graph, images)
+        arrays = _fitting_arrays(file, graph, images, states)
         return {port.name: _without_loss(arrays[port.name], port, file) for port in graph.inputs}
-    port = _input_for_a_picture(file, graph, images)
+    port = _input_for_a_picture(file, [x for x in graph.inputs if x.name not in states], images)
     from poolbuild.compiler.samples.pictures import read_picture
 
-    return {port.name: read_picture(file, port, images[port.name])}
+    feeds = {**states, port.name: read_picture(file, port, images[port.name])}
+    return {each.name: feeds[each.name] for each in graph.inputs}
 
 
 def given_feeds(
-    file: SourceFile, graph: Graph, images: Mapping[str, Normalization]
+    file: SourceFile, graph: Graph, images: Mapping[str, Normalization], states: _States
 ) -> dict[str, Array]:
     """The arrays of an .npz, by input name, converted to the inputs' types."""
     _require_a_sample(file)
-    arrays = _fitting_arrays(file, graph, images)
+    arrays = _fitting_arrays(file, graph, images, states)
     return {port.name: arrays[port.name].astype(port.dtype) for port in graph.inputs}
 
 
@@ -78,9 +84,9 @@ def _require_a_sample(file: SourceFile) -> None:
 
 
 def _input_for_a_picture(
-    file: SourceFile, graph: Graph, images: Mapping[str, Normalization]
+    file: SourceFile, ports: Sequence[Port], images: Mapping[str, Normalization]
 ) -> Port:
-    names = [port.name for port in graph.inputs]
+    names = [port.name for port in ports]
     if len(names) != 1:
         cause = f"it is not an .npz, and a picture can't fill the inputs {listing(names)}"
         raise ModelError(cause, _HOW_TO_SAVE, file=file.label)
@@ -90,7 +96,7 @@ def _input_for_a_picture(
             f"name {names[0]!r} in image-inputs, or {_HOW_TO_SAVE}",
             file=file.label,
         )
-    return graph.inputs[0]
+    return ports[0]
 
 
 def _unreadable(file: SourceFile, error: OSError) -> ModelError:
@@ -118,12 +124,14 @@ def _read_arrays(file: SourceFile) -> dict[str, Array]:
 
 
 def _fitting_arrays(
-    file: SourceFile, graph: Graph, images: Mapping[str, Normalization]
+    file: SourceFile, graph: Graph, images: Mapping[str, Normalization], states: _States
 ) -> dict[str, Array]:
     """By input name. "in:NAME" works too, and so does a lone array for a lone input."""
     arrays = _read_arrays(file)
-    if len(arrays) == len(graph.inputs) == 1:
-        arrays = {graph.inputs[0].name: arrays.popitem()[1]}
+    needed = [port.name for port in graph.inputs if port.name not in states]
+    if len(arrays) == len(needed) == 1 and states.keys().isdisjoint(arrays):
+        arrays = {needed[0]: arrays.popitem()[1]}
+    arrays = {**states, **arrays}
     for port in graph.inputs:
         if port.name not in arrays or arrays[port.name].dtype.kind not in "fiub":
             cause = f"it has no numbers for the input {port.name!r}, only {listing(arrays)}"

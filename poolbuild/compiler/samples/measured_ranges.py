@@ -6,8 +6,10 @@ import threading
 from collections.abc import Callable
 
 from poolbuild.compiler.app.images import normalizations
+from poolbuild.compiler.app.states import states_of
 from poolbuild.compiler.preparation import prepare
-from poolbuild.compiler.samples.feeds import load_sample, sample_files
+from poolbuild.compiler.samples.feeds import sample_files
+from poolbuild.compiler.samples.recording import Recording
 from poolbuild.errors import ModelError
 from poolbuild.jobs import ArtifactOptions, Progress, Ranges, Source, SourceFile
 from poolbuild.passes.quantize.calibration import Calibrator
@@ -23,7 +25,7 @@ def calibrate(
     threads: int = 1,
     report: Callable[[Progress], None] = lambda progress: None,
 ) -> Ranges:
-    """Of the options it reads only `image-inputs`, so one result serves every target."""
+    """It reads no options but `image-inputs` and `state`, so one result serves every target."""
     files, whole = sample_files(source), model.graph()
     if not files:
         table = f" in {source.settings_table}" if source.settings_table else ""
@@ -31,11 +33,12 @@ def calibrate(
             "int8-full is calibrated on real inputs, and the model has no samples",
             f'set samples = "samples/*.npz"{table}, or choose int8-dynamic, which needs none',
         )
-    options = ArtifactOptions(image_inputs=options.image_inputs)
+    options = ArtifactOptions(image_inputs=options.image_inputs, state=options.state)
     images, graph = (
         normalizations(whole, source, options, []),
         prepare(whole, model, source, options, []),
     )
+    recording = Recording(whole, images, states := states_of(whole, options))
     calibrator, lock = Calibrator(graph), threading.Lock()
     faults: dict[int, ModelError] = {}
     done = 0
@@ -45,7 +48,7 @@ def calibrate(
         number, file = numbered
         try:
             if not faults:
-                calibrator.add(load_sample(file, whole, images))
+                calibrator.add(recording.load(file))
         except ModelError as error:
             faults[number] = error.at(file=file.label)
         with lock:
@@ -53,10 +56,15 @@ def calibrate(
             report(Progress(done, len(files)))
 
     report(Progress(0, len(files)))
-    in_parallel(measure, list(enumerate(files)), threads)
+    in_parallel(measure, list(enumerate(files)), 1 if states else threads)
     if faults:
         raise faults[min(faults)]
     ranges = calibrator.ranges()
+    tensors = {port.name: port.node.origin.tensor or "" for port in (*graph.inputs, *graph.outputs)}
+    for old, new in ((tensors[state.input], tensors[state.output]) for state in states):
+        # What the last sample gives is fed at a later call too.
+        if old in ranges and new in ranges:
+            ranges[old] = min(ranges[old][0], ranges[new][0]), max(ranges[old][1], ranges[new][1])
     given = [
         ranges.get(node.inputs[0].origin.tensor or "") for node in graph.nodes if is_weighted(node)
     ]

@@ -44,8 +44,9 @@ def artifact_key(snapshot: Snapshot, target: str, *, pools_only: bool = False) -
 def calibration_key(snapshot: Snapshot) -> Key:
     """One calibration serves every target, and outlasts a change to keep-fp32 or to the names."""
     files = _digests(snapshot, file_roles.CALIBRATED)
-    images = snapshot.model.settings.options.image_inputs
-    return _key("calibration", _what_is_read(snapshot), files, images, samples_key(snapshot))
+    options = snapshot.model.settings.options
+    fed = options.image_inputs, options.state
+    return _key("calibration", _what_is_read(snapshot), files, fed, samples_key(snapshot))
 
 
 def library_of(target: str) -> str | None:

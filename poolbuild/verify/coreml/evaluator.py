@@ -77,7 +77,10 @@ class SavedModel:
     def run(self, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[str, Array]:
         with np.errstate(all="ignore"):
             if self._program:
-                states = {x: inputs[x] if x in inputs else self.zeros(x) for x in self.state_names}
+                states = {
+                    x: np.atleast_1d(inputs[x]) if x in inputs else self.zeros(x)
+                    for x in self.state_names
+                }
                 values = self._program.run(self.typed_inputs(inputs) | states, wanted)
             else:
                 values = run_network(self._body, self.typed_inputs(inputs), self.colors, wanted)

@@ -5,12 +5,15 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Iterator
+from itertools import count, cycle, repeat
 
 import numpy as np
 
 from poolbuild.compiler.app.images import normalizations
+from poolbuild.compiler.app.states import states_of
 from poolbuild.compiler.manifest.single_pool import pool_graph
 from poolbuild.compiler.samples.feeds import given_feeds, load_sample, sample_files
+from poolbuild.compiler.samples.recording import Recording, zero_states
 from poolbuild.errors import ModelError
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.sizes import symbols_in
@@ -18,6 +21,7 @@ from poolbuild.ir.specialising import specialised
 from poolbuild.ir.tensors import Array
 from poolbuild.jobs import ArtifactOptions, SourceFile, VerifyJob
 from poolbuild.readers.parsed_model import ParsedModel
+from poolbuild.verify.inputs.calls import calls_in_a_row
 from poolbuild.verify.inputs.evidence import Clarity, clarity, expected_to_vary
 from poolbuild.verify.inputs.input_patterns import LOUD, NOISE, PATTERNS, Pattern
 from poolbuild.verify.inputs.padding_masks import PADDINGS
@@ -36,15 +40,45 @@ def model_trials(
     job: VerifyJob, options: ArtifactOptions, model: ParsedModel, runtimes: Runtimes
 ) -> Iterator[Trial]:
     whole = model.graph()
-    source = SourceRunner(job, model, normalizations(whole, job.source, options, []), runtimes)
+    source, states = _runner(job, options, model, runtimes), states_of(whole, options)
     if job.inputs:
-        trial = _of_file(source, given_feeds(job.inputs, whole, source.images), job.inputs)
+        feeds = given_feeds(job.inputs, whole, source.images, zero_states(whole, states))
+        trial = _of_file(source, feeds, job.inputs)
         # These were picked by hand, and a constant answer may be just what is to be checked.
         yield trial._replace(telling=frozenset(trial.expected), label="")
         return
     sizes, files = sizes_to_try(whole), sample_files(job.source)
-    yield from _of_samples(source, whole, files, sizes) if files else _seeded(source, sizes)
+    recording = Recording(whole, source.images, states)
+    yield from _of_samples(source, recording, files, sizes) if files else _seeded(source, sizes)
     yield from _through_tables(source, max(sizes.every, key=_elements))
+
+
+def model_calls(
+    job: VerifyJob, options: ArtifactOptions, model: ParsedModel, runtimes: Runtimes
+) -> list[Trial]:
+    """For a model with states. Real inputs are repeated as often as it takes."""
+    whole = model.graph()
+    source, states = _runner(job, options, model, runtimes), states_of(whole, options)
+    zeros = zero_states(whole, states)
+    inputs: Iterator[Feeds]
+    if job.inputs:
+        inputs = repeat(given_feeds(job.inputs, whole, source.images, zeros))
+    elif files := sample_files(job.source):
+        inputs = cycle(load_sample(file, whole, source.images, zeros) for file in files)
+    else:
+        _, graph = source.at(sizes_to_try(whole).typical)
+        seeder = Seeder(graph, source.images)
+        pattern, _ = _telling_trials(source, graph, seeder)
+        inputs = (seeder.feeds(pattern, seed) for seed in count())
+    return calls_in_a_row(source, states, inputs)
+
+
+def _runner(
+    job: VerifyJob, options: ArtifactOptions, model: ParsedModel, runtimes: Runtimes
+) -> SourceRunner:
+    return SourceRunner(
+        job, model, normalizations(model.graph(), job.source, options, []), runtimes
+    )
 
 
 def pool_trials(job: VerifyJob, model: ParsedModel, index: int) -> Iterator[Trial]:
@@ -70,11 +104,11 @@ def _of_file(source: SourceRunner, feeds: Feeds, file: SourceFile) -> Trial:
 
 
 def _of_samples(
-    source: SourceRunner, whole: Graph, files: list[SourceFile], sizes: Sizes
+    source: SourceRunner, recording: Recording, files: list[SourceFile], sizes: Sizes
 ) -> Iterator[Trial]:
     untried, first = sizes.every, None
     for file in files:
-        trial = _of_file(source, load_sample(file, whole, source.images), file)
+        trial = _of_file(source, recording.load(file), file)
         shapes = {name: x.shape for name, x in trial.feeds.items()}
         untried = [each for each in untried if each != shapes]
         first = first or trial

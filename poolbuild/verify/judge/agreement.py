@@ -62,4 +62,4 @@ def cosine(actual: Array, expected: Array) -> float | None:
 
 
 def _is_ordinary(values: Array) -> bool:
-    return bool(values.min(initial=0) > LOWEST and values.max(initial=0) < np.inf)
+    return bool(float(values.min(initial=0)) > LOWEST and values.max(initial=0) < np.inf)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from operator import itemgetter
@@ -12,6 +12,7 @@ from typing import NamedTuple
 from poolbuild.errors import ModelError
 from poolbuild.ir.graph import Port
 from poolbuild.ir.nodes import Node
+from poolbuild.ir.program import State
 from poolbuild.ir.tensors import Array
 from poolbuild.jobs import Verdict
 from poolbuild.targets import QUANTIZED
@@ -22,6 +23,7 @@ from poolbuild.verify.judge.choices import after, choices_in, replay
 from poolbuild.verify.judge.conditioning import is_ill_conditioned
 from poolbuild.verify.judge.distance import Gap, Part, is_same_shape
 from poolbuild.verify.judge.divergence import Divergence, Inspector, non_numbers
+from poolbuild.verify.judge.drift import over_many_calls
 from poolbuild.verify.judge.effort import ALL, NONE, Effort, Scope
 from poolbuild.verify.judge.findings import Findings
 from poolbuild.verify.judge.ration import Ration
@@ -57,6 +59,7 @@ class Judge:
         is_slow: bool = False,
     ) -> None:
         self._subject, self._limits, self._sees_layers = subject, limits, sees_layers
+        self._is_slow = is_slow
         self._decision: Verdict | None = None
         # Where layers are judged, they are traced with plain sums.
         self._inspector = Inspector(subject, limits._replace(sums="") if sees_layers else limits)
@@ -92,8 +95,10 @@ class Judge:
                 self._decision = self._failure_inside(trial, self._findings.error, wrong)
         self._subject.forget()
 
-    def verdict(self) -> Verdict:
+    def verdict(self, calls: Sequence[Trial] = (), states: Sequence[State] = ()) -> Verdict:
+        """For a model with `states`, `calls` are the source's in a row."""
         verdict, agreement = self._decision or self._on_all_trials(), self.agreement
+        verdict = over_many_calls(verdict, self._subject, calls, states, is_slow=self._is_slow)
         figures = self._figures() if self._limits.precision in QUANTIZED else []
         return verdict._replace(
             detail="; ".join(filter(None, [verdict.detail, *figures])),

@@ -11,6 +11,7 @@ from poolbuild.ir import ops
 from poolbuild.ir.axes import inverse
 from poolbuild.ir.graph import Graph, walk
 from poolbuild.ir.nodes import Node
+from poolbuild.ir.program import State
 from poolbuild.ir.sizes import count, fixed_shape, is_flexible
 from poolbuild.ir.tensors import Array
 from poolbuild.verify.inputs.seeder import Feeds
@@ -45,6 +46,24 @@ class Subject:
         values = self._like_outputs(self._path, self._fed(trial), list(dict.fromkeys(wanted)))
         if self.runtime.traces_as_it_runs:
             self._ahead = trial.feeds, set(wanted), values
+        return self._outputs(values, trial)
+
+    def next_call(self, trial: Trial, states: Sequence[State], *, is_first: bool) -> Feeds:
+        """Its outputs, where it takes its own states in place of the trial's."""
+        draft = self._draft
+        pairs = {draft.inputs[taken]: draft.outputs[given] for taken, given in states}
+        # Only the trial can say at what size a flexible state starts.
+        fed = {
+            name: value
+            for name, value in self._fed(trial).items()
+            if name not in pairs or (is_first and trial.is_flexible)
+        }
+        wanted = list(draft.outputs.values())
+        return self._outputs(
+            self.runtime.call(self._path, None, fed, wanted, pairs, is_first), trial
+        )
+
+    def _outputs(self, values: Feeds, trial: Trial) -> Feeds:
         for own in self._draft.outputs.values():
             if own not in values:
                 raise RuntimeFailedError(f"it has no output {own!r}")

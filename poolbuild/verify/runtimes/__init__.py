@@ -18,7 +18,7 @@ only loads the file.
 `call` is one of many in a row, to the function of that name or else to the default one. `states`
 maps inputs to the outputs that feed them, and they are kept as an app keeps them in that runtime.
 With `is_first` they start as zeros. One whose size is flexible gets its start in `inputs`, which
-otherwise leave the states out. Only outputs can be wanted. LiteRT's GPU and OpenCV have no `call`.
+otherwise leave the states out. Only outputs can be wanted. LiteRT's GPU declines every `call`.
 
 Where the format itself keeps a state, it has one name: as an input that is its value before a run,
 and among the wanted its value after.

@@ -75,6 +75,10 @@ def trace(path: Path, inputs: dict[str, Array], wanted: Sequence[str]) -> dict[s
     return accelerated(path, inputs, wanted).tensors
 
 
+def call(*_: object) -> dict[str, Array]:
+    raise UnsuitedError("calls in a row are run only on the CPU")
+
+
 def accelerated(
     path: Path, inputs: dict[str, Array], wanted: Sequence[str], *, in_fp32: bool = False
 ) -> Outcome:
