@@ -61,17 +61,22 @@ class SharedWork:
         inputs, setting = self.model(source, read_options).decoder, read_options.decoder
         if not (inputs and setting):
             return Program.of(graph, states_of(graph, request.options))
-        from poolbuild.passes.decoder import functions
+        from poolbuild.passes.decoder import functions, outliers
 
         options = TARGETS[request.target].used_options(request.options)
-        has_functions = capabilities_of(request.target, options).has_functions
-        if (graph, has_functions) not in self._decoders:
-            self._decoders[graph, has_functions] = (
+        target = capabilities_of(request.target, options)
+        rounds_inputs = (
+            options.precision in ("int8-dynamic", "int4") and not target.computes_in_half
+        )
+        key = graph, target.has_functions, rounds_inputs
+        if key not in self._decoders:
+            graph = outliers.with_outliers_shrunk(graph, inputs) if rounds_inputs else graph
+            self._decoders[key] = (
                 functions.decoder_program(graph, inputs, setting.prefill)
-                if has_functions
+                if target.has_functions
                 else functions.decoder_in_one_graph(graph, inputs)
             )
-        return self._decoders[graph, has_functions]
+        return self._decoders[key]
 
     def ranges(self, source: Source, read_options: ReadOptions, options: ArtifactOptions) -> Ranges:
         from poolbuild.compiler.samples.measured_ranges import calibrate

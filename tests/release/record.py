@@ -69,6 +69,10 @@ lrn-size = "window"
 [tool.poolbuild.models.echo]
 state = { "*_in" = "*_out" }
 
+[tool.poolbuild.models.chat]
+targets = ["tflite"]
+decoder = { context = 8, prefill = [] }
+
 [tool.poolbuild.exports."text/scorer"]
 run = ["cp", "export/scorer.onnx", "{output}"]
 needs = ["export"]
@@ -132,6 +136,25 @@ def echo():
     return onnx_file(nodes, [sound, old], [mixed, new])
 
 
+def chat():
+    nodes = [
+        helper.make_node("Gather", ["w", "ids"], ["new"], "lookup"),
+        helper.make_node("Concat", ["past_k", "new"], ["k"], "keys", axis=2),
+        helper.make_node("Concat", ["past_v", "new"], ["v"], "values", axis=2),
+        helper.make_node("Transpose", ["k"], ["turned"], "turn", perm=[0, 1, 3, 2]),
+        helper.make_node("MatMul", ["new", "turned"], ["scores"], "score"),
+        helper.make_node("Softmax", ["scores"], ["shares"], "share"),
+        helper.make_node("MatMul", ["shares", "v"], ["logits"], "mix"),
+    ]
+    ids = helper.make_tensor_value_info("ids", TensorProto.INT64, [1, 1])
+    lengths = {"past_k": "past", "past_v": "past", "logits": 1, "k": "all", "v": "all"}
+    past_k, past_v, *outputs = (
+        helper.make_tensor_value_info(name, TensorProto.FLOAT, [1, 1, length, 2])
+        for name, length in lengths.items()
+    )
+    return onnx_file(nodes, [ids, past_k, past_v], outputs, WEIGHTS.reshape(3, 1, 2))
+
+
 def onnx_file(nodes, inputs, outputs, *weights):
     stored = [numpy_helper.from_array(x, "w") for x in weights]
     graph = helper.make_graph(nodes, "net", inputs, outputs, stored)
@@ -155,6 +178,7 @@ def write_project(root):
         "pyproject.toml": SETTINGS.encode(),
         "models/pets.onnx": pets(),
         "models/echo.onnx": echo(),
+        "models/chat.onnx": chat(),
         "models/labels.txt": b"cat\ndog\n",
         "mean.binaryproto": caffe_blob(np.full((1, 3, 4, 4), 110, np.float32)),
         "samples/cat.npz": npz_file(data=pixels[0]),

@@ -6,5 +6,6 @@ steps in question are run on small inputs, and what they do is read off their re
 caches.py     which keys and values each attention adds, and which heads share them
 positions.py  what depends only on where a token stands, as tables and as a mask
 encoded.py    what depends only on an encoder's result, and so is computed once
+outliers.py   the channels that a quantising kernel would give all its digits to
 functions.py  `prefill_N`, `decode` and `encode`
 """
