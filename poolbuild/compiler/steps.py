@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from poolbuild import file_roles
 from poolbuild.compiler.app.images import normalizations, taking_pixels, with_real_images
 from poolbuild.compiler.contexts import Conversion, Preparation
 from poolbuild.ir.axes import TO_NHWC
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.program import MAIN, Program
-from poolbuild.ir.sizes import Symbolic, choices, shape_at
+from poolbuild.ir.sizes import Shape, Symbolic, choices, shape_at, symbols_in
 from poolbuild.passes.precision import Precision, assign_precision
 from poolbuild.passes.precision.exact_halves import exact_in_half
+
+_LONGEST_NAME = 100
 
 
 def with_quantization_merged(graph: Graph, at: Preparation) -> Graph:
@@ -88,17 +92,26 @@ def with_listed_shapes_as_functions(program: Program, at: Conversion) -> Program
 
         first, *others = (specialised(graph, choice) for choice in by_shapes.values())
         prefix = "" if name == MAIN else f"{name}_"
-        functions |= {name: first, **{prefix + _name_by_shapes(x): x for x in others}}
+        names = (prefix + each for each in _names_by_shapes(graph, others))
+        functions |= {name: first, **dict(zip(names, others, strict=True))}
     return program if functions == program.functions else program._replace(functions=functions)
 
 
-def _name_by_shapes(graph: Graph) -> str:
-    """As shape_1x3x512x512, with a part for each input. An axis that has a range is an n."""
-    shapes = (
-        "x".join("n" if isinstance(size, Symbolic) else str(size) for size in port.node.shape)
-        for port in graph.inputs
-    )
-    return "_".join(["shape", *filter(None, shapes)])
+def _names_by_shapes(graph: Graph, functions: Sequence[Graph]) -> list[str]:
+    """With a part for each input, or else for those that tell the functions apart, or a number."""
+    shapes = [port.node.shape for port in graph.inputs]
+    listed = (shape for shape in shapes if any(x.is_choice for x in symbols_in(shape)))
+    for chosen in (range(len(shapes)), [shapes.index(x) for x in dict.fromkeys(listed)]):
+        names = [_name_of([x.inputs[at].node.shape for at in chosen]) for x in functions]
+        if max(map(len, names)) <= _LONGEST_NAME:
+            return names
+    return [f"shape_{number}" for number in range(2, len(functions) + 2)]
+
+
+def _name_of(shapes: Sequence[Shape]) -> str:
+    """As shape_1x3x512x512. An axis that has a range is an n."""
+    parts = ("x".join("n" if isinstance(n, Symbolic) else str(n) for n in x) for x in shapes)
+    return "_".join(["shape", *filter(None, parts)])
 
 
 def with_precision_assigned(program: Program, at: Conversion) -> Program:

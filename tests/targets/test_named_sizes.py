@@ -215,3 +215,22 @@ def test_too_many_combinations_of_lists_are_refused(tmp_path):
     path = two_inputs(tmp_path, ["N", 2], ["M", 2], lambda net, a, b: net.Concat(a, b, axis=0))
     with pytest.raises(ModelError, match="144 shapes"):
         read(path, sizes={name: list(range(1, 13)) for name in "NM"})
+
+
+@pytest.mark.parametrize(
+    ("widths", "name"),
+    [
+        ([8] * 3, "shape_1x1_1x5x8_1x5x8_1x5x8"),
+        ([8] * 20 + [4], "shape_1x5x8_1x5x4"),
+        (range(1, 21), "shape_2"),
+    ],
+)
+def test_only_long_names_of_signatures_are_shortened(widths, name, tmp_path):
+    net = Net()
+    gain = net.input((1, 1), "gain")
+    parts = [net.input((1, 5, n), f"x{at}", declared=[1, "past", n]) for at, n in enumerate(widths)]
+    net.Mul(net.Concat(*parts, axis=2), gain)
+    artifact = Artifact(path := net.save(tmp_path), "tflite", sizes={"past": [2, 5]})
+    assert list(artifact.made.contents["functions"]) == ["serving_default", name]
+    signature = Interpreter(str(artifact.path)).get_signature_runner(name)
+    assert_outputs_close(signature(**net.feeds), run_onnxruntime(path, net.feeds))
