@@ -22,6 +22,7 @@ from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.lower.integers import fit_integers
 from poolbuild.passes.lower.lowering import lower
 from poolbuild.passes.lower.ports import with_int32_ports, with_port_types
+from poolbuild.passes.lower.shared_heads import with_shared_heads_as_rows
 from poolbuild.passes.precision import keep_in_fp32
 from poolbuild.passes.precision.exact_halves import with_scales_apart
 from poolbuild.passes.quantize.roles import is_quantized
@@ -262,6 +263,11 @@ FOR_AN_ARTIFACT = (
     ),
     # Fixed sizes turn more steps into identities and constants.
     *_simplifying_again(lambda program, _: len(program.functions) > 1),
+    _each(
+        "folding shared heads into rows",
+        "Lowering would hide the repeats.",
+        lambda x, at: with_shared_heads_as_rows(x, at.capabilities),
+    ),
     _for_states(
         "letting states share a buffer",
         "Simplifying is over, which would drop the copies.",

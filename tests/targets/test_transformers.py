@@ -6,7 +6,10 @@ from functools import partial
 import numpy as np
 import onnx
 import pytest
+from ai_edge_litert.interpreter import Interpreter
 
+from poolbuild.passes.quantize import weights
+from poolbuild.writers.tflite import prologue
 from tests.support import apple
 from tests.support.compiling import EVERY_TARGET, FLEXIBLE_TARGETS, Artifact, assert_outputs_close
 from tests.support.onnx_nets import Net, run_onnxruntime
@@ -149,3 +152,24 @@ def test_mnns_gelu_of_a_large_tensor_is_close_everywhere(is_packed, tmp_path):
     path = net.save(tmp_path)
     actual, expected = Artifact(path, "mnn").run(net.feeds), run_onnxruntime(path, net.feeds)
     np.testing.assert_allclose(actual[y], expected[y], rtol=1e-6, atol=4e-5)
+
+
+@every_style
+@pytest.mark.parametrize("target", ["tflite", "mnn", "onnx"])
+def test_shared_key_heads_are_not_repeated(target, style, tmp_path):
+    artifact = Artifact(saved(decoder(style), tmp_path), target, sizes=DECODER_SIZES)
+    assert not {"tile", "expand"} & {name.lower() for name in artifact.made.contents["ops"]}
+
+
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_xnnpack_takes_the_layers_of_a_flexible_decoder_in_its_first_part(
+    precision, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(prologue, "FEWEST_WEIGHTS", 1)
+    monkeypatch.setattr(weights, "_SMALLEST_QUANTIZED", 1)
+    path, sizes = saved(decoder("guarded"), tmp_path), DECODER_SIZES | {"batch": 1}
+    artifact = Artifact(path, "tflite", precision=precision, sizes=sizes)
+    interpreter = Interpreter(str(artifact.path))
+    interpreter.allocate_tensors()
+    assert [op["op_name"] for op in interpreter._get_ops_details()].count("DELEGATE") == 1
+    assert (verdict := artifact.verdict()).passed, verdict

@@ -38,6 +38,7 @@ from poolbuild.writers.tflite.metadata import (
 from poolbuild.writers.tflite.passes import PASSES
 from poolbuild.writers.tflite.passes.kernel_weights import holds_weights, with_kernel_weights
 from poolbuild.writers.tflite.ports import give_out, name_outputs, take_in
+from poolbuild.writers.tflite.prologue import call_the_prologue
 from poolbuild.writers.tflite.subgraph import Operator, Subgraph, with_blocks
 
 _MAX_RANK = 6
@@ -168,6 +169,8 @@ def _place(main: Subgraph, graph: Graph) -> None:
         mark_what_the_gpu_gets_wrong(subgraph)
         if subgraph.is_delegated:
             put_cpu_steps_first(subgraph)
+    if main.is_delegated:
+        call_the_prologue(main)
     if any(x.cause or x.blocks for x in main.operators):
         from poolbuild.writers.tflite.gpu.cpu_steps import keep_on_the_cpu
 

@@ -101,9 +101,8 @@ def _regroup(
         is_long = sum(not x.cause for x in operators) >= _WORTH_A_CALL
         is_called = not is_late and (is_long or any(x.name in HEAVY for x in operators))
         done = set() if is_called else in_outer
-        steps = [y for x in operators for y in (*_behind(x.inputs, cheap, done), x)]
-        groups.append((is_called, steps))
-    groups.append((False, _behind(subgraph.outputs, cheap, in_outer)))
+        groups.append((is_called, with_cheap_steps(operators, cheap, done)))
+    groups.append((False, steps_behind(subgraph.outputs, cheap, in_outer)))
 
     needed, reordered = set(subgraph.outputs), list[Operator]()
     for is_called, steps in reversed(groups):
@@ -141,12 +140,21 @@ def _copy_late_outputs(subgraph: Subgraph, late: Sequence[Operator]) -> None:
         ]
 
 
-def _behind(tensors: Sequence[int], cheap: dict[int, Operator], done: set[int]) -> list[Operator]:
+def with_cheap_steps(
+    operators: Sequence[Operator], cheap: dict[int, Operator], done: set[int]
+) -> list[Operator]:
+    """Each after those of `cheap` that it needs, unless their results are `done`."""
+    return [y for x in operators for y in (*steps_behind(x.inputs, cheap, done), x)]
+
+
+def steps_behind(
+    tensors: Sequence[int], cheap: dict[int, Operator], done: set[int]
+) -> list[Operator]:
     steps = []
     for tensor in tensors:
         if tensor in cheap and tensor not in done:
             done.add(tensor)
-            steps += [*_behind(cheap[tensor].inputs, cheap, done), cheap[tensor]]
+            steps += [*steps_behind(cheap[tensor].inputs, cheap, done), cheap[tensor]]
     return steps
 
 
