@@ -17,6 +17,7 @@ from poolbuild.ir.graph import Graph
 from poolbuild.ir.program import Program, State
 from poolbuild.passes import states
 from poolbuild.passes.base import Pass
+from poolbuild.passes.empty_inputs import with_empty_inputs_checked
 from poolbuild.passes.layout.transposes import cancel_transposes
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.lower.integers import fit_integers
@@ -148,6 +149,11 @@ FOR_THE_SOURCE = (
         "finding composite ops",
         "Its patterns assume a simplified graph.",
         lambda x, _: recognise(x),
+    ),
+    _each(
+        "checking empty inputs",
+        "Simplifying has dropped the steps that only seem to read them.",
+        lambda x, _: with_empty_inputs_checked(x),
     ),
 )
 

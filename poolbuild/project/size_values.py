@@ -89,7 +89,7 @@ def _shapes(value: object) -> tuple[ShapeSetting, ...]:
 
 def _size_or_range(value: object) -> int | SizeRange:
     written = re.fullmatch(_SIZE_OR_RANGE, str(value))
-    if not written or not 0 < int(written[1]) <= int(written[2] or written[1]):
+    if not written or int(written[2] or written[1]) < max(int(written[1]), 1):
         raise unexpected(
             value, 'a size above 0, or a rising range such as "32..512" or "32..512:16"'
         )
@@ -97,6 +97,8 @@ def _size_or_range(value: object) -> int | SizeRange:
     if step == 0:
         raise UsageError(f"the range {value!r} has a step of 0", "give a step of 1 or more")
     high -= (high - low) % step
+    if not high:
+        raise unexpected(value, "a range that reaches a size above 0")
     return low if low == high else SizeRange(low, high, step)
 
 

@@ -8,7 +8,17 @@ from typing import TypeAlias
 
 from poolbuild import limits
 from poolbuild.errors import ModelError, did_you_mean, listing
-from poolbuild.ir.sizes import Shape, Size, Symbol, count, one_of, ranging, smallest, symbols_in
+from poolbuild.ir.sizes import (
+    Shape,
+    Size,
+    Symbol,
+    count,
+    largest,
+    one_of,
+    ranging,
+    smallest,
+    symbols_in,
+)
 from poolbuild.jobs import ReadOptions, ShapeSetting, SizeList, SizeRange, SizeSum, Source
 from poolbuild.readers.open_axes import NO_NAMES, open_axes_error, shown
 from poolbuild.readers.remedies import input_shapes_setting
@@ -108,7 +118,7 @@ class InputSizer:
                 + " sets another"
             )
         shape = tuple(size if isinstance(size, Size) else 1 for size in sizes)
-        if min(map(smallest, shape), default=1) < 1:
+        if min(map(largest, shape), default=1) < 1:
             example = [max(smallest(size), 1) for size in shape]
             raise ModelError(
                 f"input {name!r} is empty: {list(shape)}",

@@ -8,6 +8,7 @@ import onnx
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
+from poolbuild.errors import ModelError
 from poolbuild.passes.quantize import weights
 from poolbuild.writers.tflite import prologue
 from tests.support import apple
@@ -173,3 +174,24 @@ def test_xnnpack_takes_the_layers_of_a_flexible_decoder_in_its_first_part(
     interpreter.allocate_tensors()
     assert [op["op_name"] for op in interpreter._get_ops_details()].count("DELEGATE") == 1
     assert (verdict := artifact.verdict()).passed, verdict
+
+
+@every_style
+@pytest.mark.parametrize("target", FLEXIBLE_TARGETS)
+def test_a_cache_may_start_empty(target, style, tmp_path):
+    path, sizes = saved(decoder(style), tmp_path), DECODER_SIZES | {"past": "0..40"}
+    if target == "mlpackage":
+        with pytest.raises(ModelError, match=r"'past_0' .* Core ML takes none empty"):
+            Artifact(path, target, sizes=sizes)
+        return
+    first = {name: x[:, :, :0] if "past" in name else x for name, x in prompts().items()}
+    first["attention_mask"] = first["attention_mask"][:, 1:]
+    expected = generate(partial(run_onnxruntime, path), first, 6)
+    assert generate(Artifact(path, target, sizes=sizes).run, first, 6) == expected
+
+
+def test_a_layer_that_would_compute_on_nothing_is_refused(tmp_path):
+    net = Net()
+    net.Softmax(net.input((1, 3, 8), declared=[1, "n", 8]), axis=1, name="scores")
+    with pytest.raises(ModelError, match=r"layer 'scores': it can't take an empty .* 0\.\.6"):
+        Artifact(net.save(tmp_path), "tflite", sizes={"n": "0..6"})

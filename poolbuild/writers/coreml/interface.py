@@ -16,6 +16,7 @@ from poolbuild.ir.sizes import (
     default,
     is_flexible,
     largest,
+    may_be_empty,
     shape_at,
     smallest,
     symbols_in,
@@ -47,6 +48,11 @@ class Interface:
             raise UnsupportedError(
                 "the model has no input, and Core ML loads no such model",
                 "give it an input, or choose another target",
+            )
+        if empty := next((x for x in graph.inputs if may_be_empty(x.node.shape)), None):
+            raise UnsupportedError(
+                f"input {empty.name!r} is {list(empty.node.shape)}, and Core ML takes none empty",
+                "start that range at 1, which for.mlpackage.sizes can do for Core ML alone",
             )
         self._program, self._options, self.states = program, options, states
         self.namer = Namer(identifier)
