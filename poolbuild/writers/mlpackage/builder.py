@@ -256,12 +256,14 @@ class MilBuilder(Builder[Var]):
         self._append("read_state", {"input": [state.name]}, value)
         return value
 
-    def write_state(self, state: Var, node: Node) -> None:
+    def write_state(self, state: Var, node: Node) -> Var:
+        """As in Apple's files, each write is followed by a read."""
         data = self.var(node, state.dtype, f"{state.name}_new")
         name = mil.string_value(self.namer.fresh(f"{state.name}_write_state"))
         inputs = {"input": [state.name], "data": [data.name]}
         mil.add_operation(self.block, "write_state", inputs, {}, name=name)
         self.count("write_state")
+        return self.read_state(state)
 
     def touch(self, node: Node) -> None:
         """Read an input that nothing else does."""

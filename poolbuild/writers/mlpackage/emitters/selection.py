@@ -78,6 +78,5 @@ def write_slice(out: MilBuilder, node: Node, op: ops.WriteSlice) -> None:
     stride = [1] * node.rank
     out.emit(node, "slice_update", x=x, update=part, begin=begin, end=end, stride=stride, **masks)
     if state := out.in_place.pop(node, None):
-        # As in Apple's files, later steps read the state itself, which spares a copy of it.
-        out.write_state(state, node)
-        out.tensors[node] = out.read_state(state)
+        # Later steps read the state itself, so that Core ML needn't keep a copy of it.
+        out.tensors[node] = out.write_state(state, node)
