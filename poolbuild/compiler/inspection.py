@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from poolbuild.compiler.app.states import states_of
 from poolbuild.compiler.drafts import draft_artifact
 from poolbuild.compiler.manifest.contents import contents_of
 from poolbuild.compiler.manifest.description import describe
 from poolbuild.compiler.manifest.single_pool import POOL_LAYER, pool_graph, pool_options
 from poolbuild.compiler.parsed_source import without_means_of_norms
 from poolbuild.compiler.preparation import prepare
+from poolbuild.compiler.shared_work import SharedWork
 from poolbuild.encoding.chunks import size_of
 from poolbuild.errors import ModelError
 from poolbuild.ir.graph import Graph
@@ -35,10 +35,12 @@ def inspect_source(job: InspectJob) -> Inspection:
         notes.append(f"it can't be built yet: {model.missing_weights.cause}")
     graph = Graph(model.inputs, model.outputs, model.counts)
     graph = graph if obstacles else prepare(graph, model, source, options, [])
+    shared = SharedWork()
     lacks, forecasts = dict.fromkeys(targets, tuple(obstacles)), {}
     for target in () if obstacles else targets:
         try:
-            forecasts[target] = _forecast(graph, target, options)
+            program = shared.program_of(graph, model, read_options, target, options)
+            forecasts[target] = _forecast(program, target, options)
         except TargetLacksError as error:
             lacks[target] = tuple(error.lacks)
         except ModelError as error:
@@ -58,9 +60,9 @@ def _lowering(pool: PoolRecord, target: str, options: ArtifactOptions) -> tuple[
     return tuple(draft.emitted.get(POOL_LAYER, ()))
 
 
-def _forecast(graph: Graph, target: str, options: ArtifactOptions) -> Json:
+def _forecast(program: Program, target: str, options: ArtifactOptions) -> Json:
     """Made without samples, which can change what stays in fp32 and what int8-full rounds."""
-    draft = draft_artifact(Program.of(graph, states_of(graph, options)), target, options)
+    draft = draft_artifact(program, target, options)
     contents = contents_of(draft, target)
     # A format that a library writes has no size until it is saved.
     size = sum(map(size_of, draft.files.values())) or sum(contents["weights"]["by_type"].values())

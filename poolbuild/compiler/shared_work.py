@@ -58,13 +58,25 @@ class SharedWork:
         self, source: Source, read_options: ReadOptions, request: ArtifactRequest
     ) -> Program:
         graph = self.prepared(source, read_options, request.options).graph
-        inputs, setting = self.model(source, read_options).decoder, read_options.decoder
+        model = self.model(source, read_options)
+        return self.program_of(graph, model, read_options, request.target, request.options)
+
+    def program_of(
+        self,
+        graph: Graph,
+        model: ParsedModel,
+        read_options: ReadOptions,
+        target_name: str,
+        asked: ArtifactOptions,
+    ) -> Program:
+        """`graph` is the model's, once it is prepared."""
+        inputs, setting = model.decoder, read_options.decoder
         if not (inputs and setting):
-            return Program.of(graph, states_of(graph, request.options))
+            return Program.of(graph, states_of(graph, asked))
         from poolbuild.passes.decoder import functions, outliers
 
-        options = TARGETS[request.target].used_options(request.options)
-        target = capabilities_of(request.target, options)
+        options = TARGETS[target_name].used_options(asked)
+        target = capabilities_of(target_name, options)
         rounds_inputs = (
             options.precision in ("int8-dynamic", "int4") and not target.computes_in_half
         )

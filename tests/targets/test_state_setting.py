@@ -6,10 +6,13 @@ Core ML's results come from poolbuild's evaluator.
 import numpy as np
 import pytest
 
+from poolbuild import inspect_model
 from poolbuild.errors import ModelError, UsageError
 from poolbuild.jobs import ImageInput
 from poolbuild.project.settings import parse_table
+from poolbuild.report.inspection import inspection_lines
 from poolbuild.targets import TARGETS
+from tests.support import decoders
 from tests.support.compiling import (
     EVERY_TARGET,
     FLEXIBLE_TARGETS,
@@ -214,3 +217,12 @@ def test_a_wrong_pair_is_refused(options, message, tmp_path):
 def test_a_malformed_setting_is_refused(value, message):
     with pytest.raises(UsageError, match=message):
         parse_table({"state": value}, "model")
+
+
+def test_inspect_shows_states_and_functions(tmp_path):
+    path, _ = saved(tmp_path, cell)
+    shown = "\n".join(inspection_lines(inspect_model(path, settings={"state": dict(STATE)})))
+    assert "states   h_in 1x16 float16 kept by the runtime" in shown
+    path, setting = decoders.saved(tmp_path), {"context": 16, "prefill": [4]}
+    shown = "\n".join(inspection_lines(inspect_model(path, settings={"decoder": setting})))
+    assert "function prefill_4: tokens 1x4 int32, input_pos 4 int32 -> written" in shown
