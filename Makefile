@@ -150,6 +150,7 @@ bench-runtimes: $(VENV)/.test $(ZOO)/.exported $(TRANSFORMERS)/.exported
 	$(BIN)/python -m benchmarks.runtime_mnn $(ZOO)/legacy
 	$(BIN)/python -m benchmarks.runtime_litert $(ZOO)/legacy
 	$(BIN)/python -m benchmarks.runtime_transformers $(TRANSFORMERS)/legacy
+	$(BIN)/python -m benchmarks.growing_cache $(TRANSFORMERS)/legacy/smollm2.onnx
 	$(BIN)/python -m benchmarks.runtime_recurrent $(TRANSFORMERS)/legacy/crnn.onnx $(APPS)
 	$(BIN)/python -m benchmarks.quantized_sizes $(TRANSFORMERS)/legacy
 	$(BIN)/python -m benchmarks.quantized $(ZOO)/legacy $(TRANSFORMERS)/legacy
