@@ -72,5 +72,6 @@ class Program(NamedTuple):
                 raise ModelError(
                     f"the output {state.output!r} can't feed the input {state.input!r}: "
                     f"they are {' and '.join(kinds)}{', with unrelated sizes' * (len(kinds) < 2)}",
-                    "pair ports of one shape and type, or set their sizes in input-shapes",
+                    "pair ports of one shape and type, or set their sizes in input-shapes; "
+                    "for a cache that grows, use the setting decoder",
                 )
