@@ -12,7 +12,7 @@ BLOCKS = [bytes([index]) * 300_000 for index in range(20)]
 
 def plan_of(blocks):
     return Draft(
-        {"": [b"head", Payload(6_000_000, blocks), b"tail"]}, {}, {}, {}, {}, [], {}, "", []
+        {"": [b"head", Payload(6_000_000, blocks), b"tail"]}, {}, {}, {}, {}, [], {}, "", [], None
     )
 
 
