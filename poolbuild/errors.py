@@ -38,14 +38,24 @@ class PoolbuildError(Exception):
         self.layer = self.layer or layer
         return self
 
-    def __str__(self) -> str:
+    def along_with(self, other: PoolbuildError) -> Self:
+        """Add another problem of the same file, whose remedy goes before the line to paste."""
+        self.cause = "\n".join([self.cause, f"also, {other._located(file=None)}"])
+        remedies = (other.remedy, self.remedy)
+        self.remedy = "\n".join(dict.fromkeys(filter(None, remedies)))
+        return self
+
+    def _located(self, file: str | None) -> str:
         parts = []
-        if self.file:
-            parts.append(f"{self.file}:{self.line}" if self.line else self.file)
+        if file:
+            parts.append(f"{file}:{self.line}" if self.line else file)
         if self.layer:
             parts.append(f"layer {self.layer!r}")
-        message = ": ".join([*parts, self.cause])
-        return "\n  ".join([*_shortened(message.split("\n")), *self.remedy.splitlines()])
+        return ": ".join([*parts, self.cause])
+
+    def __str__(self) -> str:
+        lines = _shortened(self._located(self.file).split("\n"))
+        return "\n  ".join([*lines, *self.remedy.splitlines()])
 
 
 def _shortened(lines: list[str]) -> list[str]:
@@ -63,6 +73,11 @@ class UsageError(PoolbuildError):
 
 class ModelError(PoolbuildError):
     """One model can't be read or converted."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """It reaches the engine as the plain class, without what a subclass holds of a graph."""
+        place = {"file": self.file, "line": self.line, "layer": self.layer}
+        return ModelError, (self.cause, self.remedy), place
 
 
 class UnsupportedError(ModelError):

@@ -48,6 +48,8 @@ class SizeSum(NamedTuple):
 SizeSetting: TypeAlias = int | SizeRange | SizeList | SizeSum
 # For each tensor, by its name in the source: the lowest and the highest value of its grid.
 Ranges: TypeAlias = tuple[tuple[str, float, float], ...]
+# A number, or rows of them.
+Numbers: TypeAlias = "float | tuple[Numbers, ...]"
 ShapeSetting: TypeAlias = tuple[int | SizeRange, ...]
 
 
@@ -106,6 +108,8 @@ class ReadOptions(NamedTuple):
     # By the source's own axis names. A sum names only other entries, and never leads to itself.
     sizes: tuple[tuple[str, SizeSetting], ...] = ()
     outputs: tuple[str, ...] = ()
+    # The inputs that are fixed, with their values.
+    constants: tuple[tuple[str, Numbers], ...] = ()
     # What MMdnn doesn't record. With None, the graph must show it, or it must make no difference.
     average_divisor: str | None = None
     resize_grid: str | None = None

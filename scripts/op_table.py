@@ -114,6 +114,7 @@ def samples() -> dict[str, Node]:
     for kind, gates in GATES.items():
         learned = [_ones(4 * gates, 4)] * 2 + [_ones(4 * gates)] * 2
         plain.append(apply(ops.Recurrent(kind), steps, *learned, *[state] * (1 + (kind == "lstm"))))
+    turn = placeholder((), "bool")
     plain += [
         apply(ops.If((state.shape,)), flag, state, state * 2),
         loops.loop(growing)[0].inputs[0],
@@ -121,6 +122,12 @@ def samples() -> dict[str, Node]:
             ops.NonMaxSuppression(2, 0.5, None, _FOUND, 2),
             placeholder((1, 2, 4)),
             placeholder((1, 1, 2)),
+            compose.size_scalar(2),
+            _ones(),
+        ),
+        *(
+            apply(ops.Random(x, 4, 1), compose.size_vector([4]), turn)
+            for x in ("normal", "uniform")
         ),
         apply(ops.NonZero(_FOUND), placeholder((2,), "bool")),
         apply(ops.Scatter(), placeholder((5, 4)), images, boxes),

@@ -31,6 +31,7 @@ from poolbuild.jobs import (
     SavedFile,
     Source,
 )
+from poolbuild.passes.lower.refusals import TargetLacksError
 from poolbuild.readers.parsed_model import ParsedModel, PoolRecord
 from poolbuild.targets import TARGETS
 from poolbuild.writers.base import Draft
@@ -45,7 +46,7 @@ def compile_batch(
         try:
             return compile_model(job, shared)
         except ModelError as error:
-            return _plain(error, error.layer)
+            return error
 
     return tuple(map(attempt, batch.jobs))
 
@@ -55,6 +56,10 @@ def compile_model(job: CompileJob, shared: SharedWork | None = None) -> Compiled
     source, read_options, requests, threads = job
     shared = shared or SharedWork(threads)
     model = shared.model(source, read_options)
+    if model.refusal and (asked := [r for r in requests if r.pool is None]):
+        from poolbuild.compiler.obstacles import whole_refusal
+
+        raise whole_refusal(model.refusal, model, source, read_options, asked)
     wholes = {
         r: shared.prepared(source, read_options, r.options) for r in requests if r.pool is None
     }
@@ -67,8 +72,13 @@ def compile_model(job: CompileJob, shared: SharedWork | None = None) -> Compiled
                 source, read_options, request, shared
             )
         except ModelError as error:
-            layer = error.layer if request.pool is None else model.pools[request.pool].layer.name
-            results[request] = _plain(error, layer).at(file=source.files[file_roles.GRAPH].label)
+            if isinstance(error, TargetLacksError) and request.pool is None:
+                from poolbuild.compiler.obstacles import all_lacks
+
+                error = all_lacks(error, wholes[request].graph, model, source, request.options)
+            if request.pool is not None:
+                error.layer = model.pools[request.pool].layer.name
+            results[request] = error.at(file=source.files[file_roles.GRAPH].label)
     saved = save_all([(draft, request.path) for request, draft in drafts.items()], threads)
     for (request, draft), files in zip(drafts.items(), saved, strict=True):
         if isinstance(files, ModelError):
@@ -99,11 +109,6 @@ def draft_request(
     samples = () if model.decoder else samples_of(model, source, options)
     program = shared.program(source, read_options, request)
     return draft_artifact(program, target, options, samples, ranges), measured
-
-
-def _plain(error: ModelError, layer: str | None) -> ModelError:
-    """Only the plain class survives the trip to the engine."""
-    return ModelError(error.cause, error.remedy, file=error.file, line=error.line, layer=layer)
 
 
 def _made(

@@ -6,6 +6,7 @@ from poolbuild.compiler.drafts import draft_artifact
 from poolbuild.compiler.manifest.contents import contents_of
 from poolbuild.compiler.manifest.description import describe
 from poolbuild.compiler.manifest.single_pool import POOL_LAYER, pool_graph, pool_options
+from poolbuild.compiler.obstacles import all_lacks, lacks_in_what_was_read
 from poolbuild.compiler.parsed_source import without_means_of_norms
 from poolbuild.compiler.preparation import prepare
 from poolbuild.compiler.shared_work import SharedWork
@@ -15,8 +16,9 @@ from poolbuild.ir.graph import Graph
 from poolbuild.ir.program import Program
 from poolbuild.jobs import ArtifactOptions, Inspection, InspectJob, Json
 from poolbuild.passes.lower.refusals import TargetLacksError
-from poolbuild.readers.dispatch import read_despite_faults
+from poolbuild.readers.dispatch import hidden_layers, read_despite_faults
 from poolbuild.readers.parsed_model import PoolRecord
+from poolbuild.readers.unread_layers import lines_of
 from poolbuild.targets import TARGETS
 
 
@@ -33,16 +35,22 @@ def inspect_source(job: InspectJob) -> Inspection:
             obstacles.insert(0, str(ModelError(fault.cause, layer=fault.layer)))
     elif model.missing_weights:
         notes.append(f"it can't be built yet: {model.missing_weights.cause}")
+    if obstacles:
+        obstacles += lines_of(hidden_layers(source, read_options, model.unread))
     graph = Graph(model.inputs, model.outputs, model.counts)
     graph = graph if obstacles else prepare(graph, model, source, options, [])
     shared = SharedWork()
     lacks, forecasts = dict.fromkeys(targets, tuple(obstacles)), {}
-    for target in () if obstacles else targets:
+    for target in targets:
+        if obstacles:
+            more = lacks_in_what_was_read(model, source, target, options)
+            lacks[target] += tuple(more.lacks if more else ())
+            continue
         try:
             program = shared.program_of(graph, model, read_options, target, options)
             forecasts[target] = _forecast(program, target, options)
         except TargetLacksError as error:
-            lacks[target] = tuple(error.lacks)
+            lacks[target] = tuple(all_lacks(error, graph, model, source, options).lacks)
         except ModelError as error:
             lacks[target] = (error.cause,)
     lowerings = {

@@ -254,6 +254,11 @@ FOR_AN_ARTIFACT = (
         when=lambda _, at: at.keeps_halves,
     ),
     _each(
+        "hashing noise",
+        "It reads the final inputs, and its integers have yet to be fitted.",
+        steps.with_hashed_noise,
+    ),
+    _each(
         "marking what needs fp32",
         "A mark keeps a layer from being quantised. Lowering hides what a step is for.",
         steps.with_needs_marked,

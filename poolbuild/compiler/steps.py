@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from poolbuild import file_roles
 from poolbuild.compiler.app.images import normalizations, taking_pixels, with_real_images
 from poolbuild.compiler.contexts import Conversion, Preparation
+from poolbuild.ir import ops
 from poolbuild.ir.axes import TO_NHWC
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.program import MAIN, Program
@@ -121,3 +122,11 @@ def with_precision_assigned(program: Program, at: Conversion) -> Program:
     halved = map(exact_in_half, graphs) if at.keeps_halves else (x.half for x in each)
     at.precision = Precision(frozenset().union(*halved), exact)
     return program
+
+
+def with_hashed_noise(graph: Graph, at: Conversion) -> Graph:
+    if all(at.capabilities.emits(x) for x in graph.nodes if isinstance(x.op, ops.Random)):
+        return graph
+    from poolbuild.passes.lower import noise
+
+    return noise.with_hashed_noise(graph, at.target, at.notes)

@@ -99,6 +99,8 @@ OPERATORS = {
     "POW": 78,
     "PRELU": 54,
     "QUANTIZE": 114,
+    "RANDOM_STANDARD_NORMAL": 146,
+    "RANDOM_UNIFORM": 148,
     "RANGE": 96,
     "REDUCE_MAX": 82,
     "REDUCE_MIN": 89,
@@ -188,6 +190,7 @@ Pool2DOptions = BuiltinOptions.member(
     filter_height=INT,
     fused_activation_function=BYTE,
 )
+RandomOptions = BuiltinOptions.member("RandomOptions", 114, seed=LONG)
 ReducerOptions = BuiltinOptions.member("ReducerOptions", 27, keep_dims=BOOL)
 ReshapeOptions = BuiltinOptions.member("ReshapeOptions", 17, new_shape=Vector(INT))
 ResizeBilinearOptions = BuiltinOptions.member(

@@ -13,10 +13,12 @@ FLOOR = "it is masked, and the GPU's max pool gives no less than -10,000"
 RUNNING_SUM = "it adds to a state, which half precision would round at every call"
 SAMPLES = "half precision gets it wrong on the samples"
 SETTING = "keep-fp32 names it"
-# A GPU is near enough in such steps, so this one alone doesn't keep a step from it.
 SUMS = "its sums would be rounded at every term"
+LENGTH = "it leads to durations, and rounding them otherwise would change a length"
+# A GPU is near enough in such steps, so these alone don't keep a step from it.
+MILD = (SUMS, LENGTH)
 
 
 def keeps_from_gpus(cause: str) -> bool:
     """Whether it does so at every precision."""
-    return cause not in ("", SUMS, SETTING)
+    return cause not in ("", *MILD, SETTING)

@@ -33,6 +33,8 @@ from poolbuild.ir.sizes import (
     maximum,
     mismatch,
     replaced,
+    require_positive,
+    smallest,
 )
 from poolbuild.ir.tensors import LOWEST, Array, DType, TensorType
 
@@ -148,6 +150,8 @@ def _size_left_over(shape: Shape, taken: Sequence[Size]) -> Size | None:
             left.remove(size)
         else:
             divisors.append(size)
+    if is_flexible(divisors):
+        require_positive(count(divisors), lambda: "it divides by a size that may be zero")
     rest = count(left) // count(divisors)
     is_whole = rest * count(divisors) == count(left)
     return rest if is_whole or is_flexible(divisors) or depends_on_data(left) else None
@@ -232,10 +236,21 @@ def pad(
     before, after = (tuple(maximum(pair[side], 0) for pair in full) for side in (0, 1))
     cut = [(a - given[0], b - given[1]) for a, b, given in zip(before, after, full, strict=True)]
     sizes = tuple(size - a - b for size, (a, b) in zip(x.shape, cut, strict=True))
+    if mode == "constant" and min(map(smallest, sizes), default=0) < 0:
+        # One side may crop what the other adds.
+        padded = pad(x, list(zip(before, after, strict=True)), value)
+        left = (n + a + b for n, a, b in zip(sizes, before, after, strict=True))
+        return crop(padded, tuple(a for a, _ in cut), tuple(map(_trusted, left)))
+    sizes = tuple(map(_trusted, sizes))
     x = crop(x, tuple(a for a, _ in cut), sizes)
     if set(before + after) <= {0}:
         return x
     return apply(ops.Pad(before, after, mode, float(value)), x)
+
+
+def _trusted(size: Size) -> Size:
+    """A size that the source fails on if the data makes it negative."""
+    return maximum(size, 0) if depends_on_data([size]) else size
 
 
 def pad_axis(x: Node, axis: int, pair: tuple[Size, Size], value: float = 0) -> Node:

@@ -2,19 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.reals import Real
-from poolbuild.ir.sizes import Size, Symbol, Symbolic, symbols_in
+from poolbuild.ir.sizes import Symbol, Symbolic, symbols_in
 
 
-def data_symbols(node: Node) -> list[Symbol]:
+def data_symbols(node: Node) -> Sequence[Symbol]:
     """Those in the node's shape and in its op's attributes."""
-    return [symbol for symbol in symbols_of(node) if symbol.is_from_data]
+    op = node.op
+    if not node.inputs and not isinstance(op, ops.Sizes | ops.Input | ops.Carried):
+        return ()
+    if not hasattr(op, "data_sizes"):
+        found = [size for size in _flexible_sizes(op) if size.polynomial.is_from_data]
+        object.__setattr__(op, "data_sizes", found)
+    sizes = [n for n in node.shape if type(n) is Symbolic and n.polynomial.is_from_data]
+    if not (sizes or op.data_sizes):
+        return ()
+    return [s for s in symbols_in(sizes + op.data_sizes) if s.is_from_data]
 
 
 def symbols_of(node: Node) -> list[Symbol]:
@@ -22,7 +31,7 @@ def symbols_of(node: Node) -> list[Symbol]:
     return symbols_in(_flexible_sizes((node.shape, node.op)))
 
 
-def _flexible_sizes(value: object) -> Iterator[Size]:
+def _flexible_sizes(value: object) -> Iterator[Symbolic]:
     if isinstance(value, Symbolic):
         yield value
     elif isinstance(value, ops.Op):
@@ -33,4 +42,5 @@ def _flexible_sizes(value: object) -> Iterator[Size]:
         yield from _flexible_sizes(tuple(value.flat))
     elif isinstance(value, tuple):
         for item in value:
-            yield from _flexible_sizes(item)
+            if type(item) is not int:
+                yield from _flexible_sizes(item)

@@ -59,7 +59,7 @@ def claims(result: Node, origin: Origin) -> dict[Node, Node]:
     """Copies of the nodes just made for `result`: all with the layer, the last with the tensor."""
 
     def origin_of(node: Node) -> Origin:
-        is_stronger = node.origin.precise and origin.precise in ("", causes.SUMS)
+        is_stronger = node.origin.precise and origin.precise in ("", *causes.MILD)
         precise = node.origin.precise if is_stronger else origin.precise
         if node is result:
             return origin._replace(precise=precise)

@@ -49,6 +49,7 @@ class Origin(NamedTuple):
 
 
 _NO_ORIGIN = Origin()
+_NEVER_FOLDED = (ops.Control, ops.Random, ops.Tuple)
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
@@ -97,15 +98,7 @@ class Node:
     def weights(self) -> ops.Constant:
         if isinstance(self.op, ops.Constant):
             return self.op
-        if isinstance(self.op, ops.Sizes):
-            raise UnsupportedError(
-                "one of its parameters is the size of a flexible axis, and must be a constant",
-                "give that axis one size in sizes or input-shapes",
-            )
-        raise UnsupportedError(
-            "one of its parameters is computed at run time, and must be a constant",
-            "export the model with that input as a constant",
-        )
+        raise ComputedValueError(self)
 
     @property
     def quantized(self) -> ops.Quantized | None:
@@ -166,6 +159,23 @@ class Node:
         return apply(ops.Binary("pow"), self, self.operand(other))
 
 
+class ComputedValueError(UnsupportedError):
+    """A parameter has to be a constant, and isn't."""
+
+    def __init__(self, value: Node) -> None:
+        if isinstance(value.op, ops.Sizes):
+            super().__init__(
+                "one of its parameters is the size of a flexible axis, and must be a constant",
+                "give that axis one size in sizes or input-shapes",
+            )
+        else:
+            super().__init__(
+                "one of its parameters is computed at run time, and must be a constant",
+                "export the model with that input as a constant",
+            )
+        self.value = value
+
+
 Operand: TypeAlias = "Node | Array | Symbolic | float"
 
 
@@ -211,7 +221,7 @@ def apply(op: ops.Op, *inputs: Node) -> Node:
     if isinstance(op, ops.Pick) and isinstance(inputs[0].op, ops.Tuple):
         return inputs[0].inputs[op.index]
     can_fold = all(node.is_known for node in inputs) and not is_flexible(result.shape)
-    if not can_fold or op.has_flexible_offsets or isinstance(op, ops.Control | ops.Tuple):
+    if not can_fold or op.has_flexible_offsets or isinstance(op, _NEVER_FOLDED):
         return Node(op, inputs, result)
     if result.dtype == "tuple":
         return _folded_tuple(op, inputs, result)

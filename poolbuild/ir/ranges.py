@@ -19,7 +19,7 @@ from poolbuild.ir.graph import Graph, walk
 from poolbuild.ir.intervals import INT32, Range, exactly, joined, positions, range_of_type
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.reals import Real
-from poolbuild.ir.sizes import Symbolic, count, depends_on_data, largest, smallest
+from poolbuild.ir.sizes import Symbolic, count, depends_on_data, largest, may_be_empty, smallest
 from poolbuild.ir.tensors import LOWEST, TensorType
 
 # Floats beyond this are masks and the like. No trained layer gives one.
@@ -129,7 +129,7 @@ class Ranges:
         if isinstance(node.op, ops.Reduce) and name == "reduce_sum" and a.op.name == "exp":
             is_softmax = is_below_its_max(a.inputs[0], node.op.axes)
             total = node.op.bounds([self[a]], [a.type])
-            return total.clipped(1, math.inf) if is_softmax else total
+            return total.clipped(1, math.inf) if is_softmax and not may_be_empty(a.shape) else total
         if name == "cast" and node.kind == "int" and self[a].magnitude >= -LOWEST:
             size = min(self._outlook.inputs, 2**64)
             return self[a]._replace(has_nan=False).clipped(-int(size), int(size))
@@ -153,7 +153,7 @@ class Ranges:
         if isinstance(op, ops.Arange):
             most = self._outlook.inputs if depends_on_data([op.length]) else math.inf
             return positions(op.length).clipped(0, most)
-        if op.has("gives_positions"):
+        if op.has("gives_positions") or isinstance(op, ops.Random):
             return op.bounds([], [x.type for x in node.inputs])
         if isinstance(op, ops.FakeQuantize | ops.Dequantize):
             return Range(op.grid.low, op.grid.high)

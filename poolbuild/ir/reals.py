@@ -19,6 +19,7 @@ from poolbuild.ir.sizes import (
     Size,
     Symbol,
     Symbolic,
+    depends_on_data,
     fixed,
     is_flexible,
     largest,
@@ -129,7 +130,8 @@ def _ratio_of(element: Any) -> _Ratio | None:
 
 
 def _fits_a_float(size: Size) -> bool:
-    return max(-smallest(size), largest(size)) < EXACT_IN_FLOAT
+    """A size that the data decides has no useful bound, and is taken to be one that does."""
+    return max(-smallest(size), largest(size)) < EXACT_IN_FLOAT or depends_on_data([size])
 
 
 def _ratio_after(op: ops.Op, operands: Sequence[_Ratio | None]) -> _Ratio | None:

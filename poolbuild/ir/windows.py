@@ -18,7 +18,7 @@ from poolbuild.ir.sizes import (
     largest,
     maximum,
     minimum,
-    mismatch,
+    require_positive,
     smallest,
 )
 from poolbuild.ir.tensors import Array, check_size
@@ -152,9 +152,10 @@ def slide(
     if rounding == "up":
         starting_in_time = (size + begin + stride - 1) // stride
         output = maximum(output - 1, minimum(output, starting_in_time))
-    if smallest(output) < 1 or smallest(size) < 1:
-        raise mismatch(
-            f"a window of {span} doesn't fit an input of {size} with pads {[begin, end]}"
+    for need in (output, size):
+        require_positive(
+            need,
+            lambda: f"a window of {span} doesn't fit an input of {size} with pads {[begin, end]}",
         )
     return with_output(Window(size, kernel, stride, dilation, begin, end, 0, output))
 

@@ -12,6 +12,7 @@ from poolbuild.errors import UsageError, did_you_mean, listing
 from poolbuild.jobs import ArtifactOptions, Json, ReadOptions
 from poolbuild.project import (
     app_values,
+    constant_values,
     decoder_values,
     remote_address,
     setting_values,
@@ -50,6 +51,7 @@ SETTINGS = {
     "accelerator": Setting(setting_values.accelerator, "both"),
     "input-shapes": Setting(size_values.input_shapes, "both", size_values.show_input_shapes),
     "sizes": Setting(size_values.sizes, "both", size_values.show_sizes),
+    "constants": Setting(constant_values.constants, "both", lambda value: _as_json(dict(value))),
     "decoder": Setting(decoder_values.decoder, "both", decoder_values.show_decoder),
     "state": Setting(app_values.state, "both", dict),
     "outputs": Setting(setting_values.texts, "both"),

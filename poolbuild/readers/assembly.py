@@ -2,34 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from poolbuild import file_roles, limits
-from poolbuild.errors import ModelError, UnsupportedError, listing
+from poolbuild.errors import ModelError, UnsupportedError
 from poolbuild.ir import ops
 from poolbuild.ir.decoder_inputs import DecoderInputs
 from poolbuild.ir.graph import Port, unclaimed, with_origins
-from poolbuild.ir.nodes import Layer, Node, Origin, constant, placeholder
+from poolbuild.ir.nodes import ComputedValueError, Layer, Node, Origin, constant, placeholder
 from poolbuild.ir.ops.base import snake_case
-from poolbuild.ir.sizes import Shape, Size, Symbol, fixed_shape, size_of, symbols_in
-from poolbuild.ir.tensors import KINDS, TensorType, check_size, dtype_of
+from poolbuild.ir.sizes import (
+    OpenSizeError,
+    Shape,
+    Size,
+    SizesDifferError,
+    Symbol,
+    TooSmallError,
+    fixed_shape,
+    size_of,
+    symbols_in,
+)
+from poolbuild.ir.tensors import KINDS, Array, TensorType, check_size, dtype_of
 from poolbuild.jobs import ReadOptions, Source
 from poolbuild.readers.cuts import Link, useful_cut
 from poolbuild.readers.input_sizer import Declared, InputSizer
 from poolbuild.readers.layer_limit import check_layer_count
 from poolbuild.readers.layer_order import Wiring
 from poolbuild.readers.parsed_model import LayerRecord, ParsedModel, PoolRecord
-from poolbuild.readers.remedies import outputs_setting
+from poolbuild.readers.unread_layers import Misfit, Unread, lines_of, refusal_of
+
+if TYPE_CHECKING:
+    from poolbuild.readers.assumptions import Assumption
 
 Results: TypeAlias = Node | Sequence[Node]
 
 # For an output whose type the source doesn't declare.
 _USUAL_TYPES = {"float": "float32", "int": "int64", "bool": "bool"}
-# So that a refusal fits a screen.
-_MOST_NAMES, _MOST_REMEDIES, _MOST_OUTPUTS = 3, 3, 16
+# For one layer. It takes at most two for each axis.
+_MOST_ASSUMPTIONS = 2 * limits.RANK
 
 
 class Step:
@@ -44,6 +58,7 @@ class Step:
         self.params: dict[str, object] = {}
         # The sizes that it has found to depend on the data, each with the node that computes it.
         self.counts: dict[Symbol, Node] = {}
+        self._sizes_read: list[Size] = []
 
     def size_from_data(self, count: Node, low: int = 0, high: int = limits.TENSOR_ELEMENTS) -> Size:
         """A new size, which is the value of an integer scalar and lies between two bounds."""
@@ -58,6 +73,39 @@ class Step:
 
     def define(self, size: Size, count: Node) -> None:
         self.counts |= dict.fromkeys(symbols_in([size]), count)
+
+    def as_assumed(self, size: Size) -> Size:
+        for assumption in self.assembly.assumptions:
+            size = assumption.of_size(size)
+        self._sizes_read.append(size)
+        return size
+
+    def converted(self, convert: Callable[[Step], Results]) -> Results:
+        """Where the source would fail on a size from the data, that size is taken to fit."""
+        assembly, more, before = (
+            self.assembly,
+            self.assembly.assumptions,
+            len(self.assembly.assumptions),
+        )
+        while True:
+            for assumption in more:
+                self.inputs = [x and assumption.of_tensor(x) for x in self.inputs]
+            pools, self._sizes_read = len(assembly.pools), []
+            try:
+                return convert(self)
+            except (TooSmallError, SizesDifferError) as error:
+                # One with a layer is from inside this one's body.
+                is_stuck = len(assembly.assumptions) > before + _MOST_ASSUMPTIONS
+                if error.layer or is_stuck or not assembly.sizes_made:
+                    raise
+                from poolbuild.readers.assumptions import assumptions_for
+
+                found = assumptions_for(error, self.inputs, self._sizes_read, self.size_from_data)
+                if not found:
+                    raise
+            more = tuple(each._replace(is_in_a_body=assembly.is_in_a_body) for each in found)
+            assembly.assumptions += more
+            del assembly.pools[pools:]
 
     def warn(self, message: str) -> None:
         """The message is cached with the artifact, so it must name no file and no model."""
@@ -78,22 +126,34 @@ class Assembly:
         ties: Mapping[Symbol, Symbol] | None = None,
         *,
         forgives: bool = False,
+        surveys: bool = False,
     ) -> None:
-        """If it `forgives`, a faulty layer is passed over like one that we lack."""
+        """If it `forgives`, a faulty layer is passed over like one that we lack.
+
+        If it `surveys`, it only looks for such layers, and makes up the types that they hide.
+        """
         self.source = source
-        self.forgives = forgives
+        self.forgives, self._surveys = forgives, surveys
+        # The tensors that follow from a type that was made up.
+        self._made_up: set[str] = set()
+        self.misfit: Misfit | None = None
         self.options = options
         self.sizer = InputSizer(source, options, ties or {})
         self.file = source.files[file_roles.GRAPH].label
         # None: a layer that we lack made it, so its shape is unknown.
         self.tensors: dict[str, Node | None] = {}
         self.inputs: list[Port] = []
+        self.constants: dict[str, Array] = {}
         self.layers: list[LayerRecord] = []
         self.pools: list[PoolRecord] = []
         self.counts: dict[Symbol, Node] = {}
         self.sizes_made = 0
-        # For each tensor that a layer has counted the non-zero elements of, how many there are.
-        self.non_zeros: dict[Node, Size] = {}
+        # The sizes from the data that several layers may ask for, by what they are computed from.
+        self.computed_sizes: dict[Hashable, Size] = {}
+        # The turn of each loop whose body is being read.
+        self.turns: tuple[Node, ...] = ()
+        self.assumptions: tuple[Assumption, ...] = ()
+        self.is_in_a_body = False
         # ONNX's code for the type of each tensor that a graph holds in a wider one.
         self.narrow_types: dict[str, int] = {}
         # The tensors, by name, that the source casts to bfloat16 as it runs.
@@ -105,7 +165,7 @@ class Assembly:
         self.runtime_objection: str | None = None
         # Asked for the type of a tensor that a layer we lack has made.
         self.guess_type: Callable[[str], TensorType | None] = lambda name: None
-        self._unread: list[tuple[Layer, ModelError | None]] = []
+        self.unread: list[Unread] = []
         # Whether the `outputs` setting can name a tensor.
         self.can_be_named: Callable[[str], bool] = lambda name: True
         self.decoder: DecoderInputs | None = None
@@ -117,15 +177,23 @@ class Assembly:
         self, declared: Mapping[str, Declared], dtypes: Mapping[str, str] | None = None
     ) -> list[Node]:
         """An input with no entry in `dtypes` is float32."""
+        for name, value in self.options.constants:
+            if name in declared:
+                from poolbuild.readers.constant_inputs import constant_input
+
+                sizes, dtype = self.sizer.completed(declared[name]), (dtypes or {}).get(name)
+                self.constants[name] = constant_input(name, value, sizes, dtype or "float32")
+                self.tensors[name] = constant(self.constants[name])
+        fed = {name: sizes for name, sizes in declared.items() if name not in self.constants}
         if self.options.decoder:
             from poolbuild.readers.decoder_axes import with_decoder_axes
 
-            declared, self.decoder = with_decoder_axes(declared, dtypes or {}, self.options.decoder)
-        for name, shape in self.sizer.resolve(declared, self.warnings).items():
+            fed, self.decoder = with_decoder_axes(fed, dtypes or {}, self.options.decoder)
+        for name, shape in self.sizer.resolve(fed, self.warnings).items():
             dtype = (dtypes or {}).get(name, "float32")
             self.tensors[name] = node = placeholder(shape, dtype_of(dtype), self._unique(name))
             self.inputs.append(Port(name, node, dtype))
-        return [port.node for port in self.inputs]
+        return list(filter(None, map(self.tensors.get, declared)))
 
     def absent_weights(self, shape: Shape, why: ModelError) -> Node:
         """Stands in for weights so that shapes can be worked out. The model can't be built."""
@@ -160,15 +228,19 @@ class Assembly:
         shapes = [node.shape if node else None for node in given]
         pools_before = len(self.pools)
         results = None
+        if is_made_up := not self._made_up.isdisjoint(inputs):
+            self._made_up.update(outputs)
         if convert is None:
-            self._unread.append((layer, None))
+            self.unread.append(Unread(layer, None))
         elif None not in shapes:
-            results = self._converted(step, convert, outputs)
+            results = self._converted(step, convert, outputs, is_made_up=is_made_up)
         varying = [n for n, x in zip(inputs, step.inputs, strict=True) if x and not x.is_known]
         self._links.append(Link(inputs, varying, outputs, results is not None))
         if results is None:
             self.pools[pools_before:] = [p for p in self.pools[pools_before:] if p.layer != layer]
-            self._skip(layer, shapes, [name for name in outputs if name])
+            # Later layers may have assumed the sizes that it made.
+            self.counts |= step.counts
+            self._skip(layer, given, [name for name in outputs if name])
             return
         claimed, made = self.claim(
             layer, [*results, *step.counts.values()], outputs[: len(results)]
@@ -184,15 +256,24 @@ class Assembly:
             LayerRecord(layer, op, shapes, [node.shape for _, node in named], params, tensors)
         )
 
+    @contextmanager
+    def in_a_body(self) -> Iterator[None]:
+        """What a branch or a loop assumes holds only where it runs."""
+        outside, self.is_in_a_body = (self.assumptions, self.is_in_a_body), True
+        try:
+            yield
+        finally:
+            self.assumptions, self.is_in_a_body = outside
+
     def checkpoint(self) -> Callable[[], None]:
         """Gives a function that forgets the layers added since, so that a body can be read anew."""
-        records: list[list[Any]] = [self.layers, self.pools, self._unread, self._links]
-        lengths, non_zeros = list(map(len, records)), dict(self.non_zeros)
+        records: list[list[Any]] = [self.layers, self.pools, self.unread, self._links]
+        lengths, computed_sizes = list(map(len, records)), dict(self.computed_sizes)
 
         def roll_back() -> None:
             for record, length in zip(records, lengths, strict=True):
                 del record[length:]
-            self.non_zeros = dict(non_zeros)
+            self.computed_sizes = dict(computed_sizes)
 
         return roll_back
 
@@ -223,10 +304,15 @@ class Assembly:
         return list(copied(results)), list(copies.values())
 
     def _converted(
-        self, step: Step, convert: Callable[[Step], Results], outputs: Sequence[str]
+        self,
+        step: Step,
+        convert: Callable[[Step], Results],
+        outputs: Sequence[str],
+        *,
+        is_made_up: bool,
     ) -> Sequence[Node] | None:
         try:
-            made = convert(step)
+            made = step.converted(convert)
             results = [made] if isinstance(made, Node) else made
             if any(outputs[len(results) :]):
                 raise UnsupportedError(
@@ -234,16 +320,42 @@ class Assembly:
                     "export the model for inference, without the others",
                 )
         except ModelError as error:
-            if not (isinstance(error, UnsupportedError) or self._unread or self.forgives):
-                raise error.at(
-                    file=self.file, line=step.layer.line, layer=step.layer.name
-                ) from None
-            self._unread.append((step.layer, error))
+            if not (is_made_up and _is_about_sizes(error)):
+                self._note(error, step)
             return None
         return results
 
-    def _skip(self, layer: Layer, shapes: list[Shape | None], outputs: Sequence[str]) -> None:
+    def _note(self, error: ModelError, step: Step) -> None:
+        """Raises it if it is the model's first fault."""
+        is_lacked, layer = isinstance(error, UnsupportedError), step.layer
+        if self._surveys and self.sizer.ranges and isinstance(error, SizesDifferError):
+            return  # A survey doesn't tie ranges together.
+        if isinstance(error, OpenSizeError | ComputedValueError):
+            self._offer_constants(error, step)
+        if not (is_lacked or self.misfit):
+            sizes = (size for x in filter(None, step.inputs) for size in x.shape)
+            self.misfit = Misfit(len(self.layers), [n for n in sizes if isinstance(n, int)])
+        if not (is_lacked or self.unread or self.forgives):
+            raise error.at(file=self.file, line=layer.line, layer=layer.name) from None
+        self.unread.append(Unread(layer, error))
+
+    def _offer_constants(self, error: OpenSizeError | ComputedValueError, step: Step) -> None:
+        from poolbuild.readers.constant_inputs import offer_of_constants
+
+        counts = self.counts | step.counts
+        if isinstance(error, OpenSizeError):
+            values = [counts[s] for s in symbols_in([error.size]) if s in counts]
+        else:
+            values = [error.value]
+        if offer := offer_of_constants(self.source, values, counts):
+            error.remedy = offer
+
+    def _skip(self, layer: Layer, given: Sequence[Node | None], outputs: Sequence[str]) -> None:
+        shapes = [x.shape if x else None for x in given]
         guesses = [self.guess_type(name) for name in outputs]
+        if self._surveys and (like := next((x for x in given if x and not x.is_known), None)):
+            self._made_up.update(n for n, guess in zip(outputs, guesses, strict=True) if not guess)
+            guesses = [guess or like.type for guess in guesses]
         for name, guess in zip(outputs, guesses, strict=True):
             self.tensors[name] = placeholder(guess.shape, guess.dtype) if guess else None
         known = [guess.shape if guess else None for guess in guesses]
@@ -289,7 +401,9 @@ class Assembly:
                 ports.append(
                     Port(name, node, declared if declared and fits else _USUAL_TYPES[node.kind])
                 )
-        lines = self._unread_lines(most=50)
+        cut = (
+            useful_cut(self._links, outputs, self.tensors, self.can_be_named) if self.unread else []
+        )
         return ParsedModel(
             self.inputs,
             ports,
@@ -297,39 +411,22 @@ class Assembly:
             self.layers,
             self.pools,
             list(dict.fromkeys(self.warnings)),
-            lines,
-            self._refusal(outputs) if lines else None,
+            lines_of(self.unread),
+            refusal_of(self.unread, self.source, cut) if self.unread else None,
             self.missing_weights,
             self.runtime_objection,
+            self.constants,
+            self._loose_ends() if self.unread else [port.node for port in ports],
+            frozenset(layer.name for layer, _ in self.unread),
             decoder=self.decoder,
         )
 
-    def _unread_lines(self, most: int) -> list[str]:
-        by_cause: dict[str, list[str]] = {}
-        for layer, error in self._unread:
-            cause = f"{layer.type} ({error.cause})" if error else layer.type
-            by_cause.setdefault(cause, []).append(layer.name)
-        return [
-            f"{cause}: layer{'s' * (len(names) > 1)} {listing(names, most)}"
-            for cause, names in by_cause.items()
-        ]
+    def _loose_ends(self) -> list[Node]:
+        read = {name for link in self._links if link.was_read for name in link.inputs}
+        made = (name for link in self._links if link.was_read for name in link.outputs)
+        ends = (self.tensors[name] for name in made if name not in read and self.can_be_named(name))
+        return list(dict.fromkeys(x for x in ends if x and x.inputs and x.dtype != "tuple"))
 
-    def _refusal(self, outputs: Sequence[str]) -> ModelError:
-        cut = useful_cut(self._links, outputs, self.tensors, self.can_be_named)
-        remedies = list(dict.fromkeys(e.remedy for _, e in self._unread if e and e.remedy))
-        del remedies[_MOST_REMEDIES:]
-        if 0 < len(cut) <= _MOST_OUTPUTS:
-            remedies.append(f"to build the part before, {outputs_setting(self.source, cut)}")
-        layer, error = self._unread[0]
-        remedy = "\n".join(remedies) or "replace those layers in the source model"
-        if error and len(self._unread) == 1:
-            return UnsupportedError(
-                f"{layer.type}: {error.cause}",
-                remedy,
-                file=self.file,
-                line=error.line or layer.line,
-                layer=layer.name,
-            )
-        lines = self._unread_lines(_MOST_NAMES)
-        cause = "\n  ".join(["the model has layers that poolbuild can't convert:", *lines])
-        return UnsupportedError(cause, remedy, file=self.file)
+
+def _is_about_sizes(error: ModelError) -> bool:
+    return isinstance(error, OpenSizeError) or not isinstance(error, UnsupportedError)

@@ -20,7 +20,7 @@ from poolbuild.ir.sizes import (
     symbols_in,
 )
 from poolbuild.jobs import ReadOptions, ShapeSetting, SizeList, SizeRange, SizeSum, Source
-from poolbuild.readers.open_axes import NO_NAMES, open_axes_error, shown
+from poolbuild.readers.open_axes import NO_NAMES, OpenAxes, OpenAxesError, shown
 from poolbuild.readers.remedies import input_shapes_setting
 
 # An open size is None, or the name that the source gives it. An unknown rank is None.
@@ -35,30 +35,38 @@ class InputSizer:
         self._source = source
         self._given = dict(options.input_shapes)
         self._settings = dict(options.sizes)
+        self._constants = dict(options.constants).keys()
         self._ties = ties
         self._named: dict[str, Size] = {}
         # The symbols that stand for ranges in input-shapes.
         self.ranges: dict[Symbol, SizeRange] = {}
 
     def check_names(self, inputs: Sequence[str]) -> None:
-        """Refuse an `input-shapes` entry that names none of the source's inputs."""
-        for name in self._given:
-            if name not in inputs:
+        """Refuse a setting that names none of the source's inputs."""
+        for setting, names in (("input-shapes", self._given), ("constants", self._constants)):
+            for name in (name for name in names if name not in inputs):
                 raise ModelError(
-                    f"input-shapes names {name!r}, and the model's inputs are {listing(inputs)}",
+                    f"{setting} names {name!r}, and the model's inputs are {listing(inputs)}",
                     did_you_mean(name, inputs, "use one of those names"),
                 )
+        for name in sorted(self._given.keys() & self._constants):
+            cause = f"input-shapes and constants both name {name!r}"
+            raise ModelError(cause, "take it out of input-shapes")
+
+    def completed(self, declared: Declared) -> list[Size | str | None] | None:
+        """With the sizes that `sizes` gives. The others stay open."""
+        return None if declared is None else [self._completed(size) for size in declared]
 
     def resolve(self, inputs: Mapping[str, Declared], notes: list[str]) -> dict[str, Shape]:
         """Raises one error that lists every axis that is left open."""
         rest = {
-            name: None if declared is None else [self._completed(size) for size in declared]
+            name: self.completed(declared)
             for name, declared in inputs.items()
             if name not in self._given
         }
         self._check_size_names(inputs, notes)
         if still_open := {name: sizes for name, sizes in rest.items() if _is_open(sizes)}:
-            raise open_axes_error(self._source, still_open, self._settings)
+            raise OpenAxesError(OpenAxes(self._source, still_open, self._settings))
         shapes = {
             name: self._with_batch(name, rest[name] or (), notes)
             if name in rest

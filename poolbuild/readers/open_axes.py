@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from poolbuild.errors import ModelError, listing
 from poolbuild.ir.sizes import Size, default
-from poolbuild.jobs import Source
+from poolbuild.jobs import ReadOptions, SizeSum, Source
 from poolbuild.readers.remedies import sizes_settings
 
 # What exporters write for an open size that has no name.
@@ -17,23 +17,79 @@ NO_NAMES = (None, "?", "-1", "None")
 _Sizes: TypeAlias = Sequence[Size | str | None]
 _IMAGE = (1, 3, 224, 224)
 _SEQUENCE_LENGTH = 16
+# The name of an axis, or an input's name and the number of one of its axes.
+Axis: TypeAlias = str | tuple[str, int]
 
 
-def open_axes_error(
-    source: Source, inputs: Mapping[str, _Sizes | None], already_set: Collection[str]
-) -> ModelError:
-    """An open size is None or a name. An input of unknown rank is None."""
-    by_name: dict[str, int | str] = {}
-    whole_shapes: dict[str, list[int]] = {}
-    for name, sizes in inputs.items():
-        if sizes is None or any(size in NO_NAMES for size in sizes[1:]):
-            whole_shapes[name] = [_example(sizes or _IMAGE, a) for a in range(len(sizes or _IMAGE))]
-            continue
-        for axis, size in enumerate(sizes):
-            if isinstance(size, str) and size not in NO_NAMES:
-                by_name.setdefault(size, _example(sizes, axis))
-    settings = _with_sums(by_name, already_set)
-    return ModelError(_cause(inputs), sizes_settings(source, settings, whole_shapes))
+class OpenAxes:
+    """The axes that still need a size, and the settings that give them one."""
+
+    def __init__(
+        self, source: Source, inputs: Mapping[str, _Sizes | None], already_set: Collection[str]
+    ) -> None:
+        """An open size is None or a name. An input of unknown rank is None."""
+        self._source, self.cause = source, _cause(inputs)
+        by_name: dict[str, int | str] = {}
+        # The inputs that `sizes` can't complete. A number is a size that is settled.
+        self._shapes: dict[str, list[int | Axis]] = {}
+        self.examples: dict[Axis, int] = {}
+        for sizes in inputs.values():
+            for axis, size in enumerate(sizes or ()):
+                if isinstance(size, str) and _has_only_names(sizes) and size not in NO_NAMES:
+                    by_name.setdefault(size, _example(sizes or (), axis))
+        settings = _with_sums(by_name, already_set)
+        self._sums = {name: text for name, text in settings.items() if isinstance(text, str)}
+        self.examples.update((name, n) for name, n in settings.items() if isinstance(n, int))
+        self._names = list(settings)
+        for name, sizes in inputs.items():
+            if not _has_only_names(sizes):
+                self._add_whole_shape(name, sizes)
+
+    def _add_whole_shape(self, name: str, sizes: _Sizes | None) -> None:
+        self._shapes[name] = []
+        for axis, size in enumerate(sizes or [None] * len(_IMAGE)):
+            if isinstance(size, Size):
+                self._shapes[name].append(default(size))
+                continue
+            key = size if size is not None and size in self.examples else (name, axis)
+            self.examples.setdefault(key, _example(sizes or _IMAGE, axis))
+            self._shapes[name].append(key)
+
+    def _settings(
+        self, sizes: Mapping[Axis, int]
+    ) -> tuple[dict[str, int | str], dict[str, list[int]]]:
+        named = {name: self._sums.get(name) or sizes[name] for name in self._names}
+        return named, {
+            name: [axis if isinstance(axis, int) else sizes[axis] for axis in axes]
+            for name, axes in self._shapes.items()
+        }
+
+    def remedy(self, sizes: Mapping[Axis, int]) -> str:
+        return sizes_settings(self._source, *self._settings(sizes))
+
+    def options_with(self, options: ReadOptions, sizes: Mapping[Axis, int]) -> ReadOptions:
+        """What the options become once the remedy is followed."""
+        named, shapes = self._settings(sizes)
+        added = (
+            (name, SizeSum(tuple(size.split(" + "))) if isinstance(size, str) else size)
+            for name, size in named.items()
+        )
+        whole = ((name, (tuple(shape),)) for name, shape in shapes.items())
+        return options._replace(
+            sizes=(*options.sizes, *added), input_shapes=(*options.input_shapes, *whole)
+        )
+
+
+class OpenAxesError(ModelError):
+    """Its remedy has the usual sizes, which may not suit the model."""
+
+    def __init__(self, axes: OpenAxes) -> None:
+        super().__init__(axes.cause, axes.remedy(axes.examples))
+        self.axes = axes
+
+
+def _has_only_names(sizes: _Sizes | None) -> bool:
+    return sizes is not None and not any(size in NO_NAMES for size in sizes[1:])
 
 
 def shown(sizes: _Sizes) -> str:

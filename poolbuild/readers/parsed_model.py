@@ -9,6 +9,7 @@ from poolbuild.ir.decoder_inputs import DecoderInputs
 from poolbuild.ir.graph import Graph, Port
 from poolbuild.ir.nodes import Layer, Node
 from poolbuild.ir.sizes import Shape, Symbol
+from poolbuild.ir.tensors import Array
 
 
 class LayerRecord(NamedTuple):
@@ -54,6 +55,12 @@ class ParsedModel(NamedTuple):
     missing_weights: ModelError | None
     # Why the source's usual runtime would get this model wrong, if it would.
     runtime_objection: str | None
+    # The inputs that the settings fix. They are no ports, and only the source is fed them.
+    constants: dict[str, Array]
+    # The tensors that were read, and that are outputs or lead to a layer that wasn't.
+    loose_ends: list[Node]
+    # The names of those layers.
+    unread: frozenset[str]
     # Whether some of the source's own layers work in float16.
     computes_in_half: bool = False
     # With the setting `decoder`.

@@ -39,6 +39,13 @@ def one_of_setting(source: Source, key: str, choices: Mapping[str, str]) -> str:
     return f"choose one of these lines, and {_settings_lines(source, *lines)}"
 
 
+def constants_setting(source: Source, values: Mapping[str, object]) -> str:
+    table = f"{{ {', '.join(map(_toml_entry, values.items()))} }}"
+    if source.settings_table is None:
+        return "pass " + _flags([("--set", f"constants={table}")])
+    return _settings_lines(source, f"constants = {table}")
+
+
 def input_shapes_setting(source: Source, shapes: Mapping[str, list[int]]) -> str:
     return sizes_settings(source, {}, shapes)
 

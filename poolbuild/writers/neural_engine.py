@@ -21,6 +21,7 @@ _LACKED = (
     ops.Loop,
     ops.NonMaxSuppression,
     ops.NonZero,
+    ops.Random,
     ops.Recurrent,
     ops.Scatter,
     ops.TopK,

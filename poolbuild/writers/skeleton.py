@@ -78,11 +78,14 @@ class Builder(Generic[Tensor]):
         self.blocks = block.inner
         for node in block.steps:
             if node not in self.absorbed:
-                self.node = node
-                if isinstance(node.op, ops.Pick):
-                    self.pick(node, node.op.index)
-                else:
-                    self._table.emit(self, node)
+                self.emit_step(node)
+
+    def emit_step(self, node: Node) -> None:
+        self.node = node
+        if isinstance(node.op, ops.Pick):
+            self.pick(node, node.op.index)
+        else:
+            self._table.emit(self, node)
 
     def pick(self, node: Node, index: int) -> None:
         self.tensors[node] = self.parts[node.inputs[0]][index]

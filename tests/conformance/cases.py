@@ -8,7 +8,13 @@ import numpy as np
 import onnx
 
 from poolbuild.ir.running import run_graph
-from tests.conformance import edge_floats, edge_halves, edge_integers, edge_shapes  # noqa: F401 (they fill EDGES)
+from tests.conformance import (  # noqa: F401 (they fill EDGES)
+    edge_floats,
+    edge_halves,
+    edge_integers,
+    edge_shapes,
+    edge_sizes,
+)
 from tests.conformance.edges import EDGES
 from tests.conformance.gpu_forms import FAULTS, INT8_FAULTS
 from tests.conformance.judging import Trial

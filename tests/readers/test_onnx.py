@@ -153,7 +153,9 @@ def test_a_huge_constant_is_refused_before_it_is_made(tmp_path):
 def test_every_unknown_op_is_listed_at_once_and_inspection_sees_past_them(tmp_path):
     net = Net()
     x = net.Relu(net.input((1, 2, 8, 8)), outputs=["features"])
-    x = net.Bernoulli(net.RandomNormalLike(net.Bernoulli(x, name="a"), name="b"), name="c")
+    x = net.Binarizer(
+        net.Binarizer(x, name="a", domain="ai.onnx.ml"), name="c", domain="ai.onnx.ml"
+    )
     x = net.MaxPool(x, name="pool", kernel_shape=[2, 2], strides=[2, 2])
     net.MaxPool(net.Blur(x, domain="acme", name="d"), name="hidden", kernel_shape=[2, 2])
     model = net.model("hidden_out")
@@ -161,8 +163,7 @@ def test_every_unknown_op_is_listed_at_once_and_inspection_sees_past_them(tmp_pa
     onnx.save(model, tmp_path / "net.onnx")
     error = error_of(tmp_path / "net.onnx")
     for line in (
-        "Bernoulli: layers 'a', 'c'",
-        "RandomNormalLike: layer 'b'",
+        "Binarizer: layers 'a', 'c'",
         "acme.Blur: layer 'd'",
         "--output-tensor features",
     ):
@@ -173,7 +174,7 @@ def test_every_unknown_op_is_listed_at_once_and_inspection_sees_past_them(tmp_pa
     assert [(p["name"], p["output_shape"]) for p in inspection.description.sections["pools"]] == [
         ("pool", [1, 2, 4, 4])
     ]
-    assert len(inspection.lacks["mlpackage"]) == 3
+    assert len(inspection.lacks["mlpackage"]) == 2
     assert read(tmp_path / "net.onnx", outputs=("features",)).graph().outputs[0].name == "features"
 
 

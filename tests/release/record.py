@@ -82,6 +82,7 @@ targets = ["mlpackage", "tflite", "onnx"]
 sizes = { batch = 1, length = "1..8" }
 integer-ports = "int32"
 accelerator = "optional"
+constants = { gain = [0.5] }
 """
 FACES = """\
 input: "data"
@@ -118,10 +119,14 @@ def pets():
 
 
 def scorer():
-    nodes = [helper.make_node("Gather", ["w", "tokens"], ["scores"], "lookup")]
+    nodes = [
+        helper.make_node("Gather", ["w", "tokens"], ["rows"], "lookup"),
+        helper.make_node("Mul", ["rows", "gain"], ["scores"], "scale"),
+    ]
+    gain = helper.make_tensor_value_info("gain", TensorProto.FLOAT, [1])
     tokens = helper.make_tensor_value_info("tokens", TensorProto.INT64, ["batch", "length"])
     scores = helper.make_tensor_value_info("scores", TensorProto.FLOAT, ["batch", "length", 2])
-    return onnx_file(nodes, [tokens], [scores], WEIGHTS.reshape(3, 2))
+    return onnx_file(nodes, [tokens, gain], [scores], WEIGHTS.reshape(3, 2))
 
 
 def echo():

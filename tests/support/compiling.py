@@ -23,7 +23,7 @@ from poolbuild.jobs import (
     SourceFile,
     VerifyJob,
 )
-from poolbuild.project import size_values
+from poolbuild.project import constant_values, size_values
 from poolbuild.readers.dispatch import read_model
 from poolbuild.readers.survey import external_locations
 from poolbuild.sources import FORMAT_BY_EXTENSION, SOURCES
@@ -71,7 +71,7 @@ def read_options_of(shapes=None, **options):
     """The options that are for reading. The rest are passed over.
 
     `shapes` maps an input to one shape, as a tuple, or to a list of them. A size within a shape
-    may be (low, high) or (low, high, step). `sizes` may be the table that the setting takes.
+    may be (low, high) or (low, high, step). `sizes` and `constants` may be the settings' tables.
     """
     listed = {name: s if isinstance(s, list) else [s] for name, s in (shapes or {}).items()}
     input_shapes = tuple(
@@ -81,6 +81,8 @@ def read_options_of(shapes=None, **options):
     own = {key: value for key, value in options.items() if key in ReadOptions._fields}
     if isinstance(own.get("sizes"), dict):
         own["sizes"] = size_values.sizes(own["sizes"])
+    if isinstance(own.get("constants"), dict):
+        own["constants"] = constant_values.constants(own["constants"])
     return ReadOptions(input_shapes=input_shapes, **own)
 
 

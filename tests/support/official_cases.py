@@ -38,6 +38,8 @@ _SHAPING_INPUTS = {
     "ScatterND": (1,),
     "Slice": (1, 2, 3, 4),
 }
+# Their cases hold the draws of one generator.
+_RANDOM = ("Bernoulli", "Multinomial", "Random")
 
 
 class Case(NamedTuple):
@@ -66,6 +68,7 @@ def official_cases():
         if (
             len(graph.node) != 1
             or graph.node[0].op_type not in every_op()
+            or graph.node[0].op_type.startswith(_RANDOM)
             or "_expanded" in case.name
         ):
             continue

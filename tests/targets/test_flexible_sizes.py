@@ -258,7 +258,10 @@ def test_a_layer_that_needs_one_size_is_named(tmp_path):
 
 
 def test_a_flexible_size_is_refused_as_a_parameter(tmp_path):
-    _, path = flexible(tmp_path, lambda net, x: [net.Resize(x, None, net.Cast(net.Shape(x), to=1))])
+    def build(net, x):
+        return [net.Resize(x, None, net.Cast(net.Shape(x), to=1), mode="linear", antialias=1)]
+
+    _, path = flexible(tmp_path, build)
     with pytest.raises(ModelError, match="size of a flexible axis"):
         Artifact(path, "onnx", shapes=RANGES)
 
@@ -274,8 +277,10 @@ def test_branches_that_differ_at_odd_sizes_are_explained(join, tmp_path):
 
 
 def test_only_the_unknown_layer_is_blamed(tmp_path):
-    _, path = flexible(tmp_path, lambda net, x: [net.Add(net.Bernoulli(x), x, name="sum")])
-    with pytest.raises(ModelError, match="Bernoulli") as caught:
+    _, path = flexible(
+        tmp_path, lambda net, x: [net.Add(net.Swirl(x, domain="acme"), x, name="sum")]
+    )
+    with pytest.raises(ModelError, match="Swirl") as caught:
         Artifact(path, "onnx", shapes=RANGES)
     assert "'sum'" not in caught.value.cause
 

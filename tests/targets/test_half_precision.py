@@ -176,6 +176,14 @@ def test_positions_are_not_rounded_before_their_sine(tmp_path):
     checked(net, tmp_path)
 
 
+def test_durations_are_rounded_as_in_the_source(tmp_path):
+    net = Net()
+    hidden = net.Relu(net.conv(net.input((1, 8, 2000)), 8, 8, 3))
+    durations = net.Ceil(net.Mul(net.Sigmoid(net.conv(hidden, 8, 1, 3)), 20.0))
+    frames = net.Range(0, net.ReduceSum(net.Cast(durations, to=7), keepdims=0), 1)
+    checked(net, tmp_path, durations, frames, tolerance=0)
+
+
 def test_linear_attention_does_not_overflow(tmp_path):
     net = Net()
     q, k, v = (net.input((1, 400, 4), name, abs(net.noise(1, 400, 4)) * 30) for name in "qkv")

@@ -35,6 +35,7 @@ from poolbuild.ir.ops.movement import (
     Tile,
     Transpose,
 )
+from poolbuild.ir.ops.noise import Random
 from poolbuild.ir.ops.normalization import (
     BatchNorm,
     LayerNorm,
@@ -116,6 +117,7 @@ __all__ = [
     "Pool",
     "Quantize",
     "Quantized",
+    "Random",
     "Recurrent",
     "Reduce",
     "Remainder",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Hashable, Iterator, Sequence
-from typing import ClassVar, TypeAlias
+from typing import TYPE_CHECKING, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from poolbuild.ir.frozen import Frozen
 from poolbuild.ir.grids import Grid
 from poolbuild.ir.intervals import Range, joined
 from poolbuild.ir.ops.traits import Trait
-from poolbuild.ir.sizes import mismatch
+from poolbuild.ir.sizes import Symbolic, mismatch
 from poolbuild.ir.tensors import Array, TensorType, dtype_of, view_of
 from poolbuild.ir.windows import Window
 
@@ -35,6 +35,11 @@ def snake_case(name: str) -> str:
 
 class Op(Frozen):
     """An operation and its attributes. `infer` gives its type, and `evaluate` its value."""
+
+    # Where `ir/data_sizes.py` remembers which of its sizes depend on the data. It is no attribute.
+    __slots__ = ("data_sizes",)
+    if TYPE_CHECKING:
+        data_sizes: ClassVar[list[Symbolic]]
 
     # It only copies elements, so it is exact for every element type.
     moves_data: ClassVar[bool] = False

@@ -16,7 +16,15 @@ from poolbuild.ir.ops.base import (
     window_params,
 )
 from poolbuild.ir.ops.traits import declared
-from poolbuild.ir.sizes import Shape, Size, broadcast, disagreement, fixed, mismatch, smallest
+from poolbuild.ir.sizes import (
+    Shape,
+    Size,
+    broadcast,
+    disagreement,
+    fixed,
+    mismatch,
+    require_positive,
+)
 from poolbuild.ir.tensors import Array, TensorType
 from poolbuild.ir.windows import Window, kernel_cells
 
@@ -111,8 +119,8 @@ class ConvTranspose(Op):
         _require_bias_fits(inputs, weights[1] * self.groups)
         full = self.full_sizes(x, weights)
         sizes = [n - a - b for n, a, b in zip(full, self.pads_begin, self.pads_end, strict=True)]
-        if min(map(smallest, sizes)) < 1:
-            raise mismatch(f"its pads leave nothing of a result of {list(full)}")
+        for size in sizes:
+            require_positive(size, lambda: f"its pads leave nothing of a result of {list(full)}")
         return TensorType((x[0], weights[1] * self.groups, *sizes))
 
     def evaluate(self, inputs: Arrays) -> Array:

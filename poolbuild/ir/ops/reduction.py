@@ -9,7 +9,7 @@ import numpy as np
 from poolbuild.ir import intervals
 from poolbuild.ir.axes import Permutation
 from poolbuild.ir.frozen import replace
-from poolbuild.ir.intervals import Range, exactly, joined, or_zero
+from poolbuild.ir.intervals import Range, exactly, joined
 from poolbuild.ir.ops.base import Arrays, Op, Ranges, Types, require_float
 from poolbuild.ir.ops.traits import Trait, declared
 from poolbuild.ir.sizes import Shape, count, largest, mismatch, smallest
@@ -147,4 +147,5 @@ class CumSum(Op):
         return replace(self, axis=pending[self.axis])
 
     def bounds(self, given: Ranges, inputs: Types) -> Range:
-        return intervals.summed(or_zero(given[0]), inputs[0].shape[self.axis])
+        first = exactly(0) if self.exclusive else given[0]
+        return joined([first, intervals.summed(given[0], inputs[0].shape[self.axis])])

@@ -15,7 +15,7 @@ from poolbuild.ir.frozen import replace
 from poolbuild.ir.intervals import Range
 from poolbuild.ir.ops.base import Arrays, Op, Ranges, Types, require_float
 from poolbuild.ir.ops.traits import declared
-from poolbuild.ir.sizes import Shape, Size, fixed, mismatch, smallest
+from poolbuild.ir.sizes import Shape, Size, depends_on_data, fixed, require_positive, smallest
 from poolbuild.ir.tensors import Array, TensorType, check_size
 
 Interpolation: TypeAlias = Literal["nearest", "linear", "cubic"]
@@ -59,8 +59,12 @@ class Resize(Op):
     def infer(self, inputs: Types) -> TensorType:
         require_float(inputs)
         shape = inputs[0].shape
-        if len(self.sizes) != len(shape) or any(smallest(n) < 1 for n in self.sizes + shape):
-            raise mismatch(f"a tensor of {list(shape)} can't be resized to {list(self.sizes)}")
+        # The rewrites see to a batch that the data leaves empty.
+        first = int(self.sizes[:1] == shape[:1] and depends_on_data(shape[:1]))
+        for need in (int(len(self.sizes) == len(shape)), *self.sizes[first:], *shape[first:]):
+            require_positive(
+                need, lambda: f"a tensor of {list(shape)} can't be resized to {list(self.sizes)}"
+            )
         return TensorType(self.sizes)
 
     def changed_axes(self, shape: Shape) -> list[int]:

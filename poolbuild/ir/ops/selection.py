@@ -139,16 +139,17 @@ class WriteSlice(Op):
 
 
 class NonMaxSuppression(Op):
-    """Inputs: two corners of each box as [images, N, 4], and scores as [images, classes, N].
+    """Inputs: corners as [images, N, 4], scores as [images, classes, N], `limit` and `overlap`.
 
     Gives a row of (image, class, box) for each box that is kept, and the number of rows. Within a
     class the best comes first, and of two equal scores the earlier box.
     """
 
     # The most boxes to keep in each class.
-    limit: int
-    # A box is dropped if it overlaps a better one by more than this, or scores no more than that.
-    overlap: float
+    limit: Size
+    # A box is dropped if it overlaps a better one by more than this. None if that is computed.
+    overlap: float | None
+    # It is also dropped if it scores no more than this.
     least_score: float | None
     kept: Size
     # How many boxes score enough in some class.
@@ -156,23 +157,23 @@ class NonMaxSuppression(Op):
 
     @property
     def sizes_read(self) -> object:
-        return self.candidates
+        return self.candidates, self.limit
 
     def params(self) -> dict[str, object]:
         return {"limit": self.limit, "overlap": self.overlap, "least_score": self.least_score}
 
     def infer(self, inputs: Types) -> TensorType:
-        require_float(inputs)
+        require_float([*inputs[:2], inputs[3]])
         return tuple_of(TensorType((self.kept, 3), "int64"), TensorType((), "int64"))
 
     def evaluate(self, inputs: Arrays) -> Array:
-        boxes, scores = inputs
+        boxes, scores, limit, overlap = inputs
         rows = []
         for image, group in np.ndindex(scores.shape[:2]):
             order = np.argsort(-scores[image, group], kind="stable")
             if self.least_score is not None:
                 order = order[scores[image, group, order] > np.float32(self.least_score)]
-            kept = order[_survivors(boxes[image, order], self.overlap, self.limit)]
+            kept = order[_survivors(boxes[image, order], float(overlap), int(limit))]
             rows += [(image, group, box) for box in kept]
         return tuple_value(np.array(rows, np.int64).reshape(-1, 3), np.array(len(rows)))
 

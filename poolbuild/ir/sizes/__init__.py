@@ -7,8 +7,10 @@
 from poolbuild.ir.sizes.polynomials import Symbol
 from poolbuild.ir.sizes.shapes import (
     Binding,
+    OpenSizeError,
     Shape,
     SizesDifferError,
+    TooSmallError,
     axis_of,
     broadcast,
     choices,
@@ -22,6 +24,7 @@ from poolbuild.ir.sizes.shapes import (
     may_be_empty,
     mismatch,
     replaced,
+    require_positive,
     shape_at,
     solve,
     with_open_sizes,
@@ -46,11 +49,13 @@ from poolbuild.ir.sizes.symbolic import (
 
 __all__ = [
     "Binding",
+    "OpenSizeError",
     "Shape",
     "Size",
     "SizesDifferError",
     "Symbol",
     "Symbolic",
+    "TooSmallError",
     "axis_of",
     "broadcast",
     "choices",
@@ -73,6 +78,7 @@ __all__ = [
     "one_of",
     "ranging",
     "replaced",
+    "require_positive",
     "shape_at",
     "size_of",
     "smallest",

@@ -127,7 +127,7 @@ Product: TypeAlias = tuple[Atom, ...]
 class Polynomial:
     """Whole coefficients by product, none of them zero, with the longest products first."""
 
-    __slots__ = ("_key", "samples", "symbols", "terms")
+    __slots__ = ("_key", "is_from_data", "samples", "symbols", "terms")
 
     def __init__(self, terms: Iterable[tuple[Product, int]]) -> None:
         summed: dict[Product, int] = {}
@@ -148,6 +148,7 @@ class Polynomial:
             samples = [a + b for a, b in zip(samples, values, strict=True)]
         self.samples = tuple(samples)
         self.symbols: frozenset[Symbol] = frozenset().union(*(a.symbols for a in self.atoms))
+        self.is_from_data = any(symbol.is_from_data for symbol in self.symbols)
         self._key = b""
 
     @staticmethod

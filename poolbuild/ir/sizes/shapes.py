@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from poolbuild.errors import ModelError, UnsupportedError
@@ -14,11 +14,43 @@ Shape: TypeAlias = tuple[Size, ...]
 # A value for each of some symbols.
 Binding: TypeAlias = dict[Symbol, int]
 
+_CHECK_THE_LAYER = "check this layer's parameters and the model's input size"
+
 
 class SizesDifferError(ModelError):
     """Sizes that must be equal are flexible, and are not equal everywhere."""
 
     pairs: Sequence[tuple[Size, Size]] = ()
+
+
+class TooSmallError(ModelError):
+    """A size can be one at which the source's layer fails too."""
+
+    # It has to be positive.
+    need: Size = 0
+
+
+class OpenSizeError(UnsupportedError):
+    """A size has to be fixed, and isn't."""
+
+    def __init__(self, size: Size) -> None:
+        if depends_on_data([size]):
+            cause = "it needs a fixed size where the data decides one"
+            super().__init__(cause, "export the model with that size fixed")
+        else:
+            super().__init__(
+                f"it needs a fixed size where the flexible input makes it {size}",
+                "give that axis one size in sizes or input-shapes, "
+                "or cut before this layer with outputs",
+            )
+        self.size = size
+
+
+def require_positive(need: Size, cause: Callable[[], str]) -> None:
+    if smallest(need) < 1:
+        error = TooSmallError(cause(), _CHECK_THE_LAYER)
+        error.need = need
+        raise error
 
 
 def is_flexible(sizes: Iterable[Size]) -> bool:
@@ -27,7 +59,7 @@ def is_flexible(sizes: Iterable[Size]) -> bool:
 
 def depends_on_data(sizes: Iterable[Size]) -> bool:
     """Such sizes are checked only as the model runs, in the source and the artifact alike."""
-    return any(symbol.is_from_data for symbol in symbols_in(sizes))
+    return any(type(size) is Symbolic and size.polynomial.is_from_data for size in sizes)
 
 
 def may_be_empty(shape: Iterable[Size]) -> bool:
@@ -43,11 +75,7 @@ def count(shape: Iterable[Size]) -> Size:
 
 def fixed(size: Size) -> int:
     if isinstance(size, Symbolic):
-        raise UnsupportedError(
-            f"it needs a fixed size where the flexible input makes it {size}",
-            "give that axis one size in sizes or input-shapes, "
-            "or cut before this layer with outputs",
-        )
+        raise OpenSizeError(size)
     return size
 
 
@@ -127,18 +155,22 @@ def axis_of(axis: int, rank: int) -> int:
 
 
 def mismatch(cause: str) -> ModelError:
-    return ModelError(cause, "check this layer's parameters and the model's input size")
+    return ModelError(cause, _CHECK_THE_LAYER)
 
 
 def disagreement(cause: str, first: Sequence[Size], second: Sequence[Size]) -> ModelError:
     """The error for sizes that had to be equal. Flexible ones can print alike and still differ."""
     pairs = [(a, b) for a, b in zip(first, second, strict=False) if a != b]
-    if not any(isinstance(a, Symbolic) and isinstance(b, Symbolic) for a, b in pairs):
+    if any(map(depends_on_data, pairs)):
+        error = SizesDifferError(cause, _CHECK_THE_LAYER)
+    elif any(isinstance(a, Symbolic) and isinstance(b, Symbolic) for a, b in pairs):
+        error = SizesDifferError(
+            f"{cause} at some sizes of the flexible input",
+            "allow only sizes that the model works at, such as multiples of its stride: "
+            '"32..512:32"',
+        )
+    else:
         return mismatch(cause)
-    error = SizesDifferError(
-        f"{cause} at some sizes of the flexible input",
-        'allow only sizes that the model works at, such as multiples of its stride: "32..512:32"',
-    )
     error.pairs = pairs
     return error
 

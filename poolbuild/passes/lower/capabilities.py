@@ -189,6 +189,8 @@ class Capabilities(NamedTuple):
             return False
         if isinstance(op, ops.Reduce) and may_be_empty(node.inputs[0].shape[a] for a in op.axes):
             return False
+        if isinstance(op, ops.Softmax) and smallest(node.shape[op.axis]) == 0:
+            return False
         if empty_batches(node) or empty_matrix_axes(node):
             return False
         return self.fits_rank(node) and self.emits(node) and self.workaround(node) is None

@@ -11,11 +11,11 @@ from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph, claimed, claims
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.ops.traits import Trait
-from poolbuild.ir.sizes import is_flexible
+from poolbuild.ir.sizes import depends_on_data, is_flexible
 from poolbuild.passes.layout.reshapes import merge_reshapes
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.lower.guards import with_guards
-from poolbuild.passes.lower.refusals import CUT, Refusals, TargetLacksError
+from poolbuild.passes.lower.refusals import CUT, FLEXIBLE_INPUTS, Refusals, TargetLacksError
 
 # Each rewrite makes a node simpler, so real chains are short. A longer one is going in circles.
 _DEEPEST_REWRITE = 16
@@ -46,12 +46,12 @@ def rewrite_to_native(graph: Graph, target: Capabilities, postponed: Trait | Non
     """Rewrite each node that the target lacks, but for those whose trait is `postponed`."""
     if is_flexible(graph.input_sizes) and not target.flexible:
         remedy = "give each axis one size in sizes or input-shapes, or choose another target"
-        raise TargetLacksError(target.target, ["flexible input sizes"], remedy)
+        raise TargetLacksError(target.target, [FLEXIBLE_INPUTS], remedy)
     refusals = Refusals(target)
-    if graph.has_data_sizes and not target.flexible:
-        for node in filter(graph.uses.__contains__, graph.counts.values()):
+    lacks_sizes = graph.has_data_sizes and not target.flexible
+    for node in graph.counts.values() if lacks_sizes else ():
+        if node in graph.uses and node.inputs:
             refusals.add(node, "a size that depends on the data")
-        refusals.raise_any(graph)
 
     def lowered(node: Node, depth: int) -> Node:
         is_postponed = postponed and node.op.has(postponed) and target.fits_rank(node)
@@ -74,6 +74,12 @@ def rewrite_to_native(graph: Graph, target: Capabilities, postponed: Trait | Non
 
     def build(original: Node, inputs: tuple[Node, ...]) -> Node:
         node = original.with_inputs(inputs)
+        if (
+            lacks_sizes
+            and not isinstance(node.op, ops.Control)
+            and _has_data_sizes(original, graph)
+        ):
+            return node
         try:
             return lowered(node, 0)
         except ModelError as error:
@@ -83,6 +89,11 @@ def rewrite_to_native(graph: Graph, target: Capabilities, postponed: Trait | Non
     graph = merge_reshapes(graph.rebuilt(build))
     refusals.raise_any(graph)
     return graph
+
+
+def _has_data_sizes(node: Node, graph: Graph) -> bool:
+    types = [x.type for x in (node, *node.inputs)] + list(node.type.parts)
+    return graph.sources(node) != node.inputs or any(depends_on_data(x.shape) for x in types)
 
 
 def _rewritten(node: Node, target: Capabilities, depth: int) -> Node:

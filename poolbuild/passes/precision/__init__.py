@@ -38,7 +38,7 @@ def assign_precision(
     if target.is_halved_by_apps:
         # In a quantised file, the setting is about weights.
         is_quantized = wanted not in ("fp16", "fp32")
-        ignored = (causes.SUMS, causes.SETTING) if is_quantized else (causes.SUMS,)
+        ignored = (*causes.MILD, causes.SETTING) if is_quantized else causes.MILD
         exact = half.kept_from_accelerators(graph, ignored)
     if wanted == "fp16":
         wide = half.weights_out_of_range(graph, notes)

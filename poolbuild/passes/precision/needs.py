@@ -69,6 +69,8 @@ class _Analysis:
             if node.kind != "float" or node.op.has("jumps") or node.op.name in _MAY_NEED_DIGITS:
                 self._keep_digits(node)
         self.kept = kept_by_structure(graph, self._peaks(), self.kept, self._is_a_count)
+        for node in _durations(graph):
+            self._keep(self._behind(node, lambda _: False), causes.LENGTH)
 
     def _keep(self, nodes: Iterable[Node], cause: str) -> None:
         for node in nodes:
@@ -200,6 +202,17 @@ class _Analysis:
         # A sample may have met only dead channels.
         exact = {x: x.weights.largest_magnitude() for x, peak in peaks.items() if _is_lost(peak)}
         return {x: peak for x, peak in exact.items() if _is_lost(peak)}
+
+
+def _durations(graph: Graph) -> list[Node]:
+    """The steps that round many values, whose sum is a size."""
+
+    def is_other_work(node: Node) -> bool:
+        return node.kind not in ("float", "int") or node.op.has("weighted")
+
+    sizes = walk(filter(graph.uses.__contains__, graph.counts.values()), is_other_work)
+    terms = walk([x for x in sizes if x.op.name in ("cumsum", "reduce_sum")], is_other_work)
+    return [x for x in terms if x.op.has("jumps")]
 
 
 def _is_lost(peak: float) -> bool:

@@ -14,6 +14,7 @@ from poolbuild.ir.graph import Graph
 from poolbuild.ir.intervals import Range
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.ranges import ORDINARY, USUAL, Ranges
+from poolbuild.ir.sizes import depends_on_data, may_be_empty
 from poolbuild.ir.tensors import LOWEST
 from poolbuild.passes.layout.reshapes import merged_reshape
 
@@ -91,6 +92,8 @@ def _without_expanding(node: Node) -> Node | None:
 
 def _conv_with_pad(node: Node, op: ops.Conv, pad: ops.Pad) -> Node | None:
     if pad.mode != "constant" or pad.value != 0 or pad.padded_axes[0] < 2:
+        return None
+    if may_be_empty(node.inputs[0].inputs[0].shape[2:]) or depends_on_data(pad.before + pad.after):
         return None
     windows = tuple(w.taking_in(*pair) for w, pair in zip(op.windows, pad.pairs[2:], strict=True))
     return apply(replace(op, windows=windows), node.inputs[0].inputs[0], *node.inputs[1:])

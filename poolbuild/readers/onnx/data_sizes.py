@@ -7,18 +7,52 @@ from collections.abc import Sequence
 from poolbuild import limits
 from poolbuild.ir import compose, ops
 from poolbuild.ir.nodes import Node, apply
-from poolbuild.ir.sizes import Shape, Size, count, depends_on_data, largest, mismatch, smallest
+from poolbuild.ir.sizes import (
+    Shape,
+    Size,
+    count,
+    depends_on_data,
+    disagreement,
+    largest,
+    linear_form,
+    mismatch,
+    replaced,
+    require_positive,
+    smallest,
+)
 from poolbuild.readers.onnx.registry import Call, sizes_in
 
 
-def run_time_sizes(call: Call, node: Node, low: int, high: int) -> tuple[Size, ...]:
+def run_time_sizes(
+    call: Call, node: Node, low: int = 0, high: int = limits.TENSOR_ELEMENTS
+) -> tuple[Size, ...]:
     """The integers in a short vector. Those that are computed are held between two bounds."""
-    if node.is_known or node.kind != "int" or largest(count(node.shape)) > limits.RANK:
+    if node.is_known or node.kind != "int" or node.rank > 1:
         return sizes_in(node)
-    within = compose.binary("min", compose.binary("max", compose.cast(node, "int64"), low), high)
-    vector = compose.reshape(within, (count(node.shape),))
-    elements = compose.split(vector, 0, [1] * largest(vector.shape[0]))
-    return tuple(call.step.size_from_data(compose.reshape(x, ()), low, high) for x in elements)
+    from poolbuild.readers.onnx.computed_sizes import is_short, sizes_held
+
+    return sizes_held(call, node, low, high) if is_short(node) else sizes_in(node)
+
+
+def run_time_shape(call: Call, node: Node) -> Shape:
+    """Like `run_time_sizes`, for a layer that fails on a negative one."""
+    sizes = run_time_sizes(call, node)
+    for size in sizes:
+        require_positive(size + 1, lambda: f"it is given the sizes {list(sizes)}")
+    return sizes
+
+
+def with_plain_sizes(call: Call, x: Node) -> Node:
+    """A symbol stands for each formula over the data, whose bounds would soon be too loose."""
+    made, shape = call.step.assembly.computed_sizes, []
+    for size in x.shape:
+        if depends_on_data([size]) and not linear_form(size):
+            if size not in made:
+                bounds = max(smallest(size), 0), min(largest(size), limits.TENSOR_ELEMENTS)
+                made[size] = call.step.size_from_data(compose.size_scalar(size), *bounds)
+            size = made[size]
+        shape.append(size)
+    return compose.reshape(x, shape)
 
 
 def true_positions(call: Call, x: Node) -> Node:
@@ -27,10 +61,10 @@ def true_positions(call: Call, x: Node) -> Node:
     if flags.is_constant:
         return apply(ops.NonZero(int(flags.value.sum())), flags)
     # PyTorch looks through one mask again for each tensor that it filters.
-    counted = call.step.assembly.non_zeros
+    counted = call.step.assembly.computed_sizes
     if x not in counted:
         counted[x] = call.step.size_from_data(true_count(flags), 0, largest(flags.shape[0]))
-    return apply(ops.NonZero(counted[x]), flags)
+    return apply(ops.NonZero(call.step.as_assumed(counted[x])), flags)
 
 
 def true_count(flags: Node) -> Node:
@@ -44,31 +78,53 @@ def assumed(x: Node, shape: Shape) -> Node:
         for pair in zip(x.shape, shape, strict=True)
     ):
         raise mismatch(f"it is given a tensor of {list(x.shape)}, and needs one of {list(shape)}")
+    for have, need in zip(x.shape, shape, strict=True):
+        if isinstance(have, int) and have != need:
+            # The layer is read again, with the fixed size in place of the other.
+            raise disagreement(f"it is given {have} elements where it needs {need}", [have], [need])
     return compose.reshape(x, shape)
+
+
+def assumed_axis(x: Node, axis: int, size: Size) -> Node:
+    """Like `assumed`, for one axis. Any other misfit is left for the layer's op to report."""
+    if not -x.rank <= axis < x.rank or not depends_on_data([x.shape[axis], size]):
+        return x
+    return compose.reshape(x, replaced(x.shape, axis % x.rank, size))
+
+
+def plainest(sizes: Sequence[Size]) -> Size:
+    """Of sizes that the source needs to be equal, the first that doesn't depend on the data."""
+    return min(sizes, key=lambda size: depends_on_data([size]))
 
 
 def joinable(parts: Sequence[Node], axis: int) -> Sequence[Node]:
     """The parts of a concatenation, with one size for each of the other axes."""
-    first = parts[0].shape
-    if not any(depends_on_data(x.shape) for x in parts) or any(x.rank != len(first) for x in parts):
+    if not any(depends_on_data(x.shape) for x in parts) or len({x.rank for x in parts}) > 1:
         return parts
+    columns = zip(*(x.shape for x in parts), strict=True)
+    first = list(map(plainest, columns))
     return [assumed(x, (*first[:axis], x.shape[axis], *first[axis + 1 :])) for x in parts]
 
 
-def broadcastable(call: Call, *operands: Node) -> Sequence[Node]:
-    """Where two sizes meet and the data decides one, they may be equal or either may be 1."""
+def broadcastable(call: Call, *operands: Node, kept: int = 0) -> Sequence[Node]:
+    """Where two sizes meet and the data decides one, they may be equal or either may be 1.
+
+    The last `kept` axes take no part.
+    """
     if not call.step.assembly.sizes_made:
         return operands
     result = list(operands)
-    for axis in range(-max(x.rank for x in operands), 0):
+    for axis in range(-max(x.rank for x in operands), -kept):
         wide = {i: x.shape[axis] for i, x in enumerate(result) if x.rank >= -axis}
         sizes = list(dict.fromkeys(size for size in wide.values() if size != 1))
         if len(sizes) < 2 or not depends_on_data(sizes):
             continue
-        common = next((size for size in sizes if smallest(size) > 1), None)
-        common = _first_that_is_not_one(call, sizes) if common is None else common
+        never_one = [size for size in sizes if smallest(size) > 1]
+        common = plainest(never_one) if never_one else _first_that_is_not_one(call, sizes)
         for index, size in wide.items():
-            if size not in (1, common):
+            if size not in (1, common) and smallest(size) > 1:
+                result[index] = assumed_axis(result[index], axis, common)
+            elif size not in (1, common):
                 rows = compose.binary("min", compose.arange(common), size - 1)
                 result[index] = compose.take(result[index], rows, result[index].rank + axis)
     return result

@@ -76,7 +76,12 @@ class _Attempt:
         for ((state, axis), least), size in zip(open_axes.items(), self._sizes, strict=True):
             shapes[state] = replaced(shapes[state], axis, call.step.size_from_data(size, least))
         self._states = [carried(shape, x.dtype) for shape, x in zip(shapes, initial, strict=True)]
-        self._goes_on, *results = turn(self._number, self._states)
+        assembly = call.step.assembly
+        assembly.turns += (self._number,)
+        try:
+            self._goes_on, *results = turn(self._number, self._states)
+        finally:
+            assembly.turns = assembly.turns[:-1]
         self._updated, self._rows = results[: len(initial)], results[len(initial) :]
 
     def changes(self) -> dict[tuple[int, int], int]:

@@ -193,7 +193,8 @@ class _Reader:
                 raise ModelError(cause, "export the model again")
             self.assembly.tensors.update(zip(inputs, values, strict=True))
             given = {*inputs, *_names(list(inlined_bodies.captured_names(node)))}
-            self._add_body(nodes, given, outputs, opset, depth)
+            with self.assembly.in_a_body():
+                self._add_body(nodes, given, outputs, opset, depth)
             results = [self.assembly.tensors[name] for name in outputs]
             if None in results:
                 raise UnsupportedError("it holds such layers", "")

@@ -210,6 +210,10 @@ def _quantize(input: Any, scale: Any, output_dtype: str, zero_point: Any = 0) ->
     return np.clip(np.rint(input / scale) + zero_point, limits.min, limits.max)
 
 
+def _generator(seed: Any) -> np.random.Generator:
+    return np.random.default_rng(None if seed < 0 else int(seed))
+
+
 def _of_x(function: Any) -> Callable[..., Any]:
     return lambda x: function(x)
 
@@ -289,6 +293,10 @@ OPS: dict[str, Callable[..., Any]] = {
         x, int(upscale_factor), shuffle=True
     ),
     "prelu": lambda x, alpha: np.where(x > 0, x, computations.per_channel(alpha, x) * x),
+    "random_normal": lambda shape, mean, stddev, seed: _generator(seed).normal(mean, stddev, shape),
+    "random_uniform": lambda shape, low, high, seed: (
+        _generator(seed).random(shape, np.float32) * (high - low) + low
+    ),
     "range_1d": lambda start, end, step: np.arange(start, end, step),
     "reduce_argmax": lambda x, axis, keep_dims, output_dtype="int32": x.argmax(
         int(axis), keepdims=bool(keep_dims)

@@ -160,7 +160,7 @@ def _by_own_runtime(
     graph = files[file_roles.GRAPH].path
     weights = files[file_roles.WEIGHTS].path if file_roles.WEIGHTS in files else None
     paths = (graph, weights) if source_format.weights_extension else graph
-    results = runtime.run(paths, feeds, list(asked.values()))
+    results = runtime.run(paths, feeds | model.constants, list(asked.values()))
     expected = {}
     for port in model.outputs:
         value, shape = results.get(asked[port.name]), port.node.shape

@@ -15,9 +15,18 @@ from poolbuild.encoding.chunks import Payload
 from poolbuild.ir.frozen import replace
 from poolbuild.ir.nodes import BETWEEN_LAYERS, Node
 from poolbuild.ir.ops import Constant, Quantized
-from poolbuild.ir.sizes import Shape, Size, broadcast, is_flexible, may_be_empty
+from poolbuild.ir.sizes import (
+    Shape,
+    Size,
+    broadcast,
+    fixed_shape,
+    is_flexible,
+    may_be_empty,
+    ranging,
+)
 from poolbuild.ir.tensors import Array, DType, view_of
 from poolbuild.writers.aimodel import mlir
+from poolbuild.writers.aimodel.faults.shared_sizes import shared_sizes
 from poolbuild.writers.aimodel.mlir import Value
 from poolbuild.writers.base import Lowered
 from poolbuild.writers.names import Namer
@@ -41,6 +50,7 @@ class MlirBuilder(Builder[Value]):
         self.weights: dict[str, Payload] = {}
         self.composites: list[str] = []
         self._composite_names: dict[str, str] = {}
+        self._sizes, self._copies = shared_sizes(lowered.program.first), dict[Node, Value]()
         self._start_graph()
 
     def for_function(self) -> Self:
@@ -82,6 +92,8 @@ class MlirBuilder(Builder[Value]):
         return x if isinstance(x, Value) else self.value_of(x, self.dtype_of(x.dtype))
 
     def value_of(self, x: Node, dtype: str) -> Value:
+        if x in self._copies and self.node not in self._sizes.shaping:
+            return self.cast(self._copies[x], dtype)
         if x in self.tensors:
             return self.cast(self.tensors[x], dtype)
         if (x, dtype) not in self._stored:
@@ -244,6 +256,25 @@ class MlirBuilder(Builder[Value]):
         result = self.new_value(dtype, values.array.shape)
         self.constants.append(mlir.operation("blockwise_shift_scale", operands, [result]))
         return result
+
+    def emit_step(self, node: Node) -> None:
+        super().emit_step(node)
+        if node in self._sizes.shared:
+            self._copies[node] = self.through_a_range(self.tensors[node])
+
+    def through_a_range(self, x: Value) -> Value:
+        """The same number. For an integer the range runs toward 0, so its end can't overflow."""
+        start = self.step("reshape", (), x, self.literal([]))
+        if x.dtype.startswith("float"):
+            start = self.cast(start, "float32")
+            step = self.binary("add", self.step("abs", (), start), 1)
+            stop = self.binary("add", start, self.binary("mul", step, 0.5))
+        else:
+            ways = (self.literal(way, x.dtype) for way in (-1, 1))
+            step = self.broadcast("where", x.dtype, self.binary("greater", start, 0), *ways)
+            stop = self.binary("add", start, step)
+        alone = self.step("range", (ranging("one", 1, 2),), start, stop, step)
+        return self.step("reshape", x.shape, alone, self.literal(fixed_shape(x.shape)))
 
     def factor(self, x: Node) -> Value:
         """An operand of a product.

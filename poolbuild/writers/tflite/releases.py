@@ -62,6 +62,8 @@ RELEASES = {
     "POW": "1.10",
     "PRELU": "1.8",
     "QUANTIZE": "1.14",
+    "RANDOM_STANDARD_NORMAL": "2.8",
+    "RANDOM_UNIFORM": "2.8",
     "RANGE": "1.13 2.14",
     "REDUCE_MAX": "1.11 1.14",
     "REDUCE_MIN": "1.11 1.14",

@@ -14,9 +14,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from poolbuild.ir.graph import Graph, walk
-from poolbuild.ir.intervals import Range
+from poolbuild.ir.intervals import INT32, Range
 from poolbuild.ir.nodes import Node
-from poolbuild.ir.ranges import CERTAIN, ORDINARY, USUAL, Ranges, is_weighted_sum
+from poolbuild.ir.ranges import CERTAIN, USUAL, Ranges, is_weighted_sum
 
 
 class Facts:
@@ -61,7 +61,8 @@ class Facts:
     @cached_property
     def _measured(self) -> set[Node]:
         def is_large(test: Node) -> bool:
-            return all(self.floats[x].magnitude > ORDINARY for x in test.inputs)
+            """A position is not, however long its axis can be."""
+            return all(self.floats[x].magnitude > INT32.magnitude for x in test.inputs)
 
         return self._floats_behind(list(filter(is_large, self._comparisons)))
 

@@ -23,7 +23,7 @@ def with_whole_floats(graph: Graph, ranges: Ranges, held: Range) -> Graph:
         node, op = original.with_inputs(inputs), original.op
         if isinstance(op, ops.Cast) and inputs[0].kind == "float":
             if node.dtype == "int64" and not ranges[original].is_within(held):
-                floats[original] = compose.truncated(inputs[0])
+                floats[original] = _truncated(inputs[0], ranges[original.inputs[0]])
             return node
         given = values_of(original)
         if not any(x in floats for x in given):
@@ -55,6 +55,11 @@ def with_whole_floats(graph: Graph, ranges: Ranges, held: Range) -> Graph:
 
     is_cast = (isinstance(x.op, ops.Cast) and x.inputs[0].kind == "float" for x in graph.nodes)
     return graph.rebuilt(build) if any(is_cast) else graph
+
+
+def _truncated(x: Node, values: Range) -> Node:
+    needs_no_sign = values.low >= 0 and not x.op.has("jumps")
+    return compose.unary("floor", x) if needs_no_sign else compose.truncated(x)
 
 
 def _is_small(values: Range) -> bool:

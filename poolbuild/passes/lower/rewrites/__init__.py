@@ -99,7 +99,7 @@ REWRITES: dict[type[ops.Op], tuple[str, ...]] = {
     ),
     ops.Slice: ("movement.slice_to_run_time_bounds", "movement.strided_slice_as_gather"),
     ops.WriteSlice: ("scattering.slice_by_scatter",),
-    ops.Softmax: ("normalization.softmax_of_rows",),
+    ops.Softmax: ("emptiness.softmax_of_something", "normalization.softmax_of_rows"),
     ops.Standardize: (
         "normalization.on_the_last_axes",
         "normalization.norm_as_arithmetic",

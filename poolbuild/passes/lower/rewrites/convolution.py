@@ -12,10 +12,10 @@ from poolbuild.ir import compose, ops
 from poolbuild.ir.frozen import replace
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import count, fixed, fixed_shape, replaced
+from poolbuild.ir.unrolling import unrolled
 from poolbuild.ir.windows import slide, unit
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.lower.rewrites.pooling import pads_needed, unpadded
-from poolbuild.passes.lower.rewrites.unrolling import unrolled
 
 
 def _as_row(x: Node) -> Node:

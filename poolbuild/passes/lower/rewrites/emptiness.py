@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
+
 from poolbuild.ir import compose, ops
 from poolbuild.ir.frozen import replace
 from poolbuild.ir.nodes import Node, apply
-from poolbuild.ir.sizes import replaced
+from poolbuild.ir.sizes import replaced, smallest
 from poolbuild.passes.lower.capabilities import Capabilities, empty_batches, empty_matrix_axes
 
 
@@ -25,6 +27,14 @@ def with_one_more_row(node: Node, op: ops.Op, target: Capabilities) -> Node | No
     if isinstance(op, ops.Resize):
         op = replace(op, sizes=replaced(op.sizes, 0, op.sizes[0] + 1))
     return compose.narrow(apply(op, *inputs), 0, 0, node.shape[0])
+
+
+def softmax_of_something(node: Node, op: ops.Softmax, target: Capabilities) -> Node | None:
+    """One more cell, which gets no share and is cut off."""
+    if smallest(size := node.shape[op.axis]) > 0:
+        return None
+    longer = compose.pad_axis(node.inputs[0], op.axis, (0, 1), -math.inf)
+    return compose.narrow(apply(op, longer), op.axis, 0, size)
 
 
 def product_of_something(node: Node, op: ops.MatMul, target: Capabilities) -> Node | None:

@@ -17,9 +17,9 @@ from poolbuild.ir.nodes import Node, apply, constant
 from poolbuild.ir.ops.pooling import plane_offsets
 from poolbuild.ir.sizes import count, fixed, fixed_shape
 from poolbuild.ir.tensors import EXACT_IN_FLOAT, Array, check_size
+from poolbuild.ir.unrolling import unrolled
 from poolbuild.ir.windows import Window
 from poolbuild.passes.lower.capabilities import Capabilities
-from poolbuild.passes.lower.rewrites.unrolling import unrolled
 
 
 def require_exact(cells: int) -> None:

@@ -5,8 +5,10 @@ from __future__ import annotations
 from poolbuild.ir import compose, ops
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.ops.movement import Movement, PadMode
-from poolbuild.ir.sizes import Size, is_flexible, largest, maximum, replaced
+from poolbuild.ir.sizes import Size, depends_on_data, is_flexible, largest, maximum, replaced
 from poolbuild.passes.lower.capabilities import Capabilities
+
+_LARGEST_SPARE_PAD = 64
 
 
 def booleans_as_floats(node: Node, op: Movement, target: Capabilities) -> Node | None:
@@ -21,6 +23,8 @@ def pad_by_the_most_then_crop(node: Node, op: ops.Pad, target: Capabilities) -> 
     if op.is_fixed or op.mode != "constant":
         return None
     most = [(largest(before), largest(after)) for before, after in op.pairs]
+    if depends_on_data(op.before + op.after) and max(map(max, most)) > _LARGEST_SPARE_PAD:
+        return None
     starts = tuple(largest(before) - before for before in op.before)
     return compose.crop(compose.pad(node.inputs[0], most, op.value), starts, node.shape)
 
@@ -53,7 +57,7 @@ def tile_as_gather(node: Node, op: ops.Tile, target: Capabilities) -> Node:
     for axis, times in enumerate(op.repeats):
         if times != 1:
             positions, size = compose.arange(node.shape[axis]), x.shape[axis]
-            x = compose.take(x, positions * 0 if size == 1 else positions % size, axis)
+            x = compose.take(x, positions * 0 if size == 1 else positions % maximum(size, 1), axis)
     return x
 
 

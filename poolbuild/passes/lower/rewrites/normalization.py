@@ -76,7 +76,7 @@ def norm_as_arithmetic(node: Node, op: ops.Standardize | ops.RmsNorm, target: Ca
     (x,) = node.inputs
     centred = x - reduce("mean", x, op.axes) if isinstance(op, ops.Standardize) else x
     is_held = not 0 < op.epsilon < SMALLEST_EPSILON
-    if target.is_halved_by_apps and is_held and node.origin.precise in ("", causes.SUMS):
+    if target.is_halved_by_apps and is_held and node.origin.precise in ("", *causes.MILD):
         return _over_it_in_any_precision(centred, op.axes, op.epsilon)
     normed = _over_its_root_mean_square(centred, op.axes, op.epsilon)
     return precise(normed, x, cause=causes.SQUARES)

@@ -12,9 +12,9 @@ from poolbuild.ir.frozen import replace
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import Size, count, is_flexible
 from poolbuild.ir.tensors import LOWEST, SMALLEST_NORMAL_HALF, check_size
+from poolbuild.ir.unrolling import unrolled
 from poolbuild.ir.windows import Window, divisor_map, slide, unit
 from poolbuild.passes.lower.capabilities import Capabilities
-from poolbuild.passes.lower.rewrites.unrolling import unrolled
 from poolbuild.passes.quantize.roles import grid_of
 
 # A larger average stays a pool, as a convolution would store this many cells for each channel.

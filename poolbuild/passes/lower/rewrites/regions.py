@@ -25,8 +25,8 @@ from poolbuild.ir.compose import (
 )
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import fixed
+from poolbuild.ir.unrolling import unrolled
 from poolbuild.passes.lower.capabilities import Capabilities
-from poolbuild.passes.lower.rewrites.unrolling import unrolled
 
 # Stands for minus infinity, and leaves room to be added to a value without overflowing.
 _FAR_BELOW = -1e38

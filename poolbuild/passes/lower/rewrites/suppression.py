@@ -51,7 +51,7 @@ class _Candidates(NamedTuple):
 
 
 def _candidates(node: Node, op: ops.NonMaxSuppression) -> _Candidates:
-    corners, given = node.inputs
+    corners, given = node.inputs[:2]
     rows = compose.flatten(given, 2)
     scores = binary("max", rows, _LOWEST_IN)
     if op.least_score is not None:
@@ -71,6 +71,8 @@ def _candidates(node: Node, op: ops.NonMaxSuppression) -> _Candidates:
 def one_class_in_order(node: Node, op: ops.NonMaxSuppression, target: Capabilities) -> Node | None:
     is_one_class = count(node.inputs[1].shape[:2]) == 1
     if not is_one_class or largest(op.candidates) >= LONGEST_ORDERED or op.overlap == 1:
+        return None
+    if op.overlap is None or not isinstance(op.limit, int):
         return None
     corners, scores, positions = _candidates(node, op)
     length = scores.shape[1]
@@ -118,7 +120,7 @@ def best_box_by_best_box(node: Node, op: ops.NonMaxSuppression, target: Capabili
     is_real = binary("greater", compose.reduce("max", left, [1]), _OUT)
     row = compose.reshape(compose.where(is_real, best, -1), (1, groups))
     is_best = binary("equal", compose.stack([compose.arange_at_run_time(length)]), best)
-    is_dropped = binary("or", is_best, binary("greater", _overlaps(corners, best), op.overlap))
+    is_dropped = binary("or", is_best, binary("greater", _overlaps(corners, best), node.inputs[3]))
     updated = [
         compose.where(is_dropped, left.operand(_OUT), left),
         apply(ops.Scatter(), chosen, compose.reshape(turn, (1,)), row),

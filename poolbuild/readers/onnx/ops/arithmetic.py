@@ -59,6 +59,7 @@ def reciprocal(call: Call, x: Node) -> Node:
 
 @reads("Pow")
 def power(call: Call, base: Node, exponent: Node) -> Node:
+    base, exponent = broadcastable(call, base, exponent)
     if base.kind == "float":
         return base ** cast(exponent, "float32")
     if base.is_constant and exponent.is_constant:
@@ -90,6 +91,7 @@ def _by_squaring(base: Node, exponent: Node) -> Node:
 
 @reads("Mod", since=10)
 def modulo(call: Call, a: Node, b: Node, *, fmod: Flag = 0) -> Node:
+    a, b = broadcastable(call, a, b)
     if a.kind == "int":
         if b.is_constant and not b.value.all():
             raise mismatch("it divides by zero")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from functools import partial
 
 import numpy as np
@@ -12,6 +13,7 @@ from poolbuild.ir.compose import (
     linear,
     move_axis,
     on_channels,
+    pad,
     precise,
     reduce,
     reshape,
@@ -19,12 +21,23 @@ from poolbuild.ir.compose import (
     stack,
     transpose,
 )
+from poolbuild.ir.frozen import replace
 from poolbuild.ir.nodes import Node, apply, node_of
 from poolbuild.ir.ops.base import require_one_type
 from poolbuild.ir.ranges import usual_range
-from poolbuild.ir.sizes import count, fixed, fixed_shape, largest, mismatch
+from poolbuild.ir.sizes import (
+    count,
+    depends_on_data,
+    fixed,
+    fixed_shape,
+    largest,
+    may_be_empty,
+    mismatch,
+    smallest,
+)
 from poolbuild.ir.tensors import EXACT_IN_FLOAT
 from poolbuild.ir.windows import Window
+from poolbuild.readers.onnx.data_sizes import assumed_axis, broadcastable, plainest
 from poolbuild.readers.onnx.ops.geometry import padding_mode, per_axis, windows_of
 from poolbuild.readers.onnx.registry import Call, Ints, reads
 
@@ -56,7 +69,11 @@ def conv(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Node:
-    windows = windows_of(x, _kernel(weights, kernel_shape), strides, dilations, pads, auto_pad)
+    kernel = _kernel(weights, kernel_shape)
+    if kernel and depends_on_data(x.shape):
+        x = assumed_axis(x, 1, weights.shape[1] * group)
+        x, pads = _with_pads_that_fill_a_window(x, kernel, dilations, pads)
+    windows = windows_of(x, kernel, strides, dilations, pads, auto_pad)
     if auto_pad.startswith("SAME") and max(dilations, default=1) > 1:
         call.step.distrust_runtime("onnxruntime refuses SAME padding with dilation")
     if auto_pad.startswith("SAME") and any(map(_stops_well_short, windows)):
@@ -64,6 +81,19 @@ def conv(
         call.step.warn(f"{objection}; the artifact follows the ONNX specification")
         call.step.distrust_runtime(objection)
     return _biased(ops.Conv(windows, group), x, weights, bias)
+
+
+def _with_pads_that_fill_a_window(
+    x: Node, kernel: Ints, dilations: Ints, pads: Ints
+) -> tuple[Node, Ints]:
+    """With those, the source runs on an empty input too. They become part of the input."""
+    rank = len(kernel)
+    amounts, steps = per_axis("pads", pads, 2 * rank, 0), per_axis("dilations", dilations, rank, 1)
+    pairs = list(zip(amounts[:rank], amounts[rank:], strict=True))
+    axes = zip(x.shape[2:], pairs, kernel, steps, strict=False)
+    if any(smallest(size) == 0 and sum(pair) > (k - 1) * step for size, pair, k, step in axes):
+        return pad(x, pairs), ()
+    return x, pads
 
 
 def _stops_well_short(window: Window) -> bool:
@@ -111,6 +141,12 @@ def conv_transpose(
         begins.append(begin)
         ends.append(end - extra[axis])
     op = ops.ConvTranspose(strides, dilations, tuple(begins), tuple(ends), group)
+    x = assumed_axis(x, 1, weights.shape[0])
+    op.infer([x.type, weights.type])
+    if may_be_empty(x.shape[2:]):
+        # The source gives its bias for an empty input. A cell of zeros adds nothing to any result.
+        x = pad(x, [(0, 1)] * rank)
+        op = replace(op, pads_end=tuple(map(operator.add, ends, strides)))
     return _biased(op, x, weights, bias)
 
 
@@ -146,6 +182,7 @@ def gemm(
     weights = _times(b if transB else transpose(b, (1, 0)), alpha)
     if c is not None and c.rank <= a.rank and c.shape[-1:] == (count(c.shape),):
         c = reshape(c, c.shape[-1:])
+    a = assumed_axis(a, -1, weights.shape[1])
     return linear(a, weights, _times(c, beta) if c is not None and beta else None)
 
 
@@ -162,6 +199,10 @@ def _product_of_integers(a: Node, b: Node) -> Node:
 
 @reads("MatMul", since=1)
 def matmul(call: Call, a: Node, b: Node) -> Node:
+    if a.rank and b.rank:
+        terms = max(b.rank - 2, 0)
+        size = plainest([a.shape[-1], b.shape[terms]])
+        a, b = broadcastable(call, assumed_axis(a, -1, size), assumed_axis(b, terms, size), kept=2)
     if b.is_constant and b.rank == 2 and b.kind == "float":
         return linear(a, transpose(b, (1, 0)))
     multiply = _product_of_integers if a.kind == "int" else partial(apply, ops.MatMul())

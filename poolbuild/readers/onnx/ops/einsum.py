@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from poolbuild.ir import compose, ops
 from poolbuild.ir.nodes import Node, apply
-from poolbuild.ir.sizes import Shape, count, mismatch
+from poolbuild.ir.sizes import Shape, count, depends_on_data, mismatch
+from poolbuild.readers.onnx.data_sizes import broadcastable
 from poolbuild.readers.onnx.registry import Call, reads
 
 _TERM = r"[A-Za-z]*(\.\.\.[A-Za-z]*)?"
@@ -43,6 +44,11 @@ class _Operand(NamedTuple):
         taken = compose.take(cells, compose.arange(size) * (size + 1), len(others))
         return _Operand(taken, "".join(self.labels[axis] for axis in others) + twice).diagonal()
 
+    def without(self, labels: str) -> _Operand:
+        """Their axes have the size 1."""
+        kept = "".join(label for label in self.labels if label not in labels)
+        return _Operand(compose.reshape(self.node, self.sizes(kept)), kept)
+
     def keeping(self, wanted: Container[str]) -> _Operand:
         """Summed over its other axes."""
         axes = [axis for axis, label in enumerate(self.labels) if label not in wanted]
@@ -56,7 +62,7 @@ def einsum(call: Call, *inputs: Node, equation: str) -> Node:
     for index, other in enumerate(others):
         later = output + "".join(operand.labels for operand in others[index + 1 :])
         a, b = result.keeping(later + other.labels), other.keeping(later + result.labels)
-        result = _product(a, b, later)
+        result = _product(call, a, b, later)
     return result.keeping(output).ordered(output)
 
 
@@ -81,13 +87,18 @@ def _parsed(equation: str, inputs: Sequence[Node]) -> tuple[list[_Operand], str]
     return operands, output
 
 
-def _product(a: _Operand, b: _Operand, wanted: str) -> _Operand:
+def _product(call: Call, a: _Operand, b: _Operand, wanted: str) -> _Operand:
     """Summed over the axes that both have and that aren't wanted."""
     batch = "".join(c for c in a.labels if c in b.labels and c in wanted)
     inner = "".join(c for c in a.labels if c in b.labels and c not in wanted)
     rows = "".join(c for c in a.labels if c not in b.labels)
     columns = "".join(c for c in b.labels if c not in a.labels)
     labels = batch + rows + columns
+    shared = a.sizes(batch + inner), b.sizes(batch + inner)
+    if shared[0] != shared[1] and any(map(depends_on_data, shared)):
+        order = rows + columns + batch + inner
+        x, y = broadcastable(call, _spread(a, order), _spread(b, order))
+        a, b = _Operand(x, order).without(columns), _Operand(y, order).without(rows)
     if a.node.kind != "float" or not inner or a.sizes(batch + inner) != b.sizes(batch + inner):
         every = labels + inner
         return _Operand(_spread(a, every) * _spread(b, every), every).keeping(labels)

@@ -106,8 +106,50 @@ def scatter_elements(
 def scatter_nd(
     call: Call, x: Node, indices: Node, updates: Node, *, reduction: str = "none"
 ) -> Node:
+    if reduction == "none" and (assigned := _assigned_planes(x, indices)):
+        axis, planes = assigned
+        block = assumed(updates, replaced(x.shape, axis, len(planes)))
+        return _with_planes(x, axis, planes, block)
     _, positions = _as_rows(x, indices, 0)
     return _scattered(x, fixed(indices.shape[-1]), positions, updates, reduction)
+
+
+def _assigned_planes(x: Node, indices: Node) -> tuple[int, list[int]] | None:
+    """The axis and the places of `x[..., places] = y`, where other axes are flexible.
+
+    PyTorch spreads a range along each of those to the shape of y, and joins them all.
+    """
+    grid = indices.shape[:-1]
+    if indices.op != ops.Concat(len(grid)) or not len(indices.inputs) == len(grid) <= x.rank:
+        return None
+    partial = []
+    for axis, column in enumerate(indices.inputs):
+        places = _varying_along(column, axis, grid)
+        if places is None:
+            return None
+        size = x.shape[axis]
+        if places.is_constant and isinstance(size, int):
+            planes = [n + size * (n < 0) for n in places.value.ravel().tolist()]
+            if not all(0 <= n < size for n in planes):
+                return None
+            partial += [(axis, planes)] * (planes != list(range(size)))
+        elif places.op != ops.Arange(size):
+            return None
+    return partial[0] if len(partial) == 1 and partial[0][1] else None
+
+
+def _varying_along(column: Node, axis: int, grid: Shape) -> Node | None:
+    """The vector that a column of indices repeats along all other axes of the grid."""
+    if column.shape != (*grid, 1) or not isinstance(column.op, ops.Reshape):
+        return None
+    (places,) = column.inputs
+    if places.shape == grid and isinstance(places.op, ops.Tile):
+        (places,) = places.inputs
+    if places.shape != replaced((1,) * len(grid), axis, grid[axis]):
+        return None
+    while isinstance(places.op, ops.Reshape):
+        (places,) = places.inputs
+    return places
 
 
 @reads("TensorScatter", since=24)

@@ -15,9 +15,9 @@ from poolbuild.ir.compose import binary, holds, unary
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import Size, count, fixed_shape, maximum, mismatch
 from poolbuild.ir.windows import unit
-from poolbuild.readers.onnx.data_sizes import assumed
+from poolbuild.readers.onnx.data_sizes import assumed, run_time_sizes
 from poolbuild.readers.onnx.ops.geometry import windows_of
-from poolbuild.readers.onnx.registry import MICROSOFT, Call, Flag, Ints, one_of, reads, sizes_in
+from poolbuild.readers.onnx.registry import MICROSOFT, Call, Flag, Ints, one_of, reads
 
 _MODES = ("linear", "nearest", "cubic", "bilinear", "bicubic")
 _CUBIC_SLOPE = -0.75
@@ -123,7 +123,7 @@ def grid_sample(
 
 @reads("AffineGrid", since=20)
 def affine_grid(call: Call, theta: Node, size: Node, *, align_corners: Flag = 0) -> Node:
-    shape = sizes_in(size)
+    shape = run_time_sizes(call, size)
     if len(shape) not in (4, 5):
         raise mismatch(f"its size is {list(shape)}, and must have four or five axes")
     batch, _, *sizes = shape

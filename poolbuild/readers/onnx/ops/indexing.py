@@ -18,10 +18,11 @@ from poolbuild.ir.sizes import (
     maximum,
     minimum,
     mismatch,
+    require_positive,
     smallest,
 )
 from poolbuild.ir.slicing import clamped_span
-from poolbuild.readers.onnx.data_sizes import assumed, run_time_sizes
+from poolbuild.readers.onnx.data_sizes import assumed, run_time_sizes, with_plain_sizes
 from poolbuild.readers.onnx.registry import (
     MICROSOFT,
     Call,
@@ -134,11 +135,10 @@ def _padded(x: Node, pads: Sequence[Size], axes: Ints, mode: str, value: float) 
     pairs: list[tuple[Size, Size]] = [(0, 0)] * x.rank
     for index, axis in enumerate(axes):
         pairs[axis_of(axis, x.rank)] = (pads[index], pads[index + len(axes)])
-    if mode != "constant" and any(
-        smallest(n + minimum(a, 0) + minimum(b, 0)) == 0
-        for n, (a, b) in zip(x.shape, pairs, strict=True)
-    ):
-        raise mismatch(f"an empty axis can't be padded in mode {mode!r}")
+    for size, (a, b) in zip(x.shape, pairs, strict=True):
+        if mode != "constant" and (a, b) != (0, 0):
+            kept = size if depends_on_data((a, b)) else size + minimum(a, 0) + minimum(b, 0)
+            require_positive(kept, lambda: f"an empty axis can't be padded in mode {mode!r}")
     if x.kind == "int" and not abs(value) < 2**53:
         raise mismatch(f"integers can't be padded with {value}")
     return compose.pad(x, pairs, value, one_of("mode", mode, PadMode))
@@ -161,8 +161,26 @@ def pad_by_inputs(
     *,
     mode: str = "constant",
 ) -> Node:
-    fill = number_in(value) if value and count(value.shape) != 0 else 0
-    return _padded(x, sizes_in(pads), ints_in(axes) if axes else tuple(range(x.rank)), mode, fill)
+    amounts = run_time_sizes(call, pads, -limits.TENSOR_ELEMENTS)
+    chosen = ints_in(axes) if axes else tuple(range(x.rank))
+
+    def padded_with(x: Node, fill: float) -> Node:
+        padded = _padded(x, amounts, chosen, mode, fill)
+        return with_plain_sizes(call, padded) if depends_on_data(amounts) else padded
+
+    if not value or count(value.shape) == 0 or mode != "constant":
+        return padded_with(x, 0)
+    if value.is_constant:
+        return padded_with(x, number_in(value))
+    padded, is_inside = (
+        padded_with(x, 0),
+        padded_with(compose.expand(compose.floats(1), x.shape), 0),
+    )
+    return compose.where(
+        compose.binary("greater", is_inside, 0),
+        padded,
+        assumed(compose.reshape(value, (-1,)), (1,)),
+    )
 
 
 @reads("Trilu", since=14)
@@ -178,7 +196,7 @@ def triangle(call: Call, x: Node, diagonal: Node | None = None, *, upper: Flag =
 
 @reads("CenterCropPad", since=18)
 def center_crop_pad(call: Call, x: Node, shape: Node, *, axes: Ints = ()) -> Node:
-    chosen, sizes = axes or tuple(range(x.rank)), sizes_in(shape)
+    chosen, sizes = axes or tuple(range(x.rank)), run_time_sizes(call, shape)
     if len(chosen) != len(sizes):
         raise mismatch(f"sizes of {list(sizes)} don't suit {len(chosen)} axes")
     gains = [size - x.shape[axis_of(a, x.rank)] for a, size in zip(chosen, sizes, strict=True)]

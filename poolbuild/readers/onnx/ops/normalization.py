@@ -17,6 +17,7 @@ from poolbuild.ir.compose import (
 )
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import axis_of, count, mismatch
+from poolbuild.readers.onnx.data_sizes import assumed_axis
 from poolbuild.readers.onnx.registry import Call, Flag, Ints, reads
 from poolbuild.readers.pool_layers import spatial_axes
 
@@ -39,12 +40,13 @@ def batch_normalization(
         raise UnsupportedError("it is in training mode", "export the model in evaluation mode")
     if not spatial and scale.rank > 1:
         return (x - mean) * (scale / unary("sqrt", variance + epsilon)) + shift
+    x = assumed_axis(x, 1, count(scale.shape))
     return apply(ops.BatchNorm(epsilon), x, scale, shift, mean, variance)
 
 
 def _scale_channels(x: Node, scale: Node, shift: Node) -> Node:
     if scale.is_constant and shift.is_constant:
-        return apply(ops.ScaleShift(), x, scale, shift)
+        return apply(ops.ScaleShift(), assumed_axis(x, 1, count(scale.shape)), scale, shift)
     return x * on_channels(scale, x.rank) + on_channels(shift, x.rank)
 
 
@@ -66,6 +68,8 @@ def group_normalization(
     num_groups: int,
     stash_type: int = 1,
 ) -> Node:
+    if call.opset >= 21:
+        x = assumed_axis(x, 1, count(scale.shape))
     if x.rank < 2 or num_groups < 1 or x.shape[1] % num_groups != 0:
         raise mismatch(f"{num_groups} groups don't suit an input of {list(x.shape)}")
     if call.opset < 21 and scale.shape == (num_groups,):

@@ -7,7 +7,7 @@ from poolbuild.ir.compose import cast, precise
 from poolbuild.ir.frozen import replace
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.ops.pooling import PoolKind
-from poolbuild.ir.sizes import depends_on_data, fixed, largest, mismatch, smallest
+from poolbuild.ir.sizes import depends_on_data, fixed, largest, may_be_empty, mismatch, smallest
 from poolbuild.ir.tensors import LOWEST
 from poolbuild.ir.windows import Window
 from poolbuild.readers import pool_layers
@@ -61,6 +61,8 @@ def _absorbing_pad(x: Node, op: ops.Pool) -> ops.Pool | None:
     """The pool that does the work of the Pad before it as well, if one does exactly."""
     pad = x.op
     if not isinstance(pad, ops.Pad) or pad.mode != "constant" or pad.padded_axes[0] < 2:
+        return None
+    if may_be_empty(x.inputs[0].shape[2:]) or depends_on_data(pad.before + pad.after):
         return None
     windows = tuple(w.taking_in(*pair) for w, pair in zip(op.windows, pad.pairs[2:], strict=True))
     if op.kind == "max":

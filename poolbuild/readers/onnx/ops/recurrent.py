@@ -6,13 +6,12 @@ from collections.abc import Callable, Sequence
 from itertools import cycle
 from typing import NamedTuple
 
-from poolbuild.errors import UnsupportedError
 from poolbuild.ir import compose, loops, ops
 from poolbuild.ir.cells import Activation, Cell, recur
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.ops.recurrent import GATES, CellKind
-from poolbuild.ir.sizes import Size, fixed, mismatch, smallest
-from poolbuild.readers.onnx.data_sizes import assumed
+from poolbuild.ir.sizes import Size, fixed, is_positive, maximum, mismatch, smallest
+from poolbuild.readers.onnx.data_sizes import assumed, assumed_axis
 from poolbuild.readers.onnx.registry import Call, Flag, Floats, Strings, one_of, reads
 
 _KINDS: dict[str, CellKind] = {"LSTM": "lstm", "GRU": "gru", "RNN": "rnn"}
@@ -81,9 +80,14 @@ def recurrent(
     if layout:
         call.step.distrust_runtime("onnxruntime has no recurrent layers with the batch first")
     x = compose.move_axis(x, layout, 0)
+    x = assumed_axis(x, 2, weights.shape[-1]) if weights.rank else x
+    given_steps = x.shape[0]
+    lengths = _lengths_that_matter(lengths and assumed(lengths, x.shape[1:2]), given_steps)
+    if smallest(given_steps) < 1:
+        # No runtime takes a sequence without steps, so it gets one, whose results are dropped.
+        longer = compose.pad_axis(x, 0, (0, 1))
+        x = compose.narrow(longer, 0, 0, maximum(given_steps, 1))
     steps, batch, features = x.shape
-    if smallest(steps) < 1:
-        raise UnsupportedError("it may be given no steps", "cut the model before it with outputs")
     units = fixed(recurrence.shape[2])
     width = GATES[kind] * units
 
@@ -98,7 +102,6 @@ def recurrent(
     states = [each_way(s and compose.move_axis(s, layout, 0), batch, units) for s in given_states]
     names = [name.lower() for name in activations] or [*_USUAL[kind].values()] * len(ways)
     functions = _activations(kind, len(ways), names, (activation_alpha, activation_beta), clip)
-    lengths = _lengths_that_matter(lengths and assumed(lengths, (batch,)), steps)
     is_usual = not (lengths or peepholes or input_forget or clip) and all(
         name == usual for name, usual in zip(names, cycle(_USUAL[kind].values()))
     )
@@ -124,8 +127,11 @@ def recurrent(
         else:
             results.append(recur(cell, x, initial, is_reversed=is_reversed, lengths=lengths))
     sequences, *last = zip(*results, strict=True)
-    every_step = compose.move_axis(compose.stack(sequences, 1), 2, 0 if layout else 2)
-    return [every_step, *(compose.stack(state, layout) for state in last)]
+    every_step = compose.narrow(compose.stack(sequences, 1), 0, 0, given_steps)
+    ends = [compose.stack(state, layout) for state in last]
+    if steps != given_steps:
+        ends = [state * is_positive(given_steps) for state in ends]
+    return [compose.move_axis(every_step, 2, 0 if layout else 2), *ends]
 
 
 def _lengths_that_matter(lengths: Node | None, steps: Size) -> Node | None:

@@ -4,11 +4,22 @@ from __future__ import annotations
 
 import numpy as np
 
+from poolbuild import limits
 from poolbuild.ir import compose, ops
 from poolbuild.ir.nodes import Node, apply, constant
-from poolbuild.ir.sizes import Size, axis_of, count, largest, maximum, minimum, mismatch, smallest
+from poolbuild.ir.sizes import (
+    Size,
+    axis_of,
+    count,
+    largest,
+    maximum,
+    minimum,
+    mismatch,
+    require_positive,
+)
+from poolbuild.ir.tensors import LOWEST
 from poolbuild.readers.onnx.data_sizes import assumed, run_time_sizes, true_count, true_positions
-from poolbuild.readers.onnx.registry import Call, Flag, number_in, reads, size_in
+from poolbuild.readers.onnx.registry import Call, Flag, number_in, reads
 
 
 @reads("TopK", since=1)
@@ -71,9 +82,10 @@ def compress(call: Call, x: Node, condition: Node, *, axis: int | None = None) -
 @reads("OneHot", since=9)
 def one_hot(call: Call, indices: Node, depth: Node, values: Node, *, axis: int = -1) -> Node:
     axis, indices = axis_of(axis, indices.rank + 1), compose.cast(indices, "int64")
-    size = size_in(compose.cast(compose.reshape(depth, (count(depth.shape),)), "int64"))
-    if values.shape != (2,) or smallest(size) < 1:
-        raise mismatch(f"its depth is {size}, and its values have the shape {list(values.shape)}")
+    if values.shape != (2,) or count(depth.shape) != 1:
+        raise mismatch(f"its depth is {depth.type}, and its values are {values.type}")
+    (size,) = run_time_sizes(call, compose.cast(compose.reshape(depth, (1,)), "int64"), 1)
+    require_positive(size, lambda: f"its depth is {size}")
     indices = compose.where(compose.binary("less", indices, 0), indices + size, indices)
     spread = compose.stack([indices], axis)
     is_on = compose.binary(
@@ -102,20 +114,40 @@ def non_max_suppression(
     if center_point_box:
         middles, sides = compose.split(corners, 2, [2, 2])
         corners = compose.concat([middles - sides / 2, middles + sides / 2], 2)
-    limit = int(min(number_in(most) if most else 0, largest(length)))
-    allowed = number_in(overlap) if overlap else 0
-    if not 0 <= allowed <= 1:
+    most, overlap, least_score = (
+        x and compose.reshape(x, ()) for x in (most, overlap, least_score)
+    )
+    wanted, overlap = (
+        compose.cast(most or compose.size_scalar(0), "int64"),
+        overlap or compose.floats(0),
+    )
+    allowed = number_in(overlap) if overlap.is_constant else None
+    if allowed is not None and not 0 <= allowed <= 1:
         raise mismatch(f"its threshold of overlap is {allowed}, and must be from 0 to 1")
-    if limit < 1:
+    (limit,) = run_time_sizes(call, wanted, 1, max(largest(length), 1))
+    limit = minimum(limit, largest(length))
+    if largest(limit) < 1:
         return constant(np.zeros((0, 3), np.int64))
-    floor, candidates = None, length
-    if least_score:
-        floor = number_in(least_score)
+    given, (scores, floor) = scores, _with_a_constant_floor(scores, least_score, wanted)
+    candidates, limit = length, maximum(limit, 1)
+    if floor is not None:
         is_enough = compose.binary("greater", compose.reduce("max", scores, [0, 1]), floor)
         candidates = call.step.size_from_data(true_count(is_enough), 0, largest(length))
-    kept = call.step.unknown_size(0, largest(images * classes) * limit)
+    kept = call.step.unknown_size(0, min(largest(images * classes * limit), limits.TENSOR_ELEMENTS))
     op = ops.NonMaxSuppression(limit, allowed, floor, kept, candidates)
-    rows, total = compose.picks(compose.precise(apply(op, corners, scores), boxes, scores))
+    chosen = apply(op, corners, scores, compose.size_scalar(limit), overlap)
+    rows, total = compose.picks(compose.precise(chosen, boxes, given))
     call.step.define(kept, total)
     call.step.params = op.params()
     return rows
+
+
+def _with_a_constant_floor(
+    scores: Node, least_score: Node | None, wanted: Node
+) -> tuple[Node, float | None]:
+    """Boxes that a computed threshold rules out, or a count of 0, get the lowest score."""
+    if wanted.is_constant and (least_score is None or least_score.is_constant):
+        return scores, number_in(least_score) if least_score else None
+    floor = least_score or compose.floats(LOWEST)
+    floor = compose.where(compose.binary("greater", wanted, 0), floor, -LOWEST)
+    return compose.where(compose.binary("greater", scores, floor), scores, LOWEST), LOWEST

@@ -12,10 +12,10 @@ from poolbuild import limits
 from poolbuild.ir import compose
 from poolbuild.ir.fourier import fourier_transform
 from poolbuild.ir.nodes import Node, constant
-from poolbuild.ir.sizes import axis_of, count, fixed, largest, mismatch, smallest
+from poolbuild.ir.sizes import axis_of, count, fixed, largest, mismatch, require_positive
 from poolbuild.ir.tensors import check_size, dtype_of
 from poolbuild.ir.windows import Window, slide
-from poolbuild.readers.onnx.data_sizes import assumed
+from poolbuild.readers.onnx.data_sizes import assumed, run_time_sizes
 from poolbuild.readers.onnx.element_types import element_type
 from poolbuild.readers.onnx.ops.geometry import per_axis
 from poolbuild.readers.onnx.registry import (
@@ -26,7 +26,6 @@ from poolbuild.readers.onnx.registry import (
     number_in,
     reads,
     size_in,
-    sizes_in,
 )
 
 # The weights of 1, cos(x) and cos(2x).
@@ -151,13 +150,27 @@ def stft(
         raise mismatch(f"it can't transform a signal of {list(x.shape)}")
     usual = count(window.shape) if window else signal.shape[1]
     hop, points = fixed(size_in(step)), fixed(size_in(length) if length else usual)
-    if not 0 < points <= smallest(signal.shape[1]) or hop < 1:
-        raise mismatch(f"frames of {points}, {hop} apart, don't suit a signal of {list(x.shape)}")
+    for need in (points, hop, signal.shape[1] - points + 1):
+        require_positive(
+            need, lambda: f"frames of {points}, {hop} apart, don't suit a signal of {list(x.shape)}"
+        )
     frames = _frames(signal, points, hop)
     if window:
         frames = frames * compose.along_axis(assumed(window, (points,)), 2, 4)
     spectra = fourier_transform(frames, points, is_inverse=False, is_one_sided=bool(onesided))
+    if signal.shape[2] == 1 and points.bit_count() > 1:
+        spectra = _off_the_real_axis(spectra)
     return compose.precise(spectra, x)
+
+
+def _off_the_real_axis(spectra: Node) -> Node:
+    """Raises each imaginary part by less than a rounding of the frame's first bin.
+
+    Exporters write a phase with a plain quotient. At an exact 0 that gives NaN, or -pi where
+    PyTorch has pi. Unless the length is a power of two, onnxruntime's rounding never leaves one.
+    """
+    first = compose.crop(spectra, (0, 0, 0, 0), (*spectra.shape[:2], 1, 1))
+    return spectra + compose.unary("abs", first) * np.array([[[[0, 2.0**-24]]]])
 
 
 def _frames(signal: Node, points: int, hop: int) -> Node:
@@ -185,7 +198,7 @@ def columns_to_image(
     pads: Ints = (),
     strides: Ints = (),
 ) -> Node:
-    sizes, kernel = sizes_in(image), ints_in(block)
+    sizes, kernel = run_time_sizes(call, image), ints_in(block)
     rank = len(sizes)
     if (
         x.rank != 3

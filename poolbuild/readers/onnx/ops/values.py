@@ -15,11 +15,10 @@ from poolbuild.ir.sizes import (
     count,
     maximum,
     mismatch,
-    smallest,
 )
 from poolbuild.ir.tensors import check_size, dtype_of
 from poolbuild.readers.onnx.casts import converted, narrowed, rounded_to_bfloat16
-from poolbuild.readers.onnx.data_sizes import run_time_sizes
+from poolbuild.readers.onnx.data_sizes import run_time_shape, run_time_sizes
 from poolbuild.readers.onnx.element_types import NARROW_TYPES, element_type, type_name
 from poolbuild.readers.onnx.registry import Call, Floats, Ints, ints_in, number_in, reads, sizes_in
 
@@ -47,10 +46,8 @@ def constant_(
 
 @reads("ConstantOfShape", since=9)
 def constant_of_shape(call: Call, shape: Node, *, value: Node | None = None) -> Node:
-    sizes = sizes_in(shape)
+    sizes = run_time_shape(call, shape)
     fill = compose.reshape(value or compose.floats(0), ())
-    if min(map(smallest, sizes), default=0) < 0:
-        raise mismatch(f"its shape is {list(sizes)}")
     check_size(sizes, limits.COMPUTED_ELEMENTS)
     return compose.expand(fill, sizes)
 
@@ -67,31 +64,30 @@ def eye_like(call: Call, x: Node, *, dtype: int | None = None, k: int = 0) -> No
 @reads("Range", since=11)
 def range_(call: Call, start: Node, limit: Node, delta: Node, *, stash_type: int = 1) -> Node:
     start, limit, delta = (compose.reshape(x, ()) for x in (start, limit, delta))
-    if start.is_known and limit.is_known:
-        length = maximum(_steps_between(start, limit, delta), 0)
+    is_one, is_zero = (x.is_constant and number_in(x) == n for x, n in ((delta, 1), (start, 0)))
+    if delta.is_constant and not 0 < abs(number_in(delta)) < math.inf:
+        raise mismatch(f"it runs in steps of {number_in(delta)}")
+    if delta.is_constant and all(
+        x.is_known if x.kind == "int" else x.is_constant for x in (start, limit)
+    ):
+        length = _steps_between(start, limit, delta)
     else:
-        length = _steps_at_run_time(call, limit - start, delta)
+        steps = limit if is_zero else limit - start
+        if steps.kind == "float":
+            steps = compose.unary("ceil", steps if is_one else steps / delta)
+        elif not is_one:
+            steps = (steps * -1 // delta) * -1
+        (length,) = run_time_sizes(call, compose.cast(steps, "int64"))
+    length = maximum(length, 0)
     check_size((length,), limits.COMPUTED_ELEMENTS)
     values = compose.cast(compose.arange(length), start.dtype)
-    values = values if number_in(delta) == 1 else values * delta
-    return values if start.is_constant and number_in(start) == 0 else values + start
-
-
-def _steps_at_run_time(call: Call, span: Node, delta: Node) -> Size:
-    if not number_in(delta):
-        raise mismatch("it runs in steps of 0")
-    steps = (span * -1 // delta) * -1 if span.kind == "int" else compose.unary("ceil", span / delta)
-    return run_time_sizes(call, compose.cast(steps, "int64"), 0, limits.TENSOR_ELEMENTS)[0]
+    values = values if is_one else values * delta
+    return values if is_zero else values + start
 
 
 def _steps_between(start: Node, limit: Node, delta: Node) -> Size:
-    step = number_in(delta)
-    if not step or not math.isfinite(step):
-        raise mismatch(f"it runs in steps of {step}")
     if start.kind == "int":
         return -((sizes_in(start)[0] - sizes_in(limit)[0]) // ints_in(delta)[0])
-    if not (start.is_constant and limit.is_constant):
-        return sizes_in(compose.cast(compose.unary("ceil", (limit - start) / delta), "int64"))[0]
     first, stop, step = (float(exact_value(x).item()) for x in (start, limit, delta))
     if not math.isfinite(stop - first):
         raise mismatch(f"it runs from {first} to {stop} in steps of {step}")

@@ -27,7 +27,7 @@ def with_one_more_row(node: Node, op: ops.ArgReduce | ops.CumSum | ops.TopK) -> 
 def pad_of_something(node: Node, op: ops.Pad) -> Node | None:
     """A pad crashes if its result is empty, so it adds one more row, which is then cut off."""
     axis = next((a for a, size in enumerate(node.shape) if not smallest(size)), None)
-    if op.mode != "constant" or axis is None:
+    if op.mode != "constant" or axis is None or not op.is_fixed:
         return None
     longer = apply(replace(op, after=replaced(op.after, axis, 1)), *node.inputs)
     return compose.narrow(longer, axis, 0, node.shape[axis])

@@ -77,6 +77,13 @@ FAULTS = (
     ),
     Fault(
         _CPU,
+        "Of two numbers that decide sizes and are also computed with, one is lost",
+        "A range of that one number, for the other steps",
+        "edges/resized_to_a_given_shape",
+        [Within(MlirBuilder.through_a_range)],
+    ),
+    Fault(
+        _CPU,
         "An empty constant of booleans, as a loop's first state, stops the process",
         "A slice that is taken as it runs",
         "edges/booleans_that_a_loop_collects",

@@ -9,6 +9,7 @@ from poolbuild.writers.mlpackage.emitters import (
     control_flow,
     layers,
     movement,
+    noise,
     resizing,
     selection,
 )
@@ -21,6 +22,7 @@ __all__ = [
     "control_flow",
     "layers",
     "movement",
+    "noise",
     "resizing",
     "selection",
 ]

@@ -7,6 +7,7 @@ from poolbuild.writers.onnx.emitters import (
     indices,
     layers,
     movement,
+    noise,
     selection,
 )
 from poolbuild.writers.onnx.emitters.table import OPS, POOLS
@@ -20,5 +21,6 @@ __all__ = [
     "indices",
     "layers",
     "movement",
+    "noise",
     "selection",
 ]

@@ -10,7 +10,7 @@ from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.ops.base import along_channels
 from poolbuild.ir.ranges import usual_range
-from poolbuild.ir.sizes import fixed, is_flexible
+from poolbuild.ir.sizes import fixed, is_flexible, may_be_empty
 from poolbuild.writers.onnx.builder import OnnxBuilder, Source, ints
 from poolbuild.writers.onnx.emitters.table import OPS, op_type
 from poolbuild.writers.op_table import has_constant_weights, is_float, is_on_last_axes
@@ -100,6 +100,8 @@ def layer_norm(out: OnnxBuilder, node: Node, op: ops.LayerNorm) -> None:
 def is_global(node: Node, op: ops.Reduce) -> bool:
     """OpenCV refuses a global pool of three spatial axes, and takes the reduction."""
     if not is_float(node, op) or node.rank > 4 or op.axes != tuple(range(2, node.rank)):
+        return False
+    if may_be_empty(node.shape[1:]):
         return False
     # onnxruntime's max pool gives the lowest float for -inf.
     return op.function != "max" or usual_range(node.inputs[0]).low > -np.inf

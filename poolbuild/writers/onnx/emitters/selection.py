@@ -7,16 +7,22 @@ import numpy as np
 from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import fixed
+from poolbuild.ir.tensors import Array
 from poolbuild.writers.onnx.builder import ELEMENT_CODES, OPSET_OF_CACHES, OnnxBuilder, ints
 from poolbuild.writers.onnx.emitters.table import OPS
 from poolbuild.writers.op_table import is_number
 
 
+def _as_vector(out: OnnxBuilder, node: Node, scalar: Node) -> Array | str:
+    if scalar.is_constant:
+        return scalar.value.reshape(1)
+    return out.step(node, "Unsqueeze", scalar, ints([0]))
+
+
 @OPS.emits(ops.TopK)
 def top_k(out: OnnxBuilder, node: Node, op: ops.TopK) -> None:
     x, k = node.inputs
-    wanted = ints([k.value]) if k.is_constant else out.step(node, "Unsqueeze", k, ints([0]))
-    out.emit_tuple(node, "TopK", x, wanted)
+    out.emit_tuple(node, "TopK", x, _as_vector(out, node, k))
 
 
 @OPS.emits(ops.NonZero)
@@ -50,8 +56,9 @@ def write_slice(out: OnnxBuilder, node: Node, op: ops.WriteSlice) -> None:
 
 @OPS.emits(ops.NonMaxSuppression)
 def non_max_suppression(out: OnnxBuilder, node: Node, op: ops.NonMaxSuppression) -> None:
-    thresholds = (np.array([x], np.float32) for x in (op.overlap, op.least_score) if x is not None)
-    rows = out.step(node, "NonMaxSuppression", *node.inputs, ints([op.limit]), *thresholds)
+    numbers = (_as_vector(out, node, x) for x in node.inputs[2:])
+    floor = [] if op.least_score is None else [np.array([op.least_score], np.float32)]
+    rows = out.step(node, "NonMaxSuppression", *node.inputs[:2], *numbers, *floor)
     if pick := out.picks.get((node, 0)):
         out.emit(pick, "Identity", rows)
     if pick := out.picks.get((node, 1)):

@@ -7,6 +7,7 @@ from poolbuild.writers.tflite.emitters import (
     integer_kernels,
     layers,
     movement,
+    noise,
     selection,
 )
 from poolbuild.writers.tflite.emitters.table import LITERT, ONERT
@@ -20,5 +21,6 @@ __all__ = [
     "integer_kernels",
     "layers",
     "movement",
+    "noise",
     "selection",
 ]

@@ -23,6 +23,8 @@ from poolbuild.writers.tflite.subgraph import Operator, Subgraph
 _FOLDED = ("CONCATENATION", "GATHER", "MUL", "RANGE", "RESHAPE", "STRIDED_SLICE", "TILE")
 # For each op, the inputs whose values give its result's shape.
 _SHAPING = {
+    "RANDOM_STANDARD_NORMAL": slice(None),
+    "RANDOM_UNIFORM": slice(None),
     "RANGE": slice(None),
     "RESHAPE": slice(1, None),
     "RESIZE_BILINEAR": slice(1, None),
@@ -85,6 +87,12 @@ def _has_a_late_shape(subgraph: Subgraph, operator: Operator, known: Container[i
         )
         may_differ = first is not last and any(a != b or -1 in a for a, b in shapes)
         return any(are_late) or may_differ
+    if (
+        name == "RESHAPE"
+        and len({math.prod(subgraph.shape(x)) for x in (inputs[0], *operator.outputs)}) > 1
+    ):
+        # A size from the data is taken to fit, which it doesn't as it is declared.
+        return True
     if name in _SHAPING_IF_COMPUTED:
         return not subgraph.is_constant(inputs[_SHAPING_IF_COMPUTED[name]])
     shaping = inputs[_SHAPING[name]] if name in _SHAPING else ()
