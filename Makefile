@@ -92,7 +92,8 @@ test-corpus: $(VENV)/.test
 
 ## test-zoo: Networks and transformers that PyTorch exports. Takes over 10 GB
 test-zoo: $(VENV)/.test $(ZOO)/.exported $(TRANSFORMERS)/.exported $(TORCH)/.installed \
-		$(TRANSFORMERS)/onnxruntime/.exported $(MEDIAPIPE)/.installed
+		$(TRANSFORMERS)/onnxruntime/.exported $(MEDIAPIPE)/.installed \
+		$(call from_hub,piper_ljspeech piper_john kokoro)
 	POOLBUILD_ZOO=$(ZOO) POOLBUILD_TRANSFORMERS=$(TRANSFORMERS) \
 		PYTORCH_PYTHON="$(CURDIR)/$(TORCH)/bin/python" MEDIAPIPE_PYTHON=$(MEDIAPIPE)/bin/python \
 		$(BIN)/pytest -n auto -m zoo tests/networks tests/decoders tests/apps $(ARGS)
@@ -146,7 +147,8 @@ bench-decoder: $(VENV)/.test $(TRANSFORMERS)/.exported
 	$(BIN)/python -m benchmarks.decoder $(TRANSFORMERS)/dynamo/smollm2.onnx $(TORCH)/bin/python
 
 ## bench-runtimes: How fast our files run, and what quantising costs
-bench-runtimes: $(VENV)/.test $(ZOO)/.exported $(TRANSFORMERS)/.exported
+bench-runtimes: $(VENV)/.test $(ZOO)/.exported $(TRANSFORMERS)/.exported \
+		$(call from_hub,piper_ljspeech)
 	$(BIN)/python -m benchmarks.runtime_mnn $(ZOO)/legacy
 	$(BIN)/python -m benchmarks.runtime_litert $(ZOO)/legacy
 	$(BIN)/python -m benchmarks.runtime_transformers $(TRANSFORMERS)/legacy
@@ -154,6 +156,7 @@ bench-runtimes: $(VENV)/.test $(ZOO)/.exported $(TRANSFORMERS)/.exported
 	$(BIN)/python -m benchmarks.runtime_recurrent $(TRANSFORMERS)/legacy/crnn.onnx $(APPS)
 	$(BIN)/python -m benchmarks.quantized_sizes $(TRANSFORMERS)/legacy
 	$(BIN)/python -m benchmarks.quantized $(ZOO)/legacy $(TRANSFORMERS)/legacy
+	$(BIN)/python -m benchmarks.speech_synthesis $(call from_hub,piper_ljspeech)
 
 # What the targets above install and export.
 

@@ -22,10 +22,14 @@ from huggingface_hub import hf_hub_download
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+_PIPER = "rhasspy/piper-voices"
 # These are published as ONNX, so they are only downloaded.
 PUBLISHED = {
     "minilm": ("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
     "minilm_quantized": ("Xenova/all-MiniLM-L6-v2", "onnx/model_quantized.onnx"),
+    "piper_ljspeech": (_PIPER, "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+    "piper_john": (_PIPER, "en/en_US/john/medium/en_US-john-medium.onnx"),
+    "kokoro": ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
 }
 
 
