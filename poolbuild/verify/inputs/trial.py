@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -58,6 +59,8 @@ class Trial(NamedTuple):
     lookups: tuple[Node, ...] = ()
     # The first layer that chose otherwise than the source does, where there was no tie.
     doubted: Layer | None = None
+    # In a model with random numbers, the artifact's tensors that the source goes on from.
+    drawn: Mapping[Node, Array] = MappingProxyType({})
     # What a pass should mention.
     remark: str = ""
 
@@ -71,9 +74,10 @@ class Trial(NamedTuple):
 
     @property
     def given(self) -> dict[Node, Array]:
-        """The values of the source's inputs."""
+        """The values of the source's inputs, and of what was drawn."""
         ports = self.graph.inputs
-        return {p.node: np.asarray(self.source_feeds[p.name], p.node.dtype) for p in ports}
+        fed = {p.node: np.asarray(self.source_feeds[p.name], p.node.dtype) for p in ports}
+        return fed | {**self.drawn}
 
 
 class SourceRunner:

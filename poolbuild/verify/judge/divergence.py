@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from poolbuild.errors import ModelError
+from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph, walk
 from poolbuild.ir.nodes import Layer, Node
 from poolbuild.ir.tensors import LARGEST_HALF, Array
@@ -147,7 +148,7 @@ class Inspector:
     def _plan(self, graph: Graph, scope: Scope) -> tuple[list[Node], list[Node]]:
         if self._last_plan[0] != (graph, scope):
             visible = self._subject.visible(graph)
-            judged = visible if scope.among is None else _holding(scope.among, visible, graph)
+            judged = visible if scope.among is None else holding(scope.among, visible, graph)
             read = [*judged, *(x for node in judged for x in graph.sources(node))]
             self._last_plan = (graph, scope), judged, self._subject.nearest(graph, read)
         return self._last_plan[1:]
@@ -203,7 +204,7 @@ class Inspector:
         return Divergence(step.layer, fault, needs_precision=True)
 
 
-def _holding(among: Collection[Node], visible: list[Node], graph: Graph) -> list[Node]:
+def holding(among: Collection[Node], visible: list[Node], graph: Graph) -> list[Node]:
     """The first visible nodes at or after these."""
     shown, found = set(visible), set(among)
     for node in graph.nodes if found else ():
@@ -217,7 +218,8 @@ def _steps(trial: Trial, seen: dict[Node, Array], judged: Sequence[Node]) -> Ite
     for node in (node for node in judged if node in seen):
         steps = [node, *walk(sources(node), known.__contains__, sources)]
         before = {x: known[x] for step in steps for x in sources(step) if x in known}
-        yield _Step(node, seen[node], before)
+        if not any(isinstance(step.op, ops.Random) for step in steps):
+            yield _Step(node, seen[node], before)
 
 
 def _simulation(step: _Step, trial: Trial) -> Simulation | None:

@@ -26,6 +26,12 @@ from poolbuild.verify.judge.divergence import Divergence, Inspector, non_numbers
 from poolbuild.verify.judge.drift import over_many_calls
 from poolbuild.verify.judge.effort import ALL, NONE, Effort, Scope
 from poolbuild.verify.judge.findings import Findings
+from poolbuild.verify.judge.noise import (
+    noisy_nodes,
+    on_the_artifacts_draws,
+    unlike_in_loudness,
+    wrong_draws,
+)
 from poolbuild.verify.judge.ration import Ration
 from poolbuild.verify.judge.subject import Subject
 from poolbuild.verify.rounding.disturbance import format_of
@@ -63,7 +69,7 @@ class Judge:
         self._decision: Verdict | None = None
         # Where layers are judged, they are traced with plain sums.
         self._inspector = Inspector(subject, limits._replace(sums="") if sees_layers else limits)
-        self._effort = Effort(limits)
+        self._effort, self._has_judged_draws = Effort(limits), False
         self._findings, self._ration = Findings(limits), Ration(is_slow=is_slow)
         self._source_runtime, self._runtime = "", ""
         self.agreement = Agreement(keeps_worst=bool(limits.rounding.bits))
@@ -88,7 +94,7 @@ class Judge:
             return
         self._findings.note_trial(trial)
         if trial.expected:
-            self._decision = self._judge_outputs(trial, simulation)
+            self._decision = self._judge_trial(trial, simulation)
         elif self._sees_layers:
             self._findings.remark(trial.remark)
             if wrong := self._look_inside(trial, Scope(trial.lookups or None)).wrong:
@@ -108,7 +114,7 @@ class Judge:
 
     def _on_all_trials(self) -> Verdict:
         owed = self._ration.owed()
-        if owed and (failure := self._judge_outputs(owed, simulation_of(owed))):
+        if owed and (failure := self._judge_trial(owed, simulation_of(owed))):
             return failure
         if self._ration.has_spared:
             self._findings.remark("some inputs ran only in a copy whose products sum in fp32")
@@ -118,16 +124,40 @@ class Judge:
         detail = shortfall.detail if shortfall else self._findings.summary()
         return self._verdict(not shortfall, error, detail)
 
-    def _judge_outputs(self, trial: Trial, simulation: Simulation) -> Verdict | None:
-        choices = choices_in(trial.graph)
-        scope_for = partial(self._effort.scope, trial, has_choices=bool(choices))
+    def _judge_trial(self, trial: Trial, simulation: Simulation) -> Verdict | None:
+        noisy, as_shipped = noisy_nodes(self._subject, trial.graph), self._ration.allows(trial)
+        scope = self._effort.scope(trial, 0, has_choices=bool(choices_in(trial.graph)))
         try:
-            ahead = self._inspector.needed(trial, scope_for(0))
-            actual = self._subject.outputs(trial, ahead, as_shipped=self._ration.allows(trial))
+            ahead = [] if noisy else self._inspector.needed(trial, scope)
+            actual = self._subject.outputs(trial, ahead, as_shipped=as_shipped)
+            if noisy:
+                return self._judge_with_noise(trial, actual, noisy, as_shipped=as_shipped)
         except UnsuitedError as failure:
             return self._verdict(True, None, f"not run on an accelerator: {failure}")
         except RuntimeFailedError as failure:
             return self._traced(trial, None, "it didn't run", f": {failure}")
+        return self._judge_outputs(trial, simulation, actual)
+
+    def _judge_with_noise(
+        self, trial: Trial, shipped: Feeds, noisy: list[Node], *, as_shipped: bool
+    ) -> Verdict | None:
+        subject = self._subject
+        if not self._has_judged_draws and (wrong := wrong_draws(subject, trial, noisy)):
+            return self._failure(trial, None, f"this layer {wrong.fault}{trial.place}", wrong)
+        self._has_judged_draws = True
+        every = subject.visible(trial.graph)
+        actual = subject.outputs(trial, every, as_shipped=as_shipped, in_one_run=True)
+        if name := unlike_in_loudness(shipped, actual):
+            return self._traced(trial, None, f"output {name!r} is unlike that of other draws")
+        try:
+            trial = on_the_artifacts_draws(subject, trial, noisy)
+        except ModelError:
+            return self._traced(trial, None, "its draws have other sizes than the source's")
+        self._source_runtime = trial.runtime
+        return self._judge_outputs(trial, simulation_of(trial), actual)
+
+    def _judge_outputs(self, trial: Trial, simulation: Simulation, actual: Feeds) -> Verdict | None:
+        choices = choices_in(trial.graph)
         actual, unsettled = _comparable(actual, trial), trial
         trial, simulation = self._with_ties_settled(trial, simulation, actual, choices)
         gaps = {}
@@ -145,7 +175,9 @@ class Judge:
         if not trial.is_padded:
             self.agreement.add(trial, actual, _comparable(unsettled.expected, trial))
         name, error = max(((name, gap.error) for name, gap in gaps.items()), key=itemgetter(1))
-        inside = self._look_inside(trial, scope_for(error), error)
+        inside = self._look_inside(
+            trial, self._effort.scope(trial, error, has_choices=bool(choices)), error
+        )
         if inside.wrong and error <= self._limits.outputs:
             return self._failure_inside(trial, error, inside.wrong)
         if inside.wrong:

@@ -37,14 +37,16 @@ class Subject:
         # What was traced along with the outputs, with the inputs and the names that were asked for.
         self._ahead: tuple[Feeds | None, set[str], Feeds] = None, set(), {}
 
-    def outputs(self, trial: Trial, ahead: Sequence[Node], *, as_shipped: bool) -> Feeds:
-        """`ahead` are nodes whose tensors will be wanted next."""
+    def outputs(
+        self, trial: Trial, ahead: Sequence[Node], *, as_shipped: bool, in_one_run: bool = False
+    ) -> Feeds:
+        """`ahead` are nodes whose tensors will be wanted next, and may have to be `in_one_run`."""
         wanted = list(self._draft.outputs.values())
-        if self.runtime.traces_as_it_runs:
+        if in_one_run := in_one_run or self.runtime.traces_as_it_runs:
             wanted += [name for _, name, _ in self._places(trial.graph, ahead)]
         self._like_outputs = self.runtime.run if as_shipped else self.runtime.trace
         values = self._like_outputs(self._path, self._fed(trial), list(dict.fromkeys(wanted)))
-        if self.runtime.traces_as_it_runs:
+        if in_one_run:
             self._ahead = trial.feeds, set(wanted), values
         return self._outputs(values, trial)
 
