@@ -146,7 +146,9 @@ class _Replayer:
         outcome, theirs = own, self._theirs[choice]
         positions = int(isinstance(choice.op, ops.TopK))
         ours, others = (x[positions] if x.dtype == object else x for x in (own, theirs))
-        if not np.array_equal(ours, others, equal_nan=choice.kind == "float"):
+        is_same = np.array_equal(ours, others, equal_nan=choice.kind == "float")
+        # After one that is no tie, the two have parted ways.
+        if not is_same and not self.unexplained:
             if self._is_tie(choice, inputs, own):
                 outcome = theirs
                 self.settled.append(choice)

@@ -158,7 +158,7 @@ class Judge:
 
     def _judge_outputs(self, trial: Trial, simulation: Simulation, actual: Feeds) -> Verdict | None:
         choices = choices_in(trial.graph)
-        actual, unsettled = _comparable(actual, trial), trial
+        actual, unsettled, free = _comparable(actual, trial), trial, simulation
         trial, simulation = self._with_ties_settled(trial, simulation, actual, choices)
         gaps = {}
         for name, expected in _comparable(trial.expected, trial).items():
@@ -185,13 +185,14 @@ class Judge:
             return self._failure(trial, error, detail, inside.wrong)
         for port in trial.graph.outputs:
             name, gap = port.name, gaps[port.name]
-            if inside.outputs and is_ill_conditioned(trial, simulation, port, gap, self._limits):
+            if inside.outputs and is_ill_conditioned(unsettled, free, port, gap, self._limits):
                 self._findings.note_ill_conditioned(
                     name, has_layers=not self._inspector.was_lenient
                 )
                 continue
             noises = partial(simulation.noises, port.node, self._limits)
-            if part := self._wrong_part(gap, actual[name], inside, name, noises()):
+            traced = None if trial.doubted else inside.outputs.get(name)
+            if part := self._wrong_part(gap, actual[name], traced, inside.is_open, noises()):
                 is_hidden = gap.error <= self._limits.outputs
                 fault = f"output {name!r} " + (f"is {part}" if is_hidden else "differs")
                 return self._traced(trial, error, fault)
@@ -225,10 +226,9 @@ class Judge:
         return trial, replayed if ties else simulation
 
     def _wrong_part(
-        self, gap: Gap, actual: Array, inside: _Inside, name: str, noises: Iterable[Array]
+        self, gap: Gap, actual: Array, traced: Array | None, is_open: bool, noises: Iterable[Array]
     ) -> Part | None:
         limits, floor = self._limits, format_of(self._limits.precision).smallest
-        traced = inside.outputs.get(name)
         if (
             gap.is_float
             and traced is not None
@@ -238,7 +238,7 @@ class Judge:
             # Each layer on the way to it is right, so only rounding can have moved it.
             return None
         # Outputs are given room for rounding only because the layers are held to more.
-        return gap.wrong_part(limits.parts if inside.is_open else limits.layer, floor, noises)
+        return gap.wrong_part(limits.parts if is_open else limits.layer, floor, noises)
 
     def _look_inside(self, trial: Trial, scope: Scope, error: float = 0) -> _Inside:
         if not self._sees_layers or scope == NONE:
@@ -249,8 +249,7 @@ class Judge:
             return self._look_at_less(trial, scope, failure)
         if scope == ALL and not wrong:
             self._effort.note_all_right(trial, error)
-        is_whole = scope == ALL and not trial.doubted
-        return _Inside(wrong, True, _comparable(outputs, trial) if is_whole else {})
+        return _Inside(wrong, True, _comparable(outputs, trial) if scope == ALL else {})
 
     def _look_at_less(self, trial: Trial, scope: Scope, failure: Exception) -> _Inside:
         if trial.lookups:
