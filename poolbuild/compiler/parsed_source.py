@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from poolbuild.ir.decoder_inputs import USES_CACHE
 from poolbuild.ir.graph import Graph
 from poolbuild.jobs import ReadOptions, Source
 from poolbuild.readers.dispatch import read_model
@@ -9,7 +10,12 @@ from poolbuild.readers.parsed_model import ParsedModel
 
 
 def read_source(source: Source, options: ReadOptions) -> ParsedModel:
-    return without_means_of_norms(read_model(source, options))
+    model = read_model(source, options)
+    if model.decoder and USES_CACHE in model.constants:
+        from poolbuild.compiler.merged_decoder import with_the_encoders_keys
+
+        model = with_the_encoders_keys(model, source, options)
+    return without_means_of_norms(model)
 
 
 def without_means_of_norms(model: ParsedModel) -> ParsedModel:

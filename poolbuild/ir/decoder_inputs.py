@@ -7,6 +7,9 @@ from typing import NamedTuple
 from poolbuild.errors import ModelError
 from poolbuild.ir.sizes import Binding, Symbol
 
+# The input of a merged decoder that tells the later calls from the first.
+USES_CACHE = "use_cache_branch"
+
 
 class DecoderInputs(NamedTuple):
     """By their names in the source. Any other, such as an encoder's result, stays as it is."""
@@ -19,6 +22,8 @@ class DecoderInputs(NamedTuple):
     # How many tokens the caches hold, and how many are new. None if that is always one.
     past: Symbol
     new: Symbol | None
+    # In a merged decoder, the inputs that take an encoder's keys and the outputs that give them.
+    encoded: tuple[tuple[str, str], ...] = ()
 
     @property
     def names(self) -> set[str]:

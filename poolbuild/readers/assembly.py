@@ -11,7 +11,7 @@ import numpy as np
 from poolbuild import file_roles, limits
 from poolbuild.errors import ModelError, UnsupportedError
 from poolbuild.ir import ops
-from poolbuild.ir.decoder_inputs import DecoderInputs
+from poolbuild.ir.decoder_inputs import USES_CACHE, DecoderInputs
 from poolbuild.ir.graph import Port, unclaimed, with_origins
 from poolbuild.ir.nodes import ComputedValueError, Layer, Node, Origin, constant, placeholder
 from poolbuild.ir.ops.base import snake_case
@@ -177,7 +177,8 @@ class Assembly:
         self, declared: Mapping[str, Declared], dtypes: Mapping[str, str] | None = None
     ) -> list[Node]:
         """An input with no entry in `dtypes` is float32."""
-        for name, value in self.options.constants:
+        implied = {USES_CACHE: True} if self.options.decoder else {}
+        for name, value in {**implied, **dict(self.options.constants)}.items():
             if name in declared:
                 from poolbuild.readers.constant_inputs import constant_input
 

@@ -1,11 +1,12 @@
 """`decoder` on small seeded models, against onnxruntime running their sources."""
 
 import pytest
+from ai_edge_litert.interpreter import Interpreter
 
 from poolbuild.errors import ModelError
 from poolbuild.jobs import Decoder
 from tests.support.compiling import FLEXIBLE_TARGETS, Artifact
-from tests.support.decoders import saved
+from tests.support.decoders import merged, saved
 from tests.support.verdicts import verdicts_of
 
 SETTING = Decoder(40, (4, 16))
@@ -57,3 +58,16 @@ def test_verify_finds_a_fault_at_the_place_where_it_starts(fault, place, tmp_pat
 def test_what_would_be_wrong_is_refused(form, setting, cause, tmp_path):
     with pytest.raises(ModelError, match=cause):
         Artifact(saved(tmp_path, **form), "tflite", decoder=setting)
+
+
+@pytest.mark.parametrize(
+    "write", [merged, lambda folder: saved(folder, encoder=True)], ids=["merged", "plain"]
+)
+def test_an_encoders_keys_are_computed_once(write, tmp_path):
+    artifact = Artifact(write(tmp_path), "tflite", decoder=SETTING)
+    verdict, signatures = artifact.verdict(), Interpreter(str(artifact.path)).get_signature_list()
+    assert verdict.passed and verdict.source_runtime.startswith("onnxruntime"), verdict
+    assert signatures["encode"]["inputs"] == ["encoder_hidden_states"]
+    assert all(
+        name.startswith(("kv_", "tokens", "input_pos")) for name in signatures["decode"]["inputs"]
+    )

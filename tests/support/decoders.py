@@ -96,6 +96,36 @@ def saved(folder, name="net", *arguments, **form):
     return net.save(folder, *outputs, name=name)
 
 
+def merged(folder):
+    """As Optimum writes an encoder-decoder: an If over the first call and the later ones."""
+    net = Decoder(counts=True, one_by_one=True)
+    net.cache(HEADS), net.cache(HEADS)
+    encoded = net.input((1, ENCODED, WIDTH), "encoder_hidden_states")
+    kept = [net.input((1, HEADS, ENCODED, EACH), f"past_key_values.0.encoder.{x}") for x in "kv"]
+    flag, x = (
+        net.input((1,), "use_cache_branch", np.array([True])),
+        net.Gather(net.noise(WORDS, WIDTH), net.ids),
+    )
+    new = [net.by_head(x) for _ in range(3)]
+
+    def attended(q, k, v):
+        return net.MatMul(net.Softmax(net.MatMul(q, net.Transpose(k, perm=[0, 1, 3, 2]))), v)
+
+    def call(own, others):
+        heads = attended(attended(new[0], *own), *others)
+        return [net.dense(net.joined(heads), WIDTH, WORDS), *map(net.Identity, (*own, *others))]
+
+    def later():
+        return call([net.Concat(*x, axis=2) for x in zip(net.pasts, new[1:], strict=True)], kept)
+
+    def first():
+        return call(new[1:], [net.by_head(encoded) for _ in "kv"])
+
+    names = ["logits", "present_0", "present_1", *(f"present.0.encoder.{x}" for x in "kv")]
+    net.If(flag, then_branch=net.body(later), else_branch=net.body(first), outputs=names)
+    return net.save(folder, *names)
+
+
 def greedy_tokens(source, prompt, steps, others=()):
     """From onnxruntime, one token at a time, starting with an empty cache."""
     session, tokens, feeds = onnxruntime.InferenceSession(source), list(prompt), dict(others)

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
+from poolbuild import file_roles
 from poolbuild.errors import ModelError
+from poolbuild.ir.decoder_inputs import USES_CACHE
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.sizes import fixed_shape, shape_at
 from poolbuild.ir.specialising import at_sizes_of
@@ -15,10 +18,12 @@ from poolbuild.ir.tensors import Array
 from poolbuild.jobs import VerifyJob
 from poolbuild.passes.decoder.functions import DECODE, DecoderParts, prefill_name
 from poolbuild.readers.parsed_model import ParsedModel
+from poolbuild.sources import SOURCES
 from poolbuild.verify.inputs.seeder import Feeds, Seeder
 from poolbuild.verify.inputs.table_indices import indices_of
 from poolbuild.verify.inputs.trial import Runtimes, run_source
 from poolbuild.verify.inputs.trial_sizes import sizes_to_try
+from poolbuild.verify.runtimes.runtime_process import RuntimeFailedError
 
 # How many steps follow each other where they are tried.
 _STEPS = 3
@@ -73,15 +78,31 @@ def source_script(
     assert inputs and setting
     if job.inputs:
         raise ModelError("a decoder is verified on a seeded text", "leave out --inputs")
-    names = []
+    names: list[str] = []
+    constants = dict(model.constants)
 
     def run(feeds: Feeds) -> Feeds:
-        results, name = run_source(job, model, feeds, runtimes)
+        if not names:
+            constants.update(_encoders_keys(job, model, feeds, runtimes))
+        results, name = run_source(job, model._replace(constants=constants), feeds, runtimes)
         names.append(name)
         return results
 
     calls = calls_for(inputs.context, setting.prefill if inputs.new else ())
     return _script(DecoderParts(graph, inputs), calls, run), names[-1]
+
+
+def _encoders_keys(job: VerifyJob, model: ParsedModel, feeds: Feeds, runtimes: Runtimes) -> Feeds:
+    """What a merged decoder gives in its first call, for the later ones to take."""
+    pairs = dict(model.decoder.encoded if model.decoder else ())
+    module, path = SOURCES[job.source.format].runtime, job.source.files[file_roles.GRAPH].path
+    if pairs and module:
+        first = feeds | model.constants | {USES_CACHE: ~model.constants[USES_CACHE]}
+        # Where the source's runtime fails, the reference takes over, and computes them itself.
+        with suppress(RuntimeFailedError):
+            given = runtimes(module).run(path, first, list(pairs.values()))
+            return {name: given[output] for name, output in pairs.items()}
+    return {}
 
 
 def _script(parts: DecoderParts, calls: list[Call], run: Callable[[Feeds], Feeds]) -> Script:
