@@ -276,7 +276,7 @@ class Verdict(NamedTuple):
     passed: bool
     source_runtime: str
     artifact_runtime: str
-    # The largest difference over the largest output. None if the artifact didn't run.
+    # The largest difference over the largest output. None if no output was compared.
     error: float | None
     tolerance: float
     # The first layer that diverges, where it failed and that could be traced.

@@ -78,12 +78,13 @@ class Findings:
         self.remark(f"{remark}, so only the layers were judged on those")
 
     @property
-    def error(self) -> float:
+    def error(self) -> float | None:
+        """None if no output has been compared."""
         errors = (
             tally.error_of_the_rest if self._is_forgiven(tally) else tally.error
             for tally in self._tallies.values()
         )
-        return max(errors, default=0.0)
+        return max(errors, default=None)
 
     def shortfall(self) -> Shortfall | None:
         for (name, _), tally in self._tallies.items():

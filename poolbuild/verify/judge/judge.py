@@ -286,7 +286,7 @@ class Judge:
             detail += "; no one layer is wrong: if this is close enough, raise the tolerance"
         return self._failure(trial, error, detail, wrong)
 
-    def _failure_inside(self, trial: Trial, error: float, wrong: Divergence) -> Verdict:
+    def _failure_inside(self, trial: Trial, error: float | None, wrong: Divergence) -> Verdict:
         detail = f"the outputs are close, but this layer {wrong.fault}{trial.place}"
         return self._failure(trial, error, detail, wrong)
 
