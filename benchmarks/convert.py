@@ -14,7 +14,7 @@ from pathlib import Path
 
 from benchmarks import peers
 from benchmarks.processes import Command, cold_build, floor, peak_megabytes, seconds
-from poolbuild.targets import TARGETS
+from poolbuild.targets import GENERAL_TARGETS
 from tests.support.environments import WORK
 
 MODELS = ("resnet50", "densenet121", "squeezenet1_1")
@@ -111,8 +111,8 @@ def language_model(bench: Bench) -> None:
 
 def sharing(bench: Bench) -> None:
     for model in MODELS:
-        apart = [bench.ours(model, target) for target in TARGETS]
-        share = ratio(*bench.race([bench.ours(model, *TARGETS)], apart))
+        apart = [bench.ours(model, target) for target in GENERAL_TARGETS]
+        share = ratio(*bench.race([bench.ours(model, *GENERAL_TARGETS)], apart))
         print(
             f"{model} to every target takes {share:.2f} of the time of a build for each", flush=True
         )

@@ -16,7 +16,7 @@ from onnx import TensorProto, helper
 
 from benchmarks.processes import cold_build, floor, peak_megabytes, remove, seconds
 from poolbuild.engine.inputs.digests import SETTLING_NS
-from poolbuild.targets import TARGETS
+from poolbuild.targets import GENERAL_TARGETS
 from tests.support.environments import WORK
 
 ROUNDS = 3
@@ -73,7 +73,7 @@ def measure(
 def main() -> None:
     WORK.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=WORK) as folder:
-        scratch, targets = Path(folder) / "model", list(TARGETS)
+        scratch, targets = Path(folder) / "model", list(GENERAL_TARGETS)
         start_up, _ = measure(scratch, 1, 8, targets)
         print("Beyond start-up, for", ", ".join(targets), "and the floor")
         for layers in (1_000, 3_000, 10_000):

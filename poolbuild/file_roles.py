@@ -17,11 +17,23 @@ EXTERNAL = "external"
 MEAN = "mean"
 # Named by their label.
 SAMPLE = "sample"
+# A decoder's tokenizer.json. The files beside it are of this kind too, named as the hub names them.
+TOKENIZER = "tokenizer"
+TOKENIZER_CONFIGS = (
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "generation_config.json",
+    "config.json",
+    "chat_template.json",
+)
+CHAT_TEMPLATE = "chat_template.jinja"
 
 # The kinds that decide which graph a reader gives.
 READ = (GRAPH, WEIGHTS, EXTERNAL)
 # Those that decide the graph that every target starts from.
 PREPARED = (*READ, LABELS, MEAN)
+# Those that an artifact may hold as they are, so that links to them are checked.
+COPIED = (EXTERNAL, LABELS, TOKENIZER)
 # Those that decide the ranges of a calibration.
 CALIBRATED = (*READ, MEAN, SAMPLE)
 

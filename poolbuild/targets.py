@@ -41,6 +41,8 @@ class Target(NamedTuple):
     first_ios: tuple[tuple[str, int], ...] = ()
     # The distribution that writes it, if any. Its version is in this target's keys alone.
     library: str | None = None
+    # If it is for a chat runtime, the target whose file it holds with a decoder's tokenizer.
+    bundles: str | None = None
 
     def precision(self, asked: ArtifactOptions) -> str:
         """That of the artifact: what was asked for, or the nearest that the target has."""
@@ -73,6 +75,8 @@ class Target(NamedTuple):
         return asked._replace(
             precision=precision,
             image_inputs=images,
+            # A chat runtime finds the ports by their names.
+            rename=(unset if self.bundles else asked).rename,
             keep_fp32=(unset if is_all_fp32 else asked).keep_fp32,
             metadata=(asked if "metadata" in self.holds else unset).metadata,
             deployment_target=(
@@ -84,6 +88,8 @@ class Target(NamedTuple):
 
 
 _CORE_ML_SETTINGS = ("labels", "metadata", "deployment-target", "accelerator")
+# Samples don't fit a decoder, so nothing calibrates one.
+_CHAT_PRECISIONS = tuple(x for x in PRECISIONS if x != "int8-full")
 
 DEFAULT_TARGET = "mlpackage"
 TARGETS = {
@@ -144,4 +150,32 @@ TARGETS = {
         precisions=("fp32",),
         holds=("layout",),
     ),
+    "litertlm": Target(
+        "poolbuild.writers.tflite.litertlm",
+        "poolbuild.verify.runtimes.litertlm",
+        precisions=_CHAT_PRECISIONS,
+        holds=("accelerator",),
+        is_halved_by_apps=True,
+        bundles="tflite",
+    ),
+    "mnn-llm": Target(
+        "poolbuild.writers.mnn.llm",
+        "poolbuild.verify.runtimes.mnn_llm",
+        precisions=_CHAT_PRECISIONS,
+        package_files=(
+            "config.json",
+            "embeddings_bf16.bin",
+            "llm.mnn",
+            "llm.mnn.weight",
+            "llm_config.json",
+            "tokenizer.txt",
+        ),
+        bundles="mnn",
+    ),
 }
+# Those that take any kind of model.
+GENERAL_TARGETS = tuple(name for name, target in TARGETS.items() if not target.bundles)
+
+
+def is_bundle(name: str | None) -> bool:
+    return name in TARGETS and name not in GENERAL_TARGETS

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from poolbuild.compiler.contexts import writer_for
-from poolbuild.targets import TARGETS
+from poolbuild.targets import GENERAL_TARGETS
 
 PAGE = Path(__file__).parents[1] / "docs" / "faults.md"
 _INTRODUCTION = """\
@@ -18,7 +18,7 @@ page.
 
 def page():
     lines = [_INTRODUCTION]
-    for target in TARGETS:
+    for target in GENERAL_TARGETS:
         by_runtime = {}
         for fault in writer_for(target).faults:
             by_runtime.setdefault(fault.runtime, []).append(fault)

@@ -28,7 +28,7 @@ from poolbuild.passes.precision import needs
 from poolbuild.readers.caffe.layers import RULES as CAFFE_LAYERS
 from poolbuild.readers.mmdnn.operators import RULES as MMDNN_OPS
 from poolbuild.readers.onnx.ops import every_op
-from poolbuild.targets import TARGETS
+from poolbuild.targets import GENERAL_TARGETS
 
 PAGE = Path(__file__).parents[1] / "docs" / "ops.md"
 INTRODUCTION = """\
@@ -192,9 +192,10 @@ def _section(title: str, names: Iterable[str]) -> str:
 
 
 def render() -> str:
-    rows = [["Op", *TARGETS], ["---"] * (len(TARGETS) + 1)]
+    rows = [["Op", *GENERAL_TARGETS], ["---"] * (len(GENERAL_TARGETS) + 1)]
     rows += [
-        [label, *(_cell(node, t) for t in TARGETS)] for label, node in sorted(samples().items())
+        [label, *(_cell(node, t) for t in GENERAL_TARGETS)]
+        for label, node in sorted(samples().items())
     ]
     return "".join(
         [

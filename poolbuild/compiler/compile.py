@@ -33,7 +33,7 @@ from poolbuild.jobs import (
 )
 from poolbuild.passes.lower.refusals import TargetLacksError
 from poolbuild.readers.parsed_model import ParsedModel, PoolRecord
-from poolbuild.targets import TARGETS
+from poolbuild.targets import TARGETS, is_bundle
 from poolbuild.writers.base import Draft
 
 
@@ -96,6 +96,10 @@ def draft_request(
 ) -> tuple[Draft, Ranges | None]:
     """Also gives the ranges that had to be calibrated for it, if any."""
     target, _, options, pool, ranges = request
+    if is_bundle(target):
+        from poolbuild.compiler.bundles import draft_bundle
+
+        return draft_bundle(source, read_options, request, shared), None
     model, measured = shared.model(source, read_options), None
     if pool is not None:
         return draft_artifact(

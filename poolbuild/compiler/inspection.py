@@ -19,12 +19,12 @@ from poolbuild.passes.lower.refusals import TargetLacksError
 from poolbuild.readers.dispatch import hidden_layers, read_despite_faults
 from poolbuild.readers.parsed_model import PoolRecord
 from poolbuild.readers.unread_layers import lines_of
-from poolbuild.targets import TARGETS
+from poolbuild.targets import GENERAL_TARGETS
 
 
 def inspect_source(job: InspectJob) -> Inspection:
     source, read_options, options, targets = job
-    targets = targets or tuple(TARGETS)
+    targets = targets or GENERAL_TARGETS
     model, fault = read_despite_faults(source, read_options)
     model = without_means_of_norms(model)
     description, obstacles = describe(model), list(model.unsupported)

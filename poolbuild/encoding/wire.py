@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple, Protocol
 
@@ -98,3 +99,11 @@ def delimited(number: int, *parts: bytes) -> bytes:
     """A message or bytes field."""
     payload = b"".join(parts)
     return delimited_header(number, len(payload)) + payload
+
+
+def integer(number: int, value: int) -> bytes:
+    return varint(number << 3 | VARINT) + varint(value)
+
+
+def real(number: int, value: float) -> bytes:
+    return varint(number << 3 | FIXED32) + struct.pack("<f", value)

@@ -13,7 +13,7 @@ from poolbuild.engine.outputs import manifest
 from poolbuild.errors import ModelError
 from poolbuild.jobs import Inspection, InspectJob, Json
 from poolbuild.project.model import Model
-from poolbuild.targets import TARGETS
+from poolbuild.targets import GENERAL_TARGETS
 
 
 class _Answer(NamedTuple):
@@ -30,7 +30,7 @@ def inspect_one(
     executor: Executor,
 ) -> Json:
     """Each target is asked with its own settings. The first reading that works is the one shown."""
-    answers = _answers(model, TARGETS, executor)
+    answers = _answers(model, GENERAL_TARGETS, executor)
     shown = next((each for each in answers.values() if isinstance(each, _Answer)), None)
     lowerings, lacks = {}, {}
     for target, answer in answers.items():
@@ -45,7 +45,8 @@ def inspect_one(
     assert shown
     forecasts = _forecasts(model, answers, locked_sizes)
     for variant in variants:
-        own = _answers(variant, variant.settings.targets, executor)
+        targets = [x for x in variant.settings.targets if x in GENERAL_TARGETS]
+        own = _answers(variant, targets, executor)
         forecasts += _forecasts(variant, own, locked_sizes)
     description = shown.inspection.description
     return {
@@ -88,5 +89,6 @@ def _forecasts(
             **answer.inspection.forecasts[target],
         }
         for target in model.settings.targets
-        if isinstance(answer := answers[target], _Answer) and target in answer.inspection.forecasts
+        if isinstance(answer := answers.get(target), _Answer)
+        and target in answer.inspection.forecasts
     ]

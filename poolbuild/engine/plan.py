@@ -13,6 +13,7 @@ from poolbuild.engine.inputs.snapshot import (
     find_samples,
     take_snapshot,
     with_samples,
+    with_tokenizer,
 )
 from poolbuild.engine.outputs.ledger import LastBuild, Product
 from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX, product_name, target_of
@@ -20,7 +21,7 @@ from poolbuild.engine.outputs.tree import Tree
 from poolbuild.engine.request import Request
 from poolbuild.jobs import Digest, Json
 from poolbuild.project.model import Model
-from poolbuild.targets import TARGETS
+from poolbuild.targets import TARGETS, is_bundle
 
 
 class Plan(NamedTuple):
@@ -91,6 +92,8 @@ def _snapshot_for(
         if (of_target := [name for name in products if target_of(name) == target])
     }
     plain = [name for name in products if target_of(name) not in by_target]
+    if any(map(is_bundle, plain)):
+        snapshot = with_tokenizer(snapshot, digests)
     is_sampled = any(_reads_samples(model, name) for name in plain)
     if is_sampled or (plain and not request.pools_only):
         samples = find_samples(model)
@@ -106,10 +109,10 @@ def _reads_samples(model: Model, product: str) -> bool:
 
 def files_behind(snapshot: Snapshot, products: Iterable[str]) -> dict[str, FileState]:
     """All that shapes these products, by role."""
-    files = dict(snapshot.files)
+    files = snapshot.files_for(None)
     for name in sorted(products):
         own = snapshot.for_target(target := target_of(name))
-        read = own.every_file if _reads_samples(own.model, name) else own.files
+        read = own.files_for(name) | (own.samples if _reads_samples(own.model, name) else {})
         if own is not snapshot:
             read = {file_roles.for_target(target, role): file for role, file in read.items()}
         files |= read

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from poolbuild import file_roles
 from poolbuild.engine.cache.local import open_cache
 from poolbuild.engine.cache.tiers import with_remote
 from poolbuild.engine.inputs.digests import Digests, artifact_digest
@@ -17,6 +18,7 @@ from poolbuild.engine.inputs.snapshot import (
     find_samples,
     take_snapshot,
     with_samples,
+    with_tokenizer,
 )
 from poolbuild.engine.obtainer import Obtainer, SharedWork, Wanted
 from poolbuild.engine.outcomes import as_model_error
@@ -31,7 +33,7 @@ from poolbuild.project.model import Model
 from poolbuild.project.remote_address import chosen_remote
 from poolbuild.project.root import is_within
 from poolbuild.results import Artifact, ModelResult, Observer, Status
-from poolbuild.targets import TARGETS
+from poolbuild.targets import TARGETS, is_bundle
 
 
 def _target_named_by(destination: str) -> str:
@@ -55,6 +57,8 @@ def convert_one(
         snapshot, samples = take_snapshot(model, digests), find_samples(model)
         if model.settings.reads_samples(target):
             snapshot = with_samples(snapshot, samples, digests)
+        if is_bundle(target):
+            snapshot = with_tokenizer(snapshot, digests)
         _protect_sources(snapshot, destination)
         _refuse_to_replace_folder(destination, target)
         rules = _checked_depfile(snapshot, depfile, destination) if depfile else ""
@@ -111,9 +115,11 @@ def _checked_depfile(snapshot: Snapshot, depfile: str, destination: str) -> str:
         raise UsageError(cause, f"give another path, such as {destination}.d", file=depfile)
     refuse_to_overwrite(depfile)
     labels = [file.location.label for file in snapshot.every_file.values()]
-    # A folder's time changes when it gains a file, which is how Make sees a new sample.
+    # A folder's time changes when it gains a file, which is how Make sees a new sample or config.
     patterns = snapshot.model.settings.samples if snapshot.samples else ()
     folders = {x.label for each in patterns for x in expand(each, snapshot.model.root).folders}
+    if tokenizer := snapshot.files.get(file_roles.TOKENIZER):
+        folders.add(os.path.dirname(tokenizer.location.label) or ".")
     return depfile_text(to_text(destination), [*labels, *sorted(folders)])
 
 

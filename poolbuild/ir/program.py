@@ -9,6 +9,8 @@ from poolbuild.errors import ModelError
 from poolbuild.ir.graph import Graph, Port
 
 MAIN = "main"
+# The function that every decoder has.
+DECODE = "decode"
 
 
 class State(NamedTuple):

@@ -99,8 +99,7 @@ def configured(model: Model, settings: ModelSettings) -> Model:
     """The same source with other settings, and the files that those name."""
     files = {file_roles.GRAPH: model.graph}
     for role, path in settings.files.items():
-        absolute = os.path.normpath(os.path.join(model.root, to_path(path)))
-        files[role] = Location(as_stored(absolute), to_text(os.path.relpath(absolute, model.root)))
+        files[role] = _located(path, model.root)
     if SOURCES[model.format].weights_extension is None:
         # A table's glob may cover ONNX models too, which carry their own weights.
         files.pop(file_roles.WEIGHTS, None)
@@ -113,6 +112,22 @@ def configured(model: Model, settings: ModelSettings) -> Model:
     model = model._replace(files=files, settings=settings)
     by_target = {target: configured(model, own) for target, own in settings.by_target.items()}
     return model._replace(by_target=by_target)
+
+
+def _located(path: str, root: str) -> Location:
+    absolute = os.path.normpath(os.path.join(root, to_path(path)))
+    return Location(as_stored(absolute), to_text(os.path.relpath(absolute, root)))
+
+
+def tokenizer_files(model: Model) -> dict[str, Location]:
+    """By role: the decoder's tokenizer if it names one, and the files that may be beside that."""
+    decoder = model.settings.read_options.decoder
+    if not (decoder and decoder.tokenizer):
+        return {}
+    tokenizer = _located(decoder.tokenizer, model.root)
+    names = (*file_roles.TOKENIZER_CONFIGS, file_roles.CHAT_TEMPLATE)
+    beside = {file_roles.named(file_roles.TOKENIZER, x): tokenizer.beside(x) for x in names}
+    return {file_roles.TOKENIZER: tokenizer, **beside}
 
 
 def with_table(model: Model, header: str | None, table: Json | None) -> Model:

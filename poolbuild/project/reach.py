@@ -1,7 +1,7 @@
 """Which files on this machine a model may have copied into its artifacts.
 
-A graph, its weights or a sample must parse as what it claims to be. External data and labels are
-taken as they are, so a link in a downloaded model could put any file into a shipped artifact.
+A graph, its weights or a sample must parse as what it claims to be. External data, labels and a
+tokenizer's files are taken as they are, so a link in a downloaded model could ship any file.
 Settings come with a clone too, so only the environment can widen the reach.
 """
 
@@ -34,15 +34,15 @@ def check_external_data(model: Model, file: Location) -> None:
         _check(file, "external data", model.graph.path, _project_of(model))
 
 
-def check_labels(model: Model, file: Location) -> None:
-    """Raises ModelError if they are out of reach."""
+def check_named_file(model: Model, file: Location, what: str) -> None:
+    """For labels, and the files of a tokenizer. Raises ModelError if it is out of reach."""
     if model.stands_alone:
         # The user typed the path, though not what a link there leads to.
         typed = os.path.realpath(os.path.dirname(file.path))
         if os.path.islink(file.path):
-            _check(file, "labels", model.graph.path, [*_project_of(model), typed])
+            _check(file, what, model.graph.path, [*_project_of(model), typed])
     else:
-        _check(file, "labels", model.graph.path, [model.root, *_checkout_around(model.root)])
+        _check(file, what, model.graph.path, [model.root, *_checkout_around(model.root)])
 
 
 def escape_of(path: str, graph: str, projects: list[str]) -> str | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from poolbuild.encoding.chunks import Chunk
 from poolbuild.ir.graph import Graph
@@ -19,6 +19,11 @@ from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.lower.faults import Fault
 from poolbuild.passes.precision import Precision
 from poolbuild.writers.names import PortNames
+
+if TYPE_CHECKING:
+    from poolbuild.ir.chat import Chat
+    from poolbuild.jobs import Decoder
+    from poolbuild.passes.decoder.functions import DecoderParts
 
 
 class Rounding(NamedTuple):
@@ -108,6 +113,12 @@ class IntegerKernels(NamedTuple):
     levels_for: Callable[[Graph], Levels] = lambda graph: "int8"
 
 
+# Gives the program that a chat runtime calls, and what turns its draft into the whole bundle.
+Bundler: TypeAlias = (
+    "Callable[[DecoderParts, Decoder, Chat], tuple[Program, Callable[[Draft], Draft]]]"
+)
+
+
 class Writer(NamedTuple):
     """One target. The options are its `used_options`."""
 
@@ -118,3 +129,4 @@ class Writer(NamedTuple):
     passes: Mapping[str, OwnPass] = MappingProxyType({})
     faults: Sequence[Fault] = ()
     integer_kernels: IntegerKernels | None = None
+    bundler: Bundler | None = None

@@ -9,7 +9,7 @@ import pytest
 
 from poolbuild.ir.running import run_graph
 from poolbuild.ir.specialising import at_sizes_of
-from poolbuild.targets import TARGETS
+from poolbuild.targets import GENERAL_TARGETS, TARGETS
 from tests.support.arm import OnArm
 from tests.support.compiling import RUNNABLE_TARGETS, Artifact, needs_runtime, read, runtime
 
@@ -54,7 +54,7 @@ def _reference(graph):
 _OWN = "tests.conformance.runtimes"
 BACK_ENDS = {
     "reference": BackEnd(None),
-    **{target: BackEnd(target) for target in TARGETS},
+    **{target: BackEnd(target) for target in GENERAL_TARGETS},
     "onnx": BackEnd("onnx", f"{_OWN}.onnxruntime"),
 }
 # The same targets as apps run them on phones. Each refuses what its target does.

@@ -3,7 +3,7 @@
 import pytest
 
 from poolbuild import convert_model
-from poolbuild.targets import TARGETS
+from poolbuild.targets import GENERAL_TARGETS, TARGETS
 from tests.support.compiling import WRITABLE_TARGETS
 from tests.support.workspace import statuses
 
@@ -29,14 +29,14 @@ def converted(project):
         ('layout = "nhwc"', {"aimodel", "tflite", "circle", "mnn"}),
         ('precision = "fp32"', HALF_BY_DEFAULT),
         ('precision = "fp16"', {"mlmodel", "mnn", "onnx", "tflite"}),
-        ('precision = "int8"', set(TARGETS) - {"circle"}),
+        ('precision = "int8"', set(GENERAL_TARGETS) - {"circle"}),
         ('keep-fp32 = ["conv1"]', HALF_BY_DEFAULT | {"mnn", "tflite"}),
         ('accelerator = "optional"', set()),
-        ('integer-ports = "int32"', set(TARGETS)),
+        ('integer-ports = "int32"', set(GENERAL_TARGETS)),
         ("state = {}", set()),
         ('average-divisor = "padded"', set()),
-        ('rename = { data = "image" }', set(TARGETS)),
-        ('outputs = ["features"]', set(TARGETS)),
+        ('rename = { data = "image" }', set(GENERAL_TARGETS)),
+        ('outputs = ["features"]', set(GENERAL_TARGETS)),
     ],
 )
 def test_a_setting_converts_only_the_targets_that_use_it(project, setting, targets):

@@ -27,7 +27,7 @@ from poolbuild.project import constant_values, size_values
 from poolbuild.readers.dispatch import read_model
 from poolbuild.readers.survey import external_locations
 from poolbuild.sources import FORMAT_BY_EXTENSION, SOURCES
-from poolbuild.targets import TARGETS
+from poolbuild.targets import GENERAL_TARGETS, TARGETS
 from poolbuild.verify.runtimes.runtime_process import Runtime
 from poolbuild.verify.verdicts import verify_artifacts
 from tests.support.arm import ArmRuntime, OnArm
@@ -49,9 +49,11 @@ def needs_runtime(target):
     return pytest.mark.skipif(not _HAS_WHEEL.get(target, True), reason=reason)
 
 
-EVERY_TARGET = [pytest.param(target, marks=needs_runtime(target)) for target in TARGETS]
-RUNNABLE_TARGETS = [target for target in TARGETS if _HAS_WHEEL.get(target, True)]
-WRITABLE_TARGETS = [target for target in TARGETS if target != "aimodel" or find_spec("coreai")]
+EVERY_TARGET = [pytest.param(target, marks=needs_runtime(target)) for target in GENERAL_TARGETS]
+RUNNABLE_TARGETS = [target for target in GENERAL_TARGETS if _HAS_WHEEL.get(target, True)]
+WRITABLE_TARGETS = [
+    target for target in GENERAL_TARGETS if target != "aimodel" or find_spec("coreai")
+]
 FLEXIBLE_TARGETS = [target for target in RUNNABLE_TARGETS if target not in ("mlmodel", "circle")]
 
 

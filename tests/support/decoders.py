@@ -47,6 +47,7 @@ def decoder(
     sees_ahead=0,
     encoder=False,
     gain=3.0,
+    words=WORDS,
     **ports,
 ):
     """`positions` is learned, rotary, relative or none.
@@ -64,7 +65,7 @@ def decoder(
     is_seen = net.Unsqueeze(net.GreaterOrEqual(distances, -sees_ahead), ints(0, 1))
     if net.mask:
         is_seen = net.And(is_seen, net.Unsqueeze(net.Cast(net.mask, to=9), ints(1, 2)))
-    table, bias = net.noise(WORDS, WIDTH), None
+    table, bias = net.noise(words, WIDTH), None
     x = net.Gather(table, net.ids)
     if positions == "learned":
         x = net.Add(x, net.Gather(net.noise(POSITIONS, WIDTH), places))

@@ -10,7 +10,7 @@ from flatbuffers import encode, packer
 from flatbuffers.table import Table
 
 from poolbuild import convert_model
-from poolbuild.targets import TARGETS
+from poolbuild.targets import GENERAL_TARGETS, TARGETS
 from tests.engine.conftest import project  # noqa: F401
 from tests.support.compiling import assert_close, needs_runtime
 from tests.support.onnx_nets import Net, run_onnxruntime
@@ -123,7 +123,7 @@ def test_without_those_settings_there_is_none(tmp_path):
 
 
 @pytest.mark.parametrize("precision", ["fp16", "int8-full"])
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", GENERAL_TARGETS)
 def test_8_bit_pixels_verify_in_every_target(project, target, precision):  # noqa: F811
     needs_runtime(target)
     classifier(project.root / "models")

@@ -30,7 +30,7 @@ def artifact_key(snapshot: Snapshot, target: str, *, pools_only: bool = False) -
     snapshot = snapshot.for_target(target)
     files = {
         role: file.sha256
-        for role, file in snapshot.files.items()
+        for role, file in snapshot.files_for(target).items()
         if role != file_roles.LABELS or "labels" in TARGETS[target].holds
     }
     options = snapshot.options_for(target)
@@ -137,6 +137,8 @@ def _what_is_read(snapshot: Snapshot) -> object:
     model, options = snapshot.model, snapshot.model.settings.read_options
     if not SOURCES[model.format].loses_facts:
         options = options._replace(average_divisor=None, resize_grid=None, lrn_size=None)
+    if options.decoder:
+        options = options._replace(decoder=options.decoder._replace(tokenizer=None))
     return model.format, _digests(snapshot, file_roles.READ), options
 
 

@@ -14,9 +14,9 @@ from poolbuild.engine.inputs.digests import SETTLING_NS, Digests, hash_file, sig
 from poolbuild.errors import ModelError, describe_os_error
 from poolbuild.jobs import ArtifactOptions, Digest, Source, SourceFile
 from poolbuild.project.file_names import composed, to_path
-from poolbuild.project.model import Location, Model
+from poolbuild.project.model import Location, Model, tokenizer_files
 from poolbuild.sources import SOURCES
-from poolbuild.targets import TARGETS
+from poolbuild.targets import TARGETS, is_bundle
 
 # Where timestamps have fractions of a second, they tick at least this often.
 _FINE_TICK_NS = 50_000_000
@@ -80,6 +80,11 @@ class Snapshot(NamedTuple):
     def every_file(self) -> dict[str, FileState]:
         return self.files | self.samples
 
+    def files_for(self, product: str | None) -> dict[str, FileState]:
+        """Only a bundle is made from a tokenizer's files."""
+        unread = {} if is_bundle(product) else file_roles.of_kinds(self.files, file_roles.TOKENIZER)
+        return {role: file for role, file in self.files.items() if role not in unread}
+
     def source(self, *, with_samples: bool = False) -> Source:
         chosen = self.every_file if with_samples else self.files
         files = {role: file.to_source_file() for role, file in chosen.items()}
@@ -119,15 +124,29 @@ def take_snapshot(model: Model, digests: Digests, *, needs_weights: bool = True)
     return Snapshot(model, files, {}, _keeps_levels(options, weights), widens_halves)
 
 
+def with_tokenizer(snapshot: Snapshot, digests: Digests) -> Snapshot:
+    """For the targets that bundle one. No other reads these files."""
+    files = dict(snapshot.files)
+    for role, location in tokenizer_files(snapshot.model).items():
+        _check_reach(snapshot.model, file_roles.TOKENIZER, location, digests)
+        if role == file_roles.TOKENIZER or os.path.lexists(location.path):
+            files[role] = read_state(location, digests)
+    return snapshot._replace(files=files)
+
+
 def _check_reach(model: Model, kind: str, location: Location, digests: Digests) -> None:
     """Comes before the file is read, so that none of a refused one gets anywhere."""
     # Imported here, so that a build without such files doesn't pay for it.
-    from poolbuild.project.reach import check_external_data, check_labels
+    from poolbuild.project.reach import check_external_data, check_named_file
 
     # Watching must notice when a missing file arrives, or a refused link is replaced.
     digests.sources_seen[location.path] = signature_at(location.path)
-    if digests.sources_seen[location.path]:
-        (check_labels if kind == file_roles.LABELS else check_external_data)(model, location)
+    if not digests.sources_seen[location.path]:
+        return
+    if kind == file_roles.EXTERNAL:
+        check_external_data(model, location)
+    else:
+        check_named_file(model, location, kind)
 
 
 def _keeps_levels(options: ArtifactOptions, weights: Callable[[str], bool]) -> bool | None:

@@ -14,7 +14,7 @@ from poolbuild.ir.data_sizes import symbols_of
 from poolbuild.ir.decoder_inputs import DecoderInputs, not_understood
 from poolbuild.ir.graph import Graph, Port, between_layers, claimed, walk
 from poolbuild.ir.nodes import Node, Origin, apply, placeholder
-from poolbuild.ir.program import MAIN, Program, State
+from poolbuild.ir.program import DECODE, MAIN, Program, State
 from poolbuild.ir.sizes import Symbol, fixed, size_of, symbols_in
 from poolbuild.ir.specialising import op_at, specialised
 from poolbuild.passes.decoder.caches import Cached, CacheFinder
@@ -25,7 +25,7 @@ from poolbuild.passes.simplify.common import merge_common
 from poolbuild.passes.simplify.identities import drop_identities
 
 TOKENS, PLACES, LOGITS = "tokens", "input_pos", "logits"
-DECODE, ENCODE = "decode", "encode"
+ENCODE = "encode"
 
 
 def prefill_name(length: int) -> str:
@@ -59,7 +59,7 @@ class DecoderParts:
 
 def decoder_program(graph: Graph, inputs: DecoderInputs, prefill: Sequence[int]) -> Program:
     """A prefill gives only the caches, so its last attention and its logits are never computed."""
-    whole, states = _Rewriter(DecoderParts(graph, inputs)).graph()
+    whole, states = Rewriter(DecoderParts(graph, inputs)).graph()
     written = {state.output for state in states}
     kept = {TOKENS, PLACES, *(state.input for state in states)}
     whole, encoding, encoded = without_steps_of_the_encoder(whole, kept)
@@ -76,15 +76,15 @@ def decoder_program(graph: Graph, inputs: DecoderInputs, prefill: Sequence[int])
 
 def decoder_in_one_graph(graph: Graph, inputs: DecoderInputs) -> Program:
     """For a format without functions. It takes any number of tokens, and scores the last one."""
-    whole, states = _Rewriter(DecoderParts(graph, inputs)).graph()
+    whole, states = Rewriter(DecoderParts(graph, inputs)).graph()
     logits, *others = whole.outputs
     if inputs.new:
-        logits = logits._replace(node=_of_the_last_token(logits.node, inputs.new))
+        logits = logits._replace(node=of_the_last_token(logits.node, inputs.new))
     whole = whole.with_ports(whole.inputs, [logits, *others])
     return Program({MAIN: merge_common(drop_identities(whole))}, states)
 
 
-def _of_the_last_token(node: Node, new: Symbol) -> Node:
+def of_the_last_token(node: Node, new: Symbol) -> Node:
     """The last layer is the largest, so it gets only that token."""
     if new not in symbols_in(node.shape):
         return node
@@ -92,12 +92,12 @@ def _of_the_last_token(node: Node, new: Symbol) -> Node:
         isinstance(node.op, ops.Elementwise) and sum(not x.is_constant for x in node.inputs) == 1
     )
     if is_by_token and all(size_of(new) in x.shape for x in (node, node.inputs[0])):
-        inputs = (_of_the_last_token(x, new) for x in node.inputs)
+        inputs = (of_the_last_token(x, new) for x in node.inputs)
         return claimed(apply(op_at(node.op, {new: 1}), *inputs), Origin(node.layer))
     return between_layers(compose.narrow(node, node.shape.index(size_of(new)), size_of(new) - 1, 1))
 
 
-class _Rewriter:
+class Rewriter:
     """Makes the graph that has a cache of a fixed size, and still any number of new tokens."""
 
     def __init__(self, parts: DecoderParts) -> None:

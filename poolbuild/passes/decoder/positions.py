@@ -95,13 +95,18 @@ def bias_by_distance(prober: Prober, attention: Node) -> Array:
     return bias.astype(np.float32)
 
 
+def window_of(bias: Array) -> int | None:
+    """How many tokens a query sees, if the bias only hides the others."""
+    window = int(np.isfinite(bias).all(0).sum())
+    return window if not bias[:, :window].any() and np.isinf(bias[:, window:]).all() else None
+
+
 def mask_at(bias: Array, places: Node) -> Node:
     """For the whole cache, as [1, heads or 1, new tokens, context]."""
     heads, context = bias.shape
     distances = compose.reshape(places, (1, 1, *places.shape, 1)) - np.arange(context)
     is_seen = compose.binary("greater_equal", distances, 0)
-    window = int(np.isfinite(bias).all(0).sum())
-    if not bias[:, :window].any() and np.isinf(bias[:, window:]).all():
+    if window := window_of(bias):
         if window < context:
             is_seen = compose.binary("and", is_seen, compose.binary("less", distances, window))
         return compose.where(is_seen, compose.floats(0), LOWEST)

@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 
 from poolbuild.ir.graph import Graph
-from poolbuild.ir.program import Program
+from poolbuild.ir.program import DECODE, Program
 from poolbuild.ir.sizes import fixed_shape
 from poolbuild.ir.specialising import at_sizes_of
 from poolbuild.ir.tensors import Array
 from poolbuild.jobs import Verdict
-from poolbuild.passes.decoder.functions import DECODE, ENCODE, LOGITS, PLACES, TOKENS
+from poolbuild.passes.decoder.functions import ENCODE, LOGITS, PLACES, TOKENS
 from poolbuild.targets import QUANTIZED
 from poolbuild.verify.decoding.script import Call, Script
 from poolbuild.verify.inputs.seeder import Feeds

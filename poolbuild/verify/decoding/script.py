@@ -12,11 +12,12 @@ from poolbuild import file_roles
 from poolbuild.errors import ModelError
 from poolbuild.ir.decoder_inputs import USES_CACHE
 from poolbuild.ir.graph import Graph
+from poolbuild.ir.program import DECODE
 from poolbuild.ir.sizes import fixed_shape, shape_at
 from poolbuild.ir.specialising import at_sizes_of
 from poolbuild.ir.tensors import Array
 from poolbuild.jobs import VerifyJob
-from poolbuild.passes.decoder.functions import DECODE, DecoderParts, prefill_name
+from poolbuild.passes.decoder.functions import DecoderParts, prefill_name
 from poolbuild.readers.parsed_model import ParsedModel
 from poolbuild.sources import SOURCES
 from poolbuild.verify.inputs.seeder import Feeds, Seeder

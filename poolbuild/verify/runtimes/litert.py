@@ -63,12 +63,15 @@ def _call(signature: Any, inputs: dict[str, Array]) -> dict[str, Array]:
     )
 
 
-class _Stream(Stream[Any]):
+class LitertStream(Stream[Any]):
     """One buffer is both a state's input and its output, in every signature."""
 
     def __init__(self, path: Path, states: Mapping[str, str]) -> None:
         super().__init__(path, states)
-        self._model = _compiled(path)
+        self._model = self.loaded()
+
+    def loaded(self) -> Any:
+        return _compiled(self.path)
 
     def step(
         self, function: str | None, inputs: dict[str, Array], wanted: Sequence[str]
@@ -78,7 +81,7 @@ class _Stream(Stream[Any]):
         return run_signature(self._model, function, inputs, wanted, self.states, self.held)
 
 
-call = _Stream.call
+call = LitertStream.call
 
 
 @kept

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from poolbuild.encoding import litertlm_schema
 from poolbuild.encoding.tflite_schema import NO_DELEGATE, BuiltinOptions, IfOptions
 from poolbuild.ir.tensors import Array
 
@@ -21,6 +22,8 @@ _SHAPE, _NAME, _SHAPE_SIGNATURE = 0, 3, 7
 _READS, _WRITES, _OPTIONS_TYPE, _OPTIONS = range(1, 5)
 _IF_OPTIONS = BuiltinOptions.numbers[IfOptions]
 _KEY = 2
+# Those of a bundle's header, and of its sections.
+_SECTION_METADATA, _BEGIN, _END, _SECTION_TYPE = 1, 1, 2, 3
 
 
 class Exposed(NamedTuple):
@@ -85,6 +88,19 @@ class _Table(NamedTuple):
 def _opened(path: Path) -> Iterator[_Table]:
     with open(path, "rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
         yield _Table(data, struct.unpack_from("<I", data)[0])
+
+
+def model_in_bundle(path: Path) -> bytes:
+    """The .tflite that a .litertlm holds."""
+    with open(path, "rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        start = litertlm_schema.PREAMBLE.size
+        if data[: len(litertlm_schema.MAGIC)] != litertlm_schema.MAGIC:
+            raise ValueError("the file is no bundle")
+        header = _Table(data, start + struct.unpack_from("<I", data, start)[0])
+        for section in header.table(_SECTION_METADATA).tables(0):
+            if section.scalar(_SECTION_TYPE, "B") == litertlm_schema.MODEL:
+                return data[section.scalar(_BEGIN, "<Q") : section.scalar(_END, "<Q")]
+    raise ValueError("the bundle holds no model")
 
 
 def subgraph_for(path: Path, fed: Mapping[str, Array]) -> int:

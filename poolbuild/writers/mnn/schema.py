@@ -37,6 +37,7 @@ HELD_AS = {"float": "float32", "int": "int32", "bool": "int32"}
 OP_TYPES = {
     "ArgMax": 2,
     "ArgMin": 130,
+    "Attention": 299,
     "BinaryOp": 7,
     "BroadcastTo": 120,
     "Cast": 9,
@@ -174,6 +175,7 @@ StringVec = TableType("StringVec", data=Vector(STRING))
 
 OpParameter = Union()
 ArgMax = OpParameter.member("ArgMax", 2, outMaxVal=INT, topK=INT, axis=INT)
+AttentionParam = OpParameter.member("AttentionParam", 98, kv_cache=BOOL)
 Axis = OpParameter.member("Axis", 4, axis=INT)
 BinaryOp = OpParameter.member("BinaryOp", 6, opType=INT, T=INT, activationType=INT)
 Blob = OpParameter.member(

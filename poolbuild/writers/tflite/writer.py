@@ -13,7 +13,7 @@ from poolbuild.ir import loops, ops
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.ops.control import LoopParts
-from poolbuild.ir.program import MAIN
+from poolbuild.ir.program import DECODE, MAIN
 from poolbuild.ir.sizes import depends_on_data
 from poolbuild.jobs import ArtifactOptions
 from poolbuild.passes.lower.capabilities import Capabilities
@@ -113,6 +113,9 @@ def _write(dialect: Dialect, lowered: Lowered, options: ArtifactOptions) -> Draf
     )
     file, functions, signatures = whole.file, [], []
     tensors: dict[Node, str] = {}
+    # LiteRT-LM pairs a cache's input and output by one name in the signature.
+    states = lowered.program.states if DECODE in lowered.program.functions else ()
+    caches = {outputs[state.output]: inputs[state.input] for state in states}
     for index, (name, graph) in enumerate(lowered.program.functions.items()):
         out = whole.nested()
         fed = [take_in(out, port, inputs[port.name]) for port in graph.inputs]
@@ -126,8 +129,8 @@ def _write(dialect: Dialect, lowered: Lowered, options: ArtifactOptions) -> Draf
             whole.count(operator.name, None if index else operator.layer)
         signatures.append(
             schema.SignatureDef(
-                inputs=_by_name(main, fed),
-                outputs=_by_name(main, given),
+                inputs=_by_name(main, fed, {}),
+                outputs=_by_name(main, given, caches),
                 signature_key=_DEFAULT_SIGNATURE if name == MAIN else name,
                 subgraph_index=index,
             )
@@ -156,6 +159,7 @@ def _write(dialect: Dialect, lowered: Lowered, options: ArtifactOptions) -> Draf
     requires = (
         f"TensorFlow Lite {file.oldest_release()}" if dialect.has_accelerators else "onert 0.1"
     )
+    outputs.update({name: caches[own] for name, own in outputs.items() if own in caches})
     off = [x for main in functions if dialect.has_accelerators for x in off_the_gpu(main)]
     draft = whole.draft({"": chunks}, ports, tensors, notes, requires=requires, off_accelerator=off)
     return draft._replace(main=_DEFAULT_SIGNATURE)
@@ -186,8 +190,10 @@ def _in_order(subgraph: Subgraph) -> Iterator[Operator]:
         yield operator
 
 
-def _by_name(subgraph: Subgraph, ports: list[int]) -> list[fb.Table]:
-    return [schema.TensorMap(name=subgraph.name_of(x), tensor_index=x) for x in ports]
+def _by_name(subgraph: Subgraph, ports: list[int], keys: dict[str, str]) -> list[fb.Table]:
+    """`keys` has the signature's name for a tensor, where that is not its own."""
+    names = ((x, subgraph.name_of(x)) for x in ports)
+    return [schema.TensorMap(name=keys.get(name, name), tensor_index=x) for x, name in names]
 
 
 def _port_notes(dialect: Dialect, graph: Graph) -> list[str]:

@@ -168,6 +168,6 @@ def _disguised_link(batch: CompileBatch) -> str | None:
         file
         for job in batch.jobs
         for role, file in job.source.files.items()
-        if file_roles.kind_of(role) not in (file_roles.EXTERNAL, file_roles.LABELS)
+        if file_roles.kind_of(role) not in file_roles.COPIED
     )
     return next((file.label for file in files if may_be_disguised(str(file.path))), None)

@@ -1,0 +1,13 @@
+"""The mnn-llm target: the folder that MNN's LLM engine loads.
+
+network.py    the one flexible graph, with the engine's ports and its cached attention
+tokenizer.py  tokenizer.txt
+folder.py     those, with the embeddings file and the settings
+"""
+
+from poolbuild.writers.mnn import WRITER as MNN_WRITER
+from poolbuild.writers.mnn.llm.folder import bundler
+
+WRITER = MNN_WRITER._replace(bundler=bundler)
+
+__all__ = ["WRITER"]
