@@ -58,7 +58,7 @@ for name, port in model.get_input_tensor_details("decode").items():
         caches[name].write(np.zeros(port["shape"], np.float32))
 for key in ("decode", "prefill_64"):
     inputs = {{x: model.create_input_buffer_by_name(key, x) for x in ("tokens", "input_pos")}}
-    ports[key] = inputs | caches, {{name + "_out": buffer for name, buffer in caches.items()}}
+    ports[key] = inputs | caches, dict(caches)
 ports["decode"][1]["logits"] = model.create_output_buffer_by_name("decode", "logits")
 def run(tokens, start):
     key = "decode" if len(tokens) == 1 else "prefill_64"

@@ -35,7 +35,7 @@ def draft_bundle(
     if others := [port.name for port in graph.inputs if port.name not in inputs.names]:
         cause = f"the runtime of {target} gives a model only tokens, and not {listing(others)}"
         raise UnsupportedError(cause, "choose the tflite target")
-    parts = DecoderParts(graph, inputs)
+    parts = DecoderParts(shared.for_kernels(graph, inputs, target, request.options), inputs)
     chat = read_chat(source.files, fixed(parts.logits.node.shape[-1]))
     bundler = writer_for(target).bundler
     assert bundler

@@ -10,6 +10,7 @@ from poolbuild.compiler.app.states import states_of
 from poolbuild.compiler.contexts import capabilities_of
 from poolbuild.compiler.parsed_source import read_source
 from poolbuild.compiler.preparation import prepare, shared_options
+from poolbuild.ir.decoder_inputs import DecoderInputs
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.program import Program
 from poolbuild.jobs import ArtifactOptions, ArtifactRequest, Progress, Ranges, ReadOptions, Source
@@ -34,6 +35,7 @@ class SharedWork:
         self._models: dict[object, ParsedModel] = {}
         self._prepared: dict[object, Prepared] = {}
         self._decoders: dict[object, Program] = {}
+        self._shrunk: dict[Graph, Graph] = {}
         self._ranges: dict[object, Ranges] = {}
 
     def model(self, source: Source, options: ReadOptions) -> ParsedModel:
@@ -73,22 +75,32 @@ class SharedWork:
         inputs, setting = model.decoder, read_options.decoder
         if not (inputs and setting):
             return Program.of(graph, states_of(graph, asked))
-        from poolbuild.passes.decoder import functions, outliers
+        from poolbuild.passes.decoder import functions
 
-        options = TARGETS[target_name].used_options(asked)
-        target = capabilities_of(target_name, options)
-        rounds_inputs = (
-            options.precision in ("int8-dynamic", "int4") and not target.computes_in_half
-        )
-        key = graph, target.has_functions, rounds_inputs
+        target = capabilities_of(target_name, TARGETS[target_name].used_options(asked))
+        graph = self.for_kernels(graph, inputs, target_name, asked)
+        key = graph, target.has_functions
         if key not in self._decoders:
-            graph = outliers.with_outliers_shrunk(graph, inputs) if rounds_inputs else graph
             self._decoders[key] = (
                 functions.decoder_program(graph, inputs, setting.prefill)
                 if target.has_functions
                 else functions.decoder_in_one_graph(graph, inputs)
             )
         return self._decoders[key]
+
+    def for_kernels(
+        self, graph: Graph, inputs: DecoderInputs, target_name: str, asked: ArtifactOptions
+    ) -> Graph:
+        """A decoder's prepared graph, made fit for any kernels that round their inputs."""
+        from poolbuild.passes.decoder.outliers import with_outliers_shrunk
+
+        target = TARGETS[target_name]
+        is_dynamic = target.precision(asked) in ("int8-dynamic", "int4")
+        if not is_dynamic or target.computes_in_half:
+            return graph
+        if graph not in self._shrunk:
+            self._shrunk[graph] = with_outliers_shrunk(graph, inputs)
+        return self._shrunk[graph]
 
     def ranges(self, source: Source, read_options: ReadOptions, options: ArtifactOptions) -> Ranges:
         from poolbuild.compiler.samples.measured_ranges import calibrate

@@ -84,4 +84,4 @@ def test_convert_lists_them_in_its_depfile_and_inspect_takes_the_project(chat):
     assert {"models/chat/tokenizer.json", "models/chat/config.json", "models/chat"} <= set(needs)
     built, alone = (x / "net.mnn-llm/llm.mnn" for x in (chat.output, chat.root))
     assert built.read_bytes() == alone.read_bytes()
-    assert chat.json("inspect", "net")["forecasts"]
+    assert chat.json("inspect", "models/net.onnx")["forecasts"]

@@ -46,6 +46,12 @@ class LitertLm:
         with self._engine.create_conversation() as conversation:
             return "".join(part["text"] for part in conversation.send_message(message)["content"])
 
+    def second_turn(self, first, second):
+        """The first reply, and the text that follows it."""
+        with self._engine.create_conversation() as conversation:
+            reply = conversation.send_message(first)["content"][0]["text"]
+            return reply, conversation.render_message_to_string(second)
+
     def rendered(self, message):
         with self._engine.create_conversation() as conversation:
             return conversation.render_message_to_string(message)
