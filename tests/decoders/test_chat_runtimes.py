@@ -22,9 +22,9 @@ FORMS = {
     "a sliding window": {"window": 7},
 }
 TEMPLATE = """\
-{{ bos_token }}{% for message in messages %}
+{% for message in messages %}
     {% if message['role'] == 'user' %}
-U{{ message['content'] | trim + eos_token }}{% endif %}
+{{ bos_token + 'U' + message['content'] | trim + eos_token }}{% endif %}
 {% endfor %}
 {% if add_generation_prompt %}A{% endif %}"""
 
@@ -109,6 +109,22 @@ def test_the_name_of_a_token_stays_text(target, tmp_path):
     artifact = bundle(saved(tmp_path), target, tokenizer, decoder=SETTING)
     assert ask(artifact.path, ("rendered", "hi")) == [f"{name}|hi"]
     assert "names a stop token" in artifact.made.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("code", "name"),
+    [
+        ("{{ messages | first }}", "first"),
+        ("{{ messages[0].get('}}') }}", "get"),
+        ("{% if 1 is not odd %}{% endif %}", "odd"),
+        ("{% for x in messages %}{%- break %}{% endfor %}", "break"),
+    ],
+)
+def test_a_template_that_mnn_would_render_otherwise_is_refused(code, name, tmp_path):
+    harmless = "it's <|a|> {# b | c #}{{ '<|d|> is e.f()' }}"
+    tokenizer = saved_tokenizer(tmp_path, tokenizer_config={"chat_template": harmless + code})
+    with pytest.raises(ModelError, match=f"its chat template uses '{name}', which"):
+        bundle(saved(tmp_path), "mnn-llm", tokenizer, decoder=SETTING)
 
 
 @each_bundle

@@ -31,7 +31,9 @@ def free_the_disk(tmp_path):
 
 def generated(artifact, prompt, steps, others):
     process, names = runtime(TARGETS[artifact.target].runtime), artifact.made.inputs
-    states = {name: artifact.made.outputs[f"{name}_out"] for name in names if name.startswith("kv_cache")}
+    states = {
+        name: artifact.made.outputs[f"{name}_out"] for name in names if name.startswith("kv_cache")
+    }
     tokens, is_one_graph = list(prompt), artifact.target == "onnx"
 
     def call(function, start, length, wanted):

@@ -1,7 +1,9 @@
 """The mnn-llm target: the folder that MNN's LLM engine loads.
 
-network.py    the one flexible graph, with the engine's ports and its cached attention
+attention.py  the op that keeps the cache
+network.py    the one flexible graph, with the engine's ports
 tokenizer.py  tokenizer.txt
+template.py   what a chat template may use
 folder.py     those, with the embeddings file and the settings
 """
 

@@ -15,12 +15,14 @@ from poolbuild.jobs import Decoder, Json
 from poolbuild.passes.decoder.functions import PLACES, TOKENS, DecoderParts
 from poolbuild.writers.base import Draft
 from poolbuild.writers.mnn.llm.network import BASE, DIGITS, EMBEDDINGS, POSITIONS, Network
+from poolbuild.writers.mnn.llm.template import check_template
 from poolbuild.writers.mnn.llm.tokenizer import tokenizer_file
 
 
 def bundler(
     parts: DecoderParts, setting: Decoder, chat: Chat
 ) -> tuple[Program, Callable[[Draft], Draft]]:
+    check_template(chat)
     tokenizer, network = tokenizer_file(chat), Network(parts)
     ids = max(fixed(parts.logits.node.shape[-1]), max(chat.pieces) + 1)
     model: Json = {

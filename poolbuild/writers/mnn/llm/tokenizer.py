@@ -44,6 +44,9 @@ def tokenizer_file(chat: Chat) -> bytes:
             *_model(chat, is_byte_level=is_byte_level),
             _decoder(is_byte_level=is_byte_level),
             *_added_tokens(chat.tokenizer.get("added_tokens") or [], bool(normalisers)),
+            # No template, no end and no flags. Only a start from here is known when the engine
+            # tries the template out, to see what form of message it takes.
+            bytes(7) + _record(chat.named_tokens.get("bos_token", "")),
         ]
     except UnsupportedError as error:
         raise error.at(file=chat.label) from None
