@@ -70,7 +70,8 @@ class Subject:
             if own not in values:
                 raise RuntimeFailedError(f"it has no output {own!r}")
         return {
-            port.name: self._output(values, port.name, port.node) for port in trial.graph.outputs
+            port.name: self._output(values, self._draft.outputs[port.name], port.node)
+            for port in trial.graph.outputs
         }
 
     def forget(self) -> None:
@@ -111,15 +112,13 @@ class Subject:
         """
         # An output is read at its port, so that nothing between it and the last layer is missed.
         ports = {port.node: port.name for port in trial.graph.outputs}
-        outputs = {node: self._draft.outputs[ports[node]] for node in nodes if node in ports}
+        outputs = {node: self._tensor_of(ports[node]) for node in nodes if node in ports}
         inner = self._places(trial.graph, nodes)
         wanted = [*(name for _, name, _ in inner), *outputs.values()]
         values = self.trace(trial, wanted, like_outputs=like_outputs) if wanted else {}
         found = {x: _as_in_source(values[name], own, x) for x, name, own in inner if name in values}
         return found | {
-            node: self._output(values, ports[node], node)
-            for node, own in outputs.items()
-            if own in values
+            node: self._output(values, own, node) for node, own in outputs.items() if own in values
         }
 
     def _fed(self, trial: Trial) -> Feeds:
@@ -135,8 +134,13 @@ class Subject:
         inner = (node for node in nodes if node not in outputs)
         return [(node, *place) for node in inner for place in self._inner[node.origin.tensor]]
 
-    def _output(self, values: Feeds, name: str, node: Node) -> Array:
-        own = self._draft.outputs[name]
+    def _tensor_of(self, output: str) -> str:
+        """Where a signature gives a cache its input's name, the tensor still has its own."""
+        own = self._draft.outputs[output]
+        is_shared = own in self._draft.inputs.values() and output in self._draft.tensors.values()
+        return output if is_shared else own
+
+    def _output(self, values: Feeds, own: str, node: Node) -> Array:
         value = _in_source_layout(values[own], self._draft.port_axes.get(own))
         # A classifier's scores are a plain list.
         is_list = (

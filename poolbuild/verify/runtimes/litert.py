@@ -57,10 +57,9 @@ def _invoke(interpreter: Any, inputs: dict[str, Array]) -> dict[str, Array]:
 
 
 def _call(signature: Any, inputs: dict[str, Array]) -> dict[str, Array]:
-    ports = signature.get_input_details()
-    return dict(
-        signature(**{name: np.asarray(inputs[name], ports[name]["dtype"]) for name in ports})
-    )
+    ports, given = signature.get_input_details(), signature.get_output_details()
+    results = signature(**{name: np.asarray(inputs[name], ports[name]["dtype"]) for name in ports})
+    return {given[key]["name"]: value for key, value in results.items()}
 
 
 class LitertStream(Stream[Any]):
