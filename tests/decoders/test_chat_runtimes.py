@@ -24,7 +24,8 @@ FORMS = {
 TEMPLATE = """\
 {% for message in messages %}
     {% if message['role'] == 'user' %}
-{{ bos_token + 'U' + message['content'] | trim + eos_token }}{% endif %}
+{{ bos_token + 'U' + message['content'] | trim + eos_token }}{% else %}
+A{{ message['content'] }}{% endif %}
 {% endfor %}
 {% if add_generation_prompt %}A{% endif %}"""
 
@@ -83,6 +84,9 @@ def test_a_reply_follows_the_template_and_ends_at_a_stop_token(target, tmp_path)
     reply = unstopped.partition(stop)[0]
     assert ask(artifact.path, ("rendered", " hi "), ("reply", " hi ")) == [prompt, reply]
     assert not artifact.made.warnings
+    if target == "litertlm":
+        (turns,) = ask(artifact.path, ("second_turn", " hi ", "so"))
+        assert turns == [reply, rendered(TEMPLATE, "so", **names)]
 
 
 def starting_with(piece):
