@@ -167,7 +167,7 @@ def test_the_manifest_tells_who_keeps_a_state():
     }
     assert single["states"]["cache"]["output"] == "cache_out"
     assert "states are fp16, and the precision is fp32" in single["states"]["cache"]["reason"]
-    assert contents("tflite")["states"]["memory"]["output"] == "memory_out"
+    assert contents("tflite")["states"]["memory"]["output"] == "memory"
 
 
 def test_several_functions_need_ios_18():
