@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -185,7 +185,9 @@ class Gather(Movement):
 
     def evaluate(self, inputs: Arrays) -> Array:
         check_indices(inputs[1], inputs[0].shape[self.axis])
-        return np.take(inputs[0], inputs[1], self.axis)
+        # `take` would first copy a table that lies unaligned in its file.
+        place: Any = (*[slice(None)] * self.axis, inputs[1])
+        return np.asarray(inputs[0][place])
 
     def in_layout(self, pending: Permutation, inputs: Types) -> Op:
         return replace(self, axis=pending[self.axis])

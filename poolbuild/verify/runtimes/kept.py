@@ -11,7 +11,7 @@ _Rest = ParamSpec("_Rest")
 _Loaded = TypeVar("_Loaded")
 
 # The files that are loaded at once take up no more than this, unless there is only one.
-_MOST_BYTES = 1 << 29
+_MOST_BYTES = 1 << 30
 _MOST_FILES = 32
 
 _job: object = None

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from poolbuild.encoding import wire
 from poolbuild.encoding.mapping import mapped
 from poolbuild.encoding.schemas import onnx_schema
 from poolbuild.ir.tensors import Array
@@ -20,6 +21,8 @@ from poolbuild.verify.runtimes.streams import Stream
 
 onnxruntime = kernels.onnxruntime()
 
+# Field numbers in a model and in its graph.
+_GRAPH, _INITIALIZER = 7, 5
 _PROVIDERS = ["CPUExecutionProvider"]
 _NUMPY_NAMES = {"float": "float32", "double": "float64"}
 
@@ -103,7 +106,7 @@ call = _Stream.call
 @kept
 def _session(path: Path, fed: tuple[str, ...], wanted: tuple[str, ...]) -> Any:
     with open(path, "rb") as stream:
-        model = onnx_schema().ModelProto.FromString(mapped(stream))
+        model = onnx_schema().ModelProto.FromString(data := mapped(stream))
     is_ours = model.producer_name == "poolbuild"
     is_as_shipped = is_ours and set(wanted) in ({x.name for x in model.graph.output}, set())
     # A source, or an artifact's layers, are judged as they are written.
@@ -116,4 +119,17 @@ def _session(path: Path, fed: tuple[str, ...], wanted: tuple[str, ...]) -> Any:
     options.add_session_config_entry(
         "session.model_external_initializers_file_folder_path", str(path.parent)
     )
-    return onnxruntime.InferenceSession(model.SerializeToString(), options, _PROVIDERS)
+    return onnxruntime.InferenceSession(_serialised(model, data), options, _PROVIDERS)
+
+
+def _serialised(model: Any, original: memoryview) -> bytes:
+    """Its weights are as in the `original`, and copying those is several times as quick.
+
+    A parser merges a second graph into the first.
+    """
+    del model.graph.initializer[:]
+    graphs = (field for field in wire.fields(original, 0, len(original)) if field.number == _GRAPH)
+    fields = (x for graph in graphs for x in wire.fields(original, graph.payload, graph.end))
+    weights = [original[x.start : x.end] for x in fields if x.number == _INITIALIZER]
+    start = wire.delimited_header(_GRAPH, sum(map(len, weights)))
+    return b"".join([model.SerializeToString(), start, *weights])
