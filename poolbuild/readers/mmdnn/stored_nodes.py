@@ -44,7 +44,9 @@ class NodeDef(NamedTuple):
         # The Darknet parser spells it without the s.
         shapes = self.attributes.get("_output_shapes", self.attributes.get("_output_shape"))
         found = shapes[output] if isinstance(shapes, list) and output < len(shapes) else None
-        return (found.sizes or None) if isinstance(found, Dims) else None
+        sizes = found.sizes if isinstance(found, Dims) else None
+        # Where the framework knew no shape, MMdnn writes the open batch alone: [-1].
+        return sizes if sizes and sizes != (None,) else None
 
 
 def data_type(number: int) -> str:
