@@ -163,13 +163,15 @@ def inspect_model(
 ) -> dict[str, Any]:
     """The model's manifest without `artifacts`, and with `forecasts`, `lacks` and `warnings`.
 
-    `path` may also be the name of an export that has run. A model in the project has its settings,
-    and `settings` go over them. Raises ModelError.
+    `path` may also be a model's name. A model in the project has its settings, and
+    `settings` go over them. Raises ModelError.
     """
+    from poolbuild.engine.exports.export_state import last_contents
     from poolbuild.project.named_model import model_and_variants
 
     project = load_project(find_root(root))
-    model, variants = model_and_variants(project, os.fspath(path), dict(settings or {}))
+    folders = {export: last_contents(project, export) for export in project.exports}
+    model, variants = model_and_variants(project, os.fspath(path), dict(settings or {}), folders)
     with Session() as session:
         session.warm_up(InspectJob)
         from poolbuild.engine.inspection import inspect_one

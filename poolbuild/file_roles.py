@@ -11,6 +11,8 @@ File = TypeVar("File")
 GRAPH = "graph"
 WEIGHTS = "weights"
 LABELS = "labels"
+# Copied beside the artifacts. No key holds them, and the compiler never sees them.
+ASSETS = "assets"
 # Named by their location in an ONNX graph.
 EXTERNAL = "external"
 # Named by their input.

@@ -47,7 +47,7 @@ FLAGS = {
         "The file to write. Its extension picks the target.", "DST", "required", short="-o"
     ),
     "output-tensor": Flag("Cut the graph at this tensor.", "NAME", "repeatable", "outputs"),
-    "path": Flag(_GRAPH, "PATH", "positional"),
+    "path": Flag(f"{_GRAPH[:-1]}, or a model's name.", "PATH", "positional"),
     "poll": Flag("Look for changes instead of waiting for events, as network mounts need."),
     "pools-only": Flag("Each pooling layer as an artifact of its own."),
     "precision": Flag("The precision of the artifact. Default: the target's.", "P"),

@@ -64,6 +64,8 @@ class ModelResult(NamedTuple):
     artifacts: tuple[Artifact, ...] = ()
     verifications: tuple[Verification, ...] = ()
     seconds: float = 0.0
+    # The copies of its assets, from the project root.
+    assets: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:

@@ -42,6 +42,7 @@ def result_of(
         tuple(dict.fromkeys(warnings)),
         source=model.graph.label,
         artifacts=artifacts,
+        assets=tuple(label for each in plan.assets if artifacts for label in each.labels(tree)),
     )
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from poolbuild import file_roles
 from poolbuild.engine.differences import export_changes, file_changes, setting_changes
+from poolbuild.engine.inputs.assets import AssetFolder, asset_folders
 from poolbuild.engine.inputs.digests import Digests
 from poolbuild.engine.inputs.keys import artifact_key, library_of, tools_digest
 from poolbuild.engine.inputs.snapshot import (
@@ -19,6 +20,7 @@ from poolbuild.engine.outputs.ledger import LastBuild, Product
 from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX, product_name, target_of
 from poolbuild.engine.outputs.tree import Tree
 from poolbuild.engine.request import Request
+from poolbuild.engine.size_limit import exceeds_limit
 from poolbuild.jobs import Digest, Json
 from poolbuild.project.model import Model
 from poolbuild.targets import TARGETS, is_bundle
@@ -28,6 +30,7 @@ class Plan(NamedTuple):
     """What one model has in the output folder, what it lacks, and why."""
 
     snapshot: Snapshot
+    assets: tuple[AssetFolder, ...]
     basis: Json
     record: LastBuild | None
     # The names of the products that were asked for.
@@ -48,9 +51,10 @@ def plan_model(model: Model, tree: Tree, request: Request) -> Plan:
     record = tree.ledger.records.get(model.stem)
     products = list(dict.fromkeys([*wanted, *(record["products"] if record else ())]))
     snapshot = _snapshot_for(model, products, tree.ledger.digests, request)
-    basis = basis_of(snapshot, products, tree)
+    assets = asset_folders(model, tree)
+    basis = basis_of(snapshot, assets, products, tree)
     if record is None:
-        return Plan(snapshot, basis, None, wanted, {}, ["not built yet"])
+        return Plan(snapshot, assets, basis, None, wanted, {}, ["not built yet"])
 
     reasons = ["forced"] if request.force else []
     is_same_basis = record["basis"] == basis
@@ -68,6 +72,7 @@ def plan_model(model: Model, tree: Tree, request: Request) -> Plan:
         elif is_same_basis or (
             target in TARGETS
             and product["key"] == artifact_key(snapshot, target, pools_only=name != target)
+            and not exceeds_limit(model, target, product)
         ):
             faults = list(_faults(tree, product["outputs"], repair=request.repair))
             reasons += faults
@@ -75,11 +80,14 @@ def plan_model(model: Model, tree: Tree, request: Request) -> Plan:
                 kept[name] = product
     reasons += [f"{name} is not built yet" for name in wanted if name not in record["products"]]
     if not reasons:
-        reasons += _faults(tree, {model.stem + MANIFEST_SUFFIX: record["manifest"]}, repair=True)
+        beside = {folder.output: folder.digest for folder in assets}
+        beside[model.stem + MANIFEST_SUFFIX] = record["manifest"]
+        reasons += _faults(tree, beside, repair=True)
     accounted_for = 1 + sum(len(product["outputs"]) for product in kept.values())
+    accounted_for += bool(model.settings.assets)
     if not reasons and len(tree.ledger.owned.get(model.stem, ())) != accounted_for:
         reasons.append("an earlier build left outputs behind")
-    return Plan(snapshot, basis, record, wanted, kept, reasons)
+    return Plan(snapshot, assets, basis, record, wanted, kept, reasons)
 
 
 def _snapshot_for(
@@ -119,8 +127,21 @@ def files_behind(snapshot: Snapshot, products: Iterable[str]) -> dict[str, FileS
     return files
 
 
-def basis_of(snapshot: Snapshot, products: Collection[str], tree: Tree) -> Json:
+def basis_of(
+    snapshot: Snapshot, assets: Iterable[AssetFolder], products: Collection[str], tree: Tree
+) -> Json:
     files = files_behind(snapshot, products)
+    copies = [
+        {
+            "path": f"{folder.output}/{name}",
+            "name": name,
+            "source": file.location.label,
+            "sha256": file.sha256,
+            "bytes": file.status.st_size,
+        }
+        for folder in assets
+        for name, file in folder.files.items()
+    ]
     libraries = {library_of(target_of(name)) for name in products}
     return {
         "tools": " ".join([tools_digest(), *sorted(filter(None, libraries))]),
@@ -128,12 +149,16 @@ def basis_of(snapshot: Snapshot, products: Collection[str], tree: Tree) -> Json:
         "settings": snapshot.model.settings.shown_for(map(target_of, products)),
         "output": tree.folder_label,
         **({"export": snapshot.model.exported_from} if snapshot.model.export else {}),
+        **({"assets": copies} if copies else {}),
     }
 
 
 def _basis_changes(old: Json, new: Json) -> Iterator[str]:
     yield from export_changes(old.get("export"), new.get("export"))
     yield from file_changes(dict(old["files"].values()), dict(new["files"].values()))
+    yield from file_changes(
+        *({each["source"]: each["sha256"] for each in x.get("assets", ())} for x in (old, new))
+    )
     yield from setting_changes(old["settings"], new["settings"])
     if old["tools"] != new["tools"]:
         yield "poolbuild or one of its libraries changed"

@@ -24,10 +24,11 @@ from poolbuild.project.discovery import (
     Broken,
     Found,
     Skipped,
-    discover,
+    kept_sources,
     select,
     shard_of,
     unused_tables,
+    with_exported_models,
 )
 from poolbuild.project.model import Location, Model
 from poolbuild.project.remote_address import chosen_remote
@@ -89,6 +90,10 @@ def _require_writable_remote(project: Project) -> None:
         )
 
 
+def _exported(everything: list[Found]) -> list[Model]:
+    return [found for found in everything if isinstance(found, Model) and found.export]
+
+
 class _Run:
     """The state of one build while it runs."""
 
@@ -118,15 +123,10 @@ class _Run:
 
     def _build(self) -> BuildResult:
         request = self._request
-        everything = discover(self._project, partial(identify_source, self._tree.ledger.digests))
-        everything = with_spoilt_models(self._project, everything, self._tree)
-        chosen = select(everything, request.models)
-        chosen = shard_of(chosen, *request.shard) if request.shard else chosen
-        self.found = {found.name: found for found in chosen}
-        if not (request.dry_run or request.models):
-            remove_unused_exports(self._project)
-        warnings = list(unused_tables(self._project, everything))
         inputs = self._read_inputs()
+        everything, chosen = self._find_and_export()
+        self.found = {found.name: found for found in chosen}
+        warnings = list(unused_tables(self._project, everything))
         orphans, self._former_stems = find_leftovers(self._project, everything, self._tree.ledger)
         orphans = {} if request.models else orphans
         warnings += self._remove(orphans)
@@ -182,11 +182,33 @@ class _Run:
         )
         return self._cache
 
-    def _with_sources(self, chosen: list[Found]) -> list[Found]:
-        """Runs the stale exports. A model left without a source gets its result, and drops out."""
-        exported = [found for found in chosen if isinstance(found, Model) and found.export]
+    def _find_and_export(self) -> tuple[list[Found], list[Found]]:
+        """Runs the stale exports. Gives all that the project has, and what this build is for."""
+        project, request, tree = self._project, self._request, self._tree
+        kept = kept_sources(project, partial(identify_source, tree.ledger.digests))
+        everything = with_spoilt_models(project, with_exported_models(project, kept), tree)
+        chosen = select(everything, request.models)
+        # An export's models are dealt as one, so that only their shard has to run it.
+        chosen = shard_of(chosen, *request.shard) if request.shard else chosen
+        if not (request.dry_run or request.models):
+            remove_unused_exports(project)
+        exported = _exported(chosen)
         self._exports.run(exported, self._session, lambda: self._whole_cache)
-        for model in exported:
+        stand_ins = [model for model in exported if model.stands_for_a_folder]
+        if not stand_ins:
+            return everything, chosen
+        folders = {x.export: self._exports.contents_of(x.export) for x in stand_ins if x.export}
+        everything = with_spoilt_models(project, with_exported_models(project, kept, folders), tree)
+        names, filled = {found.name for found in chosen}, tuple(x.graph.path for x in stand_ins)
+        return everything, [
+            found
+            for found in select(everything, request.models)
+            if found.name in names or found.graph.path.startswith(filled)
+        ]
+
+    def _with_sources(self, chosen: list[Found]) -> list[Found]:
+        """A model that its export left without a source gets its result, and drops out."""
+        for model in _exported(chosen):
             if isinstance(outcome := self._exports.ready(model), Model):
                 self.found[model.name] = outcome
             else:

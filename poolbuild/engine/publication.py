@@ -1,9 +1,10 @@
-"""Puts a model's new artifacts and its manifest in the output folder, and records them."""
+"""Puts a model's new artifacts, assets and manifest in the output folder, and records them."""
 
 from __future__ import annotations
 
 import json
 
+from poolbuild.engine.inputs.assets import AssetFolder, copy_assets
 from poolbuild.engine.inputs.digests import artifact_digest, hash_bytes
 from poolbuild.engine.inputs.keys import artifact_key
 from poolbuild.engine.inputs.snapshot import Snapshot
@@ -11,7 +12,8 @@ from poolbuild.engine.obtainer import Obtained, Wanted
 from poolbuild.engine.outputs import manifest, paths
 from poolbuild.engine.outputs.ledger import LastBuild, Product
 from poolbuild.engine.outputs.tree import Tree
-from poolbuild.engine.plan import basis_of, files_behind
+from poolbuild.engine.plan import Plan, basis_of, files_behind
+from poolbuild.engine.whole_files import unique_name
 from poolbuild.jobs import Description, Digest, Json
 
 
@@ -52,7 +54,7 @@ def product_of(
 
 def publish(
     tree: Tree,
-    snapshot: Snapshot,
+    plan: Plan,
     description: Description,
     products: dict[str, Product],
     new: dict[str, Obtained],
@@ -60,8 +62,14 @@ def publish(
     staging: str,
 ) -> list[str]:
     """Returns warnings. The `failed` outputs are left as they are."""
-    model = snapshot.model
-    text = manifest.render(_manifest(tree, snapshot, description, products)).encode()
+    snapshot, model = plan.snapshot, plan.snapshot.model
+    basis, document = (
+        basis_of(snapshot, plan.assets, products, tree),
+        _manifest(tree, snapshot, description, products),
+    )
+    if plan.assets:
+        document["assets"] = [each | {"path": tree.label(each["path"])} for each in basis["assets"]]
+    text = manifest.render(document).encode()
     with open(f"{staging}/manifest", "wb") as file:
         file.write(text)
     staged: dict[str, tuple[str | None, Digest]] = {
@@ -69,18 +77,34 @@ def publish(
         for product in products.values()
         for output, digest in product["outputs"].items()
     }
+    warnings = []
+    for folder in plan.assets:
+        if folder.owner == model.stem:
+            staged |= _staged_assets(tree, folder, staging)
+        else:
+            with tree.shared_outputs:
+                warnings += tree.publish(folder.owner, _staged_assets(tree, folder, staging))
     manifest_output, digest = model.stem + paths.MANIFEST_SUFFIX, hash_bytes(text)
     staged[manifest_output] = (f"{staging}/manifest", digest)
-    warnings = tree.publish(model.stem, staged)
+    warnings += tree.publish(model.stem, staged)
     warnings += tree.keep_only(model.stem, [*staged, *failed])
     tree.ledger.records[model.stem] = LastBuild(
         model=model.name,
-        basis=basis_of(snapshot, products, tree),
+        basis=basis,
         configured=list(model.settings.targets),
         products=products,
         manifest=digest,
     )
     return warnings
+
+
+def _staged_assets(
+    tree: Tree, folder: AssetFolder, staging: str
+) -> dict[str, tuple[str | None, Digest]]:
+    digest, staged = folder.digest, None
+    if tree.digest(folder.output) != digest:
+        copy_assets(folder.files, staged := f"{staging}/{unique_name()}")
+    return {folder.output: (staged, digest)}
 
 
 def _manifest(

@@ -21,6 +21,7 @@ from poolbuild.engine.outputs.tree import Tree
 from poolbuild.engine.plan import Plan, files_behind, plan_model
 from poolbuild.engine.publication import product_of, publish
 from poolbuild.engine.request import Request
+from poolbuild.engine.size_limit import size_error
 from poolbuild.engine.unused_settings import check_unused_settings
 from poolbuild.errors import ModelError
 from poolbuild.jobs import CompileBatch, CompileJob, Description, Json
@@ -135,8 +136,9 @@ class Builder(NamedTuple):
     ) -> ModelResult:
         """Publishes what was obtained for one model. What failed keeps its last good artifact."""
         snapshot, pools_only = plan.snapshot, self.request.pools_only
-        new = {out: got for out in wants if isinstance(got := obtained[out], Obtained)}
-        errors = [got for out in wants if isinstance(got := obtained[out], ModelError)]
+        judged = {out: _within_limit(want, obtained[out]) for out, want in wants.items()}
+        new = {out: got for out, got in judged.items() if isinstance(got, Obtained)}
+        errors = [got for got in judged.values() if isinstance(got, ModelError)]
         products, refused = dict(plan.kept), set()
         for target in map(paths.target_of, plan.wanted):
             own = {out: want for out, want in wants.items() if want.target == target}
@@ -158,7 +160,7 @@ class Builder(NamedTuple):
             self._old_pools(plan),
         )
         failed = [*(wants.keys() - new.keys()), *_last_outputs(plan, refused - {*products})]
-        warnings = publish(self.tree, snapshot, description, products, new, failed, staging)
+        warnings = publish(self.tree, plan, description, products, new, failed, staging)
         statuses: dict[str, Status] = {
             output: "built" if got.was_converted else "restored" for output, got in new.items()
         }
@@ -209,6 +211,12 @@ class Builder(NamedTuple):
                     f"its output {self.tree.label(output)} is also its source",
                     "move the source, or remove the link between it and the output folder",
                 )
+
+
+def _within_limit(want: Wanted, got: Obtained | ModelError) -> Obtained | ModelError:
+    if isinstance(got, ModelError) or want.pool is not None:
+        return got
+    return size_error(want.snapshot.model, want.target, got.made) or got
 
 
 def _snapshots_of(plan: Plan) -> list[Snapshot]:

@@ -133,8 +133,9 @@ class Verifier(NamedTuple):
         return trials
 
     def _recall(self, trial: _Trial) -> Verdict | None:
-        # No key could cover the GPU and its driver.
-        entry = None if self.force or self.gpu else self.cache.get(trial.key)
+        # No key could cover the GPU and its driver. A modified artifact is news on every run.
+        may_recall = trial.is_as_built and not (self.force or self.gpu)
+        entry = self.cache.get(trial.key) if may_recall else None
         if not entry:
             return None
         return Verdict(**entry)._replace(costliest_layers=tuple(entry["costliest_layers"]))

@@ -2,21 +2,30 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
+from types import MappingProxyType
 from typing import NamedTuple
 
 from poolbuild import file_roles
 from poolbuild.errors import ModelError, UsageError, describe_os_error, did_you_mean
 from poolbuild.project.checkpoints import CHECKPOINT_EXTENSIONS, why_skipped
-from poolbuild.project.exports import EXPORTED_FILE, Export
+from poolbuild.project.exports import EXPORTED_FILE, Export, FolderContents
 from poolbuild.project.file_names import composed, folded, to_path, to_text
-from poolbuild.project.model import Location, Model, assemble, configured, output_stem, with_table
-from poolbuild.project.name_globs import matches
-from poolbuild.project.root import Project
+from poolbuild.project.model import (
+    ASSETS_SUFFIX,
+    Location,
+    Model,
+    assemble,
+    configured,
+    output_stem,
+    with_table,
+)
+from poolbuild.project.name_globs import matches, may_match_within
+from poolbuild.project.root import Project, is_within
 from poolbuild.project.settings import ModelSettings, resolve
-from poolbuild.project.walk import Folder, walk
+from poolbuild.project.walk import Folder, is_excluded, walk
 from poolbuild.project.weight_files import Identify, WeightFiles
 from poolbuild.sources import FORMAT_BY_EXTENSION, SOURCES, Identity
 
@@ -42,6 +51,9 @@ class Broken(NamedTuple):
 
 
 Found = Model | Skipped | Broken
+# What each export is known to have written in its `{folder}`.
+Folders = Mapping[Export, FolderContents | None]
+_NONE_FILLED: Folders = MappingProxyType({})
 
 
 class _Graph(NamedTuple):
@@ -54,12 +66,23 @@ class _Graph(NamedTuple):
     is_training: bool
 
 
-def discover(project: Project, identify: Identify) -> list[Found]:
-    """Sorted by name, and no name is there twice."""
+def discover(project: Project, identify: Identify, folders: Folders = _NONE_FILLED) -> list[Found]:
+    return with_exported_models(project, kept_sources(project, identify), folders)
+
+
+def kept_sources(project: Project, identify: Identify) -> list[Found]:
+    """What the source folders hold."""
+    return [found for folder in walk(project) for found in _sort_folder(project, folder, identify)]
+
+
+def with_exported_models(
+    project: Project, kept: Iterable[Found], folders: Folders = _NONE_FILLED
+) -> list[Found]:
+    """Every model and variant, sorted by name. No name is there twice."""
     rivals: dict[str, list[Found]] = {}
     skipped, has_variants = [], any("variants" in table for table in project.every_table)
-    in_folders = (x for folder in walk(project) for x in _sort_folder(project, folder, identify))
-    for found in chain(in_folders, (exported_model(project, x) for x in project.exports)):
+    exported = (exported_models(project, export, folders.get(export)) for export in project.exports)
+    for found in chain(kept, *exported):
         if isinstance(found, Skipped):
             skipped.append(found)
             continue
@@ -70,8 +93,11 @@ def discover(project: Project, identify: Identify) -> list[Found]:
     on_disk = folded if _output_ignores_case(project) else str
     for found in (_only_source(project, group) for group in rivals.values()):
         by_stem.setdefault(on_disk(stem_of(project, found)), []).append(found)
+    asset_folders: dict[str, set[str]] = {}
+    for stem, owner in _owners_of_assets(chain(*by_stem.values())):
+        asset_folders.setdefault(on_disk(stem + ASSETS_SUFFIX), set()).add(owner)
     by_name = {
-        found.name: _with_own_outputs(found, stem_of(project, found), stem, by_stem)
+        found.name: _with_own_outputs(found, stem_of(project, found), stem, by_stem, asset_folders)
         for stem, group in by_stem.items()
         for found in group
     }
@@ -81,11 +107,40 @@ def discover(project: Project, identify: Identify) -> list[Found]:
     return [by_name[name] for name in sorted(by_name)]
 
 
-def exported_model(project: Project, export: Export) -> Model:
-    """The model whose source an export makes. The file is there only once the export has run."""
-    path = f"{project.export_folder(export)}/source/{EXPORTED_FILE}"
-    files, name = {file_roles.GRAPH: Location(path, project.label(path))}, export.name
-    settings = project.settings_for(name)
+def exported_models(
+    project: Project, export: Export, contents: FolderContents | None
+) -> list[Model]:
+    """The models whose sources an export makes. Their files are there only once it has run."""
+    source = f"{project.export_folder(export)}/source"
+    if not export.fills_a_folder:
+        return [_exported_model(project, export, export.name, f"{source}/{EXPORTED_FILE}")]
+    if contents is None:
+        files = {file_roles.GRAPH: Location(source, project.label(source))}
+        return [Model(f"{export.name}/", "onnx", files, resolve({}), export=export)]
+    return [
+        _exported_model(project, export, name.rpartition(".")[0], path)._replace(
+            exported_assets=contents.assets
+        )
+        for graph in contents.graphs
+        for name, path in [(f"{export.name}/{graph}", f"{source}/{to_path(graph)}")]
+        if not _is_left_out(project, export, name)
+    ]
+
+
+def _is_left_out(project: Project, export: Export, path: str) -> bool:
+    """Whether `exclude` has this "NAME/FILE", or a folder between the two."""
+    while path != export.name:
+        if is_excluded(project, f"{project.root}/{to_path(path)}", path):
+            return True
+        path = os.path.dirname(path)
+    return False
+
+
+def _exported_model(project: Project, export: Export, name: str, path: str) -> Model:
+    files, settings = (
+        {file_roles.GRAPH: Location(path, project.label(path))},
+        project.settings_for(name),
+    )
     model = configured(Model(name, "onnx", files, settings, root=project.root), settings)
     written = dict(project.model_tables).get(name)
     return with_table(model._replace(export=export), project.table_header(name), written)
@@ -122,7 +177,10 @@ def shard_of(chosen: list[Found], index: int, count: int) -> list[Found]:
 
 
 def select(everything: list[Found], patterns: Sequence[str]) -> list[Found]:
-    """Those that a name, a glob or the path of their graph asks for. No pattern means all."""
+    """Those that a name, a glob or the path of their graph asks for. No pattern means all.
+
+    An export's name asks for all of its models.
+    """
     if not patterns:
         return everything
     chosen: set[str] = set()
@@ -131,8 +189,8 @@ def select(everything: list[Found], patterns: Sequence[str]) -> list[Found]:
         names = {
             found.name
             for found in everything
-            if matches(found.name, pattern) or composed(pattern) == composed(found.graph.label)
-        } or {found.name for found in everything if found.graph.path == path}
+            if _is_named(found, pattern) or composed(pattern) == composed(found.graph.label)
+        } or {found.name for found in everything if is_within(path, found.graph.path)}
         if not names:
             known = [found.name for found in everything]
             otherwise = "a model's name is its path under the source folder, less the extension"
@@ -143,13 +201,27 @@ def select(everything: list[Found], patterns: Sequence[str]) -> list[Found]:
     return [found for found in everything if found.name in chosen]
 
 
+def _is_named(found: Found, pattern: str) -> bool:
+    if matches(found.name, pattern):
+        return True
+    if not (isinstance(found, Model) and found.export and found.export.fills_a_folder):
+        return False
+    is_possible = found.stands_for_a_folder and may_match_within(found.name, pattern)
+    return is_possible or composed(pattern).rstrip("/") == composed(found.export.name)
+
+
 def unused_tables(project: Project, everything: list[Found]) -> Iterator[str]:
     """A warning for each table of settings that applies to nothing, as a misspelt one would."""
     names = {found.name for found in everything}
+    unknown = [x.name for x in everything if isinstance(x, Model) and x.stands_for_a_folder]
     for pattern, _ in project.model_tables:
+        if any(may_match_within(folder, pattern) for folder in unknown):
+            continue
         if pattern not in names and not any(matches(name, pattern) for name in names):
             warning = f"{project.settings_file}: {project.table_header(pattern)} matches no model"
             suggestion = did_you_mean(pattern, names)
+            if any(name.startswith(f"{pattern}/") for name in names):
+                suggestion = f"for the models in that folder, write {pattern + '/*'!r}"
             yield f"{warning}; {suggestion}" if suggestion else warning
 
 
@@ -236,8 +308,31 @@ def _output_ignores_case(project: Project) -> bool:
     return sys.platform == "darwin"
 
 
+def _owners_of_assets(everything: Iterable[Found]) -> Iterator[tuple[str, str]]:
+    """The stem of each folder of assets, and whose it is in words."""
+    for model in (found for found in everything if isinstance(found, Model)):
+        if model.settings.assets:
+            yield model.stem, f"the model {model.name!r}"
+        if model.export and (model.exported_assets or model.stands_for_a_folder):
+            yield model.export.name, f"the export {model.export.name!r}"
+
+
+def _clash_with_assets(found: Found, stem: str, folders: dict[str, set[str]]) -> str | None:
+    owners = folders.get(stem + ASSETS_SUFFIX, set())
+    if len(owners) > 1 and isinstance(found, Model) and found.settings.assets:
+        return f"{' and '.join(sorted(owners))} would both put assets in {stem + ASSETS_SUFFIX!r}"
+    while stem := os.path.dirname(stem):
+        if stem in folders:
+            return f"its outputs would lie among the assets of {min(folders[stem])}"
+    return None
+
+
 def _with_own_outputs(
-    found: Found, own_stem: str, stem: str, by_stem: dict[str, list[Found]]
+    found: Found,
+    own_stem: str,
+    stem: str,
+    by_stem: dict[str, list[Found]],
+    asset_folders: dict[str, set[str]],
 ) -> Found:
     """The model, or the reason why its outputs would collide with another's."""
     owner, in_pools, _ = stem.partition(".pools/")
@@ -246,6 +341,8 @@ def _with_own_outputs(
         cause = f"{labels} would both be built as {stem!r}"
     elif in_pools and owner in by_stem:
         cause = f"its outputs would lie among the pools of {by_stem[owner][0].graph.label}"
+    elif asset_folders and (clash := _clash_with_assets(found, stem, asset_folders)):
+        cause = clash
     else:
         return found
     remedy = "give one of them another `name`, or leave it out with `exclude`"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from poolbuild.errors import UsageError, did_you_mean
 from poolbuild.project import setting_values
 
-PLACEHOLDER = "{output}"
+OUTPUT, FOLDER = "{output}", "{folder}"
 # The same for every export, as an ONNX file may repeat its own name in that of its external data.
 EXPORTED_FILE = "model.onnx"
 _KEYS = ("run", "needs")
@@ -17,12 +17,31 @@ _EXAMPLE = 'run = ["python", "export.py", "{output}"]'
 class Export(NamedTuple):
     """One table of the `exports` setting."""
 
-    # That of the model that it makes.
+    # That of the model that it makes, or of the folder that its models are in.
     name: str
-    # The program and its arguments, with PLACEHOLDER where the path of the result goes.
+    # The program and its arguments, with OUTPUT or FOLDER where the path of the result goes.
     run: tuple[str, ...]
     # Globs, from the project root.
     needs: tuple[str, ...]
+
+    @property
+    def fills_a_folder(self) -> bool:
+        return any(FOLDER in word for word in self.run)
+
+    @property
+    def placeholder(self) -> str:
+        return FOLDER if self.fills_a_folder else OUTPUT
+
+
+class FolderContents(NamedTuple):
+    """What an export wrote in FOLDER, by the paths within it. External data is in neither list."""
+
+    graphs: tuple[str, ...]
+    assets: tuple[str, ...]
+
+
+def is_graph(name: str) -> bool:
+    return name.lower().endswith(".onnx")
 
 
 def parse_export(name: str, table: object, header: str) -> Export:
@@ -48,9 +67,13 @@ def _command(value: object) -> tuple[str, ...]:
         raise UsageError(cause, f"no shell splits it, so write {_EXAMPLE}")
     if not value[0] or any("\0" in word for word in value):
         raise setting_values.unexpected(value, "a program and its arguments in run")
-    if not any(PLACEHOLDER in word for word in value):
-        cause = f"run has no {PLACEHOLDER}, so the command can't know where to write the model"
+    used = [each for each in (OUTPUT, FOLDER) if any(each in word for word in value)]
+    if not used:
+        cause = f"run has no {OUTPUT} or {FOLDER}, so the command can't know where to write"
         raise UsageError(cause, f"write, for example, {_EXAMPLE}")
+    if len(used) > 1:
+        remedy = f"keep {OUTPUT} for one ONNX file, or {FOLDER} for several and their assets"
+        raise UsageError(f"run has both {OUTPUT} and {FOLDER}", remedy)
     return tuple(value)
 
 

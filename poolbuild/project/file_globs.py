@@ -1,4 +1,4 @@
-"""Finding the files that the globs in `samples` and `needs` name."""
+"""Finding the files that the globs in `samples`, `needs` and `assets` name."""
 
 from __future__ import annotations
 
@@ -29,11 +29,11 @@ def is_litter_name(name: str) -> bool:
     return name.lower() in _LITTER or name.startswith("._") or name.endswith(":Zone.Identifier")
 
 
-def _is_no_sample(entry: os.DirEntry[str], part: str) -> bool:
+def is_hidden_or_litter(entry: os.DirEntry[str], part: str) -> bool:
     return is_litter_name(entry.name) or (entry.name.startswith(".") and not part.startswith("."))
 
 
-def expand(pattern: str, root: str, passes_over: PassesOver = _is_no_sample) -> Matches:
+def expand(pattern: str, root: str, passes_over: PassesOver = is_hidden_or_litter) -> Matches:
     """As in a shell: `*` stays within a folder, and `**` goes down."""
     search = _Search(passes_over)
     parts = [part for part in composed(pattern).split("/") if part]

@@ -18,6 +18,9 @@ from poolbuild.project.walk import is_model_file
 from poolbuild.project.weight_files import WeightFiles
 from poolbuild.sources import FORMAT_BY_EXTENSION, SOURCES, Identity
 
+# Follows a model's stem, or an export's name, in that of the folder with its assets.
+ASSETS_SUFFIX = ".assets"
+
 
 class Location(NamedTuple):
     """A file's absolute path, and the name that users know it by."""
@@ -52,6 +55,8 @@ class Model(NamedTuple):
     export: Export | None = None
     # Once that source is there: the "run" and the digests of the "needs" that it was made from.
     exported_from: Json | None = None
+    # The other files that its export wrote in `{folder}`, by their names there.
+    exported_assets: tuple[str, ...] = ()
     # Whether the user gave its path and its settings, and no project did.
     stands_alone: bool = False
 
@@ -61,6 +66,11 @@ class Model(NamedTuple):
     @property
     def graph(self) -> Location:
         return self.files[file_roles.GRAPH]
+
+    @property
+    def stands_for_a_folder(self) -> bool:
+        """Until an export has filled its `{folder}`, one named "NAME/" stands for its models."""
+        return self.name.endswith("/")
 
     @property
     def stem(self) -> str:
@@ -161,17 +171,19 @@ def model_at(
         )
         remedy = f"give a file that ends in {', '.join(kinds)}; weights are found beside it"
         raise UsageError("not a model's graph", remedy, file=graph.label)
-    source_format, reason, _ = _identify(graph.path)
+    source_format, reason, _ = identify_file(graph.path)
     if source_format is None:
         raise ModelError(reason, "give the file that holds the network", file=graph.label)
     folder = os.path.dirname(graph.path)
-    weight_files = WeightFiles(folder, sorted(filter(is_model_file, os.listdir(folder))), _identify)
+    weight_files = WeightFiles(
+        folder, sorted(filter(is_model_file, os.listdir(folder))), identify_file
+    )
     model = assemble(name, source_format, graph, weight_files, settings, root)
     by_target = {x: own._replace(stands_alone=stands_alone) for x, own in model.by_target.items()}
     return model._replace(stands_alone=stands_alone, by_target=by_target)
 
 
-def _identify(path: str) -> Identity:
+def identify_file(path: str) -> Identity:
     from pathlib import Path
 
     from poolbuild.readers.survey import identify

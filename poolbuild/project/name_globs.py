@@ -1,8 +1,15 @@
 """Globs on model names and paths."""
 
+import re
 from fnmatch import fnmatchcase
 
 from poolbuild.project.file_names import composed
+
+
+def may_match_within(folder: str, pattern: str) -> bool:
+    """Whether it could match a name that starts with `folder`, whose last character is a slash."""
+    folder, (fixed, *rest) = composed(folder), re.split(r"[*?[]", composed(pattern))
+    return composed(pattern).startswith(folder) or (bool(rest) and folder.startswith(fixed))
 
 
 def matches(name: str, pattern: str) -> bool:

@@ -1,7 +1,7 @@
 """Which files on this machine a model may have copied into its artifacts.
 
-A graph, its weights or a sample must parse as what it claims to be. External data, labels and a
-tokenizer's files are taken as they are, so a link in a downloaded model could ship any file.
+A graph, its weights or a sample must parse as what it claims to be. External data, labels, assets
+and a tokenizer's files are taken as they are, so a link in a downloaded model could ship any file.
 Settings come with a clone too, so only the environment can widen the reach.
 """
 
@@ -35,7 +35,7 @@ def check_external_data(model: Model, file: Location) -> None:
 
 
 def check_named_file(model: Model, file: Location, what: str) -> None:
-    """For labels, and the files of a tokenizer. Raises ModelError if it is out of reach."""
+    """For labels, assets and a tokenizer's files. Raises ModelError if it is out of reach."""
     if model.stands_alone:
         # The user typed the path, though not what a link there leads to.
         typed = os.path.realpath(os.path.dirname(file.path))

@@ -111,6 +111,12 @@ def lrn_size(value: object) -> str:
     return choice(value, ("window", "radius-plus-one", "radius"), "meaning")
 
 
+def size_limit(value: object) -> int:
+    if (count := byte_count(value)) < 1:
+        raise unexpected(value, 'a size above zero, such as "8MB"')
+    return count
+
+
 def byte_count(value: object) -> int:
     written = re.fullmatch(r"\s*(\d{1,18}(?:\.\d+)?)\s*(?:([KMGT])(I?))?B?\s*", str(value).upper())
     if not written:

@@ -68,6 +68,8 @@ SETTINGS = {
     "deployment-target": Setting(app_values.deployment_target, "both"),
     "samples": Setting(setting_values.paths, "both"),
     "tolerance": Setting(setting_values.tolerance, "both"),
+    "max-size": Setting(setting_values.size_limit, "both"),
+    "assets": Setting(setting_values.paths, "both"),
     "weights": Setting(setting_values.path, "model", files=lambda path: {file_roles.WEIGHTS: path}),
     "name": Setting(setting_values.file_name, "model"),
 }
@@ -75,8 +77,10 @@ SETTINGS = {
 
 # The kinds of table. One of `for.TARGET` is a target's, and one of `variants.NAME` a variant's.
 Scope = Literal["project", "model", "variant", "target"]
-# A target shares the model's manifest, and with it the model's name and its list of targets.
-_NOT_FOR_A_TARGET = ("name", "targets")
+# A target shares the model's manifest, and with it the model's name, targets and assets.
+_NOT_FOR_A_TARGET = ("name", "targets", "assets")
+# Those that never reach the compiler as options, and that the manifest shows all the same.
+_FOR_THE_ENGINE = ("name", "samples", "tolerance", "max-size", "assets")
 _NESTED: dict[str, Scope] = {"for": "target", "variants": "variant"}
 
 
@@ -93,6 +97,10 @@ class ModelSettings(NamedTuple):
     # Globs, from the project root.
     samples: tuple[str, ...] = ()
     tolerance: float | None = None
+    # In bytes.
+    max_size: int | None = None
+    # Globs, from the project root.
+    assets: tuple[str, ...] = ()
     # For each target that `for` gives other settings: all of its settings.
     by_target: Mapping[str, ModelSettings] = MappingProxyType({})
     # In one of those, the settings that differ from the model's, as the manifest shows them.
@@ -179,7 +187,7 @@ def _resolve_plain(parsed: Json) -> ModelSettings:
         if field in defaults and value != defaults[field]:
             fields[field] = value
             shown[key] = setting.show(value)
-        elif key in ("name", "samples", "tolerance") and value != ():
+        elif key in _FOR_THE_ENGINE and value != ():
             shown[key] = setting.show(value)
         if setting.files:
             files.update(setting.files(value))
@@ -191,6 +199,8 @@ def _resolve_plain(parsed: Json) -> ModelSettings:
         files,
         parsed.get("samples", ()),
         parsed.get("tolerance"),
+        parsed.get("max-size"),
+        parsed.get("assets", ()),
     )
 
 

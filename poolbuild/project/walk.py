@@ -64,7 +64,7 @@ def walk(project: Project) -> Iterator[Folder]:
                     continue
                 is_link = entry.is_symlink()
                 if not (os.path.isdir(entry) if is_link else entry.is_dir()):
-                    if is_model_file(name) and not _is_excluded(project, entry.path, prefix + name):
+                    if is_model_file(name) and not is_excluded(project, entry.path, prefix + name):
                         files.append(name)
                     continue
                 real = os.path.realpath(entry) if is_link else f"{trail[-1]}/{name}"
@@ -73,7 +73,7 @@ def walk(project: Project) -> Iterator[Folder]:
                     or is_within(real, output)
                     or entry.path in project.sources
                     or name.endswith(_PACKAGE_EXTENSIONS)
-                    or _is_excluded(project, entry.path, prefix + name)
+                    or is_excluded(project, entry.path, prefix + name)
                 ):
                     pending.append((entry.path, f"{prefix}{name}/", (*trail, real)))
             yield Folder(path, prefix, files)
@@ -83,7 +83,7 @@ def _expected_sources(project: Project) -> Iterable[str]:
     return filter(os.path.lexists, project.sources) if project.may_lack_sources else project.sources
 
 
-def _is_excluded(project: Project, path: str, under_source: str) -> bool:
+def is_excluded(project: Project, path: str, under_source: str) -> bool:
     patterns = project.top_level.get("exclude")
     if not patterns:
         return False

@@ -37,6 +37,14 @@ def damage(graph_path: Path) -> str | None:
     return found
 
 
+def pointer_in(path: Path) -> tuple[str, str] | None:
+    """If a file of any kind only stands for its content: what it is, and how to fetch that."""
+    from poolbuild.readers.placeholders import HEAD_BYTES, pointer
+
+    with open(path, "rb") as stream:
+        return pointer(stream.read(HEAD_BYTES))
+
+
 def weights_are(question: str, graph_path: Path) -> bool:
     """`question` is "is_quantized" or "has_halves"."""
     module = SOURCES[FORMAT_BY_EXTENSION[graph_path.suffix.lower()]].weight_marks

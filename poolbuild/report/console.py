@@ -10,10 +10,11 @@ import time
 from collections import Counter
 from typing import TextIO
 
+from poolbuild.engine.byte_sizes import byte_size
 from poolbuild.errors import PoolbuildError, UsageError
 from poolbuild.jobs import Json
 from poolbuild.report.progress import ProgressBar
-from poolbuild.report.wording import byte_size, counted, printable
+from poolbuild.report.wording import counted, printable
 from poolbuild.results import BuildResult, ModelResult, Observer
 
 _COLOURS = {"error:": 31, "failed": 31, "warning:": 33, "built": 32, "restored": 32, "verified": 32}
@@ -153,7 +154,8 @@ class Console(Observer):
         """Only those not shown yet: verifying and checking add to a result after its build."""
         earlier = self._shown.get(result.model, _NOTHING_SHOWN)
         self._shown[result.model] = result
-        if result.status != "fresh" or (result.verifications and not self.is_watching):
+        has_new_verdict = not all(each.cached for each in result.verifications)
+        if result.status != "fresh" or (has_new_verdict and not self.is_watching):
             for warning in dict.fromkeys(result.warnings[len(earlier.warnings) :]):
                 self._warned.setdefault(warning, []).append(result.model)
         if not result.error:
@@ -177,7 +179,8 @@ class Console(Observer):
             converted = sum(each.status == "built" for each in pools)
             what = f"{counted(len(pools), 'pool')}, {converted} converted"
         else:
-            what = ", ".join(each.target for each in made) or "manifest"
+            rest = "manifest and assets" if result.assets else "manifest"
+            what = ", ".join(each.target for each in made) or rest
         return f" ({what}; {result.seconds:.2f} s)"
 
     def _summary(self, result: BuildResult) -> str:

@@ -5,15 +5,9 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
+from poolbuild.engine.byte_sizes import byte_size, size_change
 from poolbuild.jobs import Json
-from poolbuild.report.wording import (
-    accelerator_of,
-    byte_size,
-    counted,
-    keeper_of,
-    layers_by_cause,
-    size_change,
-)
+from poolbuild.report.wording import accelerator_of, counted, keeper_of, layers_by_cause
 
 _HEADINGS = ("pool", "kind", "input", "output", "kernel", "strides", "pads", "notes")
 # Shown in a column of their own, or too long for a table.

@@ -15,22 +15,6 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
-def byte_size(count: float) -> str:
-    for unit in ("B", "kB", "MB"):
-        if count < 999.5:
-            return f"{count:.3g} {unit}"
-        count /= 1000
-    return f"{count:.1f} GB"
-
-
-def size_change(before: int, after: int) -> str:
-    """As "+1.2 MB (+5%)"."""
-    if before == after:
-        return "no change"
-    share = f" ({(after - before) / before:+.1%})" if before else ""
-    return f"{'+' if after > before else '-'}{byte_size(abs(after - before))}{share}"
-
-
 def _shown(character: str) -> str:
     return character if character.isprintable() else ascii(character)[1:-1]
 

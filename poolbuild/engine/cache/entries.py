@@ -14,7 +14,6 @@ from typing import Any
 from poolbuild.engine.cache.protocol import Cache
 from poolbuild.engine.whole_files import copy_file, is_plain_relative, remove
 from poolbuild.jobs import Description, Digest, Json, Key, Made, Ranges, SavedFile
-from poolbuild.project.exports import EXPORTED_FILE
 
 # A list of one stands for a list of any length, and the key `str` for any key.
 _TENSORS = [{"name": str, "shape": list | tuple, "dtype": str}]
@@ -75,9 +74,8 @@ def store_export(cache: Cache, key: Key, files: Sequence[SavedFile], folder: str
     cache.put(key, {"files": files}, paths_by_digest(files, folder))
 
 
-def recall_export(cache: Cache, key: Key) -> tuple[SavedFile, ...] | None:
-    files = files_named_by(cache.get(key) or {})
-    return files if any(file.name == EXPORTED_FILE for file in files) else None
+def recall_export(cache: Cache, key: Key) -> tuple[SavedFile, ...]:
+    return files_named_by(cache.get(key) or {})
 
 
 def store_ranges(cache: Cache, key: Key, ranges: Ranges) -> None:

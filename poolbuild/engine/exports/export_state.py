@@ -17,7 +17,7 @@ from poolbuild.engine.inputs.snapshot import FileState, read_state
 from poolbuild.engine.outputs.tree import Tree
 from poolbuild.engine.whole_files import remove, write_whole
 from poolbuild.jobs import Digest, Json, Key
-from poolbuild.project.exports import EXPORTED_FILE, Export
+from poolbuild.project.exports import EXPORTED_FILE, Export, FolderContents
 from poolbuild.project.root import BOOKKEEPING, Project
 
 _SUBJECT = "export 1"
@@ -27,7 +27,7 @@ class ExportState(NamedTuple):
     """An export, with the digests that its needs have now."""
 
     export: Export
-    # Holds `source`, a folder with the ONNX file and its external data, and `record` and `log`.
+    # Holds `source`, a folder with what was kept of the command's files, and `record` and `log`.
     folder: str
     # By their paths from the project root.
     needs: dict[str, FileState]
@@ -52,14 +52,16 @@ class ExportState(NamedTuple):
         record = read_checksummed(f"{self.folder}/record", _SUBJECT)
         return record["result"] if record and record["key"] == self.key else None
 
-    def record_result(self, digest: Digest) -> None:
-        record = with_checksum({"key": self.key, "result": digest}, _SUBJECT)
-        write_whole(f"{self.folder}/record", record)
+    def record_result(self, digest: Digest, contents: FolderContents) -> None:
+        record = {"key": self.key, "result": digest, **contents._asdict()}
+        write_whole(f"{self.folder}/record", with_checksum(record, _SUBJECT))
 
     def is_current(self, digests: Digests) -> bool:
         result = self.recorded_result()
         if result is None or result != digests.output(self.source_folder):
             return False
+        if self.export.fills_a_folder:
+            return True
         # Earlier releases recorded whatever a command wrote, and their keys still hold.
         graph = f"{self.source_folder}/{EXPORTED_FILE}"
         return digests.fact(graph, os.stat(graph), "damage", damage_in) is None
@@ -73,6 +75,13 @@ def read_export_state(project: Project, export: Export, tree: Tree) -> ExportSta
     found = find_needs(project, export, tree)
     needs = {label: read_state(file, tree.ledger.digests) for label, file in found.items()}
     return ExportState(export, project.export_folder(export), needs)
+
+
+def last_contents(project: Project, export: Export) -> FolderContents | None:
+    """What the last good run wrote in its `{folder}`, whatever the needs are now."""
+    record = read_checksummed(f"{project.export_folder(export)}/record", _SUBJECT) or {}
+    graphs = tuple(record.get("graphs", ()))
+    return FolderContents(graphs, tuple(record["assets"])) if graphs else None
 
 
 def damage_in(graph: str) -> str | None:

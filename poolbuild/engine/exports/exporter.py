@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import signal
 import time
-from pathlib import Path
 from typing import NamedTuple
 
 from poolbuild.engine.cache import entries
@@ -14,16 +13,15 @@ from poolbuild.engine.exports.command_runner import Commands, last_lines
 from poolbuild.engine.exports.export_state import ExportState, damage_in
 from poolbuild.engine.exports.interference import Interference
 from poolbuild.engine.exports.monitor import ExportMonitor
-from poolbuild.engine.inputs.digests import artifact_digest, hash_file
+from poolbuild.engine.exports.written_files import BadResult, contents_of, files_to_keep, take
+from poolbuild.engine.inputs.digests import artifact_digest
 from poolbuild.engine.outputs.tree import Tree, environment_within
-from poolbuild.engine.whole_files import copy_file, put_in_place, remove
+from poolbuild.engine.whole_files import put_in_place, remove
 from poolbuild.errors import ModelError
 from poolbuild.jobs import SavedFile
-from poolbuild.project.exports import EXPORTED_FILE, PLACEHOLDER
+from poolbuild.project.exports import EXPORTED_FILE, OUTPUT, FolderContents, is_graph
 from poolbuild.project.file_names import composed, to_path, to_text
-from poolbuild.project.reach import TRUSTED_FOLDERS, escape_of
 from poolbuild.project.root import Project
-from poolbuild.readers.survey import external_locations
 
 _SCRIPTS = (".py", ".sh")
 
@@ -64,8 +62,11 @@ class Exporter:
                 files = self._run(state, staged)
                 entries.store_export(self._cache, state.key, files, staged)
                 warnings = self._warnings(state, artifact_digest(files))
+            contents = FolderContents((), ())
+            if state.export.fills_a_folder:
+                contents = contents_of(staged, [to_text(file.name) for file in files])
             put_in_place(staged, state.source_folder)
-        state.record_result(artifact_digest(files))
+        state.record_result(artifact_digest(files), contents)
         return Exported(was_run, time.perf_counter() - started, tuple(warnings))
 
     def show_progress(self) -> None:
@@ -77,9 +78,11 @@ class Exporter:
 
     def _restore(self, state: ExportState, staged: str) -> tuple[SavedFile, ...]:
         """Empty for a miss. Earlier releases cached whatever a command wrote, so damage is one."""
-        files = entries.recall_export(self._cache, state.key) or ()
-        if files and entries.restore_files(self._cache, files, staged):
-            if not damage_in(f"{staged}/{EXPORTED_FILE}"):
+        files = entries.recall_export(self._cache, state.key)
+        is_model = is_graph if state.export.fills_a_folder else EXPORTED_FILE.__eq__
+        graphs = [file.name for file in files if is_model(file.name)]
+        if graphs and entries.restore_files(self._cache, files, staged):
+            if not any(damage_in(f"{staged}/{graph}") for graph in graphs):
                 return files
             remove(staged)
         return ()
@@ -88,9 +91,16 @@ class Exporter:
         # The path is the same in every run, in case the exporter writes it into the model.
         written = f"{self._tree.scratch}/export-{os.path.basename(state.folder)}"
         os.mkdir(written)
+        export = state.export
         try:
-            self._run_undisturbed(state, f"{written}/{EXPORTED_FILE}")
-            return tuple(_take(name, written, staged) for name in self._model_files(state, written))
+            self._run_undisturbed(
+                state, written if export.fills_a_folder else f"{written}/{EXPORTED_FILE}"
+            )
+            return take(files_to_keep(export, written, self._project.root), written, staged)
+        except BadResult as bad:
+            if bad.remedy:
+                raise self._error(state, bad.cause, bad.remedy) from None
+            raise self._failure(state, bad.cause) from None
         finally:
             remove(written)
 
@@ -107,17 +117,18 @@ class Exporter:
         if changed:
             label = changed[0].label
             event = "changed" if composed(label) in state.needs else "appeared among its needs"
+            place = "elsewhere" if state.export.fills_a_folder else f"beside {OUTPUT}"
             remedy = (
                 "build again; if the command itself writes that file, narrow needs to leave it "
-                f"out, or write it beside {PLACEHOLDER}"
+                f"out, or write it {place}"
             )
             raise self._error(state, f"was running while {label} {event}", remedy)
         if status is None:
             raise self._error(state, "was stopped, as its settings changed", "")
 
     def _run_command(self, state: ExportState, output: str, needs: Interference) -> int | None:
-        command = [to_path(word).replace(PLACEHOLDER, output) for word in state.export.run]
         monitor, project, export = self._monitor, self._project, state.export
+        command = [to_path(word).replace(export.placeholder, output) for word in export.run]
         is_void = (
             (lambda: monitor.is_void(project, export, needs.changed_needs())) if monitor else None
         )
@@ -129,29 +140,6 @@ class Exporter:
             cause = f"can't start {export.run[0]!r} ({error.strerror})"
             remedy = "run starts with a program on PATH, or its path from the project root"
             raise self._error(state, cause, remedy) from None
-
-    def _model_files(self, state: ExportState, written: str) -> list[str]:
-        """The ONNX file and its external data. Whatever else the command wrote is dropped."""
-        graph = f"{written}/{EXPORTED_FILE}"
-        if os.path.isdir(graph):
-            raise self._failure(state, f"made a folder at {PLACEHOLDER}, and not an ONNX file")
-        if not (os.path.isfile(graph) and os.path.getsize(graph)):
-            raise self._failure(state, f"wrote nothing to {PLACEHOLDER}")
-        names = external_locations(Path(graph))
-        for name in names:
-            data = f"{written}/{to_path(name)}"
-            if not os.path.isfile(data):
-                cause = f"wrote a model whose external data {name!r} isn't beside it"
-                raise self._error(state, cause, f"write that data in the folder of {PLACEHOLDER}")
-            if real := escape_of(data, graph, [self._project.root]):
-                cause = f"wrote external data {name!r} that leads to {to_text(real)}"
-                remedy = (
-                    f"if that file belongs in the artifact, list its folder in {TRUSTED_FOLDERS}"
-                )
-                raise self._error(state, f"{cause}, which is no file of the project", remedy)
-        if damage := damage_in(graph):
-            raise self._failure(state, f"wrote {damage}")
-        return sorted({EXPORTED_FILE, *names})
 
     def _warnings(self, state: ExportState, result: str) -> list[str]:
         warnings = [
@@ -182,12 +170,3 @@ class Exporter:
 def _has_whole_source(state: ExportState) -> bool:
     graph = f"{state.source_folder}/{EXPORTED_FILE}"
     return not (os.path.isfile(graph) and damage_in(graph))
-
-
-def _take(name: str, written: str, staged: str) -> SavedFile:
-    """Moves one file. A link is copied, as what it leads to may change."""
-    source, destination = f"{written}/{to_path(name)}", f"{staged}/{to_path(name)}"
-    os.makedirs(os.path.dirname(destination), exist_ok=True)
-    is_own = os.path.realpath(source) == os.path.join(os.path.realpath(written), to_path(name))
-    (os.replace if is_own and os.stat(source).st_nlink == 1 else copy_file)(source, destination)
-    return SavedFile(to_path(name), hash_file(destination), os.path.getsize(destination))

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from poolbuild.engine.exports.export_state import ExportState
-from poolbuild.engine.exports.needs import users_files
 from poolbuild.engine.inputs.digests import hash_file
 from poolbuild.engine.inputs.snapshot import FileState
+from poolbuild.engine.inputs.users_files import users_files
 from poolbuild.engine.outputs.tree import Tree
 from poolbuild.project.model import Location
 from poolbuild.project.root import Project, is_within

@@ -7,13 +7,14 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from poolbuild.engine.differences import export_changes
-from poolbuild.engine.exports.export_state import ExportState, read_export_state
+from poolbuild.engine.exports.export_state import ExportState, last_contents, read_export_state
 from poolbuild.engine.outcomes import as_model_error, in_brief
 from poolbuild.engine.outputs.tree import Tree
 from poolbuild.engine.request import Request
 from poolbuild.engine.session import Session
 from poolbuild.errors import ModelError
 from poolbuild.jobs import CompileBatch
+from poolbuild.project.exports import Export, FolderContents
 from poolbuild.project.model import Model
 from poolbuild.project.root import Project
 from poolbuild.results import ModelResult
@@ -27,7 +28,7 @@ _FRAMEWORK_BYTES, _COPIES = 500_000_000, 3
 
 
 class ExportStep:
-    """Each export runs once for a model and its variants, and always on this machine."""
+    """Each export runs once for all its models and their variants, and always on this machine."""
 
     def __init__(self, project: Project, tree: Tree, request: Request) -> None:
         self._project, self._tree, self._request = project, tree, request
@@ -51,10 +52,19 @@ class ExportStep:
         if self._stale and not self._request.dry_run:
             self._export_stale(session, cache())
 
+    def contents_of(self, export: Export) -> FolderContents | None:
+        """What its `{folder}` holds. If it failed or is yet to run, what that held last."""
+        if self._request.models and not self._has_source(export):
+            # A name that was asked for may be missing only for that reason.
+            return None
+        return last_contents(self._project, export)
+
     def ready(self, model: Model) -> Model | ModelResult:
         """The model, if its source is there to build from. Otherwise, its result."""
         assert model.export
         name, result = model.export.name, ModelResult(model.name, "built", source=model.graph.label)
+        if model.stands_for_a_folder:
+            result = result._replace(source=self._project.settings_file or "")
         if isinstance(error := self._outcomes.get(name), ModelError):
             return result._replace(reason="its export failed").failing(error)
         if name in self._stale and self._request.dry_run:
@@ -72,6 +82,11 @@ class ExportStep:
         return result._replace(
             seconds=result.seconds + done.seconds, warnings=(*done.warnings, *result.warnings)
         )
+
+    def _has_source(self, export: Export) -> bool:
+        if isinstance(self._outcomes.get(export.name), ModelError):
+            return False
+        return not (self._request.dry_run and export.name in self._stale)
 
     def _export_stale(self, session: Session, cache: Cache) -> None:
         from poolbuild.engine.execute.scheduler import Task

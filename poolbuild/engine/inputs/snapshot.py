@@ -104,7 +104,7 @@ class Snapshot(NamedTuple):
 
 def take_snapshot(model: Model, digests: Digests, *, needs_weights: bool = True) -> Snapshot:
     if file_roles.LABELS in model.files:
-        _check_reach(model, file_roles.LABELS, model.files[file_roles.LABELS], digests)
+        check_reach(model, file_roles.LABELS, model.files[file_roles.LABELS], digests)
     files = {
         role: read_state(location, digests)
         for role, location in model.files.items()
@@ -114,7 +114,7 @@ def take_snapshot(model: Model, digests: Digests, *, needs_weights: bool = True)
         graph = model.graph
         for name in digests.fact(graph.path, files[file_roles.GRAPH].status, "external", _external):
             location = graph.beside(name)
-            _check_reach(model, file_roles.EXTERNAL, location, digests)
+            check_reach(model, file_roles.EXTERNAL, location, digests)
             # If it is missing, the reader says so.
             if os.path.isfile(location.path):
                 files[file_roles.named(file_roles.EXTERNAL, name)] = read_state(location, digests)
@@ -128,13 +128,13 @@ def with_tokenizer(snapshot: Snapshot, digests: Digests) -> Snapshot:
     """For the targets that bundle one. No other reads these files."""
     files = dict(snapshot.files)
     for role, location in tokenizer_files(snapshot.model).items():
-        _check_reach(snapshot.model, file_roles.TOKENIZER, location, digests)
+        check_reach(snapshot.model, file_roles.TOKENIZER, location, digests)
         if role == file_roles.TOKENIZER or os.path.lexists(location.path):
             files[role] = read_state(location, digests)
     return snapshot._replace(files=files)
 
 
-def _check_reach(model: Model, kind: str, location: Location, digests: Digests) -> None:
+def check_reach(model: Model, kind: str, location: Location, digests: Digests) -> None:
     """Comes before the file is read, so that none of a refused one gets anywhere."""
     # Imported here, so that a build without such files doesn't pay for it.
     from poolbuild.project.reach import check_external_data, check_named_file

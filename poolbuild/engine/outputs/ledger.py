@@ -9,7 +9,7 @@ from typing import TypedDict
 from poolbuild.engine.checksums import read_checksummed, with_checksum
 from poolbuild.engine.inputs.digests import Digests
 from poolbuild.engine.inputs.keys import tools_digest
-from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX
+from poolbuild.engine.outputs.paths import EXPORTS_OWNER, MANIFEST_SUFFIX
 from poolbuild.engine.whole_files import is_plain_relative, remove, write_whole
 from poolbuild.jobs import Digest, Json, Key
 
@@ -75,7 +75,7 @@ class Ledger:
         """The name of the model that was last built there."""
         if stem in self.records:
             return self.records[stem].get("model", stem)
-        return self.recovered_models.get(stem, stem)
+        return self.recovered_models.get(stem, stem.removeprefix(EXPORTS_OWNER))
 
     def claim(self, stem: str, digests: Mapping[str, Digest]) -> None:
         """Note that these outputs are about to hold these bytes, in a way that survives a kill."""

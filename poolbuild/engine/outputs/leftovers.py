@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 from poolbuild import file_roles
 from poolbuild.engine.outputs.ledger import Ledger
-from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX, REPORT_OWNER
+from poolbuild.engine.outputs.paths import EXPORTS_OWNER, MANIFEST_SUFFIX, REPORT_OWNER
 from poolbuild.engine.outputs.tree import Tree
 from poolbuild.errors import ModelError
 from poolbuild.project.discovery import Broken, Found, Skipped, stem_of, variants_of
+from poolbuild.project.exports import Export
+from poolbuild.project.model import ASSETS_SUFFIX, Model
 from poolbuild.project.root import Project
 
 
@@ -26,9 +28,14 @@ class Leftovers(NamedTuple):
 def find_leftovers(project: Project, everything: list[Found], ledger: Ledger) -> Leftovers:
     present = [found for found in everything if not isinstance(found, Skipped)]
     names = {found.name for found in present}
-    # A folder that can't be listed may well still hold its models.
+    # A folder that can't be listed, or that an export has yet to fill, may still hold its models.
     unlisted = tuple(name.removeprefix("/") for name in names if name.endswith("/"))
     in_use = {REPORT_OWNER, *(stem_of(project, found) for found in present)}
+    in_use |= {
+        EXPORTS_OWNER + export.name + ASSETS_SUFFIX
+        for export in project.exports
+        if export.fills_a_folder and any(_may_have_assets(x, export) for x in present)
+    }
     leftovers = Leftovers({}, {})
     for stem in sorted(ledger.owned.keys() - in_use):
         if (name := ledger.model_at(stem)) in names:
@@ -36,6 +43,12 @@ def find_leftovers(project: Project, everything: list[Found], ledger: Ledger) ->
         elif not stem.startswith(unlisted):
             leftovers.orphans[stem] = name
     return leftovers
+
+
+def _may_have_assets(found: Found, export: Export) -> bool:
+    if isinstance(found, Model):
+        return found.export == export and (found.stands_for_a_folder or bool(found.exported_assets))
+    return found.name.startswith(f"{export.name}/")
 
 
 def with_spoilt_models(project: Project, everything: list[Found], tree: Tree) -> list[Found]:

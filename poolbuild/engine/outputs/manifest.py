@@ -82,6 +82,11 @@ def read_manifest(path: str) -> Json | None:
                 isinstance(artifact["path"], str) and "sha256" in artifact
                 for artifact in manifest["artifacts"]
             )
+            and all(
+                isinstance(asset[field], str)
+                for asset in manifest.get("assets", ())
+                for field in ("path", "name", "sha256")
+            )
         )
     except (OSError, ValueError, LookupError, TypeError, RecursionError):
         return None

@@ -18,6 +18,8 @@ REPORT_OPENING = (
     '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n'
     '<meta name="generator" content="poolbuild">\n'
 )
+# Starts the name under which the ledger has the assets that all the models of an export share.
+EXPORTS_OWNER = ".export/"
 _POOLS = "pools/"
 # Far below any file system's limit, even where each character takes four bytes.
 _LONGEST_STEM = 56

@@ -1,6 +1,6 @@
 """Works out what poolbuild wrote in an output folder, where the ledger doesn't say.
 
-A manifest gives the digest of each artifact beside it, and the report names its generator.
+A manifest gives the digest of each artifact and asset, and the report names its generator.
 """
 
 from __future__ import annotations
@@ -8,14 +8,20 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 
-from poolbuild.engine.inputs.digests import hash_bytes
+from poolbuild.engine.inputs.digests import artifact_digest, hash_bytes
 from poolbuild.engine.outputs.ledger import Ledger
 from poolbuild.engine.outputs.manifest import read_manifest, render
-from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX, REPORT, REPORT_OPENING, REPORT_OWNER
+from poolbuild.engine.outputs.paths import (
+    EXPORTS_OWNER,
+    MANIFEST_SUFFIX,
+    REPORT,
+    REPORT_OPENING,
+    REPORT_OWNER,
+)
 from poolbuild.engine.whole_files import is_plain_relative
-from poolbuild.jobs import Digest
+from poolbuild.jobs import Digest, Json, SavedFile
 from poolbuild.project.file_names import to_path, to_text
-from poolbuild.project.model import output_stem
+from poolbuild.project.model import ASSETS_SUFFIX, output_stem
 
 
 def recover_ownership(ledger: Ledger, folder: str, folder_label: str) -> None:
@@ -64,8 +70,25 @@ def _adopt_model(ledger: Ledger, stem: str, folder: str, folder_label: str) -> N
         output = artifact["path"].removeprefix(f"{folder_label}/")
         if output.startswith(f"{stem}.") and is_plain_relative(output):
             digests[output] = Digest(str(artifact["sha256"]))
+    for output, digest in _asset_folders(manifest, folder_label).items():
+        export = output.removesuffix(ASSETS_SUFFIX)
+        if export == stem:
+            digests[output] = digest
+        elif manifest["model"].startswith(f"{export}/") and not ledger.was_found:
+            # A model that failed still lists the assets of its last good build, so each counts.
+            ledger.own(EXPORTS_OWNER + output, {output: digest})
     ledger.recovered_models[stem] = manifest["model"]
     _adopt(ledger, stem, digests)
+
+
+def _asset_folders(manifest: Json, folder_label: str) -> dict[str, Digest]:
+    files: dict[str, list[SavedFile]] = {}
+    for asset in manifest.get("assets", ()):
+        output = asset["path"].removeprefix(f"{folder_label}/").removesuffix(f"/{asset['name']}")
+        if output.endswith(ASSETS_SUFFIX) and is_plain_relative(output):
+            saved = SavedFile(to_path(asset["name"]), asset["sha256"], 0)
+            files.setdefault(output, []).append(saved)
+    return {output: artifact_digest(own) for output, own in files.items()}
 
 
 def _adopt(ledger: Ledger, stem: str, digests: dict[str, Digest | None]) -> None:

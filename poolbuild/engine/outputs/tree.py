@@ -7,6 +7,7 @@ set aside if its place is needed, and otherwise left alone.
 from __future__ import annotations
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -41,12 +42,14 @@ class Tree:
     """Paths that its methods take are relative to the output folder."""
 
     def __init__(self, project: Project) -> None:
-        self._project = project
+        self.project = project
         self.folder = project.output
         self.folder_label = project.label(project.output)
         self.bookkeeping = f"{self.folder}/{BOOKKEEPING}"
         self.scratch = f"{self.bookkeeping}/scratch"
         self.ledger = Ledger(self.bookkeeping)
+        # Held while publishing what several models share, as each has a thread of its own.
+        self.shared_outputs = threading.Lock()
         self._refuse_to_share()
         if self.ledger.may_lack_digests:
             from poolbuild.engine.outputs.recovery import recover_ownership
@@ -141,7 +144,7 @@ class Tree:
     def _guard(self) -> SourceGuard:
         from poolbuild.engine.outputs.source_guard import SourceGuard
 
-        return SourceGuard(self._project, self.ledger.digests.sources_seen)
+        return SourceGuard(self.project, self.ledger.digests.sources_seen)
 
     def _is_ours(self, stem: str, output: str, present: str) -> bool:
         """`present` is the digest of what lies there."""
@@ -213,14 +216,14 @@ class Tree:
     def _refuse_to_share(self) -> None:
         """Each project would take the other's outputs for those of models that it has lost."""
         folder, ledger = os.path.realpath(self.folder), self.ledger
-        here = to_text(os.path.relpath(self._project.root, folder))
+        here = to_text(os.path.relpath(self.project.root, folder))
         if ledger.project == here:
             return
         if ledger.project and ledger.owned:
             other = os.path.normpath(os.path.join(folder, to_path(ledger.project)))
-            if _builds_into(other, folder) and not os.path.samefile(other, self._project.root):
+            if _builds_into(other, folder) and not os.path.samefile(other, self.project.root):
                 raise UsageError(
-                    f"the project in {self._project.label(other)!r} builds into the output folder "
+                    f"the project in {self.project.label(other)!r} builds into the output folder "
                     f"{self.folder_label!r} already",
                     "give each project its own `output`, or run `poolbuild clean` in that one",
                 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Sequence
 
-from poolbuild.engine.exports.needs import path_of
+from poolbuild.engine.inputs.users_files import path_of
 from poolbuild.errors import UsageError
 from poolbuild.project.exports import Export
 from poolbuild.project.model import Location
@@ -51,7 +51,7 @@ class RunningExports:
         return [path for path, may_restart in self._changed.items() if not may_restart]
 
     def _may_restart(self, project: Project, export: Export, file: Location) -> bool:
-        is_named = any(path_of(project, x) == file.path for x in (*export.run, *export.needs))
+        is_named = any(path_of(project.root, x) == file.path for x in (*export.run, *export.needs))
         return self._restarts < (_RESTARTS_FOR_A_NAMED_FILE if is_named else _RESTARTS)
 
     def _is_withdrawn(self, project: Project, export: Export) -> bool:

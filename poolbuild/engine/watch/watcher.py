@@ -7,8 +7,8 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 
-from poolbuild.engine.exports.needs import files_needed
 from poolbuild.engine.inputs.digests import signature_at
+from poolbuild.engine.inputs.users_files import matching, written_by_builds
 from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX, TREE_LOCK
 from poolbuild.engine.project_build import built_tree
 from poolbuild.engine.request import Request
@@ -56,7 +56,7 @@ class Watcher:
         self._exports = session.export_monitor = RunningExports()
         self._warnings: list[str] = []
         self._scan_seconds = 0.0
-        # Those that hold the files that exports need.
+        # Those that hold assets, or the files that exports need.
         self._need_folders: list[str] = []
         # What the last build left. Only their absence counts, so nobody's edit is undone unasked.
         self._outputs: list[str] = []
@@ -142,7 +142,7 @@ class Watcher:
             if folder.error:
                 unlisted[folder.path] = _UNLISTED
         paths.update(_samples_of(self._project) if self._project else ())
-        paths.update(needs := list(_needs_of(self._project)) if self._project else [])
+        paths.update(needs := list(_needs_and_assets_of(self._project)) if self._project else [])
         self._need_folders = sorted({os.path.dirname(path) for path in needs})
         state = {path: signature_at(path) for path in paths} | unlisted
         state |= {path: _MISSING for path in self._outputs if not os.path.lexists(path)}
@@ -179,9 +179,12 @@ def _samples_of(project: Project) -> Iterator[str]:
         yield from (file.path for file in expand(pattern, project.root).files)
 
 
-def _needs_of(project: Project) -> Iterator[str]:
-    for pattern in {pattern for export in project.exports for pattern in export.needs}:
-        yield from (file.path for file in files_needed(project, pattern))
+def _needs_and_assets_of(project: Project) -> Iterator[str]:
+    needs = {(pattern, True) for export in project.exports for pattern in export.needs}
+    assets = {(each, False) for table in project.every_table for each in table.get("assets", ())}
+    for pattern, with_hidden in needs | assets:
+        found = matching(pattern, project.root, written_by_builds(project), with_hidden=with_hidden)
+        yield from (file.path for file in found.files)
 
 
 def _outputs_of(project: Project, result: BuildResult, found: dict[str, Found]) -> Iterator[str]:
@@ -191,6 +194,7 @@ def _outputs_of(project: Project, result: BuildResult, found: dict[str, Found]) 
         if model.artifacts:
             stem = stem_of(project, found[model.model])
             yield f"{project.output}/{to_path(stem)}{MANIFEST_SUFFIX}"
+        yield from (os.path.join(project.root, to_path(asset)) for asset in model.assets)
         for artifact in model.artifacts:
             yield (path := os.path.join(project.root, to_path(artifact.path)))
             files = (f"{path}/{file}" for file in TARGETS[artifact.target].package_files)

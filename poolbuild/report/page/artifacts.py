@@ -4,18 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from poolbuild.engine.byte_sizes import byte_size, size_change
 from poolbuild.engine.outputs.findings import Findings
 from poolbuild.jobs import Json
 from poolbuild.report.page.markup import Content, Markup, table, tag
 from poolbuild.report.page.pool_table import shape_text
-from poolbuild.report.wording import (
-    accelerator_of,
-    byte_size,
-    counted,
-    keeper_of,
-    layers_by_cause,
-    size_change,
-)
+from poolbuild.report.wording import accelerator_of, counted, keeper_of, layers_by_cause
 
 # Longer lists are cut here, and open on a click.
 _MOST_SHOWN = 6

@@ -9,11 +9,12 @@ from hashlib import sha256
 from importlib.resources import files
 
 from poolbuild import __version__
+from poolbuild.engine.byte_sizes import byte_size
 from poolbuild.engine.outputs.findings import Findings
 from poolbuild.engine.outputs.paths import REPORT_OPENING
 from poolbuild.report.page.markup import Content, Markup, tag
 from poolbuild.report.page.model_section import artifacts_of, model_section, status_of
-from poolbuild.report.wording import byte_size, counted
+from poolbuild.report.wording import counted
 
 # With more models than this, each starts as one line.
 _MOST_OPEN = 8

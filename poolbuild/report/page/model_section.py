@@ -6,6 +6,7 @@ import json
 import shlex
 from collections.abc import Iterator, Sequence
 
+from poolbuild.engine.byte_sizes import byte_size
 from poolbuild.engine.outputs.findings import Findings
 from poolbuild.jobs import Json
 from poolbuild.report.page.artifacts import (
@@ -16,7 +17,7 @@ from poolbuild.report.page.artifacts import (
 )
 from poolbuild.report.page.markup import Content, Markup, table, tag
 from poolbuild.report.page.pool_table import pool_table, shape_text
-from poolbuild.report.wording import byte_size, counted
+from poolbuild.report.wording import counted
 
 _ARTIFACT_HEADINGS = ("Artifact", "Precision", "Size", "Since the lock", "Verification")
 
