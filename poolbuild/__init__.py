@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Artifact",
     "BuildResult",
+    "Difference",
     "ModelError",
     "ModelResult",
     "Observer",
@@ -18,6 +19,7 @@ __all__ = [
     "check_models",
     "clean_models",
     "convert_model",
+    "diff_models",
     "init_project",
     "inspect_model",
     "report_models",
@@ -32,6 +34,7 @@ if TYPE_CHECKING:
         check_models,
         clean_models,
         convert_model,
+        diff_models,
         init_project,
         inspect_model,
         report_models,
@@ -39,7 +42,14 @@ if TYPE_CHECKING:
         watch_models,
     )
     from poolbuild.errors import ModelError, PoolbuildError, UsageError
-    from poolbuild.results import Artifact, BuildResult, ModelResult, Observer, Verification
+    from poolbuild.results import (
+        Artifact,
+        BuildResult,
+        Difference,
+        ModelResult,
+        Observer,
+        Verification,
+    )
 
 
 def __getattr__(name: str) -> object:

@@ -87,11 +87,29 @@ def check_models(
     """Build, then compare with poolbuild.lock, or with `update` write it."""
     if dry_run:
         return _build(root, Request(force=rebuild, dry_run=True), _session(jobs, observer))
-    from poolbuild.engine.lock_check import check_project
+    from poolbuild.engine.lock.check import check_project
 
     project = load_project(find_root(root))
     with _session(jobs, observer) as session:
         return check_project(project, session, update=update, rebuild=rebuild)
+
+
+def diff_models(
+    ref: str = "HEAD",
+    *,
+    root: PathLike | None = None,
+    jobs: int | None = None,
+    dry_run: bool = False,
+    observer: Observer | None = None,
+) -> BuildResult:
+    """Build, then list the `differences` from poolbuild.lock as it was at a git revision."""
+    if dry_run:
+        return _build(root, Request(dry_run=True), _session(jobs, observer))
+    from poolbuild.engine.lock.diff import diff_project
+
+    project = load_project(find_root(root))
+    with _session(jobs, observer) as session:
+        return diff_project(project, session, ref)
 
 
 def watch_models(
@@ -175,7 +193,7 @@ def inspect_model(
     with Session() as session:
         session.warm_up(InspectJob)
         from poolbuild.engine.inspection import inspect_one
-        from poolbuild.engine.outputs.lock import locked_sizes
+        from poolbuild.engine.lock.file import locked_sizes
 
         sizes = locked_sizes(project.root) if model.settings_table else {}
         return inspect_one(model, variants, sizes, session.executor)

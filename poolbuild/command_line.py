@@ -89,6 +89,10 @@ def _add_flag(parser: argparse.ArgumentParser, name: str, flag: Flag) -> None:
     if name == "model":
         words = "Names, globs or paths. Default: every model."
         parser.add_argument("bare_models", nargs="*", metavar="MODEL", help=words)
+    if name == "ref":
+        parser.add_argument(
+            name, nargs="?", default=argparse.SUPPRESS, metavar=flag.value, help=flag.help
+        )
     options: dict[str, Any] = {"action": "store_true"}
     if flag.value:
         options = {"metavar": flag.value, **_OPTIONS[flag.kind]}

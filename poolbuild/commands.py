@@ -91,11 +91,23 @@ def verify(console: Console, **arguments: Any) -> int:
 def check(console: Console, *, update: bool, **arguments: Any) -> int:
     result = api.check_models(**arguments, update=update, observer=console)
     status = _finish(console, result)
-    if result.ok and not result.dry_run:
+    if result.wrote_lock:
+        console.say("wrote poolbuild.lock")
+    elif result.ok and not result.dry_run:
         console.say(
             "poolbuild.lock is up to date" if update else "the build matches poolbuild.lock"
         )
     return status
+
+
+def diff(console: Console, *, ref: str | None, markdown: bool, **arguments: Any) -> int:
+    console.keeps_output_clear = not arguments.get("dry_run")
+    result = api.diff_models("HEAD" if ref is None else ref, **arguments, observer=console)
+    if result.dry_run:
+        return _finish(console, result)
+    console.finish(result, summary=False)
+    console.differences(result, as_markdown=markdown)
+    return DONE if result.ok else FAILED
 
 
 def watch(console: Console, *, poll: bool, dry_run: bool = False, **arguments: Any) -> int:
@@ -162,7 +174,7 @@ def init(console: Console, *, dry_run: bool = False) -> int:
 
 _COMMANDS: dict[str, Callable[..., int]] = {
     command.__name__: command
-    for command in (build, verify, check, watch, report, clean, inspect, convert, init)
+    for command in (build, verify, check, diff, watch, report, clean, inspect, convert, init)
 }
 
 

@@ -42,6 +42,7 @@ FLAGS = {
     ),
     "json": Flag("Print JSON on standard output."),
     "junit": Flag("Also write the results to this JUnit XML file.", "FILE"),
+    "markdown": Flag("Print Markdown, and on GitHub add it to the job's summary."),
     "model": Flag("Only this model: a name, a glob or a path.", "NAME", "repeatable", "models"),
     "output": Flag(
         "The file to write. Its extension picks the target.", "DST", "required", short="-o"
@@ -52,6 +53,7 @@ FLAGS = {
     "pools-only": Flag("Each pooling layer as an artifact of its own."),
     "precision": Flag("The precision of the artifact. Default: the target's.", "P"),
     "rebuild": Flag("Bypass the cache, to prove that the bytes reproduce."),
+    "ref": Flag("The git revision whose lock to compare with. Default: HEAD.", "REF"),
     "scheduler": Flag(
         "Convert on the Dask cluster at this address. Needs a remote cache.", "ADDRESS"
     ),
@@ -82,6 +84,9 @@ COMMANDS = {
         "model target jobs force pools-only inputs shard scheduler junit json gpu",
     ),
     "check": Command("Compare the build with poolbuild.lock.", "update rebuild jobs junit json"),
+    "diff": Command(
+        "Show how the build differs from the lock at a git revision.", "ref markdown jobs json"
+    ),
     "inspect": Command(
         "Show a model's pooling layers, and what each target lacks for it.",
         "path input-shape output-tensor precision weights set json size",

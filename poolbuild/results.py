@@ -1,6 +1,7 @@
 """What a command did, as the API returns it."""
 
-from typing import Literal, NamedTuple, TypeAlias
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from poolbuild.errors import PoolbuildError
 from poolbuild.jobs import Json
@@ -48,6 +49,37 @@ class Verification(NamedTuple):
         return f"{words}; {self.detail}" if self.detail else words
 
 
+class Difference(NamedTuple):
+    """One way in which a model differs from a lock."""
+
+    # Such as "port" or "size". docs/reviewing.md lists them.
+    kind: str
+    # Our own words, with {} for each of `names`. Those are the user's, and must stay text.
+    wording: str
+    names: tuple[str, ...] = ()
+    # Whether an app that was written for the lock's artifact would fail with this one.
+    breaks_app: bool = False
+    before: Any = None
+    after: Any = None
+    model: str = ""
+    # None if it is about the model as a whole.
+    target: str | None = None
+
+    def worded(self, quote: Callable[[str], str] = str) -> str:
+        return self.wording.format(*map(quote, self.names))
+
+    @property
+    def mark(self) -> str:
+        return " (breaks an app)" if self.breaks_app else ""
+
+    def __str__(self) -> str:
+        return (f"{self.target}: " if self.target else "") + self.worded() + self.mark
+
+    def to_json(self) -> Json:
+        fields = ("model", "target", "kind", "breaks_app", "before", "after")
+        return {field: getattr(self, field) for field in fields} | {"text": self.worded()}
+
+
 class ModelResult(NamedTuple):
     """What a command did with one model."""
 
@@ -59,7 +91,7 @@ class ModelResult(NamedTuple):
     # The file of its graph, and the line there that the error is about.
     source: str = ""
     line: int | None = None
-    # How its pools differ from the last build's, or in a check, all that differs from the lock.
+    # How its pools differ from the last build's, or in a check or a diff, all that differs.
     changes: tuple[str, ...] = ()
     artifacts: tuple[Artifact, ...] = ()
     verifications: tuple[Verification, ...] = ()
@@ -108,13 +140,23 @@ class BuildResult(NamedTuple):
     dry_run: bool = False
     # The path of the HTML report from the project root, if that was asked for.
     report: str | None = None
+    # From a check or a diff, by model and then by target.
+    differences: tuple[Difference, ...] = ()
+    # The git revision whose lock a diff compared with, as it was given.
+    revision: str | None = None
+    # Whether `check --update` had to write the lock.
+    wrote_lock: bool = False
 
     @property
     def ok(self) -> bool:
         return self.error is None and all(model.ok for model in self.models)
 
     def to_json(self) -> Json:
-        return {**self._asdict(), "models": [model.to_json() for model in self.models]}
+        return {
+            **self._asdict(),
+            "models": [model.to_json() for model in self.models],
+            "differences": [each.to_json() for each in self.differences],
+        }
 
 
 class Observer:

@@ -31,6 +31,8 @@ class Target(NamedTuple):
     holds: tuple[str, ...] = ()
     # Whether an input can be an image. Elsewhere, image-inputs makes a tensor of pixels.
     has_image_ports: bool = False
+    # Whether an app may reach a port by its position, and not only by its name.
+    has_ordered_ports: bool = True
     # Whether it computes in half precision, and doesn't just store weights in it.
     computes_in_half: bool = False
     # Whether an app's options can make it compute so, whatever its precision.
@@ -102,6 +104,7 @@ TARGETS = {
         first_ios=(("int8-full", 17), ("int4", 18)),
         holds=_CORE_ML_SETTINGS,
         has_image_ports=True,
+        has_ordered_ports=False,
         computes_in_half=True,
         package_files=(
             "Data/com.apple.CoreML/model.mlmodel",
@@ -115,6 +118,7 @@ TARGETS = {
         precisions=("fp16", "fp32"),
         holds=_CORE_ML_SETTINGS,
         has_image_ports=True,
+        has_ordered_ports=False,
     ),
     "aimodel": Target(
         "poolbuild.writers.aimodel",
@@ -122,6 +126,7 @@ TARGETS = {
         default_precision="fp16",
         precisions=("fp16", "fp32", "int8", "int4", "int8-full"),
         holds=("labels", "metadata", "layout", "accelerator"),
+        has_ordered_ports=False,
         computes_in_half=True,
         package_files=("main.hash", "main.mlirb", "metadata.json"),
         library="coreai_core",
@@ -179,3 +184,7 @@ GENERAL_TARGETS = tuple(name for name, target in TARGETS.items() if not target.b
 
 def is_bundle(name: str | None) -> bool:
     return name in TARGETS and name not in GENERAL_TARGETS
+
+
+def accelerator_of(target: str) -> str:
+    return "GPU" if target in ("tflite", "litertlm") else "Neural Engine"

@@ -16,6 +16,7 @@ __all__ = [
     "build_models",
     "check_models",
     "clean_models",
+    "diff_models",
     "inspect_model",
     "report_models",
     "verify_models",
@@ -87,6 +88,7 @@ def _run(command: str, arguments: dict[str, Any]) -> None:
 build_models = _task("build_models")
 check_models = _task("check_models")
 clean_models = _task("clean_models")
+diff_models = _task("diff_models")
 inspect_model = _task("inspect_model")
 report_models = _task("report_models")
 verify_models = _task("verify_models")

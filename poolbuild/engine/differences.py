@@ -24,7 +24,7 @@ def export_changes(old: Json | None, new: Json | None) -> Iterator[str]:
     if old and new:
         yield from file_changes(old["needs"], new["needs"])
         if old["run"] != new["run"]:
-            yield f"its export's command changed: {_brief(old['run'])} -> {_brief(new['run'])}"
+            yield f"its export's command changed: {brief(old['run'])} -> {brief(new['run'])}"
     elif old or new:
         yield "its source is now exported" if new else "its source is no longer exported"
 
@@ -32,7 +32,7 @@ def export_changes(old: Json | None, new: Json | None) -> Iterator[str]:
 def setting_changes(old: Json, new: Json) -> Iterator[str]:
     for key in sorted({*old, *new}):
         if old.get(key) != new.get(key):
-            before, after = (_brief(side[key]) if key in side else "unset" for side in (old, new))
+            before, after = (brief(side[key]) if key in side else "unset" for side in (old, new))
             yield f"setting {key}: {before} -> {after}"
 
 
@@ -49,7 +49,7 @@ def pool_changes(old: Iterable[Json], new: Iterable[Json]) -> Iterator[str]:
             fields = [field for field in {**now, **was} if was.get(field) != now.get(field)]
             # What the source wrote is of interest only where it all comes to the same pool.
             if fields := [field for field in fields if field != "declared"] or fields:
-                steps = (f"{f} {_brief(was.get(f))} -> {_brief(now.get(f))}" for f in fields)
+                steps = (f"{f} {brief(was.get(f))} -> {brief(now.get(f))}" for f in fields)
                 yield f"{name}: {', '.join(steps)}"
 
 
@@ -60,11 +60,9 @@ def _by_name(pools: Iterable[Json]) -> dict[str, Json]:
         name = pool["name"]
         counts[name] = counts.get(name, 0) + 1
         fields = {field: value for field, value in pool.items() if field != "lowering"}
-        named[name if counts[name] == 1 else f"{name} ({counts[name]})"] = json.loads(
-            _brief(fields)
-        )
+        named[name if counts[name] == 1 else f"{name} ({counts[name]})"] = json.loads(brief(fields))
     return named
 
 
-def _brief(value: object) -> str:
+def brief(value: object) -> str:
     return json.dumps(value, separators=(",", ":"), ensure_ascii=False)

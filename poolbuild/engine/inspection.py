@@ -12,6 +12,7 @@ from poolbuild.engine.outcomes import as_model_error
 from poolbuild.engine.outputs import manifest
 from poolbuild.errors import ModelError
 from poolbuild.jobs import Inspection, InspectJob, Json
+from poolbuild.project.file_names import composed
 from poolbuild.project.model import Model
 from poolbuild.targets import GENERAL_TARGETS
 
@@ -85,7 +86,7 @@ def _forecasts(
         {
             "model": model.name,
             "target": target,
-            "locked_bytes": locked_sizes.get(model.name, {}).get(target),
+            "locked_bytes": locked_sizes.get(composed(model.name), {}).get(target),
             **answer.inspection.forecasts[target],
         }
         for target in model.settings.targets

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from poolbuild.engine.cache.entries import recall_ranges
+from poolbuild.engine.cache.entries import recall_ranges, store_error
 from poolbuild.engine.cache.protocol import Cache
 from poolbuild.engine.execute.executor import Cancelled, Executor
-from poolbuild.engine.inputs.keys import calibration_key, samples_key, verdict_key
+from poolbuild.engine.inputs.keys import calibration_key, error_key, samples_key, verdict_key
 from poolbuild.engine.inputs.snapshot import FileState, Snapshot, SourceChanged
 from poolbuild.engine.outcomes import as_model_error
 from poolbuild.engine.outputs.paths import target_of
@@ -101,6 +101,7 @@ class Verifier(NamedTuple):
         for trial, verdict in verdicts.items():
             if verdict.passed and not self.gpu and self.tree.digest(trial.output) == trial.digest:
                 self.cache.put(trial.key, verdict._asdict(), {})
+                store_error(self.cache, error_key(str(trial.digest)), verdict.error)
         return verdicts
 
     def _with_ranges(self, request: ArtifactRequest, snapshot: Snapshot) -> ArtifactRequest:

@@ -15,6 +15,7 @@ TASKS = (
     "build_models",
     "check_models",
     "clean_models",
+    "diff_models",
     "inspect_model",
     "report_models",
     "verify_models",

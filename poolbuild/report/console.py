@@ -39,6 +39,8 @@ class Console(Observer):
         self.explain = explain
         # A watcher may withdraw a failure, so then failures wait for the end of the build.
         self.is_watching = False
+        # A diff is all that its standard output holds, so the build's news goes to standard error.
+        self.keeps_output_clear = False
         self._as_json, self._dry_run, self._junit = json, dry_run, junit
         self._bar = ProgressBar(sys.stderr)
         self._shown: dict[str, ModelResult] = {}
@@ -130,9 +132,19 @@ class Console(Observer):
         for warning in dict.fromkeys(document["warnings"]):
             self.note(f"{document['model']}: {warning}", "warning:")
 
+    def differences(self, result: BuildResult, *, as_markdown: bool) -> None:
+        from poolbuild.report.differences import markdown_lines, text_lines
+        from poolbuild.report.github import add_to_job_summary
+
+        lines = list(markdown_lines(result) if as_markdown else text_lines(result))
+        for line in () if self._as_json else lines:
+            self._print(sys.stdout, "", line)
+        if as_markdown:
+            add_to_job_summary(lines)
+
     def say(self, text: str, verb: str = "") -> None:
         if not self._as_json:
-            self._print(sys.stdout, verb, text, width=8)
+            self._print(sys.stderr if self.keeps_output_clear else sys.stdout, verb, text, width=8)
 
     def note(self, text: str, verb: str = "") -> None:
         self._print(sys.stderr, verb, text)
@@ -208,8 +220,9 @@ class Console(Observer):
         if os.environ.get("GITHUB_ACTIONS") == "true":
             from poolbuild.report.github import annotation_lines
 
+            stream = sys.stderr if self._as_json or self.keeps_output_clear else sys.stdout
             for annotation in annotation_lines(result, file, line):
-                self._print(sys.stderr if self._as_json else sys.stdout, "", annotation)
+                self._print(stream, "", annotation)
         if self._as_json:
             _write(sys.stdout, json.dumps(result.to_json()) + "\n")
 

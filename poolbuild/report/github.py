@@ -1,4 +1,4 @@
-"""Errors and warnings as GitHub Actions commands, which appear on the pull request."""
+"""What GitHub Actions shows of a job: errors and warnings on their lines, and its summary."""
 
 from __future__ import annotations
 
@@ -21,6 +21,13 @@ def annotation_lines(result: BuildResult, file: str | None, line: int | None) ->
         yield _command("warning", warning, None, None, "poolbuild")
     if result.error:
         yield _command("error", result.error, file, line, "poolbuild")
+
+
+def add_to_job_summary(lines: list[str]) -> None:
+    if path := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with open(path, "a", encoding="utf-8") as summary:
+            # The blank line ends whatever the step has written already.
+            summary.write("\n".join(["", *lines, ""]))
 
 
 def _command(level: str, message: str, file: str | None, line: int | None, title: str) -> str:

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from poolbuild.engine.byte_sizes import byte_size, size_change
 from poolbuild.jobs import Json
-from poolbuild.report.wording import accelerator_of, counted, keeper_of, layers_by_cause
+from poolbuild.report.wording import counted, keeper_of, layers_by_cause
+from poolbuild.targets import accelerator_of
 
 _HEADINGS = ("pool", "kind", "input", "output", "kernel", "strides", "pads", "notes")
 # Shown in a column of their own, or too long for a table.

@@ -19,10 +19,6 @@ def _shown(character: str) -> str:
     return character if character.isprintable() else ascii(character)[1:-1]
 
 
-def accelerator_of(target: str) -> str:
-    return "GPU" if target == "tflite" else "Neural Engine"
-
-
 def layers_by_cause(off_accelerator: list[dict[str, str]]) -> dict[str, list[str]]:
     causes: dict[str, list[str]] = {}
     for each in off_accelerator:

@@ -47,3 +47,28 @@ def runs(project):
 
 def all_are(result, status):
     return statuses(result) == dict.fromkeys(NAMES, status)
+
+
+# Copies the folder hub/, as a download would.
+FOLDER_SCRIPT = """
+import os, shutil, sys
+with open("runs.log", "a") as log:
+    log.write("run\\n")
+assert os.listdir(sys.argv[1]) == []
+shutil.copytree("hub", sys.argv[1], dirs_exist_ok=True, symlinks=True)
+"""
+FOLDER_EXPORT = f"""
+[exports.speech]
+run = {json.dumps([sys.executable, "-S", "export.py", "{folder}"])}
+needs = ["export.py", "hub"]
+"""
+
+
+def fill_hub(project, seed=0, **options):
+    model, weights = onnx_net(seed, external="decoder.data", **options)
+    project.write("export.py", FOLDER_SCRIPT)
+    project.write("hub/encoder.onnx", onnx_net(seed + 1, **options)[0])
+    project.write("hub/parts/decoder.onnx", model)
+    project.write("hub/parts/decoder.data", weights)
+    project.write("hub/tokenizer.json", f"tokenizer {seed}")
+    project.write("hub/parts/config.json", f"config {seed}")

@@ -182,17 +182,17 @@ class Workspace:
         """The outputs of these sources in another folder, with an empty cache."""
         with tempfile.TemporaryDirectory() as folder:
             twin = Workspace(Path(folder, "twin"))
-            twin.configure((self.root / "poolbuild.toml").read_text())
-            for name, content in files_under(self.root / "models").items():
-                twin.write(f"models/{name}", content)
+            for name, content in files_under(self.root).items():
+                if not name.startswith("build/"):
+                    twin.write(name, content)
             with mock.patch.dict(os.environ, POOLBUILD_CACHE_DIR=f"{folder}/cache"):
                 twin.build(jobs=1, **request)
             return twin.outputs()
 
     def start(self, *command: str, env: dict | None = None, **options) -> subprocess.Popen:
         """In a process group of its own, free of any make or CI system around the tests."""
-        outside = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "GITHUB_ACTIONS", "GITHUB_WORKSPACE")
-        inherited = {key: value for key, value in os.environ.items() if key not in outside}
+        outside = ("MAKEFLAGS", "MFLAGS", "MAKELEVEL", "GITHUB_")
+        inherited = {key: value for key, value in os.environ.items() if not key.startswith(outside)}
         defaults = {"cwd": self.root, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(
             command,

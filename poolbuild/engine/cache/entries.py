@@ -89,6 +89,15 @@ def recall_ranges(cache: Cache, key: Key) -> Ranges | None:
     return tuple(map(tuple, entry["ranges"]))
 
 
+def store_error(cache: Cache, key: Key, error: float | None) -> None:
+    cache.put(key, {"error": error}, {})
+
+
+def recall_error(cache: Cache, key: Key) -> float | None:
+    error = (cache.get(key) or {}).get("error")
+    return error if isinstance(error, float) else None
+
+
 def paths_by_digest(files: Sequence[SavedFile], artifact: str) -> dict[Digest, str]:
     return {file.sha256: _within(artifact, file) for file in files}
 

@@ -83,6 +83,11 @@ def verdict_key(
     return _key("verdict", artifact, pool, digest, inputs, tolerance, platform, runtimes)
 
 
+def error_key(artifact: str) -> Key:
+    """By an artifact's digest alone, which is all that a lock has of an earlier one."""
+    return Key(sha256(f"error 1 {artifact}".encode()).hexdigest())
+
+
 @cache
 def tools_digest() -> Digest:
     """Covers poolbuild's own code, and the versions of the libraries that shape its bytes."""

@@ -8,15 +8,15 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from poolbuild.engine.inputs.digests import hash_bytes
+from poolbuild.engine.lock.file import locked_sizes
 from poolbuild.engine.outputs.last_verdicts import last_verdicts
-from poolbuild.engine.outputs.lock import locked_sizes
 from poolbuild.engine.outputs.manifest import read_manifest
 from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX, REPORT, REPORT_OWNER
 from poolbuild.engine.outputs.tree import Tree
 from poolbuild.errors import UsageError
 from poolbuild.jobs import Json
 from poolbuild.project.discovery import Found, stem_of
-from poolbuild.project.file_names import to_path
+from poolbuild.project.file_names import composed, to_path
 from poolbuild.project.model import Model
 from poolbuild.project.root import Project
 from poolbuild.results import BuildResult, ModelResult, Verification
@@ -61,7 +61,9 @@ def gather_findings(
             with suppress(OSError):
                 size += os.path.getsize(os.path.join(project.root, to_path(file["path"])))
         variant_of = model.variant_of if isinstance(model := found[result.model], Model) else None
-        yield Findings(result, manifest, own, size, locked.get(result.model, {}), variant_of)
+        yield Findings(
+            result, manifest, own, size, locked.get(composed(result.model), {}), variant_of
+        )
 
 
 def publish_report(tree: Tree, page: bytes) -> list[str]:

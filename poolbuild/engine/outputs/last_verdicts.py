@@ -1,4 +1,4 @@
-"""Remembers how each artifact's last verification went, for the report."""
+"""Remembers how each artifact's last verification went, for the report and for `diff`."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _SUBJECT = "verdicts 1"
 def last_verdicts(tree: Tree) -> dict[str, Json]:
     """The last verification of each artifact whose bytes and source are still those, by path."""
     saved = read_checksummed(f"{tree.bookkeeping}/verdicts", _SUBJECT) or {}
-    states = _states(tree)
+    states = _states(tree) if saved else {}
     return {
         path: verdict for path, verdict in saved.items() if states.get(path) == verdict.get("of")
     }

@@ -9,7 +9,8 @@ from poolbuild.engine.outputs.findings import Findings
 from poolbuild.jobs import Json
 from poolbuild.report.page.markup import Content, Markup, table, tag
 from poolbuild.report.page.pool_table import shape_text
-from poolbuild.report.wording import accelerator_of, counted, keeper_of, layers_by_cause
+from poolbuild.report.wording import counted, keeper_of, layers_by_cause
+from poolbuild.targets import accelerator_of
 
 # Longer lists are cut here, and open on a click.
 _MOST_SHOWN = 6
