@@ -5,6 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 LOWEST := .work/lowest
 TORCH := .work/torch
+OPTIMUM := .work/optimum
 MEDIAPIPE := .work/mediapipe
 MESA := $(CURDIR)/.work/mesa
 ZOO ?= .work/zoo
@@ -92,9 +93,10 @@ test-corpus: $(VENV)/.test
 
 ## test-zoo: Networks and transformers that PyTorch exports. Takes over 10 GB
 test-zoo: $(VENV)/.test $(ZOO)/.exported $(TRANSFORMERS)/.exported $(TORCH)/.installed \
-		$(TRANSFORMERS)/onnxruntime/.exported $(MEDIAPIPE)/.installed \
+		$(TRANSFORMERS)/onnxruntime/.exported $(MEDIAPIPE)/.installed $(OPTIMUM)/.installed \
 		$(call from_hub,piper_ljspeech piper_john kokoro)
 	POOLBUILD_ZOO=$(ZOO) POOLBUILD_TRANSFORMERS=$(TRANSFORMERS) \
+		OPTIMUM_CLI="$(CURDIR)/$(OPTIMUM)/bin/optimum-cli" \
 		PYTORCH_PYTHON="$(CURDIR)/$(TORCH)/bin/python" MEDIAPIPE_PYTHON=$(MEDIAPIPE)/bin/python \
 		$(BIN)/pytest -n auto -m zoo tests/networks tests/decoders tests/apps $(ARGS)
 
@@ -132,10 +134,11 @@ bench: $(VENV)/.test $(call from_zoo,resnet50 densenet121 squeezenet1_1) \
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.ranges
 
-## bench-engine: A build with nothing to do, and watch mode
+## bench-engine: A build with nothing to do, `diff`, and watch mode
 bench-engine: $(VENV)/.test
 	$(BIN)/python -m pip install --quiet doit
 	$(BIN)/python -m benchmarks.noop
+	$(BIN)/python -m benchmarks.diff
 	$(BIN)/python -m benchmarks.watch
 
 ## bench-verify: `verify` against the checkout that ARGS names
@@ -198,6 +201,14 @@ $(TORCH)/.installed:
 	$(PYTHON) -m venv $(TORCH)
 	$(TORCH)/bin/python -m pip install --quiet torch==2.14.1 torchvision==0.29.1 \
 		"transformers>=5,<6" timm onnx onnxscript safetensors huggingface_hub
+	touch $@
+
+# Optimum needs transformers 4, so it has an environment of its own, which borrows PyTorch.
+SITE_PACKAGES := -c 'import site; print(site.getsitepackages()[0])'
+$(OPTIMUM)/.installed: | $(TORCH)/.installed
+	$(TORCH)/bin/python -m venv $(OPTIMUM)
+	$(TORCH)/bin/python $(SITE_PACKAGES) > "$$($(OPTIMUM)/bin/python $(SITE_PACKAGES))/torch.pth"
+	$(OPTIMUM)/bin/python -m pip install --quiet optimum-onnx==0.1.0 onnxruntime
 	touch $@
 
 # Later versions hold a usage logger. This one needs protobuf 4, and Python 3.12 or earlier.

@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import random
+import re
 import resource
 import shutil
 import signal
@@ -14,6 +15,7 @@ import pytest
 from poolbuild import clean_models
 from poolbuild.engine import whole_files
 from poolbuild.engine.cache import local
+from tests.engine.exporting import FOLDER_EXPORT, fill_hub
 from tests.support.workspace import (
     PATIENCE,
     POOLBUILD,
@@ -26,10 +28,10 @@ from tests.support.workspace import (
 
 
 def whole_outputs(outputs):
-    """Files, grouped by the artifact or manifest that they are part of."""
+    """Files, grouped by the artifact, manifest or folder of assets that they are part of."""
     grouped = {}
     for path, content in outputs.items():
-        grouped.setdefault(path.split("/")[0], {})[path] = content
+        grouped.setdefault(re.match(r"[^.]*[^/]*", path)[0], {})[path] = content
     return grouped
 
 
@@ -38,7 +40,10 @@ def test_fifty_kills_at_random_moments(project):
     def write_version(version):
         for index in range(6):
             project.add_onnx(f"net{index}", 10 * version + index, channels=48)
+            project.write(f"labels/{index}.txt", f"{version}" * 100_000)
+        fill_hub(project, 10 * version + 6, channels=48)
 
+    project.configure(f'assets = "labels/*"{FOLDER_EXPORT}')
     clean = []
     for version in (0, 1):
         write_version(version)
@@ -55,7 +60,8 @@ def test_fifty_kills_at_random_moments(project):
         process = project.start(*POOLBUILD, "build", "--jobs", "2")
         # Counted from a sign of work, so that kills fall among the writes on any machine.
         if chance.random() < 0.8:
-            process.stdout.readline()
+            for _ in range(chance.randint(1, 7)):
+                process.stdout.readline()
         else:
             wait_for(lambda: processes(parent=process.pid) or process.poll() is not None)  # noqa: B023
         time.sleep(chance.random() ** 2 * 0.03)
@@ -68,7 +74,7 @@ def test_fifty_kills_at_random_moments(project):
         result = project.build()
         assert result.ok and not any("didn't write" in str(m.warnings) for m in result.models)
         assert project.outputs() == clean[version]
-    assert sorted(os.listdir(project.output / ".poolbuild")) == ["ledger", "lock"]
+    assert sorted(os.listdir(project.output / ".poolbuild")) == ["exports", "ledger", "lock"]
 
 
 def test_a_second_build_in_a_tree_waits(project):

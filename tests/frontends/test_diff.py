@@ -35,12 +35,6 @@ def detector(image="image", channels=8, ranking=None):
     return helper.make_model(graph, opset_imports=opsets, ir_version=9).SerializeToString()
 
 
-def commit(project):
-    who = ("-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=0")
-    project.run("git", "add", "poolbuild.lock")
-    project.run("git", *who, "commit", "-qm", "Lock the models")
-
-
 @pytest.fixture
 def repository(project):
     """The project lies below the repository's root."""
@@ -49,7 +43,7 @@ def repository(project):
     project.write("models/det.onnx", detector())
     project.add_caffe("pool")
     assert check_models(root=project.root, update=True).wrote_lock
-    commit(project)
+    project.commit("poolbuild.lock")
     return project
 
 
@@ -78,7 +72,7 @@ def test_it_compares_with_the_revision_and_not_the_lock_on_disk(repository):
     repository.add_caffe("pool", 3)
     check_models(root=repository.root, update=True)
     assert "kernel [2,2] -> [3,3]" in str(diff_models(root=repository.root).models[1].changes)
-    commit(repository)
+    repository.commit("poolbuild.lock")
     assert diff_models(root=repository.root).differences == ()
     repository.write("tasks.py", "from poolbuild.tasks import diff_models")
     task = json.loads(repository.run(*INVOKE, "diff-models", "--ref", "HEAD~1", "--json").stdout)
@@ -122,7 +116,7 @@ def test_an_older_lock_passes_and_says_what_it_lacks(repository):
     for entry in lock["models"].values():
         del entry["contents"]
     repository.write("poolbuild.lock", json.dumps(lock))
-    commit(repository)
+    repository.commit("poolbuild.lock")
     assert check_models(root=repository.root).ok
     assert diff_models(root=repository.root).differences == ()
     repository.write("models/det.onnx", detector("pixels"))
@@ -159,7 +153,7 @@ def test_what_git_cannot_give(repository, tmp_path, monkeypatch):
     assert "HEAD has no poolbuild.lock" in result.warnings[0] and result.ok
     lock = (repository.root / "poolbuild.lock").read_text()
     repository.write("poolbuild.lock", lock.replace('"shape"', '"shap"'))
-    commit(repository)
+    repository.commit("poolbuild.lock")
     repository.write("models/det.onnx", detector("pixels"))
     with pytest.raises(UsageError, match=r"HEAD:poolbuild\.lock: damaged"):
         diff_models(root=repository.root)
@@ -178,7 +172,7 @@ def test_the_lock_equates_composed_and_decomposed_accents(repository, forms):
     assert not check_models(root=repository.root, update=True).wrote_lock
     lock = (repository.root / "poolbuild.lock").read_text()
     repository.write("poolbuild.lock", lock.replace("\\u00e9", "e\\u0301"))
-    commit(repository)
+    repository.commit("poolbuild.lock")
     assert check_models(root=repository.root).ok
     assert diff_models(root=repository.root).differences == ()
 

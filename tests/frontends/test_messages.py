@@ -45,3 +45,30 @@ def test_a_note_that_many_models_share_is_printed_once(project):
     [line] = project.poolbuild("build", "--jobs", "1").stderr.splitlines()
     assert " and 2 more: mlpackage has no place for the setting layout" in line
     assert [len(model["warnings"]) for model in project.json("build")["models"]] == [1] * 5
+
+
+def test_a_cached_verdict_repeats_no_warning_but_that_of_an_edit(project):
+    project.configure('layout = "nhwc"')
+    project.add_caffe("net")
+    assert "no place for the setting" in project.poolbuild("verify").stderr
+    assert project.poolbuild("verify").stderr == ""
+    with open(project.output / "net.mlpackage/Manifest.json", "a") as file:
+        file.write("\n")
+    for _ in range(2):
+        assert "was modified since it was built" in project.poolbuild("verify").stderr
+
+
+def test_an_update_says_whether_it_wrote_the_lock(project):
+    project.add_caffe("net")
+    for words in ("wrote poolbuild.lock\n", "poolbuild.lock is up to date\n"):
+        assert project.poolbuild("check", "--update").stdout.endswith(words)
+
+
+def test_inspect_takes_the_name_of_a_model_or_a_variant(project):
+    project.add_caffe("faces/det")
+    project.configure('[models."faces/det".variants.big]\ninput-shapes.data = [1, 2, 32, 32]')
+    by_name = project.json("inspect", "faces/det", cwd=project.root / "models/faces")
+    assert by_name == project.json("inspect", "models/faces/det.prototxt")
+    variant = project.json("inspect", "faces/det-big")
+    assert (variant["model"], variant["inputs"][0]["shape"]) == ("faces/det-big", [1, 2, 32, 32])
+    assert "did you mean 'faces/det'" in project.poolbuild("inspect", "face/det", status=2).stderr

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.engine.exporting import SCRIPT, SETTINGS, fill, runs
+from tests.engine.exporting import FOLDER_EXPORT, SCRIPT, SETTINGS, fill, fill_hub, runs
 from tests.frontends.watching import Watch
 from tests.support.workspace import POOLBUILD, wait_for
 
@@ -64,3 +64,24 @@ def test_other_settings_let_an_export_finish(project):
         watch.until(**BUILT)
         wait_for((project.output / "vision/net.mnn").exists)
         assert runs(project) == 1
+
+
+def test_assets_and_the_models_of_a_folder_are_followed(project):
+    def copied(path, text):
+        wait_for(lambda: project.outputs().get(path) == text.encode())
+
+    fill_hub(project)
+    project.write("labels/a.txt", "cat")
+    project.configure(f'{FOLDER_EXPORT}[models."*/encoder"]\nassets = "**/*.txt"')
+    with closing(Watch(project, *POOLBUILD, "watch")) as watch:
+        watch.until(**{"speech/encoder": "built"})
+        for name in ("a.txt", "new.txt"):
+            project.write(f"labels/{name}", "dog")
+            watch.until(**{"speech/encoder": "restored"})
+            copied(f"speech/encoder.assets/labels/{name}", "dog")
+        project.write("hub/tokenizer.json", "other")
+        watch.until(**{"speech/parts/decoder": "built"})
+        (project.output / "speech.assets").rename(project.root / "elsewhere")
+        watch.next()
+        copied("speech.assets/tokenizer.json", "other")
+        assert watch.is_quiet() and runs(project) == 2

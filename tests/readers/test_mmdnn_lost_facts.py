@@ -74,6 +74,12 @@ def test_cntk_could_choose_too(run):
     assert "average-divisor" in run("keras", average("keras", name="Pooling41"))
 
 
+def test_a_shape_of_minus_one_alone_was_not_recorded(run):
+    layer = average("caffe")
+    layer["attr"]["_output_shapes"] = {"list": {"shape": [{"dim": [{"size": "-1"}]}]}}
+    np.testing.assert_allclose(run("caffe", layer), averaged(0), atol=1e-6)
+
+
 def test_an_unpadded_average_needs_no_setting(run):
     result = run("pytorch", average("pytorch", pads=NO_PADS, gives=(3, 4, 8)))
     np.testing.assert_allclose(result, averaged(0)[:, 1:-1, 1:-1], atol=1e-6)

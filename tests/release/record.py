@@ -45,6 +45,8 @@ metadata = { author = "Example Ltd", license = "MIT", description = "Names a pet
 deployment-target = "iOS16"
 samples = "samples/*.npz"
 tolerance = 0.05
+max-size = "1MB"
+assets = ["models/labels.txt"]
 
 [tool.poolbuild.models.pets.for.tflite]
 image-inputs = { data = { color = "RGB", mean = "mean.binaryproto", std = 58.0, dtype = "uint8" } }
@@ -76,6 +78,10 @@ decoder = { context = 8, prefill = [] }
 [tool.poolbuild.exports."text/scorer"]
 run = ["cp", "export/scorer.onnx", "{output}"]
 needs = ["export"]
+
+[tool.poolbuild.exports.voice]
+run = ["cp", "-R", "voice/.", "{folder}"]
+needs = ["voice"]
 
 [tool.poolbuild.models."text/scorer"]
 targets = ["mlpackage", "tflite", "onnx"]
@@ -192,6 +198,8 @@ def write_project(root):
         "models/faces/deploy.prototxt": FACES.encode(),
         "models/scratch/unfinished.onnx": b"",
         "trained/faces.caffemodel": delimited(100, delimited(1, b"conv1") + delimited(7, blob)),
+        "voice/encoder.onnx": pets(),
+        "voice/tokenizer.json": b"{}",
         "vendor/blur.json": BLUR.encode(),
     }
     for name, content in files.items():

@@ -104,7 +104,8 @@ def leave_only_a_journal(root):
 def test_clean_removes_all_that_it_wrote(root, models, mishap):
     mishap(root)
     result = clean_models(root=root)
-    assert (list(result.removed), result.warnings) == (sorted([*models, "report.html"]), ())
+    removed = [name for name in result.removed if not name.endswith(".assets")]
+    assert (removed, result.warnings) == (sorted([*models, "report.html"]), ())
     assert list((root / "out").iterdir()) == []
 
 
@@ -153,7 +154,7 @@ def test_every_artifact_comes_out_of_its_caches(root, tmp_path, kind):
     assert restored == {
         sha256(data).digest()
         for path, data in outputs
-        if not path.endswith((".manifest.json", ".html"))
+        if not path.endswith((".manifest.json", ".html")) and ".assets/" not in path
     }
 
 

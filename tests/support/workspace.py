@@ -215,6 +215,11 @@ class Workspace:
         assert "Traceback" not in (err or "") and "internal error" not in (err or ""), err
         return subprocess.CompletedProcess(command, status, out, err)
 
+    def commit(self, path: str) -> None:
+        who = ("-c", "user.name=test", "-c", "user.email=test@example.com")
+        self.run("git", "add", path)
+        self.run("git", *who, "commit", "--no-gpg-sign", "--message", f"Change {path}")
+
     def poolbuild(self, *arguments: str, **options) -> subprocess.CompletedProcess:
         return self.run(*POOLBUILD, *arguments, **options)
 
