@@ -12,7 +12,7 @@ from poolbuild.results import BuildResult, Difference
 # GitHub takes a comment of 65,536 characters.
 _MOST_BYTES = 60_000
 _LONGEST_NAME = 400
-# In Markdown, of one kind for one model or artifact. What breaks an app has room of its own.
+# In Markdown, of one kind in a row.
 _MOST_OF_A_KIND = 10
 # The kinds that say what became of a model, and head its other differences.
 _VERBS = ("added", "removed")

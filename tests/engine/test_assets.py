@@ -67,6 +67,12 @@ def test_a_copy_is_named_from_where_the_wildcards_start(project, pattern, names)
     assert statuses(project.build()) == {"vision/net": "fresh"}
 
 
+def test_the_whole_project_can_be_named_and_holds_no_output(net):
+    net.configure('assets = "."')
+    assert net.build().ok and statuses(net.build()) == {"vision/net": "fresh"}
+    assert "labels/a.txt" in copies(net) and net.outputs() == net.clean_build()
+
+
 def test_a_change_converts_nothing_and_equals_a_clean_build(net):
     net.write("labels/a.txt", "cow\n")
     net.write("labels/c.txt", "hen\n")

@@ -68,6 +68,21 @@ def test_a_change_is_told_by_its_effects(repository, tmp_path):
     assert text.endswith("1 model changed since HEAD; 1 would break an app\n")
 
 
+def test_an_error_that_is_cut_still_tells_each_effect(repository):
+    repository.configure('targets = ["circle", "mlmodel", "mlpackage", "mnn", "onnx", "tflite"]')
+    check_models(root=repository.root, update=True)
+    repository.write("models/det.onnx", detector("pixels", 36, "argmax"))
+    error = check_models(root=repository.root).models[0].error
+    for words in (
+        "renamed to pixels",
+        "%)",
+        "argmax leaves the GPU",
+        "det.onnx changed",
+        " more\n",
+    ):
+        assert words in error
+
+
 def test_it_compares_with_the_revision_and_not_the_lock_on_disk(repository):
     repository.add_caffe("pool", 3)
     check_models(root=repository.root, update=True)
@@ -197,6 +212,11 @@ CACHE = {"output": None, "shape": [1, 8], "dtype": "float16"}
         (ports("a 1"), ports("a 1 int32"), {"input a: 1 float32 -> 1 int32": True}),
         (ports("a 1..8"), ports("a 1..9"), {"input a: 1..8 float32 -> 1..9 float32": False}),
         (ports("a 1..8"), ports("a 2..9"), {"input a: 1..8 float32 -> 2..9 float32": True}),
+        (
+            ports("a 2"),
+            ports("x 1", "b 2"),
+            {"input a is renamed to b": True, "input x is new: 1 float32": True},
+        ),
         (
             ports(outputs=["y 1"]),
             ports(outputs=["x 1", "y 1"]),

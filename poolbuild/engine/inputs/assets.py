@@ -16,6 +16,7 @@ from poolbuild.errors import ModelError
 from poolbuild.jobs import Digest, SavedFile
 from poolbuild.project.file_names import composed, folded, to_path, to_text
 from poolbuild.project.model import ASSETS_SUFFIX, Location, Model
+from poolbuild.project.root import is_within
 
 if TYPE_CHECKING:
     from poolbuild.engine.outputs.tree import Tree
@@ -100,11 +101,14 @@ def _in_project(pattern: str, tree: Tree) -> list[Location]:
 
 def _name_of(file: Location, pattern: str, root: str) -> str:
     """Its path from where the glob's wildcards start. A named file or folder keeps its name."""
-    pattern, path = composed(pattern).rstrip("/"), composed(to_text(file.path))
-    named = os.path.normpath(os.path.join(composed(to_text(root)), pattern))
-    if path != named and not path.startswith(f"{named}/"):
-        named = os.path.join(composed(to_text(root)), re.split(r"[*?[]", pattern)[0])
-    name = os.path.relpath(path, os.path.dirname(named))
+    pattern, path, root = (composed(to_text(each)) for each in (pattern, file.path, root))
+    named = os.path.normpath(os.path.join(root, pattern))
+    if not is_within(path, named):
+        start = os.path.dirname(os.path.join(root, re.split(r"[*?[]", pattern)[0]))
+    else:
+        # The name of the project's own folder differs between checkouts.
+        start = named if is_within(root, named) else os.path.dirname(named)
+    name = os.path.relpath(path, start)
     return name if is_plain_relative(name) else os.path.basename(path)
 
 

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Iterable
+from operator import itemgetter
 
 from poolbuild.engine.lock.comparison import differences
 from poolbuild.engine.lock.entries import built_models, entry_of, unbuilt_names
@@ -16,6 +18,7 @@ from poolbuild.errors import ModelError, PoolbuildError
 from poolbuild.jobs import Json
 from poolbuild.project.root import BOOKKEEPING, Project
 from poolbuild.results import BuildResult, Difference, ModelResult
+from poolbuild.targets import accelerator_of
 
 _UNREPEATED = "its exporter doesn't repeat its bytes: the same command and needs gave another file"
 _UNREPEATED_REMEDY = (
@@ -23,8 +26,6 @@ _UNREPEATED_REMEDY = (
     "libraries; or share one result through a remote cache"
 )
 _EXPORTED = f"/{BOOKKEEPING}/exports/"
-# An error is cut to fit a screen, so the kinds that can be many, or that say least, come last.
-_LATE_KINDS = {"asset": 1, "pool": 2, "ops": 3}
 
 
 def check_project(
@@ -69,17 +70,23 @@ def _failed(
     return model._replace(changes=changes).failing(ModelError("\n".join(lines), remedy))
 
 
-def _lines(found: Iterable[Difference]) -> Iterator[str]:
-    """What breaks an app comes first, and targets that differ alike share a line."""
-    targets: dict[str, list[str]] = {}
-    for each in sorted(found, key=lambda x: (not x.breaks_app, _LATE_KINDS.get(x.kind, 0))):
+def _lines(found: Iterable[Difference]) -> list[str]:
+    """An error is cut to fit a screen, so each effect gets one line before any gets a second."""
+    alike: dict[str, list[Difference]] = {}
+    for each in sorted(found, key=lambda x: (not x.breaks_app, x.kind == "ops")):
         text = each.worded() + each.mark
         if each.kind == "size":
             was, now = (str(x["sha256"])[:12] if x else "none" for x in (each.before, each.after))
             text = f"sha256 {was} -> {now}; {text}"
-        targets.setdefault(text, []).extend(filter(None, [each.target]))
-    for text, own in targets.items():
-        yield f"{', '.join(own)}: {text}" if own else text
+        alike.setdefault(text, []).append(each)
+    turns, lines = Counter[object](), []
+    for text, (first, *others) in alike.items():
+        is_placement = first.kind == "accelerator"
+        effect = (first.kind, first.breaks_app, is_placement and accelerator_of(str(first.target)))
+        turns[effect] += 1
+        targets = ", ".join(each.target for each in (first, *others) if each.target)
+        lines.append((turns[effect] > 1, f"{targets}: {text}" if targets else text))
+    return [line for _, line in sorted(lines, key=itemgetter(0))]
 
 
 def _has_another_export_result(old: Json, new: Json) -> bool:

@@ -66,11 +66,7 @@ def _side_changes(
     side: str, old: Sequence[Json], new: Sequence[Json], is_ordered: bool
 ) -> Iterator[Difference]:
     before, after = ({port["name"]: port for port in ports} for ports in (old, new))
-    renamed = {
-        was["name"]: now["name"]
-        for was, now in zip(old, new, strict=False)
-        if was["name"] not in after and now["name"] not in before
-    }
+    renamed = _renames(before, after)
     for name, was in before.items():
         now = after.get(renamed.get(name, name))
         if now is None:
@@ -91,6 +87,20 @@ def _side_changes(
         if (new_place := places.get(name, place)) != place:
             wording = side + " {} " + f"moves from index {place} to {new_place}"
             yield Difference("port", wording, (name,), True, before[name], after[name])
+
+
+def _renames(before: Json, after: Json) -> dict[str, str]:
+    """A new port is taken for a lost one if it has exactly its place, or else its type."""
+    lost, new = [x for x in before if x not in after], [x for x in after if x not in before]
+    in_place = dict(zip(before, after, strict=True)) if len(before) == len(after) else {}
+    renamed = {}
+    for name in lost:
+        alike = (x for x in new if type_in_words(after[x]) == type_in_words(before[name]))
+        match = in_place[name] if in_place.get(name) in new else next(alike, None)
+        if match is not None:
+            renamed[name] = match
+            new.remove(match)
+    return renamed
 
 
 def _still_fits(side: str, old: Json, new: Json) -> bool:
