@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import threading
 
 from poolbuild.engine.inputs.assets import AssetFolder, copy_assets
 from poolbuild.engine.inputs.digests import artifact_digest, hash_bytes
@@ -15,6 +16,9 @@ from poolbuild.engine.outputs.tree import Tree
 from poolbuild.engine.plan import Plan, basis_of, files_behind
 from poolbuild.engine.whole_files import unique_name
 from poolbuild.jobs import Description, Digest, Json
+
+# An export's models publish one folder of assets, each from a thread of its own.
+_SHARED_ASSETS = threading.Lock()
 
 
 def product_of(
@@ -63,10 +67,8 @@ def publish(
 ) -> list[str]:
     """Returns warnings. The `failed` outputs are left as they are."""
     snapshot, model = plan.snapshot, plan.snapshot.model
-    basis, document = (
-        basis_of(snapshot, plan.assets, products, tree),
-        _manifest(tree, snapshot, description, products),
-    )
+    basis = basis_of(snapshot, plan.assets, products, tree)
+    document = _manifest(tree, snapshot, description, products)
     if plan.assets:
         document["assets"] = [each | {"path": tree.label(each["path"])} for each in basis["assets"]]
     text = manifest.render(document).encode()
@@ -82,7 +84,7 @@ def publish(
         if folder.owner == model.stem:
             staged |= _staged_assets(tree, folder, staging)
         else:
-            with tree.shared_outputs:
+            with _SHARED_ASSETS:
                 warnings += tree.publish(folder.owner, _staged_assets(tree, folder, staging))
     manifest_output, digest = model.stem + paths.MANIFEST_SUFFIX, hash_bytes(text)
     staged[manifest_output] = (f"{staging}/manifest", digest)

@@ -7,7 +7,6 @@ set aside if its place is needed, and otherwise left alone.
 from __future__ import annotations
 
 import os
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
@@ -48,8 +47,6 @@ class Tree:
         self.bookkeeping = f"{self.folder}/{BOOKKEEPING}"
         self.scratch = f"{self.bookkeeping}/scratch"
         self.ledger = Ledger(self.bookkeeping)
-        # Held while publishing what several models share, as each has a thread of its own.
-        self.shared_outputs = threading.Lock()
         self._refuse_to_share()
         if self.ledger.may_lack_digests:
             from poolbuild.engine.outputs.recovery import recover_ownership
