@@ -7,6 +7,8 @@ import unicodedata
 import pytest
 
 from poolbuild import UsageError, clean_models
+from poolbuild.engine.inputs import digests
+from tests.engine.exporting import FOLDER_EXPORT, fill_hub, runs
 from tests.support.mmdnn_nets import data_input, node
 from tests.support.workspace import REPOSITORY, caffe_net, files_under, statuses
 
@@ -126,6 +128,23 @@ def test_an_ascii_locale_builds_the_same_bytes_under_the_same_names(project):
     )
     assert run("clean")["removed"] == ["café", "report.html", "été/thé"]
     assert files_under(project.output) == {}
+
+
+def test_assets_and_an_exports_files_keep_their_names_across_locales(project, monkeypatch):
+    fill_hub(project)
+    (project.root / "hub/encoder.onnx").rename(project.root / "hub/thé.onnx")
+    project.write("hub/clé.json", "{}")
+    project.write("labels/été.txt", LABELS)
+    project.configure(f'assets = "labels/é*"{FOLDER_EXPORT}')
+    project.poolbuild("build", env=ASCII_LOCALE)
+    first = project.outputs()
+    shutil.rmtree(project.output)
+    # So that the ledger remembers the outputs at once.
+    monkeypatch.setattr(digests, "SETTLING_NS", 0)
+    assert project.build().ok and project.build().ok
+    assert {x["status"] for x in project.json("build", env=ASCII_LOCALE)["models"]} == {"fresh"}
+    assert project.outputs() == first and runs(project) == 1
+    assert {"speech.assets/clé.json", "speech/thé.assets/été.txt"} <= first.keys()
 
 
 def test_an_mmdnn_name_that_does_not_decode_is_refused(project):

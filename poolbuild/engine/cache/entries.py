@@ -14,6 +14,7 @@ from typing import Any
 from poolbuild.engine.cache.protocol import Cache
 from poolbuild.engine.whole_files import copy_file, is_plain_relative, remove
 from poolbuild.jobs import Description, Digest, Json, Key, Made, Ranges, SavedFile
+from poolbuild.project.file_names import to_path, to_text
 
 # A list of one stands for a list of any length, and the key `str` for any key.
 _TENSORS = [{"name": str, "shape": list | tuple, "dtype": str}]
@@ -71,11 +72,13 @@ def recall_artifact(cache: Cache, key: Key) -> Made | None:
 
 
 def store_export(cache: Cache, key: Key, files: Sequence[SavedFile], folder: str) -> None:
-    cache.put(key, {"files": files}, paths_by_digest(files, folder))
+    listed = [file._replace(name=to_text(file.name)) for file in files]
+    cache.put(key, {"files": listed}, paths_by_digest(files, folder))
 
 
 def recall_export(cache: Cache, key: Key) -> tuple[SavedFile, ...]:
-    return files_named_by(cache.get(key) or {})
+    listed = files_named_by(cache.get(key) or {})
+    return tuple(file._replace(name=to_path(file.name)) for file in listed)
 
 
 def store_ranges(cache: Cache, key: Key, ranges: Ranges) -> None:

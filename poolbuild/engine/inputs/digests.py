@@ -11,6 +11,7 @@ from hashlib import sha256
 from typing import Any
 
 from poolbuild.jobs import Digest, Json, SavedFile
+from poolbuild.project.file_names import to_path, to_text
 
 # Timestamps may tick as slowly as every 2 s, and a second edit within one tick leaves them as they
 # were. So nothing is remembered about a file younger than that.
@@ -105,7 +106,9 @@ class Digests:
         self._used.add(path)
         try:
             # A folder's own timestamps show when it gains or loses an entry, so none is listed.
-            if entry and entry["stat"] == _joint([os.lstat(path + x) for x in entry["parts"]]):
+            if entry and entry["stat"] == _joint(
+                os.lstat(path + to_path(x)) for x in entry["parts"]
+            ):
                 return Digest(entry["sha256"])
         except (OSError, KeyError):
             pass
@@ -128,7 +131,9 @@ class Digests:
                 return NOT_AN_ARTIFACT
         digest = artifact_digest(files)
         if is_settled:
-            self._remember(path, {"stat": _joint(statuses), "parts": parts, "sha256": digest})
+            # As text, since the next build may run in another locale.
+            names = list(map(to_text, parts))
+            self._remember(path, {"stat": _joint(statuses), "parts": names, "sha256": digest})
         return digest
 
     def _remember(self, path: str, entry: Json) -> None:
