@@ -14,16 +14,10 @@ HEAVY = {"numpy", "google", "onnx", "coremltools", "invoke", "watchdog", "datacl
 
 def test_the_public_api():
     assert poolbuild.__all__ == [
-        *["Artifact", "BuildResult", "ModelError", "ModelResult", "Observer", "PoolbuildError"],
-        *["UsageError", "Verification", "build_models", "check_models", "clean_models"],
-        *[
-            "convert_model",
-            "init_project",
-            "inspect_model",
-            "report_models",
-            "verify_models",
-            "watch_models",
-        ],
+        *["Artifact", "BuildResult", "Difference", "ModelError", "ModelResult", "Observer"],
+        *["PoolbuildError", "UsageError", "Verification", "build_models", "check_models"],
+        *["clean_models", "convert_model", "diff_models", "init_project", "inspect_model"],
+        *["report_models", "verify_models", "watch_models"],
     ]
     assert [getattr(poolbuild, name).__name__ for name in poolbuild.__all__] == poolbuild.__all__
 
