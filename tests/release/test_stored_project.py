@@ -82,7 +82,7 @@ def test_its_lock_differs_at_most_in_poolbuilds_own_output(root, models):
 def test_its_lock_still_catches_an_edit(root):
     source = root / "models/faces/deploy.prototxt"
     source.write_text(source.read_text().replace("kernel_size: 2", "kernel_size: 3"))
-    error = check_models(root=root).models[1].error
+    [error] = [x.error for x in check_models(root=root).models if x.model == "faces/deploy"]
     assert "deploy.prototxt changed" in error and "kernel [2,2] -> [3,3]" in error
     assert "poolbuild's output" not in error
 
