@@ -141,9 +141,12 @@ def _exported_model(project: Project, export: Export, name: str, path: str) -> M
         {file_roles.GRAPH: Location(path, project.label(path))},
         project.settings_for(name),
     )
-    model = configured(Model(name, "onnx", files, settings, root=project.root), settings)
+    model = Model(name, "onnx", files, settings, root=project.root, export=export)
+    if export.fills_a_folder:
+        copies = f"{project.output}/{to_path(export.name)}{ASSETS_SUFFIX}"
+        model = model._replace(exported_copies=(copies, f"{project.export_folder(export)}/source"))
     written = dict(project.model_tables).get(name)
-    return with_table(model._replace(export=export), project.table_header(name), written)
+    return with_table(configured(model, settings), project.table_header(name), written)
 
 
 def variants_of(project: Project, found: Model | Broken) -> Iterator[Model | Broken]:

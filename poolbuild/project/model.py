@@ -57,6 +57,8 @@ class Model(NamedTuple):
     exported_from: Json | None = None
     # The other files that its export wrote in `{folder}`, by their names there.
     exported_assets: tuple[str, ...] = ()
+    # The folder that those are copied to, and the one that they are copied from.
+    exported_copies: tuple[str, str] | None = None
     # Whether the user gave its path and its settings, and no project did.
     stands_alone: bool = False
 
@@ -109,7 +111,7 @@ def configured(model: Model, settings: ModelSettings) -> Model:
     """The same source with other settings, and the files that those name."""
     files = {file_roles.GRAPH: model.graph}
     for role, path in settings.files.items():
-        files[role] = _located(path, model.root)
+        files[role] = _located(path, model)
     if SOURCES[model.format].weights_extension is None:
         # A table's glob may cover ONNX models too, which carry their own weights.
         files.pop(file_roles.WEIGHTS, None)
@@ -124,9 +126,12 @@ def configured(model: Model, settings: ModelSettings) -> Model:
     return model._replace(by_target=by_target)
 
 
-def _located(path: str, root: str) -> Location:
-    absolute = os.path.normpath(os.path.join(root, to_path(path)))
-    return Location(as_stored(absolute), to_text(os.path.relpath(absolute, root)))
+def _located(path: str, model: Model) -> Location:
+    """An asset of its own export is read from the original, as the copy comes after the build."""
+    absolute = os.path.normpath(os.path.join(model.root, to_path(path)))
+    if model.exported_copies and absolute.startswith(f"{model.exported_copies[0]}/"):
+        absolute = absolute.replace(*model.exported_copies, 1)
+    return Location(as_stored(absolute), to_text(os.path.relpath(absolute, model.root)))
 
 
 def tokenizer_files(model: Model) -> dict[str, Location]:
@@ -134,7 +139,7 @@ def tokenizer_files(model: Model) -> dict[str, Location]:
     decoder = model.settings.read_options.decoder
     if not (decoder and decoder.tokenizer):
         return {}
-    tokenizer = _located(decoder.tokenizer, model.root)
+    tokenizer = _located(decoder.tokenizer, model)
     names = (*file_roles.TOKENIZER_CONFIGS, file_roles.CHAT_TEMPLATE)
     beside = {file_roles.named(file_roles.TOKENIZER, x): tokenizer.beside(x) for x in names}
     return {file_roles.TOKENIZER: tokenizer, **beside}

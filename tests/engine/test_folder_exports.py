@@ -6,6 +6,7 @@ import pytest
 
 from poolbuild import UsageError, check_models, clean_models, inspect_model
 from tests.engine.exporting import FOLDER_EXPORT, FOLDER_SCRIPT, fill_hub, runs
+from tests.release.record import pets
 from tests.support.workspace import files_under, onnx_net, statuses
 
 pytestmark = pytest.mark.usefixtures("warm_workers")
@@ -138,6 +139,16 @@ def test_its_models_share_a_shard(hub):
 def test_exclude_leaves_a_model_out(hub, pattern):
     hub.configure(f'exclude = ["{pattern}"]\n{FOLDER_EXPORT}')
     assert list(statuses(hub.build())) == ["speech/encoder"] and shared(hub) == ASSETS
+
+
+def test_a_setting_may_name_one_of_its_assets(hub):
+    hub.write("hub/encoder.onnx", pets())
+    hub.configure(FOLDER_EXPORT + '[models."*/encoder"]\nlabels = "build/speech.assets/labels"')
+    for label in ("dachshund", "greyhound"):
+        hub.write("hub/labels", f"cat\n{label}\n")
+        assert hub.build().ok
+        package = files_under(hub.output / "speech/encoder.mlpackage")
+        assert any(label.encode() in content for content in package.values())
 
 
 def test_names_that_collide(hub):
