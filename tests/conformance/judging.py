@@ -57,7 +57,7 @@ def _with_masks_of(expected, actual):
     actual, expected = np.atleast_1d(actual, expected)
     if expected.dtype.kind != "f" or actual.shape != expected.shape:
         return actual
-    is_mask = np.isinf(expected) | (abs(expected) > 1e37)
+    is_mask = np.isinf(expected) | (abs(expected) > np.float32(1e37))
     return np.where(is_mask & (actual * np.sign(expected) > _MASK_IN_HALF), expected, actual)
 
 

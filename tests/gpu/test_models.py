@@ -42,15 +42,16 @@ def test_an_example_gives_what_it_gives_on_the_cpu(source, precision, in_fp32, t
     assert not declined or (source.match("caffe/classifier.*") and LRN in declined)
 
 
-def test_the_runner_computes_in_fp32_and_shows_inner_tensors(tmp_path):
+def test_the_runner_computes_in_half_precision_and_shows_inner_tensors(tmp_path):
     net = Net()
     inner = net.Tanh(net.input((2, 8)), outputs=["inner"])
     last = net.Mul(inner, 100.0)
     artifact = Artifact(net.save(tmp_path), "tflite")
     results = litert_gpu.run(artifact.path, net.feeds, [inner, last, "no such tensor"])
     assert set(results) == {inner, last}
-    assert_close(results[inner], np.tanh(net.feeds["x"]), 1e-5)
-    assert_close(results[last], run_onnxruntime(tmp_path / "net.onnx", net.feeds)[last], 1e-5)
+    assert np.array_equal(results[inner], results[inner].astype(np.float16))
+    assert_close(results[inner], np.tanh(net.feeds["x"]), 2e-3)
+    assert_close(results[last], run_onnxruntime(tmp_path / "net.onnx", net.feeds)[last], 2e-3)
 
 
 def test_the_runner_never_uses_the_cpu_alone(tmp_path):
