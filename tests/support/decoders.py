@@ -1,8 +1,5 @@
 """Small decoders with seeded weights, in the forms that exporters give them."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import onnxruntime
 
@@ -140,8 +137,3 @@ def greedy_tokens(source, prompt, steps, others=()):
         feeds |= dict(zip(pasts, presents, strict=True))
         tokens += [int(logits.argmax())] * (place + 1 == len(tokens))
     return tokens[len(prompt) :]
-
-
-def guides_python():
-    guide = (Path(__file__).parents[2] / "docs/decoders.md").read_text()
-    return re.findall(r"```python\n(.*?)```", guide, re.DOTALL)
