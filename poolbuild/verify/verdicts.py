@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 from typing import NamedTuple
 
@@ -168,24 +168,30 @@ def _of_a_decoder(
     report: Callable[[Verifying], None],
 ) -> dict[ArtifactRequest, Verdict]:
     from poolbuild.verify.decoding.judge import DecoderJudge
-    from poolbuild.verify.decoding.script import source_script
+    from poolbuild.verify.decoding.script import Script, source_script
 
     read = job.source, job.read_options
     model = work.model(*read)
-    report(Verifying("the source"))
-    script, source_runtime = source_script(
-        job, model, work.prepared(*read, requests[0].options).graph, runtimes
-    )
+    graph = work.prepared(*read, requests[0].options).graph
 
     def tell(stage: str) -> None:
         report(Verifying(stage))
+
+    @cache
+    def from_source(seed: int) -> tuple[Script, str]:
+        tell("the source")
+        return source_script(job, model, graph, runtimes, seed)
+
+    source_runtime = from_source(0)[1]
 
     def judged(request: ArtifactRequest, draft: Draft, bench: _Bench) -> Verdict:
         program = work.program(*read, request)
         judge = DecoderJudge(request.path, draft, program, bench.runtime, bench.limits)
         # Elsewhere a cache is no port, so a single call can't be looked into.
         sees_layers = bench.sees_layers and request.target == "tflite"
-        verdict = judge.verdict(script, tell, sees_layers=sees_layers, is_slow=bench.is_slow)
+        verdict = judge.verdict(
+            lambda seed: from_source(seed)[0], tell, sees_layers=sees_layers, is_slow=bench.is_slow
+        )
         return verdict._replace(source_runtime=source_runtime)
 
     verdicts = {}

@@ -5,6 +5,7 @@ from ai_edge_litert.interpreter import Interpreter
 
 from poolbuild.errors import ModelError
 from poolbuild.jobs import Decoder
+from poolbuild.verify.decoding import script
 from tests.support.compiling import FLEXIBLE_TARGETS, Artifact
 from tests.support.decoders import merged, saved
 from tests.support.verdicts import verdicts_of
@@ -41,6 +42,32 @@ def test_verify_finds_a_fault_at_the_place_where_it_starts(fault, place, tmp_pat
     (verdict,) = verdicts_of([right], [wrong.path])
     assert not verdict.passed and f"from the token at place {place} on" in verdict.detail
     assert verdict.layer or "gain" not in fault
+
+
+@pytest.mark.parametrize(
+    ("precision", "off", "passes"),
+    [
+        ("int8-dynamic", {0: [9]}, True),
+        ("int8-dynamic", {0: [9], 1: [20]}, True),
+        ("int8-dynamic", {0: [9], 1: [9]}, False),
+        ("int8-dynamic", {0: [9], 1: [20, 21]}, False),
+        ("int8-dynamic", {0: [9, 10]}, False),
+        ("fp32", {0: [9]}, False),
+    ],
+)
+def test_only_a_rare_step_of_a_quantised_decoder_gets_another_text(
+    precision, off, passes, tmp_path, monkeypatch
+):
+    def source_script(*arguments, original=script.source_script):
+        made, name = original(*arguments)
+        for place in off.get(arguments[-1], ()):
+            made.logits[place] *= -1
+        return made, name
+
+    monkeypatch.setattr(script, "source_script", source_script)
+    artifact = Artifact(saved(tmp_path), "tflite", decoder=Decoder(32, ()), precision=precision)
+    verdict = artifact.verdict()
+    assert verdict.passed == passes == ("is right in another text" in verdict.detail), verdict
 
 
 @pytest.mark.parametrize(

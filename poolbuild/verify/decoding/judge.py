@@ -31,6 +31,9 @@ from poolbuild.verify.rounding.tolerances import Tolerances
 from poolbuild.verify.runtimes.runtime_process import Runtime, RuntimeFailedError, UnsuitedError
 from poolbuild.writers.base import Draft
 
+# The share of a quantised decoder's steps that may be ill-conditioned in one text.
+_UNLUCKY = 0.05
+
 
 class DecoderJudge:
     """`program` is the decoder's functions as they were before any target lowered them."""
@@ -42,20 +45,33 @@ class DecoderJudge:
         self._runtime, self._limits = runtime, limits
 
     def verdict(
-        self, script: Script, tell: Callable[[str], None], *, sees_layers: bool, is_slow: bool
+        self,
+        scripts: Callable[[int], Script],
+        tell: Callable[[str], None],
+        *,
+        sees_layers: bool,
+        is_slow: bool,
     ) -> Verdict:
-        """It leaves the source's runtime for the caller to name."""
+        """`scripts` gives one for each seed. The caller names the source's runtime."""
+        script = scripts(0)
         verdict = Verdict(False, "", "no runtime", None, self._limits.outputs)
         calls = self._affordable(script) if is_slow else script.calls
         try:
             verdict = verdict._replace(artifact_runtime=self._runtime.name())
             steps = self._steps(script, calls, tell)
+            errors = first_errors = _errors(script, steps)
+            if self._may_be_unlucky(errors):
+                again = _errors(scripts(1), self._steps(scripts(1), calls, tell))
+                if self._may_be_unlucky(again) or max(again) <= verdict.tolerance:
+                    errors = [
+                        b if a > verdict.tolerance else a
+                        for a, b in zip(errors, again, strict=True)
+                    ]
         except UnsuitedError as failure:
             return verdict._replace(passed=True, detail=f"not run on an accelerator: {failure}")
         except RuntimeFailedError as failure:
             return verdict._replace(detail=f"it didn't run: {failure}")
         pairs = [(actual, script.logits[call.start]) for call, actual in steps]
-        errors = [Gap(*pair, nan_counts=True).error for pair in pairs]
         wrong = self._wrong_layer(script) if sees_layers else None
         verdict = verdict._replace(
             passed=not wrong and max(errors) <= self._limits.outputs,
@@ -73,7 +89,18 @@ class DecoderJudge:
             detail = f"in {len(calls)} calls, up to place {max(x.start for x, _ in steps):,}"
         if self._limits.precision in QUANTIZED:
             detail += f"; the next token is the same in {verdict.top_class_agreement:.0%} of steps"
+        if verdict.passed and errors != first_errors:
+            detail += f"; a step that was off by {max(first_errors):.1e} is right in another text"
         return verdict._replace(detail=detail)
+
+    def _may_be_unlucky(self, errors: list[float]) -> bool:
+        """Now and then, rounding tips a token into or out of being a sink for attention.
+
+        A fault of the file shows at the same place in any text, and such a step doesn't.
+        """
+        beyond = sum(error > self._limits.outputs for error in errors)
+        is_rare = 0 < beyond <= _UNLUCKY * len(errors) and math.isfinite(max(errors))
+        return is_rare and self._limits.precision in QUANTIZED
 
     def _steps(
         self, script: Script, calls: list[Call], tell: Callable[[str], None]
@@ -123,6 +150,10 @@ class DecoderJudge:
                 if wrong := inspector.first_wrong(trial, ALL)[0]:
                     return wrong
         return None
+
+
+def _errors(script: Script, steps: list[tuple[Call, Array]]) -> list[float]:
+    return [Gap(found, script.logits[call.start], nan_counts=True).error for call, found in steps]
 
 
 def _feeds(script: Script, call: Call) -> Feeds:

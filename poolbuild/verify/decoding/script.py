@@ -72,7 +72,7 @@ def calls_for(context: int, prefill: Sequence[int]) -> list[Call]:
 
 
 def source_script(
-    job: VerifyJob, model: ParsedModel, graph: Graph, runtimes: Runtimes
+    job: VerifyJob, model: ParsedModel, graph: Graph, runtimes: Runtimes, seed: int
 ) -> tuple[Script, str]:
     """Also names what ran the source. `graph` is the model's, once it is prepared."""
     inputs, setting = model.decoder, job.read_options.decoder
@@ -90,7 +90,7 @@ def source_script(
         return results
 
     calls = calls_for(inputs.context, setting.prefill if inputs.new else ())
-    return _script(DecoderParts(graph, inputs), calls, run), names[-1]
+    return _script(DecoderParts(graph, inputs), calls, run, seed), names[-1]
 
 
 def _encoders_keys(job: VerifyJob, model: ParsedModel, feeds: Feeds, runtimes: Runtimes) -> Feeds:
@@ -106,10 +106,12 @@ def _encoders_keys(job: VerifyJob, model: ParsedModel, feeds: Feeds, runtimes: R
     return {}
 
 
-def _script(parts: DecoderParts, calls: list[Call], run: Callable[[Feeds], Feeds]) -> Script:
+def _script(
+    parts: DecoderParts, calls: list[Call], run: Callable[[Feeds], Feeds], seed: int
+) -> Script:
     """`run` runs the source. It gets as many tokens at once as it takes, in a cache that grows."""
     graph, inputs = parts.prober.graph, parts.prober.inputs
-    tokens, others = _seeded(parts)
+    tokens, others = _seeded(parts, seed)
     wanted = {call.start for call in calls if call.function == DECODE}
     logits: dict[int, Array] = {}
     ports = {port.name: port for port in graph.inputs}
@@ -124,7 +126,7 @@ def _script(parts: DecoderParts, calls: list[Call], run: Callable[[Feeds], Feeds
     return Script(tokens, others, calls, logits)
 
 
-def _seeded(parts: DecoderParts) -> tuple[Array, Feeds]:
+def _seeded(parts: DecoderParts, seed: int) -> tuple[Array, Feeds]:
     graph, inputs = parts.prober.graph, parts.prober.inputs
     others = [port for port in graph.inputs if port.name not in inputs.names]
     shapes = sizes_to_try(Graph(others, [])).typical if others else {}
@@ -134,5 +136,5 @@ def _seeded(parts: DecoderParts) -> tuple[Array, Feeds]:
     ids = indices_of(sized, next(port.node for port in sized.inputs if port.name == inputs.tokens))
     words = int(ids.high[0]) + 1 if ids else fixed_shape(parts.logits.node.shape[-1:])[0]
     feeds = Seeder(sized).feeds(padding="no") if others else {}
-    tokens = np.random.default_rng(0).integers(0, words, inputs.context, np.int32)
+    tokens = np.random.default_rng(seed).integers(0, words, inputs.context, np.int32)
     return tokens, {port.name: feeds[port.name] for port in others}
