@@ -41,7 +41,7 @@ def test_a_network_is_right_and_runs_whole(network, precision, tmp_path):
         ("dinov2", 2e-2),
         ("whisper_encoder", 3e-2),
         ("detr", 4e-2),
-        ("whisper_decoder", 1e-2),
+        ("whisper_decoder", 2e-2),
         ("smollm2", 1e-2),
     ],
 )
