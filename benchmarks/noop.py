@@ -49,12 +49,15 @@ def seconds_for(command: str, folder: Path) -> float:
     return time.perf_counter() - started
 
 
-def measure(folder: Path, count: int) -> dict[str, float]:
+def measure(folder: Path, count: int, *, with_tables: bool) -> dict[str, float]:
     project = Workspace(folder)
     init_project(folder)
     project.write("dodo.py", DODO)
     for index in range(count):
         project.add_onnx(f"group{index // 20}/net{index}", index)
+    if with_tables:
+        names = (f"group{index // 20}/net{index}" for index in range(count))
+        project.configure("".join(f'[models."{x}"]\nprecision = "fp32"\n' for x in names))
     # The first round builds, and the second remembers the digests of what the first wrote.
     for _ in range(2):
         for command in COMMANDS:
@@ -67,10 +70,11 @@ def measure(folder: Path, count: int) -> dict[str, float]:
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["POOLBUILD_CACHE_DIR"] = f"{scratch}/cache"
-        for count in (200, 2000):
-            medians = measure(Path(scratch, str(count)), count)
+        for count, with_tables in ((200, False), (2000, False), (500, True), (5000, True)):
+            medians = measure(Path(scratch, str(count)), count, with_tables=with_tables)
             ours, doit, task, listing = medians.values()
-            print(f"{count} models, median of {ROUNDS} whole processes run in turn")
+            kind = "models with a table each" if with_tables else "models"
+            print(f"{count} {kind}, median of {ROUNDS} whole processes run in turn")
             for command, seconds in medians.items():
                 print(f"  {command:<22}{seconds * 1000:7.0f} ms")
             print(f"  poolbuild build / doit: {ours / doit:.2f}")

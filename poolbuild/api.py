@@ -8,9 +8,11 @@ it is in the result, beside those that didn't.
 from __future__ import annotations
 
 import os
+import time
 from collections.abc import Generator, Iterable, Mapping
 from typing import Any, TypeAlias
 
+from poolbuild.engine import idle_record
 from poolbuild.engine.outputs.paths import REPORT
 from poolbuild.engine.request import Request
 from poolbuild.engine.session import Session
@@ -152,7 +154,7 @@ def report_models(
     )
     project = load_project(find_root(root))
     with _session(jobs, observer) as session, built_tree(project, request, session) as built:
-        result, tree, found = built
+        result, tree, found, _ = built
         if not dry_run:
             page = render_page(list(gather_findings(project, tree, result, found)))
             warnings = publish_report(tree, page.encode())
@@ -235,14 +237,20 @@ def init_project(folder: PathLike | None = None) -> list[str]:
 
 
 def _build(root: PathLike | None, request: Request, session: Session) -> BuildResult:
-    project = load_project(find_root(root))
+    project, started = load_project(find_root(root)), time.time_ns()
+    is_plain = request == Request(explain=request.explain)
+    if is_plain and (result := idle_record.recall(project)):
+        return result
     with session:
         is_first_build = not os.path.isdir(f"{project.output}/{BOOKKEEPING}")
         if (is_first_build or request.force) and not (request.dry_run or request.scheduler):
             session.warm_up(CompileBatch)
-        from poolbuild.engine.project_build import build_project
+        from poolbuild.engine.project_build import built_tree
 
-        return build_project(project, request, session)
+        with built_tree(project, request, session) as built:
+            if is_plain:
+                idle_record.keep(built, started)
+            return built.result
 
 
 def _request(

@@ -7,7 +7,7 @@ from poolbuild import file_roles
 from poolbuild.engine.differences import export_changes, file_changes, setting_changes
 from poolbuild.engine.inputs.assets import AssetFolder, asset_folders
 from poolbuild.engine.inputs.digests import Digests
-from poolbuild.engine.inputs.keys import artifact_key, library_of, tools_digest
+from poolbuild.engine.inputs.keys import artifact_key, library_of
 from poolbuild.engine.inputs.snapshot import (
     FileState,
     Snapshot,
@@ -16,6 +16,7 @@ from poolbuild.engine.inputs.snapshot import (
     with_samples,
     with_tokenizer,
 )
+from poolbuild.engine.inputs.tools import tools_digest
 from poolbuild.engine.outputs.ledger import LastBuild, Product
 from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX, product_name, target_of
 from poolbuild.engine.outputs.tree import Tree

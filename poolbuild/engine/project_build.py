@@ -33,7 +33,7 @@ from poolbuild.project.discovery import (
 from poolbuild.project.model import Location, Model
 from poolbuild.project.remote_address import chosen_remote
 from poolbuild.project.root import Project
-from poolbuild.project.walk import require_sources
+from poolbuild.project.walk import Folder, require_sources, walk
 from poolbuild.results import BuildResult, ModelResult
 
 if TYPE_CHECKING:
@@ -53,6 +53,7 @@ class Built(NamedTuple):
     tree: Tree
     # The models of the result, by name.
     found: dict[str, Found]
+    folders: list[Folder]
 
 
 def build_project(project: Project, request: Request, session: Session) -> BuildResult:
@@ -68,7 +69,7 @@ def built_tree(project: Project, request: Request, session: Session) -> Iterator
         _require_writable_remote(project)
     if request.dry_run:
         run = _Run(project, request, session, tree := Tree(project))
-        yield Built(run.build(), tree, run.found)
+        yield Built(run.build(), tree, run.found, run.folders)
         return
     with locked_tree(project, session.observer.waiting) as tree:
         run = _Run(project, request, session, tree)
@@ -78,7 +79,8 @@ def built_tree(project: Project, request: Request, session: Session) -> Iterator
             run.wrap_up(saw_everything=False)
             raise
         warnings = run.wrap_up(saw_everything=not (request.models or request.shard))
-        yield Built(result._replace(warnings=(*result.warnings, *warnings)), tree, run.found)
+        result = result._replace(warnings=(*result.warnings, *warnings))
+        yield Built(result, tree, run.found, run.folders)
 
 
 def _require_writable_remote(project: Project) -> None:
@@ -100,6 +102,7 @@ class _Run:
     def __init__(self, project: Project, request: Request, session: Session, tree: Tree) -> None:
         self._project, self._request, self._session, self._tree = project, request, session, tree
         self.found: dict[str, Found] = {}
+        self.folders: list[Folder] = []
         self._results: dict[str, ModelResult] = {}
         self._cache: Cache | None = None
         self._exports = ExportStep(project, tree, request)
@@ -185,7 +188,8 @@ class _Run:
     def _find_and_export(self) -> tuple[list[Found], list[Found]]:
         """Runs the stale exports. Gives all that the project has, and what this build is for."""
         project, request, tree = self._project, self._request, self._tree
-        kept = kept_sources(project, partial(identify_source, tree.ledger.digests))
+        self.folders = list(walk(project))
+        kept = kept_sources(project, self.folders, partial(identify_source, tree.ledger.digests))
         everything = with_spoilt_models(project, with_exported_models(project, kept), tree)
         chosen = select(everything, request.models)
         # An export's models are dealt as one, so that only their shard has to run it.

@@ -54,6 +54,8 @@ Found = Model | Skipped | Broken
 # What each export is known to have written in its `{folder}`.
 Folders = Mapping[Export, FolderContents | None]
 _NONE_FILLED: Folders = MappingProxyType({})
+# Each compares a glob with every name.
+_MOST_SUGGESTIONS = 5
 
 
 class _Graph(NamedTuple):
@@ -67,12 +69,12 @@ class _Graph(NamedTuple):
 
 
 def discover(project: Project, identify: Identify, folders: Folders = _NONE_FILLED) -> list[Found]:
-    return with_exported_models(project, kept_sources(project, identify), folders)
+    return with_exported_models(project, kept_sources(project, walk(project), identify), folders)
 
 
-def kept_sources(project: Project, identify: Identify) -> list[Found]:
+def kept_sources(project: Project, folders: Iterable[Folder], identify: Identify) -> list[Found]:
     """What the source folders hold."""
-    return [found for folder in walk(project) for found in _sort_folder(project, folder, identify)]
+    return [found for folder in folders for found in _sort_folder(project, folder, identify)]
 
 
 def with_exported_models(
@@ -145,13 +147,13 @@ def _exported_model(project: Project, export: Export, name: str, path: str) -> M
     if export.fills_a_folder:
         copies = f"{project.output}/{to_path(export.name)}{ASSETS_SUFFIX}"
         model = model._replace(exported_copies=(copies, f"{project.export_folder(export)}/source"))
-    written = dict(project.model_tables).get(name)
+    written = project.model_tables.get(name)
     return with_table(configured(model, settings), project.table_header(name), written)
 
 
 def variants_of(project: Project, found: Model | Broken) -> Iterator[Model | Broken]:
     """Those of a source that can't be tried fail as it does, and so keep their outputs."""
-    written = dict(project.model_tables).get(found.name, {}).get("variants", {})
+    written = project.model_tables.get(found.name, {}).get("variants", {})
     for variant, table in () if found.name.endswith("/") else project.variants_of(found.name):
         name = f"{found.name}-{variant}"
         if isinstance(found, Broken):
@@ -217,15 +219,22 @@ def unused_tables(project: Project, everything: list[Found]) -> Iterator[str]:
     """A warning for each table of settings that applies to nothing, as a misspelt one would."""
     names = {found.name for found in everything}
     unknown = [x.name for x in everything if isinstance(x, Model) and x.stands_for_a_folder]
-    for pattern, _ in project.model_tables:
-        if any(may_match_within(folder, pattern) for folder in unknown):
-            continue
-        if pattern not in names and not any(matches(name, pattern) for name in names):
-            warning = f"{project.settings_file}: {project.table_header(pattern)} matches no model"
-            suggestion = did_you_mean(pattern, names)
-            if any(name.startswith(f"{pattern}/") for name in names):
-                suggestion = f"for the models in that folder, write {pattern + '/*'!r}"
-            yield f"{warning}; {suggestion}" if suggestion else warning
+    used = {glob for name in names for glob in project.model_tables.globs_for(name)}
+    unused = [
+        glob
+        for glob in project.model_tables
+        if glob not in used and not any(may_match_within(folder, glob) for folder in unknown)
+    ]
+    for place, glob in enumerate(unused):
+        warning = f"{project.settings_file}: {project.table_header(glob)} matches no model"
+        suggestion = _meant_glob(glob, names) if place < _MOST_SUGGESTIONS else ""
+        yield f"{warning}; {suggestion}" if suggestion else warning
+
+
+def _meant_glob(glob: str, names: set[str]) -> str:
+    if any(name.startswith(f"{glob}/") for name in names):
+        return f"for the models in that folder, write {glob + '/*'!r}"
+    return did_you_mean(glob, names)
 
 
 def _sort_folder(project: Project, folder: Folder, identify: Identify) -> Iterator[Found]:
@@ -276,11 +285,11 @@ def _models_among(graphs: list[_Graph], project: Project, weights: WeightFiles) 
         if is_training and source_format in deployed:
             yield Skipped(name, location, "a training net, with a deploy net beside it")
         elif not any((name, other) in present for other in preferred):
-            tables = tuple(glob for glob, _ in project.model_tables if matches(name, glob))
+            tables = project.model_tables.globs_for(name)
             if tables not in resolved:
                 resolved[tables] = project.settings_for(name)
             model = assemble(name, source_format, location, weights, resolved[tables], project.root)
-            written = dict(project.model_tables)[name] if name in tables else None
+            written = project.model_tables.get(name)
             yield with_table(model, project.table_header(name), written)
 
 

@@ -6,10 +6,15 @@ from fnmatch import fnmatchcase
 from poolbuild.project.file_names import composed
 
 
+def fixed_start(pattern: str) -> str:
+    """What every name that it matches begins with."""
+    return re.split(r"[*?[]", composed(pattern))[0]
+
+
 def may_match_within(folder: str, pattern: str) -> bool:
     """Whether it could match a name that starts with `folder`, whose last character is a slash."""
-    folder, (fixed, *rest) = composed(folder), re.split(r"[*?[]", composed(pattern))
-    return composed(pattern).startswith(folder) or (bool(rest) and folder.startswith(fixed))
+    folder, pattern, fixed = composed(folder), composed(pattern), fixed_start(pattern)
+    return pattern.startswith(folder) or (fixed != pattern and folder.startswith(fixed))
 
 
 def matches(name: str, pattern: str) -> bool:

@@ -41,7 +41,7 @@ def model_and_variants(
         return model_at(graph, name, resolve(overridden({}, over)), project.root), []
     settings = resolve(overridden(project.table_for(name), over))
     model = model_at(graph, name, settings, project.root, stands_alone=False)
-    written, variants = dict(project.model_tables).get(name), []
+    written, variants = project.model_tables.get(name), []
     for variant, table in project.variants_of(name):
         own = configured(model._replace(name=f"{name}-{variant}"), resolve(overridden(table, over)))
         if own.name == asked:

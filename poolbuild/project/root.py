@@ -18,6 +18,7 @@ from poolbuild.errors import UsageError, describe_os_error
 from poolbuild.jobs import Json
 from poolbuild.project.exports import Export, parse_export
 from poolbuild.project.file_names import as_stored, to_path, to_text
+from poolbuild.project.model_tables import ModelTables
 from poolbuild.project.name_globs import matches
 from poolbuild.project.setting_tables import merged, overridden, with_nested
 from poolbuild.project.settings import ModelSettings, parse_table, resolve
@@ -39,8 +40,7 @@ class Project(NamedTuple):
     output: str
     settings_file: str | None
     top_level: Json
-    # Each glob with its parsed table, in the file's order.
-    model_tables: tuple[tuple[str, Json], ...]
+    model_tables: ModelTables
     exports: tuple[Export, ...] = ()
 
     @property
@@ -63,7 +63,7 @@ class Project(NamedTuple):
         return resolve(self.table_for(name))
 
     def table_for(self, name: str) -> Json:
-        own = (table for pattern, table in self.model_tables if matches(name, pattern))
+        own = (self.model_tables[glob] for glob in self.model_tables.globs_for(name))
         return merged([self.top_level, *own])
 
     def variants_of(self, name: str) -> Iterator[tuple[str, Json]]:
@@ -72,15 +72,15 @@ class Project(NamedTuple):
         for variant, table in model.pop("variants", {}).items():
             renamed = {"name": f"{model['name']}-{variant}"} if "name" in model else {}
             own = (
-                table
-                for pattern, table in self.model_tables
-                if matches(f"{name}-{variant}", pattern) and not matches(name, pattern)
+                self.model_tables[glob]
+                for glob in self.model_tables.globs_for(f"{name}-{variant}")
+                if not matches(name, glob)
             )
             yield variant, overridden(overridden(model | renamed, table), merged(own))
 
     @property
     def every_table(self) -> Iterator[Json]:
-        for table in (self.top_level, *(table for _, table in self.model_tables)):
+        for table in (self.top_level, *self.model_tables.values()):
             yield from with_nested(table)
 
     def table_header(self, name: str, variant: str | None = None) -> str:
@@ -195,9 +195,11 @@ def _parse_project(root: str, file: str | None, table: Json) -> Project:
         )
     exports = _parse_exports(file, table.pop("exports", {}))
     top_level = parse_table(table, "project")
-    model_tables = tuple(
-        (pattern, parse_table(settings, "model", f"{_header(file, pattern)} "))
-        for pattern, settings in per_model.items()
+    model_tables = ModelTables(
+        {
+            glob: parse_table(settings, "model", f"{_header(file, glob)} ")
+            for glob, settings in per_model.items()
+        }
     )
 
     def absolute(path: str) -> str:

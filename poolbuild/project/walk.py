@@ -25,6 +25,8 @@ class Folder(NamedTuple):
     files: list[str]
     # Set if it couldn't be listed.
     error: OSError | None = None
+    # The paths of its entries that are links, which can change while the folder doesn't.
+    links: tuple[str, ...] = ()
 
 
 def is_model_file(name: str) -> bool:
@@ -76,7 +78,8 @@ def walk(project: Project) -> Iterator[Folder]:
                     or is_excluded(project, entry.path, prefix + name)
                 ):
                     pending.append((entry.path, f"{prefix}{name}/", (*trail, real)))
-            yield Folder(path, prefix, files)
+            links = tuple(entry.path for entry in entries.values() if entry.is_symlink())
+            yield Folder(path, prefix, files, links=links)
 
 
 def _expected_sources(project: Project) -> Iterable[str]:

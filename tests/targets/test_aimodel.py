@@ -194,8 +194,8 @@ def test_the_librarys_version_is_in_this_targets_key_alone(project, monkeypatch)
     project.add_onnx("net")
     project.configure('targets = ["aimodel", "mlpackage"]')
     project.build()
-    newer = [name.replace("coreai_core-1", "coreai_core-2") for name in keys._distributions()]
-    monkeypatch.setattr(keys, "_distributions", lambda: newer)
+    newer = [name.replace("coreai_core-1", "coreai_core-2") for name in keys.distributions()]
+    monkeypatch.setattr(keys, "distributions", lambda: newer)
     assert statuses(project.build()) == {"net": "built"}
     assert [request.target for request in project.executor.requests] == ["aimodel"]
     shutil.rmtree(project.output)

@@ -6,7 +6,7 @@ import errno
 import os
 import stat
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from hashlib import sha256
 from typing import Any
 
@@ -66,6 +66,7 @@ class Digests:
         self._remembered = remembered or {}
         self._used: set[str] = set()
         self.has_news = False
+        self.remembers_every_output = True
         # Each source that was asked for, with its signature then. Watching starts from these.
         self.sources_seen: dict[str, str] = {}
         # Called before a large file is read, so that other work can start beside the reading.
@@ -74,6 +75,13 @@ class Digests:
     def to_json(self, *, only_used: bool) -> Json:
         entries = self._remembered.items()
         return {path: entry for path, entry in entries if path in self._used or not only_used}
+
+    def paths_seen(self) -> Iterator[str]:
+        """Of every source, and of every part of an output that is remembered."""
+        yield from self.sources_seen
+        for path in self._used.difference(self.sources_seen):
+            parts = self._remembered.get(path, {}).get("parts", ())
+            yield from (path + to_path(part) for part in parts)
 
     def stat_source(self, path: str) -> os.stat_result:
         self.sources_seen[path] = ""
@@ -94,9 +102,9 @@ class Digests:
         if name not in entry:
             if status.st_size >= _LONG_READ_BYTES:
                 self.on_long_read()
-            is_settled = _is_settled(status)
+            now = time.time_ns()
             entry = {**entry, name: learn(path)}
-            if is_settled:
+            if is_settled(status, now):
                 self._remember(path, entry)
         return entry[name]
 
@@ -118,11 +126,10 @@ class Digests:
             return NOT_AN_ARTIFACT if os.path.lexists(path) else None
 
     def _hash_output(self, path: str) -> Digest:
-        parts, statuses, files, is_settled = [""], [], [], True
+        parts, statuses, files, now = [""], [], [], time.time_ns()
         for part in parts:
             status = os.lstat(path + part)
             statuses.append(status)
-            is_settled = is_settled and _is_settled(status)
             if stat.S_ISREG(status.st_mode):
                 files.append(SavedFile(part[1:], hash_file(path + part), status.st_size))
             elif stat.S_ISDIR(status.st_mode) and (names := os.listdir(path + part)):
@@ -130,10 +137,12 @@ class Digests:
             else:
                 return NOT_AN_ARTIFACT
         digest = artifact_digest(files)
-        if is_settled:
+        if all(is_settled(status, now) for status in statuses):
             # As text, since the next build may run in another locale.
             names = list(map(to_text, parts))
             self._remember(path, {"stat": _joint(statuses), "parts": names, "sha256": digest})
+        else:
+            self.remembers_every_output = False
         return digest
 
     def _remember(self, path: str, entry: Json) -> None:
@@ -145,6 +154,5 @@ def _joint(statuses: Iterable[os.stat_result]) -> str:
     return " ".join(map(signature, statuses))
 
 
-def _is_settled(status: os.stat_result) -> bool:
-    now = time.time_ns()
+def is_settled(status: os.stat_result, now: int) -> bool:
     return now - status.st_ctime_ns >= SETTLING_NS and abs(now - status.st_mtime_ns) >= SETTLING_NS

@@ -5,18 +5,15 @@ from __future__ import annotations
 import json
 import os
 import sys
-from collections.abc import Iterator
-from functools import cache
 from hashlib import sha256
-from operator import attrgetter
 
 from poolbuild import file_roles
 from poolbuild.engine.inputs.snapshot import Snapshot
+from poolbuild.engine.inputs.tools import distributions, tools_digest
 from poolbuild.jobs import ArtifactOptions, Digest, Key
 from poolbuild.sources import SOURCES
 from poolbuild.targets import TARGETS
 
-_CONVERTING_LIBRARIES = ("coremltools", "numpy", "onnx", "protobuf")
 # Prefixes, as several come in variants such as onnxruntime_gpu.
 _RUNTIMES = ("ai_edge_litert", "coreai", "mnn", "onert", "onnxruntime", "opencv", "tflite")
 
@@ -52,14 +49,14 @@ def calibration_key(snapshot: Snapshot) -> Key:
 def library_of(target: str) -> str | None:
     """The installed version of the library that writes this target, as "coreai_core-1.0.0b3"."""
     library = TARGETS[target].library if target in TARGETS else None
-    return library and next((x for x in _distributions() if x.startswith(f"{library}-")), None)
+    return library and next((x for x in distributions() if x.startswith(f"{library}-")), None)
 
 
 def samples_key(snapshot: Snapshot) -> Key:
     files = snapshot.samples.values()
     assert files or not snapshot.model.settings.samples, "the snapshot was taken without them"
     has_pictures = not all(file.location.label.endswith(".npz") for file in files)
-    decoder = [name for name in _distributions() if has_pictures and name.startswith("pillow")]
+    decoder = [name for name in distributions() if has_pictures and name.startswith("pillow")]
     return _key("samples", [file.sha256 for file in files], decoder)
 
 
@@ -78,7 +75,7 @@ def verdict_key(
     system = os.uname()
     # On a Mac, Core ML itself comes with the system's release.
     release = system.release if sys.platform == "darwin" else ""
-    runtimes = [name for name in _distributions() if name.startswith(_RUNTIMES)]
+    runtimes = [name for name in distributions() if name.startswith(_RUNTIMES)]
     platform = (system.sysname, system.machine, release)
     return _key("verdict", artifact, pool, digest, inputs, tolerance, platform, runtimes)
 
@@ -86,55 +83,6 @@ def verdict_key(
 def error_key(artifact: str) -> Key:
     """By an artifact's digest alone, which is all that a lock has of an earlier one."""
     return Key(sha256(f"error 1 {artifact}".encode()).hexdigest())
-
-
-@cache
-def tools_digest() -> Digest:
-    """Covers poolbuild's own code, and the versions of the libraries that shape its bytes."""
-    return read_tools_digest()
-
-
-def read_tools_digest() -> Digest:
-    package = os.path.abspath(f"{__file__}/../../..")
-    digest = sha256()
-    for path in _modules_in(package):
-        digest.update(f"\0{path[len(package) :]}\0".encode())
-        # Every run reads hundreds of these, and `open` would make twice the system calls.
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            while code := os.read(descriptor, 1 << 16):
-                digest.update(code)
-        finally:
-            os.close(descriptor)
-    libraries = [name for name in _distributions() if name.split("-")[0] in _CONVERTING_LIBRARIES]
-    digest.update(" ".join(libraries).encode())
-    return Digest(digest.hexdigest())
-
-
-def _modules_in(folder: str) -> Iterator[str]:
-    for entry in sorted(os.scandir(folder), key=attrgetter("name")):
-        if entry.name.startswith((".", "__pycache__")):
-            continue
-        if entry.name.endswith(".py"):
-            yield entry.path
-        elif entry.is_dir():
-            yield from _modules_in(entry.path)
-
-
-@cache
-def _distributions() -> list[str]:
-    """As "numpy-2.4.6". Read from folder names, as importlib.metadata is slow to import."""
-    found: dict[str, str] = {}
-    for folder in sys.path:
-        try:
-            names = sorted(os.listdir(folder or "."))
-        except OSError:
-            continue
-        for name in names:
-            if name.endswith((".dist-info", ".egg-info")):
-                versioned = name.rpartition(".")[0].lower()
-                found.setdefault(versioned.split("-")[0], versioned)
-    return sorted(found.values())
 
 
 def _what_is_read(snapshot: Snapshot) -> object:

@@ -8,7 +8,7 @@ from typing import TypedDict
 
 from poolbuild.engine.checksums import read_checksummed, with_checksum
 from poolbuild.engine.inputs.digests import Digests
-from poolbuild.engine.inputs.keys import tools_digest
+from poolbuild.engine.inputs.tools import tools_digest
 from poolbuild.engine.outputs.paths import EXPORTS_OWNER, MANIFEST_SUFFIX
 from poolbuild.engine.whole_files import is_plain_relative, remove, write_whole
 from poolbuild.jobs import Digest, Json, Key
@@ -51,8 +51,8 @@ class Ledger:
     """
 
     def __init__(self, folder: str) -> None:
-        self._path, self._journal = f"{folder}/ledger", f"{folder}/journal"
-        saved = read_checksummed(self._path, _SUBJECT)
+        self.path, self.journal = f"{folder}/ledger", f"{folder}/journal"
+        saved = read_checksummed(self.path, _SUBJECT)
         self.was_found = saved is not None
         saved = saved or {"owned": {}, "records": {}}
         # Both are by `Model.stem`, so each path has one owner even while models swap names.
@@ -87,7 +87,7 @@ class Ledger:
         }
         if new:
             # The leading newline ends whatever a killed build left half written.
-            with open(self._journal, "ab") as journal:
+            with open(self.journal, "ab") as journal:
                 journal.write(b"\n" + json.dumps([1, stem, new]).encode())
             self.own(stem, new)
 
@@ -122,8 +122,8 @@ class Ledger:
             "digests": self.digests.to_json(only_used=saw_everything),
         }
         os.makedirs(scratch_folder, exist_ok=True)
-        write_whole(self._path, with_checksum(document, _SUBJECT), scratch_folder)
-        remove(self._journal)
+        write_whole(self.path, with_checksum(document, _SUBJECT), scratch_folder)
+        remove(self.journal)
 
     def _recorded_digests(self) -> dict[str, list[Digest]]:
         written = {}
@@ -135,7 +135,7 @@ class Ledger:
 
     def _replay_journal(self) -> None:
         try:
-            with open(self._journal, "rb") as journal:
+            with open(self.journal, "rb") as journal:
                 lines = journal.readlines()
         except OSError:
             return

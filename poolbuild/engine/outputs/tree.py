@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from poolbuild.engine.outputs.source_guard import SourceGuard
 
 # The lock is last: once it is gone, a waiting build may start.
-_BOOKKEEPING_FILES = ("scratch", "exports", "verdicts", "journal", "ledger", "lock")
+_BOOKKEEPING_FILES = ("scratch", "exports", "verdicts", "idle", "journal", "ledger", "lock")
 # The output folders that the builds above this process have locked, one on each line.
 _HELD = "POOLBUILD_LOCKED_OUTPUTS"
 

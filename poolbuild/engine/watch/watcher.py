@@ -88,8 +88,9 @@ class Watcher:
             finally:
                 self._follow()
                 before = {**self._scan(), **before}
-            with built_tree(self._project, self._request, self._session) as (result, _, found):
-                self._outputs = list(_outputs_of(self._project, result, found))
+            with built_tree(self._project, self._request, self._session) as built:
+                result = built.result
+                self._outputs = list(_outputs_of(self._project, result, built.found))
         except PoolbuildError as error:
             result = BuildResult(error=str(error))
         except OSError as error:

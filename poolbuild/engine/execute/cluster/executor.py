@@ -22,7 +22,7 @@ from poolbuild.engine.execute.cluster.roster import SAME_TOOLS, Roster
 from poolbuild.engine.execute.executor import Cancelled, Executor, Job, Report
 from poolbuild.engine.execute.machine import usable_cores
 from poolbuild.engine.inputs.digests import hash_file
-from poolbuild.engine.inputs.keys import tools_digest
+from poolbuild.engine.inputs.tools import tools_digest
 from poolbuild.engine.whole_files import remove
 from poolbuild.errors import ModelError, UsageError
 from poolbuild.jobs import CompileBatch, Made, SavedFile

@@ -13,7 +13,7 @@ from typing import NamedTuple, TypeAlias
 from poolbuild.engine.cache.local import open_cache
 from poolbuild.engine.cache.remote.shared_cache import SharedCache
 from poolbuild.engine.execute.worker_pool import LocalWorkers
-from poolbuild.engine.inputs.keys import read_tools_digest, tools_digest
+from poolbuild.engine.inputs.tools import read_tools_digest, tools_digest
 from poolbuild.errors import ModelError, UsageError
 from poolbuild.jobs import CompileBatch, Compiled, CompileJob, Made, SavedFile
 from poolbuild.project.remote_address import chosen_remote

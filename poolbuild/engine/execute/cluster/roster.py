@@ -14,7 +14,7 @@ from functools import partial
 
 from poolbuild.engine.cache.remote.daemon_pool import DaemonPool
 from poolbuild.engine.execute.cluster.parcel import installed_tools
-from poolbuild.engine.inputs.keys import tools_digest
+from poolbuild.engine.inputs.tools import tools_digest
 from poolbuild.errors import UsageError, listing
 from poolbuild.project.remote_address import without_credentials
 
