@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from poolbuild.errors import ModelError, did_you_mean, listing
 from poolbuild.ir.graph import Graph
 
@@ -14,7 +16,6 @@ def check_renames(graph: Graph, renames: dict[str, str]) -> None:
                 f"rename names {old!r}, and the inputs and outputs are {listing(names)}",
                 did_you_mean(old, names, "use one of those names"),
             )
-    new = [renames.get(name, name) for name in names]
-    for name in new:
-        if new.count(name) > 1:
+    for name, uses in Counter(renames.get(name, name) for name in names).items():
+        if uses > 1:
             raise ModelError(f"rename gives two tensors the name {name!r}", "choose another name")

@@ -86,7 +86,7 @@ class _Reader:
         codes = {v.name: v.type.tensor_type.elem_type for v in self.graph.output}
         model = self.assembly.finish(
             wanted,
-            {n: self._port_type("output", n, c) for n, c in codes.items() if c and n in wanted},
+            {n: self._port_type("output", n, codes[n]) for n in wanted if codes.get(n)},
         )
         halves = {name for name, x in self.initializers.items() if x.data_type == _FLOAT16}
         readers = (wiring for node, wiring in order if halves and node.op_type != "Cast")

@@ -74,6 +74,8 @@ class MnnBuilder(Builder[Tensor]):
         self.names: list[str] = []
         self.ports: set[Tensor] = set()
         self.operations: list[Table] = []
+        # By the number of its first result.
+        self._makers: dict[int, Table] = {}
         self._converted: dict[tuple[Tensor, Format], Tensor] = {}
         self._behind_barrier: dict[Tensor, Tensor] = {}
         self._constants: dict[object, Tensor] = {}
@@ -133,6 +135,7 @@ class MnnBuilder(Builder[Tensor]):
                 defaultDimentionFormat=Format.NCHW,
             )
         )
+        self._makers[result.number] = self.operations[-1]
         return result
 
     def _new_tensor(self, wish: str, layout: Format = Format.NCHW) -> Tensor:
@@ -140,10 +143,8 @@ class MnnBuilder(Builder[Tensor]):
         return self.keep_in_fp32(Tensor(len(self.names) - 1, layout))
 
     def name_port(self, tensor: Tensor, name: str) -> None:
-        for operation in reversed(self.operations):
-            if operation.values["outputIndexes"][0] == tensor.number:
-                operation.values["name"] = name
-                break
+        if maker := self._makers.get(tensor.number):
+            maker.values["name"] = name
         self.names[tensor.number] = name
         self.ports.add(tensor)
 
