@@ -281,6 +281,9 @@ MODELS = {
     "distilgpt2": partial(language_model, "distilbert/distilgpt2"),
     "smollm2": partial(language_model, "HuggingFaceTB/SmolLM2-135M-Instruct"),
     "convnext": partial(seeded, partial(timm.create_model, "convnext_atto"), 224),
+    "convnext_v2": partial(seeded, partial(timm.create_model, "convnextv2_atto"), 224),
+    "edgenext": partial(seeded, partial(timm.create_model, "edgenext_xx_small"), 256),
+    "pvt": partial(seeded, partial(timm.create_model, "pvt_v2_b0"), 224),
     "mobilevit": partial(seeded, partial(timm.create_model, "mobilevit_xxs"), 256),
     "efficientvit": partial(seeded, partial(timm.create_model, "efficientvit_b0"), 224),
     "swin": partial(
