@@ -60,11 +60,12 @@ class Child:
 
     def ask(self, message: object) -> Any:
         """The first reply to it, or None if the child has ended."""
-        try:
-            _write(self._messages, message)
-        except BrokenPipeError:
-            return None
+        self.tell(message)
         return self.next_reply()
+
+    def tell(self, message: object) -> None:
+        with suppress(BrokenPipeError):
+            _write(self._messages, message)
 
     def next_reply(self) -> Any:
         """None if the child has ended."""

@@ -59,6 +59,8 @@ class SourceFile(NamedTuple):
     path: "Path"
     # How errors name the file: relative to the project root.
     label: str
+    # From its metadata, and different after every edit.
+    signature: str = ""
 
 
 class Source(NamedTuple):
@@ -174,6 +176,13 @@ class CompileBatch(NamedTuple):
     """Jobs for one source, such as its variants. Those that read it alike share one reading."""
 
     jobs: tuple[CompileJob, ...]
+
+
+class ReadAhead(NamedTuple):
+    """Tells a worker that its next batch will probably need this model. It has no reply."""
+
+    source: Source
+    options: ReadOptions
 
 
 class Progress(NamedTuple):

@@ -2,14 +2,31 @@
 
 from __future__ import annotations
 
+from poolbuild import file_roles
 from poolbuild.ir.decoder_inputs import USES_CACHE
 from poolbuild.ir.graph import Graph
-from poolbuild.jobs import ReadOptions, Source
+from poolbuild.jobs import ReadAhead, ReadOptions, Source
 from poolbuild.readers.dispatch import read_model
 from poolbuild.readers.parsed_model import ParsedModel
 
+# At most one model, which waits for the batch that needs it.
+_read_ahead: dict[object, ParsedModel] = {}
+
+
+def read_ahead(hint: ReadAhead) -> None:
+    _read_ahead[_identity(*hint)] = read_source(*hint)
+
+
+def _identity(source: Source, options: ReadOptions) -> object:
+    """The files' signatures are part of it, so an edit since the hint is seen."""
+    return frozenset(file_roles.of_kinds(source.files, *file_roles.READ).items()), options
+
 
 def read_source(source: Source, options: ReadOptions) -> ParsedModel:
+    ready = _read_ahead.get(_identity(source, options))
+    _read_ahead.clear()
+    if ready:
+        return ready
     model = read_model(source, options)
     if model.decoder and USES_CACHE in model.constants:
         from poolbuild.compiler.merged_decoder import with_the_encoders_keys

@@ -109,9 +109,7 @@ class _Run:
         self._former_stems: dict[str, list[str]] = {}
         self._owned_before = dict(tree.ledger.owned)
         session.sources_seen = tree.ledger.digests.sources_seen
-        if not (request.dry_run or request.scheduler):
-            # A source that has to be hashed again has most likely changed.
-            tree.ledger.digests.on_long_read = partial(session.warm_up, CompileBatch)
+        self._may_read_ahead = not (request.dry_run or request.scheduler)
 
     def build(self) -> BuildResult:
         try:
@@ -239,7 +237,19 @@ class _Run:
 
         cores = self._session.cores
         self._session.warm_up(CompileBatch, min(len(models), cores, _EARLY_WORKERS))
-        return dict(in_parallel(attempt, models, cores))
+        return dict(in_parallel(attempt, models, cores)) if len(models) > 1 else {}
+
+    def _plan_one(self, model: Model) -> Plan:
+        """A source that has to be hashed again has most likely changed."""
+        digests = self._tree.ledger.digests
+        if not self._may_read_ahead:
+            return plan_model(model, self._tree, self._request)
+        first = model.for_target((self._request.targets or model.settings.targets)[0])
+        digests.on_long_read = partial(self._session.read_ahead, first, digests)
+        try:
+            return plan_model(model, self._tree, self._request)
+        finally:
+            self._may_read_ahead, digests.on_long_read = digests.on_long_read is not None, None
 
     def _plan(self, found: Found, early: Plan | None) -> Plan | None:
         """None if it has its result already."""
@@ -250,7 +260,7 @@ class _Run:
         try:
             if isinstance(found, Broken):
                 raise found.error
-            plan = early or plan_model(found, self._tree, self._request)
+            plan = early or self._plan_one(found)
         except (ModelError, OSError) as error:
             self._report(failure(found.name, found.graph, error))
             return None

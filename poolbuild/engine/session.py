@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing
 from typing import TYPE_CHECKING, Self
 
+from poolbuild.jobs import CompileBatch, ReadAhead
 from poolbuild.results import ModelResult, Observer
 
 if TYPE_CHECKING:
@@ -13,6 +14,8 @@ if TYPE_CHECKING:
     from poolbuild.engine.execute.jobserver import Jobserver
     from poolbuild.engine.execute.scheduler import Background, Limits, Task
     from poolbuild.engine.exports.monitor import ExportMonitor
+    from poolbuild.engine.inputs.digests import Digests
+    from poolbuild.project.model import Model
 
 
 class Session:
@@ -54,6 +57,14 @@ class Session:
     def warm_up(self, kind: type[Job], count: int = 1) -> None:
         """Start workers early, so that they import the compiler while this process gets ready."""
         self.executor.prepare(kind, count)
+
+    def read_ahead(self, model: Model, digests: Digests) -> None:
+        """Have a worker read a model while this process hashes it, if there is a core for that."""
+        from poolbuild.engine.inputs.snapshot import steady_source
+
+        source = steady_source(model, digests) if self.cores > 1 else None
+        hint = source and ReadAhead(source, model.settings.read_options)
+        self.executor.prepare(CompileBatch, 1, hint)
 
     def run(
         self,

@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 
 from poolbuild import file_roles
 from poolbuild.engine.cache.local import open_cache
@@ -57,6 +58,7 @@ def convert_one(
     result = ModelResult(model.name, "failed", "asked for", source=model.graph.label)
     try:
         digests = Digests()
+        digests.on_long_read = partial(session.read_ahead, model, digests)
         snapshot, samples = take_snapshot(model, digests), find_samples(model)
         if model.settings.reads_samples(target):
             snapshot = with_samples(snapshot, samples, digests)

@@ -111,7 +111,7 @@ class InProcess:
         self.jobs: list = []
         self.before: Callable[[object], object] = lambda job: None
 
-    def prepare(self, kind: type, count: int) -> None:
+    def prepare(self, kind: type, count: int, hint=None) -> None:
         pass
 
     def run(self, job, report=None):

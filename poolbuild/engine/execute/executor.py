@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Protocol, TypeAlias
 
-from poolbuild.jobs import CompileBatch, InspectJob, VerifyJob
+from poolbuild.jobs import CompileBatch, InspectJob, ReadAhead, VerifyJob
 
 Job: TypeAlias = CompileBatch | InspectJob | VerifyJob
 # It is given a `Progress` by a batch, and a `Verifying` by a `VerifyJob`.
@@ -19,8 +19,8 @@ class Cancelled(Exception):
 class Executor(Protocol):
     """Runs jobs outside the build's own process."""
 
-    def prepare(self, kind: type[Job], count: int) -> None:
-        """A hint that this many such jobs may soon run at once."""
+    def prepare(self, kind: type[Job], count: int, hint: ReadAhead | None = None) -> None:
+        """Says that this many such jobs may soon run at once, and perhaps what the first reads."""
 
     def run(self, job: Job, report: Report | None = None) -> Any:
         """Block until the job is done. Called from several threads at once.

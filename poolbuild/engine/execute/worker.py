@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 
 from poolbuild.child_process import Parent
 from poolbuild.errors import ModelError, internal_error
+from poolbuild.jobs import ReadAhead
 
 _ENTRY_POINTS = {
     "CompileBatch": ("poolbuild.compiler.compile", "compile_batch"),
@@ -45,8 +46,12 @@ def serve(kind: str, parent: Parent) -> NoReturn:
     # These send messages on their progress before their reply.
     report = (parent.reply,) if kind != "InspectJob" else ()
     while True:
-        parent.reply(_run(module, function, parent.next_message(), *report))
-        gc.collect()
+        if isinstance(job := parent.next_message(), ReadAhead):
+            # The batch meets any failure again.
+            _run("poolbuild.compiler.parsed_source", "read_ahead", job)
+        else:
+            parent.reply(_run(module, function, job, *report))
+            gc.collect()
 
 
 def _silence() -> None:

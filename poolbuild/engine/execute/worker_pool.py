@@ -11,7 +11,7 @@ from poolbuild.child_process import Child, how_it_ended
 from poolbuild.engine.execute.executor import Cancelled, Job, Report
 from poolbuild.engine.execute.worker import serve
 from poolbuild.errors import ModelError
-from poolbuild.jobs import Progress, Verifying
+from poolbuild.jobs import Progress, ReadAhead, Verifying
 
 
 class LocalWorkers:
@@ -23,10 +23,13 @@ class LocalWorkers:
         self._idle: list[_Worker] = []
         self._is_closed = False
 
-    def prepare(self, kind: type[Job], count: int) -> None:
+    def prepare(self, kind: type[Job], count: int, hint: ReadAhead | None = None) -> None:
         with self._lock, suppress(OSError):
             for _ in range(count - sum(worker.kind is kind for worker in self._all)):
                 self._idle.append(self._start(kind))
+            # This is the one that the next job takes.
+            if hint and (first := next((x for x in self._idle if x.kind is kind), None)):
+                first.tell(hint)
 
     def run(self, job: Job, report: Report | None = None) -> Any:
         worker = self._take(type(job))

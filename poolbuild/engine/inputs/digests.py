@@ -69,8 +69,8 @@ class Digests:
         self.remembers_every_output = True
         # Each source that was asked for, with its signature then. Watching starts from these.
         self.sources_seen: dict[str, str] = {}
-        # Called before a large file is read, so that other work can start beside the reading.
-        self.on_long_read: Callable[[], None] = lambda: None
+        # Called before the first large file is hashed, so that other work can start beside that.
+        self.on_long_read: Callable[[], None] | None = None
 
     def to_json(self, *, only_used: bool) -> Json:
         entries = self._remembered.items()
@@ -100,8 +100,10 @@ class Digests:
         if entry is None or entry["stat"] != current:
             entry = {"stat": current}
         if name not in entry:
-            if status.st_size >= _LONG_READ_BYTES:
-                self.on_long_read()
+            if name == "sha256" and status.st_size >= _LONG_READ_BYTES and self.on_long_read:
+                announce, self.on_long_read = self.on_long_read, None
+                announce()
+                return self.fact(path, status, name, learn)
             now = time.time_ns()
             entry = {**entry, name: learn(path)}
             if is_settled(status, now):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from types import MappingProxyType
 from typing import Any, NamedTuple
@@ -35,16 +35,30 @@ class FileState(NamedTuple):
     hashed_at_ns: int
 
     def is_unchanged(self) -> bool:
-        path, changed_at = self.location.path, self.status.st_ctime_ns
+        path = self.location.path
         if signature_at(path) != signature(self.status):
             return False
-        tick = _FINE_TICK_NS if changed_at % 1_000_000_000 else SETTLING_NS
-        return self.hashed_at_ns - changed_at > tick or hash_file(path) == self.sha256
+        return _shows_edits(self.status, self.hashed_at_ns) or hash_file(path) == self.sha256
 
     def to_source_file(self) -> SourceFile:
-        from pathlib import Path
+        return _source_file(self.location, self.status)
 
-        return SourceFile(Path(self.location.path), self.location.label)
+
+def _shows_edits(status: os.stat_result, after_ns: int) -> bool:
+    """Whether an edit after that time would change its signature."""
+    changed_at = status.st_ctime_ns
+    return after_ns - changed_at > (_FINE_TICK_NS if changed_at % 1_000_000_000 else SETTLING_NS)
+
+
+def _source_file(location: Location, status: os.stat_result) -> SourceFile:
+    from pathlib import Path
+
+    return SourceFile(Path(location.path), location.label, signature(status))
+
+
+def _source(model: Model, files: dict[str, SourceFile]) -> Source:
+    remedies = model.settings_table, model.weight_candidates, model.has_settings_table
+    return Source(model.format, files, *remedies)
 
 
 class Snapshot(NamedTuple):
@@ -87,15 +101,7 @@ class Snapshot(NamedTuple):
 
     def source(self, *, with_samples: bool = False) -> Source:
         chosen = self.every_file if with_samples else self.files
-        files = {role: file.to_source_file() for role, file in chosen.items()}
-        model = self.model
-        return Source(
-            model.format,
-            files,
-            model.settings_table,
-            model.weight_candidates,
-            model.has_settings_table,
-        )
+        return _source(self.model, {role: x.to_source_file() for role, x in chosen.items()})
 
     def confirm(self) -> None:
         if not all(file.is_unchanged() for file in self.every_file.values()):
@@ -110,18 +116,37 @@ def take_snapshot(model: Model, digests: Digests, *, needs_weights: bool = True)
         for role, location in model.files.items()
         if needs_weights or role != file_roles.WEIGHTS or os.path.exists(location.path)
     }
-    if SOURCES[model.format].external_files:
-        graph = model.graph
-        for name in digests.fact(graph.path, files[file_roles.GRAPH].status, "external", _external):
-            location = graph.beside(name)
-            check_reach(model, file_roles.EXTERNAL, location, digests)
-            # If it is missing, the reader says so.
-            if os.path.isfile(location.path):
-                files[file_roles.named(file_roles.EXTERNAL, name)] = read_state(location, digests)
+    for role, location in _external_files(model, files[file_roles.GRAPH].status, digests):
+        files[role] = read_state(location, digests)
     weights = partial(_weights_are, model, files[file_roles.GRAPH], digests)
     options = model.settings.options
     widens_halves = options.precision == "fp32" and weights("has_halves")
     return Snapshot(model, files, {}, _keeps_levels(options, weights), widens_halves)
+
+
+def _external_files(
+    model: Model, status: os.stat_result, digests: Digests
+) -> Iterator[tuple[str, Location]]:
+    """`status` is the graph's. A missing file is left out, and the reader says so."""
+    if SOURCES[model.format].external_files:
+        for name in digests.fact(model.graph.path, status, "external", _external):
+            location = model.graph.beside(name)
+            check_reach(model, file_roles.EXTERNAL, location, digests)
+            if os.path.isfile(location.path):
+                yield file_roles.named(file_roles.EXTERNAL, name), location
+
+
+def steady_source(model: Model, digests: Digests) -> Source | None:
+    """The files to read, before any is hashed. None unless their signatures stand for them."""
+    now, locations = time.time_ns(), file_roles.of_kinds(model.files, *file_roles.READ)
+    try:
+        locations |= _external_files(model, digests.stat_source(model.graph.path), digests)
+        files = {role: (x, digests.stat_source(x.path)) for role, x in locations.items()}
+    except (ModelError, OSError):
+        return None
+    if not all(_shows_edits(status, now) for _, status in files.values()):
+        return None
+    return _source(model, {role: _source_file(*file) for role, file in files.items()})
 
 
 def with_tokenizer(snapshot: Snapshot, digests: Digests) -> Snapshot:

@@ -58,7 +58,7 @@ class Cluster:
                 raise UsageError(cause, "restart it, or build without --scheduler") from None
             raise
 
-    def prepare(self, kind: type[Job], count: int) -> None:
+    def prepare(self, kind: type[Job], count: int, hint: object = None) -> None:
         """The cluster's workers are running already."""
 
     def run(self, job: Job, report: Report | None = None) -> Any:
