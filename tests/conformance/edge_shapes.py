@@ -189,3 +189,25 @@ def distinct_values_in_both_orders(net):
     x = given(net, [[3, -1, 3, 0.5], [7, -1, 3, 0]])
     net.more = [{"x": np.ones((2, 4), "f")}, {"x": -np.arange(8, dtype="f").reshape(2, 4)}]
     return [*net.Unique(x, outputs=4), *net.Unique(x, sorted=0, outputs=4)]
+
+
+@edge
+def large_depthwise_kernels(net):
+    def depthwise(x, *kernel, **options):
+        return net.Conv(x, net.weights(6, 1, *kernel), net.noise(6), group=6, **options)
+
+    image, sound = net.input((1, 6, 17, 20), "image"), net.input((1, 6, 70), "sound")
+    return [
+        net.Relu(depthwise(image, 7, 7, pads=[3] * 4)),
+        depthwise(image, 9, 9, pads=[4, 3, 4, 5], strides=[2, 2]),
+        depthwise(image, 6, 5, dilations=[1, 2], strides=[1, 3]),
+        depthwise(sound, 31, pads=[15, 15]),
+        depthwise(sound, 27, pads=[26, 0]),
+    ]
+
+
+@edge(sizes={"width": "3..40"})
+def a_large_depthwise_kernel_on_any_width(net):
+    x = net.input((1, 4, 9, 12), "x", declared=(1, 4, 9, "width"))
+    net.more += [{"x": net.noise(1, 4, 9, 3)}]
+    return [net.Conv(x, net.weights(4, 1, 7, 7), group=4, pads=[3] * 4)]

@@ -16,6 +16,7 @@ from poolbuild.writers.tflite.emitters import (
     movement,
 )
 from poolbuild.writers.tflite.faults import gpu_forms, gpu_operators, guards, in_place
+from poolbuild.writers.tflite.faults.large_kernels import in_small_kernels
 from poolbuild.writers.tflite.faults.masked_pools import keep_masked_pools_on_the_cpu
 from poolbuild.writers.tflite.faults.merge_barriers import add_merge_barriers
 from poolbuild.writers.tflite.faults.spare_channels import clear_spare_channels
@@ -29,6 +30,13 @@ _DELEGATE = "The older GPU delegate, by its source"
 _ONERT = "onert 0.1.0"
 
 LITERT_FAULTS = (
+    Fault(
+        _CPU,
+        "A depthwise kernel of over 25 cells takes five times as long for each",
+        "A sum of smaller ones, but for `int8-full`",
+        "edges/large_depthwise_kernels",
+        [Rewrite(ops.Conv, in_small_kernels)],
+    ),
     Fault(
         _CPU,
         "Without XNNPACK, a padded convolution whose kernel is as large as its input computes "
