@@ -317,6 +317,7 @@ FOR_AN_ARTIFACT = (
     _own("giving products four axes", "A linear layer and its activation are still neighbours."),
     _own("keeping top-k in fp32", "The steps that lowering makes inherit the mark."),
     _own("multiplying by shared tables", "Lowering turns linear layers into convolutions."),
+    _own("running linear layers on images", "Lowering would run them on rows."),
     _own("keeping masked pools from the GPU", "Lowering adds masks of its own."),
     _own(
         "lowering layers",

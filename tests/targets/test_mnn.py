@@ -82,6 +82,25 @@ def test_a_network_is_packed_once_and_its_activations_are_fused(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+@pytest.mark.parametrize("form", ["tokens", "pixels", "columns first", "shown"])
+def test_linear_layers_around_a_convolution_run_on_its_image(form, precision, tmp_path):
+    net = Net()
+    wide = net.Add(net.MatMul(net.input((2, 3, 5, 32)), net.weights(32, 48)), net.noise(48))
+    if form == "tokens":
+        turned = net.Transpose(net.Reshape(wide, np.array([2, 15, 48])), perm=[0, 2, 1])
+        image = net.Reshape(turned, np.array([2, 48, 3, 5]))
+    else:
+        image = net.Transpose(wide, perm=[0, 3, 2, 1] if form == "columns first" else [0, 3, 1, 2])
+    mixed = net.Conv(image, net.weights(48, 1, 3, 3), group=48, pads=[1] * 4)
+    rows = net.Tanh(net.Transpose(net.Reshape(mixed, np.array([2, 48, 15])), perm=[0, 2, 1]))
+    outputs = [net.MatMul(rows, net.weights(48, 32)), *([wide, rows] if form == "shown" else [])]
+    artifact = Artifact(net.save(tmp_path, *outputs), "mnn", precision=precision)
+    assert artifact.verdict().passed
+    if form in ("tokens", "pixels"):
+        assert artifact.made.contents["ops"]["ConvertTensor"] == 2
+
+
 @pytest.mark.parametrize("layout", ["source", "nhwc"])
 def test_the_session_api_takes_and_gives_plain_tensors(layout, tmp_path):
     net = residual_net()
