@@ -3,9 +3,9 @@
 MNN's exact GELU calls `erf` for one element at a time, which can take a third of a model's run.
 Its other GELU is fast, but off by up to 7e-4, which moves DINOv2's embedding by 3e-3. So we write
 
-    gelu(x) = x * sigmoid(x * P(min((x * SCALE) ** 2, LARGEST)))
+    gelu(x) = x * sigmoid(x * ((SCALE / (x * x + WIDTH) - CENTRE) ** 2 + LEAST))
 
-P is a quartic, fitted to be within 3.1e-6 of the exact GELU for every x. Where the weights
+That is fitted to be within 5e-6 of the exact GELU for every x, in the fewest ops. Where the weights
 are rounded to fp16 or int8, that costs as much as the rough GELU does, and it is used as it is.
 """
 
@@ -19,9 +19,7 @@ from poolbuild.writers.mnn.builder import MnnBuilder, Tensor
 from poolbuild.writers.mnn.emitters.table import OPS
 from poolbuild.writers.mnn.schema import BINARY, UNARY, UNARY_EXACT_GELU, UNARY_ROUGH_GELU
 
-# P(u) = ((u - FIRST) ** 2 - SECOND) ** 2 + SLOPE * u + SHIFT, which takes the fewest ops.
-_FIRST, _SECOND, _SLOPE, _SHIFT = 0.26424363, 0.29293715, 1.6499111, 1.5458771
-_SCALE, _LARGEST = 0.19666875, 1.3924294
+_SCALE, _WIDTH, _CENTRE, _LEAST = 37.600272, 27.675651, 2.1017087, 1.0434231
 # Below this many elements, MNN's exact GELU takes no time that matters.
 _FEWEST_ELEMENTS = 1 << 14
 
@@ -49,9 +47,7 @@ def _fitted_gelu(out: MnnBuilder, node: Node) -> None:
         return out.step(node, "BinaryOp", schema.BinaryOp(opType=BINARY[name]), *inputs)
 
     (x,) = node.inputs
-    scaled = step("mul", x, _SCALE)
-    square = step("min", step("mul", scaled, scaled), _LARGEST)
-    quartic = step("squared_difference", step("squared_difference", square, _FIRST), _SECOND)
-    slope = step("add", quartic, step("add", step("mul", square, _SLOPE), _SHIFT))
+    bell = step("div", _SCALE, step("add", step("mul", x, x), _WIDTH))
+    slope = step("add", step("squared_difference", bell, _CENTRE), _LEAST)
     gate = out.step(node, "UnaryOp", schema.UnaryOp(opType=UNARY["sigmoid"]), step("mul", x, slope))
     out.emit(node, "BinaryOp", schema.BinaryOp(opType=BINARY["mul"]), x, gate)
