@@ -54,6 +54,15 @@ def test_a_gelu_is_one_op_however_it_is_spelt(divides, spelling, tmp_path):
     assert op_names(net, tmp_path) == ["gelu"]
 
 
+def test_a_global_response_norm_multiplies_its_input_once(tmp_path):
+    net = Net()
+    x = net.Conv(net.input((1, 3, 5, 5)), net.weights(4, 3, 1, 1))
+    length = net.ReduceL2(x, ints(2, 3))
+    gain = net.Div(length, net.Add(net.ReduceMean(length, ints(1)), 1e-6))
+    net.Add(x, net.Add(net.noise(1, 4, 1, 1), net.Mul(net.noise(1, 4, 1, 1), net.Mul(x, gain))))
+    assert op_names(net, tmp_path)[-4:] == ["mul", "add", "mul", "add"]
+
+
 def test_what_only_looks_like_a_gelu_is_left(tmp_path):
     net = Net()
     x = net.input((2, 8))

@@ -10,12 +10,18 @@ from poolbuild.ir import compose
 from poolbuild.ir.graph import Graph, unclaimed, walk
 from poolbuild.ir.nodes import Node
 from poolbuild.passes.layout.reshapes import merge_reshapes
-from poolbuild.passes.recognise import activations
+from poolbuild.passes.recognise import activations, gains
 from poolbuild.passes.recognise.patterns import Rule
 from poolbuild.passes.simplify.common import merge_common
 
 # At each node, the first rule that fits is applied.
-RULES = (activations.SILU, activations.MISH, activations.GELU, activations.GELU_TANH)
+RULES = (
+    activations.SILU,
+    activations.MISH,
+    activations.GELU,
+    activations.GELU_TANH,
+    gains.RESPONSE_NORM,
+)
 
 
 def recognise(graph: Graph) -> Graph:
@@ -25,6 +31,7 @@ def recognise(graph: Graph) -> Graph:
         from poolbuild.passes.recognise.norms import recognise_norms
 
         graph = recognise_norms(graph)
+        present = {node.op.name for node in graph.nodes}
     if present >= {"softmax", "matmul"}:
         from poolbuild.passes.recognise.attention import recognise_attention
 
