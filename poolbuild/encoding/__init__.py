@@ -1,1 +1,1 @@
-"""Containers that several formats share: text, protobuf and streamed bytes."""
+"""How bytes are laid out: text, protobuf, flatbuffers, MLIR, and the schemas built on them."""

@@ -37,7 +37,6 @@ class Field(NamedTuple):
 
     number: int
     wire_type: int
-    # Where its tag starts, where its payload starts, and where both end.
     start: int
     payload: int
     end: int
@@ -61,7 +60,7 @@ def fields(data: Sliceable, start: int, end: int) -> Iterator[Field]:
     while start < end:
         header = data[start : start + _LONGEST_HEADER]
         tag, used = read_varint(header, 0)
-        wire_type = tag & 7
+        number, wire_type = tag >> 3, tag & 7
         if wire_type == DELIMITED:
             size, used = read_varint(header, used)
         elif wire_type == VARINT:
@@ -71,11 +70,11 @@ def fields(data: Sliceable, start: int, end: int) -> Iterator[Field]:
         else:
             raise WireError("it holds a field of no known type")
         stop = start + used + size
-        if stop > end or tag < 8:
-            raise WireError(
-                "it ends in the middle of a field" if tag >= 8 else "it holds a field 0"
-            )
-        yield Field(tag >> 3, wire_type, start, start + used, stop)
+        if not number:
+            raise WireError("it holds a field 0")
+        if stop > end:
+            raise WireError("it ends in the middle of a field")
+        yield Field(number, wire_type, start, start + used, stop)
         start = stop
 
 

@@ -17,7 +17,7 @@ Levels = Literal["int8", "uint8"]
 
 
 class Grid(Frozen):
-    """Maps the integer `level` to the float `(level - zero_point) * scale`."""
+    """A scale and a zero point, and the type that holds the levels."""
 
     scale: float
     zero_point: int

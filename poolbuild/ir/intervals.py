@@ -109,7 +109,7 @@ def whole_quotient(a: Range, b: Range) -> Range:
 
 def remainder(a: Range, b: Range, *, has_sign_of_a: bool = False) -> Range:
     if has_sign_of_a:
-        return joined([a, exactly(0)]).clipped(1 - b.magnitude, b.magnitude - 1)
+        return or_zero(a).clipped(1 - b.magnitude, b.magnitude - 1)
     high = min(a.high, b.high - 1) if a.low >= 0 else b.high - 1
     return Range(min(b.low + 1, 0), max(high, 0))
 
@@ -175,10 +175,12 @@ def summed(a: Range, terms: Size) -> Range:
 
 
 def positions(size: Size, first: int = 0) -> Range:
+    """The indices into an axis of this size."""
     return Range(first, min(max(largest(size) - 1, 0), limits.TENSOR_ELEMENTS - 1))
 
 
 def scaled_at_will(a: Range) -> Range:
+    """Times any finite factor, as by weights that aren't read."""
     return multiplied(a, Range(LOWEST, -LOWEST))
 
 
@@ -187,4 +189,5 @@ def or_zero(a: Range) -> Range:
 
 
 def sloped(a: Range, slopes: Range) -> Range:
+    """With its negative values times a slope, as in a leaky ReLU."""
     return joined([a.clipped(0, math.inf), multiplied(a.clipped(-math.inf, 0), slopes)])

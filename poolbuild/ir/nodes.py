@@ -17,7 +17,7 @@ from poolbuild import limits
 from poolbuild.errors import UnsupportedError
 from poolbuild.ir import ops
 from poolbuild.ir.grids import Grid
-from poolbuild.ir.reals import Real
+from poolbuild.ir.reals import Real, has_doubles
 from poolbuild.ir.size_arithmetic import evaluate_on_sizes
 from poolbuild.ir.sizes import Shape, Symbolic, is_flexible
 from poolbuild.ir.tensors import KINDS, Array, DType, Kind, TensorType, check_size, dtype_of
@@ -258,7 +258,7 @@ def _folded(op: ops.Op, inputs: Sequence[Node], result: TensorType) -> Node:
 def is_double(node: Node) -> bool:
     """Whether it is known, and the source has it in float64. What follows from it folds so too."""
     if isinstance(node.op, ops.Sizes):
-        return any(isinstance(x, Real) and x.is_double for x in node.op.array.flat)
+        return has_doubles(node.op.array)
     return node.is_constant and node.weights.scale is None and node.weights.array.dtype == "float64"
 
 

@@ -37,6 +37,7 @@ class Outlook(NamedTuple):
     floats: float
     # The size of an input's elements, where its port's type allows more.
     inputs: float = math.inf
+    # The most turns that a loop takes.
     turns: int = 2**30
     # Whether "int64" stands for 32 bits, as it does in a lowered graph of most targets.
     is_narrowed: bool = False
@@ -51,7 +52,7 @@ def is_weighted_sum(node: Node) -> bool:
 
 
 def usual_range(node: Node) -> Range:
-    """For one who has no graph at hand."""
+    """Without its graph, which would limit the inputs and the states of loops."""
     return Ranges(Graph([], []), USUAL)[node]
 
 
@@ -94,6 +95,7 @@ class Ranges:
         return INT32 if is_narrow else range_of_type(node.dtype)
 
     def _held(self, node: Node, found: Range) -> Range:
+        """What its type leaves of a range, and for a float what the outlook does."""
         if node.kind != "float":
             limits = self._limits(node)
             return found if found.is_within(limits) else limits

@@ -102,6 +102,11 @@ def _sizes_in(element: object) -> Iterator[Symbolic]:
             yield from _sizes_in(operand)
 
 
+def has_doubles(elements: Array) -> bool:
+    """Whether the source computes some of these objects in float64."""
+    return any(isinstance(x, Real) and x.is_double for x in elements.flat)
+
+
 def held_as(dtype: DType, *, in_double: bool) -> str:
     return "float64" if in_double and dtype == "float32" else dtype
 

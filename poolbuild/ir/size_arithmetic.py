@@ -118,8 +118,7 @@ def element_of(
 def _integer(op: ops.Op, operands: Sequence[Size]) -> Size | None:
     if isinstance(op, ops.Cast):
         return is_positive(maximum(operands[0], -operands[0])) if op.to == "bool" else operands[0]
-    if op.name in ("div", "floor_div", "mod") and smallest(operands[1]) <= 0 <= largest(
-        operands[1]
-    ):
+    divides = op.name in ("div", "floor_div", "mod")
+    if divides and smallest(operands[1]) <= 0 <= largest(operands[1]):
         return None
     return _ON_INTEGERS[op.name](*operands) if op.name in _ON_INTEGERS else None

@@ -11,7 +11,7 @@ import numpy as np
 from poolbuild.ir import compose, ops
 from poolbuild.ir.graph import Graph, claimed
 from poolbuild.ir.nodes import Node, apply, carried, placeholder, sizes_node
-from poolbuild.ir.reals import Real
+from poolbuild.ir.reals import Real, has_doubles
 from poolbuild.ir.size_arithmetic import element_of
 from poolbuild.ir.sizes import Size, Symbol, shape_at, solve, substituted
 from poolbuild.ir.tensors import Array
@@ -37,7 +37,7 @@ def specialised(graph: Graph, values: Mapping[Symbol, Size]) -> Graph:
 
 def sizes_at(op: ops.Sizes, values: Mapping[Symbol, Size]) -> Node:
     each = np.frompyfunc(partial(_element_at, values), 1, 1)
-    in_double = any(isinstance(x, Real) and x.is_double for x in op.array.flat)
+    in_double = has_doubles(op.array)
     return sizes_node(np.asarray(each(op.array), object), op.dtype, in_double=in_double)
 
 

@@ -196,10 +196,9 @@ def _blocks(array: Array, scale: Array | None) -> Iterator[Array]:
         return
     step = _BLOCK_ELEMENTS * len(array) // array.size
     for start in range(0, len(array), step or 1):
-        rows = slice(start, start + step) if step else start
-        part = (
-            scale if scale is None else scale[rows if len(scale) > 1 else slice(1) if step else 0]
-        )
+        # A row that is larger than a block loses its first axis, and is cut along the next.
+        rows, only_row = (slice(start, start + step), slice(1)) if step else (start, 0)
+        part = None if scale is None else scale[rows if len(scale) > 1 else only_row]
         yield from _blocks(array[rows], part)
 
 

@@ -40,9 +40,9 @@ class Random(Op):
     @property
     def whole_seed(self) -> int | None:
         """As a positive 32-bit integer."""
-        return (
-            None if self.seed is None else int(np.float32(self.seed).view("u4")) % (2**31 - 1) + 1
-        )
+        if self.seed is None:
+            return None
+        return int(np.float32(self.seed).view("u4")) % (2**31 - 1) + 1
 
     def params(self) -> dict[str, object]:
         return {}

@@ -23,8 +23,8 @@ from poolbuild.ir.sizes import mismatch
 from poolbuild.ir.tensors import Array, TensorType
 
 
-class _PerChannel(Op):
-    """A base for the ops whose other inputs have one value for each channel."""
+class _OnFloats(Op):
+    """A base for the ops that keep a float tensor's shape. Other inputs are per channel."""
 
     def infer(self, inputs: Types) -> TensorType:
         require_float(inputs)
@@ -35,7 +35,7 @@ class _PerChannel(Op):
         return inputs[0]
 
 
-class BatchNorm(_PerChannel):
+class BatchNorm(_OnFloats):
     """Inputs: the tensor, scale, shift, mean and variance."""
 
     traits = declared("channels_first")
@@ -49,7 +49,7 @@ class BatchNorm(_PerChannel):
         return np.asarray((x - mean) / np.sqrt(variance + self.epsilon) * scale + shift)
 
 
-class ScaleShift(_PerChannel):
+class ScaleShift(_OnFloats):
     """Inputs: the tensor, a constant scale and a constant shift."""
 
     traits = declared("channels_first", "absorbs_scales", "runs_on_levels")
@@ -63,37 +63,33 @@ class ScaleShift(_PerChannel):
         return intervals.added(intervals.multiplied(x, scale), shift)
 
 
-class Standardize(_PerChannel):
-    """(x - mean) / sqrt(variance + epsilon) over `axes`: layer, instance and group norm."""
+class _OverAxes(_OnFloats):
+    """A base for the ops that divide by a statistic of their input along some axes."""
 
     traits = declared("any_layout", "weighted")
 
     axes: tuple[int, ...]
     epsilon: float
+
+    def in_layout(self, pending: Permutation, inputs: Types) -> Op:
+        return replace(self, axes=tuple(sorted(pending[axis] for axis in self.axes)))
+
+
+class Standardize(_OverAxes):
+    """(x - mean) / sqrt(variance + epsilon) over `axes`: layer, instance and group norm."""
 
     def evaluate(self, inputs: Arrays) -> Array:
         x = inputs[0].astype(np.float64)
         centred = x - x.mean(self.axes, keepdims=True)
         return np.asarray(centred / np.sqrt(x.var(self.axes, keepdims=True) + self.epsilon))
 
-    def in_layout(self, pending: Permutation, inputs: Types) -> Op:
-        return replace(self, axes=tuple(sorted(pending[axis] for axis in self.axes)))
 
-
-class RmsNorm(_PerChannel):
+class RmsNorm(_OverAxes):
     """x / sqrt(mean(x * x) + epsilon) over `axes`."""
-
-    traits = declared("any_layout", "weighted")
-
-    axes: tuple[int, ...]
-    epsilon: float
 
     def evaluate(self, inputs: Arrays) -> Array:
         x = inputs[0].astype(np.float64)
         return np.asarray(x / np.sqrt((x * x).mean(self.axes, keepdims=True) + self.epsilon))
-
-    def in_layout(self, pending: Permutation, inputs: Types) -> Op:
-        return replace(self, axes=tuple(sorted(pending[axis] for axis in self.axes)))
 
 
 class LayerNorm(Op):
@@ -140,7 +136,7 @@ class Lrn(Op):
         return np.asarray(x / (self.bias + self.alpha / self.size * sums) ** self.beta)
 
 
-class Softmax(_PerChannel):
+class Softmax(_OnFloats):
     """`exp(x)`, divided by its sum along one axis."""
 
     traits = declared("any_layout", "runs_on_levels")

@@ -91,15 +91,18 @@ class Resize(Op):
             return np.asarray(offset + (at.astype(np.float64) + 0.5) / by - 0.5, real)
         return np.asarray((at + 0.5) / by - 0.5)
 
+    def _squeeze(self, scale: float) -> float:
+        """Antialiasing widens the filter by as much as the axis shrinks."""
+        return min(scale, 1) if self.antialias else 1
+
     def radius(self, scale: float) -> int:
         """How many input cells on each side of a position can have a weight."""
-        squeeze = min(scale, 1) if self.antialias else 1
-        return math.ceil((1 if self.mode == "linear" else 2) / squeeze)
+        return math.ceil((1 if self.mode == "linear" else 2) / self._squeeze(scale))
 
     def taps(self, axis: int, size: int, output: int) -> tuple[Array, Array]:
         """The input cells of each output cell, and their weights, both as [output, taps]."""
         scale = self.scales[axis] or output / size
-        squeeze, radius = min(scale, 1) if self.antialias else 1, self.radius(scale)
+        radius = self.radius(scale)
         check_size((output, 2 * radius), limits.COMPUTED_ELEMENTS // 8)
         at = self._positions(size, output, scale)[:, None].astype(np.float64)
         if self.mode == "nearest":
@@ -111,7 +114,7 @@ class Resize(Op):
             }[self.nearest]
             return np.clip(cells, 0, size - 1).astype(np.int64), np.ones(at.shape)
         cells = np.floor(at) + np.arange(1 - radius, radius + 1)
-        weights = self._filter(np.abs(cells - at) * squeeze)
+        weights = self._filter(np.abs(cells - at) * self._squeeze(scale))
         if self.exclude_outside:
             weights = weights * ((cells >= 0) & (cells < size))
         weights = weights / weights.sum(axis=1, keepdims=True)

@@ -1,4 +1,4 @@
-"""Ops that choose elements by their values, and the op that puts values back by position."""
+"""Ops that choose elements by their values, and those that put values back by position."""
 
 from __future__ import annotations
 
@@ -127,11 +127,10 @@ class WriteSlice(Op):
 
     def evaluate(self, inputs: Arrays) -> Array:
         result, part, start = inputs[0].copy(), inputs[1], int(inputs[2])
-        if not 0 <= start <= result.shape[self.axis] - part.shape[self.axis]:
+        stop = start + part.shape[self.axis]
+        if start < 0 or stop > result.shape[self.axis]:
             raise mismatch(f"{list(part.shape)} doesn't fit into {list(result.shape)} at {start}")
-        np.moveaxis(result, self.axis, 0)[start : start + part.shape[self.axis]] = np.moveaxis(
-            part, self.axis, 0
-        )
+        np.moveaxis(result, self.axis, 0)[start:stop] = np.moveaxis(part, self.axis, 0)
         return result
 
     def bounds(self, given: Ranges, inputs: Types) -> Range:

@@ -1,7 +1,7 @@
 """Axis sizes: plain integers, or expressions over the flexible axes of a model's inputs.
 
 `symbolic.py` has the arithmetic, and `shapes.py` what works on whole shapes. Below them,
-`polynomials.py` stores an expression, and `bounds.py` proves facts about it.
+`polynomials.py` stores an expression, and `bounds.py` proves facts about it with `trends.py`.
 """
 
 from poolbuild.ir.sizes.polynomials import Symbol
