@@ -190,5 +190,6 @@ class Resize(Op):
         order = inverse(pending)
         return replace(self, sizes=permuted(self.sizes, order), scales=permuted(self.scales, order))
 
-    def bounds(self, given: Ranges, inputs: Types) -> Range:
-        return given[0]
+    def bounds(self, given: Ranges, inputs: Types) -> Range | None:
+        # Some weights of a cubic filter are negative, so it overshoots at an edge.
+        return None if self.mode == "cubic" else given[0]
