@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 # An error has to fit a screen, with its remedy in sight.
@@ -94,9 +94,13 @@ def did_you_mean(word: str, known: Iterable[str], otherwise: str = "") -> str:
 
 
 def listing(names: Iterable[str], most: int = 8) -> str:
-    quoted = [repr(name) for name in names]
-    rest = f" and {len(quoted) - most} more" if len(quoted) > most else ""
-    return ", ".join(quoted[:most]) + rest
+    return first_few([repr(name) for name in names], most)
+
+
+def first_few(items: Sequence[str], most: int = 5) -> str:
+    """As "a, b and 3 more"."""
+    rest = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + rest
 
 
 def describe_os_error(error: OSError) -> tuple[str, str]:

@@ -10,7 +10,7 @@ def byte_size(count: float) -> str:
 
 
 def size_change(before: int, after: int) -> str:
-    """As "+1.2 MB (+5%)"."""
+    """As "+1.2 MB (+5.0%)"."""
     if before == after:
         return "no change"
     share = f" ({(after - before) / before:+.1%})" if before else ""

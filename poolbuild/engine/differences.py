@@ -53,14 +53,20 @@ def pool_changes(old: Iterable[Json], new: Iterable[Json]) -> Iterator[str]:
                 yield f"{name}: {', '.join(steps)}"
 
 
+def without_lowering(pool: Json) -> Json:
+    """That comes and goes with the targets, and says nothing of the source."""
+    return {field: value for field, value in pool.items() if field != "lowering"}
+
+
 def _by_name(pools: Iterable[Json]) -> dict[str, Json]:
-    """Caffe lets layers share a name. `lowering` is left out, as it comes and goes with targets."""
+    """Caffe lets layers share a name."""
     named, counts = {}, dict[str, int]()
     for pool in pools:
         name = pool["name"]
         counts[name] = counts.get(name, 0) + 1
-        fields = {field: value for field, value in pool.items() if field != "lowering"}
-        named[name if counts[name] == 1 else f"{name} ({counts[name]})"] = json.loads(brief(fields))
+        # Through JSON, so that a tuple equals the list that a manifest has for it.
+        fields = json.loads(brief(without_lowering(pool)))
+        named[name if counts[name] == 1 else f"{name} ({counts[name]})"] = fields
     return named
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from hashlib import sha256
 from operator import attrgetter
@@ -29,7 +30,7 @@ def recall(project: Project) -> BuildResult | None:
     if not record or any(map(os.path.exists, record["absent"])):
         return None
     with suppress(OSError):
-        if hash(tuple(map(_signature, map(os.stat, record["present"])))) == record["signatures"]:
+        if _joint_signature(map(os.stat, record["present"])) == record["signatures"]:
             models = tuple(_model(*fields) for fields in record["models"])
             return BuildResult(models, warnings=tuple(record["warnings"]))
     return None
@@ -43,7 +44,8 @@ def keep(built: Built, started_ns: int) -> None:
     tree, result, digests = built.tree, built.result, built.tree.ledger.digests
     with suppress(OSError):
         if not (_was_idle(built) and digests.remembers_every_output):
-            return remove(_path(tree.project))
+            remove(_path(tree.project))
+            return
         walked = (path for folder in built.folders for path in (folder.path, *folder.links))
         code = list(tools.modules_in(tools.PACKAGE))
         seen = sorted({*walked, *digests.paths_seen(), *code, *map(os.path.dirname, code)})
@@ -51,11 +53,12 @@ def keep(built: Built, started_ns: int) -> None:
         if not all(is_settled(status, started_ns) for status in statuses.values()) or any(
             signature_at(path) != then for path, then in digests.sources_seen.items()
         ):
-            return remove(_path(tree.project))
+            remove(_path(tree.project))
+            return
         statuses[tree.ledger.path] = os.stat(tree.ledger.path)
         record = {
             "present": list(statuses),
-            "signatures": hash(tuple(map(_signature, statuses.values()))),
+            "signatures": _joint_signature(statuses.values()),
             "absent": [tree.scratch, tree.ledger.journal, *(x for x in seen if x not in statuses)],
             "models": [
                 (x.model, x.status, x.reason, x.source, x.warnings, x.artifacts)
@@ -71,8 +74,13 @@ def keep(built: Built, started_ns: int) -> None:
             remove(tree.scratch)
 
 
+def _joint_signature(statuses: Iterable[os.stat_result]) -> int:
+    """Unlike that of text, the hash of integers is the same in every process."""
+    return hash(tuple(map(_signature, statuses)))
+
+
 def _was_idle(built: Built) -> bool:
-    """Exports and the globs of files look at more paths than are noted."""
+    """Never with exports, samples or assets, which look at more paths than a build notes."""
     project, result = built.tree.project, built.result
     has_globs = any("samples" in table or "assets" in table for table in project.every_table)
     is_fresh = all(model.status in ("fresh", "skipped") for model in result.models)

@@ -11,7 +11,7 @@ from poolbuild.results import Observer
 
 
 class Relay:
-    """A scheduler's `Background`."""
+    """Queues the news of tasks until the scheduler, whose `Background` it is, shows progress."""
 
     def __init__(self, cache: Cache, observer: Observer) -> None:
         self._cache, self._observer = cache, observer

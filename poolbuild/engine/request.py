@@ -6,7 +6,7 @@ from typing import NamedTuple
 class Request(NamedTuple):
     """The flags of a build."""
 
-    # Names or globs. Empty means every model.
+    # Names, globs or paths. Empty means every model.
     models: tuple[str, ...] = ()
     # Empty means each model's own.
     targets: tuple[str, ...] = ()

@@ -27,11 +27,12 @@ from poolbuild.errors import ModelError
 from poolbuild.jobs import CompileBatch, CompileJob, Description, Json
 from poolbuild.results import ModelResult, Status
 
+# Of a build whose sources change under it.
 _ATTEMPTS = 3
 Describe = Callable[[Snapshot], Description | ModelError | None]
 
 
-class Builder(NamedTuple):
+class SourceBuilder(NamedTuple):
     """Gets the artifacts that some plans lack, and publishes them with their manifests."""
 
     tree: Tree
@@ -44,7 +45,7 @@ class Builder(NamedTuple):
             if self.request.dry_run:
                 results = [self._forecast(plan) for plan in plans]
             else:
-                results = self._build_steady(plans)
+                results = self._build_until_steady(plans)
         except Cancelled:
             raise
         except Exception as error:
@@ -85,9 +86,7 @@ class Builder(NamedTuple):
             description = _first_description(plan, self._description_without_storing)
         except ModelError as error:
             return self._failed(plan, error)
-        return result._replace(
-            changes=tuple(pool_changes(old_pools, description.sections["pools"]))
-        )
+        return result._replace(changes=_changes(old_pools, description))
 
     def _description_without_storing(self, snapshot: Snapshot) -> Description | ModelError:
         if description := self._cached_description(snapshot):
@@ -96,7 +95,7 @@ class Builder(NamedTuple):
         (result,) = self.shared.executor.run(CompileBatch((job,)))
         return result if isinstance(result, ModelError) else result.description
 
-    def _build_steady(self, plans: list[Plan]) -> list[ModelResult]:
+    def _build_until_steady(self, plans: list[Plan]) -> list[ModelResult]:
         for _ in range(_ATTEMPTS):
             try:
                 with self.tree.staging() as staging:
@@ -155,10 +154,9 @@ class Builder(NamedTuple):
                 products[name] = product_of(snapshot, name, description, own, new)
         if refused.issuperset(plan.wanted):
             return self._failed(plan, *errors)
-        description, old_pools = (
-            _first_description(plan, obtainer.description),
-            self._old_pools(plan),
-        )
+        description = _first_description(plan, obtainer.description)
+        # Before the manifest that has them is replaced.
+        old_pools = self._old_pools(plan)
         failed = [*(wants.keys() - new.keys()), *_last_outputs(plan, refused - {*products})]
         warnings = publish(self.tree, plan, description, products, new, failed, staging)
         statuses: dict[str, Status] = {
@@ -166,10 +164,8 @@ class Builder(NamedTuple):
         }
         status: Status = "built" if snapshot.model.name in obtainer.compiled else "restored"
         result = result_of(plan, self.tree, status, products, statuses)
-        changes = (
-            () if old_pools is None else pool_changes(old_pools, description.sections["pools"])
-        )
-        result = result._replace(warnings=(*result.warnings, *warnings), changes=tuple(changes))
+        changes = _changes(old_pools, description)
+        result = result._replace(warnings=(*result.warnings, *warnings), changes=changes)
         return result.failing(*errors) if errors else result
 
     def _failed(self, plan: Plan, *errors: ModelError) -> ModelResult:
@@ -217,6 +213,11 @@ def _within_limit(want: Wanted, got: Obtained | ModelError) -> Obtained | ModelE
     if isinstance(got, ModelError) or want.pool is not None:
         return got
     return size_error(want.snapshot.model, want.target, got.made) or got
+
+
+def _changes(old_pools: list[Json] | None, description: Description) -> tuple[str, ...]:
+    pools = description.sections["pools"]
+    return () if old_pools is None else tuple(pool_changes(old_pools, pools))
 
 
 def _snapshots_of(plan: Plan) -> list[Snapshot]:

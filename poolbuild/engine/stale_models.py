@@ -14,7 +14,7 @@ from poolbuild.engine.plan import Plan
 from poolbuild.engine.relay import Relay
 from poolbuild.engine.request import Request
 from poolbuild.engine.session import Session
-from poolbuild.engine.source_builder import Builder
+from poolbuild.engine.source_builder import SourceBuilder
 from poolbuild.jobs import CompileBatch
 from poolbuild.project.model import Location
 from poolbuild.results import ModelResult
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 _COMPILE_MEMORY = 2
 # A job on a cluster spends much of its time on transfers, so more are kept going than it has slots.
 _JOBS_PER_SLOT = 2
+# This machine's memory sets no limit to those.
+_ANY_MEMORY = 1 << 62
 
 
 def build_stale(
@@ -45,7 +47,7 @@ def build_stale(
     shared = SharedWork(
         cache, session.executor, background.calibrating, force=request.force, threads=threads
     )
-    builder = Builder(tree, shared, request)
+    builder = SourceBuilder(tree, shared, request)
     builder.look_ahead(plans)
     tasks = [
         Task(
@@ -63,7 +65,7 @@ def build_stale(
 
     cluster = Cluster(request.scheduler, cast("SharedCache", cache), session.executor)
     shared.executor = cluster
-    limits = Limits(session.jobs or _JOBS_PER_SLOT * cluster.slots, memory=1 << 62)
+    limits = Limits(session.jobs or _JOBS_PER_SLOT * cluster.slots, _ANY_MEMORY)
     try:
         session.run(
             tasks, CompileBatch, on_result, background=background, elsewhere=(cluster, limits)

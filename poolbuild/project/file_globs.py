@@ -7,7 +7,7 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from poolbuild.project.file_names import as_stored, composed, to_path, to_text
+from poolbuild.project.file_names import composed, path_of, to_text
 from poolbuild.project.model import Location
 from poolbuild.project.root import is_within
 
@@ -40,7 +40,7 @@ def expand(pattern: str, root: str, passes_over: PassesOver = is_hidden_or_litte
     if not pattern.endswith("/"):
         search.follow("/" if pattern.startswith("/") else root, parts)
     # A name always matches itself, even with brackets in it.
-    search.follow(as_stored(os.path.normpath(os.path.join(root, to_path(pattern)))), [])
+    search.follow(path_of(root, pattern), [])
 
     def located(paths: set[str]) -> list[Location]:
         return [Location(path, to_text(os.path.relpath(path, root))) for path in sorted(paths)]
@@ -67,7 +67,7 @@ class _Search:
                 if fnmatchcase(composed(to_text(entry.name)), parts[0]):
                     self.follow(entry.path, parts[1:])
         else:
-            named = as_stored(os.path.normpath(os.path.join(path, to_path(parts[0]))))
+            named = path_of(path, parts[0])
             if os.path.lexists(named):
                 self.follow(named, parts[1:])
             elif os.path.isdir(path):

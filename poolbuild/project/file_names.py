@@ -42,6 +42,11 @@ def as_stored(path: str) -> str:
     return next(filter(os.path.lexists, paths), paths[0])
 
 
+def path_of(root: str, written: str) -> str:
+    """Where a path from the settings leads, spelt as the disk has it."""
+    return as_stored(os.path.normpath(os.path.join(root, to_path(written))))
+
+
 def folded(name: str) -> str:
     """Equal for names that are one file on a disk that ignores case."""
     return composed(name.casefold())

@@ -10,6 +10,8 @@ from poolbuild.errors import UsageError
 from poolbuild.jobs import Json
 from poolbuild.project.file_names import to_path
 
+# The one folder that poolbuild writes within a remote cache.
+REMOTE_LAYOUT = "v1"
 _ADDRESS, _READ_ONLY = "POOLBUILD_REMOTE_CACHE", "POOLBUILD_REMOTE_CACHE_READ_ONLY"
 _SWITCH = dict.fromkeys(("1", "true", "yes", "on"), True) | dict.fromkeys(
     ("0", "false", "no", "off"), False

@@ -17,7 +17,7 @@ from poolbuild.encoding.text import (
 from poolbuild.errors import UsageError, describe_os_error
 from poolbuild.jobs import Json
 from poolbuild.project.exports import Export, parse_export
-from poolbuild.project.file_names import as_stored, to_path, to_text
+from poolbuild.project.file_names import path_of, to_path, to_text
 from poolbuild.project.model_tables import ModelTables
 from poolbuild.project.name_globs import matches
 from poolbuild.project.setting_tables import merged, overridden, with_nested
@@ -54,10 +54,14 @@ class Project(NamedTuple):
             return to_text(path[len(self.root) + 1 :])
         return to_text(os.path.relpath(path, self.root))
 
+    @property
+    def exports_folder(self) -> str:
+        return f"{self.output}/{BOOKKEEPING}/exports"
+
     def export_folder(self, export: Export) -> str:
         """Where an export's result and log are kept, among the output folder's bookkeeping."""
         flat_name = export.name.replace("%", "%25").replace("/", "%2F")
-        return f"{self.output}/{BOOKKEEPING}/exports/{to_path(flat_name)}"
+        return f"{self.exports_folder}/{to_path(flat_name)}"
 
     def settings_for(self, name: str) -> ModelSettings:
         return resolve(self.table_for(name))
@@ -116,8 +120,7 @@ def load_project(root: str) -> Project:
 def read_settings(folder: str) -> tuple[str, Json] | None:
     """The name of the folder's settings file and its unchecked table, if it has one."""
     own, shared = (_read_toml(folder, name) for name in SETTINGS_FILES)
-    tool = (shared or {}).get("tool")
-    table = tool.get("poolbuild") if isinstance(tool, dict) else None
+    table = _our_table(shared or {})
     if table is None:
         return None if own is None else (OWN_FILE, own)
     if own is not None:
@@ -164,12 +167,16 @@ def _read_toml(folder: str, name: str) -> Json | None:
         raise UsageError(f"not valid TOML: {cause}", remedy, file=name, line=line) from None
     if not is_decoded(text):
         # Comments, and the tables of other tools, may hold what they like.
-        tool = document.get("tool")
-        ours = tool.get("poolbuild") if name == SHARED_FILE and isinstance(tool, dict) else None
-        for part in filterfalse(is_decoded, _strings(document if name == OWN_FILE else ours)):
+        ours = document if name == OWN_FILE else _our_table(document)
+        for part in filterfalse(is_decoded, _strings(ours)):
             line = line_holding(part, text)
             raise UsageError(describe_undecoded(part), SAVE_AS_UTF8, file=name, line=line)
     return document
+
+
+def _our_table(pyproject: Json) -> object:
+    tool = pyproject.get("tool")
+    return tool.get("poolbuild") if isinstance(tool, dict) else None
 
 
 def _strings(value: object) -> Iterator[str]:
@@ -202,11 +209,8 @@ def _parse_project(root: str, file: str | None, table: Json) -> Project:
         }
     )
 
-    def absolute(path: str) -> str:
-        return as_stored(os.path.normpath(os.path.join(root, to_path(path))))
-
-    sources = tuple(dict.fromkeys(map(absolute, top_level.get("sources", ["models"]))))
-    output = absolute(top_level.get("output", "build"))
+    sources = tuple(dict.fromkeys(path_of(root, x) for x in top_level.get("sources", ["models"])))
+    output = path_of(root, top_level.get("output", "build"))
     project = Project(root, sources, output, file, top_level, model_tables, exports)
     for source in sources:
         if is_within(os.path.realpath(source), os.path.realpath(output)):

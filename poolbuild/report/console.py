@@ -11,7 +11,7 @@ from collections import Counter
 from typing import TextIO
 
 from poolbuild.engine.byte_sizes import byte_size
-from poolbuild.errors import PoolbuildError, UsageError
+from poolbuild.errors import PoolbuildError, UsageError, first_few
 from poolbuild.jobs import Json
 from poolbuild.report.progress import ProgressBar
 from poolbuild.report.wording import counted, printable
@@ -107,8 +107,7 @@ class Console(Observer):
     def show_warnings(self) -> None:
         warned, self._warned = self._warned, {}
         for warning, models in warned.items():
-            rest = f" and {len(models) - _MOST_NAMES} more" if len(models) > _MOST_NAMES else ""
-            self.note(f"{', '.join(models[:_MOST_NAMES])}{rest}: {warning}", "warning:")
+            self.note(f"{first_few(models, _MOST_NAMES)}: {warning}", "warning:")
 
     def abort(self, error: PoolbuildError) -> None:
         self.show_warnings()

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from poolbuild.engine.byte_sizes import byte_size, size_change
+from poolbuild.errors import first_few
 from poolbuild.jobs import Json
 from poolbuild.report.wording import counted, keeper_of, layers_by_cause
 from poolbuild.targets import accelerator_of
@@ -51,39 +52,33 @@ def _forecast_lines(forecast: Json) -> Iterator[str]:
         yield from (f"  function {name}: {_ports(ports)}" for name, ports in functions.items())
     rows = {
         "ports": "" if len(functions) > 1 else _ports(forecast["ports"]),
-        "states": _first(states, 2),
-        "ops": _first([f"{count} {op}" for op, count in forecast["ops"].items()]),
-        "in fp32": _first(forecast["fp32_layers"]),
+        "states": first_few(states, 2),
+        "ops": first_few([f"{count} {op}" for op, count in forecast["ops"].items()]),
+        "in fp32": first_few(forecast["fp32_layers"]),
         "requires": forecast["requires"],
-        "weights": _first([f"{byte_size(n)} {kind}" for kind, n in weights["by_type"].items()]),
-        "largest": _first(
+        "weights": first_few([f"{byte_size(n)} {kind}" for kind, n in weights["by_type"].items()]),
+        "largest": first_few(
             [f"{layer} {byte_size(n)}" for layer, n in weights["largest"].items()], 2
         ),
     }
     yield from (f"  {heading:<9}{text}" for heading, text in rows.items() if text)
     if causes := layers_by_cause(forecast["off_accelerator"]):
         yield f"  forecast to leave the {accelerator_of(forecast['target'])}:"
-        yield from (f"    {_first(layers, 3)}: {cause}" for cause, layers in causes.items())
+        yield from (f"    {first_few(layers, 3)}: {cause}" for cause, layers in causes.items())
 
 
 def _ports(ports: Json) -> str:
-    return " -> ".join(_first(list(map(_tensor, ports[side]))) for side in ("inputs", "outputs"))
+    return " -> ".join(first_few(list(map(_tensor, ports[side]))) for side in ("inputs", "outputs"))
 
 
 def _tensor(tensor: Json) -> str:
     return f"{tensor['name']} {_sizes(tensor['shape'])} {tensor['dtype']}"
 
 
-def _first(items: list[str], most: int = 5) -> str:
-    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if items[most:] else "")
-
-
 def _row(pool: Json) -> tuple[str, ...]:
     begin, end = _sizes(pool.get("pads_begin"), ","), _sizes(pool.get("pads_end"), ",")
     notes = [
-        field
-        if value is True
-        else f"{field} {_sizes(value, ',') if isinstance(value, list) else value}"
+        _note(field, value)
         for field, value in pool.items()
         if field not in _ELSEWHERE and not _is_neutral(field, value)
     ]
@@ -92,6 +87,12 @@ def _row(pool: Json) -> tuple[str, ...]:
     )
     pads = begin if begin == end else f"{begin} / {end}"
     return (pool["name"], str(pool.get("kind")), *sizes, pads, "; ".join(notes))
+
+
+def _note(field: str, value: object) -> str:
+    if value is True:
+        return field
+    return f"{field} {_sizes(value, ',') if isinstance(value, list) else value}"
 
 
 def _is_neutral(field: str, value: object) -> bool:

@@ -1,4 +1,4 @@
-"""Text that is safe to show, whatever a model or a file is called."""
+"""The words that the console and the page share, and text that is safe to show in either."""
 
 from poolbuild.jobs import Json
 
@@ -11,12 +11,12 @@ def printable(text: str) -> str:
     return "\n".join([first, *(line if line.startswith("  ") else f"  {line}" for line in rest)])
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
-
-
 def _shown(character: str) -> str:
     return character if character.isprintable() else ascii(character)[1:-1]
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def layers_by_cause(off_accelerator: list[dict[str, str]]) -> dict[str, list[str]]:

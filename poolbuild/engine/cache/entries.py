@@ -61,7 +61,7 @@ def recall_description(cache: Cache, key: Key) -> Description | None:
 
 
 def store_artifact(cache: Cache, key: Key, made: Made, path: str) -> None:
-    cache.put(key, made._asdict(), paths_by_digest(made.files, path))
+    cache.put(key, made._asdict(), _paths_by_digest(made.files, path))
 
 
 def recall_artifact(cache: Cache, key: Key) -> Made | None:
@@ -73,7 +73,7 @@ def recall_artifact(cache: Cache, key: Key) -> Made | None:
 
 def store_export(cache: Cache, key: Key, files: Sequence[SavedFile], folder: str) -> None:
     listed = [file._replace(name=to_text(file.name)) for file in files]
-    cache.put(key, {"files": listed}, paths_by_digest(files, folder))
+    cache.put(key, {"files": listed}, _paths_by_digest(files, folder))
 
 
 def recall_export(cache: Cache, key: Key) -> tuple[SavedFile, ...]:
@@ -101,7 +101,7 @@ def recall_error(cache: Cache, key: Key) -> float | None:
     return error if isinstance(error, float) else None
 
 
-def paths_by_digest(files: Sequence[SavedFile], artifact: str) -> dict[Digest, str]:
+def _paths_by_digest(files: Sequence[SavedFile], artifact: str) -> dict[Digest, str]:
     return {file.sha256: _within(artifact, file) for file in files}
 
 

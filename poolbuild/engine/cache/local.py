@@ -26,6 +26,7 @@ DEFAULT_SIZE = 10_000_000_000
 _TRIM_TO = 0.9
 # A scratch file this old was left by a build that was killed.
 _ABANDONED_SECONDS = 3600
+_USAGE = "usage 1"
 
 
 def cache_folder() -> str:
@@ -60,6 +61,7 @@ class LocalCache:
         self.store = f"{folder}/store-v1"
         self._scratch = f"{self.store}/scratch"
         self._size = size
+        # The sizes of what was stored. A list, as threads may append to one without a lock.
         self._added: list[int] = []
         self._fault: OSError | None = None
 
@@ -165,16 +167,14 @@ class LocalCache:
         """Keep a running total, so that the cache is listed only when it may be too large."""
         path = f"{self.store}/usage"
         with locked(f"{self.store}/lock"):
-            usage = read_checksummed(path, "usage 1")
+            usage = read_checksummed(path, _USAGE)
             # A killed build adds files without counting them, so the total is redone every day.
             today = int(time.time() // 86400)
             if usage is None or usage["day"] != today or usage["bytes"] + added > self._size:
                 total = self._trim()
             else:
                 total = usage["bytes"] + added
-            write_whole(
-                path, with_checksum({"bytes": total, "day": today}, "usage 1"), self._scratch
-            )
+            write_whole(path, with_checksum({"bytes": total, "day": today}, _USAGE), self._scratch)
 
     def _trim(self) -> int:
         files = []

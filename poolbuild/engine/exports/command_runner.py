@@ -20,7 +20,7 @@ _LAST_BYTES, _LAST_LINES = 4000, 20
 _PAUSE_SECONDS, _LOOKING_SHARE = 0.2, 0.05
 
 
-class Commands:
+class CommandRunner:
     """The commands that one build has running. Safe to call from several threads."""
 
     def __init__(self, folder: str, environment: Mapping[str, str]) -> None:

@@ -18,7 +18,7 @@ from poolbuild.engine.outputs.tree import Tree
 from poolbuild.engine.whole_files import remove, write_whole
 from poolbuild.jobs import Digest, Json, Key
 from poolbuild.project.exports import EXPORTED_FILE, Export, FolderContents
-from poolbuild.project.root import BOOKKEEPING, Project
+from poolbuild.project.root import Project
 
 _SUBJECT = "export 1"
 
@@ -35,6 +35,15 @@ class ExportState(NamedTuple):
     @property
     def source_folder(self) -> str:
         return f"{self.folder}/source"
+
+    @property
+    def graph(self) -> str:
+        """Where its one ONNX file is kept, unless it fills a folder."""
+        return f"{self.source_folder}/{EXPORTED_FILE}"
+
+    @property
+    def log(self) -> str:
+        return f"{self.folder}/log"
 
     @property
     def inputs(self) -> Json:
@@ -63,8 +72,7 @@ class ExportState(NamedTuple):
         if self.export.fills_a_folder:
             return True
         # Earlier releases recorded whatever a command wrote, and their keys still hold.
-        graph = f"{self.source_folder}/{EXPORTED_FILE}"
-        return digests.fact(graph, os.stat(graph), "damage", damage_in) is None
+        return digests.fact(self.graph, os.stat(self.graph), "damage", damage_in) is None
 
 
 def read_export_state(project: Project, export: Export, tree: Tree) -> ExportState:
@@ -96,6 +104,6 @@ def remove_unused_exports(project: Project) -> None:
     """Removes what is kept for exports that the settings no longer have."""
     kept = {project.export_folder(export) for export in project.exports}
     with suppress(OSError):
-        for entry in list(os.scandir(f"{project.output}/{BOOKKEEPING}/exports")):
+        for entry in list(os.scandir(project.exports_folder)):
             if entry.path not in kept:
                 remove(entry.path)

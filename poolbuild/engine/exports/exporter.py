@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from poolbuild.engine.cache import entries
 from poolbuild.engine.cache.protocol import Cache
-from poolbuild.engine.exports.command_runner import Commands, last_lines
+from poolbuild.engine.exports.command_runner import CommandRunner, last_lines
 from poolbuild.engine.exports.export_state import ExportState, damage_in
 from poolbuild.engine.exports.interference import Interference
 from poolbuild.engine.exports.monitor import ExportMonitor
@@ -36,7 +36,7 @@ class Exported(NamedTuple):
 
 
 class Exporter:
-    """For all the exports of one build. The scheduler calls `show_progress` and `abandon`."""
+    """For all the exports of one build. It is also their scheduler's `Background`."""
 
     def __init__(
         self,
@@ -49,7 +49,7 @@ class Exporter:
     ) -> None:
         self._project, self._tree, self._cache, self._force = project, tree, cache, force
         self._monitor = monitor
-        self._commands = Commands(project.root, environment_within(project))
+        self._runner = CommandRunner(project.root, environment_within(project))
 
     def export(self, state: ExportState) -> Exported:
         """Raises ModelError or OSError, and then the last good source stays as it was."""
@@ -73,7 +73,7 @@ class Exporter:
         self._cache.show_progress()
 
     def abandon(self) -> None:
-        self._commands.stop()
+        self._runner.stop()
         self._cache.abandon()
 
     def _restore(self, state: ExportState, staged: str) -> tuple[SavedFile, ...]:
@@ -126,14 +126,17 @@ class Exporter:
         if status is None:
             raise self._error(state, "was stopped, as its settings changed", "")
 
-    def _run_command(self, state: ExportState, output: str, needs: Interference) -> int | None:
+    def _run_command(
+        self, state: ExportState, output: str, interference: Interference
+    ) -> int | None:
         monitor, project, export = self._monitor, self._project, state.export
         command = [to_path(word).replace(export.placeholder, output) for word in export.run]
-        is_void = (
-            (lambda: monitor.is_void(project, export, needs.changed_needs())) if monitor else None
-        )
+
+        def is_void() -> bool:
+            return bool(monitor and monitor.is_void(project, export, interference.changed_needs()))
+
         try:
-            return self._commands.run(command, f"{state.folder}/log", is_void)
+            return self._runner.run(command, state.log, is_void if monitor else None)
         except OSError as error:
             if error.filename != command[0]:
                 raise
@@ -149,17 +152,17 @@ class Exporter:
             if composed(os.path.normpath(word)) not in state.needs
             if os.path.isfile(os.path.join(self._project.root, to_path(word)))
         ]
-        if state.recorded_result() not in (None, result) and _has_whole_source(state):
+        if state.recorded_result() not in (None, result) and not _is_damaged(state.graph):
             warnings.append("its export doesn't repeat its bytes: the same needs gave another file")
         return warnings
 
     def _failure(self, state: ExportState, cause: str) -> ModelError:
-        log = f"{state.folder}/log"
-        if not (lines := last_lines(log)):
+        if not (lines := last_lines(state.log)):
             return self._error(
                 state, f"{cause}, and printed nothing", "build again, or correct its command"
             )
-        shown = [*(f"| {line}" for line in lines), f"all of it is in {self._project.label(log)}"]
+        log = self._project.label(state.log)
+        shown = [*(f"| {line}" for line in lines), f"all of it is in {log}"]
         return self._error(state, f"{cause}; its output ends:", "\n".join(shown))
 
     def _error(self, state: ExportState, cause: str, remedy: str) -> ModelError:
@@ -167,6 +170,5 @@ class Exporter:
         return ModelError(cause, remedy, file=self._project.settings_file)
 
 
-def _has_whole_source(state: ExportState) -> bool:
-    graph = f"{state.source_folder}/{EXPORTED_FILE}"
-    return not (os.path.isfile(graph) and damage_in(graph))
+def _is_damaged(graph: str) -> bool:
+    return os.path.isfile(graph) and bool(damage_in(graph))

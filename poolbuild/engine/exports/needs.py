@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from poolbuild.engine.inputs.users_files import path_of, users_files
+from poolbuild.engine.inputs.users_files import users_files
 from poolbuild.engine.outputs.paths import LOCK_FILE
 from poolbuild.engine.outputs.tree import Tree
 from poolbuild.errors import ModelError
 from poolbuild.project.exports import Export
-from poolbuild.project.file_names import composed
+from poolbuild.project.file_names import composed, path_of
 from poolbuild.project.model import Location
 from poolbuild.project.root import Project, is_within
 

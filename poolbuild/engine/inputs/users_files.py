@@ -10,9 +10,9 @@ from poolbuild.engine.cache.local import LocalCache, cache_folder
 from poolbuild.engine.outputs.paths import LOCK_FILE
 from poolbuild.engine.outputs.tree import Tree
 from poolbuild.project.file_globs import Matches, expand, is_hidden_or_litter, is_litter_name
-from poolbuild.project.file_names import as_stored, to_path
+from poolbuild.project.file_names import path_of
 from poolbuild.project.model import Location
-from poolbuild.project.remote_address import chosen_remote
+from poolbuild.project.remote_address import REMOTE_LAYOUT, chosen_remote
 from poolbuild.project.root import BOOKKEEPING, Project
 
 # What version control, Python's tools and editors keep for themselves. It changes all the time, and
@@ -45,24 +45,21 @@ def matching(pattern: str, root: str, written: Collection[str], *, with_hidden: 
         pattern = f"{escaped}/**"
 
     def passes_over(entry: os.DirEntry[str], part: str) -> bool:
-        return _is_a_tools(entry, written) or (not with_hidden and is_hidden_or_litter(entry, part))
+        is_hidden = not with_hidden and is_hidden_or_litter(entry, part)
+        return is_hidden or _is_kept_by_a_tool(entry, written)
 
     return expand(pattern, root, passes_over)
-
-
-def path_of(root: str, written: str) -> str:
-    return as_stored(os.path.normpath(os.path.join(root, to_path(written))))
 
 
 def written_by_builds(project: Project) -> set[str]:
     """CI often keeps its caches in the checkout."""
     folders = [project.output, LocalCache(cache_folder()).store]
     if (remote := chosen_remote(project.top_level, project.root)) and not remote.scheme:
-        folders.append(f"{remote.location}/v1")
+        folders.append(f"{remote.location}/{REMOTE_LAYOUT}")
     return {f"{project.root}/{LOCK_FILE}", *folders, *map(os.path.realpath, folders)}
 
 
-def _is_a_tools(entry: os.DirEntry[str], written: Collection[str]) -> bool:
+def _is_kept_by_a_tool(entry: os.DirEntry[str], written: Collection[str]) -> bool:
     name, path = entry.name, entry.path
     if name in _KEPT_BY_TOOLS or is_litter_name(name) or path in written:
         return True

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from poolbuild.engine.byte_sizes import byte_size, size_change
 from poolbuild.engine.differences import export_changes, file_changes, pool_changes, setting_changes
 from poolbuild.engine.lock.interfaces import interface_changes, type_in_words
+from poolbuild.errors import first_few
 from poolbuild.jobs import Json
 from poolbuild.results import Difference
 from poolbuild.targets import TARGETS, accelerator_of
@@ -137,6 +138,5 @@ def _accelerator_changes(
 
 
 def _listed(names: Sequence[str]) -> tuple[str, tuple[str, ...]]:
-    """The wording for the first few of them, and those."""
-    shown, rest = tuple(names[:_MOST_NAMES]), len(names) - _MOST_NAMES
-    return ", ".join(["{}"] * len(shown)) + (f" and {rest} more" if rest > 0 else ""), shown
+    """A wording with a {} for each of the first few, and the names that fill those."""
+    return first_few(["{}"] * len(names), _MOST_NAMES), tuple(names[:_MOST_NAMES])

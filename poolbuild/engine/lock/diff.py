@@ -41,10 +41,10 @@ def diff_project(project: Project, session: Session, revision: str) -> BuildResu
         verdicts = cache(partial(last_verdicts, tree))
         for name, (model, own) in models.items():
             old = locked.get(name)
-            # Most models are as they were, and that shows without reading their manifests.
-            if old is not None and has_digests(old, digests_of(tree, model, own)):
-                continue
             if old is not None:
+                # Most models are as they were, and that shows without reading their manifests.
+                if has_digests(old, digests_of(tree, model, own)):
+                    continue
                 require_sound(old, label)
             changes = differences(model.name, old, entry_of(tree, model, own))
             found[model.name] = list(_with_remarks(changes, old, own, verdicts()))
@@ -67,7 +67,7 @@ def _with_remarks(
 ) -> Iterator[Difference]:
     """After each artifact's changes, what is known beyond the two entries, and what isn't."""
     artifacts = {artifact.target: artifact for artifact in result.artifacts}
-    passes = LocalCache(cache_folder())
+    local = LocalCache(cache_folder())
     for target, own in groupby(changes, lambda each: each.target):
         yield from own
         if target is None or target not in artifacts:
@@ -76,10 +76,10 @@ def _with_remarks(
         if old and locked and target not in old.get("contents", ()):
             wording = "that lock is too old to hold its ports, so they may have changed"
             remarks.append(Difference("unknown", wording))
-        before = recall_error(passes, error_key(locked)) if locked else None
+        before = recall_error(local, error_key(locked)) if locked else None
         if verdict := verdicts.get(artifacts[target].path):
             remarks.append(_verified(before, verdict["error"], has_passed=verdict["passed"]))
-        elif (after := recall_error(passes, error_key(artifacts[target].sha256))) is not None:
+        elif (after := recall_error(local, error_key(artifacts[target].sha256))) is not None:
             remarks.append(_verified(before, after, has_passed=True))
         elif before is not None:
             wording = f"not verified yet; its error was {before:.1e}"

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, TypeVar
 
 from poolbuild import file_roles
+from poolbuild.engine.differences import without_lowering
 from poolbuild.engine.outputs.manifest import read_manifest
 from poolbuild.engine.outputs.paths import MANIFEST_SUFFIX
 from poolbuild.engine.outputs.tree import Tree
@@ -64,11 +65,9 @@ def entry_of(tree: Tree, model: Model, result: ModelResult) -> Json:
     artifacts = {each.target: by_path[each.path] for each in sorted(result.artifacts)}
     digests = digests_of(tree, model, result)
     return {
+        # Named first only to give the parts their order in the file.
         **{part: digests[part] for part in ("export", "sources", "settings") if part in digests},
-        "pools": [
-            {field: value for field, value in pool.items() if field != "lowering"}
-            for pool in manifest["pools"]
-        ],
+        "pools": list(map(without_lowering, manifest["pools"])),
         **digests,
         "bytes": {target: artifact["bytes"] for target, artifact in artifacts.items()},
         "contents": {

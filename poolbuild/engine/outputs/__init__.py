@@ -1,1 +1,1 @@
-"""All that a build leaves in a project: the output folder, its ledger, manifests and the lock."""
+"""What a build leaves in a project: the output folder, its ledger and its manifests."""

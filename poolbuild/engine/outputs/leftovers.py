@@ -1,4 +1,4 @@
-"""Finds the outputs that no model would write now."""
+"""Finds the outputs that no model would write now, and tells them from those of a spoilt one."""
 
 from __future__ import annotations
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import threading
 from collections.abc import Sequence
 
-from poolbuild.engine.inputs.users_files import path_of
 from poolbuild.errors import UsageError
 from poolbuild.project.exports import Export
+from poolbuild.project.file_names import path_of
 from poolbuild.project.model import Location
 from poolbuild.project.root import Project, load_project
 
@@ -22,6 +22,7 @@ class RunningExports:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
+        # How many builds in a row have started again.
         self._restarts = 0
         # The rest is of one build. For each need that changed, whether to build again for it.
         self._changed: dict[str, bool] = {}

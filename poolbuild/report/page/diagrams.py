@@ -92,9 +92,8 @@ def _strip(axis: Axis) -> Iterator[Markup]:
     for window in windows:
         start = window * axis.stride
         left, right = ruler.at(start), ruler.at(start + axis.span)
-        usable = (
-            free_from if window == axis.windows - 1 or not _is_crowded(axis) else free_from[:-1]
-        )
+        may_take_last_lane = window == axis.windows - 1 or _overlap(axis) <= _MOST_LANES
+        usable = free_from if may_take_last_lane else free_from[:-1]
         lane = next((lane for lane, free in enumerate(usable) if free <= left), None)
         if lane is None:
             continue
@@ -104,7 +103,7 @@ def _strip(axis: Axis) -> Iterator[Markup]:
             taps = [p for p in ruler.shown if p in range(start, start + axis.span, axis.dilation)]
             yield tag("path.reach", d=outline)
             outline = "".join(f"M{ruler.at(tap) + 1} {y}h{_STRIP_CELL - 3}" for tap in taps)
-        yield tag(f"path.window{_role(window, axis)}", d=outline)
+        yield tag(f"path.window{_edge_class(window, axis)}", d=outline)
 
 
 def _windows_in_sight(axis: Axis, ruler: _Ruler) -> list[int]:
@@ -121,18 +120,15 @@ def _windows_in_sight(axis: Axis, ruler: _Ruler) -> list[int]:
 
 
 def _overlap(axis: Axis) -> int:
+    """The most windows that lie over one cell."""
     return min(axis.windows, -(-axis.span // axis.stride))
-
-
-def _is_crowded(axis: Axis) -> bool:
-    return _overlap(axis) > _MOST_LANES
 
 
 def _lanes(axis: Axis) -> int:
     return min(_overlap(axis), _MOST_LANES)
 
 
-def _role(window: int, axis: Axis) -> str:
+def _edge_class(window: int, axis: Axis) -> str:
     return ".edge" if window in (0, axis.windows - 1) else ""
 
 

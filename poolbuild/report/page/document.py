@@ -44,21 +44,15 @@ def render_page(models: Sequence[Findings]) -> str:
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">\n'
         f"<title>Models</title>\n<style>\n{style}</style>\n"
     )
-    is_open = sum(status_of(model) != "skipped" for model in models) <= _MOST_OPEN
+    are_few = sum(status_of(model) != "skipped" for model in models) <= _MOST_OPEN
     variants: dict[str | None, list[Findings]] = {}
     for model in models:
         variants.setdefault(model.variant_of, []).append(model)
-    sections = (
-        (
-            model_section(
-                model,
-                variants.get(model.result.model, ()),
-                is_open=is_open and status_of(model) != "skipped",
-            ),
-            Markup("\n"),
-        )
-        for model in sorted(models, key=lambda model: _STATUSES.index(status_of(model)))
-    )
+    sections = []
+    for model in sorted(models, key=lambda model: _STATUSES.index(status_of(model))):
+        own = variants.get(model.result.model, ())
+        is_open = are_few and status_of(model) != "skipped"
+        sections += [model_section(model, own, is_open=is_open), Markup("\n")]
     has_pools = any(model.manifest and model.manifest["pools"] for model in models)
     body = tag(
         "body",

@@ -12,7 +12,7 @@ _NAMES = {1: "L", 2: "HW", 3: "DHW"}
 class Axis(NamedTuple):
     """Positions count from the first cell of padding."""
 
-    # As the manifest has them: a number, or a range such as "32..512".
+    # Its sizes before and after, each a number or a range such as "32..512".
     caption: str
     size: int
     windows: int = 0

@@ -99,7 +99,8 @@ class Link:
 
         def attempt(store: Store, _: object) -> bool:
             with closing(store.read(name)) as source:
-                return next(source, b"") is not None
+                next(source, None)
+            return True
 
         return bool(self._try(attempt, is_write=False))
 
@@ -128,6 +129,7 @@ class Link:
     def _try(
         self, attempt: Callable[[Store, Callable[[int], None]], T], *, is_write: bool
     ) -> T | None:
+        """Tries again once if the remote is failing. `attempt` raises Missing to stop quietly."""
         for is_last in (False, True):
             if not (self.is_writable if is_write else self.is_up):
                 break
@@ -138,11 +140,8 @@ class Link:
             except Missing:
                 break
             except Exception as error:
-                fault = (
-                    error
-                    if isinstance(error, RemoteFault)
-                    else RemoteFault("failing", type(error).__name__)
-                )
+                unforeseen = RemoteFault("failing", type(error).__name__)
+                fault = error if isinstance(error, RemoteFault) else unforeseen
                 if is_last or fault.kind != "failing":
                     self._give_up(fault, on_write=is_write)
         return None

@@ -110,9 +110,8 @@ def _answer(error: BaseException) -> tuple[int | None, str | None]:
     for each in causes(error):
         response: Any = getattr(each, "response", None)
         if isinstance(response, dict):
-            return response.get("ResponseMetadata", {}).get("HTTPStatusCode"), response.get(
-                "Error", {}
-            ).get("Code")
+            status = response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+            return status, response.get("Error", {}).get("Code")
     return None, None
 
 

@@ -20,7 +20,7 @@ from poolbuild.engine.checksums import parse_checksummed, with_checksum
 from poolbuild.engine.inputs.digests import hash_file
 from poolbuild.engine.whole_files import remove
 from poolbuild.jobs import Digest, Json, Key, SavedFile
-from poolbuild.project.remote_address import RemoteAddress
+from poolbuild.project.remote_address import REMOTE_LAYOUT, RemoteAddress
 from poolbuild.results import Observer
 
 T = TypeVar("T")
@@ -30,7 +30,7 @@ _TICK_SECONDS = 0.05
 
 
 def _name(kind: str, name: Key | Digest) -> str:
-    return f"v1/{kind}/{name[:2]}/{name}"
+    return f"{REMOTE_LAYOUT}/{kind}/{name[:2]}/{name}"
 
 
 class SharedCache:
@@ -50,11 +50,9 @@ class SharedCache:
         self._home_thread = threading.current_thread()
         self._lock = threading.Lock()
         # Apart, so that small requests never queue behind large ones.
-        self._asking, self._downloading, self._uploading = (
-            DaemonPool(12),
-            DaemonPool(6),
-            DaemonPool(4),
-        )
+        self._asking = DaemonPool(12)
+        self._downloading = DaemonPool(6)
+        self._uploading = DaemonPool(4)
         self._lookups: dict[Key, Future[Json | None]] = {}
         self._downloads: dict[Digest, Future[bool]] = {}
         self._uploads: list[Future[None]] = []
@@ -62,11 +60,11 @@ class SharedCache:
         # The files that the remote is known to hold whole, and a lock for sending each.
         self._whole: set[Digest] = set()
         self._sending: dict[Digest, threading.Lock] = {}
-        self._spool = (
-            local
-            if dry_run or local.is_writable()
-            else LocalCache(tempfile.mkdtemp(prefix="poolbuild-"))
-        )
+        # Transfers go through a cache on this machine, so one that can't be written has a stand-in.
+        self._spool, self._on_disk = local, [local]
+        if not (dry_run or local.is_writable()):
+            self._spool = LocalCache(tempfile.mkdtemp(prefix="poolbuild-"))
+            self._on_disk = [self._spool, local]
 
     @property
     def is_writable(self) -> bool:
@@ -81,7 +79,7 @@ class SharedCache:
                 self._download(file)
 
     def get(self, key: Key) -> Json | None:
-        for cache in dict.fromkeys([self._spool, self.local]):
+        for cache in self._on_disk:
             if (entry := cache.get(key)) is not None:
                 if key not in self._offered_keys:
                     self._offer(key, entry, cache, only_if_absent=True)
@@ -90,21 +88,19 @@ class SharedCache:
 
     def put(self, key: Key, entry: Json, files: Mapping[Digest, str]) -> None:
         self._offered_keys.add(key)
-        for cache in dict.fromkeys([self._spool, self.local]):
+        for cache in self._on_disk:
             cache.put(key, entry, files)
         self._offer(key, entry, self._spool, only_if_absent=False)
 
     def fetch(self, file: SavedFile, destination: str) -> bool:
-        if any(
-            cache.fetch(file, destination) for cache in dict.fromkeys([self._spool, self.local])
-        ):
+        if any(cache.fetch(file, destination) for cache in self._on_disk):
             return True
         return bool(self._await(self._download(file))) and self._spool.fetch(file, destination)
 
     def share(self, paths: Mapping[Digest, str], *, only_if_absent: bool) -> bool:
         """Upload files that no entry names, given by digest, and say whether all are there now."""
         sending = [
-            self._uploading.submit(partial(self._send, sha256, path, only_if_absent))
+            self._uploading.submit(partial(self._send, sha256, path, only_if_absent=only_if_absent))
             for sha256, path in paths.items()
         ]
         return all(map(self._await, sending))
@@ -177,7 +173,7 @@ class SharedCache:
             if only_if_absent and self._read_entry(key) is not None:
                 return
             digests = (file.sha256 for file in files_named_by(entry))
-            if all(self._send(each, holder.file_path(each), False) for each in digests):
+            if all(self._send(x, holder.file_path(x), only_if_absent=False) for x in digests):
                 self._link.write(
                     _name("entries", key), io.BytesIO(with_checksum(entry, entry_subject(key)))
                 )
@@ -186,7 +182,7 @@ class SharedCache:
         if self.is_writable:
             self._uploads.append(self._uploading.submit(work))
 
-    def _send(self, sha256: Digest, path: str, only_if_absent: bool) -> bool:
+    def _send(self, sha256: Digest, path: str, *, only_if_absent: bool) -> bool:
         name = _name("files", sha256)
         with self._sending.setdefault(sha256, threading.Lock()), suppress(OSError):
             if sha256 in self._whole or (only_if_absent and self._link.has(name)):
