@@ -68,3 +68,11 @@ def test_the_other_forms_of_its_ops(tmp_path):
         ),
     )
     assert_outputs_close(run_graph(read(path).graph(), net.feeds), run_onnxruntime(path, net.feeds))
+
+
+def test_a_fused_activation_that_gives_only_beta_keeps_its_usual_alpha(tmp_path):
+    net = Net(opset=17)
+    x, weights = net.input((3, 8)), net.weights(8, 4)
+    fused = net.FusedGemm(x, weights, activation="HardSigmoid", activation_beta=0.3, **MICROSOFT)
+    path = net.save(tmp_path, fused, net.HardSigmoid(net.Gemm(x, weights), beta=0.3))
+    np.testing.assert_allclose(*run_graph(read(path).graph(), net.feeds).values(), atol=1e-6)

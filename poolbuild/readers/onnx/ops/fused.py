@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import zip_longest
 
 from poolbuild.errors import UnsupportedError
 from poolbuild.ir import compose, ops
@@ -16,15 +17,17 @@ from poolbuild.readers.onnx.ops.recurrent import FUNCTIONS
 from poolbuild.readers.onnx.registry import MICROSOFT, Call, Floats, Ints, one_of, reads
 
 
-def _activated(x: Node, name: str, numbers: Sequence[float]) -> Node:
-    if name == "Clip" and len(numbers) == 2:
-        return compose.clip(x, *numbers)
-    if name in ("", "HardSwish"):
-        return compose.unary("hard_swish", x) if name else x
+def _activated(x: Node, name: str, numbers: Sequence[float | None]) -> Node:
+    """`numbers` are the activation's parameters, in order. None stands for the default."""
+    if not name:
+        return x
+    if name == "HardSwish":
+        return compose.unary("hard_swish", x)
+    if name == "Clip" and len(bounds := [n for n in numbers if n is not None]) == 2:
+        return compose.clip(x, *bounds)
     function = FUNCTIONS[one_of("activation", name.lower(), FUNCTIONS)]
-    return function.apply(
-        x, *[*numbers, *function.defaults[len(numbers) :]][: len(function.defaults)]
-    )
+    pairs = zip_longest(numbers[: len(function.defaults)], function.defaults)
+    return function.apply(x, *(default if n is None else n for n, default in pairs))
 
 
 @reads(f"{MICROSOFT}FusedConv", since=1)
@@ -77,13 +80,9 @@ def fused_gemm(
 ) -> Node:
     y = gemm(call, a, b, c, alpha=alpha, beta=beta, transA=transA, transB=transB)
     if activation == "Selu":
-        return selu(call, y, **_given(alpha=activation_alpha, gamma=activation_gamma))
-    numbers = _given(alpha=activation_alpha, beta=activation_beta)
-    return _activated(y, activation, list(numbers.values()))
-
-
-def _given(**numbers: float | None) -> dict[str, float]:
-    return {name: value for name, value in numbers.items() if value is not None}
+        stated = {"alpha": activation_alpha, "gamma": activation_gamma}
+        return selu(call, y, **{name: n for name, n in stated.items() if n is not None})
+    return _activated(y, activation, (activation_alpha, activation_beta))
 
 
 @reads(f"{MICROSOFT}FusedMatMul", f"{MICROSOFT}TransposeMatMul", since=1)
