@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from poolbuild import file_roles
@@ -52,10 +53,7 @@ def read_chat(files: Mapping[str, SourceFile], words: int) -> Chat:
     template = _text(jinja) if jinja else _template(own) or _template(templates)
     stops = _stop_tokens(generation, words) or _stop_tokens(model, words)
     stops += [at for at, piece in pieces.items() if piece == named.get("eos_token")]
-    try:
-        starts = () if template else tuple(_start_tokens(tokenizer.get("post_processor")))
-    except (AttributeError, LookupError, TypeError):
-        raise ModelError("its post_processor is malformed", FETCH_AGAIN, file=file.label) from None
+    starts = () if template else _start_tokens(tokenizer, file, words)
     stop_tokens = tuple(x for x in dict.fromkeys(stops) if x < words)
     sampling = _sampling(generation, words)
     return Chat(tokenizer, file.label, pieces, starts, stop_tokens, template, named, sampling)
@@ -140,12 +138,20 @@ def _stop_tokens(config: _Config, words: int) -> list[int]:
     return list(ids)
 
 
-def _start_tokens(processor: Any) -> Iterator[int]:
-    """Those that it puts before a text. Any after it would end a text that is yet to go on."""
+def _start_tokens(tokenizer: Json, file: SourceFile, words: int) -> tuple[int, ...]:
+    with suppress(AttributeError, LookupError, OverflowError, TypeError, ValueError):
+        ids = tuple(_put_before_a_text(tokenizer.get("post_processor")))
+        if all(0 <= x < words for x in ids):
+            return ids
+    raise ModelError("its post_processor is malformed", FETCH_AGAIN, file=file.label)
+
+
+def _put_before_a_text(processor: Any) -> Iterator[int]:
+    """The tokens that it puts after one would end a text that is yet to go on."""
     kind = processor and processor["type"]
     if kind == "Sequence":
         for step in reversed(processor["processors"]):
-            yield from _start_tokens(step)
+            yield from _put_before_a_text(step)
     elif kind in ("BertProcessing", "RobertaProcessing"):
         yield int(processor["cls"][1])
     elif kind == "TemplateProcessing":

@@ -145,3 +145,11 @@ def test_a_damaged_file_is_named(name, content, cause, source, tmp_path):
     tokenizer.with_name(name).write_bytes(content)
     with pytest.raises(ModelError, match=f"^{name}: .*{cause}.*\n  ."):
         bundle(source, "mnn-llm", tokenizer, tmp_path, decoder=SETTING)
+
+
+@pytest.mark.parametrize("start", ["<s>", float("inf"), -1, WORDS])
+def test_a_start_token_must_be_one_of_the_models(start, source, tmp_path):
+    processor = {"type": "BertProcessing", "cls": ["<s>", start]}
+    tokenizer = changed(tmp_path, {"post_processor": processor})
+    with pytest.raises(ModelError, match=r"^tokenizer\.json: its post_processor is malformed"):
+        bundle(source, "mnn-llm", tokenizer, tmp_path, decoder=SETTING)
