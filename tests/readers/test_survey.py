@@ -5,10 +5,12 @@ import subprocess
 import sys
 
 import pytest
+from onnx import TensorProto, helper
 
 from poolbuild.encoding import wire
 from poolbuild.encoding.wire import delimited
-from poolbuild.readers.survey import identify
+from poolbuild.readers.onnx.element_types import ELEMENT_TYPES, NARROW_TYPES, storage_of
+from poolbuild.readers.survey import damage, identify
 from tests.support.caffe_nets import input_layer, layer
 from tests.support.mmdnn_nets import data_input, encode_graph, node
 
@@ -16,6 +18,7 @@ NODES = [node("y", "Relu", "x"), data_input("x", 4)]
 GRAPH_JSON = json.dumps({"node": NODES})
 DEPLOY = input_layer("x", 1, 4) + layer("ReLU", "x", "y")
 POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n"
+ANNEXED = "/annex/objects/SHA256E-s9--00.json\n"
 TENSORFLOW_NODE = delimited(
     1, delimited(2, b"Placeholder") + delimited(4, b"/cpu:0") + delimited(5, delimited(1, b"dtype"))
 )
@@ -38,7 +41,11 @@ def identity(folder, name, content):
         ("a.json", '{"version": 1, ' + GRAPH_JSON[1:]),
         ("a.json", GRAPH_JSON[:6]),
         ("a.json", GRAPH_JSON[:20]),
-        *((f"a.{ext}", text) for ext in ("prototxt", "pb", "json") for text in ("", POINTER)),
+        *(
+            (f"a.{extension}", text)
+            for extension in ("prototxt", "pb", "json")
+            for text in ("", POINTER, ANNEXED)
+        ),
     ],
     ids=lambda value: value[:12] if isinstance(value, str) else "",
 )
@@ -96,3 +103,16 @@ def test_a_graph_cut_short_while_it_is_read_counts_as_a_model(tmp_path, monkeypa
 
     monkeypatch.setattr(wire, "fields", truncating)
     assert identify(path).format == "mmdnn"
+
+
+@pytest.mark.parametrize("code", [*ELEMENT_TYPES, *NARROW_TYPES])
+def test_external_data_that_states_no_length_is_measured_by_its_type(code, tmp_path):
+    weights = TensorProto(name="w", data_type=code, dims=[3, 5], data_location="EXTERNAL")
+    weights.external_data.add(key="location", value="w.data")
+    path, (*_, size) = tmp_path / "net.onnx", storage_of(code, (3, 5))
+    graph = helper.make_graph([], "net", [], [], [weights])
+    path.write_bytes(helper.make_model(graph).SerializeToString())
+    (tmp_path / "w.data").write_bytes(bytes(size))
+    assert damage(path) is None
+    (tmp_path / "w.data").write_bytes(bytes(size - 1))
+    assert f"only {size - 1} of the {size} bytes" in damage(path)

@@ -11,7 +11,8 @@ from poolbuild.encoding import wire
 from poolbuild.encoding.text import decode_text
 from poolbuild.sources import Identity
 
-_LFS_POINTER = "version https://git-lfs"
+# As in `placeholders.py`, which discovery has no other reason to import.
+_POINTERS = ("version https://git-lfs", "/annex/objects/")
 _HEAD = 1 << 16
 _FIELDS_TO_SAMPLE = 64
 
@@ -28,7 +29,7 @@ _OTHER_PROTOBUF = Identity(None, "it is a protobuf file, but no MMdnn graph")
 
 def identify(stream: BinaryIO, extension: str) -> Identity:
     head = decode_text(stream.read(_HEAD), "replace")
-    if not head.strip() or head.startswith(_LFS_POINTER):
+    if not head.strip() or head.startswith(_POINTERS):
         return _MMDNN
     if extension == ".json":
         return _identify_json(head, is_whole=stream.tell() < _HEAD)

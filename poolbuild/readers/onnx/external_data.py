@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from poolbuild import limits
@@ -18,7 +18,8 @@ NESTED: dict[str, dict[int, str]] = {
     "attribute": {5: "tensor", 6: "graph"},
     "tensor": {13: "entry"},
 }
-_SMALL = 4096
+# A message below this size is searched as plain bytes first, which is quicker than parsing it.
+SMALL_MESSAGE = 4096
 
 
 def inside_folder(location: str) -> str | None:
@@ -54,6 +55,13 @@ def entries_of(data: wire.Sliceable, tensor: list[wire.Field]) -> dict[str, str]
     return entries
 
 
+def offset_and_length(entries: Mapping[str, str]) -> tuple[int, int] | None:
+    """Each is 0 if it is left out. None if one is not a number of bytes."""
+    offset, length = (str(entries.get(key) or 0) for key in ("offset", "length"))
+    is_sound = offset.isdecimal() and length.isdecimal() and len(offset + length) < 40
+    return (int(offset), int(length)) if is_sound else None
+
+
 def _is_entry(field: wire.Field) -> bool:
     return field.wire_type == wire.DELIMITED and field.number in NESTED["tensor"]
 
@@ -61,9 +69,8 @@ def _is_entry(field: wire.Field) -> bool:
 def _tensors(
     data: wire.Sliceable, start: int, end: int, kind: str, depth: int
 ) -> Iterator[list[wire.Field]]:
-    if depth > limits.NESTING or (
-        end - start < _SMALL and b"location" not in bytes(data[start:end])
-    ):
+    is_small = end - start < SMALL_MESSAGE
+    if depth > limits.NESTING or (is_small and b"location" not in bytes(data[start:end])):
         return
     fields = wire.fields(data, start, end)
     if kind == "tensor":

@@ -16,7 +16,7 @@ from poolbuild.ir.nodes import Node, constant
 from poolbuild.ir.tensors import Array, check_size
 from poolbuild.readers.assembly import Assembly
 from poolbuild.readers.onnx.element_types import NARROW_TYPES, element_type, storage_of, widened
-from poolbuild.readers.onnx.external_data import NESTED, inside_folder
+from poolbuild.readers.onnx.external_data import NESTED, inside_folder, offset_and_length
 from poolbuild.readers.source_files import FETCH_AGAIN, damaged, map_file
 
 _FLOAT_DATA, _RAW_DATA, _DOC_STRING = 4, 9, 12
@@ -117,10 +117,10 @@ class OnnxFile:
             except ModelError as error:
                 return error
         data = self._external[location]
-        offset, length = (str(entries.get(key) or 0) for key in ("offset", "length"))
-        if not (offset.isdecimal() and length.isdecimal() and len(offset + length) < 40):
+        if (span := offset_and_length(entries)) is None:
             raise ModelError(f"the tensor {tensor.name!r} has a bad offset or length", FETCH_AGAIN)
-        end = int(offset) + (int(length) or needed)
+        offset, length = span
+        end = offset + (length or needed)
         if end > len(data):
             return ModelError(
                 f"the external data is too short: {tensor.name!r} ends at byte {end:,} "
@@ -128,7 +128,7 @@ class OnnxFile:
                 FETCH_AGAIN,
                 file=file.label,
             )
-        return data[int(offset) : end]
+        return data[offset:end]
 
 
 def _mapped_span(note: object) -> slice | None:

@@ -6,10 +6,9 @@ from pathlib import Path
 
 from poolbuild import limits
 from poolbuild.encoding import wire
-from poolbuild.readers.onnx.external_data import NESTED
+from poolbuild.readers.onnx.external_data import NESTED, SMALL_MESSAGE
 
 _OP_TYPE, _DATA_TYPE = 4, 2
-_SMALL = 4096
 # As a file spells the data type of float16, and of the smaller floats that it holds exactly.
 _HALVES = tuple(bytes([_DATA_TYPE << 3, code]) for code in (10, 17, 18, 19, 20, 23))
 # Every op that takes or gives levels has one of these in its name.
@@ -32,7 +31,7 @@ def _is_marked(path: Path, place: tuple[str, int], marks: tuple[bytes, ...]) -> 
         return any(mark in text for mark in marks)
 
     def search(start: int, end: int, kind: str, depth: int) -> bool:
-        if depth > limits.NESTING or (end - start < _SMALL and not has_a_mark(start, end)):
+        if depth > limits.NESTING or (end - start < SMALL_MESSAGE and not has_a_mark(start, end)):
             return False
         for field in wire.fields(data, start, end):
             if (kind, field.number) == place and has_a_mark(field.start, field.end):

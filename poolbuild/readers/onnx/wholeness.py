@@ -7,15 +7,21 @@ import os
 from pathlib import Path
 
 from poolbuild.encoding import wire
-from poolbuild.readers.onnx.external_data import entries_of, external_tensors, inside_folder
+from poolbuild.readers.onnx.external_data import (
+    entries_of,
+    external_tensors,
+    inside_folder,
+    offset_and_length,
+)
 from poolbuild.readers.placeholders import HEAD_BYTES, is_web_page, pointer
 
 _GRAPH, _OPSET_IMPORT = 7, 8
 _DIMS, _DATA_TYPE = 1, 2
-# By ONNX's code for an element type.
+# By ONNX's code for an element type. `element_types.py` knows these too, but needs numpy.
 _BITS = {
-    **dict.fromkeys((21, 22), 4),
-    **dict.fromkeys((2, 3, 9), 8),
+    **dict.fromkeys((25, 26), 2),
+    **dict.fromkeys((21, 22, 23), 4),
+    **dict.fromkeys((2, 3, 9, 17, 18, 19, 20, 24), 8),
     **dict.fromkeys((4, 5, 10, 16), 16),
     **dict.fromkeys((1, 6, 12), 32),
     **dict.fromkeys((7, 11, 13), 64),
@@ -66,11 +72,11 @@ def _placeholder_in(path: Path) -> str | None:
 
 
 def _end_of(data: wire.Sliceable, tensor: list[wire.Field], entries: dict[str, str]) -> int:
-    offset, length = (entries.get(key) or "0" for key in ("offset", "length"))
-    if not (offset.isdecimal() and length.isdecimal() and len(offset + length) < 40):
+    if (span := offset_and_length(entries)) is None:
         raise wire.WireError("a tensor has a bad offset or length")
+    offset, length = span
     bits = sum(_BITS.get(code, 0) for code in _numbers(data, tensor, _DATA_TYPE)[-1:])
-    return int(offset) + (int(length) or (math.prod(_numbers(data, tensor, _DIMS)) * bits + 7) // 8)
+    return offset + (length or (math.prod(_numbers(data, tensor, _DIMS)) * bits + 7) // 8)
 
 
 def _numbers(data: wire.Sliceable, message: list[wire.Field], number: int) -> list[int]:
