@@ -1,8 +1,8 @@
 """What a layer's running shows about sizes that depend on the data.
 
 A convolution fails on an empty input, in the source too. So from that layer on, the input's length
-is another size, which is at least 1. Likewise where it
-needs two sizes to be equal. What is assumed inside a branch or a loop ends with it.
+is another size, which is at least 1. Likewise where a layer needs two sizes to be equal. What is
+assumed inside a branch or a loop ends with it.
 """
 
 from __future__ import annotations
@@ -115,7 +115,7 @@ def _bounds(size: Size) -> tuple[int, int]:
 
 
 def _least_that_can_do(need: Size, symbol: Symbol) -> int | None:
-    """The value of the symbol below which the need is never met, if that is news."""
+    """The least value of the symbol that can meet the need, if that is above its lower bound."""
 
     def can_be_met_up_to(high: int) -> bool:
         lower = size_of(Symbol(symbol.name, symbol.low, high, is_from_data=True))

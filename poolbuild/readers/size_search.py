@@ -20,7 +20,7 @@ _MOST_ATTEMPTS, _MOST_LAYERS = 400, 40_000
 
 
 def fitting_sizes(axes: OpenAxes, options: ReadOptions, attempt: Attempt) -> dict[Axis, int] | None:
-    """It keeps any change to the usual sizes that takes the reading further."""
+    """Starts from the usual sizes, and keeps each change that lets more layers be read."""
     sizes = axes.examples
     misfit, layers = attempt(axes.options_with(options, sizes)), 0
     changes = _changes(sizes, misfit)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
-from poolbuild.sources import FORMAT_BY_EXTENSION, SOURCES, Identity
+from poolbuild.sources import FORMAT_BY_EXTENSION, SOURCES, Identity, SourceFormat
 
 
 def identify(path: Path) -> Identity:
@@ -24,15 +24,19 @@ def identify(path: Path) -> Identity:
     return identity
 
 
+def _format_of(graph_path: Path) -> SourceFormat:
+    return SOURCES[FORMAT_BY_EXTENSION[graph_path.suffix.lower()]]
+
+
 def external_locations(graph_path: Path) -> list[str]:
     """The further files that a graph names, such as ONNX's external data, from its folder."""
-    module = SOURCES[FORMAT_BY_EXTENSION[graph_path.suffix.lower()]].external_files
+    module = _format_of(graph_path).external_files
     return sorted(set(import_module(module).locations(graph_path))) if module else []
 
 
 def damage(graph_path: Path) -> str | None:
     """What is there in place of a whole model, in words that follow "wrote"."""
-    module = SOURCES[FORMAT_BY_EXTENSION[graph_path.suffix.lower()]].wholeness
+    module = _format_of(graph_path).wholeness
     found: str | None = import_module(module).damage(graph_path) if module else None
     return found
 
@@ -47,5 +51,5 @@ def pointer_in(path: Path) -> tuple[str, str] | None:
 
 def weights_are(question: str, graph_path: Path) -> bool:
     """`question` is "is_quantized" or "has_halves"."""
-    module = SOURCES[FORMAT_BY_EXTENSION[graph_path.suffix.lower()]].weight_marks
+    module = _format_of(graph_path).weight_marks
     return bool(module and getattr(import_module(module), question)(graph_path))

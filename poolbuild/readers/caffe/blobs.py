@@ -10,6 +10,7 @@ from poolbuild import limits
 from poolbuild.encoding import wire
 from poolbuild.ir.tensors import Array
 
+# Field numbers in a BlobProto, and in its shape.
 _LEGACY_SIZES = (1, 2, 3, 4)
 _SHAPE, _DIM = 7, 1
 # The values, then their gradients, each in single and in double precision.

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 from poolbuild.errors import ModelError
 from poolbuild.readers.caffe.fields import (
     FILLER,
+    LEGACY_SIZES,
     SHAPE,
     Params,
     flag,
@@ -21,11 +22,10 @@ from poolbuild.readers.input_sizer import Declared
 
 T = TypeVar("T")
 
-_LEGACY_SIZES = ("num", "channels", "height", "width")
 DUMMY_FIELDS = {
     "shape": repeated(SHAPE),
     "data_filler": repeated(FILLER),
-    **dict.fromkeys(_LEGACY_SIZES, repeated(natural())),
+    **dict.fromkeys(LEGACY_SIZES, repeated(natural())),
 }
 # Data layers and their forks spread these over `transform_param` and a block of their own.
 _IMAGE_FIELDS = {
@@ -98,7 +98,7 @@ def dummy_tops(layer: LayerSpec) -> list[tuple[list[int] | None, Params | None]]
     params = layer.params("dummy_data_param", DUMMY_FIELDS)
     shapes = _per_top(layer, params["shape"])
     if "num" in params:
-        columns = [_per_top(layer, params[name]) for name in _LEGACY_SIZES]
+        columns = [_per_top(layer, params[name]) for name in LEGACY_SIZES]
         shapes = [[size or 0 for size in sizes] for sizes in zip(*columns, strict=True)]
     return list(zip(shapes, _per_top(layer, params["data_filler"]), strict=True))
 

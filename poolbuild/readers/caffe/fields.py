@@ -79,6 +79,11 @@ class Params:
         return value
 
 
+def by_axis(both: str) -> list[str]:
+    """The two fields of `WINDOW_BY_AXIS` that may stand for one such as kernel_size."""
+    return [f"{both.removesuffix('_size')}_{axis}" for axis in "hw"]
+
+
 def _is_plain(value: object) -> bool:
     if isinstance(value, list):
         return all(map(_is_plain, value))
@@ -135,10 +140,8 @@ def integer(default: int | None = None, lowest: int = -(2**31), highest: int = 2
         if not match:
             raise _wrong(entry, "a whole number")
         sign, hexadecimal, octal, decimal = match.groups()
-        digits, base = (
-            (hexadecimal, 16) if hexadecimal else (decimal or octal, 10 if decimal else 8)
-        )
-        value = int(f"{sign}0{digits}", base)
+        base = 16 if hexadecimal else 10 if decimal else 8
+        value = int(f"{sign}0{hexadecimal or decimal or octal}", base)
         if not lowest <= value <= highest:
             raise _wrong(entry, f"from {lowest} to {highest:,}")
         return value
@@ -213,4 +216,10 @@ def open_block(**fields: Field) -> Field:
 
 _DIMS = block(dim=repeated(integer(lowest=-(2**63), highest=2**63 - 1)))
 SHAPE = Field(lambda entry: _DIMS.read(entry)["dim"])
+# The fields that gave a blob's shape before `shape` did.
+LEGACY_SIZES = ("num", "channels", "height", "width")
+# The fields of a 2-D window that give one axis each.
+WINDOW_BY_AXIS = {
+    f"{name}_{axis}": natural() for name in ("kernel", "stride", "pad") for axis in "hw"
+}
 FILLER = open_block(type=text("constant"), value=real(0))

@@ -10,7 +10,7 @@ import numpy as np
 from poolbuild import limits
 from poolbuild.errors import ModelError
 from poolbuild.ir.tensors import Array, check_size
-from poolbuild.readers.caffe.fields import Params
+from poolbuild.readers.caffe.fields import LEGACY_SIZES, Params
 from poolbuild.readers.caffe.net import LayerSpec
 
 
@@ -18,7 +18,7 @@ def inline_blobs(layer: LayerSpec) -> list[Array]:
     arrays = []
     for blob in layer.common["blobs"]:
         values = blob["double_data"] or blob["data"]
-        legacy = [blob[name] for name in ("num", "channels", "height", "width")]
+        legacy = [blob[name] for name in LEGACY_SIZES]
         shape = legacy if any(legacy) else blob["shape"] or []
         if len(shape) > limits.RANK or min(shape, default=1) < 1 or math.prod(shape) != len(values):
             raise layer.error(

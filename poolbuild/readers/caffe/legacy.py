@@ -70,7 +70,7 @@ _V0_RENAMED = {
     "kernelsize": "kernel_size",
     "meanfile": "mean_file",
 }
-_V0_COMMON = ("name", "blobs", "blobs_lr", "weight_decay")
+_V0_COMMON = ("name", "blobs", "blobs_lr", "weight_decay", "type")
 
 
 def current_type(old: str | int) -> str:
@@ -100,7 +100,7 @@ def _from_v0(outer: Block, paddings: dict[str, tuple[Entry, Entry]]) -> Block:
     inner = [field for entry in outer if entry.name == "layer" for field in entries_of(entry)]
     wiring = [entry for entry in outer if entry.name != "layer"]
     layer_type = current_type("".join(_scalars(inner, "type")))
-    own = [entry for entry in inner if entry.name not in (*_V0_COMMON, "type")]
+    own = [entry for entry in inner if entry.name not in _V0_COMMON]
     if layer_type == "padding":
         bottoms, tops = [e for e in wiring if e.name == "bottom"], _scalars(wiring, "top")
         if len(bottoms) != 1 or len(tops) != 1 or [entry.name for entry in own] != ["pad"]:
@@ -112,9 +112,8 @@ def _from_v0(outer: Block, paddings: dict[str, tuple[Entry, Entry]]) -> Block:
         paddings[tops[0]] = bottoms[0], own[0]
         return []
     for index, entry in enumerate(wiring):
-        if entry.name == "bottom" and (
-            padding := paddings.get("".join(_scalars([entry], "bottom")))
-        ):
+        is_bottom = entry.name == "bottom"
+        if is_bottom and (padding := paddings.get("".join(_scalars([entry], "bottom")))):
             if layer_type not in ("Convolution", "Pooling"):
                 raise ModelError(
                     "only conv and pool layers can follow a padding layer",
@@ -125,10 +124,10 @@ def _from_v0(outer: Block, paddings: dict[str, tuple[Entry, Entry]]) -> Block:
             own = [*(field for field in own if field.name != "pad"), padding[1]]
     for top in _scalars(wiring, "top"):
         paddings.pop(top, None)
-    common = [entry for entry in inner if entry.name in (*_V0_COMMON, "type")]
+    common = [entry for entry in inner if entry.name in _V0_COMMON]
     if not own or layer_type not in _V0_BLOCKS:
         if own and layer_type in _TYPES and "Loss" not in layer_type and "HDF5" not in layer_type:
-            raise unknown_field(f"a {layer_type} layer", own[0], (*_V0_COMMON, "type"))
+            raise unknown_field(f"a {layer_type} layer", own[0], _V0_COMMON)
         return wiring + common
     renamed = [entry._replace(name=_V0_RENAMED.get(entry.name, entry.name)) for entry in own]
     return [*wiring, *common, Entry(_V0_BLOCKS[layer_type], renamed, own[0].line)]

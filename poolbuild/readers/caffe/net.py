@@ -10,6 +10,7 @@ from typing import NamedTuple
 from poolbuild.errors import ModelError
 from poolbuild.readers.caffe import legacy
 from poolbuild.readers.caffe.fields import (
+    LEGACY_SIZES,
     SHAPE,
     UNUSED,
     Field,
@@ -45,7 +46,7 @@ _BLOB = block(
     double_data=repeated(real()),
     diff=UNUSED,
     double_diff=UNUSED,
-    **dict.fromkeys(("num", "channels", "height", "width"), natural(0)),
+    **dict.fromkeys(LEGACY_SIZES, natural(0)),
 )
 _SHARING = block(
     name=text(""), share_mode=choice("STRICT", "PERMISSIVE"), lr_mult=real(1), decay_mult=UNUSED
@@ -66,6 +67,7 @@ _LAYER_FIELDS = {
     **dict.fromkeys(("propagate_down", "blobs_lr", "weight_decay", "engine"), UNUSED),
     **dict.fromkeys(_NUMBER_FORMATS, UNUSED),
 }
+# Layers are read apart, as they may be in an older format.
 _AS_WRITTEN = repeated(Field(lambda entry: entry))
 _NET_FIELDS = {
     "input": repeated(text()),

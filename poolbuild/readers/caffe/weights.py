@@ -37,7 +37,7 @@ class Weights:
         except ModelError as error:
             return error
 
-    def stored(self, layer: LayerSpec) -> list[Array]:
+    def _stored(self, layer: LayerSpec) -> list[Array]:
         """The layer's blobs as the file has them. Empty if it has none."""
         model = self._model
         if isinstance(model, ModelError):
@@ -61,15 +61,15 @@ class Weights:
         return copies[max(copies)] if copies else None
 
     def peek(self, layer: LayerSpec) -> list[Array]:
-        """`stored`, for hints: a damaged file is reported when the weights are needed."""
+        """What the file has, for hints: damage is reported when the weights are needed."""
         try:
-            return self.stored(layer)
+            return self._stored(layer)
         except ModelError:
             return []
 
     def fetch(self, layer: LayerSpec, shapes: Sequence[tuple[int, ...]]) -> list[Array] | None:
         """The layer's blobs in these shapes, or None if the file has none for it."""
-        arrays = self.stored(layer)
+        arrays = self._stored(layer)
         if not arrays:
             return None
         return fitted(layer, arrays, shapes, self._source.files[file_roles.WEIGHTS].label)

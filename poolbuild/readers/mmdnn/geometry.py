@@ -67,15 +67,18 @@ def _rules(axis: Axis, roundings_up: list[Rounding]) -> Iterator[Callable[[Size]
 
 
 def resolve(axis: Axis, size: Size, roundings_up: list[Rounding]) -> Window:
+    """The window at this size, by the first rule that gives the recorded output."""
+    likeliest = next(_rules(axis._replace(output=None), roundings_up))
     if axis.size is None or axis.output is None:
-        return next(_rules(axis._replace(output=None), roundings_up))(size)
+        return likeliest(size)
     for rule in _rules(axis, roundings_up):
         window = None
         with suppress(ModelError):
             window = rule(axis.size)
         if window and window.output == axis.output:
             return rule(size)
-    window = next(_rules(axis._replace(output=None), roundings_up))(size)
+    # With no rule, only the recorded size can be built, with whatever end pad gives its output.
+    window = likeliest(size)
     if size == axis.size:
         window = with_output(window._replace(output=axis.output))
         if smallest(window.pad_end) >= 0 and not window.has_empty_windows:

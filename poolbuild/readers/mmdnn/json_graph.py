@@ -64,10 +64,11 @@ def _double_quoted(string: re.Match[str]) -> str:
 
 
 def _without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
-    members = dict(pairs)
-    if len(members) < len(pairs):
-        key = next(key for key, _ in pairs if members.pop(key, pairs) is pairs)
-        raise ModelError(f"the key {key!r} is set twice in one object", "keep one of them")
+    members = {}
+    for key, value in pairs:
+        if key in members:
+            raise ModelError(f"the key {key!r} is set twice in one object", "keep one of them")
+        members[key] = value
     return members
 
 

@@ -21,18 +21,18 @@ def converted(call: Call, x: Node, stored: str) -> Node:
         with np.errstate(all="ignore"):
             return constant(exact_value(x).astype(stored))
     if x.is_known and dtype == "float32" and to_double != is_double(x):
-        result = x.type._replace(dtype=dtype)
+        floats = x.type._replace(dtype=dtype)
         sizes = evaluate_on_sizes(
-            ops.Cast(dtype), [exact_value(x)], [x.type], result, in_double=to_double
+            ops.Cast(dtype), [exact_value(x)], [x.type], floats, in_double=to_double
         )
         if sizes is not None:
             return sizes_node(sizes, dtype, in_double=to_double)
     if to_double and x.kind == "int":
         call.step.assembly.widening_casts.add(call.step.layer)
-    result_node = compose.cast(x, dtype)
-    if x.kind == "float" and KINDS[dtype] == "int" and not result_node.is_known:
+    result = compose.cast(x, dtype)
+    if x.kind == "float" and KINDS[dtype] == "int" and not result.is_known:
         _refuse_rounded_doubles(call, x)
-    return result_node
+    return result
 
 
 def narrowed(call: Call, x: Node, code: int, *, saturates: bool) -> Node:

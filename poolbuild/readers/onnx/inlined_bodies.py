@@ -30,6 +30,7 @@ def captured_names(node: Any) -> Iterator[str]:
 
 
 def _rename(node: Any, rename: Callable[[str], str], arguments: dict[str, Any] | None) -> None:
+    """In a function, `arguments` are the attributes of the call, which the node may refer to."""
     node.input[:] = [name and rename(name) for name in node.input]
     node.output[:] = [name and rename(name) for name in node.output]
     for attribute in list(node.attribute) if arguments is not None else ():

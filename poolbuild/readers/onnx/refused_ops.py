@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import NoReturn
 
 from poolbuild.errors import UnsupportedError
@@ -32,9 +33,9 @@ def refusal_of(op_type: str) -> Callable[[object], NoReturn] | None:
     """What to call in place of a handler, if there is more to say than that the op is unknown."""
     for starts, (cause, remedy) in _REFUSALS.items():
         if op_type.startswith(tuple(MICROSOFT + start for start in starts)):
-
-            def refuse(step: object, cause: str = cause, remedy: str = remedy) -> NoReturn:
-                raise UnsupportedError(cause, remedy)
-
-            return refuse
+            return partial(_refuse, cause, remedy)
     return None
+
+
+def _refuse(cause: str, remedy: str, step: object) -> NoReturn:
+    raise UnsupportedError(cause, remedy)

@@ -29,7 +29,7 @@ class SmallFloat(NamedTuple):
     bias: int
     largest: float
     has_infinity: bool = False
-    # If not, the code that it would have is NaN.
+    # Without it, its code stands for NaN.
     has_negative_zero: bool = True
 
     def values(self) -> Array:

@@ -88,10 +88,6 @@ def _swish(call: Call) -> Node:
     return call.x * compose.unary("sigmoid", _affine(call.x, call.params["beta"]))
 
 
-def _mish(call: Call) -> Node:
-    return compose.unary("mish", call.x)
-
-
 def _dropout(call: Call) -> Node:
     if call.params["sample_weights_test"] or call.spec.common["phase"] == "TRAIN":
         raise UnsupportedError(
@@ -123,7 +119,7 @@ RULES = {
     ),
     "Exp": Rule(_exp, "exp_param", {"base": real(_NATURAL_BASE), **_AFFINE}),
     "Log": Rule(_log, "log_param", {"base": real(_NATURAL_BASE), **_AFFINE}, in_opencv=False),
-    "Mish": Rule(_mish),
+    "Mish": Rule(_unary("mish")),
     "PReLU": Rule(_prelu, "prelu_param", {"channel_shared": flag(False), "filler": UNUSED}),
     "Power": Rule(_power, "power_param", {"power": real(1), **_AFFINE}),
     "ReLU": Rule(_relu, "relu_param", {"negative_slope": real(0), **_ENGINE}),

@@ -15,7 +15,9 @@ from poolbuild.readers.caffe.fields import (
     FILLER,
     SHAPE,
     UNUSED,
+    WINDOW_BY_AXIS,
     Params,
+    by_axis,
     flag,
     integer,
     natural,
@@ -33,7 +35,7 @@ _OUTPUTS = {
 _CONVOLUTION = {
     **_OUTPUTS,
     **dict.fromkeys(("kernel_size", "stride", "pad", "dilation"), repeated(natural())),
-    **{f"{name}_{axis}": natural() for name in ("kernel", "stride", "pad") for axis in "hw"},
+    **WINDOW_BY_AXIS,
     "group": natural(1),
     "axis": integer(1),
     **dict.fromkeys(("engine", "force_nd_im2col", "cudnn_convolution_algo_seeker"), UNUSED),
@@ -50,7 +52,7 @@ class _Geometry(NamedTuple):
 
 
 def _per_axis(params: Params, name: str, axes: int, default: int | None) -> tuple[int, ...]:
-    pair = [f"{name.removesuffix('_size')}_{axis}" for axis in "hw"]
+    pair = by_axis(name)
     values, given = params[name], name
     if any(field in params for field in pair):
         for field in pair:
@@ -90,8 +92,8 @@ def _weights_and_bias(call: Call, shape: Shape, outputs: int) -> list[Node]:
     return call.blobs(*shapes, fillers=["weight_filler", "bias_filler"][: len(shapes)])
 
 
-def _grouped(call: Call, outputs: int, groups: int) -> int:
-    """The input's channels."""
+def _input_channels(call: Call, outputs: int, groups: int) -> int:
+    """Raises unless the groups divide them, and the outputs too."""
     channels = fixed(call.x.shape[call.axis()])
     if channels % groups or outputs % groups:
         raise mismatch(f"{groups} groups don't divide {channels} channels and {outputs} outputs")
@@ -109,7 +111,7 @@ def _for_each_bottom(call: Call, run: Callable[[Node], Node]) -> list[Node]:
 
 def _convolve(call: Call, outputs: int, groups: int) -> list[Node]:
     geometry = _geometry(call)
-    channels = _grouped(call, outputs, groups)
+    channels = _input_channels(call, outputs, groups)
     windows = tuple(
         slide(size, kernel, stride, dilation, (pad, pad))
         for size, kernel, stride, dilation, pad in zip(
@@ -133,7 +135,7 @@ def _depthwise(call: Call) -> list[Node]:
 def _deconvolution(call: Call) -> list[Node]:
     kernel, strides, dilations, pads = _geometry(call)
     outputs, groups = call.params.positive("num_output"), call.params.positive("group")
-    channels = _grouped(call, outputs, groups)
+    channels = _input_channels(call, outputs, groups)
     if max(dilations) > 1:
         call.step.distrust_runtime("OpenCV's deconvolution has no dilation")
     blobs = _weights_and_bias(call, (channels, outputs // groups, *kernel), outputs)

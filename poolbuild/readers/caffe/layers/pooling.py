@@ -12,7 +12,16 @@ from poolbuild.ir.sizes import fixed, fixed_shape, mismatch, smallest
 from poolbuild.ir.windows import Rounding, Window, slide
 from poolbuild.readers import pool_layers
 from poolbuild.readers.assembly import Results, Step
-from poolbuild.readers.caffe.fields import UNUSED, Params, choice, flag, natural, real
+from poolbuild.readers.caffe.fields import (
+    UNUSED,
+    WINDOW_BY_AXIS,
+    Params,
+    by_axis,
+    choice,
+    flag,
+    natural,
+    real,
+)
 from poolbuild.readers.caffe.layers.rule import Call, Rule
 
 _METHOD = choice("MAX", "AVE", "STOCHASTIC")
@@ -21,19 +30,20 @@ _POOLING = {
     "kernel_size": natural(),
     "stride": natural(1),
     "pad": natural(0),
-    **{f"{name}_{axis}": natural() for name in ("kernel", "stride", "pad") for axis in "hw"},
+    **WINDOW_BY_AXIS,
     "global_pooling": flag(False),
     "round_mode": choice("CEIL", "FLOOR"),
     "ceil_mode": flag(True),
     "torch_pooling": flag(False),
     "engine": UNUSED,
 }
+# Each fork has a field of its own for this, and a value that means it.
 _ROUNDING_DOWN = {"round_mode": "FLOOR", "ceil_mode": False, "torch_pooling": True}
 
 
 def _pair(params: Params, square: str) -> list[int]:
     """The height and the width, from the square field or from its _h and _w."""
-    pair = [f"{square.removesuffix('_size')}_{axis}" for axis in "hw"]
+    pair = by_axis(square)
     remedy = f"keep {square}, or give both {' and '.join(pair)}"
     given = [name for name in pair if name in params]
     for name in given:
@@ -127,14 +137,14 @@ def _pooling(call: Call) -> Results:
         windows = _whole_plane(x)
     else:
         windows = _windows(x, _pair(params, "kernel_size"), strides, pads, down=down)
-    _compare_with_opencv(call, windows, down=down)
+    _note_where_opencv_differs(call, windows, down=down)
     if has_mask:
         indices = ops.MaxIndices(windows, across_planes=False)
         return pool_layers.add_max_with_indices(step, x, indices, params.written, "float32")
     return _pool(step, x, windows, params)
 
 
-def _compare_with_opencv(call: Call, windows: tuple[Window, ...], *, down: bool) -> None:
+def _note_where_opencv_differs(call: Call, windows: tuple[Window, ...], *, down: bool) -> None:
     if down and "ceil_mode" not in call.params:
         call.step.distrust_runtime("OpenCV knows rounding down only as ceil_mode: false")
     elif len({window.pad_begin == 0 for window in windows}) > 1:

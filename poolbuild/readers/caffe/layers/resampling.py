@@ -10,7 +10,8 @@ from poolbuild.readers import pool_layers
 from poolbuild.readers.caffe.fields import Params, flag, integer, natural
 from poolbuild.readers.caffe.layers.rule import Call, Rule
 
-_BY_SIZES = (None,) * 4
+# A resize that goes by its sizes has a scale for none of its axes.
+_NO_SCALES = (None,) * 4
 
 
 def _interpolated_sizes(call: Call, sizes: Shape) -> Shape:
@@ -36,7 +37,7 @@ def _interp(call: Call) -> Node:
     shape = x.shape[:2] + _interpolated_sizes(call, x.shape[2:])
     if shape == x.shape:
         return x
-    return apply(ops.Resize("linear", shape, _BY_SIZES, "align_corners"), x)
+    return apply(ops.Resize("linear", shape, _NO_SCALES, "align_corners"), x)
 
 
 def _upsampled_sizes(params: Params, sizes: Shape) -> Shape:
@@ -81,9 +82,8 @@ def _repeated(call: Call, x: Node, sizes: Shape) -> Node:
     """With no mask, this is the nearest-neighbour layer that YOLO's ports add."""
     if set(call.params.written) - {"scale"}:
         raise ModelError("it has no mask to unpool by", "add the pool's mask as a second bottom")
-    return apply(
-        ops.Resize("nearest", x.shape[:2] + sizes, _BY_SIZES, "half_pixel", "round_prefer_floor"), x
-    )
+    shape = x.shape[:2] + sizes
+    return apply(ops.Resize("nearest", shape, _NO_SCALES, "half_pixel", "round_prefer_floor"), x)
 
 
 RULES = {

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from functools import partial, reduce
 
 import numpy as np
@@ -20,10 +19,7 @@ from poolbuild.readers.mmdnn.operators.rule import (
     widened,
 )
 
-_UNARY = {
-    name: name.lower()
-    for name in ("Abs", "Ceil", "Exp", "Floor", "Log", "Neg", "Sigmoid", "Softplus", "Sqrt", "Tanh")
-}
+_UNARY = ("Abs", "Ceil", "Exp", "Floor", "Log", "Neg", "Sigmoid", "Softplus", "Sqrt", "Tanh")
 _COMBINING = {
     "Div": "div",
     "Max": "max",
@@ -36,8 +32,8 @@ _COMBINING = {
 }
 
 
-def _unary(function: str) -> Callable[[Call], Node]:
-    return lambda call: compose.unary(function, call.x)
+def _unary(function: str, call: Call) -> Node:
+    return compose.unary(function, call.x)
 
 
 def _combine(function: str, call: Call) -> Node:
@@ -84,6 +80,11 @@ def _relu(call: Call) -> Node:
     return compose.unary("relu", call.x)
 
 
+def _concatenated_relu(call: Call) -> Node:
+    both_signs = compose.concat([call.x, compose.unary("neg", call.x)], call.axis(-1))
+    return compose.unary("relu", both_signs)
+
+
 def _softmax(call: Call) -> Node:
     # Nodes from TensorFlow, which carry `shape`, say dim 1 and mean the last axis.
     axis = call.axis(-1 if "shape" in call else call.get("dim", int, -1))
@@ -126,15 +127,11 @@ def _matmul(call: Call) -> Node:
 _ELU = Rule(lambda call: apply(ops.Elu(call.get("alpha", float, 1.0)), call.x), ("alpha",))
 _CONSTANT = Rule(_constant, ("value",), inputs=(0, 0))
 RULES = {
-    **{op: Rule(_unary(function)) for op, function in _UNARY.items()},
+    **{op: Rule(partial(_unary, op.lower())) for op in _UNARY},
     **{op: Rule(partial(_combine, f), inputs=(2, MANY)) for op, f in _COMBINING.items()},
     **dict.fromkeys(("Add", "AddV2"), Rule(partial(_commutative, "add"), inputs=(1, MANY))),
     "Avg": Rule(lambda call: _combine("add", call) / len(call.inputs), inputs=(2, MANY)),
-    "CRelu": Rule(
-        lambda call: compose.unary(
-            "relu", compose.concat([call.x, compose.unary("neg", call.x)], call.axis(-1))
-        )
-    ),
+    "CRelu": Rule(_concatenated_relu),
     "Cast": Rule(_cast, ("dstType",)),
     "Const": _CONSTANT,
     "Constant": _CONSTANT,

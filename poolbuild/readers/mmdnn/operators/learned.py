@@ -19,7 +19,7 @@ from poolbuild.readers.mmdnn.operators.rule import (
 _CONVOLUTION = (*WINDOW, "group", "use_bias", "isDeconvolution")
 
 
-def _convolved(call: Call) -> tuple[Node, tuple[int, ...], tuple[int, ...]]:
+def _input_and_kernel(call: Call) -> tuple[Node, tuple[int, ...], tuple[int, ...]]:
     """The input, channels first, the kernel's sizes, and the two channel counts after them."""
     stated = tuple(call.ints("kernel_shape"))
     # TensorFlow's transposed convolution takes its output size first.
@@ -40,6 +40,7 @@ def _with_bias(call: Call, outputs: int, **shapes: Shape) -> list[Node]:
 
 
 def _kernel_last(weights: Node) -> Node:
+    """From [*kernel, a, b] to [b, a, *kernel]."""
     rank = weights.rank
     return compose.transpose(weights, (rank - 1, rank - 2, *range(rank - 2)))
 
@@ -56,7 +57,7 @@ def _recorded_channels(call: Call) -> int | None:
 
 
 def _conv(call: Call) -> Node:
-    x, kernel, (_, outputs) = _convolved(call)
+    x, kernel, (_, outputs) = _input_and_kernel(call)
     channels = fixed(x.shape[1])
     groups = _groups(call, channels, outputs)
     op = ops.Conv(_windows(call, x, kernel), groups)
@@ -71,7 +72,7 @@ def _depthwise(call: Call, x: Node, weights: Node, *bias: Node) -> Node:
 
 
 def _depthwise_conv(call: Call) -> Node:
-    x, kernel, (_, multiplier) = _convolved(call)
+    x, kernel, (_, multiplier) = _input_and_kernel(call)
     channels = fixed(x.shape[1])
     outputs = _recorded_channels(call) or channels * multiplier
     arrays = _with_bias(call, outputs, weights=(*kernel, channels, outputs // channels))
@@ -79,7 +80,7 @@ def _depthwise_conv(call: Call) -> Node:
 
 
 def _separable_conv(call: Call) -> Node:
-    x, kernel, (_, outputs) = _convolved(call)
+    x, kernel, (_, outputs) = _input_and_kernel(call)
     # Only the weights know the depth multiplier.
     stored = call.weights.peek(call.node).get("depthwise_filter")
     multiplier = stored.shape[-1] if stored is not None and stored.ndim else 1
@@ -95,7 +96,7 @@ def _separable_conv(call: Call) -> Node:
 
 
 def _conv_transpose(call: Call) -> Node:
-    x, kernel, counts = _convolved(call)
+    x, kernel, counts = _input_and_kernel(call)
     channels = fixed(x.shape[1])
     # Keras's inputs and outputs are stated in one order, and Caffe's in the other.
     outputs = _recorded_channels(call) or counts[counts[0] == channels]
@@ -118,7 +119,10 @@ def _fully_connected(call: Call) -> Node:
 
 
 def _per_channel(call: Call, epsilon: float, statistics: tuple[str, ...], **optional: str) -> Node:
-    """Normalise by the named mean and variance, if any, then scale and shift."""
+    """Normalise by the named mean and variance, if any, then scale and shift.
+
+    `optional` maps the arrays "scale" and "bias" to the attributes that say whether they exist.
+    """
     axis = call.axis(call.get("axis", int, -1))
     if call.x.rank < 2 or axis == 0:
         raise mismatch(f"axis {axis} of {list(call.x.shape)} holds no channels")

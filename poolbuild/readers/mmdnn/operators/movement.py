@@ -16,6 +16,7 @@ from poolbuild.readers.mmdnn.operators.rule import (
     Rule,
     channels_first,
     channels_last,
+    stated_axis,
     widened,
 )
 
@@ -42,7 +43,7 @@ def _concat(call: Call) -> Node:
     if before and after and len(before) == len(after) == rank:
         grown = [axis for axis in range(rank) if before[axis] != after[axis]]
         stated = grown[0] if len(grown) == 1 else stated
-    return compose.concat(parts, axis_of(-1 if stated == 3 and rank < 4 else stated, rank))
+    return compose.concat(parts, stated_axis(stated, rank))
 
 
 def _reshape(call: Call) -> Node:

@@ -45,6 +45,11 @@ class Recorded(NamedTuple):
         return [n for n in shape[1:] if n != 1] == [n for n in self.output[1:] if n != 1]
 
 
+def stated_axis(stated: int, rank: int) -> int:
+    """MMdnn calls the last axis 3, whatever the rank."""
+    return axis_of(-1 if stated == 3 and rank < 4 else stated, rank)
+
+
 def channels_first(x: Node) -> Node:
     if x.rank < 2:
         raise mismatch(f"an input of {list(x.shape)} has no channels")
@@ -102,8 +107,7 @@ class Call:
         return values
 
     def axis(self, stated: int) -> int:
-        """MMdnn calls the last axis 3, whatever the rank."""
-        return axis_of(-1 if stated == 3 and self.x.rank < 4 else stated, self.x.rank)
+        return stated_axis(stated, self.x.rank)
 
     def declared(self) -> dict[str, object]:
         def is_plain(value: object) -> bool:
@@ -201,7 +205,7 @@ class Rule(NamedTuple):
     """All that the reader knows about one op."""
 
     convert: Callable[[Call], Results]
-    # All that it reads, and all that have no bearing on its result.
+    # Those that it reads, and those that have no bearing on its result. Any other is refused.
     attributes: tuple[str, ...] = ()
     # The fewest and the most.
     inputs: tuple[int, int] = (1, 1)

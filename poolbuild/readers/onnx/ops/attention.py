@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import functools
 import math
-from functools import partial
+from functools import partial, reduce
 
 from poolbuild.ir import compose
 from poolbuild.ir.compose import reshape
@@ -67,7 +66,7 @@ def _window(
         rules.append(compose.binary("greater_equal", columns, rows - behind))
     if ahead >= 0:
         rules.append(compose.binary("less_equal", columns, rows + ahead))
-    return functools.reduce(partial(compose.binary, "and"), rules)
+    return reduce(partial(compose.binary, "and"), rules)
 
 
 def _bias(mask: Node | None, is_near: Node | None, keys: Size) -> tuple[Node | None, Node | None]:

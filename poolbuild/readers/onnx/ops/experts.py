@@ -107,8 +107,9 @@ def mixture_of_experts(
     )
     up, down = (compose.flatten(each, 2) for each in (first, given(second)))
     shares = _shares(scores, k, None, normalize_routing_weights)
-    numbers = swiglu_fusion, activation_alpha, activation_beta, swiglu_limit
-    activation = _Activation(activation_type, *numbers)
+    activation = _Activation(
+        activation_type, swiglu_fusion, activation_alpha, activation_beta, swiglu_limit
+    )
     return _mixture(call, x, shares, (up, first_bias), (down, second_bias), activation)
 
 
@@ -190,6 +191,7 @@ def quantized_mixture_of_experts(
     down = _dequantized(given(second), given(second_scales), second_zeros, down_bits)
     # Unlike MoE, it takes the softmax of the chosen scores alone, whatever the attribute says.
     shares = _shares(scores, k, weights, normalize_routing_weights or not weights)
-    numbers = swiglu_fusion, activation_alpha, activation_beta, swiglu_limit
-    activation = _Activation(activation_type, *numbers)
+    activation = _Activation(
+        activation_type, swiglu_fusion, activation_alpha, activation_beta, swiglu_limit
+    )
     return _mixture(call, x, shares, (up, first_bias), (down, second_bias), activation)

@@ -178,9 +178,8 @@ def embed_layer_norm(
 ) -> list[Node]:
     if not (words and places and scale and shift) or {ids.rank, (mask or ids).rank} != {2}:
         raise mismatch("it lacks a table, or its ids are no matrix")
-    total = gather(call, words, ids) + gather(
-        call, places, positions or compose.arange(ids.shape[1])
-    )
+    total = gather(call, words, ids)
+    total = total + gather(call, places, positions or compose.arange(ids.shape[1]))
     if segments and segment_table:
         total = total + gather(call, segment_table, segments)
     normed = apply(ops.Standardize((2,), epsilon), total) * scale + shift

@@ -153,7 +153,8 @@ def projected_attention(
     unidirectional: Flag = 0,
 ) -> list[Node]:
     _refuse_gpu_forms(do_rotary, past and past_present_share_buffer)
-    packed = matmul(call, x, weights) + bias if bias else matmul(call, x, weights)
+    product = matmul(call, x, weights)
+    packed = product + bias if bias else product
     masking = _Masking(padding, mask_filter_value, unidirectional, score_bias)
     return _self_attention(call, packed, qkv_hidden_sizes, num_heads, past, masking, scale)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import Size, mismatch
-from poolbuild.ir.windows import Window, same_pads, slide
+from poolbuild.ir.windows import Rounding, Window, same_pads, slide
 from poolbuild.readers.onnx.registry import Ints, one_of
 
 
@@ -33,11 +33,11 @@ def windows_of(
     rank = len(kernel)
     if not kernel or x.rank != rank + 2:
         raise mismatch(f"a kernel of {list(kernel)} doesn't suit an input of {list(x.shape)}")
-    strides, dilations = (
-        per_axis("strides", strides, rank, 1),
-        per_axis("dilations", dilations, rank, 1),
-    )
+    strides = per_axis("strides", strides, rank, 1)
+    dilations = per_axis("dilations", dilations, rank, 1)
     explicit, mode = per_axis("pads", pads, 2 * rank, 0), padding_mode(auto_pad)
+    # With auto_pad, the specification's formulas give one output size for both roundings.
+    rounding: Rounding = "up" if ceil_mode and mode == "NOTSET" else "down"
     windows = []
     for axis, size in enumerate(x.shape[2:]):
         pair: tuple[Size, Size] = (explicit[axis], explicit[axis + rank])
@@ -48,16 +48,5 @@ def windows_of(
             if any(explicit) and pair != implied:
                 raise mismatch(f"auto_pad is {mode}, and pads says otherwise: {list(pads)}")
             pair = implied
-        # With auto_pad, the specification's formulas give one output size for both roundings.
-        rounds_up = ceil_mode and mode == "NOTSET"
-        windows.append(
-            slide(
-                size,
-                kernel[axis],
-                strides[axis],
-                dilations[axis],
-                pair,
-                "up" if rounds_up else "down",
-            )
-        )
+        windows.append(slide(size, kernel[axis], strides[axis], dilations[axis], pair, rounding))
     return tuple(windows)

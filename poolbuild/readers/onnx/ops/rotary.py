@@ -43,15 +43,15 @@ def _by_tables(
     look_up: Callable[[Node], Node],
     interleaved: Flag,
     heads: int,
-    turned: int,
+    width: int,
 ) -> Node:
-    """Without a number of heads, a head is as wide as the tables turn."""
+    """Without a number of heads, a head has as many features as the tables turn."""
     if x.rank not in (3, 4) or any(table.rank != 2 or 0 in table.shape for table in tables):
         raise mismatch(f"tables of {list(tables[0].shape)} don't suit an input of {list(x.shape)}")
     heads = heads or fixed(x.shape[-1]) // (2 * fixed(tables[0].shape[1]))
     cos, sin = map(look_up, tables)
     return rotary_embedding(
-        call, x, cos, sin, interleaved=interleaved, num_heads=heads, rotary_embedding_dim=turned
+        call, x, cos, sin, interleaved=interleaved, num_heads=heads, rotary_embedding_dim=width
     )
 
 
