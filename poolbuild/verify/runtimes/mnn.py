@@ -5,8 +5,6 @@
 
 from __future__ import annotations
 
-import mmap
-import struct
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
@@ -15,6 +13,7 @@ import MNN
 import numpy as np
 
 from poolbuild.ir.tensors import Array
+from poolbuild.verify.runtimes.flat_tables import root_table
 from poolbuild.verify.runtimes.kept import kept
 from poolbuild.verify.runtimes.streams import Stream
 
@@ -128,13 +127,5 @@ def _array(result: Any) -> Array:
 
 def _tensor_names(path: Path) -> set[str]:
     """MNN refuses a whole request for one unknown name, and can't list the names it knows."""
-    with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-
-        def number(at: int, code: str = "<I") -> int:
-            return int(struct.unpack_from(code, data, at)[0])
-
-        root = number(0)
-        field = root + number(root - number(root, "<i") + 4 + 2 * _TENSOR_NAMES_SLOT, "<H")
-        vector = field + number(field)
-        starts = (at + number(at) for at in range(vector + 4, vector + 4 + 4 * number(vector), 4))
-        return {data[at + 4 : at + 4 + number(at)].decode() for at in starts}
+    with root_table(path) as net:
+        return set(net.texts(_TENSOR_NAMES_SLOT))

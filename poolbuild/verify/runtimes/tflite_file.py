@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import mmap
 import shutil
 import struct
 import tempfile
@@ -11,9 +10,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from poolbuild.encoding import litertlm_schema
 from poolbuild.encoding.tflite_schema import NO_DELEGATE, BuiltinOptions, IfOptions
 from poolbuild.ir.tensors import Array
+from poolbuild.verify.runtimes.flat_tables import Table, root_table
 
 # Field slots of Model, SubGraph, Tensor, Operator and SignatureDef.
 _SUBGRAPHS, _SIGNATURES = 2, 7
@@ -22,8 +21,6 @@ _SHAPE, _NAME, _SHAPE_SIGNATURE = 0, 3, 7
 _READS, _WRITES, _OPTIONS_TYPE, _OPTIONS = range(1, 5)
 _IF_OPTIONS = BuiltinOptions.numbers[IfOptions]
 _KEY = 2
-# Those of a bundle's header, and of its sections.
-_SECTION_METADATA, _BEGIN, _END, _SECTION_TYPE = 1, 1, 2, 3
 
 
 class Exposed(NamedTuple):
@@ -39,73 +36,9 @@ class Exposed(NamedTuple):
     is_kept_from_delegates: bool = False
 
 
-class _Table(NamedTuple):
-    """Reads the fields of one flatbuffer table by their positions."""
-
-    data: mmap.mmap
-    start: int
-
-    def _number(self, at: int, kind: str = "<i") -> int:
-        return int(struct.unpack_from(kind, self.data, at)[0])
-
-    def place(self, slot: int) -> int:
-        """How far into the table the field is, or 0 if it is left out."""
-        vtable = self.start - self._number(self.start)
-        is_listed = 4 + 2 * slot < self._number(vtable, "<H")
-        return self._number(vtable + 4 + 2 * slot, "<H") if is_listed else 0
-
-    def field(self, slot: int) -> int:
-        """Where the field's offset is stored."""
-        if not (place := self.place(slot)):
-            raise ValueError("the file lacks a field that every model has")
-        return self.start + place
-
-    def vector(self, slot: int) -> tuple[int, int]:
-        """Where the vector's items start, and how many there are."""
-        at = self.field(slot) + self._number(self.field(slot))
-        return at + 4, self._number(at)
-
-    def ints(self, slot: int) -> tuple[int, ...]:
-        first, count = self.vector(slot)
-        return struct.unpack_from(f"<{count}i", self.data, first)
-
-    def text(self, slot: int) -> str:
-        first, count = self.vector(slot)
-        return self.data[first : first + count].decode()
-
-    def scalar(self, slot: int, kind: str = "<i") -> int:
-        return self._number(self.field(slot), kind) if self.place(slot) else 0
-
-    def table(self, slot: int) -> _Table:
-        return _Table(self.data, self.field(slot) + self._number(self.field(slot)))
-
-    def tables(self, slot: int) -> list[_Table]:
-        first, _ = self.vector(slot)
-        return [_Table(self.data, first + 4 * i + to) for i, to in enumerate(self.ints(slot))]
-
-
-@contextlib.contextmanager
-def _opened(path: Path) -> Iterator[_Table]:
-    with open(path, "rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        yield _Table(data, struct.unpack_from("<I", data)[0])
-
-
-def model_in_bundle(path: Path) -> bytes:
-    """The .tflite that a .litertlm holds."""
-    with open(path, "rb") as stream, mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        start = litertlm_schema.PREAMBLE.size
-        if data[: len(litertlm_schema.MAGIC)] != litertlm_schema.MAGIC:
-            raise ValueError("the file is no bundle")
-        header = _Table(data, start + struct.unpack_from("<I", data, start)[0])
-        for section in header.table(_SECTION_METADATA).tables(0):
-            if section.scalar(_SECTION_TYPE, "B") == litertlm_schema.MODEL:
-                return data[section.scalar(_BEGIN, "<Q") : section.scalar(_END, "<Q")]
-    raise ValueError("the bundle holds no model")
-
-
 def subgraph_for(path: Path, fed: Mapping[str, Array]) -> int:
     """The number of the one that takes inputs of these shapes."""
-    with _opened(path) as model:
+    with root_table(path) as model:
         # The subgraphs of branches and loops come after those of the signatures.
         subgraphs = model.tables(_SUBGRAPHS)[: model.vector(_SIGNATURES)[1]]
         is_choice = len(subgraphs) > 1
@@ -115,7 +48,7 @@ def subgraph_for(path: Path, fed: Mapping[str, Array]) -> int:
 @contextlib.contextmanager
 def exposing(path: Path, number: int, wanted: Sequence[str]) -> Iterator[Exposed]:
     """The file itself if that subgraph gives all of `wanted`, else a copy that computes those."""
-    with _opened(path) as model:
+    with root_table(path) as model:
         main = model.tables(_SUBGRAPHS)[number]
         signature = model.tables(_SIGNATURES)[number].text(_KEY) if number else None
         names = [tensor.text(_NAME) for tensor in main.tables(_TENSORS)]
@@ -137,7 +70,7 @@ def exposing(path: Path, number: int, wanted: Sequence[str]) -> Iterator[Exposed
         yield Exposed(copy, inputs, [names[index] for index in tensors], None, is_kept)
 
 
-def _takes(subgraph: _Table, fed: Mapping[str, Array]) -> bool:
+def _takes(subgraph: Table, fed: Mapping[str, Array]) -> bool:
     tensors = subgraph.tables(_TENSORS)
     for tensor in (tensors[index] for index in subgraph.ints(_INPUTS)):
         sizes = tensor.ints(_SHAPE_SIGNATURE if tensor.place(_SHAPE_SIGNATURE) else _SHAPE)
@@ -147,12 +80,12 @@ def _takes(subgraph: _Table, fed: Mapping[str, Array]) -> bool:
     return True
 
 
-def _patches(model: _Table, main: _Table, names: list[str], tensors: list[int]) -> dict[int, bytes]:
+def _patches(model: Table, main: Table, names: list[str], tensors: list[int]) -> dict[int, bytes]:
     """Bytes to write, by position: `main` first, with new outputs and the operators behind them."""
     patches, tail = {}, bytearray()
     end = len(main.data) + -len(main.data) % 4
 
-    def replace(table: _Table, slot: int, items: Sequence[int]) -> None:
+    def replace(table: Table, slot: int, items: Sequence[int]) -> None:
         patches[table.field(slot)] = struct.pack("<I", end + len(tail) - table.field(slot))
         tail.extend(_vector(list(items)))
 
@@ -182,7 +115,7 @@ def _patches(model: _Table, main: _Table, names: list[str], tensors: list[int]) 
     }
 
 
-def _stretch_called_by(operator: _Table, model: _Table) -> _Table | None:
+def _stretch_called_by(operator: Table, model: Table) -> Table | None:
     """The subgraph of an IF whose two branches are one."""
     if operator.scalar(_OPTIONS_TYPE, "<B") != _IF_OPTIONS:
         return None
