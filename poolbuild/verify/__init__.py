@@ -1,6 +1,6 @@
 """Runs saved artifacts, and compares them with their sources. `verdicts.py` takes the job.
 
-Each room uses only those above it:
+Each package uses only those above it:
 
 coreml/     our own evaluator of Core ML's files
 runtimes/   runs a file, in a process of its own

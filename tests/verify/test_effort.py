@@ -73,7 +73,7 @@ def one_weight_negated(weights):
 def test_a_fault_that_an_average_hides_is_found_in_a_large_model(
     fault, target, precision, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(effort, "_FREE", 0)
+    monkeypatch.setattr(effort, "_WORK_FOR_LAYERS", 0)
     right = classifier(tmp_path, "right", target, precision)
     wrong = classifier(tmp_path, "wrong", target, precision, **fault)
     right, wrong = verdicts_of([right, right], [right.path, wrong.path])
@@ -81,8 +81,8 @@ def test_a_fault_that_an_average_hides_is_found_in_a_large_model(
 
 
 def test_outputs_that_match_closely_spare_a_large_model_its_layers(tmp_path, monkeypatch):
-    monkeypatch.setattr(effort, "_FREE", 0)
-    monkeypatch.setattr(effort, "_FREE_FOR_POOLS", 0)
+    monkeypatch.setattr(effort, "_WORK_FOR_LAYERS", 0)
+    monkeypatch.setattr(effort, "_WORK_FOR_POOLS", 0)
     traced, trace = [], Runtime.trace
     monkeypatch.setattr(Runtime, "trace", lambda *given: traced.append(given) or trace(*given))
     net = Net()

@@ -90,15 +90,15 @@ def erf(x: Any) -> Any:
     return kernels.kernel("Erf", x)
 
 
-def gelu(x: Any) -> Any:
+def _gelu(x: Any) -> Any:
     return kernels.kernel("Gelu", x)
 
 
-def gelu_by_tanh(x: Any) -> Any:
+def _gelu_by_tanh(x: Any) -> Any:
     return 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
 
 
-GELUS = {"EXACT": gelu, "TANH_APPROXIMATION": gelu_by_tanh}
+GELUS = {"EXACT": _gelu, "TANH_APPROXIMATION": _gelu_by_tanh}
 
 
 def standardize(x: Any, axes: Any, epsilon: float) -> Any:

@@ -35,9 +35,8 @@ def _biased(p: Any, result: Any) -> Any:
 
 
 def _borders(amounts: Any) -> computations.Pads:
-    return [(edge.startEdgeSize, edge.endEdgeSize) for edge in amounts.borderAmounts] or [
-        (0, 0)
-    ] * 2
+    pairs = [(edge.startEdgeSize, edge.endEdgeSize) for edge in amounts.borderAmounts]
+    return pairs or [(0, 0)] * 2
 
 
 def _pads_2d(p: Any, x: Any, spans: Any) -> computations.Pads:
@@ -138,10 +137,8 @@ def _batchnorm(p: Any, x: Any) -> Any:
 
 
 def _padding(p: Any, x: Any) -> Any:
-    pairs, kind = (
-        [(0, 0)] * (x.ndim - 2) + list(_borders(p.paddingAmounts)),
-        p.WhichOneof("PaddingType"),
-    )
+    pairs = [(0, 0)] * (x.ndim - 2) + list(_borders(p.paddingAmounts))
+    kind = p.WhichOneof("PaddingType")
     if kind == "constant":
         return np.pad(x, pairs, constant_values=p.constant.value)
     return np.pad(x, pairs, "reflect" if kind == "reflection" else "edge")
@@ -164,6 +161,12 @@ def _resize_bilinear(p: Any, x: Any) -> Any:
 def _reorganize(p: Any, x: Any) -> Any:
     shuffle = {"DEPTH_TO_SPACE": False, "PIXEL_SHUFFLE": True}[_choice(p, "mode")]
     return computations.depth_to_space(x, p.blockSize, shuffle=shuffle)
+
+
+def _scatter_along_axis(p: Any, data: Any, indices: Any, updates: Any) -> Any:
+    if _choice(p, "mode") != "SCATTER_UPDATE":
+        raise ValueError("the evaluator lacks that mode of scatterAlongAxis")
+    return computations.scatter(data, indices, updates, p.axis)
 
 
 def _reduce(function: Any) -> Callable[..., Any]:
@@ -232,9 +235,7 @@ LAYERS: dict[str, Callable[..., Any]] = {
     "reshapeStatic": lambda p, x: x.reshape(p.targetShape),
     "resizeBilinear": _resize_bilinear,
     "scale": lambda p, x: _biased(p, x * computations.per_channel(_weights(p.scale), x)),
-    "scatterAlongAxis": lambda p, *xs: {"SCATTER_UPDATE": computations.scatter}[_choice(p, "mode")](
-        xs[0], xs[1], xs[2], p.axis
-    ),
+    "scatterAlongAxis": _scatter_along_axis,
     "sliceStatic": lambda p, x: computations.sliced(
         x, p.beginIds, p.endIds, p.strides, p.beginMasks, p.endMasks
     ),

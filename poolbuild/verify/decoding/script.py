@@ -54,7 +54,7 @@ class Script(NamedTuple):
     logits: dict[int, Array]
 
 
-def calls_for(context: int, prefill: Sequence[int]) -> list[Call]:
+def _calls_for(context: int, prefill: Sequence[int]) -> list[Call]:
     """Steps from an empty cache. Then each prefill at the start, and more up to the very end."""
 
     def steps(start: int, stop: int) -> Iterator[Call]:
@@ -65,9 +65,12 @@ def calls_for(context: int, prefill: Sequence[int]) -> list[Call]:
         calls += [Call(prefill_name(length), 0, length), *steps(length, length + _STEPS)]
     place = 0
     while lengths := [length for length in prefill if place + length < context]:
-        end = place + lengths[-1]
-        calls += [Call(prefill_name(lengths[-1]), place, lengths[-1])]
-        calls += steps(end, place := end + (1 if place else _STEPS))
+        length = lengths[-1]
+        calls.append(Call(prefill_name(length), place, length))
+        # Several steps follow the first prefill, and one each of the others.
+        end = place + length
+        place = end + (1 if place else _STEPS)
+        calls += steps(end, place)
     return [*calls, *steps(place, context)]
 
 
@@ -79,18 +82,18 @@ def source_script(
     assert inputs and setting
     if job.inputs:
         raise ModelError("a decoder is verified on a seeded text", "leave out --inputs")
-    names: list[str] = []
+    runtime_names: list[str] = []
     constants = dict(model.constants)
 
     def run(feeds: Feeds) -> Feeds:
-        if not names:
+        if not runtime_names:
             constants.update(_encoders_keys(job, model, feeds, runtimes))
         results, name = run_source(job, model._replace(constants=constants), feeds, runtimes)
-        names.append(name)
+        runtime_names.append(name)
         return results
 
-    calls = calls_for(inputs.context, setting.prefill if inputs.new else ())
-    return _script(DecoderParts(graph, inputs), calls, run, seed), names[-1]
+    calls = _calls_for(inputs.context, setting.prefill if inputs.new else ())
+    return _script(DecoderParts(graph, inputs), calls, run, seed), runtime_names[-1]
 
 
 def _encoders_keys(job: VerifyJob, model: ParsedModel, feeds: Feeds, runtimes: Runtimes) -> Feeds:

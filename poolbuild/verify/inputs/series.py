@@ -168,18 +168,14 @@ def _telling_trials(
     totals: dict[Pattern, int] = {}
     for pattern in (each for each in PATTERNS if seeder.parameters or not each.parameters):
         try:
-            is_first = pattern is NOISE
-            trial = first if is_first else source.trial(seeder.feeds(pattern), pattern.name)
+            trial = first if pattern is NOISE else source.trial(seeder.feeds(pattern), pattern.name)
         except ModelError:  # The pattern led to an index outside its table.
             continue
         trial = trial._replace(telling=_telling(trial, other))
         totals[pattern] = 0
         for name in names:
-            level = (
-                clarity(trial.expected[name], nodes[name])
-                if name in trial.telling
-                else Clarity.SILENT
-            )
+            is_telling = name in trial.telling
+            level = clarity(trial.expected[name], nodes[name]) if is_telling else Clarity.SILENT
             totals[pattern] += level
             if name not in best or level > best[name][0]:
                 best[name] = level, trial

@@ -24,7 +24,7 @@ Shapes = dict[str, tuple[int, ...]]
 _LARGEST_INPUT = 1 << 22
 _LARGEST_TENSOR = 1 << 26
 # A run that computes no more elements than this takes a few hundredths of a second.
-CHEAP = 1 << 22
+_CHEAP = 1 << 22
 # Several lists multiply. Beyond this many combinations, each entry is still tried once.
 _MOST_COMBINATIONS = 128
 
@@ -64,7 +64,7 @@ def sizes_to_try(graph: Graph) -> Sizes:
     for shapes in map(shapes_at, filter(is_affordable, bindings)):
         if shapes not in every:
             every.append(shapes)
-    candidates = [highest] if sum(elements_at(highest)) <= CHEAP else []
+    candidates = [highest] if sum(elements_at(highest)) <= _CHEAP else []
     return Sizes(every, shapes_at(next(filter(is_affordable, [*candidates, middling, lowest]))))
 
 

@@ -9,27 +9,27 @@ from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import Size, count, depends_on_data, fixed, largest
 
-# Each of these takes about as long as computing one element does.
+# So many products, or reading so many weights, take about as long as computing one element.
 _PRODUCTS, _WEIGHTS = 256, 4
 # And a step, whatever its size, as long as this many.
 _STEP = 1 << 13
 
-_known: WeakKeyDictionary[Graph, int] = WeakKeyDictionary()
+_works: WeakKeyDictionary[Graph, int] = WeakKeyDictionary()
 
 
 def element_counts(graph: Graph) -> list[Size]:
-    """Those of its steps, but for the steps whose sizes depend on the data."""
+    """How many elements each step gives, where that doesn't depend on the data."""
     counts = [count(node.shape) for node in graph.nodes if node.inputs]
     return [each for each in counts if not depends_on_data([each])] if graph.counts else counts
 
 
 def work_of(graph: Graph) -> int:
     """In elements computed, for a graph of fixed sizes."""
-    if graph not in _known:
+    if graph not in _works:
         weights = sum(largest(count(node.shape)) for node in graph.nodes if node.is_constant)
         steps = sum(fixed(elements) + _STEP for elements in element_counts(graph))
-        _known[graph] = steps + weights // _WEIGHTS + sum(map(_products, graph.nodes)) // _PRODUCTS
-    return _known[graph]
+        _works[graph] = steps + weights // _WEIGHTS + sum(map(_products, graph.nodes)) // _PRODUCTS
+    return _works[graph]
 
 
 def matrix_products(graph: Graph) -> int:

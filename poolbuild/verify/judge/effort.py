@@ -10,9 +10,10 @@ from poolbuild.verify.inputs.trial import Trial
 from poolbuild.verify.inputs.work import work_of
 from poolbuild.verify.rounding.tolerances import Tolerances
 
-# Layers are judged in any case while their work adds up to no more than this. So are the pools of
-# each trial whose own work is within the second.
-_FREE, _FREE_FOR_POOLS = 1 << 24, 1 << 25
+# All layers are judged, whatever the outputs show, while their work adds up to no more than this.
+_WORK_FOR_LAYERS = 1 << 24
+# After that, the pools still are, in each trial whose own work is within this.
+_WORK_FOR_POOLS = 1 << 25
 # In fp32, outputs that are this close leave no room for a layer that is wrong and matters.
 _TELLS_ALL = 1e-5
 # An error is suspect if it is this many times one behind which every layer was right.
@@ -39,13 +40,13 @@ class Effort:
     def scope(self, trial: Trial, error: float, *, has_choices: bool) -> Scope:
         """`error` is that of the trial's outputs."""
         work = work_of(trial.graph)
-        if error > self._usual_error or self._spent + work <= _FREE:
+        if error > self._usual_error or self._spent + work <= _WORK_FOR_LAYERS:
             return ALL
         could_hide = not self._is_single or has_choices or not _has_clear_floats(trial)
         if could_hide and not self._spent:
             return ALL
         # A global average further on can hide a pool that is wrong at one size.
-        return Scope(trial.pools) if work <= _FREE_FOR_POOLS else NONE
+        return Scope(trial.pools) if work <= _WORK_FOR_POOLS else NONE
 
     def note_all_right(self, trial: Trial, error: float) -> None:
         self._spent += work_of(trial.graph)

@@ -51,14 +51,13 @@ def on_the_artifacts_draws(subject: Subject, trial: Trial, noisy: list[Node]) ->
 def unlike_in_loudness(shipped: Feeds, shown: Feeds) -> str | None:
     """An output of the file itself that is unlike that of the copy which showed its draws."""
     for name, values in shipped.items():
-        if values.dtype.kind == "f" and np.isfinite(shown[name]).all():
-            is_many = min(values.size, shown[name].size) >= _MANY
-            low, high = (
-                sorted(float(np.abs(x).mean()) for x in (values, shown[name]))
-                if is_many
-                else (0, 0)
-            )
-            if not np.isfinite(values).all() or high > _LOUDER * low:
+        if values.dtype.kind != "f" or not np.isfinite(shown[name]).all():
+            continue
+        if not np.isfinite(values).all():
+            return name
+        if min(values.size, shown[name].size) >= _MANY:
+            low, high = sorted(float(np.abs(x).mean()) for x in (values, shown[name]))
+            if high > _LOUDER * low:
                 return name
     return None
 
@@ -117,6 +116,5 @@ def _differ(theirs: Array, ours: Array) -> bool:
     sides = [np.sort(x.astype(float)) for x in (theirs, ours)]
     points = np.concatenate(sides)
     first, second = (np.searchsorted(x, points, "right") / x.size for x in sides)
-    return float(np.abs(first - second).max()) > _KOLMOGOROV * math.sqrt(
-        1 / theirs.size + 1 / ours.size
-    )
+    limit = _KOLMOGOROV * math.sqrt(1 / theirs.size + 1 / ours.size)
+    return float(np.abs(first - second).max()) > limit

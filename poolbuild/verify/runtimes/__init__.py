@@ -20,7 +20,7 @@ maps inputs to the outputs that feed them, and they are kept as an app keeps the
 With `is_first` they start as zeros. One whose size is flexible gets its start in `inputs`, which
 otherwise leave the states out. Only outputs can be wanted. LiteRT's GPU declines every `call`.
 
-The targets for chat runtimes have only `name` and `call`.
+The targets for chat runtimes have only `name` and `call`, and OpenCV only `name` and `run`.
 
 Where the format itself keeps a state, it has one name: as an input that is its value before a run,
 and among the wanted its value after.

@@ -110,18 +110,18 @@ class CoreMlStream(Stream[Array]):
         blank = {
             x: model.zeros(x) for x in self.states if x in model.input_names and x not in self.held
         }
-        kept = {
+        carried = {
             name: output for name, output in self.states.items() if output in model.output_names
         }
         if has_apples_runtime():
             self._turn_to(model)
             fed, self.held = blank | self.held | inputs, self._not_in_the_state(model)
-            asked = [*wanted, *kept.values()]
+            asked = [*wanted, *carried.values()]
             results = _predicted(model, self._compiled(model.function), fed, asked, self._state)
         else:
-            kept |= {name: name for name in model.state_names}
-            results = model.run(blank | self.held | inputs, [*wanted, *kept.values()])
-        self.held |= {name: results[output] for name, output in kept.items()}
+            carried |= {name: name for name in model.state_names}
+            results = model.run(blank | self.held | inputs, [*wanted, *carried.values()])
+        self.held |= {name: results[output] for name, output in carried.items()}
         return {output: results[output] for output in wanted if output in results}
 
     def _turn_to(self, model: SavedModel) -> None:

@@ -38,7 +38,7 @@ _PRODUCTS: dict[str, tuple[_Operand | None, list[_Operand]]] = {
 
 
 def make_products_exact(graph: Any, outer_types: dict[str, int] | None = None) -> None:
-    """Rewrite an ONNX graph and its subgraphs in place."""
+    """Rewrites an ONNX graph and its subgraphs in place, its products with 4-bit weights too."""
     types = {**(outer_types or {}), **_evident_types(graph)}
     # Backwards, so that what is inserted moves no node that is still to come.
     for index in reversed(range(len(graph.node))):

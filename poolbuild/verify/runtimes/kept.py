@@ -17,7 +17,7 @@ _MOST_FILES = 32
 _job: object = None
 # Each with its file's size, the latest to be used last.
 _loaded: dict[object, tuple[Any, int]] = {}
-# See `streams.py`.
+# The calls in a row that are under way. They are here, as they too end with their job.
 open_streams: dict[object, Any] = {}
 
 

@@ -36,11 +36,10 @@ def run_signature(
         fed[name].write(np.ascontiguousarray(values, port["dtype"]).reshape(-1).view(np.int8))
     held.update({name: fed[name] for name in states if name in fed})
     state_of = {output: name for name, output in states.items()}
-    given = {}
-    for name in model.get_output_tensor_details(key):
-        given[name] = held.get(state_of.get(name, "")) or model.create_output_buffer_by_name(
-            key, name
-        )
+    given = {
+        name: held.get(state_of.get(name, "")) or model.create_output_buffer_by_name(key, name)
+        for name in model.get_output_tensor_details(key)
+    }
     held.update({name: given[output] for name, output in states.items() if output in given})
     model.run_by_name(key, fed, given)
     # Only now is a length known that depends on the data.

@@ -14,7 +14,6 @@ from poolbuild.encoding.schemas import onnx_schema
 from poolbuild.ir.tensors import Array
 from poolbuild.readers.onnx.inlined_bodies import captured_names
 from poolbuild.verify import kernels
-from poolbuild.verify.kernels import quiet_options
 from poolbuild.verify.runtimes.exact_products import make_products_exact
 from poolbuild.verify.runtimes.kept import kept
 from poolbuild.verify.runtimes.streams import Stream
@@ -110,7 +109,7 @@ def _session(path: Path, fed: tuple[str, ...], wanted: tuple[str, ...]) -> Any:
     is_ours = model.producer_name == "poolbuild"
     is_as_shipped = is_ours and set(wanted) in ({x.name for x in model.graph.output}, set())
     # A source, or an artifact's layers, are judged as they are written.
-    options = quiet_options(is_optimised=is_as_shipped)
+    options = kernels.quiet_options(is_optimised=is_as_shipped)
     if is_as_shipped:
         return onnxruntime.InferenceSession(path, options, _PROVIDERS)
     _cut_at(model.graph, fed, wanted)
