@@ -103,3 +103,9 @@ def test_a_neural_network_has_plain_layers_where_they_fit(tmp_path):
     assert [
         kind for kind in kinds if "Broadcastable" in kind or kind in ("concatND", "softmaxND")
     ] == []
+
+
+def test_a_divisor_whose_reciprocal_overflows_stays_a_divisor(tmp_path):
+    net = Net()
+    x = net.input((1, 3), value=np.array([[0, 1e-37, -1e-36]], "f"))
+    spec_of(net, tmp_path, "mlmodel", net.Div(x, np.array(2.0**-130, "f")), precision="fp32")

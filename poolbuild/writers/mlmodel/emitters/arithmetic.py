@@ -9,6 +9,7 @@ import numpy as np
 from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import Shape
+from poolbuild.ir.tensors import LOWEST
 from poolbuild.passes.recognise.patterns import is_number
 from poolbuild.writers.coreml.forms import is_native_clip, is_native_power
 from poolbuild.writers.mlmodel.builder import NetworkBuilder
@@ -101,8 +102,8 @@ def _by_a_number(op: ops.Binary, other: Node) -> tuple[str, float] | None:
     """The plain layer that does it with one input, and that layer's alpha."""
     if not is_number(other) or not np.isfinite(number := other.value.item()):
         return None
-    if op.name == "div" and abs(math.frexp(number)[0]) == 0.5:
-        # Only a power of two has an exact reciprocal.
+    if op.name == "div" and abs(math.frexp(number)[0]) == 0.5 and abs(1 / number) <= -LOWEST:
+        # Only a power of two has an exact reciprocal, and that of the very smallest overflows.
         return "multiply", 1 / number
     return {"add": ("add", number), "sub": ("add", -number), "mul": ("multiply", number)}.get(
         op.name
