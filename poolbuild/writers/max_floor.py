@@ -33,6 +33,7 @@ def _is_mask(node: Node, beyond: float) -> bool:
     """Whether the node brings in a constant of a larger magnitude than `beyond`."""
     if not isinstance(node.op, ops.Binary | ops.Where) or node.kind != "float":
         return False
-    numbers = [x.value for x in node.inputs if x.is_constant and x.kind == "float"]
+    constants = (x for x in node.inputs if x.is_constant and x.kind == "float")
+    peaks = (abs(x.value).max(initial=0) for x in constants)
     # A mask may be subtracted as well as added, but a bound on the values is no mask.
-    return node.op.name not in ("div", "max", "min") and any(abs(x).max() > beyond for x in numbers)
+    return node.op.name not in ("div", "max", "min") and any(peak > beyond for peak in peaks)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+from poolbuild.errors import ModelError
 from tests.support.compiling import (
     EVERY_TARGET,
     RUNNABLE_TARGETS,
@@ -58,3 +59,12 @@ def test_the_erfc_of_tf2onnx(target, tmp_path):
     y = net.Erfc(net.input((2, 9)))
     results = Artifact(net.save(tmp_path), target).run(net.feeds)
     assert_outputs_close(results, {y: np.vectorize(math.erfc)(net.feeds["x"])})
+
+
+@pytest.mark.parametrize("op", ["Add", "Mul"])
+@pytest.mark.parametrize("target", ["mlpackage", "mnn", "tflite"])
+def test_arithmetic_with_an_empty_constant_is_refused(target, op, tmp_path):
+    net = Net()
+    y = getattr(net, op)(net.input((1, 1)), np.zeros((1, 0), "f"))
+    with pytest.raises(ModelError, match="an empty tensor"):
+        Artifact(net.save(tmp_path, y), target, precision="fp16")

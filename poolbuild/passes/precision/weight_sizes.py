@@ -59,5 +59,7 @@ def sample_of(weights: ops.Constant) -> Array:
 
 def median_size(constant: Node) -> float:
     values = constant.value.reshape(-1)
+    if not values.size:
+        return 0
     sizes = sorted(map(abs, values[:: -(-values.size // _COLUMNS)].tolist()))
     return float(sizes[len(sizes) // 2])
