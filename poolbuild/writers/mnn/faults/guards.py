@@ -20,7 +20,6 @@ from poolbuild.passes.lower.guards.floats import (
     closed,
     holds_extreme,
 )
-from poolbuild.passes.lower.rewrites.elementwise import written_out
 
 # Its exp holds its argument within this, and so do its sigmoid and its softmax.
 _LARGEST_EXPONENT = 87
@@ -86,6 +85,8 @@ def _exp_of_a_mask(x: Node) -> Node:
 
 
 def _written_out(node: Node, _: Node) -> Node:
+    from poolbuild.passes.lower.rewrites.elementwise import written_out
+
     return written_out(node)
 
 

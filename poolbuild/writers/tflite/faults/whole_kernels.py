@@ -12,7 +12,6 @@ from __future__ import annotations
 from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import largest, smallest
-from poolbuild.passes.lower.rewrites.convolution import with_explicit_padding
 
 
 def padded_first(node: Node, op: ops.Conv) -> Node | None:
@@ -22,4 +21,8 @@ def padded_first(node: Node, op: ops.Conv) -> Node | None:
         smallest(w.pad_begin) == 0 and smallest(w.size) <= w.kernel <= largest(w.size)
         for w in op.windows
     )
-    return with_explicit_padding(node, op) if all(may_cover) else None
+    if not all(may_cover):
+        return None
+    from poolbuild.passes.lower.rewrites.convolution import with_explicit_padding
+
+    return with_explicit_padding(node, op)
