@@ -36,7 +36,7 @@ class Namer:
         return self.fresh(wish_of(node))
 
     def for_ports(self, program: Program) -> PortNames:
-        """One that is legal already never changes."""
+        """Names that are legal already are given out first, so that none of them changes."""
         graphs = program.functions.values()
         inputs = list(dict.fromkeys(port.name for graph in graphs for port in graph.inputs))
         wishes = inputs + list(dict.fromkeys(p.name for graph in graphs for p in graph.outputs))

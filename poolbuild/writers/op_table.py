@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
-from poolbuild.ir.nodes import Node
-from poolbuild.ir.ops import LayerNorm, Op, RmsNorm, Standardize
+from poolbuild.ir.nodes import Node, constant_power
+from poolbuild.ir.ops import LayerNorm, Loop, Op, Pad, RmsNorm, Standardize
+from poolbuild.ir.sizes import smallest
 
-Builder = TypeVar("Builder")
+AnyNorm: TypeAlias = Standardize | RmsNorm | LayerNorm
+AnyBuilder = TypeVar("AnyBuilder")
 AnyOp = TypeVar("AnyOp", bound=Op)
 Emit = TypeVar("Emit", bound=Callable[..., object])
 
@@ -23,7 +25,7 @@ class _Entry(NamedTuple):
     since: int
 
 
-class OpTable(Generic[Builder]):
+class OpTable(Generic[AnyBuilder]):
     """A target's native ops: for each, a function of (builder, node, op) that emits it."""
 
     def __init__(self) -> None:
@@ -64,7 +66,7 @@ class OpTable(Generic[Builder]):
         entry = self._find(node)
         return entry.since if entry else 0
 
-    def emit(self, builder: Builder, node: Node) -> Any:
+    def emit(self, builder: AnyBuilder, node: Node) -> Any:
         entry = self._find(node)
         assert entry, f"{node} was not lowered"
         return entry.emit(builder, node, node.op.core)
@@ -74,7 +76,7 @@ def is_float(node: Node, op: Op) -> bool:
     return node.inputs[0].kind == "float"
 
 
-def is_number(node: Node, op: Op) -> bool:
+def is_numeric(node: Node, op: Op) -> bool:
     return node.kind != "bool"
 
 
@@ -82,6 +84,25 @@ def has_constant_weights(node: Node) -> bool:
     return all(source.is_constant for source in node.inputs[1:])
 
 
-def is_on_last_axes(node: Node, op: Standardize | RmsNorm | LayerNorm) -> bool:
-    axes = op.norm.axes if isinstance(op, LayerNorm) else op.axes
+def is_square(node: Node, op: Op) -> bool:
+    return constant_power(node) == 2 and node.shape == node.inputs[0].shape
+
+
+def has_short_pads(node: Node, op: Pad) -> bool:
+    """Whether each is shorter than its axis, so that one reflection fills it."""
+    sizes = node.inputs[0].shape
+    return all(max(op.fixed_pairs[axis]) < smallest(sizes[axis]) for axis in op.padded_axes)
+
+
+def collects_no_rows(node: Node, op: Loop) -> bool:
+    return not op.parts(node.inputs).rows
+
+
+def norm_of(op: AnyNorm) -> Standardize | RmsNorm:
+    """Without any scale and shift."""
+    return op.norm if isinstance(op, LayerNorm) else op
+
+
+def is_on_last_axes(node: Node, op: AnyNorm) -> bool:
+    axes = norm_of(op).axes
     return axes == tuple(range(axes[0], node.rank))

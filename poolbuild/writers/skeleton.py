@@ -110,7 +110,15 @@ class Builder(Generic[Tensor]):
         requires: str,
         off_accelerator: Sequence[OffAccelerator] = (),
     ) -> Draft:
-        named, notes, counts = dict(tensors), list(warnings), self.op_counts
         return Draft(
-            files, *ports, self.emitted, named, notes, counts, requires, off_accelerator, ports
+            files=files,
+            inputs=ports.inputs,
+            outputs=ports.outputs,
+            emitted=self.emitted,
+            tensors=dict(tensors),
+            warnings=list(warnings),
+            ops=self.op_counts,
+            requires=requires,
+            off_accelerator=off_accelerator,
+            names=ports,
         )

@@ -42,6 +42,11 @@ def _bounds(size: Size, start: Size, length: Size, step: int) -> Bounds | None:
     return None
 
 
+def as_vectors(bounds: Sequence[Bounds]) -> list[tuple[int, ...]]:
+    """The begins, the ends and the steps. An end is 0 where a mask must say "to the edge"."""
+    return list(zip(*((begin, end or 0, step) for begin, end, step in bounds), strict=True))
+
+
 def end_mask(bounds: Sequence[Bounds]) -> int:
     """A bit for each axis that runs to the edge, as TensorFlow's strided slice takes them."""
     return sum(1 << axis for axis, bound in enumerate(bounds) if bound.end is None)

@@ -5,7 +5,7 @@ import math
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node
-from poolbuild.ir.sizes import smallest
+from poolbuild.writers.op_table import has_short_pads
 
 MAX_RANK = 5
 
@@ -14,15 +14,8 @@ def is_native_pad(node: Node, op: ops.Pad) -> bool:
     """Reflection and replication reach only the last two axes, and no further than their size."""
     if op.mode == "constant":
         return True
-    sizes = node.inputs[0].shape
-    return (
-        op.mode != "wrap"
-        and node.rank >= 3
-        and all(
-            a >= node.rank - 2 and max(op.fixed_pairs[a]) < smallest(sizes[a])
-            for a in op.padded_axes
-        )
-    )
+    is_on_planes = node.rank >= 3 and all(axis >= node.rank - 2 for axis in op.padded_axes)
+    return op.mode != "wrap" and is_on_planes and has_short_pads(node, op)
 
 
 def is_native_clip(node: Node, op: ops.Clip) -> bool:

@@ -49,7 +49,7 @@ class MnnBuilder(Builder[Tensor]):
         self.is_quantized = is_quantized
         # The tensors that integer kernels may hold as levels.
         self.grids: dict[int, Grid] = {}
-        # Those that MNN is left to give their reader's grid.
+        # Tensors with no grid of their own, to which MNN lends that of their reader.
         self.borrowing: set[int] = set()
         self._packed = packed_nodes(graph)
         self.activations = fused_activations(graph)
@@ -99,7 +99,7 @@ class MnnBuilder(Builder[Tensor]):
         return name
 
     def descriptions(self) -> list[Table] | None:
-        """Those that keep steps in fp32."""
+        """The descriptions of tensors that keep their steps in fp32: see `low_precision.py`."""
         floats = schema.TensorQuantInfo(type=DATA_TYPES["float32"])
         numbers = sorted(self.in_fp32)
         return [schema.TensorDescribe(index=x, quantInfo=floats) for x in numbers] or None
@@ -201,11 +201,8 @@ class MnnBuilder(Builder[Tensor]):
         if fused or not node.grid or node.grid.low:
             return fused.op if fused else None
         # GPU back ends ignore grids, so the activation that a grid implies is spelt out.
-        return (
-            RELU6
-            if abs(node.grid.high - 6) < node.grid.scale / 2 and node.op.name == "conv"
-            else RELU
-        )
+        ends_at_six = abs(node.grid.high - 6) < node.grid.scale / 2
+        return RELU6 if ends_at_six and node.op.name == "conv" else RELU
 
     def tensor(self, node: Node, layout: Format = Format.NCHW) -> Tensor:
         source = self._operand(node) if node.is_constant else self.tensors[node]

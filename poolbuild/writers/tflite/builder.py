@@ -22,7 +22,7 @@ from poolbuild.ir.sizes import (
 )
 from poolbuild.ir.tensors import Array, DType, TensorType
 from poolbuild.writers.base import Lowered
-from poolbuild.writers.names import Namer, wish_of
+from poolbuild.writers.names import Namer
 from poolbuild.writers.op_table import OpTable
 from poolbuild.writers.skeleton import Builder
 from poolbuild.writers.tflite.gpu import EMPTY, LATE_SHAPE
@@ -141,7 +141,7 @@ class TfliteBuilder(Builder[int]):
 
     def result(self, node: Node) -> int:
         name = self.output_names.get(node)
-        name = self.namer.fresh(wish_of(node)) if name is None else name
+        name = self.namer.for_node(node) if name is None else name
         self.tensors[node] = self._of_type(name, node.type)
         return self.tensors[node]
 

@@ -23,7 +23,7 @@ FEWEST_WEIGHTS = 1 << 20
 
 def call_the_prologue(main: Subgraph) -> None:
     widened = main.widened_weights()
-    is_flexible = any(-1 in main.open_shape(x) for x in main.inputs)
+    is_flexible = main.any_flexible(main.inputs)
     if not is_flexible or sum(math.prod(main.shape(x)) for x in widened) < FEWEST_WEIGHTS:
         return
     copied = known_ahead(main) | widened

@@ -16,6 +16,10 @@ from poolbuild.writers.names import Namer
 _TYPE_NAMES = {number: name for name, number in schema.TENSOR_TYPES.items()}
 
 
+def dtype_of(tensor: Table) -> str:
+    return _TYPE_NAMES[tensor.values["type"]]
+
+
 def op_names(text: str) -> frozenset[str]:
     names = frozenset(text.split())
     assert names <= schema.OPERATORS.keys()
@@ -95,8 +99,11 @@ class Subgraph:
         """With -1 for each flexible size."""
         return tuple(self.tensors[tensor].values.get("shape_signature") or self.shape(tensor))
 
+    def any_flexible(self, tensors: Sequence[int]) -> bool:
+        return any(-1 in self.open_shape(x) for x in tensors)
+
     def dtype(self, tensor: int) -> str:
-        return _TYPE_NAMES[self.tensors[tensor].values["type"]]
+        return dtype_of(self.tensors[tensor])
 
     def is_constant(self, tensor: int) -> bool:
         return "buffer" in self.tensors[tensor].values

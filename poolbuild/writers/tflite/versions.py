@@ -8,10 +8,8 @@ from __future__ import annotations
 import struct
 from collections.abc import Sequence
 
-from poolbuild.encoding import tflite_schema as schema
 from poolbuild.encoding.flatbuffer import Table
-
-_TYPE_NAMES = {number: name for name, number in schema.TENSOR_TYPES.items()}
+from poolbuild.writers.tflite.subgraph import dtype_of
 
 _INT8_FROM_VERSION_2 = (
     "ABS ADD ARG_MAX ARG_MIN AVERAGE_POOL_2D BATCH_MATMUL CONCATENATION DEPTH_TO_SPACE DEQUANTIZE "
@@ -61,10 +59,6 @@ def version_of(
     )
 
 
-def _type(tensor: Table) -> str:
-    return _TYPE_NAMES[tensor.values["type"]]
-
-
 def _scale(tensor: Table) -> float:
     return float(struct.unpack_from("<f", tensor.values["quantization"].values["scale"])[0])
 
@@ -75,14 +69,14 @@ def _rescales_up(a: Table, b: Table, product: Table) -> bool:
 
 
 def for_types(name: str, inputs: Sequence[Table], outputs: Sequence[Table]) -> int:
-    first = _type(inputs[0])
+    first = dtype_of(inputs[0])
     if name == "CAST":
-        return max(_CASTS.get(first, 1), _CASTS.get(_type(outputs[0]), 1))
-    if name in _WITH_LEVELS and first == "float32" and _type(inputs[1]) != "float32":
+        return max(_CASTS.get(first, 1), _CASTS.get(dtype_of(outputs[0]), 1))
+    if name in _WITH_LEVELS and first == "float32" and dtype_of(inputs[1]) != "float32":
         return _WITH_LEVELS[name]
-    if name == "EMBEDDING_LOOKUP" and _type(inputs[1]) != "float32":
+    if name == "EMBEDDING_LOOKUP" and dtype_of(inputs[1]) != "float32":
         return 4
-    if name == "DYNAMIC_UPDATE_SLICE" and _type(inputs[2]) == "int64":
+    if name == "DYNAMIC_UPDATE_SLICE" and dtype_of(inputs[2]) == "int64":
         return 2
     if name == "DEQUANTIZE" and first == "int8" and inputs[0].values.get("buffer"):
         # Weights with a scale per channel are version 5. The older GPU delegate can read them, yet

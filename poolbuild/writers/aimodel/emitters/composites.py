@@ -13,12 +13,10 @@ from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import count, is_flexible
 from poolbuild.writers.aimodel.builder import MlirBuilder
 from poolbuild.writers.aimodel.emitters.movement import reshaped
-from poolbuild.writers.aimodel.emitters.table import OPS
+from poolbuild.writers.aimodel.emitters.table import OPS, PRODUCT
 from poolbuild.writers.aimodel.mlir import Value
 from poolbuild.writers.aimodel.passes.channel_norms import ChannelNorm
-from poolbuild.writers.op_table import is_on_last_axes
-
-_PRODUCT = "decomposable.broadcasting_batch_matmul"
+from poolbuild.writers.op_table import AnyNorm, is_on_last_axes, norm_of
 
 
 def _normalized(out: MlirBuilder, x: Value, norm: ops.Standardize | ops.RmsNorm) -> Value:
@@ -39,8 +37,8 @@ def _scaled_norm(
     return out.binary("add", scaled, shift[0]) if shift else scaled
 
 
-def _is_declared(node: Node, op: ops.Standardize | ops.RmsNorm | ops.LayerNorm) -> bool:
-    norm = op.norm if isinstance(op, ops.LayerNorm) else op
+def _is_declared(node: Node, op: AnyNorm) -> bool:
+    norm = norm_of(op)
     if isinstance(norm, ops.RmsNorm):
         has_shift = len(node.inputs) > 1 and node.inputs[2].value.any()
         return norm.axes == (node.rank - 1,) and not has_shift and not is_flexible(node.shape[-1:])
@@ -50,10 +48,8 @@ def _is_declared(node: Node, op: ops.Standardize | ops.RmsNorm | ops.LayerNorm) 
 @OPS.emits(ops.LayerNorm, when=_is_declared)
 @OPS.emits(ops.RmsNorm, when=_is_declared)
 @OPS.emits(ops.Standardize, when=_is_declared)
-def layer_norm(
-    out: MlirBuilder, node: Node, op: ops.Standardize | ops.RmsNorm | ops.LayerNorm
-) -> None:
-    norm = op.norm if isinstance(op, ops.LayerNorm) else op
+def layer_norm(out: MlirBuilder, node: Node, op: AnyNorm) -> None:
+    norm = norm_of(op)
     x, *given = (out[each] for each in node.inputs)
     scale, shift = given or (out.filled(n, x.dtype, node.shape[norm.axes[0] :]) for n in (1, 0))
     epsilon, body = float(norm.epsilon), partial(_scaled_norm, norm)
@@ -106,10 +102,10 @@ def attention(out: MlirBuilder, node: Node, op: ops.Attention) -> None:
         order = inner.literal((0, 1, 3, 2), "uint32")
         turned = inner.step("transpose", (batch, heads, length, keys), key, order)
         shape = (*query.shape[:3], keys)
-        scores = inner.step(_PRODUCT, shape, inner.binary("mul", query, op.scale), turned)
+        scores = inner.step(PRODUCT, shape, inner.binary("mul", query, op.scale), turned)
         scores = inner.binary("add", scores, mask[0]) if mask else scores
         return inner.step(
-            _PRODUCT, node.shape, inner.step("softmax", shape, scores, inner.literal(3)), value
+            PRODUCT, node.shape, inner.step("softmax", shape, scores, inner.literal(3)), value
         )
 
     operands = dict(zip(("query", "key", "value", "attn_mask"), node.inputs, strict=False))

@@ -12,6 +12,7 @@ from poolbuild.writers.aimodel import mlir
 from poolbuild.writers.aimodel.builder import MlirBuilder
 from poolbuild.writers.aimodel.emitters.table import OPS
 from poolbuild.writers.aimodel.mlir import Value
+from poolbuild.writers.op_table import collects_no_rows
 
 
 def _results_of(out: MlirBuilder, node: Node) -> list[Value]:
@@ -60,7 +61,7 @@ def if_(out: MlirBuilder, node: Node, op: ops.If) -> None:
     out.add("if", [condition], results, regions=branches)
 
 
-@OPS.emits(ops.Loop, when=lambda node, op: not op.parts(node.inputs).rows)
+@OPS.emits(ops.Loop, when=collects_no_rows)
 def loop(out: MlirBuilder, node: Node, op: ops.Loop) -> None:
     """Its variables are the turn and the states.
 

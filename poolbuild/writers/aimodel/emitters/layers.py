@@ -11,10 +11,8 @@ from poolbuild.ir.sizes import fixed_shape, is_flexible
 from poolbuild.ir.windows import Window
 from poolbuild.writers.aimodel.builder import MlirBuilder
 from poolbuild.writers.aimodel.emitters.movement import reshaped
-from poolbuild.writers.aimodel.emitters.table import OPS
+from poolbuild.writers.aimodel.emitters.table import OPS, PRODUCT
 from poolbuild.writers.aimodel.mlir import Value
-
-_PRODUCT = "decomposable.broadcasting_batch_matmul"
 
 
 def _unsigned(out: MlirBuilder, *numbers: Sequence[int] | int) -> list[Value]:
@@ -60,12 +58,12 @@ def linear(out: MlirBuilder, node: Node, op: ops.Linear) -> None:
     """Apple's converter leaves the transpose to the device too."""
     x, weights = node.inputs[:2]
     turned = out.step("transpose", weights.shape[::-1], weights, *_unsigned(out, (1, 0)))
-    _finish_with_bias(out, node, out.step(_PRODUCT, node.shape, out.factor(x), turned), 0)
+    _finish_with_bias(out, node, out.step(PRODUCT, node.shape, out.factor(x), turned), 0)
 
 
 @OPS.emits(ops.MatMul)
 def matmul(out: MlirBuilder, node: Node, op: ops.MatMul) -> None:
-    out.emit(node, _PRODUCT, *map(out.factor, node.inputs))
+    out.emit(node, PRODUCT, *map(out.factor, node.inputs))
 
 
 @OPS.emits(ops.Pool, ("max_pool",))

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
-from poolbuild.ir.sizes import Shape, fixed_shape, may_be_empty, smallest, with_open_sizes
+from poolbuild.ir.sizes import Shape, fixed_shape, may_be_empty, with_open_sizes
 from poolbuild.writers.aimodel.builder import MlirBuilder
-from poolbuild.writers.aimodel.emitters.table import OPS
+from poolbuild.writers.aimodel.emitters.table import FAR, OPS
 from poolbuild.writers.aimodel.mlir import Value
+from poolbuild.writers.op_table import has_short_pads
 from poolbuild.writers.slicing import slice_bounds
 
-# A slice stops at the edge if its end is beyond it.
-_FAR = 2**31 - 1
 _PAD_MODES = {"constant": "constant", "edge": "replicate", "reflect": "reflect", "wrap": "circular"}
 
 
@@ -64,7 +63,7 @@ def reverse(out: MlirBuilder, node: Node, op: ops.Slice) -> None:
 @OPS.emits(ops.Slice, when=slice_bounds)
 def slice_(out: MlirBuilder, node: Node, op: ops.Slice) -> None:
     axes = (
-        (begin, (_FAR if step > 0 else -_FAR) if end is None else end, step)
+        (begin, (FAR if step > 0 else -FAR) if end is None else end, step)
         for begin, end, step in slice_bounds(node, op) or ()
     )
     out.emit(node, "slice", node.inputs[0], *map(out.literal, zip(*axes, strict=True)))
@@ -85,14 +84,7 @@ def as_column(out: MlirBuilder, indices: Node) -> Value:
     return out.step("expand_dims", (*indices.shape, 1), indices, out.literal([1]))
 
 
-def _is_native_pad(node: Node, op: ops.Pad) -> bool:
-    pairs = zip(op.fixed_pairs, node.inputs[0].shape, strict=True)
-    return op.mode == "constant" or all(
-        not any(pair) or max(pair) < smallest(n) for pair, n in pairs
-    )
-
-
-@OPS.emits(ops.Pad, when=_is_native_pad)
+@OPS.emits(ops.Pad, when=lambda node, op: op.mode == "constant" or has_short_pads(node, op))
 def pad(out: MlirBuilder, node: Node, op: ops.Pad) -> None:
     x = out[node.inputs[0]]
     amounts = out.literal([amount for pair in op.fixed_pairs for amount in pair], "uint32")

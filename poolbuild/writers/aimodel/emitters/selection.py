@@ -8,7 +8,7 @@ from poolbuild.ir.sizes import fixed_shape, is_flexible, may_be_empty
 from poolbuild.writers.aimodel import mlir
 from poolbuild.writers.aimodel.builder import MlirBuilder
 from poolbuild.writers.aimodel.emitters.movement import as_column, reshaped
-from poolbuild.writers.aimodel.emitters.table import OPS
+from poolbuild.writers.aimodel.emitters.table import FAR, OPS
 
 
 @OPS.emits(ops.ArgReduce)
@@ -28,22 +28,22 @@ def top_k(out: MlirBuilder, node: Node, op: ops.TopK) -> None:
     shape = node.type.parts[0].shape
     order = out.step("argsort", x.shape, x, axis, true, true, dtype="int32")
     if isinstance(op.k, int):
-        stops = out.literal([2**31 - 1, op.k])
+        stops = out.literal([FAR, op.k])
     else:
         k = reshaped(out, out[node.inputs[1]], (1,))
-        stops = out.step("concat", (2,), out.literal(0), out.literal([2**31 - 1]), k)
+        stops = out.step("concat", (2,), out.literal(0), out.literal([FAR]), k)
     positions = out.step("slice", shape, order, out.literal([0, 0]), stops, out.literal([1, 1]))
     out.parts[node] = out.step("gather_along_axis", shape, x, positions, axis), positions
-
-
-def _has_updates(scatter: Node) -> bool:
-    return not may_be_empty(scatter.inputs[1].shape)
 
 
 @OPS.emits(ops.NonZero)
 def non_zero(out: MlirBuilder, node: Node, op: ops.NonZero) -> None:
     column = out.step("non_zero", (op.length, 1), node.inputs[0], dtype="int32")
     out.emit(node, "shrink_dims", column, out.literal([1]))
+
+
+def _has_updates(scatter: Node) -> bool:
+    return not may_be_empty(scatter.inputs[1].shape)
 
 
 @OPS.emits(ops.Scatter, when=lambda node, op: op.mode == "update" and _has_updates(node))

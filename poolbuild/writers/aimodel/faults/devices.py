@@ -37,6 +37,7 @@ def with_top_k_in_fp32(graph: Graph, target: Capabilities, notes: list[str]) -> 
     """An fp16 top-k, and the gathers that use its positions, are reported to go wrong (115)."""
     if not target.computes_in_half:
         return graph
+    # Each top-k, and the positions that follow from it.
     chosen: set[Node] = set()
     kept: set[Node] = set()
     for node in graph.nodes:

@@ -20,7 +20,10 @@ from poolbuild.writers.op_table import has_constant_weights, is_float
 _ACTIVATIONS = {"relu": "ReLU", "sigmoid": "sigmoid", "tanh": "tanh"}
 
 
-_OWN_LAYERS = {name: name for name in ("ceil", "cos", "erf", "floor", "gelu", "sign", "sin")}
+_OWN_LAYERS = {
+    **{name: name for name in ("ceil", "cos", "erf", "floor", "gelu", "sign", "sin")},
+    "not": "logicalNot",
+}
 
 
 _BINARY = {
@@ -49,12 +52,12 @@ def scale(out: NetworkBuilder, node: Node, op: ops.ScaleShift) -> None:
     out.emit(node, "scale", node.inputs[:1], hasBias=True, **shapes, **vectors)
 
 
-@OPS.emits(ops.Unary, (*_ACTIVATIONS, *_OWN_LAYERS, "abs", "exp", "log", "sqrt", "not"))
+@OPS.emits(ops.Unary, (*_ACTIVATIONS, *_OWN_LAYERS, "abs", "exp", "log", "sqrt"))
 def unary(out: NetworkBuilder, node: Node, op: ops.Unary) -> None:
     if op.name in _ACTIVATIONS:
         out.emit(node, "activation", node.inputs, **{_ACTIVATIONS[op.name]: {}})
-    elif op.name in _OWN_LAYERS or op.name == "not":
-        out.emit(node, _OWN_LAYERS.get(op.name, "logicalNot"), node.inputs)
+    elif op.name in _OWN_LAYERS:
+        out.emit(node, _OWN_LAYERS[op.name], node.inputs)
     else:
         # An epsilon of 0 would mean the default of 1e-6.
         out.emit(

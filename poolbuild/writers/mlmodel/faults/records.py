@@ -11,7 +11,7 @@ FAULTS = (
         "Softplus, and so Mish, gives 0 above 10.4 on the Neural Engine",
         "`relu(x) + log(1 + exp(-abs(x)))`",
         "ops/activations",
-        [Within(arithmetic.activation)],
+        [Within(arithmetic.unary)],
     ),
     Fault(
         REPORTED,

@@ -4,7 +4,7 @@ Every input that Apple's exporter writes is written here too, defaults included:
 reported to reject a program that leaves one out.
 """
 
-from poolbuild.writers.mlpackage.emitters import (
+from poolbuild.writers.mlpackage.emitters import (  # noqa: F401 (they fill OPS)
     arithmetic,
     control_flow,
     layers,
@@ -15,14 +15,4 @@ from poolbuild.writers.mlpackage.emitters import (
 )
 from poolbuild.writers.mlpackage.emitters.table import OPS, POOLS
 
-__all__ = [
-    "OPS",
-    "POOLS",
-    "arithmetic",
-    "control_flow",
-    "layers",
-    "movement",
-    "noise",
-    "resizing",
-    "selection",
-]
+__all__ = ["OPS", "POOLS"]

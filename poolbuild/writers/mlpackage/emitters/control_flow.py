@@ -9,6 +9,7 @@ from poolbuild.ir.loops import is_true
 from poolbuild.ir.nodes import Node
 from poolbuild.writers.mlpackage.builder import Argument, MilBuilder
 from poolbuild.writers.mlpackage.emitters.table import OPS
+from poolbuild.writers.op_table import collects_no_rows
 
 
 def _own_variables(out: MilBuilder, owner: Node, results: Sequence[Node]) -> list[str]:
@@ -27,7 +28,7 @@ def if_(out: MilBuilder, node: Node, op: ops.If) -> None:
     out.step_with_outputs(node, "cond", out.results(node), {"pred": node.inputs[0]}, branches)
 
 
-@OPS.emits(ops.Loop, when=lambda node, op: not op.parts(node.inputs).rows)
+@OPS.emits(ops.Loop, when=collects_no_rows)
 def loop(out: MilBuilder, node: Node, op: ops.Loop) -> None:
     """The variables are the turn, whether to go on if that can change, and the states."""
     parts, (block,) = op.parts(node.inputs), out.blocks[node]

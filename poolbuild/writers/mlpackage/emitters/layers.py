@@ -10,7 +10,7 @@ from poolbuild.ir.sizes import count, fixed, fixed_shape, is_flexible
 from poolbuild.ir.windows import Window
 from poolbuild.passes.lower.capabilities import has_flexible_pads
 from poolbuild.writers.mlpackage.builder import Argument, MilBuilder
-from poolbuild.writers.mlpackage.emitters.table import OPS
+from poolbuild.writers.mlpackage.emitters.table import OPS, unchecked_indices
 from poolbuild.writers.op_table import has_constant_weights
 
 
@@ -55,7 +55,7 @@ def unpool(out: MilBuilder, node: Node, op: ops.Unpool) -> None:
         indices=out.step(node, "reshape", "int32", given, x=node.inputs[1], shape=given),
         axis=1,
         mode="update",
-        validate_indices=False if out.ios >= 17 else None,
+        **unchecked_indices(out),
     )
     out.emit(node, "reshape", x=placed, shape=fixed_shape(node.shape))
 

@@ -7,20 +7,16 @@ from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import Shape, Symbolic, fixed_shape, ranging, with_open_sizes
 from poolbuild.writers.coreml.forms import is_native_pad
 from poolbuild.writers.mlpackage.builder import Argument, MilBuilder
-from poolbuild.writers.mlpackage.emitters.table import OPS
-from poolbuild.writers.op_table import is_float, is_number
+from poolbuild.writers.mlpackage.emitters.table import OPS, unchecked_indices
+from poolbuild.writers.op_table import is_float, is_numeric
 from poolbuild.writers.slicing import Bounds, slice_bounds
-
-
-def _gather_defaults(out: MilBuilder) -> dict[str, Argument]:
-    return {
-        "batch_dims": 0 if out.ios >= 16 else None,
-        "validate_indices": False if out.ios >= 17 else None,
-    }
-
 
 # Stands for a size that Core ML can't work out.
 _UNKNOWN = ranging("unknown", 0, 1)
+
+
+def _gather_defaults(out: MilBuilder) -> dict[str, Argument]:
+    return {"batch_dims": 0 if out.ios >= 16 else None, **unchecked_indices(out)}
 
 
 @OPS.emits(ops.Reshape)
@@ -39,7 +35,7 @@ def transpose(out: MilBuilder, node: Node, op: ops.Transpose) -> None:
     out.emit(node, "transpose", x=node.inputs[0], perm=op.perm)
 
 
-@OPS.emits(ops.Concat, when=is_number)
+@OPS.emits(ops.Concat, when=is_numeric)
 def concat(out: MilBuilder, node: Node, op: ops.Concat) -> None:
     out.emit(node, "concat", values=node.inputs, axis=op.axis, interleave=False)
 
@@ -85,7 +81,7 @@ def _slice_by_index(
     )
 
 
-@OPS.emits(ops.Gather, when=is_number)
+@OPS.emits(ops.Gather, when=is_numeric)
 def gather(out: MilBuilder, node: Node, op: ops.Gather) -> None:
     out.emit(
         node,

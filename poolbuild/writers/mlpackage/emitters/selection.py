@@ -9,8 +9,8 @@ from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import Symbolic, fixed_shape, is_flexible, smallest
 from poolbuild.writers.mlpackage.builder import Argument, MilBuilder
-from poolbuild.writers.mlpackage.emitters.table import OPS
-from poolbuild.writers.op_table import is_number
+from poolbuild.writers.mlpackage.emitters.table import OPS, unchecked_indices
+from poolbuild.writers.op_table import is_numeric
 
 
 @OPS.emits(ops.TopK, when=lambda node, op: not op.is_stable and not isinstance(op.k, Symbolic))
@@ -35,12 +35,8 @@ def _sorts_whole_rows(node: Node, op: ops.TopK) -> bool:
 def sort(out: MilBuilder, node: Node, op: ops.TopK) -> None:
     x, (values, order) = node.inputs[0], out.results(node)
     out.step_with_outputs(node, "argsort", [order], {"x": x, "axis": 1, "ascending": False})
-    arguments: dict[str, Argument] = {"x": x, "indices": order, "axis": 1, **_unchecked(out)}
+    arguments: dict[str, Argument] = {"x": x, "indices": order, "axis": 1, **unchecked_indices(out)}
     out.step_with_outputs(node, "gather_along_axis", [values], arguments)
-
-
-def _unchecked(out: MilBuilder) -> dict[str, Argument]:
-    return {"validate_indices": False if out.ios >= 17 else None}
 
 
 @OPS.emits(ops.NonZero)
@@ -49,7 +45,7 @@ def non_zero(out: MilBuilder, node: Node, op: ops.NonZero) -> None:
     out.emit(node, "squeeze", x=column, axes=[1])
 
 
-@OPS.emits(ops.Scatter, when=is_number)
+@OPS.emits(ops.Scatter, when=is_numeric)
 def scatter(out: MilBuilder, node: Node, op: ops.Scatter) -> None:
     x, indices, rows = node.inputs
     out.emit(
@@ -60,12 +56,12 @@ def scatter(out: MilBuilder, node: Node, op: ops.Scatter) -> None:
         updates=rows,
         axis=0,
         mode=op.mode,
-        **_unchecked(out),
+        **unchecked_indices(out),
     )
 
 
 def _is_a_fixed_part(node: Node, op: ops.WriteSlice) -> bool:
-    return is_number(node, op) and not is_flexible(node.inputs[1].shape)
+    return is_numeric(node, op) and not is_flexible(node.inputs[1].shape)
 
 
 @OPS.emits(ops.WriteSlice, when=_is_a_fixed_part, since=18)

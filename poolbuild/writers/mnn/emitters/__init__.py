@@ -1,6 +1,6 @@
 """The ops that MNN has natively."""
 
-from poolbuild.writers.mnn.emitters import (
+from poolbuild.writers.mnn.emitters import (  # noqa: F401 (they fill OPS)
     arithmetic,
     control_flow,
     gelu,
@@ -12,14 +12,4 @@ from poolbuild.writers.mnn.emitters import (
 )
 from poolbuild.writers.mnn.emitters.table import OPS
 
-__all__ = [
-    "OPS",
-    "arithmetic",
-    "control_flow",
-    "gelu",
-    "images",
-    "integer_kernels",
-    "movement",
-    "recurrent",
-    "selection",
-]
+__all__ = ["OPS"]

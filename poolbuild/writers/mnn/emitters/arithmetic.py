@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from poolbuild.encoding.flatbuffer import Table
 from poolbuild.ir import ops
-from poolbuild.ir.nodes import Node, constant, constant_power
+from poolbuild.ir.nodes import Node, constant
 from poolbuild.ir.sizes import count
 from poolbuild.ir.tensors import LOWEST
 from poolbuild.writers.mnn import schema
@@ -19,7 +19,7 @@ from poolbuild.writers.mnn.passes.fusion import RELU
 from poolbuild.writers.mnn.passes.packing import is_scalar
 from poolbuild.writers.mnn.schema import BINARY, DATA_TYPES, HELD_AS, REDUCTIONS, UNARY, Format
 from poolbuild.writers.mnn.weights import float_vector
-from poolbuild.writers.op_table import is_float, is_on_last_axes
+from poolbuild.writers.op_table import AnyNorm, is_float, is_on_last_axes, is_square, norm_of
 
 # MNN's LESS gets the order of two negative floats wrong, so it is GREATER with the sides swapped.
 _SAID_AS = {"and": "min", "or": "max", "less": "greater"}
@@ -62,15 +62,11 @@ def clip(out: MnnBuilder, node: Node, op: ops.Clip) -> None:
     out.emit(node, "ReLU6", schema.Relu6(minValue=op.low, maxValue=op.high), *node.inputs)
 
 
-@OPS.emits(ops.Binary, ("pow",), when=lambda node, op: _is_square(node))
+@OPS.emits(ops.Binary, ("pow",), when=is_square)
 def square(out: MnnBuilder, node: Node, op: ops.Binary) -> None:
     """MNN's power is slow, whatever the exponent."""
     x = node.inputs[0]
     out.emit(node, "BinaryOp", function_of_two("mul", "float"), x, x)
-
-
-def _is_square(node: Node) -> bool:
-    return constant_power(node) == 2 and node.shape == node.inputs[0].shape
 
 
 @OPS.emits(WholeProduct)
@@ -183,11 +179,9 @@ def softmax(out: MnnBuilder, node: Node, op: ops.Softmax) -> None:
 @OPS.emits(ops.Standardize, when=is_on_last_axes)
 @OPS.emits(ops.RmsNorm, when=is_on_last_axes)
 @OPS.emits(ops.LayerNorm, when=is_on_last_axes)
-def layer_norm(
-    out: MnnBuilder, node: Node, op: ops.Standardize | ops.RmsNorm | ops.LayerNorm
-) -> None:
+def layer_norm(out: MnnBuilder, node: Node, op: AnyNorm) -> None:
     x, *vectors = node.inputs
-    norm = op.norm if isinstance(op, ops.LayerNorm) else op
+    norm = norm_of(op)
     parameters = schema.LayerNorm(
         axis=range(-len(norm.axes), 0),
         epsilon=norm.epsilon,

@@ -15,6 +15,7 @@ from poolbuild.writers.mnn.builder import MnnBuilder, Tensor
 from poolbuild.writers.mnn.emitters.table import OPS
 from poolbuild.writers.mnn.schema import DATA_TYPES, HELD_AS, Format
 from poolbuild.writers.names import wish_of
+from poolbuild.writers.op_table import collects_no_rows
 
 
 def _parameters(out: MnnBuilder, nodes: Sequence[Node]) -> list[Tensor]:
@@ -57,7 +58,7 @@ def if_(out: MnnBuilder, node: Node, op: ops.If) -> None:
 
 
 # MNN can stack rows, but with `shapeMutable` off every row is then the last one.
-@OPS.emits(ops.Loop, when=lambda node, op: not op.parts(node.inputs).rows)
+@OPS.emits(ops.Loop, when=collects_no_rows)
 def loop(out: MnnBuilder, node: Node, op: ops.Loop) -> None:
     """It works as ONNX's Loop does. What the body captures is a state that never changes."""
     parts, (block,) = op.parts(node.inputs), out.blocks[node]

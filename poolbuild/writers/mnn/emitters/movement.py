@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
-from poolbuild.ir.sizes import fixed_shape, smallest, with_open_sizes
+from poolbuild.ir.sizes import fixed_shape, with_open_sizes
 from poolbuild.passes.quantize.roles import quantized_table
 from poolbuild.writers.mnn import schema
 from poolbuild.writers.mnn.builder import MnnBuilder, Tensor
 from poolbuild.writers.mnn.emitters.table import OPS
 from poolbuild.writers.mnn.schema import Format
-from poolbuild.writers.slicing import end_mask, slice_bounds
+from poolbuild.writers.op_table import has_short_pads
+from poolbuild.writers.slicing import as_vectors, end_mask, slice_bounds
 
 _PAD_MODES = {"constant": 0, "reflect": 1, "edge": 3}
 _BLOCK_ORDERS = {"DCR": 0, "CRD": 1}
@@ -46,9 +47,8 @@ def is_native_slice(node: Node, op: ops.Slice) -> bool:
 @OPS.emits(ops.Slice, when=is_native_slice)
 def slice_(out: MnnBuilder, node: Node, op: ops.Slice) -> None:
     bounds = slice_bounds(node, op) or []
-    vectors = zip(*((bound.begin, bound.end or 0, bound.step) for bound in bounds), strict=True)
     parameters = schema.StridedSliceParam(endMask=end_mask(bounds))
-    out.emit(node, "StridedSlice", parameters, *node.inputs, *map(out.vector, vectors))
+    out.emit(node, "StridedSlice", parameters, *node.inputs, *map(out.vector, as_vectors(bounds)))
 
 
 @OPS.emits(ops.Gather, when=lambda node, op: not quantized_table(node))
@@ -58,10 +58,7 @@ def gather(out: MnnBuilder, node: Node, op: ops.Gather) -> None:
 
 
 def is_native_pad(node: Node, op: ops.Pad) -> bool:
-    if op.mode == "reflect":
-        sizes = node.inputs[0].shape
-        return all(max(op.fixed_pairs[axis]) < smallest(sizes[axis]) for axis in op.padded_axes)
-    return op.mode in _PAD_MODES
+    return has_short_pads(node, op) if op.mode == "reflect" else op.mode in _PAD_MODES
 
 
 @OPS.emits(ops.Pad, when=is_native_pad)

@@ -6,14 +6,10 @@ from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import smallest
 from poolbuild.writers.mnn import schema
-from poolbuild.writers.mnn.builder import MnnBuilder, Tensor
+from poolbuild.writers.mnn.builder import MnnBuilder
 from poolbuild.writers.mnn.emitters.arithmetic import function_of_two
 from poolbuild.writers.mnn.emitters.table import OPS
 from poolbuild.writers.mnn.schema import Format
-
-
-def _reshaped(out: MnnBuilder, node: Node, x: Node | Tensor, *sizes: int) -> Tensor:
-    return out.step(node, "Reshape", schema.Reshape(dims=sizes, dimType=Format.NCHW), x)
 
 
 # It sorts with std::partial_sort, which leaves equal values in any order.
@@ -39,11 +35,13 @@ def scatter(out: MnnBuilder, node: Node, op: ops.Scatter) -> None:
     x, indices, rows = node.inputs
     combining = None if op.mode == "update" else function_of_two(op.mode, node.kind)
     shape = out.step(node, "Shape", None, x)
-    out.emit(node, "ScatterNd", combining, _reshaped(out, node, indices, -1, 1), rows, shape, x)
+    column = out.step(node, "Reshape", schema.Reshape(dims=[-1, 1], dimType=Format.NCHW), indices)
+    out.emit(node, "ScatterNd", combining, column, rows, shape, x)
 
 
 @OPS.emits(ops.SuppressInOrder)
 def suppress(out: MnnBuilder, node: Node, op: ops.SuppressInOrder) -> None:
+    """Its result is as long as the boxes that it keeps, so it is padded to the limit."""
     numbers = out.scalar(op.limit, "int"), out.scalar(op.overlap, "float"), out.scalar(0.5, "float")
     kept = out.step(node, "NonMaxSuppressionV2", None, *node.inputs, *numbers)
     zeros = out.step(node, "Tile", None, out.vector([0]), out.vector([op.limit]))

@@ -12,7 +12,6 @@ put a barrier between them: a multiplication by 1.
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
@@ -45,10 +44,7 @@ class _Direction(NamedTuple):
 
 
 def find_copy_barriers(graph: Graph, packed: set[Node]) -> CopyBarriers:
-    users: defaultdict[Node, list[Node]] = defaultdict(list)
-    for node in graph.nodes:
-        for source in node.inputs:
-            users[source].append(node)
+    users = graph.users
     reading = _Direction(
         lambda node: node.inputs,
         lambda node, source: source,

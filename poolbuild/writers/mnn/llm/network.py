@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from poolbuild.errors import UnsupportedError
-from poolbuild.ir import compose
+from poolbuild.ir import compose, ops
 from poolbuild.ir.graph import Graph, Port, between_layers, walk
 from poolbuild.ir.nodes import Node, apply, placeholder
 from poolbuild.ir.sizes import Symbol, fixed, size_of
@@ -76,7 +76,7 @@ class Network(Rewriter):
             # As a scalar, it tells the engine not to speculate, for which it needs all the logits.
             Port("logits_index", placeholder((), "int64", "logits_index"), "int32"),
         ]
-        graph = whole.with_ports(taken, [Port(LOGITS, _with(logits, given))])
+        graph = whole.with_ports(taken, [Port(LOGITS, _substituted(logits, given))])
         prompt = size_of(Symbol(self._new.name, 1, inputs.context))
         return merge_common(drop_identities(specialised(graph, {self._new: prompt})))
 
@@ -86,11 +86,12 @@ class Network(Rewriter):
         return window
 
     def _attention(self, node: Node) -> Node:
+        assert isinstance(node.op, ops.Attention)
         queries, keys, values = (self._copies[x] for x in self._sources(node))
         _, heads, _, width = queries.shape
         if values.shape[3] != width or values.shape[1] != keys.shape[1]:
             raise _lacked("keys and values of different sizes", node)
-        factor = vars(node.op)["scale"] * math.sqrt(fixed(width))
+        factor = node.op.scale * math.sqrt(fixed(width))
         queries = queries if math.isclose(factor, 1, rel_tol=1e-6) else queries * factor
         by_token = (compose.transpose(x, (0, 2, 1, 3)) for x in (queries, keys, values))
         mask = int(self._windows[node.inputs[3:]] == self.window) if self.window else None
@@ -109,7 +110,7 @@ def _ids(digits: Node, tokens: Node) -> Node:
     return compose.reshape(ids, tokens.shape)
 
 
-def _with(result: Node, replacements: dict[Node, Node]) -> Node:
+def _substituted(result: Node, replacements: dict[Node, Node]) -> Node:
     copies = dict(replacements)
     for node in walk([result], replacements.__contains__):
         copies[node] = node.with_inputs(tuple(copies[x] for x in node.inputs))

@@ -9,7 +9,7 @@ from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import count
 from poolbuild.ir.windows import Window
 from poolbuild.passes.lower.capabilities import has_flexible_pads
-from poolbuild.writers.onnx.builder import OnnxBuilder, ints
+from poolbuild.writers.onnx.builder import ELEMENT_CODES, OnnxBuilder, ints
 from poolbuild.writers.onnx.emitters.quantized import layer_inputs
 from poolbuild.writers.onnx.emitters.table import OPS, op_type
 
@@ -54,7 +54,8 @@ def roi_align(out: OnnxBuilder, node: Node, op: ops.RoiAlign) -> None:
 @OPS.emits(ops.RoiMaxPool)
 def roi_max_pool(out: OnnxBuilder, node: Node, op: ops.RoiMaxPool) -> None:
     x, boxes, images = node.inputs
-    column = out.step(node, "Unsqueeze", out.step(node, "Cast", images, to=1), ints([1]))
+    numbers = out.step(node, "Cast", images, to=ELEMENT_CODES["float32"])
+    column = out.step(node, "Unsqueeze", numbers, ints([1]))
     regions = out.step(node, "Concat", column, boxes, axis=1)
     out.emit(node, "MaxRoiPool", x, regions, pooled_shape=op.bins, spatial_scale=float(op.scale))
 

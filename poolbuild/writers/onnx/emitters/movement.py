@@ -13,7 +13,7 @@ from poolbuild.passes.quantize.roles import quantized_table
 from poolbuild.writers.onnx.builder import OnnxBuilder, ints
 from poolbuild.writers.onnx.emitters.elementwise import Broadcast, as_row, is_computed_vector
 from poolbuild.writers.onnx.emitters.table import OPS
-from poolbuild.writers.op_table import is_float, is_number
+from poolbuild.writers.op_table import has_short_pads, is_float, is_numeric
 from poolbuild.writers.slicing import slice_bounds
 
 
@@ -31,17 +31,12 @@ def is_native_slice(node: Node, op: ops.Slice) -> bool:
 def slice_(out: OnnxBuilder, node: Node, op: ops.Slice) -> None:
     bounds = slice_bounds(node, op) or []
     starts, steps = ints(axis.begin for axis in bounds), ints(axis.step for axis in bounds)
-    edges = np.where(steps > 0, np.iinfo(np.int64).max, np.iinfo(np.int64).min)
-    ends = ints(
-        edge if axis.end is None else axis.end for axis, edge in zip(bounds, edges, strict=True)
-    )
+    ends = ints(np.iinfo(np.int64).max if axis.end is None else axis.end for axis in bounds)
     out.emit(node, "Slice", *node.inputs, starts, ends, ints(range(node.rank)), steps)
 
 
 def _is_native_pad(node: Node, op: ops.Pad) -> bool:
-    sizes = node.inputs[0].shape
-    is_short = all(max(op.fixed_pairs[axis]) < smallest(sizes[axis]) for axis in op.padded_axes)
-    return is_number(node, op) and (op.mode in ("constant", "edge") or is_short)
+    return is_numeric(node, op) and (op.mode in ("constant", "edge") or has_short_pads(node, op))
 
 
 @OPS.emits(ops.Pad, when=_is_native_pad)
@@ -54,8 +49,8 @@ def pad(out: OnnxBuilder, node: Node, op: ops.Pad) -> None:
     broadcast = Broadcast(out, node)
     if is_computed_vector(node.inputs[0]):
         pads = ints((0, *op.before, 0, *op.after))
-    lowered = out.step(node, "Sub", *broadcast.operands, value)
-    broadcast.emit("Add", out.step(node, "Pad", lowered, pads), value)
+    shifted = out.step(node, "Sub", *broadcast.operands, value)
+    broadcast.emit("Add", out.step(node, "Pad", shifted, pads), value)
 
 
 @OPS.emits(ops.Concat)

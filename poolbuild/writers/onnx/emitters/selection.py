@@ -10,7 +10,7 @@ from poolbuild.ir.sizes import fixed
 from poolbuild.ir.tensors import Array
 from poolbuild.writers.onnx.builder import ELEMENT_CODES, OPSET_OF_CACHES, OnnxBuilder, ints
 from poolbuild.writers.onnx.emitters.table import OPS
-from poolbuild.writers.op_table import is_number
+from poolbuild.writers.op_table import is_numeric
 
 
 def _as_vector(out: OnnxBuilder, node: Node, scalar: Node) -> Array | str:
@@ -30,18 +30,12 @@ def non_zero(out: OnnxBuilder, node: Node, op: ops.NonZero) -> None:
     out.emit(node, "Squeeze", out.step(node, "NonZero", *node.inputs), ints([0]))
 
 
-@OPS.emits(ops.Scatter, when=is_number)
+@OPS.emits(ops.Scatter, when=is_numeric)
 def scatter(out: OnnxBuilder, node: Node, op: ops.Scatter) -> None:
     x, indices, rows = node.inputs
     column = out.step(node, "Unsqueeze", indices, ints([1]))
-    out.emit(
-        node,
-        "ScatterND",
-        x,
-        column,
-        rows,
-        **({} if op.mode == "update" else {"reduction": op.mode}),
-    )
+    reduction = {} if op.mode == "update" else {"reduction": op.mode}
+    out.emit(node, "ScatterND", x, column, rows, **reduction)
 
 
 @OPS.emits(ops.WriteSlice, when=lambda node, op: op.axis > 0 and isinstance(node.shape[0], int))

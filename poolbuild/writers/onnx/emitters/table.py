@@ -10,8 +10,8 @@ from poolbuild.writers.op_table import OpTable
 OPS: OpTable[OnnxBuilder] = OpTable()
 POOLS = PoolForms(spatial_ranks=(1, 2, 3), dilation=True, lp_ranks=(1, 2, 3), any_whole_p=True)
 
-RENAMED = {"greater_equal": "GreaterOrEqual", "less_equal": "LessOrEqual", "matmul": "MatMul"}
+_RENAMED = {"greater_equal": "GreaterOrEqual", "less_equal": "LessOrEqual"}
 
 
 def op_type(op: ops.Op) -> str:
-    return RENAMED.get(op.name) or op.name.title().replace("_", "")
+    return _RENAMED.get(op.name) or op.name.title().replace("_", "")

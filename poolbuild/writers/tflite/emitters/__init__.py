@@ -1,6 +1,6 @@
 """The ops that LiteRT and onert have natively."""
 
-from poolbuild.writers.tflite.emitters import (
+from poolbuild.writers.tflite.emitters import (  # noqa: F401 (they fill the tables)
     arithmetic,
     control_flow,
     convolutions,
@@ -12,15 +12,4 @@ from poolbuild.writers.tflite.emitters import (
 )
 from poolbuild.writers.tflite.emitters.table import LITERT, ONERT
 
-__all__ = [
-    "LITERT",
-    "ONERT",
-    "arithmetic",
-    "control_flow",
-    "convolutions",
-    "integer_kernels",
-    "layers",
-    "movement",
-    "noise",
-    "selection",
-]
+__all__ = ["LITERT", "ONERT"]

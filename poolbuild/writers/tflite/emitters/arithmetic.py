@@ -6,9 +6,9 @@ import numpy as np
 
 from poolbuild.encoding import tflite_schema as schema
 from poolbuild.ir import ops
-from poolbuild.ir.nodes import Node, constant_power
+from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import count, is_flexible, largest, replaced
-from poolbuild.writers.op_table import is_float
+from poolbuild.writers.op_table import is_float, is_square
 from poolbuild.writers.tflite.builder import DTYPES, TfliteBuilder
 from poolbuild.writers.tflite.emitters.table import (
     LITERT,
@@ -49,15 +49,11 @@ _FUSING = {
 }
 
 
-def _is_a_square(node: Node) -> bool:
-    return constant_power(node) == 2 and node.shape == node.inputs[0].shape
-
-
 def _name(op: ops.Op) -> str:
     return _NAMES.get(op.name) or op.name.upper()
 
 
-@LITERT.emits(ops.Binary, ("pow",), when=lambda node, op: fits(node, op) and _is_a_square(node))
+@LITERT.emits(ops.Binary, ("pow",), when=lambda node, op: fits(node, op) and is_square(node, op))
 def square(out: TfliteBuilder, node: Node, op: ops.Binary) -> None:
     x = out[node.inputs[0]]
     out.add("MUL", (x, x), out.result(node), schema.MulOptions())

@@ -13,6 +13,7 @@ from poolbuild.ir import ops
 from poolbuild.ir.blocks import Block
 from poolbuild.ir.loops import is_true
 from poolbuild.ir.nodes import Node, carried
+from poolbuild.writers.op_table import collects_no_rows
 from poolbuild.writers.tflite.builder import TfliteBuilder
 from poolbuild.writers.tflite.emitters.table import LITERT
 from poolbuild.writers.tflite.gpu import LOOP
@@ -62,7 +63,7 @@ def if_(out: TfliteBuilder, node: Node, op: ops.If) -> None:
     out.add_with_outputs("IF", inputs, out.results(node), blocks=tuple(branches))
 
 
-@LITERT.emits(ops.Loop, when=lambda node, op: not op.parts(node.inputs).rows)
+@LITERT.emits(ops.Loop, when=collects_no_rows)
 def loop(out: TfliteBuilder, node: Node, op: ops.Loop) -> None:
     """The variables are the states, whether to go on, the turn, and what is only passed along."""
     parts, (block,) = op.parts(node.inputs), out.blocks[node]

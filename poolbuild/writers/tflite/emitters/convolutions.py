@@ -217,9 +217,7 @@ def linear_as_conv(out: TfliteBuilder, node: Node) -> None:
         out.reshape(y, node.shape, out.result(node))
         return
     # The input's shape, with the layer's depth in place of its last size.
-    change, shape = (
-        [0] * len(leading) + [depth - width],
-        out.inner("shape", (node.rank,), "int32"),
-    )
+    change = [0] * len(leading) + [depth - width]
+    shape = out.inner("shape", (node.rank,), "int32")
     inputs = out.shape_of(node.inputs[0]), out.literal(change)
     out.add("RESHAPE", (y, out.add("ADD", inputs, shape, schema.AddOptions())), out.result(node))

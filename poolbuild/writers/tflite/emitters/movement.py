@@ -9,7 +9,7 @@ from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import is_flexible, smallest
 from poolbuild.passes.quantize.roles import quantized_table
-from poolbuild.writers.slicing import end_mask, slice_bounds
+from poolbuild.writers.slicing import as_vectors, end_mask, slice_bounds
 from poolbuild.writers.tflite.builder import TfliteBuilder, affine
 from poolbuild.writers.tflite.emitters.table import (
     LITERT,
@@ -51,9 +51,8 @@ def crop(out: TfliteBuilder, node: Node, op: ops.Slice) -> None:
 @both_emit(ops.Slice, when=lambda node, op: numbers_fit(node, op) and slice_bounds(node, op))
 def strided_slice(out: TfliteBuilder, node: Node, op: ops.Slice) -> None:
     bounds = slice_bounds(node, op) or []
-    vectors = zip(*((bound.begin, bound.end or 0, bound.step) for bound in bounds), strict=True)
     options = schema.StridedSliceOptions(end_mask=end_mask(bounds))
-    out.emit("STRIDED_SLICE", node, *map(out.literal, vectors), options=options)
+    out.emit("STRIDED_SLICE", node, *map(out.literal, as_vectors(bounds)), options=options)
 
 
 @LITERT.emits(ops.Gather, when=lambda node, op: (x := quantized_table(node)) and is_native_table(x))

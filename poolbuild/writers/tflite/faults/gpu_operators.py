@@ -12,7 +12,7 @@ from poolbuild.writers.tflite.subgraph import Operator, Subgraph
 
 
 def mark_what_the_gpu_gets_wrong(subgraph: Subgraph) -> None:
-    is_flexible = any(-1 in subgraph.open_shape(x) for x in subgraph.inputs)
+    is_flexible = subgraph.any_flexible(subgraph.inputs)
     for at, operator in enumerate(subgraph.operators):
         rule = _RULES.get(operator.name)
         cause = rule and rule(subgraph, operator)
@@ -58,7 +58,7 @@ def taken_at_some_sizes(subgraph: Subgraph, operator: Operator) -> str | None:
     """A resize fails if it changes which operators the GPU takes."""
     if support.has_form(subgraph, operator) or support.is_never_taken(subgraph, operator):
         return None
-    is_flexible = any(-1 in subgraph.open_shape(x) for x in operator.inputs)
+    is_flexible = subgraph.any_flexible(operator.inputs)
     return f"the GPU lacks this form of {operator.name}" if is_flexible else None
 
 

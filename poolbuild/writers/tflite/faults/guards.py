@@ -59,7 +59,7 @@ def _may_start_with_infinity(node: Node, facts: Facts) -> bool:
     return not causes.keeps_from_gpus(node.origin.precise) and facts.given(node).low == -math.inf
 
 
-def _with_a_floor(node: Node, result: Node) -> Node:
+def _with_a_floor(node: Node, _: Node) -> Node:
     """Far enough below the row's maximum that it gets no weight."""
     assert isinstance(node.op, ops.Softmax)
     (x,) = node.inputs

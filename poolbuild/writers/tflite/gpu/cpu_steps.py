@@ -115,7 +115,7 @@ class _Widener:
         self._out.operators.append(plain)
 
     def _declined(self, operator: Operator, *, is_needed: bool) -> Operator:
-        """Unless it `is_needed`, the GPU would be only slower, and a call would slow the CPU."""
+        """A form that the GPU leaves. A call slows the CPU, so it is made only if `is_needed`."""
         if operator.name in _MIRRORED:
             operator = operator._replace(
                 name=_MIRRORED[operator.name], inputs=operator.inputs[::-1]
@@ -269,11 +269,11 @@ class _Widener:
             options = schema.ReshapeOptions(new_shape=new)
             return self._emit("RESHAPE", (source, out.literal(new)), result, options)
         # A constant shape can't say two flexible sizes.
-        if len(new) <= len(old):
+        if len(new) < len(old):
             options = schema.SqueezeOptions(squeeze_dims=range(len(old) - len(new)))
-            name = "SQUEEZE" if len(new) < len(old) else "TRANSPOSE"
-            more = () if len(new) < len(old) else (out.literal(np.arange(_AXES)),)
-            return self._emit(name, (source, *more), result, None if more else options)
+            return self._emit("SQUEEZE", (source,), result, options)
+        if len(new) == len(old):
+            return self._emit("TRANSPOSE", (source, out.literal(np.arange(_AXES))), result)
         for rank in range(len(old) + 1, len(new) + 1):
             shapes = {"shape": out.shape(result)[-rank:], "shape_signature": new[-rank:]}
             step = result if rank == len(new) else out.like(result, "part", **shapes)

@@ -80,10 +80,10 @@ def _has_a_late_shape(subgraph: Subgraph, operator: Operator, known: Container[i
     if operator.blocks:
         are_late = [isolate_late_shapes(x) for x in dict.fromkeys(operator.blocks)]
         first, last = operator.blocks
-        before = first.outputs if name == "IF" else last.inputs
-        pairs = zip(before, last.outputs, strict=True)
-        shapes = (
-            ((first if name == "IF" else last).open_shape(a), last.open_shape(b)) for a, b in pairs
+        # The results of two branches, or a body's states before and after a turn.
+        other, tensors = (first, first.outputs) if name == "IF" else (last, last.inputs)
+        shapes = zip(
+            map(other.open_shape, tensors), map(last.open_shape, last.outputs), strict=True
         )
         may_differ = first is not last and any(a != b or -1 in a for a, b in shapes)
         return any(are_late) or may_differ
