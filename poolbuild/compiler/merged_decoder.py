@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from poolbuild.ir.decoder_inputs import USES_CACHE
 from poolbuild.ir.graph import Graph
+from poolbuild.ir.nodes import Node
 from poolbuild.jobs import ReadOptions, Source
 from poolbuild.readers.dispatch import read_model
 from poolbuild.readers.parsed_model import ParsedModel
@@ -25,11 +26,15 @@ def with_the_encoders_keys(later: ParsedModel, source: Source, options: ReadOpti
     first = read_model(source, options._replace(constants=tuple(constants.items())))
     own = {port.name: port.node for port in later.inputs}
     shared = {port.node: own[port.name] for port in first.inputs}
-    made = first.graph().rebuilt(lambda x, given: shared.get(x) or x.with_inputs(given))
+    made = _substituted(first.graph(), shared)
     results = {port.name: port.node for port in made.outputs}
-    keys = {own[taken]: results[given] for taken, given in encoded.items()}
+    keys = {own[past]: results[present] for past, present in encoded.items()}
     outputs = [port for port in later.outputs if port.name not in encoded.values()]
     taken = [port for port in later.inputs if port.name not in encoded]
-    graph = Graph(taken, outputs).rebuilt(lambda x, given: keys.get(x) or x.with_inputs(given))
+    graph = _substituted(Graph(taken, outputs), keys)
     decoder = inputs._replace(encoded=tuple(encoded.items()))
     return later._replace(inputs=taken, outputs=list(graph.outputs), decoder=decoder)
+
+
+def _substituted(graph: Graph, nodes: dict[Node, Node]) -> Graph:
+    return graph.rebuilt(lambda x, inputs: nodes.get(x) or x.with_inputs(inputs))

@@ -10,6 +10,7 @@ from poolbuild.ir import causes, compose, ops
 from poolbuild.ir.graph import Graph, Port, between_layers, walk
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.program import State
+from poolbuild.passes.precision.structure import computed_floats
 
 # A sum that shrinks by less at each call has more terms than half precision can add up.
 _SLOW_DECAY = 0.98
@@ -43,7 +44,7 @@ def with_running_sums_marked(graph: Graph, states: Sequence[State]) -> Graph:
 
 def _terms_of(node: Node) -> tuple[Node, ...]:
     """The floats that go into it all but undiminished."""
-    floats = tuple(x for x in node.inputs if x.kind == "float" and not x.is_constant)
+    floats = tuple(computed_floats(node))
     if node.op.name == "mul" and len(floats) == 1:
         (factor,) = (x for x in node.inputs if x.is_constant)
         return floats if np.abs(factor.value).max(initial=0) > _SLOW_DECAY else ()
@@ -101,5 +102,5 @@ def with_an_output(graph: Graph, states: Sequence[State]) -> Graph:
         return graph
     last = graph.outputs[-1]
     cell = compose.crop(last.node, (0,) * last.node.rank, (1,) * last.node.rank)
-    sign = Port(_WRITTEN, between_layers(compose.reshape(cell, (1,))), last.dtype)
-    return graph.with_ports(graph.inputs, [*graph.outputs, sign])
+    port = Port(_WRITTEN, between_layers(compose.reshape(cell, (1,))), last.dtype)
+    return graph.with_ports(graph.inputs, [*graph.outputs, port])

@@ -33,8 +33,12 @@ class Normalization(NamedTuple):
         return result.transpose(TO_NHWC) if self.channels_last else result
 
 
+def _channels_of(color: str) -> int:
+    return 1 if color == "GRAY" else 3
+
+
 def _is_channels_last(port: Port, color: str) -> bool:
-    channels, shape = 1 if color == "GRAY" else 3, port.node.shape
+    channels, shape = _channels_of(color), port.node.shape
     if len(shape) != 4 or channels not in (shape[1], shape[3]):
         raise ModelError(
             f"input {port.name!r} is {list(shape)}, and a {color} image is [N, {channels}, H, W] "
@@ -66,7 +70,7 @@ def _normalization(
     port: Port, image: ImageInput, mean_file: SourceFile | None, notes: list[str]
 ) -> Normalization:
     channels_last = _is_channels_last(port, image.color)
-    ones = np.ones((1 if image.color == "GRAY" else 3, 1, 1))
+    ones = np.ones((_channels_of(image.color), 1, 1))
     std = ones * np.reshape(image.std, (-1, 1, 1))
     if not isinstance(image.mean, str):
         return Normalization(

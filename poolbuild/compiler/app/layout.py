@@ -30,8 +30,9 @@ def with_nhwc_ports(
             f"{side} {port.name!r} is NHWC {list(node.shape)}, "
             f"where the source has NCHW {list(port.node.shape)}"
         )
-        turned[port._replace(node=node)] = TO_NCHW
-        return port._replace(node=node)
+        changed = port._replace(node=node)
+        turned[changed] = TO_NCHW
+        return changed
 
     changes = {}
     for port in graph.inputs:
@@ -57,7 +58,7 @@ def _is_channels_first(node: Node) -> bool:
 
 
 def _channels_first_images(graph: Graph) -> set[Node]:
-    """The tensors of four axes that reach such an op, or come from one, with no axis moved."""
+    """The tensors of four axes that reach a channels-first op, or come from one, unmoved."""
     neighbours: defaultdict[Node, list[Node]] = defaultdict(list)
     pending = []
     for node in graph.nodes:

@@ -18,6 +18,8 @@ from poolbuild.ir.nodes import Node, apply
 UNIT = 2.0**13
 # A term of this size or more is taken for a mask. Half precision rounds it to whole numbers.
 SMALLEST_MASK = 1024.0
+# The ops whose results may be flags.
+_GIVEN = (ops.Cast, ops.Input)
 
 
 def low_number_of(mask: Node) -> float | None:
@@ -78,6 +80,3 @@ def _is_flags(node: Node) -> bool:
         bool(np.isin(x.value, (-1, 0, 1)).all()) if x.is_constant else isinstance(x.op, _GIVEN)
         for x in leaves
     )
-
-
-_GIVEN = (ops.Cast, ops.Input)

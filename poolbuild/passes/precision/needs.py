@@ -41,7 +41,7 @@ _NO_CHOICES = (ops.Control, ops.Recurrent, ops.SizeOf, ops.Tuple)
 
 
 def with_needs_marked(graph: Graph) -> Graph:
-    needs = steps_that_need_fp32(graph)
+    needs = _Analysis(graph).kept
 
     def marked(original: Node, inputs: tuple[Node, ...]) -> Node:
         if original not in needs or causes.keeps_from_gpus(original.origin.precise):
@@ -50,10 +50,6 @@ def with_needs_marked(graph: Graph) -> Graph:
         return Node(original.op, inputs, original.type, origin)
 
     return graph.rebuilt(marked) if needs else graph
-
-
-def steps_that_need_fp32(graph: Graph) -> Causes:
-    return _Analysis(graph).kept
 
 
 class _Analysis:
@@ -152,31 +148,31 @@ class _Analysis:
             return
         name, first = node.op.name, self._sizes[operands[0]]
         size = first.credible.magnitude
-        light = self._behind_the_last_layer
+        largest_position = _LARGEST_POSITION * (_MARGIN if node.kind == "int" else 1)
         if name in ("sin", "cos"):
-            is_summed = any(isinstance(x.op, ops.CumSum) for x in light(node))
+            is_summed = any(isinstance(x.op, ops.CumSum) for x in self._since_a_layer(node))
             if is_summed or size > _LARGEST_PHASE * (1 if first.is_untrained else _MARGIN):
                 # An error of a thousandth anywhere before it is a large one here.
                 self._keep(self._behind(node, self._is_kept_as_a_phase), causes.PHASE)
         elif name == "log":
-            steps = light(node)
+            steps = self._since_a_layer(node)
             if any(map(_gives_tiny_values, steps)) and self._may_be_tiny(operands[0]):
                 self._keep(steps, causes.TINY)
         elif isinstance(node.op, ops.CumSum):
             most = EXACT_IN_HALF if first.stage == Stage.FLAGS else _MOST_RUNNING_TERMS
             if largest(node.shape[node.op.axis]) > most:
                 self._keep([node], causes.DIGITS)
-        elif _gives_a_position(node) and size > _LARGEST_POSITION * _MARGIN ** (node.kind == "int"):
-            self._keep(light(node), causes.DIGITS)
+        elif _gives_a_position(node) and size > largest_position:
+            self._keep(self._since_a_layer(node), causes.DIGITS)
         elif isinstance(node.op, ops.NonMaxSuppression):
-            steps = light(node.inputs[0])
+            steps = self._since_a_layer(node.inputs[0])
             # One suppression serves all classes if each box is moved far off by its class's number.
             if any(isinstance(x.op, ops.Cast) and x.inputs[0].kind == "int" for x in steps):
                 self._keep(steps, causes.DIGITS)
         if _is_a_choice(node) and max(self._sizes[x].stage for x in operands) == Stage.RAW:
-            self._keep(light(node), causes.CHOICE)
+            self._keep(self._since_a_layer(node), causes.CHOICE)
 
-    def _behind_the_last_layer(self, node: Node) -> list[Node]:
+    def _since_a_layer(self, node: Node) -> list[Node]:
         def is_end(x: Node) -> bool:
             is_layer = x.op.has("weighted") and not _mixes_coordinates(x)
             return is_layer or self._sizes[x].stage == Stage.FLAGS

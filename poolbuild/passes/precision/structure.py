@@ -16,6 +16,7 @@ Causes: TypeAlias = dict[Node, str]
 
 # The most steps from a square to its root. PyTorch's local response norm takes about ten.
 _LONGEST_NORM = 16
+_EXTREMES = ("max_pool", "reduce_max", "reduce_min")
 
 
 def kept_by_structure(
@@ -123,7 +124,8 @@ def _steps_from_squares(last: Node) -> set[Node]:
     if last.op.name == "pow" and (constant_power(last) or 1) >= 1:
         return set()
     found: set[Node] = set()
-    pending: list[tuple[Node, tuple[Node, ...]]] = [(last.inputs[last.op.name == "div"], (last,))]
+    operand = last.inputs[1 if last.op.name == "div" else 0]
+    pending: list[tuple[Node, tuple[Node, ...]]] = [(operand, (last,))]
     seen: set[Node] = set()
     while pending:
         node, path = pending.pop()
@@ -196,6 +198,3 @@ def _picks(node: Node) -> bool:
     if isinstance(op, ops.TopK | ops.MaxWithIndices | ops.Clip):
         return True
     return op.moves_data or op.has("never_rounds") or op.name in _EXTREMES
-
-
-_EXTREMES = ("max_pool", "reduce_max", "reduce_min")

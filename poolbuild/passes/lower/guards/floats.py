@@ -66,6 +66,7 @@ def _gates_a_mask(node: Node, facts: Facts) -> bool:
 
 
 def closed(gate: Node) -> Node:
+    """A sigmoid's result, with 0 where it has stopped just short of that."""
     return where(binary("less", gate, _FLOOR_OF_A_GATE), gate.operand(0), gate)
 
 

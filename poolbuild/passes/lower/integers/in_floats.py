@@ -65,7 +65,7 @@ def _trust_in(node: Node, given: list[_Trust], ranges: Ranges) -> _Trust:
         limit = min(limit, EXACT_IN_FLOAT)
     elif not (op.moves_data or op.has("never_rounds") or op == ops.Scatter("update")):
         limit = _limit_after_arithmetic(node, given, sizes, ranges.unwrapped(node).magnitude)
-        # A counter that passes its type's limit is beyond all hope in the source too.
+        # A counter that only just passes its type's limit would be wrong in the source too.
         most = range_of_type(node.dtype).magnitude + EXACT_IN_FLOAT
         may_wrap = node.dtype == "int32" and ranges.unwrapped(node).magnitude > most
         is_only_index |= limit < math.inf and (may_wrap or op.name == "reduce_sum")

@@ -28,7 +28,8 @@ from poolbuild.passes.lower.integers.longs import Longs, Wide
 # The product of two pieces is exact even in a runtime that multiplies them as floats.
 _BITS = 12
 _BASE = 1 << _BITS
-_MOST = -(-64 // _BITS)
+# How many pieces hold any int64, and any int32.
+_MOST, _IN_AN_INT32 = -(-64 // _BITS), -(-32 // _BITS)
 _LONGEST_SUM = 2**31 // _BASE - 1
 
 
@@ -84,7 +85,7 @@ class Limbs(Longs):
             return _within(_piece_by_piece(op, [_carried(a, most), _carried(b, most)], 1), length)
         if op.name == "sign":
             return [_sign(a)]
-        if op.name in ("div", "floor_div", "mod") and len(b) <= 3:
+        if op.name in ("div", "floor_div", "mod") and len(b) <= _IN_AN_INT32:
             quotient, rest = _divided(a, self.converted(b, "int64"), op.name == "div")
             return self.of_number(rest, bounds) if op.name == "mod" else _within(quotient, length)
         if isinstance(op, ops.ArgReduce):
@@ -125,7 +126,7 @@ def _product(a: Wide, b: Wide, length: int) -> Wide:
 
 
 def _carried(x: Wide, length: int) -> Wide:
-    """Every piece then has the shape of the first."""
+    """With each piece's excess carried into the next, in `length` pieces."""
     pieces, total = [], x[0]
     for place in range(1, length):
         pieces.append(total % _BASE)

@@ -15,7 +15,7 @@ Wide: TypeAlias = Sequence[Node]
 
 
 class Longs:
-    """`Limbs` has the same methods. `bounds` is the range of the result."""
+    """How large integers are held. `Limbs` overrides it all, and needs each result's `bounds`."""
 
     dtype: DType = "long"
     # How many nodes hold any int64.

@@ -124,8 +124,8 @@ class _Widening:
             made = self._made(original, inputs)
         except UnsupportedError as error:
             self._refusals.add(original, error.cause, _REMEDY.format("tflite, aimodel or onnx"))
-            made = self._form.of_number(placeholder(original.shape, "int64"), INT32)
-            self._wide[original] = made
+            # A stand-in, so that the steps after it can be refused too.
+            self._wide[original] = self._form.of_number(placeholder(original.shape, "int64"), INT32)
             return original.with_inputs(inputs)
         if made is None:
             return original.with_inputs(inputs)
@@ -180,9 +180,11 @@ class _Widening:
 
     def _passing_longs(self, node: Node, op: ops.Control, inputs: tuple[Node, ...]) -> Node:
         is_long = self._results[node]
+        # Whether each input is long: an `If` takes its condition and the results of both branches.
         marks = [False, *is_long, *is_long]
         if isinstance(op, ops.Loop):
             states = is_long[: op.states]
+            # In the order of `LoopParts`, whose counts and flags never are.
             marks = [False, False, *states, False, *states, False, *is_long]
             op = replace(op, states=self._places(states))
         shapes = [

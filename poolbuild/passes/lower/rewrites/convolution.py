@@ -172,8 +172,9 @@ def transposed_as_conv(node: Node, op: ops.ConvTranspose, target: Capabilities) 
 
 def linear_on_rows(node: Node, op: ops.Linear, target: Capabilities) -> Node | None:
     x, *weights = node.inputs
-    rows = apply(op, compose.flatten(x, x.rank - 1), *weights)
-    return compose.reshape(rows, node.shape) if x.rank > 2 else None
+    if x.rank <= 2:
+        return None
+    return compose.reshape(apply(op, compose.flatten(x, x.rank - 1), *weights), node.shape)
 
 
 def linear_as_conv(node: Node, op: ops.Linear, target: Capabilities) -> Node:

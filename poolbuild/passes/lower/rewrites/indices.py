@@ -124,10 +124,8 @@ def by_comparing_every_index(node: Node, op: ops.Unpool, target: Capabilities) -
             "keep the max pool that makes the indices in the same model, or choose another target",
         )
     turns = np.arange(1, sources + 1)[None, None]
-    hits = (
-        compose.holds("equal", compose.cast(indices, "float32"), np.arange(cells)[None, :, None])
-        * turns
-    )
+    places = compose.cast(indices, "float32")
+    hits = compose.holds("equal", places, np.arange(cells)[None, :, None]) * turns
     is_last = compose.binary("equal", compose.reduce("max", hits, [2]), turns)
     placed = compose.reduce("sum", compose.where(is_last, values, 0), [2])
     return compose.precise(compose.reshape(placed, node.shape), *node.inputs)

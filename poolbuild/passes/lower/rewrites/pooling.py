@@ -45,8 +45,8 @@ def lp_as_average(node: Node, op: ops.Pool, target: Capabilities) -> Node | None
         )
     # The largest power of each channel comes to 4,096, near the top of half precision's range.
     peak = compose.reduce("max", compose.unary("abs", x), range(2, x.rank))
-    unit = compose.binary("max", peak * 2 ** (-12 / max(op.p, 2)), SMALLEST_NORMAL_HALF)
-    return compose.precise(_lp_pooled(x / unit, op) * unit, x, cause=causes.SUMS)
+    scale = compose.binary("max", peak * 2 ** (-12 / max(op.p, 2)), SMALLEST_NORMAL_HALF)
+    return compose.precise(_lp_pooled(x / scale, op) * scale, x, cause=causes.SUMS)
 
 
 def _lp_pooled(x: Node, op: ops.Pool) -> Node:

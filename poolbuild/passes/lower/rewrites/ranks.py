@@ -24,7 +24,7 @@ def _along(axis: int, inputs: Sequence[Node], step: Callable[..., Node]) -> Node
     return compose.reshape(result, replaced(shape, axis, result.shape[1]))
 
 
-def _elementwise(node: Node) -> Node | None:
+def _elementwise(node: Node) -> Node:
     """Merge neighbouring axes along which the same inputs are broadcast."""
     inputs = [compose.with_rank(x, node.rank) for x in node.inputs]
     axes = [axis for axis in range(node.rank) if node.shape[axis] != 1]
@@ -51,10 +51,8 @@ def _transpose(node: Node, perm: tuple[int, ...]) -> Node:
                 stop += 1
             parts = order[:place], order[place:start], order[start:stop], order[stop:]
             view = compose.reshape(x, [count(sizes[a] for a in part) for part in parts])
-            x, order = (
-                compose.transpose(view, (0, 2, 1, 3)),
-                parts[0] + parts[2] + parts[1] + parts[3],
-            )
+            x = compose.transpose(view, (0, 2, 1, 3))
+            order = parts[0] + parts[2] + parts[1] + parts[3]
     return compose.reshape(x, node.shape)
 
 

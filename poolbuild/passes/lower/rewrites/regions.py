@@ -80,10 +80,8 @@ def masked_max(node: Node, op: ops.RoiMaxPool, target: Capabilities) -> Node:
         bins = np.arange(op.bins[axis - 2])[None, :, None]
         cells = np.arange(fixed(node.inputs[0].shape[axis]))[None, None]
         width = binary("max", last - first + 1, 1) / bins.size
-        start, stop = (
-            unary("floor", width * bins) + first,
-            unary("ceil", width * (bins + 1)) + first,
-        )
+        start = unary("floor", width * bins) + first
+        stop = unary("ceil", width * (bins + 1)) + first
         return _Weights(holds("less_equal", start, cells) * holds("greater", stop, cells))
 
     return precise(_separable_max(node, cells_in_bins(2), cells_in_bins(3)), *node.inputs)

@@ -32,6 +32,8 @@ def with_a_spare_update(node: Node, op: ops.Scatter, target: Capabilities) -> No
 
 def as_gather(node: Node, op: ops.Scatter, target: Capabilities) -> Node | None:
     """Work out which update, if any, ends up in each row. That takes only a scatter that adds."""
+    if op.mode != "update":
+        return None
     x, indices, rows = node.inputs
     height, updates = x.shape[0], indices.shape[0]
     own = compose.arange_at_run_time(height)
@@ -45,7 +47,7 @@ def as_gather(node: Node, op: ops.Scatter, target: Capabilities) -> Node | None:
         compose.binary("greater", places, following), "int64"
     )
     sources = apply(ops.Scatter("add"), own, places, steps)
-    if op.mode != "update" or not target.is_native(sources):
+    if not target.is_native(sources):
         return None
     return compose.take(compose.concat([x, rows], 0), sources, 0)
 

@@ -19,8 +19,8 @@ LONGEST_ORDERED = math.isqrt(2**31 - 1)
 _SHORT = 1024
 
 
-def has_top_k(target: Capabilities, *, is_stable: bool) -> bool:
-    return target.is_native(top_k(placeholder((1, 3)), 2, is_stable=is_stable)[0].inputs[0])
+def _has_unstable_top_k(target: Capabilities) -> bool:
+    return target.is_native(top_k(placeholder((1, 3)), 2, is_stable=False)[0].inputs[0])
 
 
 def top_one_as_arg_max(node: Node, op: ops.TopK, target: Capabilities) -> Node | None:
@@ -60,7 +60,7 @@ def _first(k: Size, results: list[Node]) -> Node:
 def with_ties_in_order(node: Node, op: ops.TopK, target: Capabilities) -> Node | None:
     """However a top-k breaks ties, its values are right. Only its positions need mending."""
     x, k = node.inputs[0], op.k
-    if not op.is_stable or not has_top_k(target, is_stable=False):
+    if not op.is_stable or not _has_unstable_top_k(target):
         return None
     if largest(k) > LONGEST_ORDERED:
         raise UnsupportedError(
