@@ -82,9 +82,8 @@ def test_each_layer_imports_only_those_below_it():
 
 @pytest.mark.parametrize("layer", ["readers", "writers"])
 def test_no_format_imports_another(layer):
-    formats = {module[1] for module in MODULES if module[0] == layer and len(module) > 2} - {
-        "coreml"
-    }
+    folders = {module[1] for module in MODULES if module[0] == layer and len(module) > 2}
+    formats = folders - {"common", "coreml"}
 
     def is_allowed(module, name):
         return name[0] != layer or name[1] not in formats - {module[1]}

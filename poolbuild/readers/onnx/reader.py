@@ -11,6 +11,7 @@ from poolbuild import limits
 from poolbuild.errors import ModelError, UnsupportedError
 from poolbuild.ir.nodes import Node
 from poolbuild.readers.assembly import Assembly, Results, Step
+from poolbuild.readers.common.parameters import number_in
 from poolbuild.readers.layer_limit import check_layer_count
 from poolbuild.readers.layer_order import Wiring, schedule
 from poolbuild.readers.onnx import inlined_bodies, registry
@@ -168,7 +169,7 @@ class _Reader:
             condition = self.assembly.tensors[wiring.inputs[0]]
             if condition is None or not condition.is_constant:
                 return False
-            body = inlined_bodies.branch_body(node, bool(registry.number_in(condition)), prefix)
+            body = inlined_bodies.branch_body(node, bool(number_in(condition)), prefix)
         else:
             return False
         self._add_body(body, set(wiring.inputs), list(filter(None, wiring.outputs)), opset, depth)

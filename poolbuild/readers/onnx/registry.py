@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar, get_args
 
 from poolbuild.errors import ModelError, UnsupportedError, did_you_mean, listing
 from poolbuild.ir.nodes import Node
-from poolbuild.ir.sizes import Size, Symbolic, fixed_shape, mismatch
+from poolbuild.ir.sizes import mismatch
 from poolbuild.readers.assembly import Results, Step
 
 OLDEST_OPSET = 7
@@ -92,35 +92,6 @@ def reads(*op_types: str, since: int = OLDEST_OPSET, **added: int) -> Callable[[
         return handler
 
     return register
-
-
-def sizes_in(node: Node) -> tuple[Size, ...]:
-    """The integers in a constant, which may be sizes of flexible axes."""
-    if node.kind != "int":
-        raise mismatch(f"it takes integers where it is given {node.kind} elements")
-    if node.rank > 1 or fixed_shape(node.shape) > (1 << 20,):
-        raise mismatch(f"it takes a short list where it is given a tensor of {list(node.shape)}")
-    return tuple(
-        size if isinstance(size, Symbolic) else int(size) for size in node.known_value.flat
-    )
-
-
-def size_in(node: Node) -> Size:
-    """The one integer in a constant."""
-    sizes = sizes_in(node)
-    if len(sizes) != 1:
-        raise mismatch(f"it takes one integer where it is given {len(sizes)}")
-    return sizes[0]
-
-
-def ints_in(node: Node) -> Ints:
-    return fixed_shape(sizes_in(node))
-
-
-def number_in(node: Node) -> float:
-    if set(node.shape) - {1}:
-        raise mismatch(f"it takes one number where it is given a tensor of {list(node.shape)}")
-    return float(node.value.item())
 
 
 def one_of(name: str, value: str, choices: Any) -> Any:

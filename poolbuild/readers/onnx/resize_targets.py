@@ -21,7 +21,7 @@ from poolbuild.ir.sizes import (
     is_flexible,
     mismatch,
 )
-from poolbuild.readers.onnx.data_sizes import run_time_sizes
+from poolbuild.readers.common.data_sizes import run_time_sizes
 from poolbuild.readers.onnx.registry import (
     Call,
     one_of,
@@ -36,7 +36,7 @@ def scales_in(node: Node) -> Sequence[Scale]:
         raise mismatch("its scales are not a short list of floats")
     if node.is_constant:
         return tuple(map(float, node.value))
-    from poolbuild.readers.onnx.computed_sizes import traced
+    from poolbuild.readers.common.computed_sizes import traced
 
     return [
         scale if isinstance(scale, float) else compose.reshape(compose.narrow(node, 0, at, 1), ())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from poolbuild.ir import causes, ops
+from poolbuild.ir import ops
 from poolbuild.ir.compose import (
     along_axis,
     arange,
@@ -10,20 +10,18 @@ from poolbuild.ir.compose import (
     binary,
     cast,
     clip,
-    expand,
     flatten,
     holds,
-    precise,
-    reduce,
     reshape,
     unary,
     where,
-    with_rank,
 )
 from poolbuild.ir.nodes import Node, apply
-from poolbuild.ir.sizes import axis_of, broadcast, count, mismatch
+from poolbuild.ir.sizes import axis_of, count
 from poolbuild.ir.tensors import LOWEST
-from poolbuild.readers.onnx.registry import Call, number_in, one_of, reads
+from poolbuild.readers.common.arithmetic import log_softmax, sloped
+from poolbuild.readers.common.parameters import number_in
+from poolbuild.readers.onnx.registry import Call, one_of, reads
 
 _PLAIN = {
     "Relu": "relu",
@@ -110,15 +108,7 @@ def geglu(call: Call, gate: Node, x: Node, *, approximate: str = "none") -> Node
 
 @reads("PRelu")
 def prelu(call: Call, x: Node, slope: Node) -> Node:
-    if broadcast(x.shape, slope.shape) != x.shape:
-        raise mismatch(f"slopes of {list(slope.shape)} don't suit an input of {list(x.shape)}")
-    sizes = with_rank(slope, x.rank).shape
-    if slope.is_constant and x.kind == "float":
-        if count(sizes) == 1:
-            return apply(ops.LeakyRelu(number_in(slope)), x)
-        if x.rank > 1 and count(sizes) == sizes[1]:
-            return apply(ops.PRelu(), x, expand(reshape(slope, (-1,)), x.shape[1:2]))
-    return unary("relu", x) + binary("min", x, 0) * slope
+    return sloped(x, slope)
 
 
 @reads("Clip", since=6)
@@ -140,9 +130,7 @@ def _along(op_type: str, x: Node, axis: int) -> Node:
     if op_type == "Hardmax":
         positions = along_axis(arange(x.shape[axis]), axis, x.rank)
         return holds("equal", arg_reduce("max", x, axis), positions)
-    shifted = x - reduce("max", x, [axis])
-    total = reduce("sum", unary("exp", shifted), [axis])
-    return precise(shifted - unary("log", total), x, cause=causes.SUMS)
+    return log_softmax(x, axis)
 
 
 @reads("Softmax", "LogSoftmax", "Hardmax", since=13)

@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-import operator
 from functools import partial, reduce
 
-import numpy as np
-
-from poolbuild import limits
-from poolbuild.errors import UnsupportedError
-from poolbuild.ir import compose, ops
-from poolbuild.ir.compose import binary, cast, precise, unary, where, with_rank
-from poolbuild.ir.nodes import Node, apply, constant
-from poolbuild.ir.sizes import broadcast, count, mismatch
-from poolbuild.ir.tensors import LOWEST, check_size
-from poolbuild.readers.onnx.data_sizes import broadcastable
-from poolbuild.readers.onnx.registry import Call, Flag, number_in, reads
+from poolbuild.ir import compose
+from poolbuild.ir.compose import binary, unary
+from poolbuild.ir.nodes import Node
+from poolbuild.ir.tensors import LOWEST
+from poolbuild.readers.common.arithmetic import are_equal, chosen, raised, remainder
+from poolbuild.readers.common.data_sizes import broadcastable
+from poolbuild.readers.onnx.registry import Call, Flag, reads
 
 _UNARY = ("Abs", "Ceil", "Cos", "Erf", "Exp", "Floor", "Log", "Neg", "Round", "Sign", "Sin")
 _BINARY = {
@@ -23,10 +18,6 @@ _BINARY = {
     "GreaterOrEqual": "greater_equal",
     "LessOrEqual": "less_equal",
 }
-
-
-# Integers are raised to a power by multiplying. Beyond this, only 0, 1 and -1 would not overflow.
-_LARGEST_INTEGER_EXPONENT = 63
 
 
 @reads("Not", since=1)
@@ -42,9 +33,7 @@ def two_inputs(call: Call, a: Node, b: Node) -> Node:
 
 @reads("Equal")
 def equal(call: Call, a: Node, b: Node) -> Node:
-    if a.kind == "bool":
-        a, b = cast(a, "float32"), cast(b, "float32")
-    return binary("equal", *broadcastable(call, a, b))
+    return are_equal(call, a, b)
 
 
 @reads("Xor")
@@ -59,55 +48,12 @@ def reciprocal(call: Call, x: Node) -> Node:
 
 @reads("Pow")
 def power(call: Call, base: Node, exponent: Node) -> Node:
-    base, exponent = broadcastable(call, base, exponent)
-    if base.kind == "float":
-        return base ** cast(exponent, "float32")
-    if base.is_constant and exponent.is_constant:
-        check_size(broadcast(base.shape, exponent.shape), limits.COMPUTED_ELEMENTS)
-        is_whole = exponent.kind == "int" and (exponent.value >= 0).all()
-        with np.errstate(all="ignore"):
-            exact = np.power(base.value.astype(np.int64 if is_whole else float), exponent.value)
-            return constant(np.asarray(exact).astype(base.dtype))
-    is_one_number = exponent.is_constant and count(exponent.shape) == 1
-    if not is_one_number or number_in(exponent) not in range(1, _LARGEST_INTEGER_EXPONENT + 1):
-        return _by_squaring(base, exponent)
-    product = reduce(operator.mul, [base] * int(number_in(exponent)))
-    return with_rank(product, max(base.rank, exponent.rank))
-
-
-def _by_squaring(base: Node, exponent: Node) -> Node:
-    if exponent.kind != "int":
-        raise UnsupportedError("it raises integers to a float", "cast the base to float first")
-    size = unary("abs", cast(exponent, "int64"))
-    left = binary("min", size, size % 2 + (_LARGEST_INTEGER_EXPONENT - 1))
-    # A negative power is a fraction, which is cut to 0, unless the base is 1 or -1.
-    is_unit = binary("equal", unary("abs", base), 1)
-    product = cast(binary("or", binary("greater_equal", exponent, 0), is_unit), base.dtype)
-    for _ in range(_LARGEST_INTEGER_EXPONENT.bit_length()):
-        product = product * where(binary("equal", left % 2, 1), base, 1)
-        base, left = base * base, left // 2
-    return product
+    return raised(call, base, exponent)
 
 
 @reads("Mod", since=10)
 def modulo(call: Call, a: Node, b: Node, *, fmod: Flag = 0) -> Node:
-    a, b = broadcastable(call, a, b)
-    if a.kind == "int":
-        if b.is_constant and not b.value.all():
-            raise mismatch("it divides by zero")
-        return a - a / b * b if fmod else a % b
-    if a.is_constant and b.is_constant:
-        check_size(broadcast(a.shape, b.shape), limits.COMPUTED_ELEMENTS)
-        with np.errstate(all="ignore"):
-            return constant(np.asarray((np.fmod if fmod else np.mod)(a.value, b.value)))
-    rest = apply(ops.Remainder(), unary("abs", a), unary("abs", b)) * unary("sign", a)
-    if not fmod:
-        rest = where(binary("less", rest * unary("sign", b), 0), rest + b, rest)
-    # Runtimes disagree on comparisons with NaN, so a result that must be NaN is made so here.
-    rest = rest + (a * 0 + 1 / b * 0)
-    if not (b.is_constant and b.value.all()):
-        rest = where(binary("equal", b, 0), rest.operand(np.nan), rest)
-    return precise(rest, a, b)
+    return remainder(call, a, b, fmod=bool(fmod))
 
 
 @reads("IsNaN", since=9)
@@ -133,7 +79,4 @@ def several_inputs(call: Call, *inputs: Node) -> Node:
 
 @reads("Where", since=9)
 def where_(call: Call, condition: Node, a: Node, b: Node) -> Node:
-    condition, a, b = broadcastable(call, condition, a, b)
-    if a.kind == "bool":
-        return cast(where(condition, cast(a, "float32"), cast(b, "float32")), "bool")
-    return where(condition, a, b)
+    return chosen(call, condition, a, b)

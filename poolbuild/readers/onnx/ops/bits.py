@@ -9,7 +9,7 @@ from poolbuild.ir.compose import binary, cast, opposite, take, where
 from poolbuild.ir.nodes import Node, constant
 from poolbuild.ir.sizes import mismatch
 from poolbuild.ir.tensors import NARROW_INTEGERS
-from poolbuild.readers.onnx.data_sizes import broadcastable
+from poolbuild.readers.common.data_sizes import broadcastable
 from poolbuild.readers.onnx.registry import Call, reads
 
 # A shift goes in steps, so that no divisor needs more than 32 bits.

@@ -5,40 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from poolbuild import limits
-from poolbuild.ir import compose, loops, ops
-from poolbuild.ir.nodes import Node, apply
-from poolbuild.ir.sizes import Shape, Size, axis_of, largest, mismatch, smallest
-from poolbuild.readers.onnx.data_sizes import assumed
-from poolbuild.readers.onnx.loop_reader import read_loop
+from poolbuild.ir import compose, loops
+from poolbuild.ir.nodes import Node
+from poolbuild.ir.sizes import axis_of, mismatch
+from poolbuild.readers.common.data_sizes import assumed
+from poolbuild.readers.common.loop_reader import read_loop
+from poolbuild.readers.common.varying_values import as_flag, either
 from poolbuild.readers.onnx.ops.geometry import per_axis
 from poolbuild.readers.onnx.registry import Body, Call, Ints, reads
-from poolbuild.readers.onnx.varying_values import as_flag, loosened, require_alike
 
 
 @reads("If", since=1)
 def if_(call: Call, condition: Node, *, then_branch: Body, else_branch: Body) -> list[Node]:
-    condition = as_flag(condition)
-    pairs = require_alike(then_branch(()), else_branch(()), "its two branches")
-    shapes: list[Shape] = []
-    chosen: list[tuple[Node, Node]] = []
-    # Where the branches differ in a size, each gives its own as one more result.
-    unknown: dict[tuple[Size, Size], Size] = {}
-    for a, b in pairs:
-        sizes = list(zip(a.shape, b.shape, strict=True))
-        for pair in sizes:
-            if pair[0] != pair[1] and pair not in unknown:
-                bounds = min(map(smallest, pair)), max(map(largest, pair))
-                unknown[pair] = call.step.unknown_size(*bounds)
-        shapes.append(tuple(unknown.get(pair, pair[0]) for pair in sizes))
-        chosen.append(
-            (loosened(call, a, shapes[-1], condition), loosened(call, b, shapes[-1], condition))
-        )
-    chosen += [(compose.size_scalar(a), compose.size_scalar(b)) for a, b in unknown]
-    op = ops.If((*shapes, *[()] * len(unknown)))
-    results = compose.picks(apply(op, condition, *(a for a, _ in chosen), *(b for _, b in chosen)))
-    for size, count in zip(unknown.values(), results[len(shapes) :], strict=True):
-        call.step.define(size, count)
-    return results[: len(shapes)]
+    return either(call, as_flag(condition), then_branch(()), else_branch(()))
 
 
 @reads("Loop", since=1)

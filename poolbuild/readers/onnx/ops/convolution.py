@@ -37,7 +37,7 @@ from poolbuild.ir.sizes import (
 )
 from poolbuild.ir.tensors import EXACT_IN_FLOAT
 from poolbuild.ir.windows import Window
-from poolbuild.readers.onnx.data_sizes import assumed_axis, broadcastable, plainest
+from poolbuild.readers.common.data_sizes import assumed_axis, broadcastable, plainest
 from poolbuild.readers.onnx.ops.geometry import padding_mode, per_axis, windows_of
 from poolbuild.readers.onnx.registry import Call, Ints, reads
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from poolbuild.ir import compose, ops
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import Shape, count, depends_on_data, mismatch
-from poolbuild.readers.onnx.data_sizes import broadcastable
+from poolbuild.readers.common.data_sizes import broadcastable
 from poolbuild.readers.onnx.registry import Call, reads
 
 _TERM = r"[A-Za-z]*(\.\.\.[A-Za-z]*)?"

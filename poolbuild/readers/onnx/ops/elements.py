@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -26,8 +25,8 @@ from poolbuild.ir.sizes import (
     replaced,
 )
 from poolbuild.ir.tensors import check_size
-from poolbuild.readers.onnx.data_sizes import assumed
-from poolbuild.readers.onnx.ops.indexing import from_the_front
+from poolbuild.readers.common.data_sizes import assumed
+from poolbuild.readers.common.positions import as_rows, counting, flat_positions, from_the_front
 from poolbuild.readers.onnx.registry import MICROSOFT, Call, one_of, reads
 
 _MODES: dict[str, ScatterMode] = {
@@ -37,18 +36,6 @@ _MODES: dict[str, ScatterMode] = {
     "max": "max",
     "min": "min",
 }
-
-
-def _counting(shape: Shape, axis: int) -> Node:
-    """Each element's own index along an axis, shaped to broadcast."""
-    return compose.along_axis(compose.arange(shape[axis]), axis, len(shape))
-
-
-def _flat(coordinates: Sequence[Node], sizes: Shape) -> Node:
-    position = coordinates[0]
-    for coordinate, size in zip(coordinates[1:], sizes[1:], strict=True):
-        position = position * size + coordinate
-    return position
 
 
 def _element_positions(x: Node, indices: Node, axis: int) -> Node:
@@ -61,24 +48,9 @@ def _element_positions(x: Node, indices: Node, axis: int) -> Node:
     ):
         raise mismatch(f"indices of {list(given)} don't suit a tensor of {list(sizes)}")
     picked = from_the_front(indices, sizes[axis])
-    return _flat([picked if a == axis else _counting(given, a) for a in range(x.rank)], sizes)
-
-
-def _as_rows(x: Node, indices: Node, batch_dims: int) -> tuple[Node, Node]:
-    """The tensor with its indexed axes merged, and the row that each tuple of indices names."""
-    given = indices.shape
-    depth = batch_dims + sum(fixed_shape(given[-1:]))
-    fits = 0 <= batch_dims < min(len(given), depth) and depth <= x.rank
-    if not fits or given[:batch_dims] != x.shape[:batch_dims]:
-        raise mismatch(f"indices of {list(given)} don't suit a tensor of {list(x.shape)}")
-    sizes = x.shape[:depth]
-    columns = compose.split(indices, indices.rank - 1, [1] * (depth - batch_dims))
-    coordinates = [
-        *(_counting(given, axis) for axis in range(batch_dims)),
-        *map(from_the_front, columns, sizes[batch_dims:]),
-    ]
-    rows = compose.reshape(x, (count(sizes), *x.shape[depth:]))
-    return rows, compose.reshape(_flat(coordinates, sizes), given[:-1])
+    return flat_positions(
+        [picked if a == axis else counting(given, a) for a in range(x.rank)], sizes
+    )
 
 
 @reads("GatherElements", since=11)
@@ -90,7 +62,7 @@ def gather_elements(call: Call, x: Node, indices: Node, *, axis: int = 0) -> Nod
 @reads("GatherND", since=11, batch_dims=12)
 @reads(f"{MICROSOFT}GatherND", since=1)
 def gather_nd(call: Call, x: Node, indices: Node, *, batch_dims: int = 0) -> Node:
-    return compose.take(*_as_rows(x, indices, batch_dims), 0)
+    return compose.take(*as_rows(x, indices, batch_dims), 0)
 
 
 @reads("Scatter", since=9)
@@ -110,7 +82,7 @@ def scatter_nd(
         axis, planes = assigned
         block = assumed(updates, replaced(x.shape, axis, len(planes)))
         return _with_planes(x, axis, planes, block)
-    _, positions = _as_rows(x, indices, 0)
+    _, positions = as_rows(x, indices, 0)
     return _scattered(x, fixed(indices.shape[-1]), positions, updates, reduction)
 
 
@@ -166,11 +138,11 @@ def tensor_scatter(
     if not axis or update.rank != cache.rank:
         raise mismatch(f"an update of {list(update.shape)} doesn't suit {list(cache.shape)}")
     sizes, given = cache.shape[: axis + 1], update.shape[: axis + 1]
-    *others, steps = (_counting(given, each) for each in range(axis + 1))
+    *others, steps = (counting(given, each) for each in range(axis + 1))
     steps = steps + compose.along_axis(starts, 0, axis + 1) if starts else steps
     if one_of("mode", mode, ("linear", "circular")) == "circular":
         steps = steps % sizes[axis]
-    return _scattered(cache, axis + 1, _flat([*others, steps], sizes), update, "none")
+    return _scattered(cache, axis + 1, flat_positions([*others, steps], sizes), update, "none")
 
 
 def _scattered(x: Node, depth: int, positions: Node, updates: Node, reduction: str) -> Node:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable
 from functools import cache, reduce
@@ -11,25 +10,14 @@ from poolbuild.errors import UnsupportedError
 from poolbuild.ir.compose import binary, log1p, precise, reshape, series, split, unary, where
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import fixed, mismatch
+from poolbuild.readers.common.arithmetic import atan
 from poolbuild.readers.onnx.registry import Call, reads
 
-# Abramowitz and Stegun's formula 4.4.49: atan(x) / x in powers of x squared, within 2e-8 up to 1.
-_ATAN_SERIES = (
-    *(0.0028662257, -0.0161657367, 0.0429096138, -0.0752896400, 0.1065626393),
-    *(-0.1420889944, 0.1999355085, -0.3333314528, 1.0),
-)
 # Beyond this, asinh and acosh grow as the log does, to within a millionth of their value. Its
 # square still fits in half precision, in which a GPU computes.
 _LARGE = 250.0
 # The number of minors doubles with each row.
 _LARGEST_DETERMINANT = 6
-
-
-def _atan(x: Node) -> Node:
-    size = unary("abs", x)
-    small = binary("min", size, 1 / size)
-    angle = small * series(small * small, _ATAN_SERIES)
-    return where(binary("greater", size, 1), math.pi / 2 - angle, angle) * unary("sign", x)
 
 
 def _expm1(x: Node) -> Node:
@@ -54,11 +42,11 @@ def _acosh(x: Node) -> Node:
 
 
 _FUNCTIONS: dict[str, Callable[[Node], Node]] = {
-    "Acos": lambda x: _atan(unary("sqrt", (1 - x) / (x + 1))) * 2,
+    "Acos": lambda x: atan(unary("sqrt", (1 - x) / (x + 1))) * 2,
     "Acosh": _acosh,
-    "Asin": lambda x: _atan(x / unary("sqrt", (1 - x) * (x + 1))),
+    "Asin": lambda x: atan(x / unary("sqrt", (1 - x) * (x + 1))),
     "Asinh": _asinh,
-    "Atan": _atan,
+    "Atan": atan,
     "Atanh": lambda x: (log1p(x) - log1p(x * -1)) * 0.5,
     "Cosh": lambda x: (unary("exp", x) + unary("exp", x * -1)) * 0.5,
     "Expm1": _expm1,

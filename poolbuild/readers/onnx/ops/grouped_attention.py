@@ -18,17 +18,10 @@ from poolbuild.ir import compose
 from poolbuild.ir.compose import along_axis, arange, binary, size_scalar, where
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.sizes import Size, count, fixed, maximum, mismatch, smallest
-from poolbuild.readers.onnx.data_sizes import assumed
+from poolbuild.readers.common.data_sizes import assumed
+from poolbuild.readers.common.parameters import size_in
 from poolbuild.readers.onnx.heads import Scoring, after, by_head, joined, rotated
-from poolbuild.readers.onnx.registry import (
-    MICROSOFT,
-    Call,
-    Flag,
-    given,
-    reads,
-    refuse_any,
-    size_in,
-)
+from poolbuild.readers.onnx.registry import MICROSOFT, Call, Flag, given, reads, refuse_any
 
 
 class _Places(NamedTuple):

@@ -15,7 +15,7 @@ from poolbuild.ir.compose import binary, holds, unary
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import Size, count, fixed_shape, maximum, mismatch
 from poolbuild.ir.windows import unit
-from poolbuild.readers.onnx.data_sizes import assumed, run_time_sizes
+from poolbuild.readers.common.data_sizes import assumed, run_time_sizes
 from poolbuild.readers.onnx.ops.geometry import windows_of
 from poolbuild.readers.onnx.registry import MICROSOFT, Call, Flag, Ints, one_of, reads
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from poolbuild import limits
-from poolbuild.ir import compose, ops
+from poolbuild.ir import compose
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.ops.movement import PadMode
 from poolbuild.ir.sizes import (
@@ -19,27 +19,12 @@ from poolbuild.ir.sizes import (
     minimum,
     mismatch,
     require_positive,
-    smallest,
 )
 from poolbuild.ir.slicing import clamped_span
-from poolbuild.readers.onnx.data_sizes import assumed, run_time_sizes, with_plain_sizes
-from poolbuild.readers.onnx.registry import (
-    MICROSOFT,
-    Call,
-    Flag,
-    Ints,
-    ints_in,
-    number_in,
-    one_of,
-    reads,
-    sizes_in,
-)
-
-_GIVE_POSITIONS = (ops.Arange, ops.ArgReduce, ops.NonZero)
-_KEEP_THE_SIGN = (
-    *("add", "cast", "cumsum", "div", "floor_div", "max", "min", "mul", "where"),
-    *("concat", "gather", "reshape", "slice", "tile", "transpose"),
-)
+from poolbuild.readers.common.data_sizes import assumed, run_time_sizes, with_plain_sizes
+from poolbuild.readers.common.parameters import ints_in, number_in, sizes_in
+from poolbuild.readers.common.positions import from_the_front, reversed_within
+from poolbuild.readers.onnx.registry import MICROSOFT, Call, Flag, Ints, one_of, reads
 
 
 def _sliced(x: Node, starts: Sequence[Size], ends: Sequence[Size], axes: Ints, steps: Ints) -> Node:
@@ -84,49 +69,6 @@ def gather(call: Call, x: Node, indices: Node, *, axis: int = 0) -> Node:
         picked = compose.narrow(x, axis, index + size * is_positive(-index), 1)
         return compose.reshape(picked, (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
     return compose.take(x, from_the_front(indices, size), axis)
-
-
-def from_the_front(indices: Node, size: Size) -> Node:
-    """Indices into an axis of this size, with the negative ones counted from its start."""
-    if indices.kind != "int":
-        raise mismatch("its indices are not integers")
-    indices = compose.cast(indices, "int64")
-    least = largest(size) if depends_on_data([size]) else smallest(size)
-    if indices.is_constant and ((indices.value < -least) | (indices.value >= least)).any():
-        raise mismatch(f"an index is out of range for an axis of {size}")
-    if _is_never_negative(indices):
-        return indices
-    return compose.where(compose.binary("less", indices, 0), indices + size, indices)
-
-
-def _is_never_negative(indices: Node) -> bool:
-    """Whether they are made from counts and positions alone, by steps that keep them positive."""
-    pending = [indices]
-    for _ in range(limits.NESTING):
-        if not pending:
-            return True
-        node = pending.pop()
-        if node.kind == "bool" or isinstance(node.op, _GIVE_POSITIONS):
-            continue
-        if isinstance(node.op, ops.Pick) and _picks_positions(node):
-            continue
-        if node.is_constant:
-            if (node.value < 0).any():
-                break
-        elif node.is_known:
-            if node.kind != "int" or min(map(smallest, node.known_value.flat)) < 0:
-                break
-        elif node.op.name in _KEEP_THE_SIGN and node.dtype == "int64":
-            pending += node.inputs[:1] if isinstance(node.op, ops.Gather) else node.inputs
-        else:
-            break
-    return False
-
-
-def _picks_positions(pick: Node) -> bool:
-    maker = pick.inputs[0].op
-    is_second = pick.op == ops.Pick(1)
-    return isinstance(maker, ops.NonMaxSuppression) or (isinstance(maker, ops.TopK) and is_second)
 
 
 def _padded(x: Node, pads: Sequence[Size], axes: Ints, mode: str, value: float) -> Node:
@@ -210,12 +152,4 @@ def center_crop_pad(call: Call, x: Node, shape: Node, *, axes: Ints = ()) -> Nod
 def reverse_sequence(
     call: Call, x: Node, lengths: Node, *, batch_axis: int = 1, time_axis: int = 0
 ) -> Node:
-    if x.rank < 2 or {batch_axis, time_axis} != {0, 1}:
-        raise mismatch(f"axes {batch_axis} and {time_axis} don't suit an input of {list(x.shape)}")
-    lengths = assumed(compose.cast(lengths, "int64"), (x.shape[batch_axis],))
-    ends = compose.along_axis(lengths, batch_axis, 2)
-    places = [compose.along_axis(compose.arange(x.shape[axis]), axis, 2) for axis in (0, 1)]
-    step = places[time_axis]
-    places[time_axis] = compose.where(compose.binary("less", step, ends), ends - 1 - step, step)
-    rows = compose.reshape(x, (count(x.shape[:2]), *x.shape[2:]))
-    return compose.take(rows, places[0] * x.shape[1] + places[1], 0)
+    return reversed_within(x, lengths, batch_axis, time_axis)

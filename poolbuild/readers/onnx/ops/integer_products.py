@@ -10,7 +10,7 @@ from poolbuild.ir import compose, ops
 from poolbuild.ir.frozen import replace
 from poolbuild.ir.nodes import Node, apply, node_of
 from poolbuild.ir.sizes import count, mismatch
-from poolbuild.readers.onnx.levels import dequantize
+from poolbuild.readers.common.levels import dequantize
 from poolbuild.readers.onnx.ops.convolution import conv, matmul
 from poolbuild.readers.onnx.ops.recurrent import recurrent
 from poolbuild.readers.onnx.registry import MICROSOFT, Call, Flag, Floats, Ints, Strings, reads

@@ -9,7 +9,7 @@ from poolbuild.ir import compose, loops, ops
 from poolbuild.ir.compose import reshape, unary
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import count, fixed, mismatch
-from poolbuild.readers.onnx.data_sizes import assumed
+from poolbuild.readers.common.data_sizes import assumed
 from poolbuild.readers.onnx.heads import by_head, shared
 from poolbuild.readers.onnx.ops.convolution import conv
 from poolbuild.readers.onnx.registry import MICROSOFT, Call, Flag, given, one_of, reads, refuse_any

@@ -2,28 +2,16 @@
 
 from __future__ import annotations
 
-from poolbuild.ir import compose, ops
-from poolbuild.ir.nodes import Node, apply
-from poolbuild.ir.ops.noise import Distribution
-from poolbuild.ir.sizes import Shape, count, maximum, mismatch
-from poolbuild.ir.tensors import DType, check_size, dtype_of
+from poolbuild.ir import compose
+from poolbuild.ir.nodes import Node
+from poolbuild.ir.sizes import mismatch
+from poolbuild.ir.tensors import DType, dtype_of
+from poolbuild.readers.common.noise import drawn
 from poolbuild.readers.onnx.element_types import element_type
 from poolbuild.readers.onnx.registry import Call, Ints, reads
 
 # The uniform draws nearest to 0 and to 1 that have a Gumbel draw.
 _ABOVE_ZERO, _BELOW_ONE = 2.0**-25, 1 - 2.0**-24
-
-
-def _drawn(call: Call, distribution: Distribution, shape: Shape, seed: float | None) -> Node:
-    if any(isinstance(size, int) and size < 0 for size in shape):
-        raise mismatch(f"its shape is {list(shape)}")
-    check_size(shape)
-    # Not every generator can draw nothing.
-    length, turns = maximum(count(shape), 1), call.step.assembly.turns
-    # With a seed, some would draw the same at every turn.
-    op = ops.Random(distribution, length, call.step.layer.number, None if turns else seed)
-    draws = compose.precise(apply(op, compose.size_vector([length]), *turns))
-    return compose.reshape(compose.narrow(draws, 0, 0, count(shape)), shape)
 
 
 def _type(code: int | None, otherwise: DType) -> DType:
@@ -46,7 +34,7 @@ def normal(
     shape: Ints,
 ) -> Node:
     _require_floats(dtype)
-    return _drawn(call, "normal", shape, seed) * scale + mean
+    return drawn(call, "normal", shape, seed) * scale + mean
 
 
 @reads("RandomNormalLike", since=1)
@@ -60,7 +48,7 @@ def normal_like(
     seed: float | None = None,
 ) -> Node:
     _require_floats(dtype, like.dtype)
-    return _drawn(call, "normal", like.shape, seed) * scale + mean
+    return drawn(call, "normal", like.shape, seed) * scale + mean
 
 
 @reads("RandomUniform", since=1)
@@ -74,7 +62,7 @@ def uniform(
     shape: Ints,
 ) -> Node:
     _require_floats(dtype)
-    return compose.precise(_drawn(call, "uniform", shape, seed) * (high - low) + low)
+    return compose.precise(drawn(call, "uniform", shape, seed) * (high - low) + low)
 
 
 @reads("RandomUniformLike", since=1)
@@ -88,14 +76,14 @@ def uniform_like(
     seed: float | None = None,
 ) -> Node:
     _require_floats(dtype, like.dtype)
-    return compose.precise(_drawn(call, "uniform", like.shape, seed) * (high - low) + low)
+    return compose.precise(drawn(call, "uniform", like.shape, seed) * (high - low) + low)
 
 
 @reads("Bernoulli", since=15)
 def bernoulli(
     call: Call, chances: Node, *, dtype: int | None = None, seed: float | None = None
 ) -> Node:
-    is_one = compose.binary("less", _drawn(call, "uniform", chances.shape, seed), chances)
+    is_one = compose.binary("less", drawn(call, "uniform", chances.shape, seed), chances)
     return compose.cast(compose.precise(is_one, chances), _type(dtype, chances.dtype))
 
 
@@ -107,7 +95,7 @@ def multinomial(
     if logits.rank != 2 or sample_size < 1:
         raise mismatch(f"it can't draw {sample_size} from logits of {list(logits.shape)}")
     rows, classes = logits.shape
-    draws = _drawn(call, "uniform", (rows, sample_size, classes), seed)
+    draws = drawn(call, "uniform", (rows, sample_size, classes), seed)
     waits = compose.unary("log", compose.clip(draws, _ABOVE_ZERO, _BELOW_ONE)) * -1
     scores = compose.stack([logits], 1) - compose.unary("log", waits)
     chosen = compose.precise(compose.arg_reduce("max", scores, 2), logits)

@@ -17,7 +17,7 @@ from poolbuild.ir.compose import (
 )
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import axis_of, count, mismatch
-from poolbuild.readers.onnx.data_sizes import assumed_axis
+from poolbuild.readers.common.data_sizes import assumed_axis
 from poolbuild.readers.onnx.registry import Call, Flag, Ints, reads
 from poolbuild.readers.pool_layers import spatial_axes
 

@@ -10,7 +10,7 @@ from poolbuild.ir import compose
 from poolbuild.ir.nodes import Node, constant
 from poolbuild.ir.sizes import axis_of, count, fixed, fixed_shape, mismatch, replaced
 from poolbuild.ir.tensors import Array
-from poolbuild.readers.onnx.levels import dequantize
+from poolbuild.readers.common.levels import dequantize
 from poolbuild.readers.onnx.ops.indexing import gather
 from poolbuild.readers.onnx.registry import MICROSOFT, Call, Flag, reads, refuse_any
 

@@ -11,9 +11,10 @@ from poolbuild.ir.sizes import depends_on_data, fixed, largest, may_be_empty, mi
 from poolbuild.ir.tensors import LOWEST
 from poolbuild.ir.windows import Window
 from poolbuild.readers import pool_layers
-from poolbuild.readers.onnx.data_sizes import assumed
+from poolbuild.readers.common.data_sizes import assumed
+from poolbuild.readers.common.parameters import ints_in
 from poolbuild.readers.onnx.ops.geometry import per_axis, windows_of
-from poolbuild.readers.onnx.registry import Call, Flag, Ints, ints_in, one_of, reads
+from poolbuild.readers.onnx.registry import Call, Flag, Ints, one_of, reads
 
 _GLOBAL: dict[str, PoolKind] = {"GlobalAveragePool": "average", "GlobalMaxPool": "max"}
 

@@ -10,7 +10,7 @@ from poolbuild.ir import compose, ops
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import mismatch
 from poolbuild.readers import pool_layers
-from poolbuild.readers.onnx.levels import dequantize, quantize
+from poolbuild.readers.common.levels import dequantize, quantize
 from poolbuild.readers.onnx.ops.activations import softmax, softmax_of_rows
 from poolbuild.readers.onnx.ops.arithmetic import where_
 from poolbuild.readers.onnx.ops.convolution import conv, gemm, matmul

@@ -5,9 +5,9 @@ from __future__ import annotations
 from poolbuild.ir import compose, ops
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.tensors import dtype_of
+from poolbuild.readers.common.levels import dequantize, quantize, spread
 from poolbuild.readers.onnx.casts import narrowed
 from poolbuild.readers.onnx.element_types import NARROW_TYPES, element_type
-from poolbuild.readers.onnx.levels import dequantize, quantize, spread
 from poolbuild.readers.onnx.registry import MICROSOFT, Call, reads
 
 _UINT8 = 2

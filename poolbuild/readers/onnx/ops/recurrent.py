@@ -11,7 +11,7 @@ from poolbuild.ir.cells import Activation, Cell, recur
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.ops.recurrent import GATES, CellKind
 from poolbuild.ir.sizes import Size, fixed, is_positive, maximum, mismatch, smallest
-from poolbuild.readers.onnx.data_sizes import assumed, assumed_axis
+from poolbuild.readers.common.data_sizes import assumed, assumed_axis
 from poolbuild.readers.onnx.registry import Call, Flag, Floats, Strings, one_of, reads
 
 _KINDS: dict[str, CellKind] = {"LSTM": "lstm", "GRU": "gru", "RNN": "rnn"}

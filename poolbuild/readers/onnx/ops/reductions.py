@@ -26,7 +26,8 @@ from poolbuild.ir.ops.pooling import PoolKind
 from poolbuild.ir.ops.reduction import Reduction
 from poolbuild.ir.sizes import axis_of, count, largest, mismatch
 from poolbuild.ir.tensors import LOWEST
-from poolbuild.readers.onnx.registry import Call, Flag, Ints, ints_in, reads
+from poolbuild.readers.common.parameters import ints_in
+from poolbuild.readers.onnx.registry import Call, Flag, Ints, reads
 from poolbuild.readers.pool_layers import add_global_pool
 
 _PLAIN: dict[str, Reduction] = {

@@ -18,7 +18,7 @@ from poolbuild.ir.sizes import (
     smallest,
     symbols_in,
 )
-from poolbuild.readers.onnx.data_sizes import run_time_sizes
+from poolbuild.readers.common.data_sizes import run_time_sizes
 from poolbuild.readers.onnx.registry import (
     Call,
     Flag,

@@ -7,9 +7,10 @@ from poolbuild.ir import compose, ops
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import axis_of, fixed, mismatch
 from poolbuild.limits import UNROLLED_STEPS
-from poolbuild.readers.onnx.data_sizes import joinable
-from poolbuild.readers.onnx.ops.indexing import from_the_front
-from poolbuild.readers.onnx.registry import Call, Flag, ints_in, reads, sizes_in
+from poolbuild.readers.common.data_sizes import joinable
+from poolbuild.readers.common.parameters import ints_in, sizes_in
+from poolbuild.readers.common.positions import from_the_front
+from poolbuild.readers.onnx.registry import Call, Flag, reads
 
 
 @reads("SplitToSequence", since=11)

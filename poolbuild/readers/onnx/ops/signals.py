@@ -15,18 +15,11 @@ from poolbuild.ir.nodes import Node, constant
 from poolbuild.ir.sizes import axis_of, count, fixed, largest, mismatch, require_positive
 from poolbuild.ir.tensors import check_size, dtype_of
 from poolbuild.ir.windows import Window, slide
-from poolbuild.readers.onnx.data_sizes import assumed, run_time_sizes
+from poolbuild.readers.common.data_sizes import assumed, run_time_sizes
+from poolbuild.readers.common.parameters import ints_in, number_in, size_in
 from poolbuild.readers.onnx.element_types import element_type
 from poolbuild.readers.onnx.ops.geometry import per_axis
-from poolbuild.readers.onnx.registry import (
-    Call,
-    Flag,
-    Ints,
-    ints_in,
-    number_in,
-    reads,
-    size_in,
-)
+from poolbuild.readers.onnx.registry import Call, Flag, Ints, reads
 
 # The weights of 1, cos(x) and cos(2x).
 _WINDOWS = {

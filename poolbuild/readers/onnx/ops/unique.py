@@ -7,7 +7,7 @@ from poolbuild.ir import compose, ops
 from poolbuild.ir.compose import take
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import axis_of, count
-from poolbuild.readers.onnx.data_sizes import true_positions
+from poolbuild.readers.common.data_sizes import true_positions
 from poolbuild.readers.onnx.registry import Call, Flag, reads
 
 

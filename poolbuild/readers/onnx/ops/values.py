@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from poolbuild import limits
 from poolbuild.errors import UnsupportedError
 from poolbuild.ir import compose
-from poolbuild.ir.nodes import Node, constant, exact_value, is_double
+from poolbuild.ir.nodes import Node, constant, is_double
 from poolbuild.ir.sizes import (
-    Size,
     count,
-    maximum,
     mismatch,
 )
 from poolbuild.ir.tensors import check_size, dtype_of
+from poolbuild.readers.common.data_sizes import run_time_shape
+from poolbuild.readers.common.parameters import number_in
+from poolbuild.readers.common.shapes import range_of
 from poolbuild.readers.onnx.casts import converted, narrowed, rounded_to_bfloat16
-from poolbuild.readers.onnx.data_sizes import run_time_shape, run_time_sizes
 from poolbuild.readers.onnx.element_types import NARROW_TYPES, element_type, type_name
-from poolbuild.readers.onnx.registry import Call, Floats, Ints, ints_in, number_in, reads, sizes_in
+from poolbuild.readers.onnx.registry import Call, Floats, Ints, reads
 
 
 @reads("Constant", since=1)
@@ -63,35 +61,7 @@ def eye_like(call: Call, x: Node, *, dtype: int | None = None, k: int = 0) -> No
 
 @reads("Range", since=11)
 def range_(call: Call, start: Node, limit: Node, delta: Node, *, stash_type: int = 1) -> Node:
-    start, limit, delta = (compose.reshape(x, ()) for x in (start, limit, delta))
-    is_one, is_zero = (x.is_constant and number_in(x) == n for x, n in ((delta, 1), (start, 0)))
-    if delta.is_constant and not 0 < abs(number_in(delta)) < math.inf:
-        raise mismatch(f"it runs in steps of {number_in(delta)}")
-    if delta.is_constant and all(
-        x.is_known if x.kind == "int" else x.is_constant for x in (start, limit)
-    ):
-        length = _steps_between(start, limit, delta)
-    else:
-        steps = limit if is_zero else limit - start
-        if steps.kind == "float":
-            steps = compose.unary("ceil", steps if is_one else steps / delta)
-        elif not is_one:
-            steps = (steps * -1 // delta) * -1
-        (length,) = run_time_sizes(call, compose.cast(steps, "int64"))
-    length = maximum(length, 0)
-    check_size((length,), limits.COMPUTED_ELEMENTS)
-    values = compose.cast(compose.arange(length), start.dtype)
-    values = values if is_one else values * delta
-    return values if is_zero else values + start
-
-
-def _steps_between(start: Node, limit: Node, delta: Node) -> Size:
-    if start.kind == "int":
-        return -((sizes_in(start)[0] - sizes_in(limit)[0]) // ints_in(delta)[0])
-    first, stop, step = (float(exact_value(x).item()) for x in (start, limit, delta))
-    if not math.isfinite(stop - first):
-        raise mismatch(f"it runs from {first} to {stop} in steps of {step}")
-    return math.ceil((stop - first) / step)
+    return range_of(call, start, limit, delta)
 
 
 @reads("Shape", since=1, start=15, end=15)

@@ -21,7 +21,7 @@ from poolbuild.ir.ranges import CERTAIN, Ranges
 from poolbuild.ir.size_arithmetic import element_of
 from poolbuild.ir.sizes import Size, count, fixed_shape, is_flexible, largest
 from poolbuild.ir.tensors import Array
-from poolbuild.readers.onnx.registry import Call
+from poolbuild.readers.common.parameters import LayerCall
 
 _DEEPEST_TRACE = 12
 # The source leaves a cast undefined once it overflows. This bound leaves room to add such numbers.
@@ -72,7 +72,7 @@ def _result(x: Node, operands: tuple[Any, ...]) -> Any:
     return Computed((x.op, x.dtype, *keys), x)
 
 
-def sizes_held(call: Call, vector: Node, low: int, high: int) -> tuple[Size, ...]:
+def sizes_held(call: LayerCall, vector: Node, low: int, high: int) -> tuple[Size, ...]:
     """Those that are computed are held between the two bounds."""
     vector, sizes = compose.reshape(vector, (count(vector.shape),)), []
     ranges, made = _RangesOfCounts(Graph([], []), CERTAIN), call.step.assembly.computed_sizes

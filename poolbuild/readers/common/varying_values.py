@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from poolbuild.errors import UnsupportedError
 from poolbuild.ir import compose, ops
-from poolbuild.ir.nodes import Node
-from poolbuild.ir.sizes import Shape, count, mismatch
-from poolbuild.readers.onnx.registry import Call
+from poolbuild.ir.nodes import Node, apply
+from poolbuild.ir.sizes import Shape, Size, count, largest, mismatch, smallest
+from poolbuild.readers.common.parameters import LayerCall
 
 
 def as_flag(condition: Node) -> Node:
@@ -37,7 +37,7 @@ def require_alike(
     return list(zip(first, second, strict=True))
 
 
-def loosened(call: Call, x: Node, shape: Shape, computed: Node) -> Node:
+def loosened(call: LayerCall, x: Node, shape: Shape, computed: Node) -> Node:
     """`x`, with a size that is known only at run time wherever it has to stand in for `shape`.
 
     Core ML wants one type for both sides of a branch, and no target can store an empty constant.
@@ -56,3 +56,30 @@ def _run_time_zero(computed: Node) -> Node:
     """`computed * 0`, but not through `apply`, which folds that if `computed` is a size."""
     number = compose.cast(computed, "int64")
     return Node(ops.Binary("mul"), (number, number.operand(0)), number.type)
+
+
+def either(
+    call: LayerCall, condition: Node, then: Sequence[Node], otherwise: Sequence[Node]
+) -> list[Node]:
+    """The results of a branch, from those of its two sides."""
+    pairs = require_alike(then, otherwise, "its two branches")
+    shapes: list[Shape] = []
+    chosen: list[tuple[Node, Node]] = []
+    # Where the branches differ in a size, each gives its own as one more result.
+    unknown: dict[tuple[Size, Size], Size] = {}
+    for a, b in pairs:
+        sizes = list(zip(a.shape, b.shape, strict=True))
+        for pair in sizes:
+            if pair[0] != pair[1] and pair not in unknown:
+                bounds = min(map(smallest, pair)), max(map(largest, pair))
+                unknown[pair] = call.step.unknown_size(*bounds)
+        shapes.append(tuple(unknown.get(pair, pair[0]) for pair in sizes))
+        chosen.append(
+            (loosened(call, a, shapes[-1], condition), loosened(call, b, shapes[-1], condition))
+        )
+    chosen += [(compose.size_scalar(a), compose.size_scalar(b)) for a, b in unknown]
+    op = ops.If((*shapes, *[()] * len(unknown)))
+    results = compose.picks(apply(op, condition, *(a for a, _ in chosen), *(b for _, b in chosen)))
+    for size, value in zip(unknown.values(), results[len(shapes) :], strict=True):
+        call.step.define(size, value)
+    return results[: len(shapes)]

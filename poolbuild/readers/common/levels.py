@@ -1,4 +1,4 @@
-"""Between floats and the whole numbers that stand for them, in every form that ONNX allows.
+"""Between floats and the whole numbers that stand for them, in every form that sources have.
 
 One constant scale and 8 bits make a grid, which targets have integer kernels for. Any other form
 of a computed tensor is read as plain arithmetic.

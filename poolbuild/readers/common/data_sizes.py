@@ -20,21 +20,21 @@ from poolbuild.ir.sizes import (
     require_positive,
     smallest,
 )
-from poolbuild.readers.onnx.registry import Call, sizes_in
+from poolbuild.readers.common.parameters import LayerCall, sizes_in
 
 
 def run_time_sizes(
-    call: Call, node: Node, low: int = 0, high: int = limits.TENSOR_ELEMENTS
+    call: LayerCall, node: Node, low: int = 0, high: int = limits.TENSOR_ELEMENTS
 ) -> tuple[Size, ...]:
     """The integers in a short vector. Those that are computed are held between two bounds."""
     if node.is_known or node.kind != "int" or node.rank > 1:
         return sizes_in(node)
-    from poolbuild.readers.onnx.computed_sizes import is_short, sizes_held
+    from poolbuild.readers.common.computed_sizes import is_short, sizes_held
 
     return sizes_held(call, node, low, high) if is_short(node) else sizes_in(node)
 
 
-def run_time_shape(call: Call, node: Node) -> Shape:
+def run_time_shape(call: LayerCall, node: Node) -> Shape:
     """Like `run_time_sizes`, for a layer that fails on a negative one."""
     sizes = run_time_sizes(call, node)
     for size in sizes:
@@ -42,7 +42,7 @@ def run_time_shape(call: Call, node: Node) -> Shape:
     return sizes
 
 
-def with_plain_sizes(call: Call, x: Node) -> Node:
+def with_plain_sizes(call: LayerCall, x: Node) -> Node:
     """A symbol stands for each formula over the data, whose bounds would soon be too loose."""
     made, shape = call.step.assembly.computed_sizes, []
     for size in x.shape:
@@ -55,7 +55,7 @@ def with_plain_sizes(call: Call, x: Node) -> Node:
     return compose.reshape(x, shape)
 
 
-def true_positions(call: Call, x: Node) -> Node:
+def true_positions(call: LayerCall, x: Node) -> Node:
     """Where a tensor isn't zero, as positions in its flattened form."""
     flags = compose.reshape(compose.cast(x, "bool"), (count(x.shape),))
     if flags.is_constant:
@@ -106,7 +106,7 @@ def joinable(parts: Sequence[Node], axis: int) -> Sequence[Node]:
     return [assumed(x, (*first[:axis], x.shape[axis], *first[axis + 1 :])) for x in parts]
 
 
-def broadcastable(call: Call, *operands: Node, kept: int = 0) -> Sequence[Node]:
+def broadcastable(call: LayerCall, *operands: Node, kept: int = 0) -> Sequence[Node]:
     """Where two sizes meet and the data decides one, they may be equal or either may be 1.
 
     The last `kept` axes take no part.
@@ -130,7 +130,7 @@ def broadcastable(call: Call, *operands: Node, kept: int = 0) -> Sequence[Node]:
     return result
 
 
-def _first_that_is_not_one(call: Call, sizes: Sequence[Size]) -> Size:
+def _first_that_is_not_one(call: LayerCall, sizes: Sequence[Size]) -> Size:
     chosen, *others = map(compose.size_scalar, sizes)
     for other in others:
         chosen = compose.where(compose.binary("equal", chosen, 1), other, chosen)

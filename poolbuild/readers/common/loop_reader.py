@@ -15,15 +15,15 @@ from poolbuild.ir import compose, loops
 from poolbuild.ir.nodes import Node, carried
 from poolbuild.ir.ops.control import LoopParts
 from poolbuild.ir.sizes import Shape, Size, replaced, smallest, symbols_in
-from poolbuild.readers.onnx.registry import Call, size_in
-from poolbuild.readers.onnx.varying_values import loosened, require_alike
+from poolbuild.readers.common.parameters import LayerCall, size_in
+from poolbuild.readers.common.varying_values import loosened, require_alike
 
 # From the number of a turn and the states: whether to go on, the new states, and rows to collect.
 Turn: TypeAlias = Callable[[Node, Sequence[Node]], list[Node]]
 
 
 def read_loop(
-    call: Call, turn: Turn, limit: Node, starts: Node, initial: Sequence[Node]
+    call: LayerCall, turn: Turn, limit: Node, starts: Node, initial: Sequence[Node]
 ) -> list[Node]:
     """The last states, and then the rows of all turns, stacked."""
     roll_back = call.step.assembly.checkpoint()
@@ -65,7 +65,11 @@ class _Attempt:
     """One reading of the body."""
 
     def __init__(
-        self, call: Call, turn: Turn, initial: Sequence[Node], open_axes: dict[tuple[int, int], int]
+        self,
+        call: LayerCall,
+        turn: Turn,
+        initial: Sequence[Node],
+        open_axes: dict[tuple[int, int], int],
     ) -> None:
         require_alike(initial, initial, "its turns")
         self._call, self._initial, self._open_axes = call, initial, open_axes

@@ -1,0 +1,1 @@
+"""The meanings of layers that both ONNX and TFLite have, whatever their spelling."""
