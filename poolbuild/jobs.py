@@ -18,6 +18,11 @@ Digest = NewType("Digest", str)
 Key = NewType("Key", str)
 
 
+# A reader's warning may offer a line of settings after these words. The engine drops it once that
+# setting is set, and puts the source's path for the second text, which no cached result may hold.
+OFFER, OWN_PATH = "its metadata suggests the setting ", "<this file>"
+
+
 class SizeRange(NamedTuple):
     """Every `step`-th size from `low` to `high`. Both are among the sizes, and they differ."""
 
@@ -66,7 +71,7 @@ class SourceFile(NamedTuple):
 class Source(NamedTuple):
     """One model. The compiler opens these files and no others."""
 
-    # "onnx", "caffe" or "mmdnn".
+    # A key of `sources.SOURCES`.
     format: str
     # By their roles, from `file_roles`. Samples are here only in a job that needs them. A file
     # that doesn't exist is left out; its reader says so.
@@ -117,6 +122,9 @@ class ReadOptions(NamedTuple):
     resize_grid: str | None = None
     lrn_size: str | None = None
     decoder: Decoder | None = None
+    # For TFLite: the one signature to read, and whether recurrent ops are "reset" or "kept".
+    signature: str | None = None
+    variable_tensors: str | None = None
 
 
 class ArtifactOptions(NamedTuple):

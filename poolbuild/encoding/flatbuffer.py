@@ -36,12 +36,14 @@ BOOL = Scalar("?", 1)
 BYTE = Scalar("b", 1)
 UBYTE = Scalar("B", 1)
 SHORT = Scalar("h", 2)
+USHORT = Scalar("H", 2)
 INT = Scalar("i", 4)
 UINT = Scalar("I", 4)
 LONG = Scalar("q", 8)
+ULONG = Scalar("Q", 8)
 FLOAT = Scalar("f", 4)
 STRING = str
-# Keeps the place of a field that we never write.
+# Keeps the place of a field that we never write or read.
 UNUSED = None
 
 
@@ -57,11 +59,12 @@ class Union:
 
     def __init__(self) -> None:
         self.numbers: dict[TableType, int] = {}
+        self.members: dict[int, TableType] = {}
 
     def member(self, name: str, number: int, /, **fields: FieldType) -> TableType:
         """Declare a table, with its place in the union. Places count from 1."""
         table_type = TableType(name, **fields)
-        self.numbers[table_type] = number
+        self.numbers[table_type], self.members[number] = number, table_type
         return table_type
 
 

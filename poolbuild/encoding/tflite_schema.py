@@ -2,6 +2,7 @@
 
 To add an op, put its code in OPERATORS. If it has options, declare their table below. Its versions
 go in writers/tflite/versions.py, and the releases that brought them in releases.py beside it.
+`tflite_source_schema.py` adds what is only read.
 """
 
 from poolbuild.encoding.flatbuffer import (
@@ -13,7 +14,9 @@ from poolbuild.encoding.flatbuffer import (
     STRING,
     UBYTE,
     UINT,
+    ULONG,
     UNUSED,
+    USHORT,
     TableType,
     Union,
     Vector,
@@ -138,7 +141,9 @@ ArgMaxOptions = BuiltinOptions.member("ArgMaxOptions", 40, output_type=BYTE)
 ArgMinOptions = BuiltinOptions.member("ArgMinOptions", 57, output_type=BYTE)
 BatchMatMulOptions = BuiltinOptions.member("BatchMatMulOptions", 101, adj_x=BOOL, adj_y=BOOL)
 CastOptions = BuiltinOptions.member("CastOptions", 37, in_data_type=BYTE, out_data_type=BYTE)
-ConcatenationOptions = BuiltinOptions.member("ConcatenationOptions", 10, axis=INT)
+ConcatenationOptions = BuiltinOptions.member(
+    "ConcatenationOptions", 10, axis=INT, fused_activation_function=BYTE
+)
 Conv2DOptions = BuiltinOptions.member(
     "Conv2DOptions",
     1,
@@ -171,7 +176,7 @@ FullyConnectedOptions = BuiltinOptions.member(
     keep_num_dims=BOOL,
     asymmetric_quantize_inputs=BOOL,
 )
-GatherOptions = BuiltinOptions.member("GatherOptions", 23, axis=INT)
+GatherOptions = BuiltinOptions.member("GatherOptions", 23, axis=INT, batch_dims=INT)
 GeluOptions = BuiltinOptions.member("GeluOptions", 116, approximate=BOOL)
 IfOptions = BuiltinOptions.member("IfOptions", 92, then_subgraph_index=INT, else_subgraph_index=INT)
 LeakyReluOptions = BuiltinOptions.member("LeakyReluOptions", 75, alpha=FLOAT)
@@ -207,7 +212,16 @@ ResizeNearestNeighborOptions = BuiltinOptions.member(
 ShapeOptions = BuiltinOptions.member("ShapeOptions", 55, out_type=BYTE)
 SoftmaxOptions = BuiltinOptions.member("SoftmaxOptions", 9, beta=FLOAT)
 SqueezeOptions = BuiltinOptions.member("SqueezeOptions", 30, squeeze_dims=Vector(INT))
-StridedSliceOptions = BuiltinOptions.member("StridedSliceOptions", 32, begin_mask=INT, end_mask=INT)
+StridedSliceOptions = BuiltinOptions.member(
+    "StridedSliceOptions",
+    32,
+    begin_mask=INT,
+    end_mask=INT,
+    ellipsis_mask=INT,
+    new_axis_mask=INT,
+    shrink_axis_mask=INT,
+    offset=BOOL,
+)
 SubOptions = BuiltinOptions.member("SubOptions", 28, fused_activation_function=BYTE)
 TransposeConvOptions = BuiltinOptions.member(
     "TransposeConvOptions",
@@ -222,7 +236,7 @@ WhileOptions = BuiltinOptions.member(
 )
 
 # The structure of a file.
-Buffer = TableType("Buffer", data=Vector(UBYTE, alignment=16))
+Buffer = TableType("Buffer", data=Vector(UBYTE, alignment=16), offset=ULONG, size=ULONG)
 QuantizationDetails = Union()
 BlockwiseQuantization = QuantizationDetails.member(
     "BlockwiseQuantization", 2, scales=INT, zero_points=INT, block_size=INT
@@ -236,6 +250,23 @@ QuantizationParameters = TableType(
     details=QuantizationDetails,
     quantized_dimension=INT,
 )
+SparseIndexVector = Union()
+Int32Vector = SparseIndexVector.member("Int32Vector", 1, values=Vector(INT))
+Uint16Vector = SparseIndexVector.member("Uint16Vector", 2, values=Vector(USHORT))
+Uint8Vector = SparseIndexVector.member("Uint8Vector", 3, values=Vector(UBYTE))
+DimensionMetadata = TableType(
+    "DimensionMetadata",
+    format=BYTE,
+    dense_size=INT,
+    array_segments=SparseIndexVector,
+    array_indices=SparseIndexVector,
+)
+SparsityParameters = TableType(
+    "SparsityParameters",
+    traversal_order=Vector(INT),
+    block_map=Vector(INT),
+    dim_metadata=Vector(DimensionMetadata),
+)
 Tensor = TableType(
     "Tensor",
     shape=Vector(INT),
@@ -244,19 +275,29 @@ Tensor = TableType(
     name=STRING,
     quantization=QuantizationParameters,
     is_variable=BOOL,
-    sparsity=UNUSED,
+    sparsity=SparsityParameters,
     shape_signature=Vector(INT),
     has_rank=BOOL,
+    variant_tensors=UNUSED,
+    external_buffer=UINT,
 )
 OperatorCode = TableType(
     "OperatorCode", deprecated_builtin_code=BYTE, custom_code=STRING, version=INT, builtin_code=INT
 )
+BuiltinOptions2 = Union()
 Operator = TableType(
     "Operator",
     opcode_index=UINT,
     inputs=Vector(INT),
     outputs=Vector(INT),
     builtin_options=BuiltinOptions,
+    custom_options=Vector(UBYTE),
+    custom_options_format=UNUSED,
+    mutating_variable_inputs=UNUSED,
+    intermediates=Vector(INT),
+    large_custom_options_offset=ULONG,
+    large_custom_options_size=ULONG,
+    builtin_options_2=BuiltinOptions2,
 )
 SubGraph = TableType(
     "SubGraph",

@@ -44,7 +44,7 @@ def check_unused_settings(snapshot: Snapshot, description: Description) -> None:
     if labels:
         file = labels.to_source_file()
         classes = {
-            port["name"]: setting_matches.class_count(port["shape"], port["dtype"])
+            port["name"]: setting_matches.class_count(port["shape"], port["dtype"], "scale" in port)
             for port in sections["outputs"]
         }
         setting_matches.labelled_output(file, len(setting_matches.read_labels(file)), classes)

@@ -89,6 +89,10 @@ class Port(NamedTuple):
     labels: tuple[str, ...] = ()
     # For a port whose integers are levels of a grid, where its node is the floats they stand for.
     grid: Grid | None = None
+    # The scale and the zero point that the source states for a port of integers.
+    levels: tuple[float, int] | None = None
+    # For an output that the source itself keeps between calls, the input that it feeds.
+    feeds: str | None = None
 
 
 class Graph:

@@ -21,7 +21,6 @@ _KINDS = {
     ".safetensors": ("weights without a graph", "loads them and exports the model as ONNX"),
     ".keras": _KERAS,
     ".h5": _KERAS,
-    ".tflite": ("a TFLite file, which is a target and not a source", "makes ONNX from its origin"),
 }
 CHECKPOINT_EXTENSIONS = tuple(_KINDS)
 

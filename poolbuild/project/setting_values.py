@@ -107,6 +107,16 @@ def resize_grid(value: object) -> str:
     return choice(value, ("asymmetric", "align-corners", "half-pixel", "zero-border"), "grid")
 
 
+def signature(value: object) -> str:
+    if not (isinstance(value, str) and value):
+        raise UsageError(f"{value!r} is no name", 'write, for example, "serving_default"')
+    return value
+
+
+def variable_tensors(value: object) -> str:
+    return choice(value, ("reset", "kept"), "choice")
+
+
 def lrn_size(value: object) -> str:
     return choice(value, ("window", "radius-plus-one", "radius"), "meaning")
 

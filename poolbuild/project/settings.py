@@ -58,6 +58,8 @@ SETTINGS = {
     "average-divisor": Setting(setting_values.average_divisor, "both"),
     "resize-grid": Setting(setting_values.resize_grid, "both"),
     "lrn-size": Setting(setting_values.lrn_size, "both"),
+    "signature": Setting(setting_values.signature, "both"),
+    "variable-tensors": Setting(setting_values.variable_tensors, "both"),
     "keep-fp32": Setting(setting_values.texts, "both"),
     "image-inputs": Setting(
         app_values.image_inputs, "both", app_values.show_image_inputs, app_values.mean_files

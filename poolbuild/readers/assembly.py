@@ -168,6 +168,8 @@ class Assembly:
         self.unread: list[Unread] = []
         # Whether the `outputs` setting can name a tensor.
         self.can_be_named: Callable[[str], bool] = lambda name: True
+        # Whether a result's name also goes to the step before its transpose, as passes drop that.
+        self.names_inner_layouts = False
         self.decoder: DecoderInputs | None = None
         self._links: list[Link] = []
         self._tensor_names: set[str] = set()
@@ -290,7 +292,13 @@ class Assembly:
         for name, node in zip(names, results, strict=False):
             if name and node.inputs and not node.layer and node not in tensors:
                 tensors[node] = self._unique(name, layer.name)
-        copies = with_origins(made, lambda x: Origin(layer, tensors.get(x), None, x.origin.precise))
+        axes: dict[Node, tuple[int, ...]] = {}
+        for node in list(tensors) if self.names_inner_layouts else ():
+            if isinstance(node.op, ops.Transpose) and node.inputs[0] not in tensors:
+                tensors[node.inputs[0]], axes[node.inputs[0]] = tensors[node], node.op.perm
+        copies = with_origins(
+            made, lambda x: Origin(layer, tensors.get(x), axes.get(x), x.origin.precise)
+        )
 
         def copied(nodes: Sequence[Node]) -> tuple[Node, ...]:
             return tuple(copies.get(node, node) for node in nodes)

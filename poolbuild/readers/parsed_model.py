@@ -65,6 +65,10 @@ class ParsedModel(NamedTuple):
     computes_in_half: bool = False
     # With the setting `decoder`.
     decoder: DecoderInputs | None = None
+    # What the source calls this function, if anything.
+    function: str = ""
+    # The source's further ones. `layers` and `pools` are those of them all.
+    other_functions: tuple[ParsedModel, ...] = ()
 
     def graph(self) -> Graph:
         """The whole model. Raises unless every layer was read, with real weights."""

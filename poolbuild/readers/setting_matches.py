@@ -8,17 +8,23 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
+from importlib import import_module
 
 from poolbuild.encoding.text import SAVE_AS_UTF8, describe_undecoded, is_decoded
 from poolbuild.errors import ModelError, did_you_mean, listing
 from poolbuild.jobs import SourceFile
 from poolbuild.readers.source_files import read_text
+from poolbuild.sources import FORMAT_BY_EXTENSION, SOURCES
 
 _ONE_PER_LINE = "give one label per line, in the order of the classes"
 
 
 def read_labels(file: SourceFile) -> tuple[str, ...]:
-    labels = tuple(line.strip() for line in read_text(file).rstrip().split("\n"))
+    """From a text file, or from a model that holds them."""
+    source_format = FORMAT_BY_EXTENSION.get(file.path.suffix.lower())
+    packed = source_format and SOURCES[source_format].packed_labels
+    text = import_module(packed).labels_text(file) if packed else read_text(file)
+    labels = tuple(line.strip() for line in text.rstrip().split("\n"))
     for number, label in enumerate(labels, 1):
         if not label:
             raise ModelError("the line is blank", _ONE_PER_LINE, file=file.label, line=number)
@@ -47,14 +53,14 @@ def labelled_output(file: SourceFile, labels: int, classes: Mapping[str, int | N
     return fitting[0]
 
 
-def class_count(shape: Collection[object], dtype: str) -> int | None:
+def class_count(shape: Collection[object], dtype: str, has_scale: bool) -> int | None:
     """How many classes an output could score: its elements, less the batch axis."""
     count = 1
     for size in list(shape)[len(shape) > 1 :]:
         if not isinstance(size, int):
             return None
         count *= size
-    return count if "float" in dtype else None
+    return count if "float" in dtype or has_scale else None
 
 
 def layers_kept_in_fp32(patterns: Collection[str], names: Collection[str]) -> set[str]:

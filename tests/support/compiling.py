@@ -62,8 +62,11 @@ def source_of(path):
     paths = {"graph": path}
     if kind == "onnx":
         paths |= {f"external:{name}": path.parent / name for name in external_locations(path)}
-    elif found := sorted(
-        path.parent.glob(f"*{SOURCES[kind].weights_extension}"), key=lambda p: p.stem != path.stem
+    elif SOURCES[kind].weights_extension and (
+        found := sorted(
+            path.parent.glob(f"*{SOURCES[kind].weights_extension}"),
+            key=lambda p: p.stem != path.stem,
+        )
     ):
         paths["weights"] = found[0]
     return Source(kind, {role: SourceFile(p, p.name) for role, p in paths.items() if p.exists()})

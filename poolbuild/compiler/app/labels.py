@@ -6,7 +6,8 @@ from collections import Counter
 from unicodedata import normalize
 
 from poolbuild.errors import ModelError, listing
-from poolbuild.ir.graph import Graph
+from poolbuild.ir import compose
+from poolbuild.ir.graph import Graph, Port, between_layers
 from poolbuild.ir.sizes import count
 from poolbuild.jobs import SourceFile
 from poolbuild.readers.setting_matches import class_count, labelled_output, read_labels
@@ -14,7 +15,7 @@ from poolbuild.readers.setting_matches import class_count, labelled_output, read
 
 def with_labels(graph: Graph, file: SourceFile) -> Graph:
     labels = read_labels(file)
-    classes = {port.name: class_count(port.node.shape, port.dtype) for port in graph.outputs}
+    classes = {x.name: class_count(x.node.shape, x.dtype, bool(x.levels)) for x in graph.outputs}
     name = labelled_output(file, len(labels), classes)
     outputs = [p._replace(labels=labels) if p.name == name else p for p in graph.outputs]
     return graph.with_ports(graph.inputs, outputs)
@@ -30,7 +31,17 @@ def as_classifier(graph: Graph, target: str, notes: list[str]) -> Graph:
                 "set the batch size to 1 in input-shapes",
             )
     outputs = [port._replace(labels=_distinct(port.labels, notes)) for port in graph.outputs]
+    outputs = [_in_floats(port) if port.labels else port for port in outputs]
     return graph.with_ports(graph.inputs, outputs)
+
+
+def _in_floats(scores: Port) -> Port:
+    """A dictionary holds no integers. Levels keep their values, and their scale."""
+    if scores.node.kind == "float":
+        return scores
+    return scores._replace(
+        node=between_layers(compose.cast(scores.node, "float32")), dtype="float32"
+    )
 
 
 def _distinct(labels: tuple[str, ...], notes: list[str]) -> tuple[str, ...]:

@@ -13,10 +13,11 @@ from poolbuild.jobs import ArtifactOptions
 
 def states_of(graph: Graph, options: ArtifactOptions) -> tuple[State, ...]:
     """In the order of the graph's inputs."""
-    if not options.state:
+    own = {State(port.feeds, port.name) for port in graph.outputs if port.feeds}
+    if not (options.state or own):
         return ()
     inputs, outputs = ([port.name for port in side] for side in (graph.inputs, graph.outputs))
-    found = {x for pair in options.state for x in _matching(State(*pair), inputs, outputs)}
+    found = own | {x for pair in options.state for x in _matching(State(*pair), inputs, outputs)}
     states = tuple(sorted(found, key=lambda x: (inputs.index(x.input), x.output)))
     for side, noun in enumerate(("input", "output")):
         names = [state[side] for state in states]

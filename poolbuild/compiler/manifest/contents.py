@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from poolbuild.compiler.manifest.accelerator import off_accelerator
+from poolbuild.compiler.manifest.description import scale_of
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph, Port
 from poolbuild.ir.nodes import BETWEEN_LAYERS, Layer, Node
@@ -70,7 +71,7 @@ def _shape(port: Port) -> list[int | str]:
 def _port(port: Port, name: str, target: str) -> Json:
     is_image = port.color and TARGETS[target].has_image_ports
     described = {"name": name, "shape": _shape(port), "dtype": "image" if is_image else port.dtype}
-    return described | ({"color": port.color} if port.color else {})
+    return described | scale_of(port) | ({"color": port.color} if port.color else {})
 
 
 def _fp32_layers(lowered: Lowered, target: str) -> list[str]:

@@ -11,7 +11,7 @@ import numpy as np
 from poolbuild.compiler.manifest.single_pool import pool_digest
 from poolbuild.ir.graph import Port
 from poolbuild.ir.sizes import Symbolic
-from poolbuild.jobs import Description
+from poolbuild.jobs import Description, Json
 from poolbuild.readers.parsed_model import ParsedModel
 
 
@@ -41,8 +41,8 @@ def describe(model: ParsedModel) -> Description:
         for pool in model.pools
     ]
     sections = {
-        "inputs": _plain(list(map(_port, model.inputs))),
-        "outputs": _plain(list(map(_port, model.outputs))),
+        "inputs": list(map(_port, model.inputs)),
+        "outputs": list(map(_port, model.outputs)),
         "layers": layers,
         "pools": _plain(pools),
     }
@@ -50,7 +50,17 @@ def describe(model: ParsedModel) -> Description:
 
 
 def _port(port: Port) -> dict[str, object]:
-    return {"name": port.name, "shape": port.node.shape, "dtype": port.dtype}
+    return {
+        "name": port.name,
+        "shape": _plain(port.node.shape),
+        "dtype": port.dtype,
+        **scale_of(port),
+    }
+
+
+def scale_of(port: Port) -> Json:
+    """What the manifest says of a quantised port."""
+    return dict(zip(("scale", "zero_point"), port.levels or (), strict=False))
 
 
 def _plain(value: object) -> Any:

@@ -90,6 +90,8 @@ def _what_is_read(snapshot: Snapshot) -> object:
     model, options = snapshot.model, snapshot.model.settings.read_options
     if not SOURCES[model.format].loses_facts:
         options = options._replace(average_divisor=None, resize_grid=None, lrn_size=None)
+    if model.format != "tflite":
+        options = options._replace(signature=None, variable_tensors=None)
     if options.decoder:
         options = options._replace(decoder=options.decoder._replace(tokenizer=None))
     return model.format, _digests(snapshot, file_roles.READ), options

@@ -48,6 +48,7 @@ from poolbuild.ir.ops.normalization import (
 from poolbuild.ir.ops.pooling import MaxIndices, MaxWithIndices, Pool, Unpool
 from poolbuild.ir.ops.quantization import (
     AsFloats,
+    BreakTies,
     Dequantize,
     DynamicQuantize,
     FakeQuantize,
@@ -76,6 +77,7 @@ __all__ = [
     "Attention",
     "BatchNorm",
     "Binary",
+    "BreakTies",
     "Carried",
     "Cast",
     "ChannelsLast",

@@ -186,6 +186,32 @@ class FakeQuantize(_OnGrid):
         return self.grid.values_of(self.grid.levels_of(inputs[0]))
 
 
+class BreakTies(_OnGrid):
+    """Moves a mean of `cells` levels just off the middle between two, away from level 0.
+
+    An integer kernel rounds such a mean that way, where a grid would take the even level.
+    """
+
+    cells: int
+
+    @property
+    def zero(self) -> float:
+        """What level 0 stands for."""
+        return -self.grid.zero_point * self.grid.scale
+
+    @property
+    def margin(self) -> float:
+        """Any other mean is twice as far from the middle."""
+        return self.grid.scale / (4 * self.cells)
+
+    def evaluate(self, inputs: Arrays) -> Array:
+        (x,) = inputs
+        return np.asarray(x + np.clip(x - self.zero, -self.margin, self.margin))
+
+    def bounds(self, given: Ranges, inputs: Types) -> Range:
+        return Range(given[0].low - self.margin, given[0].high + self.margin, given[0].has_nan)
+
+
 class AsFloats(Elementwise):
     """The same values as its input, which an integer kernel holds as levels."""
 

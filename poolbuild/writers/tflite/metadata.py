@@ -10,54 +10,12 @@ import io
 from collections.abc import Mapping
 
 from poolbuild.encoding import flatbuffer as fb
+from poolbuild.encoding import tflite_metadata_schema as schema
 from poolbuild.encoding.chunks import buffers
-from poolbuild.encoding.flatbuffer import BYTE, FLOAT, STRING, UNUSED, TableType, Union, Vector
 from poolbuild.ir.graph import Graph, Port
 from poolbuild.jobs import ArtifactOptions
 
-METADATA_NAME = "TFLITE_METADATA"
 _LABELS_FILE = "labels.txt"
-_TENSOR_AXIS_LABELS = 2
-# There is no BGR. As "unknown" it is refused by readers, which would otherwise feed it RGB.
-_COLOR_SPACES = {"BGR": 0, "RGB": 1, "GRAY": 2}
-
-_AssociatedFile = TableType("AssociatedFile", name=STRING, description=UNUSED, type=BYTE)
-_Properties = Union()
-_FeatureProperties = _Properties.member("FeatureProperties", 1)
-_ImageProperties = _Properties.member("ImageProperties", 2, color_space=BYTE)
-_Content = TableType("Content", content_properties=_Properties)
-_Options = Union()
-_Normalization = _Options.member("NormalizationOptions", 1, mean=Vector(FLOAT), std=Vector(FLOAT))
-_ProcessUnit = TableType("ProcessUnit", options=_Options)
-_Stats = TableType("Stats", max=Vector(FLOAT), min=Vector(FLOAT))
-_TensorMetadata = TableType(
-    "TensorMetadata",
-    name=STRING,
-    description=STRING,
-    dimension_names=UNUSED,
-    content=_Content,
-    process_units=Vector(_ProcessUnit),
-    stats=_Stats,
-    associated_files=Vector(_AssociatedFile),
-)
-_SubGraphMetadata = TableType(
-    "SubGraphMetadata",
-    name=UNUSED,
-    description=UNUSED,
-    input_tensor_metadata=Vector(_TensorMetadata),
-    output_tensor_metadata=Vector(_TensorMetadata),
-)
-_ModelMetadata = TableType(
-    "ModelMetadata",
-    name=UNUSED,
-    description=STRING,
-    version=STRING,
-    subgraph_metadata=Vector(_SubGraphMetadata),
-    author=STRING,
-    license=STRING,
-    associated_files=UNUSED,
-    min_parser_version=STRING,
-)
 
 
 def has_metadata(graph: Graph, options: ArtifactOptions) -> bool:
@@ -68,11 +26,11 @@ def model_metadata(
     graph: Graph, inputs: Mapping[str, str], outputs: Mapping[str, str], options: ArtifactOptions
 ) -> bytes:
     """`inputs` and `outputs` give the file's name for each port."""
-    subgraph = _SubGraphMetadata(
+    subgraph = schema.SubGraphMetadata(
         input_tensor_metadata=[_tensor(port, inputs[port.name]) for port in graph.inputs],
         output_tensor_metadata=[_tensor(port, outputs[port.name]) for port in graph.outputs],
     )
-    root = _ModelMetadata(
+    root = schema.ModelMetadata(
         **dict(options.metadata), subgraph_metadata=[subgraph], min_parser_version="1.0.0"
     )
     return b"".join(buffers(fb.serialise(root, b"M001")))
@@ -80,22 +38,24 @@ def model_metadata(
 
 def _tensor(port: Port, name: str) -> fb.Table:
     if not port.color:
-        files = [_AssociatedFile(name=_LABELS_FILE, type=_TENSOR_AXIS_LABELS)]
-        return _TensorMetadata(
+        files = [schema.AssociatedFile(name=_LABELS_FILE, type=schema.TENSOR_AXIS_LABELS)]
+        return schema.TensorMetadata(
             name=name,
-            content=_Content(content_properties=_FeatureProperties()),
-            stats=_Stats(),
+            content=schema.Content(content_properties=schema.FeatureProperties()),
+            stats=schema.Stats(),
             associated_files=files if port.labels else None,
         )
-    image = _ImageProperties(color_space=_COLOR_SPACES[port.color])
-    return _TensorMetadata(
+    image = schema.ImageProperties(color_space=schema.COLOR_SPACES[port.color])
+    return schema.TensorMetadata(
         name=name,
         description=f"{port.color} pixels from 0 to 255. The model normalises them itself.",
         # Readers take an image to have its channels last.
-        content=_Content(content_properties=image if _is_nhwc(port) else _FeatureProperties()),
+        content=schema.Content(
+            content_properties=image if _is_nhwc(port) else schema.FeatureProperties()
+        ),
         # The graph has the real mean and std, so whoever applies these changes nothing.
-        process_units=[_ProcessUnit(options=_Normalization(mean=[0], std=[1]))],
-        stats=_Stats(max=[255], min=[0]),
+        process_units=[schema.ProcessUnit(options=schema.Normalization(mean=[0], std=[1]))],
+        stats=schema.Stats(max=[255], min=[0]),
     )
 
 

@@ -9,6 +9,7 @@ from poolbuild import limits
 from poolbuild.encoding import flatbuffer as fb
 from poolbuild.encoding import tflite_schema as schema
 from poolbuild.encoding.chunks import size_of
+from poolbuild.encoding.tflite_metadata_schema import METADATA_NAME
 from poolbuild.ir import loops, ops
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node
@@ -29,7 +30,6 @@ from poolbuild.writers.tflite.gpu.cpu_first import put_cpu_steps_first
 from poolbuild.writers.tflite.gpu.forecast import off_the_gpu
 from poolbuild.writers.tflite.gpu.late_shapes import isolate_late_shapes, make_room
 from poolbuild.writers.tflite.metadata import (
-    METADATA_NAME,
     has_metadata,
     labels_archive,
     model_metadata,

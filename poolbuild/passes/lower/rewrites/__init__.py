@@ -32,6 +32,7 @@ REWRITES: dict[type[ops.Op], tuple[str, ...]] = {
         "division.floor_division_by_truncating",
         "division.integer_division_by_floats",
     ),
+    ops.BreakTies: ("quantization.tie_breaking_as_arithmetic",),
     ops.Remainder: ("remainders.remainder_by_long_division",),
     ops.Cast: ("elementwise.cast_to_bool_as_comparison",),
     ops.Clip: ("elementwise.clip_as_max_and_min",),

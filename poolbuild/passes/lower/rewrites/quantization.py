@@ -16,6 +16,13 @@ def rounding_as_arithmetic(node: Node, op: ops.FakeQuantize, target: Capabilitie
     return rounded(node.inputs[0], op.grid)
 
 
+def tie_breaking_as_arithmetic(node: Node, op: ops.BreakTies, target: Capabilities) -> Node:
+    (x,) = node.inputs
+    if op.grid.dtype == "uint8":
+        return x + op.margin
+    return x + compose.clip(x - op.zero, -op.margin, op.margin)
+
+
 def lookup_of_levels_then_scales(node: Node, op: ops.Gather, target: Capabilities) -> Node | None:
     """Only the rows that are looked up become floats.
 
