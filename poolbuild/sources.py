@@ -28,8 +28,8 @@ class SourceFormat(NamedTuple):
     runtime_names_layers: bool = False
     # Whether the files leave facts to the settings average-divisor, resize-grid and lrn-size.
     loses_facts: bool = False
-    # Whether its images have their channels last, so that its reader makes many transposes.
-    is_channels_last: bool = False
+    # Whether a file may hold several functions, and state. Its runtime is told which function.
+    has_signatures: bool = False
     # Whether a file gives way to another source of its name, of which it is likely an artifact.
     gives_way: bool = False
     # The module whose `labels_text` gives the labels that such a file holds.
@@ -78,7 +78,7 @@ SOURCES = {
         "poolbuild.readers.tflite.reader",
         weight_marks="poolbuild.readers.tflite.weight_marks",
         runtime="poolbuild.verify.runtimes.litert_source",
-        is_channels_last=True,
+        has_signatures=True,
         gives_way=True,
         packed_labels="poolbuild.readers.tflite.metadata",
     ),

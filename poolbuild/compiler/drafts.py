@@ -26,7 +26,7 @@ def draft_artifact(
     """`samples` are read only if they shape this artifact."""
     at = Conversion(program, target, options, samples, ranges)
     if len(program.functions) > 1 and not at.capabilities.has_functions:
-        remedy = "choose tflite, mlpackage or aimodel"
+        remedy = "choose tflite, mlpackage or aimodel, or name one with the setting signature"
         raise UnsupportedError(f"{target} holds only one function", remedy)
     lowered = Lowered(run_passes(program, FOR_AN_ARTIFACT, at, target, AS_READ), at.precision)
     draft = at.writer.write(lowered, at.options)

@@ -8,11 +8,9 @@ from poolbuild.compiler.manifest.description import describe
 from poolbuild.compiler.manifest.single_pool import POOL_LAYER, pool_graph, pool_options
 from poolbuild.compiler.obstacles import all_lacks, lacks_in_what_was_read
 from poolbuild.compiler.parsed_source import without_means_of_norms
-from poolbuild.compiler.preparation import prepare
-from poolbuild.compiler.shared_work import SharedWork
+from poolbuild.compiler.shared_work import SharedWork, prepared_of
 from poolbuild.encoding.chunks import size_of
 from poolbuild.errors import ModelError
-from poolbuild.ir.graph import Graph
 from poolbuild.ir.program import Program
 from poolbuild.jobs import ArtifactOptions, Inspection, InspectJob, Json
 from poolbuild.passes.lower.refusals import TargetLacksError
@@ -37,20 +35,19 @@ def inspect_source(job: InspectJob) -> Inspection:
         notes.append(f"it can't be built yet: {model.missing_weights.cause}")
     if obstacles:
         obstacles += lines_of(hidden_layers(source, read_options, model.unread))
-    graph = Graph(model.inputs, model.outputs, model.counts)
-    graph = graph if obstacles else prepare(graph, model, source, options, [])
+    prepared = None if obstacles else prepared_of(model, source, options)
     shared = SharedWork()
     lacks, forecasts = dict.fromkeys(targets, tuple(obstacles)), {}
     for target in targets:
-        if obstacles:
+        if prepared is None:
             more = lacks_in_what_was_read(model, source, target, options)
             lacks[target] += tuple(more.lacks if more else ())
             continue
         try:
-            program = shared.program_of(graph, model, read_options, target, options)
+            program = shared.program_of(prepared, model, read_options, target, options)
             forecasts[target] = _forecast(program, target, options)
         except TargetLacksError as error:
-            lacks[target] = tuple(all_lacks(error, graph, model, source, options).lacks)
+            lacks[target] = tuple(all_lacks(error, prepared.graph, model, source, options).lacks)
         except ModelError as error:
             lacks[target] = (error.cause,)
     lowerings = {

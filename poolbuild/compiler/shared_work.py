@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from poolbuild import file_roles
@@ -23,6 +23,19 @@ class Prepared(NamedTuple):
 
     graph: Graph
     notes: list[str]
+    # Those of the source's further signatures.
+    others: Sequence[Graph] = ()
+
+
+def prepared_of(model: ParsedModel, source: Source, options: ArtifactOptions) -> Prepared:
+    notes: list[str] = []
+    if not model.other_functions:
+        graph = Graph(model.inputs, model.outputs, model.counts)
+        return Prepared(prepare(graph, model, source, options, notes), notes)
+    from poolbuild.compiler.signatures import prepare_each
+
+    first, *others = prepare_each(model, source, options, notes)
+    return Prepared(first, notes, others)
 
 
 class SharedWork:
@@ -49,30 +62,36 @@ class SharedWork:
     ) -> Prepared:
         options = shared_options(options)
         key = _files(source, file_roles.PREPARED), read_options, options
+        model = self.model(source, read_options)
+        if model.other_functions:
+            from poolbuild.compiler.signatures import refuse_settings_for_one
+
+            refuse_settings_for_one(model, source, options)
         if key not in self._prepared:
-            model, notes = self.model(source, read_options), list[str]()
-            self._prepared[key] = Prepared(
-                prepare(model.graph(), model, source, options, notes), notes
-            )
+            model.require_whole()
+            self._prepared[key] = prepared_of(model, source, options)
         return self._prepared[key]
 
     def program(
         self, source: Source, read_options: ReadOptions, request: ArtifactRequest
     ) -> Program:
-        graph = self.prepared(source, read_options, request.options).graph
+        prepared = self.prepared(source, read_options, request.options)
         model = self.model(source, read_options)
-        return self.program_of(graph, model, read_options, request.target, request.options)
+        return self.program_of(prepared, model, read_options, request.target, request.options)
 
     def program_of(
         self,
-        graph: Graph,
+        prepared: Prepared,
         model: ParsedModel,
         read_options: ReadOptions,
         target_name: str,
         asked: ArtifactOptions,
     ) -> Program:
-        """`graph` is the model's, once it is prepared."""
-        inputs, setting = model.decoder, read_options.decoder
+        graph, inputs, setting = prepared.graph, model.decoder, read_options.decoder
+        if model.function and not inputs:
+            from poolbuild.compiler.signatures import program_of_signatures
+
+            return program_of_signatures([graph, *prepared.others], model, target_name, asked)
         if not (inputs and setting):
             return Program.of(graph, states_of(graph, asked))
         from poolbuild.passes.decoder import functions

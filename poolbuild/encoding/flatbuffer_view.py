@@ -1,4 +1,4 @@
-"""Reading a flatbuffer in place, by the declarations of `flatbuffer.py`. Nothing in it is trusted."""
+"""Reading an untrusted flatbuffer in place, by the declarations of `flatbuffer.py`."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The parts of the TFLite schema that only a source holds. Importing this adds them to its unions."""
+"""The parts of the TFLite schema that only sources hold. Importing this adds to its unions."""
 
 from poolbuild.encoding.flatbuffer import BOOL, BYTE, FLOAT, INT, STRING, UNUSED, Vector
 from poolbuild.encoding.tflite_schema import (

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from poolbuild.engine.execute.executor import Executor
 from poolbuild.engine.inputs.digests import Digests
 from poolbuild.engine.inputs.snapshot import Snapshot, take_snapshot
+from poolbuild.engine.offered_settings import with_open_offers
 from poolbuild.engine.outcomes import as_model_error
 from poolbuild.engine.outputs import manifest
 from poolbuild.errors import ModelError
@@ -54,7 +55,7 @@ def inspect_one(
         **manifest.describe(model, shown.snapshot.files, description, lowerings),
         "forecasts": forecasts,
         "lacks": dict(sorted(lacks.items())),
-        "warnings": list(description.warnings),
+        "warnings": list(with_open_offers(description.warnings, model)),
     }
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from poolbuild.engine.offered_settings import with_open_offers
 from poolbuild.engine.outputs.ledger import Product
 from poolbuild.engine.outputs.paths import target_of
 from poolbuild.engine.outputs.tree import Tree
@@ -34,7 +35,7 @@ def result_of(
     for name, product in wanted.items():
         target = target_of(name)
         warnings += notes_on_unused_settings(model, target, pools_only=name != target)
-        warnings += product["warnings"]
+        warnings += with_open_offers(product["warnings"], model.for_target(target))
     return ModelResult(
         model.name,
         status,

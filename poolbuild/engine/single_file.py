@@ -24,6 +24,7 @@ from poolbuild.engine.inputs.snapshot import (
     with_tokenizer,
 )
 from poolbuild.engine.obtainer import Obtainer, SharedWork, Wanted
+from poolbuild.engine.offered_settings import with_open_offers
 from poolbuild.engine.outcomes import as_model_error
 from poolbuild.engine.outputs.strangers import is_litter, leaves, set_aside
 from poolbuild.engine.session import Session
@@ -84,7 +85,7 @@ def convert_one(
                 raise too_large
             check_unused_settings(snapshot, description)
             notes = notes_on_unused_settings(model, target, pools_only=False)
-            warnings = (*notes, *description.warnings, *got.made.warnings)
+            warnings = (*notes, *with_open_offers(description.warnings, model), *got.made.warnings)
             if depfile:
                 from poolbuild.engine.outputs.depfile import write_depfile
 

@@ -84,7 +84,10 @@ def with_exported_models(
     rivals: dict[str, list[Found]] = {}
     skipped, has_variants = [], any("variants" in table for table in project.every_table)
     exported = (exported_models(project, export, folders.get(export)) for export in project.exports)
-    for found in chain(kept, *exported):
+    for found in sorted(chain(kept, *exported), key=_gives_way):
+        if _gives_way(found) and (other := rivals.get(found.name)) and not _gives_way(other[0]):
+            reason = f"it has the name of {_in_words(other[0])}; rename it to build it too"
+            found = Skipped(found.name, found.graph, reason)
         if isinstance(found, Skipped):
             skipped.append(found)
             continue
@@ -107,6 +110,10 @@ def with_exported_models(
         name = found.graph.label if found.name in by_name else found.name
         by_name[name] = found._replace(name=name)
     return [by_name[name] for name in sorted(by_name)]
+
+
+def _gives_way(found: Found) -> bool:
+    return isinstance(found, Model) and SOURCES[found.format].gives_way
 
 
 def exported_models(

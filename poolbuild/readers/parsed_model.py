@@ -70,9 +70,15 @@ class ParsedModel(NamedTuple):
     # The source's further ones. `layers` and `pools` are those of them all.
     other_functions: tuple[ParsedModel, ...] = ()
 
-    def graph(self) -> Graph:
-        """The whole model. Raises unless every layer was read, with real weights."""
-        problem = self.refusal or self.missing_weights
-        if problem:
+    @property
+    def functions(self) -> tuple[ParsedModel, ...]:
+        return (self, *self.other_functions)
+
+    def require_whole(self) -> None:
+        """Raises unless every layer was read, with real weights."""
+        if problem := self.refusal or self.missing_weights:
             raise problem
+
+    def graph(self) -> Graph:
+        self.require_whole()
         return Graph(self.inputs, self.outputs, self.counts)

@@ -39,6 +39,10 @@ def one_of_setting(source: Source, key: str, choices: Mapping[str, str]) -> str:
     return f"choose one of these lines, and {_settings_lines(source, *lines)}"
 
 
+def one_signature(source: Source, keys: Iterable[str]) -> str:
+    return one_of_setting(source, "signature", dict.fromkeys(keys, "builds only this one"))
+
+
 def constants_setting(source: Source, values: Mapping[str, object]) -> str:
     table = f"{{ {', '.join(map(_toml_entry, values.items()))} }}"
     if source.settings_table is None:

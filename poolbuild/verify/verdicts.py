@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from functools import cache, partial
 from itertools import chain
@@ -14,7 +14,7 @@ from poolbuild.compiler.app.states import states_of
 from poolbuild.compiler.compile import draft_request
 from poolbuild.compiler.preparation import shared_options
 from poolbuild.compiler.shared_work import SharedWork
-from poolbuild.jobs import ArtifactRequest, Verdict, Verifying, VerifyJob
+from poolbuild.jobs import ArtifactOptions, ArtifactRequest, Verdict, Verifying, VerifyJob
 from poolbuild.readers.parsed_model import ParsedModel
 from poolbuild.sources import SOURCES
 from poolbuild.targets import QUANTIZED, TARGETS
@@ -77,25 +77,71 @@ def _verdicts(
         if pool is None and model.decoder:
             verdicts |= _of_a_decoder(job, requests, work, runtimes, report)
             continue
-        if pool is None:
-            trials = model_trials(job, shared, model, runtimes)
-        else:
-            trials = pool_trials(job, model, pool)
         # Drafting an artifact again gives the names of its tensors.
         drafts = {r: draft_request(job.source, job.read_options, r, work)[0] for r in requests}
-        judges = {r: _judges(job, model, r, draft, runtimes) for r, draft in drafts.items()}
-        _hear(trials, list(chain(*judges.values())), report)
-        states = states_of(model.graph(), shared) if pool is None else ()
-        if states:
-            report(Verifying("calls in a row"))
-        calls = model_calls(job, shared, model, runtimes) if states else []
-        for request, own in judges.items():
-            verdict = _combined((partial(x.verdict, calls, states) for x in own), job.gpu)
-            verdict = _with_costs(verdict, own[0], request, drafts[request])
-            if pool is not None and not verdict.passed:
-                verdict = verdict._replace(layer=model.pools[pool].layer.name)
-            verdicts[request] = verdict
+        if pool is None and model.other_functions:
+            verdicts |= _of_signatures(job, drafts, work, runtimes, report)
+        else:
+            verdicts |= _of_a_function(job, model, shared, drafts, runtimes, report)
     return tuple(verdicts[request] for request in job.requests)
+
+
+def _of_a_function(
+    job: VerifyJob,
+    model: ParsedModel,
+    shared: ArtifactOptions,
+    drafts: Mapping[ArtifactRequest, Draft],
+    runtimes: Runtimes,
+    report: Callable[[Verifying], None],
+    functions: Mapping[ArtifactRequest, str] | None = None,
+) -> dict[ArtifactRequest, Verdict]:
+    """`functions` has its name in each artifact, if it is not the default one."""
+    pool, verdicts = next(iter(drafts)).pool, {}
+    if pool is None:
+        trials = model_trials(job, shared, model, runtimes)
+    else:
+        trials = pool_trials(job, model, pool)
+    judges = {
+        r: _judges(job, model, r, draft, runtimes, functions[r] if functions else None)
+        for r, draft in drafts.items()
+    }
+    _hear(trials, list(chain(*judges.values())), report)
+    states = states_of(model.graph(), shared) if pool is None else ()
+    if states:
+        report(Verifying("calls in a row"))
+    calls = model_calls(job, shared, model, runtimes) if states else []
+    for request, own in judges.items():
+        verdict = _combined((partial(x.verdict, calls, states) for x in own), job.gpu)
+        verdict = _with_costs(verdict, own[0], request, drafts[request])
+        if pool is not None and not verdict.passed:
+            verdict = verdict._replace(layer=model.pools[pool].layer.name)
+        verdicts[request] = verdict
+    return verdicts
+
+
+def _of_signatures(
+    job: VerifyJob,
+    drafts: Mapping[ArtifactRequest, Draft],
+    work: SharedWork,
+    runtimes: Runtimes,
+    report: Callable[[Verifying], None],
+) -> dict[ArtifactRequest, Verdict]:
+    """Each is judged as a model of its own. An artifact gets the worst of those verdicts."""
+    from poolbuild.compiler.signatures import function_names, options_for_one
+
+    whole, first = work.model(job.source, job.read_options), next(iter(drafts))
+    states = work.program(job.source, job.read_options, first).states
+    found: dict[ArtifactRequest, list[Verdict]] = {request: [] for request in drafts}
+    for place, key in enumerate(each.function for each in whole.functions):
+        own = job._replace(read_options=job.read_options._replace(signature=key))
+        model = work.model(own.source, own.read_options)
+        names = {r: function_names(whole, r.target)[place] for r in drafts if place}
+        shared = options_for_one(model, shared_options(first.options), states)
+        verdicts = _of_a_function(own, model, shared, drafts, runtimes, report, names)
+        for request, verdict in verdicts.items():
+            remark = "" if verdict.passed else f"that is in the signature {key!r}"
+            found[request].append(_with_remark(verdict, remark))
+    return {r: max(each, key=lambda x: (not x.passed, x.error or 0)) for r, each in found.items()}
 
 
 def _runtime_of(request: ArtifactRequest) -> str:
@@ -152,10 +198,20 @@ def _benches(
 
 
 def _judges(
-    job: VerifyJob, model: ParsedModel, request: ArtifactRequest, draft: Draft, runtimes: Runtimes
+    job: VerifyJob,
+    model: ParsedModel,
+    request: ArtifactRequest,
+    draft: Draft,
+    runtimes: Runtimes,
+    function: str | None,
 ) -> list[Judge]:
     return [
-        Judge(Subject(request.path, draft, runtime), limits, sees_layers=sees, is_slow=is_slow)
+        Judge(
+            Subject(request.path, draft, runtime, function),
+            limits,
+            sees_layers=sees and not function,
+            is_slow=is_slow,
+        )
         for runtime, limits, sees, is_slow in _benches(job, model, request, draft, runtimes)
     ]
 

@@ -90,7 +90,7 @@ def _what_is_read(snapshot: Snapshot) -> object:
     model, options = snapshot.model, snapshot.model.settings.read_options
     if not SOURCES[model.format].loses_facts:
         options = options._replace(average_divisor=None, resize_grid=None, lrn_size=None)
-    if model.format != "tflite":
+    if not SOURCES[model.format].has_signatures:
         options = options._replace(signature=None, variable_tensors=None)
     if options.decoder:
         options = options._replace(decoder=options.decoder._replace(tokenizer=None))

@@ -193,7 +193,7 @@ class Tree:
     def _protect_sources(self, output: str, *, is_stranger: bool) -> None:
         """Refuse an output that would displace a source, or would be taken for one."""
         path = self.path(output)
-        could_be_source = is_stranger or output.endswith(SOURCES["onnx"].graph_extensions)
+        could_be_source = is_stranger or output.endswith(tuple(f".{x}" for x in SOURCES))
         is_among_sources = could_be_source and self._guard.is_among_sources(path)
         if is_among_sources or (is_stranger and self._guard.is_source(path)):
             raise ModelError(

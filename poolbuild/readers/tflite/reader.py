@@ -5,7 +5,7 @@ between two transposes. The passes cancel those.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import NoReturn
 
@@ -22,7 +22,7 @@ from poolbuild.readers.input_sizer import Declared
 from poolbuild.readers.layer_limit import check_layer_count
 from poolbuild.readers.layer_order import Wiring, schedule
 from poolbuild.readers.parsed_model import ParsedModel
-from poolbuild.readers.remedies import one_of_setting
+from poolbuild.readers.remedies import one_of_setting, one_signature
 from poolbuild.readers.tflite import registry, variables
 from poolbuild.readers.tflite.constants import element_type, stored_array
 from poolbuild.readers.tflite.model_file import ModelFile, Operator, Signature, Subgraph, Tensor
@@ -80,9 +80,10 @@ class _Reader:
     def read(self) -> ParsedModel:
         self.file.check_buffers()
         signatures, assembly = self._chosen_signatures(), self._assembly
-        assembly.sizer.check_names(list({name: 0 for x in signatures for name in x.inputs}))
+        every = self.file.signatures
+        assembly.sizer.check_names(list({name: 0 for x in every for name in x.inputs}))
         first, *others = map(self._function, signatures)
-        if signatures[0].subgraph.index == 0 and self.file.metadata(METADATA_NAME):
+        if not others and signatures[0].subgraph.index == 0 and self.file.metadata(METADATA_NAME):
             from poolbuild.readers.tflite.offers import offers
 
             ports = {port.name: port for port in first.inputs}
@@ -103,15 +104,15 @@ class _Reader:
         keys = [signature.key for signature in signatures if signature.key]
         if options.signature and options.signature not in keys:
             raise ModelError(
-                f"signature names {options.signature!r}, and the model has {listing(keys) or 'none'}",
+                f"signature names {options.signature!r}, "
+                f"and the model has {listing(keys) or 'none'}",
                 did_you_mean(options.signature, keys, "name one that it has, or drop the setting"),
             )
         if options.signature:
             return [signatures[keys.index(options.signature)]]
         if len(signatures) > 1 and (options.outputs or options.decoder):
             cause = f"the model has the signatures {listing(keys)}, and its settings are for one"
-            choices = dict.fromkeys(keys, "builds only this one")
-            raise ModelError(cause, one_of_setting(self._assembly.source, "signature", choices))
+            raise ModelError(cause, one_signature(self._assembly.source, keys))
         return signatures
 
     def _function(self, signature: Signature) -> ParsedModel:
@@ -178,8 +179,8 @@ class _Reader:
             )
         if not setting:
             assembly.warnings.append(
-                "its recurrent layers start from zeros at each call, as after LiteRT's "
-                'reset_all_variables: set variable-tensors to "reset" if that is meant, or to "kept"'
+                "its recurrent layers start from zeros at each call, where LiteRT keeps their "
+                'states until they are reset: set variable-tensors to "reset" or to "kept"'
             )
         return setting == "kept"
 
@@ -250,15 +251,14 @@ class _Reader:
 
         for operator, (name, inputs, outputs) in order:
             layer = assembly.new_layer(name, operator.type)
-            convert = partial(registry.convert, self, graph, operator)
             is_access = operator.type in variables.ACCESSES
+            convert: Callable[[Step], Results]
+            convert = _passed_on if is_access else partial(registry.convert, self, graph, operator)
             is_known = is_access or has_handler(operator)
             try:
                 load(inputs)
             except ModelError as error:
                 inputs, convert = [], partial(_refuse, error)
-            else:
-                convert = partial(_passed_on) if is_access else convert
             assembly.add_layer(layer, inputs, outputs, convert if is_known else None)
         load(wanted)
 

@@ -1,4 +1,4 @@
-"""The table of TFLite's ops. A handler's positional parameters after the call are the op's inputs."""
+"""The table of TFLite's ops. A handler's parameters after the call are the op's inputs."""
 
 from __future__ import annotations
 

@@ -19,7 +19,7 @@ def weights_of(call: Call, weights: Node, position: int = 1, data: int = 0) -> N
     if not values or not call.scales(position) or call.input(data).type != "float32":
         return weights
     if call.input(position).type == "uint8":
-        # The first such kernels stored signed levels under this type, and no kernel reads otherwise.
+        # Early converters stored signed levels under this type, and the kernels read them so.
         signed = values.array.view(np.int8)
         values = ops.Quantized(signed, values.scale, np.zeros(values.scale.shape, np.int8))
     return node_of(replace(values, is_dynamic=True))

@@ -163,7 +163,8 @@ def _by_own_runtime(
         asked = _caffe_layers(model)
     graph = files[file_roles.GRAPH].path
     weights = files[file_roles.WEIGHTS].path if file_roles.WEIGHTS in files else None
-    paths = (graph, weights) if source_format.weights_extension else graph
+    paths: object = (graph, weights) if source_format.weights_extension else graph
+    paths = (graph, model.function) if source_format.has_signatures else paths
     results = runtime.run(paths, feeds | model.constants, list(asked.values()))
     expected = {}
     for port in model.outputs:

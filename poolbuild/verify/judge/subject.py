@@ -23,13 +23,16 @@ from poolbuild.writers.base import Draft
 class Subject:
     """The artifact under test, and the runtime that runs it."""
 
-    def __init__(self, path: Path, draft: Draft, runtime: Runtime) -> None:
-        self._path = path
+    def __init__(
+        self, path: Path, draft: Draft, runtime: Runtime, function: str | None = None
+    ) -> None:
+        """A `function` that is not the default one shows only its outputs."""
+        self._path, self._function = path, function
         self._draft = draft
         self.runtime = runtime
         # An artifact with one graph for each listed shape has a tensor in each of them.
         self._inner: dict[str | None, list[tuple[str, Node]]] = {}
-        for node, name in draft.tensors.items():
+        for node, name in () if function else draft.tensors.items():
             if node.origin.tensor and node.inputs and node.dtype != "tuple":
                 self._inner.setdefault(node.origin.tensor, []).append((name, node))
         self._like_outputs = runtime.run
@@ -41,7 +44,9 @@ class Subject:
         self, trial: Trial, ahead: Sequence[Node], *, as_shipped: bool, in_one_run: bool = False
     ) -> Feeds:
         """`ahead` are nodes whose tensors will be wanted next, and may have to be `in_one_run`."""
-        wanted = list(self._draft.outputs.values())
+        wanted = self._outputs_of(trial)
+        if self._function:
+            return self._outputs(self._called(self._path, self._fed(trial), wanted), trial)
         if in_one_run := in_one_run or self.runtime.traces_as_it_runs:
             wanted += [name for _, name, _ in self._places(trial.graph, ahead)]
         self._like_outputs = self.runtime.run if as_shipped else self.runtime.trace
@@ -60,13 +65,19 @@ class Subject:
             for name, value in self._fed(trial).items()
             if name not in pairs or (is_first and trial.is_flexible)
         }
-        wanted = list(draft.outputs.values())
+        wanted = self._outputs_of(trial)
         return self._outputs(
-            self.runtime.call(self._path, None, fed, wanted, pairs, is_first), trial
+            self.runtime.call(self._path, self._function, fed, wanted, pairs, is_first), trial
         )
 
+    def _called(self, path: Path, fed: Feeds, wanted: Sequence[str]) -> Feeds:
+        return self.runtime.call(path, self._function, fed, wanted, {}, is_first=True)
+
+    def _outputs_of(self, trial: Trial) -> list[str]:
+        return [self._draft.outputs[port.name] for port in trial.graph.outputs]
+
     def _outputs(self, values: Feeds, trial: Trial) -> Feeds:
-        for own in self._draft.outputs.values():
+        for own in self._outputs_of(trial):
             if own not in values:
                 raise RuntimeFailedError(f"it has no output {own!r}")
         return {
@@ -82,6 +93,7 @@ class Subject:
         if feeds is trial.feeds and asked.issuperset(wanted):
             return values
         run = self._like_outputs if like_outputs else self.runtime.trace
+        run = self._called if self._function else run
         return run(self._path, self._fed(trial), list(dict.fromkeys(wanted)))
 
     def visible(self, graph: Graph) -> list[Node]:

@@ -19,7 +19,10 @@ _UNARY = ("ABS", "CEIL", "COS", "EXP", "FLOOR", "LOG", "NEG", "ROUND", "SIGN", "
 _PLAIN = ("ADD", "SUB", "MUL", "DIV", "GREATER", "GREATER_EQUAL", "LESS", "LESS_EQUAL")
 _BINARY = {
     **{name: name.lower() for name in _PLAIN},
-    **{"MAXIMUM": "max", "MINIMUM": "min", "LOGICAL_AND": "and", "LOGICAL_OR": "or"},
+    "MAXIMUM": "max",
+    "MINIMUM": "min",
+    "LOGICAL_AND": "and",
+    "LOGICAL_OR": "or",
 }
 
 

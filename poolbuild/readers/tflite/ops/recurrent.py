@@ -55,15 +55,16 @@ def _joined(matrices: Sequence[Node]) -> Node:
     is_plain = all(x.varies_only_along(0) and x.array.dtype == np.int8 for x in parts)
     if len(parts) < len(matrices) or not is_plain or len({x.shape for x in matrices}) > 1:
         return compose.concat(matrices, 0)
-    fields = (
+    levels, scale, zero_point = (
         np.concatenate([getattr(x, name) for x in parts])
         for name in ("array", "scale", "zero_point")
     )
-    return node_of(ops.Quantized(*fields, max(x.bits for x in parts), parts[0].is_dynamic))
+    bits = max(x.bits for x in parts)
+    return node_of(ops.Quantized(levels, scale, zero_point, bits, parts[0].is_dynamic))
 
 
 class _Lstm:
-    """One direction. `first` is the position of its first weights, and `states` that of its states."""
+    """One direction. Its weights start at the position `first`, and its states at `states`."""
 
     def __init__(self, inputs: _Inputs, first: int, states: int, norms: int | None = None) -> None:
         self._call, self._inputs, self._states = inputs.call, inputs, states
