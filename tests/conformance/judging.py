@@ -25,6 +25,8 @@ class Trial(NamedTuple):
     # Of the largest moderate value in an output, or of `scale` if that is more.
     tolerance: float = 2e-4
     scale: float = 0
+    # By how much an integer may differ, where it is a level of a grid.
+    levels: int = 0
 
 
 class Outcome(NamedTuple):
@@ -48,7 +50,7 @@ def outcome_of(trial, back_end, folder):
             found, tolerance = actual[name], trial.tolerance
             if back_end.is_half:
                 found, tolerance = _with_masks_of(value, found), max(tolerance, HALF_TOLERANCE)
-            if fault := difference(found, value, tolerance, trial.scale):
+            if fault := difference(found, value, tolerance, trial.scale, trial.levels):
                 return Outcome(wrong=f"{name}: {fault}")
     return Outcome()
 
@@ -61,7 +63,7 @@ def _with_masks_of(expected, actual):
     return np.where(is_mask & (actual * np.sign(expected) > _MASK_IN_HALF), expected, actual)
 
 
-def difference(actual, expected, tolerance, scale=0):
+def difference(actual, expected, tolerance, scale=0, levels=0):
     """Integers, infinities and NaN must be equal. Some formats make a scalar a vector."""
     actual, expected = np.atleast_1d(actual, expected)
     if actual.shape != expected.shape:
@@ -71,6 +73,8 @@ def difference(actual, expected, tolerance, scale=0):
         peak = np.abs(expected[np.abs(expected) < _MODERATE]).max(initial=scale)
         relative = np.where(np.abs(expected) < _MODERATE, 0, tolerance)
         is_right = np.isclose(actual, expected, relative, tolerance * peak + 1e-7, equal_nan=True)
+    elif levels:
+        is_right = np.abs(actual.astype(int) - expected) <= levels
     else:
         is_right = actual == expected
     if is_right.all():

@@ -46,7 +46,7 @@ class Subject:
         """`ahead` are nodes whose tensors will be wanted next, and may have to be `in_one_run`."""
         wanted = self._outputs_of(trial)
         if self._function:
-            return self._outputs(self._called(self._path, self._fed(trial), wanted), trial)
+            return self._outputs(self._called(self._fed(trial), wanted), trial)
         if in_one_run := in_one_run or self.runtime.traces_as_it_runs:
             wanted += [name for _, name, _ in self._places(trial.graph, ahead)]
         self._like_outputs = self.runtime.run if as_shipped else self.runtime.trace
@@ -70,8 +70,8 @@ class Subject:
             self.runtime.call(self._path, self._function, fed, wanted, pairs, is_first), trial
         )
 
-    def _called(self, path: Path, fed: Feeds, wanted: Sequence[str]) -> Feeds:
-        return self.runtime.call(path, self._function, fed, wanted, {}, is_first=True)
+    def _called(self, fed: Feeds, wanted: Sequence[str]) -> Feeds:
+        return self.runtime.call(self._path, self._function, fed, wanted, {}, is_first=True)
 
     def _outputs_of(self, trial: Trial) -> list[str]:
         return [self._draft.outputs[port.name] for port in trial.graph.outputs]
@@ -93,8 +93,8 @@ class Subject:
         if feeds is trial.feeds and asked.issuperset(wanted):
             return values
         run = self._like_outputs if like_outputs else self.runtime.trace
-        run = self._called if self._function else run
-        return run(self._path, self._fed(trial), list(dict.fromkeys(wanted)))
+        fed, names = self._fed(trial), list(dict.fromkeys(wanted))
+        return self._called(fed, names) if self._function else run(self._path, fed, names)
 
     def visible(self, graph: Graph) -> list[Node]:
         """The source's nodes that have a tensor in the artifact, in the source's order."""
