@@ -9,7 +9,7 @@ from poolbuild.ir.grids import Grid
 from poolbuild.jobs import ArtifactOptions, Ranges
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.quantize.activations import with_grids
-from poolbuild.passes.quantize.kernel_forms import with_kernel_forms
+from poolbuild.passes.quantize.kernel_forms import with_kernel_forms, with_ties_left_to_kernels
 from poolbuild.passes.quantize.kernels import to_integer_kernels
 from poolbuild.passes.quantize.levels import (
     with_levels_as_arithmetic,
@@ -77,6 +77,8 @@ class QuantizedArtifact:
         if not self._kernels:
             return graph
         graph, has_average_pool = self._kernels.with_weights(graph), self._kernels.has_average_pool
+        if has_average_pool:
+            graph = with_ties_left_to_kernels(graph, self._target, self._kernels.levels_for(graph))
         return with_kernel_forms(graph, target=self._target, has_average_pool=has_average_pool)
 
     def with_recurrent_weights(self, graph: Graph) -> Graph:

@@ -137,7 +137,7 @@ def logic(net):
 @form(op=("BITWISE_XOR", "RIGHT_SHIFT"))
 def bits(net, op):
     return net.op(
-        op, net.input((4, 5), "int32", None, -99, 99), net.input((5,), "int32", None, 0, 6)
+        op, net.input((4, 5), "int32", None, -99, 99), net.input((5,), "int32", None, -2, 6)
     )
 
 

@@ -1,6 +1,7 @@
 """The table of small TFLite files. Each holds one op, or a few, with one choice of options."""
 
 from functools import partial
+from importlib import import_module
 from itertools import product
 from typing import NamedTuple
 
@@ -32,8 +33,14 @@ def form(judging=None, **choices):
     return add
 
 
+def every_form():
+    for family in ("layer", "element", "movement", "stateful"):
+        import_module(f"tests.lite.{family}_forms")
+    return FORMS
+
+
 def net_of(name):
-    outputs = FORMS[name][0](net := LiteNet())
+    outputs = every_form()[name][0](net := LiteNet())
     net.gives(*(outputs if isinstance(outputs, list) else [outputs]))
     return net
 

@@ -83,7 +83,9 @@ def quantised_lstm(net):
     return result
 
 
-@form(merges=FLAG, is_time_major=FLAG)
+# LiteRT reads beyond its states if it merges, and the batch comes first.
+@form(merges=FLAG, is_time_major=[True])
+@form(merges=[False], is_time_major=[False])
 def lstm_both_ways(net, merges, is_time_major):
     x = sequence(net, is_time_major)
     (there, first, _), (back, second, _) = lstm_parts(net), lstm_parts(net, "peepholes")
@@ -233,9 +235,15 @@ def detector(net, dtype="float32", most=6, **changes):
     )
     anchors = net.values((30, 4), dtype, *((60, 200) if is_quantised else (0.2, 0.8)))
     options = {
-        **{"max_detections": most, "max_classes_per_detection": 1, "num_classes": 3},
-        **{"nms_score_threshold": 0.25, "nms_iou_threshold": 0.4},
-        **{"y_scale": 10.0, "x_scale": 9.0, "h_scale": 5.0, "w_scale": 4.0},
+        "max_detections": most,
+        "max_classes_per_detection": 1,
+        "num_classes": 3,
+        "nms_score_threshold": 0.25,
+        "nms_iou_threshold": 0.4,
+        "y_scale": 10.0,
+        "x_scale": 9.0,
+        "h_scale": 5.0,
+        "w_scale": 4.0,
     }
     return net.op(
         "TFLite_Detection_PostProcess",

@@ -218,6 +218,10 @@ class Magnitudes:
             if node.inputs[0] is node.inputs[1]:
                 return intervals.squared(a)
             return intervals.multiplied(*map(_as_a_factor, node.inputs, given))
+        if isinstance(op, ops.PRelu) and node.inputs[1].is_constant:
+            # A steep slope is for a channel that is seldom far below zero.
+            typical = max(median_size(node.inputs[1]), 1)
+            return intervals.sloped(a, b.clipped(-typical, typical))
         if isinstance(op, ops.Pad) and abs(op.value) >= ABSORBS_A_SCORE:
             return a
         if name == "div" and b.has_zero:

@@ -6,7 +6,7 @@ import numpy as np
 
 from poolbuild.ir import compose, ops
 from poolbuild.ir.graph import Graph, claimed
-from poolbuild.ir.grids import PROBABILITIES, Grid
+from poolbuild.ir.grids import PROBABILITIES, Grid, Levels
 from poolbuild.ir.nodes import Node, Origin, apply, node_of
 from poolbuild.ir.windows import unit
 from poolbuild.passes.layout.reshapes import merge_reshapes
@@ -16,6 +16,19 @@ from poolbuild.passes.quantize.roles import clip_bounds, divides_by_kernel, grid
 
 # A larger average stays a pool, as a convolution would store this many cells for each channel.
 _LARGEST_KERNEL = 4096
+
+
+def with_ties_left_to_kernels(graph: Graph, target: Capabilities, levels: Levels) -> Graph:
+    """For a target whose average of such `levels` rounds as `BreakTies` has it."""
+
+    def rule(node: Node, original: Node) -> Node | None:
+        if not isinstance(node.op, ops.BreakTies) or node.op.grid.dtype != levels:
+            return None
+        (pool,) = node.inputs
+        is_on_levels = isinstance(pool.op, ops.Pool) and grid_of(pool.inputs[0]) == node.op.grid
+        return pool if is_on_levels and not pool.origin.precise and target.is_native(pool) else None
+
+    return graph.rewritten(rule)
 
 
 def with_kernel_forms(graph: Graph, target: Capabilities, *, has_average_pool: bool) -> Graph:

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
+from poolbuild.encoding.flexbuffer import numbers_in_map
 from poolbuild.ir.tensors import Array
 from poolbuild.jobs import SourceFile
-from poolbuild.readers.tflite.model_file import ModelFile, Signature
+from poolbuild.readers.tflite.model_file import ModelFile, Signature, Subgraph
 from poolbuild.readers.tflite.variables import next_name
 from poolbuild.verify.runtimes import litert
 from poolbuild.verify.runtimes.kept import kept
@@ -35,7 +36,18 @@ def run(
         value = inputs.get(tensor, np.full_like(like, _zero_of(model, at, graph.index)))
         model.SetTensor(at, np.array(value, like.dtype, order="C"), graph.index)
     model.Invoke(graph.index)
-    return {x: model.GetTensor((numbers | ports)[x], graph.index) for x in wanted}
+    return {x: _result(model, graph, (numbers | ports)[x]) for x in wanted}
+
+
+def _result(model: Any, graph: Subgraph, tensor: int) -> Array:
+    """LiteRT leaves whatever was in memory in the places beyond its last detection."""
+    value: Array = model.GetTensor(tensor, graph.index)
+    maker = graph.makers.get(tensor)
+    if maker and maker.type == "TFLite_Detection_PostProcess" and tensor != maker.outputs[-1]:
+        options = numbers_in_map(maker.custom_options)
+        per_box = 1 if options.get("use_regular_nms") else options["max_classes_per_detection"]
+        value[:, int(model.GetTensor(maker.outputs[-1], graph.index).item() * per_box) :] = 0
+    return value
 
 
 def _zero_of(model: Any, tensor: int, subgraph: int) -> int:

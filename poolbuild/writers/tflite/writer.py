@@ -64,10 +64,15 @@ def writer_of(dialect: Dialect) -> Writer:
 
 
 def _capabilities(dialect: Dialect, options: ArtifactOptions) -> Capabilities:
-    most_turns = limits.LONGEST_UNROLLED_LOOP if options.accelerator == "required" else _SHORT_LOOP
+    def most_turns(loop: Node) -> int:
+        # A source's own fused op is faster than a WHILE, and slower than its steps written out.
+        was_fused = loop.layer and loop.layer.type.endswith(("_SEQUENCE_LSTM", "_SEQUENCE_RNN"))
+        is_wanted = was_fused or options.accelerator == "required"
+        return limits.LONGEST_UNROLLED_LOOP if is_wanted else _SHORT_LOOP
 
     def emits(node: Node) -> bool:
-        if isinstance(node.op, ops.Loop) and _is_short(node.op.parts(node.inputs), most_turns):
+        op = node.op
+        if isinstance(op, ops.Loop) and _is_short(op.parts(node.inputs), most_turns(node)):
             return False
         # An op is put in ChannelsLast only once it is known to be native.
         return isinstance(node.op, ops.ChannelsLast) or dialect.ops.has(node)

@@ -12,6 +12,7 @@ from poolbuild.readers.tflite.registry import ENTRIES
 FAMILIES = (
     *("convolution", "activations", "arithmetic", "movement", "pooling", "reductions", "resize"),
     *("slicing", "values", "indexing", "recurrent", "control_flow", "selection", "signals"),
+    "bits",
 )
 
 

@@ -147,6 +147,20 @@ def reverse(call: Call, x: Node, axes: Node) -> Node:
     return x
 
 
+@reads("DILATE", reading="moved")
+def dilate(call: Call, x: Node, steps: Node, value: Node) -> Node:
+    """Each element is followed by `value`, until the next one is `steps` away."""
+    factors, fill = ints_in(steps), number_in(value)
+    if len(factors) != x.rank or min(factors, default=1) < 1:
+        raise mismatch(f"steps of {list(factors)} don't suit a tensor of {list(x.shape)}")
+    for axis, step in enumerate(factors):
+        gaps = [(0, (step - 1) * (at == axis + 1)) for at in range(x.rank + 1)]
+        spaced = compose.pad(compose.stack([x], axis + 1), gaps, fill)
+        longer = compose.reshape(spaced, replaced(x.shape, axis, x.shape[axis] * step))
+        x = compose.narrow(longer, axis, 0, longer.shape[axis] - step + 1)
+    return x
+
+
 @reads("DEPTH_TO_SPACE", reading="moved")
 def depth_to_space(call: Call, x: Node) -> Node:
     op = ops.DepthToSpace(call.option("block_size"), "DCR")

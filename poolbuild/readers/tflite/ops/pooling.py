@@ -54,8 +54,9 @@ def pool(call: Call, x: Node) -> Node:
         resolved |= dict(zip(("scale", "zero_point"), scales.pair, strict=True))
         if op.kind == "average":
             resolved["rounding"] = "half_up" if dtype == "uint8" else "half_away_from_zero"
-            if dtype in ("int8", "uint8") and _has_ties(op):
-                grid = Grid(*scales.pair, "int8" if dtype == "int8" else "uint8")
+            if _has_ties(op):
+                # Levels of 16 bits have no grid, but their ties go the same way as in 8.
+                grid = Grid(*scales.pair, "uint8" if dtype == "uint8" else "int8")
                 pooled = apply(ops.BreakTies(grid, op.cells), pooled)
     pooled = call.activated(pooled)
     pool_layers.record(call.step, op.kind, [x], [pooled], resolved, _declared(call))

@@ -206,6 +206,10 @@ def _over_time(
     ]
 
 
+def _is_batch_first_lstm(call: Call) -> bool:
+    return call.type.endswith("LSTM") and not call.option("time_major", 1)
+
+
 @reads("UNIDIRECTIONAL_SEQUENCE_LSTM", "LSTM")
 def lstm(call: Call, x: Node, *others: Node | None) -> list[Node]:
     return _over_time(call, x, _Lstm(_Inputs(call, [x, *others]), 1, 1 + _PARTS, 3 + _PARTS))
@@ -227,6 +231,8 @@ def both_ways(call: Call, x: Node, *others: Node | None) -> list[Node]:
         ways, second = [_rnn(inputs, 1), _rnn(inputs, 5)], 9
     if any(inputs[at] for at in range(second + 1, 1 + len(others))):
         raise UnsupportedError("it has weights for a second input", "join its two inputs before it")
+    if call.option("merge_outputs") and _is_batch_first_lstm(call) and x.shape[:1] != (1,):
+        call.step.distrust_runtime("LiteRT reads beyond the states of a merged batch")
     forward, *states_there = _over_time(call, x, ways[0])
     backward, *states_back = _over_time(call, inputs[second] or x, ways[1], is_reversed=True)
     rows = [forward, backward]

@@ -14,6 +14,7 @@ from poolbuild.ir.tensors import LOWEST
 from poolbuild.readers.common.data_sizes import assumed, run_time_shape
 from poolbuild.readers.common.parameters import number_in
 from poolbuild.readers.common.selection import how_many, suppressed, top, true_coordinates
+from poolbuild.readers.common.unique import distinct
 from poolbuild.readers.tflite.registry import Call, reads
 
 _DETECTIONS_PER_CLASS = 100
@@ -29,6 +30,12 @@ def top_k(call: Call, x: Node, k: Node) -> list[Node]:
 @reads("WHERE")
 def where(call: Call, x: Node) -> Node:
     return compose.transpose(true_coordinates(call, x), (1, 0))
+
+
+@reads("UNIQUE", reading="moved")
+def unique(call: Call, x: Node) -> list[Node]:
+    values, _, which, _ = distinct(call, x, is_sorted=False)
+    return [values, which]
 
 
 def _just_below(number: float) -> Node:

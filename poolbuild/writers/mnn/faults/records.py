@@ -6,6 +6,7 @@ from poolbuild.passes.lower.guards.floats import CLOSING_GATES
 from poolbuild.writers.mnn.builder import MnnBuilder
 from poolbuild.writers.mnn.emitters import arithmetic, images, movement
 from poolbuild.writers.mnn.faults import guards, low_precision, shapes
+from poolbuild.writers.mnn.passes import fusion
 
 _CPU = "MNN 3.6.1"
 _ARM = "MNN 3.6.1 on ARM"
@@ -55,6 +56,13 @@ FAULTS = (
         "One `Padding` for each outer axis",
         "ops/pads",
         [Within(movement.is_native_pad)],
+    ),
+    Fault(
+        _CPU,
+        "An int8 convolution takes its ReLU6 for a ReLU",
+        "A `ReLU6` of its own, where the grid goes beyond 6",
+        "tflite/quantised_layer-CONV_2D-int8-3",
+        [Within(fusion.kernel_applies)],
     ),
     Fault(
         _CPU,

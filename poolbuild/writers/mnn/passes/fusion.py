@@ -21,9 +21,14 @@ def fused_activations(graph: Graph) -> dict[Node, Node]:
     }
 
 
+def kernel_applies(layer: Node, activation: Node) -> bool:
+    """An integer kernel takes a ReLU6 for a ReLU."""
+    return activation.op == RELU or not layer.grid
+
+
 def _takes(source: Node, activation: Node) -> bool:
     if isinstance(source.op, ops.Conv | ops.ConvTranspose):
-        return True
+        return kernel_applies(source, activation)
     # An activation turns off MNN's fast way of broadcasting.
     return (
         activation.op == RELU
