@@ -49,6 +49,15 @@ def quantising(net, dtype):
     return [levels, net.op("DEQUANTIZE", levels, dtype="float32")]
 
 
+@form(Judging(levels=2, has_delegate=False))
+def steps_of_32_bits(net):
+    wide, narrow = net.input((9,), "int32", (0.001, 0), -9000, 9000), image(net, "int16")
+    return [
+        net.op("QUANTIZE", wide, dtype="int16", grid=GRIDS["int16"]),
+        net.op("QUANTIZE", narrow, dtype="int32", grid=(0.001, 0)),
+    ]
+
+
 @form()
 def from_unsigned_to_signed(net):
     return net.op("QUANTIZE", image(net, "uint8"), dtype="int8", grid=(0.05, -8))

@@ -68,19 +68,33 @@ def lstm_with_integer_weights(net):
     return lstm_layer(net, sequence(net, False), "levels")
 
 
-@form(Judging(levels=3))
-def quantised_lstm(net):
-    given, hidden = (0.02, 3), (1 / 128, -2)
-    x = net.input((BATCH, 6, FEATURES), "int8", given)
-    weights = [net.levels((UNITS, size), 0.004) for size in (FEATURES, UNITS) for _ in range(4)]
-    biases = [net.constant(net.values(UNITS, "int32", -4000, 4000), (8e-5,)) for _ in range(4)]
-    states = state(net, UNITS, "int8", hidden), state(net, UNITS, "int16", (2**-12,))
-    inputs = x, *weights, *[None] * 3, *biases, None, None, *states, *[None] * 4
+@form(Judging(levels=3), step=(0.02, 0.3), kind=["plain"])
+@form(Judging(levels=3), step=[0.02], kind=("projected", "normed", "peepholes"))
+def quantised_lstm(net, step, kind):
+    """With the larger step, the sums of its gates are cut off."""
+    hidden = (1 / 200, -100)
+    result = (0.006, 5) if kind == "projected" else hidden
+
+    def vectors(count, dtype, scale, most):
+        return [net.constant(x, (scale,)) for x in net.values((count, UNITS), dtype, -most, most)]
+
+    x = net.input((BATCH, 6, FEATURES), "int8", (step, 3))
+    matrices = ((UNITS, FEATURES), 0.004), ((UNITS, UNITS), step / 3)
+    projection = net.levels((UNITS, UNITS), 0.008), *vectors(1, "int32", 0.008 / 128, 2000)
+    inputs = [
+        *(net.levels(*each) for each in matrices for _ in range(4)),
+        *(vectors(3, "int16", 2**-15, 30000) if kind == "peepholes" else [None] * 3),
+        *vectors(4, "int32", *((2**-25, 2**23) if kind == "normed" else (0.004 * step, 4000))),
+        *(projection if kind == "projected" else [None] * 2),
+        state(net, UNITS, "int8", result),
+        state(net, UNITS, "int16", (2**-12,)),
+        *(vectors(4, "int16", 2**-15, 30000) if kind == "normed" else [None] * 4),
+    ]
     options = table("UnidirectionalSequenceLSTMOptions", fused_activation_function=TANH)
-    result = net.op("UNIDIRECTIONAL_SEQUENCE_LSTM", *inputs, options=options, grid=hidden)
+    rows = net.op("UNIDIRECTIONAL_SEQUENCE_LSTM", x, *inputs, options=options, grid=result)
     inner = [net.tensor((0,), "int16", (2**-12,)) for _ in range(4)]
     net.graph.operators[-1].intermediates = [*inner, net.tensor((0,), "int8", hidden)]
-    return result
+    return rows
 
 
 # LiteRT reads beyond its states if it merges, and the batch comes first.

@@ -28,7 +28,6 @@ from poolbuild.readers.tflite.constants import element_type, stored_array
 from poolbuild.readers.tflite.model_file import ModelFile, Operator, Signature, Subgraph, Tensor
 from poolbuild.readers.tflite.ops import has_handler
 from poolbuild.readers.tflite.scales import Scales, scales_of
-from poolbuild.readers.tflite.tensor_lists import with_list_writes
 from poolbuild.readers.tflite.variables import Variable, Wired, next_name
 
 _LONGEST_PREFIX = 200
@@ -119,7 +118,7 @@ class _Reader:
         assembly, graph, cut = self._assembly, signature.subgraph, self._assembly.options.outputs
         assembly.tensors, assembly.inputs, assembly.constants = {}, [], {}
         self._callers, names = [graph.index], signature.tensor_names()
-        body = variables.wired(graph, with_list_writes(graph), names)
+        body = variables.wired(graph, self._resources, names)
         states = {name: x for name, x in body.variables.items() if self._is_a_state(name, x)}
         # From the name of each output to that of its tensor.
         own = {name: names[at] for name, at in signature.outputs.items()}
@@ -295,7 +294,7 @@ class _Reader:
         self._tensors_read += len(graph.tensors) + len(graph.operators)
         check_layer_count(self._tensors_read // _TENSORS_PER_LAYER)
         names = [prefix + tensor.name for tensor in graph.tensors]
-        body = variables.wired(graph, with_list_writes(graph), names)
+        body = variables.wired(graph, self._resources, names)
         wanted = [names[at] for at in graph.outputs]
         if any(x.writer or name in self._resources.changing for name, x in body.variables.items()):
             raise UnsupportedError(

@@ -129,6 +129,10 @@ class Seeder:
             value = random.uniform(0.05, 1, shape)
         elif port.name in self._images or port.dtype == "uint8":
             value = np.floor(pattern.pixels(random, shape))
+        elif port.levels and port.dtype in ("int8", "int16"):
+            # Its scale was chosen for real inputs to span its levels.
+            lowest = np.iinfo(port.dtype).min
+            value = np.floor(pattern.pixels(random, shape) * (lowest / -128)) + lowest
         elif port.node.kind == "float":
             value = pattern.floats(random, shape)
         else:

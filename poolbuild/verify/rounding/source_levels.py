@@ -17,8 +17,20 @@ from poolbuild.ir.tensors import Array
 
 def comparable(value: Array, node: Node) -> Array:
     """The node's value as it is, or if it holds levels, their distances from the zero point."""
+    if _has_wide_levels(node):
+        return value.astype(np.float32)
     grid = _grid_of_levels(node)
     return value.astype(np.float32) - np.float32(grid.zero_point) if grid else value
+
+
+def _has_wide_levels(node: Node) -> bool:
+    """Those of 16 bits have no grid, and are read as a rounding, a clip and a cast."""
+    steps: list[Node] = []
+    while node.inputs and node.op.name in ("cast", "clip", "add", "round") and len(steps) < 4:
+        steps.append(node)
+        node = node.inputs[0]
+    names = [step.op.name for step in steps if step.op.name != "add"]
+    return names[:3] == ["cast", "clip", "round"] and steps[0].dtype in ("int16", "uint16")
 
 
 def _grid_of_levels(node: Node) -> Grid | None:

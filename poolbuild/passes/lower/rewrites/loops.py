@@ -40,7 +40,7 @@ def with_rows_in_states(node: Node, op: ops.Loop, target: Capabilities) -> Node 
         return None
     turns = op.shapes[-1][0]
     results = _collecting(parts, turns, op.shapes[: op.states])
-    if not target.is_native(results[0].inputs[0]):
+    if not target.is_native(results[0].inputs[0].with_origin(node.origin)):
         return None
     keeps_shapes = all(x.shape == y.shape for x, y in zip(parts.initial, parts.states, strict=True))
     is_long = largest(turns) > 4 * _STINT and keeps_shapes

@@ -12,6 +12,8 @@ from poolbuild.ir.sizes import axis_of, count, mismatch
 from poolbuild.readers.common.arithmetic import log_softmax, sloped
 from poolbuild.readers.tflite.images import channels_first, channels_last
 from poolbuild.readers.tflite.registry import Call, clipped, reads
+from poolbuild.readers.tflite.scales import wide_scale
+from poolbuild.readers.tflite.weights import on_its_own_scale
 
 _BOUNDS = {"RELU": (0, math.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1), "RELU_0_TO_1": (0, 1)}
 _FUNCTIONS = {"LOGISTIC": "sigmoid", "TANH": "tanh", "HARD_SWISH": "hard_swish"}
@@ -21,8 +23,12 @@ _LEAST_LENGTH = 1e-6
 
 @reads("QUANTIZE", "DEQUANTIZE")
 def stored_anew(call: Call, x: Node) -> Node:
-    """The types of its two tensors say it all."""
-    return x
+    """The types of its two tensors say it all. No other op has results in steps of int32."""
+    x, steps = on_its_own_scale(call, x, 0), wide_scale(call.output())
+    if call.output().type != "int32" or steps.size != 1:
+        return x
+    levels = compose.unary("round", x / compose.floats(steps[0]))
+    return compose.precise(compose.cast(levels, "int32"), x)
 
 
 @reads("DENSIFY", reading="integers")

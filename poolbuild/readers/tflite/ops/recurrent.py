@@ -12,6 +12,7 @@ from poolbuild.ir import compose, loops, ops
 from poolbuild.ir.nodes import Node, apply, node_of
 from poolbuild.ir.sizes import Shape, fixed, largest, mismatch, require_positive
 from poolbuild.readers.tflite.registry import CONVERT_AGAIN, Call, present, reads
+from poolbuild.readers.tflite.scales import Scales, scales_of
 from poolbuild.readers.tflite.weights import on_its_own_scale, weights_of
 
 # Runs one direction over [steps, batch, features]. Gives its rows, and then its last states.
@@ -19,7 +20,8 @@ Direction: TypeAlias = Callable[[Node], list[Node]]
 
 # Where an LSTM's parts start, among the inputs of one direction. Each has one for every gate.
 _WEIGHTS, _RECURRENCE, _PEEPHOLES, _BIASES, _PROJECTION, _PARTS = 0, 4, 8, 11, 15, 17
-_TAKES, _KEEPS, _CANDIDATE, _GIVES = range(4)
+_TAKES, _KEEPS, _CANDIDATE, _GIVES, _HIDDEN = range(5)
+_LARGEST_GATE = 8
 _NORM_EPSILON = 1e-8
 
 
@@ -92,7 +94,7 @@ class _Lstm:
             self._inputs.state(self._states, (batch, self._recurrence.shape[1])),
             self._inputs.state(self._states + 1, (batch, self._units)),
         ]
-        given = compose.linear(x, self._weights, None if self._norms else bias)
+        given = self._saturated(compose.linear(x, self._weights, None if self._norms else bias))
         # Taking one step checks all the shapes.
         self._step(initial, [compose.squeeze(compose.narrow(given, 0, 0, 1), [0])])
         if self._is_usual(x, initial[1], bias):
@@ -117,7 +119,7 @@ class _Lstm:
 
     def _step(self, states: Sequence[Node], rows: Sequence[Node]) -> tuple[list[Node], list[Node]]:
         (hidden, memory), call, units = states, self._call, self._units
-        sums = rows[0] + compose.linear(hidden, self._recurrence)
+        sums = self._saturated(rows[0] + compose.linear(hidden, self._recurrence))
         each = dict(
             zip(self._gates, compose.split(sums, 1, [units] * len(self._gates)), strict=True)
         )
@@ -151,12 +153,37 @@ class _Lstm:
         memory = _within(keeps * memory + takes * gate(_CANDIDATE), self._memory_limit())
         hidden = gate(_GIVES) * call.cell_activated(memory)
         if self._projection:
+            hidden = self._as_projected(hidden)
             hidden = _within(compose.linear(hidden, *self._projection), call.option("proj_clip"))
         if scales := call.scales(self._states):
             hidden = scales.values_of(scales.levels_of(hidden))
         if (hidden.shape, memory.shape) != (states[0].shape, states[1].shape):
             raise mismatch("its weights don't suit its states")
         return [hidden, memory], [hidden]
+
+    def _saturated(self, sums: Node) -> Node:
+        """An integer kernel holds the gates' sums in 16 bits, before it adds the recurrence too."""
+        if not self._call.scales(0):
+            return sums
+        if not self._norms:
+            return _within(sums, _LARGEST_GATE)
+        steps = [self._inner(gate).scale.max() for gate in self._gates]
+        ends = compose.floats(np.repeat(steps, self._units) * 2**15)
+        return compose.binary("max", compose.binary("min", sums, ends), ends * -1)
+
+    def _as_projected(self, hidden: Node) -> Node:
+        """An integer kernel holds it in 8 bits, with the opposite of the stated zero point."""
+        if not self._call.scales(0) or not (pair := self._inner(_HIDDEN).pair):
+            return hidden
+        return compose.clip(hidden, *((level + pair[1]) * pair[0] for level in (-128, 127)))
+
+    def _inner(self, position: int) -> Scales:
+        """Those that an integer kernel works with, for each gate and then for its result."""
+        file, graph = self._call.reader.file, self._call.subgraph
+        tensors = graph.intermediates(self._call.operator)[position:]
+        if not (scales := tensors and scales_of(file, graph, tensors[0])):
+            raise mismatch("it is quantised, and lacks the scales of its gates")
+        return scales
 
     def _memory_limit(self) -> float:
         """A cell of 16-bit levels ends where they do."""

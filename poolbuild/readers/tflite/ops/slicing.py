@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from poolbuild.ir import compose, ops
 from poolbuild.ir.nodes import Node, apply
-from poolbuild.ir.sizes import Size, axis_of, largest, mismatch
+from poolbuild.ir.sizes import Size, axis_of, largest, mismatch, smallest
 from poolbuild.ir.slicing import clamped_span
 from poolbuild.readers.common.computed_sizes import Computed, is_short, lowest, traced
 from poolbuild.readers.common.data_sizes import joinable, run_time_sizes
@@ -103,7 +103,7 @@ def strided_slice(call: Call, x: Node, begin: Node, end: Node, strides: Node) ->
 @reads("DYNAMIC_UPDATE_SLICE", reading="moved")
 def update_slice(call: Call, x: Node, part: Node, begin: Node) -> Node:
     if part.rank != x.rank or any(
-        largest(a - b) > 0 for a, b in zip(part.shape, x.shape, strict=True)
+        smallest(a - b) > 0 for a, b in zip(part.shape, x.shape, strict=True)
     ):
         raise mismatch(f"{list(part.shape)} doesn't fit into {list(x.shape)}")
     return _with_part(x, part, _elements(begin, x.rank))
