@@ -89,7 +89,7 @@ test-lowest: $(LOWEST)/.installed
 
 ## test-corpus: Every public network in ../shared/corpus, in over an hour
 test-corpus: $(VENV)/.test
-	$(PYTEST) -m corpus tests/networks $(ARGS)
+	$(PYTEST) -m corpus tests/networks tests/tflite $(ARGS)
 
 ## test-zoo: Networks and transformers that PyTorch exports. Takes over 10 GB
 test-zoo: $(VENV)/.test $(ZOO)/.exported $(TRANSFORMERS)/.exported $(TORCH)/.installed \

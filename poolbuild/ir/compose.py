@@ -150,8 +150,8 @@ def _size_left_over(shape: Shape, taken: Sequence[Size]) -> Size | None:
             left.remove(size)
         else:
             divisors.append(size)
-    if is_flexible(divisors):
-        require_positive(count(divisors), lambda: "it divides by a size that may be zero")
+    for size in divisors if is_flexible(divisors) else ():
+        require_positive(size, lambda: "it divides by a size that may be zero")
     rest = count(left) // count(divisors)
     is_whole = rest * count(divisors) == count(left)
     return rest if is_whole or is_flexible(divisors) or depends_on_data(left) else None

@@ -135,7 +135,7 @@ def series(name):
 
 def case(name):
     if name.startswith("tflite/"):
-        from tests.lite.forms import trial_of
+        from tests.tflite.forms import trial_of
 
         return partial(trial_of, name.partition("/")[2])
     return CASES.get(name) or series(name.partition("/")[0])[name]

@@ -21,13 +21,16 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
+from poolbuild.compiler.manifest.description import describe
 from poolbuild.errors import ModelError
 from poolbuild.jobs import ReadOptions, Source, SourceFile
 from poolbuild.readers.dispatch import read_model
 from poolbuild.readers.survey import identify
-from tests.readers.mutations import mutate_bytes, mutate_message, mutate_text
+from poolbuild.sources import SOURCES
+from tests.readers.mutations import mutate_bytes, mutate_flatbuffer, mutate_message, mutate_text
 from tests.support import caffe_nets, mmdnn_cases, mmdnn_nets, op_catalogue
 from tests.support.corpus import CORPUS
+from tests.tflite import forms, whole_nets
 
 ROOT = Path(__file__).resolve().parents[2]
 _LARGEST_SEED = 100_000
@@ -47,8 +50,8 @@ PARSERS = {
     "mmdnn-json": Parser("mmdnn", "graph", ".json", mutate_text),
     "mmdnn-npy": Parser("mmdnn", "weights", ".npy", mutate_bytes),
     "onnx": Parser("onnx", "graph", ".onnx", mutate_message),
+    "tflite": Parser("tflite", "graph", ".tflite", mutate_flatbuffer),
 }
-_EXTENSIONS = {"caffe": (".prototxt",), "mmdnn": (".pb", ".json"), "onnx": (".onnx",)}
 _WEIGHTS = {"caffe": ".caffemodel", "mmdnn": ".npy"}
 
 
@@ -68,15 +71,20 @@ def _generated(source_format: str, folder: Path) -> Iterator[Source]:
             (folder / name).mkdir()
             op_catalogue.write(name, folder / name)
         yield from _found("onnx", folder)
+    elif source_format == "tflite":
+        nets = [*map(forms.net_of, forms.every_form()), *(make() for make in whole_nets.EVERY * 8)]
+        for index, net in enumerate(nets):
+            net.save(folder / f"seed{index}.tflite")
+        yield from _found("tflite", folder)
     else:
         for index, case in enumerate(mmdnn_cases.CASES.values()):
-            for extension in _EXTENSIONS["mmdnn"]:
+            for extension in SOURCES["mmdnn"].graph_extensions:
                 yield mmdnn_nets.write_graph(folder / f"seed{index}{extension}", case.nodes)
 
 
 def _found(source_format: str, folder: Path) -> Iterator[Source]:
     for path in sorted(folder.rglob("*")):
-        if path.suffix in _EXTENSIONS[source_format] and path.name != "shapes.json":
+        if path.suffix in SOURCES[source_format].graph_extensions and path.name != "shapes.json":
             paths = {"graph": path, "weights": path.with_suffix(_WEIGHTS.get(source_format, ".-"))}
             files = {role: SourceFile(p, p.name) for role, p in paths.items() if p.is_file()}
             yield Source(source_format, files)
@@ -115,10 +123,11 @@ def outcome(source: Source) -> str:
     """Raises whatever the reader shouldn't have."""
     with warnings.catch_warnings():
         warnings.simplefilter("error", RuntimeWarning)
-        if source.format != "onnx":
+        if SOURCES[source.format].identifier:
             identify(source.files["graph"].path)
         try:
-            read_model(source, ReadOptions()).graph()
+            describe(model := read_model(source, ReadOptions(variable_tensors="kept")))
+            model.graph()
         except ModelError as error:
             if not error.remedy or not error.file:
                 raise AssertionError(f"no file or no remedy: {error}") from error

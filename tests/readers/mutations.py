@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import struct
 from random import Random
 
 from poolbuild.encoding import wire
@@ -67,6 +68,26 @@ def mutate_text(data: bytes, donor: bytes, chance: Random) -> bytes:
     else:
         choices = [b"", borrowed, place[0] + b" " + borrowed, place[0] + b" " + place[0]]
     return data[: place.start()] + chance.choice(choices) + data[place.end() :]
+
+
+def mutate_flatbuffer(data: bytes, donor: bytes, chance: Random) -> bytes:
+    """Mostly changes one small number in its place, so that the offsets stay whole."""
+    words = struct.unpack_from(f"<{len(data) // 4}i", data)
+    places = [4 * at for at, word in enumerate(words) if -9 < word < 40]
+    if not places or chance.random() < 0.15:
+        return mutate_bytes(data, donor, chance)
+    at = chance.choice(places)
+    if chance.random() < 0.25:
+        at += chance.randrange(4)
+        return (
+            data[:at]
+            + bytes([chance.choice((0, 1, 2, 3, 9, chance.randrange(256)))])
+            + data[at + 1 :]
+        )
+    number = chance.choice(
+        (*_NUMBERS, *range(12), *[words[at // 4] + step for step in (-1, 1)] * 4)
+    )
+    return data[:at] + struct.pack("<I", number % 2**32) + data[at + 4 :]
 
 
 def _fields(data: bytes) -> list[wire.Field]:

@@ -99,7 +99,7 @@ class LiteNet:
                 self.graph.tensors[at].quantization = given.quantization
         return at
 
-    def op(self, name, *inputs, options=None, outputs=None, custom=None, **result):
+    def op(self, name, /, *inputs, options=None, outputs=None, custom=None, **result):
         """An input is a tensor, None, or a list or array for a constant.
 
         The result is like the first input, but for what `result` says.

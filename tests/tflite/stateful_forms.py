@@ -3,9 +3,9 @@
 import numpy as np
 from flatbuffers import flexbuffers
 
-from tests.lite.forms import Judging, form
-from tests.lite.layer_forms import FLAG, ROUNDED_AS_IT_RUNS
 from tests.support.tflite_nets import RELU, TANH, LiteNet, table
+from tests.tflite.forms import Judging, form
+from tests.tflite.layer_forms import FLAG, ROUNDED_AS_IT_RUNS
 
 BATCH, FEATURES, UNITS, PROJECTED = 2, 3, 4, 5
 _ADD = table("AddOptions")
@@ -80,7 +80,7 @@ def quantised_lstm(net, step, kind):
 
     x = net.input((BATCH, 6, FEATURES), "int8", (step, 3))
     matrices = ((UNITS, FEATURES), 0.004), ((UNITS, UNITS), step / 3)
-    projection = net.levels((UNITS, UNITS), 0.008), *vectors(1, "int32", 0.008 / 128, 2000)
+    projection = net.levels((UNITS, UNITS), 0.008), *vectors(1, "int32", 0.008 * hidden[0], 2000)
     inputs = [
         *(net.levels(*each) for each in matrices for _ in range(4)),
         *(vectors(3, "int16", 2**-15, 30000) if kind == "peepholes" else [None] * 3),

@@ -4,8 +4,8 @@ import struct
 
 import numpy as np
 
-from tests.lite.forms import Judging, form
 from tests.support.tflite_nets import NONE, RELU, RELU6, RELU_N1_TO_1, SAME, VALID, table
+from tests.tflite.forms import Judging, form
 
 PADDINGS, ACTIVATIONS, FLAG = (SAME, VALID), (NONE, RELU, RELU_N1_TO_1, RELU6), (False, True)
 GRIDS = {"float32": None, "int8": (0.05, -7), "uint8": (0.05, 120), "int16": (0.05, 0)}

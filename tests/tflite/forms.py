@@ -35,7 +35,7 @@ def form(judging=None, **choices):
 
 def every_form():
     for family in ("layer", "element", "movement", "stateful"):
-        import_module(f"tests.lite.{family}_forms")
+        import_module(f"tests.tflite.{family}_forms")
     return FORMS
 
 

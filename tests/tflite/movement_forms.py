@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from tests.lite.forms import Judging, form
-from tests.lite.layer_forms import BYTES, FLAG, GRIDS, NEARLY, OTHER_GRIDS, image
 from tests.support.tflite_nets import table
+from tests.tflite.forms import Judging, form
+from tests.tflite.layer_forms import BYTES, FLAG, GRIDS, NEARLY, OTHER_GRIDS, image
 
 _TYPES = ("float32", "int8")
 
