@@ -133,6 +133,7 @@ bench: $(VENV)/.test $(call from_zoo,resnet50 densenet121 squeezenet1_1) \
 	$(BIN)/python -m benchmarks.convert $(ZOO)/legacy $(TRANSFORMERS) $(ARGS)
 	$(BIN)/python -m benchmarks.scaling
 	$(BIN)/python -m benchmarks.ranges
+	$(BIN)/python -m benchmarks.tflite_sources ../shared/corpus/tflite
 
 ## bench-engine: A build with nothing to do, `diff`, and watch mode
 bench-engine: $(VENV)/.test

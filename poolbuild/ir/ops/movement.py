@@ -22,6 +22,7 @@ from poolbuild.ir.ops.traits import declared
 from poolbuild.ir.sizes import (
     Shape,
     Size,
+    axis_of,
     count,
     depends_on_data,
     disagreement,
@@ -95,6 +96,7 @@ class Concat(Movement):
     def infer(self, inputs: Types) -> TensorType:
         require_one_type(inputs)
         first = inputs[0].shape
+        axis_of(self.axis, len(first))
         total: Size = 0
         for shape in (source.shape for source in inputs):
             if len(shape) != len(first) or replaced(shape, self.axis, 0) != replaced(

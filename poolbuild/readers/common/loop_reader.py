@@ -95,7 +95,7 @@ class _Attempt:
             for axis, (before, after) in enumerate(zip(old.shape, new.shape, strict=True)):
                 if (state, axis) not in self._open_axes and before != after:
                     found[state, axis] = min(smallest(before), smallest(after))
-                elif smallest(after) < smallest(before):
+                elif max(smallest(after), 0) < smallest(before):
                     found[state, axis] = 0
         return found
 

@@ -75,6 +75,8 @@ def transposed_with_bias(call: Call, x: Node, weights: Node, bias: Node) -> Node
 
 def _transposed(call: Call, x: Node, kernel: Node, bias: Node | None, sizes: Shape) -> Node:
     """It is padded as the convolution from `sizes` back to its input would be."""
+    if 0 in x.shape:
+        raise mismatch(f"its input is empty: {list(x.shape)}")
     strides = per_axis(call, "stride_{}", x.rank)
     dilations = per_axis(call, "dilation_{}_factor", x.rank, 1)
     unpadded = ops.ConvTranspose(strides, dilations, (), ())

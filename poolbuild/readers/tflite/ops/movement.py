@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from poolbuild.errors import UnsupportedError
 from poolbuild.ir import compose, ops
 from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import Size, axis_of, count, depends_on_data, fixed, mismatch, replaced
@@ -53,8 +54,11 @@ def transpose(call: Call, x: Node, order: Node) -> Node:
 
 @reads("CONCATENATION")
 def concatenation(call: Call, first: Node, *others: Node | None) -> Node:
+    if call.activation:
+        # One of LiteRT's kernels refuses it, and the other passes it over.
+        raise UnsupportedError("it has a fused activation", "make that a layer of its own")
     axis = axis_of(call.option("axis"), first.rank)
-    return call.activated(compose.concat(joinable([first, *present(others)], axis), axis))
+    return compose.concat(joinable([first, *present(others)], axis), axis)
 
 
 @reads("PACK", reading="moved")

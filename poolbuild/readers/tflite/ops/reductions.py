@@ -25,7 +25,8 @@ _FUNCTIONS: dict[str, Reduction] = {
 _POOLS: dict[str, PoolKind] = {"MEAN": "average", "REDUCE_MAX": "max"}
 
 
-@reads(*_FUNCTIONS)
+@reads("MEAN", "SUM", "REDUCE_PROD", "REDUCE_ANY", "REDUCE_ALL")
+@reads("REDUCE_MAX", "REDUCE_MIN", reading="moved")
 def reduce(call: Call, x: Node, axes: Node) -> Node:
     given = ints_in(compose.reshape(axes, (count(axes.shape),)))
     chosen = sorted({axis_of(axis, x.rank) for axis in given if x.rank})

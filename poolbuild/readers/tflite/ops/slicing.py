@@ -7,8 +7,9 @@ from poolbuild.ir.nodes import Node, apply
 from poolbuild.ir.sizes import Size, axis_of, largest, mismatch, smallest
 from poolbuild.ir.slicing import clamped_span
 from poolbuild.readers.common.computed_sizes import Computed, is_short, lowest, traced
-from poolbuild.readers.common.data_sizes import joinable, run_time_sizes
+from poolbuild.readers.common.data_sizes import run_time_sizes
 from poolbuild.readers.common.parameters import ints_in, size_in
+from poolbuild.readers.tflite.ops.movement import concatenation
 from poolbuild.readers.tflite.registry import Call, reads
 
 
@@ -135,10 +136,10 @@ def list_write(
 ) -> Node:
     """See `tensor_lists.py`. Slices with any other bounds are read as they stand."""
     axis, start = axis_of(call.option("axis"), x.rank), _elements(head, x.rank)[0]
-    if not axis and item.shape == (1, *x.shape[1:]) and _cuts_one_row(x, zeros, head, after, rest):
-        return call.activated(_written(x, item, 0, start))
-    parts = [slice_(call, x, zeros, head), item, slice_(call, x, after, rest)]
-    return call.activated(compose.concat(joinable(parts, axis), axis))
+    is_one_row = not (axis or call.activation) and item.shape == (1, *x.shape[1:])
+    if is_one_row and _cuts_one_row(x, zeros, head, after, rest):
+        return _written(x, item, 0, start)
+    return concatenation(call, slice_(call, x, zeros, head), item, slice_(call, x, after, rest))
 
 
 def _cuts_one_row(x: Node, zeros: Node, head: Node, after: Node, rest: Node) -> bool:
