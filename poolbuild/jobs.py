@@ -134,6 +134,8 @@ class ArtifactOptions(NamedTuple):
     precision: str | None = None
     # Layer names, or globs on them.
     keep_fp32: tuple[str, ...] = ()
+    # The same, each with a precision. The last that matches a layer wins.
+    layer_precision: tuple[tuple[str, str], ...] = ()
     image_inputs: tuple[tuple[str, ImageInput], ...] = ()
     # Source names of inputs and outputs, to the names that artifacts give them.
     rename: tuple[tuple[str, str], ...] = ()

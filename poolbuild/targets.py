@@ -6,6 +6,9 @@ from poolbuild.jobs import ArtifactOptions
 
 QUANTIZED = ("int8", "int4", "int8-dynamic", "int8-full")
 PRECISIONS = ("fp16", "fp32", *QUANTIZED)
+# Those whose kernels may quantise their input as the model runs.
+DYNAMIC = ("int4", "int8-dynamic")
+_COARSEST_FIRST = ("int4", "int8-full", "int8-dynamic", "int8", "fp16", "fp32")
 # What takes the place of a precision that a target lacks. Every target has fp32.
 _NEAREST = {
     "int4": "int8",
@@ -37,6 +40,8 @@ class Target(NamedTuple):
     computes_in_half: bool = False
     # Whether an app's options can make it compute so, whatever its precision.
     is_halved_by_apps: bool = False
+    # Whether it is the app that turns on the kernels of `DYNAMIC`, for all quantised layers.
+    has_low_memory_mode: bool = False
     # If an artifact is a folder, every file that it may hold.
     package_files: tuple[str, ...] = ()
     # For the precisions that not every deployment target has, the first iOS that does.
@@ -54,13 +59,29 @@ class Target(NamedTuple):
             wanted = _NEAREST[wanted]
         return wanted
 
+    def layer_precision(self, wanted: str, asked: ArtifactOptions) -> str:
+        """The nearest that one layer of the artifact can have."""
+        nearest = self.precision(asked._replace(precision=wanted))
+        # Only an artifact that computes in half precision is made safe for that.
+        is_unsafe = nearest == "fp16" and self.computes_in_half and self.precision(asked) == "fp32"
+        return "fp32" if is_unsafe else nearest
+
+    def all_precisions(self, asked: ArtifactOptions) -> list[str]:
+        """Those of the artifact and of its layers, the coarsest first."""
+        of_layers = (self.layer_precision(wanted, asked) for _, wanted in asked.layer_precision)
+        return sorted({self.precision(asked), *of_layers}, key=_COARSEST_FIRST.index)
+
+    def is_dynamic(self, asked: ArtifactOptions) -> bool:
+        """Whether some of its layers quantise their input as the model runs."""
+        return not self.computes_in_half and any(x in DYNAMIC for x in self.all_precisions(asked))
+
     def may_keep_halves(self, asked: ArtifactOptions) -> bool:
         """Whether a source's fp16 weights are stored so, though it computes in fp32."""
         stores_apart = "fp16" in self.precisions and not self.computes_in_half
         return stores_apart and self.precision(asked) == "fp32" and not asked.widens_halves
 
     def is_calibrated(self, asked: ArtifactOptions) -> bool:
-        return self.precision(asked) == "int8-full"
+        return "int8-full" in self.all_precisions(asked)
 
     def reads_samples(self, asked: ArtifactOptions) -> bool:
         """Whether samples shape a whole model's bytes: by calibration, or by what stays in fp32."""
@@ -70,7 +91,9 @@ class Target(NamedTuple):
     def used_options(self, asked: ArtifactOptions) -> ArtifactOptions:
         """Only what shapes this target's bytes. Its writer sees no more, and its key holds this."""
         precision, unset = self.precision(asked), ArtifactOptions()
-        is_all_fp32 = precision == "fp32" and not (asked.keeps_levels or self.is_halved_by_apps)
+        may_be_narrow = asked.keeps_levels or self.is_halved_by_apps
+        is_all_fp32 = self.all_precisions(asked) == ["fp32"] and not may_be_narrow
+        of_layers = tuple((x, self.layer_precision(own, asked)) for x, own in asked.layer_precision)
         images = asked.image_inputs
         if self.has_image_ports:
             images = tuple((name, image._replace(dtype=None)) for name, image in images)
@@ -80,6 +103,7 @@ class Target(NamedTuple):
             # A chat runtime finds the ports by their names.
             rename=(unset if self.bundles else asked).rename,
             keep_fp32=(unset if is_all_fp32 else asked).keep_fp32,
+            layer_precision=() if is_all_fp32 else of_layers,
             metadata=(asked if "metadata" in self.holds else unset).metadata,
             deployment_target=(
                 asked if "deployment-target" in self.holds else unset
@@ -136,6 +160,7 @@ TARGETS = {
         "poolbuild.verify.runtimes.mnn",
         holds=("layout",),
         is_halved_by_apps=True,
+        has_low_memory_mode=True,
     ),
     "onnx": Target(
         "poolbuild.writers.onnx",
@@ -175,6 +200,7 @@ TARGETS = {
             "llm_config.json",
             "tokenizer.txt",
         ),
+        has_low_memory_mode=True,
         bundles="mnn",
     ),
 }

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple
 
 from poolbuild.ir.axes import Permutation
+from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Layer
 from poolbuild.ir.program import Program
 from poolbuild.ir.tensors import Array
@@ -15,8 +16,10 @@ from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.lower.faults import avoiding, steps_of
 from poolbuild.passes.precision import Precision
 from poolbuild.passes.precision.exact_halves import has_half_weights
+from poolbuild.passes.precision.plan import Plan
 from poolbuild.passes.quantize.roles import is_quantized
-from poolbuild.targets import QUANTIZED, TARGETS
+from poolbuild.readers.setting_matches import precisions_by_layer
+from poolbuild.targets import TARGETS
 from poolbuild.writers.base import Writer
 
 if TYPE_CHECKING:
@@ -29,8 +32,11 @@ class Preparation(NamedTuple):
     source: Source
     options: ArtifactOptions
     notes: list[str]
-    # The layers that keep-fp32 names.
-    kept: set[Layer]
+    # Of the layers that the settings give one.
+    precisions: dict[Layer, str]
+
+    def layers_in(self, *precisions: str) -> set[Layer]:
+        return {layer for layer, own in self.precisions.items() if own in precisions}
 
 
 def writer_for(target: str) -> Writer:
@@ -45,6 +51,12 @@ def capabilities_of(target: str, options: ArtifactOptions) -> Capabilities:
         computes_in_half=TARGETS[target].computes_in_half and is_narrow,
         is_halved_by_apps=TARGETS[target].is_halved_by_apps,
     )
+
+
+def plan_of(graphs: Iterable[Graph], options: ArtifactOptions) -> Plan:
+    """`options` are a target's `used_options`."""
+    names = {node.layer.name for graph in graphs for node in graph.nodes if node.layer}
+    return Plan(options.precision or "fp32", precisions_by_layer(options, names))
 
 
 class Conversion:
@@ -67,17 +79,17 @@ class Conversion:
         self.inputs_turned: dict[str, Permutation] = {}
         self.outputs_turned: dict[str, Permutation] = {}
         self.precision = Precision()
+        self.plan = plan_of(program.functions.values(), self.options)
         may_keep_halves = TARGETS[target].may_keep_halves(self.options)
         self.keeps_halves = may_keep_halves and has_half_weights(program.first)
         self.quantized: QuantizedArtifact | None = None
-        if self.options.precision in QUANTIZED or any(
-            map(is_quantized, program.functions.values())
-        ):
+        if self.plan.quantizes or any(map(is_quantized, program.functions.values())):
             from poolbuild.compiler import quantized_artifact
 
             self.quantized = quantized_artifact.QuantizedArtifact(
                 program.first,
                 self.options,
+                self.plan,
                 self.capabilities,
                 self.writer.integer_kernels,
                 ranges,

@@ -131,7 +131,7 @@ FOR_THE_SOURCE = (
     _each(
         "keeping layers in fp32",
         "The setting names layers, which folding merges.",
-        lambda x, at: keep_in_fp32(x, at.kept),
+        lambda x, at: keep_in_fp32(x, at.layers_in("fp32")),
     ),
     _each(
         "taking pixels",

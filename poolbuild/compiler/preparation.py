@@ -19,7 +19,7 @@ from poolbuild.ir.tensors import Array
 from poolbuild.jobs import ArtifactOptions, Source
 from poolbuild.passes.base import run_passes
 from poolbuild.readers.parsed_model import ParsedModel
-from poolbuild.readers.setting_matches import layers_kept_in_fp32
+from poolbuild.readers.setting_matches import check_layer_patterns, precisions_by_layer
 
 
 def shared_options(options: ArtifactOptions) -> ArtifactOptions:
@@ -27,6 +27,7 @@ def shared_options(options: ArtifactOptions) -> ArtifactOptions:
     return ArtifactOptions(
         keeps_levels=options.keeps_levels,
         keep_fp32=options.keep_fp32,
+        layer_precision=options.layer_precision,
         image_inputs=options.image_inputs,
         rename=options.rename,
         state=options.state,
@@ -43,7 +44,7 @@ def prepare(
             raise ModelError(
                 "decoder and state are both set", "drop state: a decoder finds its own"
             )
-        context = Preparation(source, options, notes, _layers_named(model, options.keep_fp32))
+        context = Preparation(source, options, notes, _layers_named(model, options))
         prepared = run_passes(Program.of(graph), FOR_THE_SOURCE, context, "source", AS_READ).first
         # A fault in the setting is the source's, whatever the target.
         states_of(prepared, options)
@@ -52,10 +53,12 @@ def prepare(
         raise error.at(file=source.files[file_roles.GRAPH].label) from None
 
 
-def _layers_named(model: ParsedModel, patterns: tuple[str, ...]) -> set[Layer]:
+def _layers_named(model: ParsedModel, options: ArtifactOptions) -> dict[Layer, str]:
     layers = {record.layer for record in model.layers} | {pool.layer for pool in model.pools}
-    chosen = layers_kept_in_fp32(patterns, {layer.name for layer in layers})
-    return {layer for layer in layers if layer.name in chosen}
+    names = {layer.name for layer in layers}
+    check_layer_patterns(options, names)
+    chosen = precisions_by_layer(options, names)
+    return {layer: chosen[layer.name] for layer in layers if layer.name in chosen}
 
 
 def samples_of(

@@ -8,6 +8,7 @@ from poolbuild.ir.graph import Graph
 from poolbuild.ir.grids import Grid
 from poolbuild.jobs import ArtifactOptions, Ranges
 from poolbuild.passes.lower.capabilities import Capabilities
+from poolbuild.passes.precision.plan import Plan
 from poolbuild.passes.quantize.activations import with_grids
 from poolbuild.passes.quantize.kernel_forms import with_kernel_forms, with_ties_left_to_kernels
 from poolbuild.passes.quantize.kernels import to_integer_kernels
@@ -32,20 +33,21 @@ class QuantizedArtifact:
         self,
         source: Graph,
         options: ArtifactOptions,
+        plan: Plan,
         target: Capabilities,
         kernels: IntegerKernels | None,
         ranges: Ranges | None,
         notes: list[str],
     ) -> None:
         self._source, self._options, self._notes = source, options, notes
-        self._precision, self._ranges = options.precision or "fp32", ranges
+        self._plan, self._precision, self._ranges = plan, plan.usual, ranges
         self._kernels, self._target = kernels, target
-        self._weights = WeightQuantizer(self._precision, self._target)
+        self._weights = WeightQuantizer(plan, self._target)
         self._grids: dict[str, Grid] = {}
 
     def with_grids(self, graph: Graph) -> Graph:
         if self._ranges is not None:
-            graph, self._grids = with_grids(graph, {name: (a, b) for name, a, b in self._ranges})
+            graph, self._grids = with_grids(graph, self._ranges, self._plan)
         return graph
 
     def with_quantized_ports(self, graph: Graph) -> Graph:
@@ -55,7 +57,7 @@ class QuantizedArtifact:
         return with_levels_as_arithmetic(graph)
 
     def with_quantized_weights(self, graph: Graph) -> Graph:
-        graph = self._weights(graph) if self._precision in QUANTIZED else graph
+        graph = self._weights(graph) if self._plan.quantizes else graph
         if layers := self._weights.lacking_four_bits:
             self._notes.append(
                 f"{self._target.target} has no 4-bit form of {listing(layers)}, "
@@ -83,7 +85,7 @@ class QuantizedArtifact:
 
     def with_recurrent_weights(self, graph: Graph) -> Graph:
         has_recurrent_layers = any(isinstance(x.op, ops.Recurrent) for x in self._source.nodes)
-        is_needed = has_recurrent_layers and self._precision in QUANTIZED
+        is_needed = has_recurrent_layers and self._plan.quantizes
         return self._weights(graph) if is_needed else graph
 
     def without_unheld_weights(self, graph: Graph) -> Graph:
@@ -100,6 +102,7 @@ class QuantizedArtifact:
             for node in graph.nodes
             if node.layer and is_weighted(node) and node.inputs[1].quantized
             if isinstance(node.inputs[0].op, ops.AsFloats)
+            if self._plan.of(node) == "int8-full" or not self._plan.has("int8-full")
         }
         if layers:
             self._notes.append(
@@ -109,9 +112,11 @@ class QuantizedArtifact:
         return graph
 
     def rounding(self) -> Rounding:
+        target, bits = TARGETS[self._target.target], self._weights.bits
+        is_all_dynamic = target.has_low_memory_mode and target.is_dynamic(self._options)
         return Rounding(
-            {layer.name: bits for layer, bits in self._weights.bits.items()},
-            frozenset(layer.name for layer in self._weights.dynamic),
+            {layer.name: own for layer, own in bits.items()},
+            frozenset(x.name for x in (bits if is_all_dynamic else self._weights.dynamic)),
             self._grids,
         )
 

@@ -113,9 +113,7 @@ class SharedWork:
         """A decoder's prepared graph, made fit for any kernels that round their inputs."""
         from poolbuild.passes.decoder.outliers import with_outliers_shrunk
 
-        target = TARGETS[target_name]
-        is_dynamic = target.precision(asked) in ("int8-dynamic", "int4")
-        if not is_dynamic or target.computes_in_half:
+        if not TARGETS[target_name].is_dynamic(asked):
             return graph
         if graph not in self._shrunk:
             self._shrunk[graph] = with_outliers_shrunk(graph, inputs)

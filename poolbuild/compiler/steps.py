@@ -23,9 +23,10 @@ def with_quantization_merged(graph: Graph, at: Preparation) -> Graph:
     from poolbuild.passes.quantize.merging import merge_quantization
     from poolbuild.passes.quantize.weights import with_float_weights
 
+    in_floats = at.layers_in("fp16", "fp32")
     return with_float_weights(
         merge_quantization(graph),
-        lambda node, _: at.options.keeps_levels is False or node.layer in at.kept,
+        lambda node, _: at.options.keeps_levels is False or node.layer in in_floats,
     )
 
 
@@ -116,10 +117,10 @@ def _name_of(shapes: Sequence[Shape]) -> str:
 
 
 def with_precision_assigned(program: Program, at: Conversion) -> Program:
-    wanted, graphs = at.options.precision or "fp32", program.functions.values()
-    each = [assign_precision(x, wanted, at.capabilities, at.notes) for x in graphs]
+    graphs = program.functions.values()
+    each = [assign_precision(x, at.plan, at.capabilities, at.notes) for x in graphs]
     exact = {node: cause for x in each for node, cause in x.exact.items()}
-    halved = map(exact_in_half, graphs) if at.keeps_halves else (x.half for x in each)
+    halved = [*(x.half for x in each), *(map(exact_in_half, graphs) if at.keeps_halves else ())]
     at.precision = Precision(frozenset().union(*halved), exact)
     return program
 

@@ -28,19 +28,22 @@ def notes_on_unused_settings(model: Model, target: str, *, pools_only: bool) -> 
         yield f"{target} stays fp32: poolbuild writes no {asked} weights for it"
     elif asked and asked != given:
         yield f"{target} has no {asked}, so it is {given}, the nearest that it has"
+    for pattern, asked in () if pools_only else settings.options.layer_precision:
+        if asked != (given := TARGETS[target].layer_precision(asked, settings.options)):
+            yield f"this {target} can't have {pattern!r} in {asked}, and takes {given} for it"
 
 
 def check_unused_settings(snapshot: Snapshot, description: Description) -> None:
     """Raises what the compiler would, so that a mistake shows whether or not it had to run."""
     labels = snapshot.files.get(file_roles.LABELS)
-    keep_fp32 = snapshot.model.settings.options.keep_fp32
-    if not (labels or keep_fp32):
+    options = snapshot.model.settings.options
+    if not (labels or options.keep_fp32 or options.layer_precision):
         return
     from poolbuild.readers import setting_matches
 
     sections = description.sections
     names = {layer["name"] for layer in (*sections["layers"], *sections["pools"])}
-    setting_matches.layers_kept_in_fp32(keep_fp32, names)
+    setting_matches.check_layer_patterns(options, names)
     if labels:
         file = labels.to_source_file()
         classes = {

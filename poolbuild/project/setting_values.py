@@ -68,6 +68,15 @@ def precision(value: object) -> str:
     return choice(value, PRECISIONS, "precision")
 
 
+def layer_precisions(value: object) -> tuple[tuple[str, str], ...]:
+    if not isinstance(value, dict):
+        raise unexpected(value, 'a table such as { "*.v_proj*" = "int8" }')
+    for pattern in (pattern for pattern, each in value.items() if isinstance(each, dict)):
+        remedy = "if the layer's name has a dot, put the name in quotes"
+        raise UsageError(f"{pattern!r} holds a table, and not a precision", remedy)
+    return tuple((text(pattern), precision(each)) for pattern, each in value.items())
+
+
 def tolerance(value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < 1e300:
         raise unexpected(value, "a number that isn't negative, such as 0.02")

@@ -61,6 +61,7 @@ SETTINGS = {
     "signature": Setting(setting_values.signature, "both"),
     "variable-tensors": Setting(setting_values.variable_tensors, "both"),
     "keep-fp32": Setting(setting_values.texts, "both"),
+    "layer-precision": Setting(setting_values.layer_precisions, "both", dict),
     "image-inputs": Setting(
         app_values.image_inputs, "both", app_values.show_image_inputs, app_values.mean_files
     ),

@@ -1,4 +1,4 @@
-"""Matches the settings that point into a model, labels and keep-fp32, with what it holds.
+"""Matches the settings that point into a model, such as labels, with what it holds.
 
 The compiler does this for the targets that use them. The engine does it for the others, whose keys
 leave those settings out. So this module imports nothing heavy.
@@ -12,7 +12,7 @@ from importlib import import_module
 
 from poolbuild.encoding.text import SAVE_AS_UTF8, describe_undecoded, is_decoded
 from poolbuild.errors import ModelError, did_you_mean, listing
-from poolbuild.jobs import SourceFile
+from poolbuild.jobs import ArtifactOptions, SourceFile
 from poolbuild.readers.source_files import read_text
 from poolbuild.sources import FORMAT_BY_EXTENSION, SOURCES
 
@@ -63,13 +63,27 @@ def class_count(shape: Collection[object], dtype: str, has_scale: bool) -> int |
     return count if "float" in dtype or has_scale else None
 
 
-def layers_kept_in_fp32(patterns: Collection[str], names: Collection[str]) -> set[str]:
-    chosen: set[str] = set()
-    for pattern in patterns:
-        matching = {name for name in names if name == pattern or fnmatchcase(name, pattern)}
-        if not matching:
+def check_layer_patterns(options: ArtifactOptions, names: Collection[str]) -> None:
+    for setting, pattern, _ in _layer_patterns(options):
+        if not _matching(pattern, names):
             examples = f"give a layer's name, such as {listing(sorted(names), most=4)}"
             remedy = did_you_mean(pattern, names, examples)
-            raise ModelError(f"keep-fp32 names {pattern!r}, which is no layer", remedy)
-        chosen |= matching
-    return chosen
+            raise ModelError(f"{setting} names {pattern!r}, which is no layer", remedy)
+
+
+def precisions_by_layer(options: ArtifactOptions, names: Collection[str]) -> dict[str, str]:
+    """For each of these layers that the settings give a precision of its own."""
+    patterns = _layer_patterns(options)
+    return {name: own for _, pattern, own in patterns for name in _matching(pattern, names)}
+
+
+def _layer_patterns(options: ArtifactOptions) -> list[tuple[str, str, str]]:
+    """Each setting, glob and precision. Later ones win."""
+    return [
+        *(("layer-precision", pattern, own) for pattern, own in options.layer_precision),
+        *(("keep-fp32", pattern, "fp32") for pattern in options.keep_fp32),
+    ]
+
+
+def _matching(pattern: str, names: Collection[str]) -> list[str]:
+    return [name for name in names if name == pattern or fnmatchcase(name, pattern)]

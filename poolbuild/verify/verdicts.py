@@ -147,15 +147,16 @@ def _of_signatures(
 def _runtime_of(request: ArtifactRequest) -> str:
     target = TARGETS[request.target]
     # MNN quantises as it runs only where the app asks it to save memory.
-    is_narrow = target.precision(request.options) in ("int8-dynamic", "int4")
+    is_narrow = target.is_dynamic(request.options)
     is_low = request.target == "mnn" and is_narrow and request.pool is None
     return f"{target.runtime}_low_memory" if is_low else target.runtime
 
 
 def _limits(model: ParsedModel, request: ArtifactRequest, draft: Draft) -> Tolerances:
-    precision = TARGETS[request.target].precision(request.options)
+    target = TARGETS[request.target]
     if request.pool is not None:
-        return POOL_TOLERANCES[precision]
+        return POOL_TOLERANCES[target.precision(request.options)]
+    precision = target.all_precisions(request.options)[0]
     if precision not in QUANTIZED and rounds_as_it_runs(model.graph()):
         precision = draft.precision if draft.precision in QUANTIZED else "int8"
         # The weights are the source's own, so four bits are given no more room than eight.

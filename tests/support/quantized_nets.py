@@ -154,3 +154,12 @@ def tflite_ops(path):
         )
         for op in graph.operators
     )
+
+
+def three_layers(width=64):
+    net = Net()
+    x = net.input((4, width))
+    for name in ("first", "second"):
+        x = net.Relu(net.MatMul(x, net.weights(width, width), name=name))
+    net.MatMul(x, net.weights(width, width), name="third")
+    return net

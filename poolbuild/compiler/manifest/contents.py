@@ -13,6 +13,7 @@ from poolbuild.ir.nodes import BETWEEN_LAYERS, Layer, Node
 from poolbuild.ir.program import MAIN, Program, State
 from poolbuild.ir.tensors import view_of
 from poolbuild.jobs import Json
+from poolbuild.passes.quantize.roles import grid_of
 from poolbuild.targets import TARGETS
 from poolbuild.writers.base import Draft, Lowered
 
@@ -34,6 +35,7 @@ def contents_of(draft: Draft, target: str) -> Json:
         "states": {draft.names.inputs[x.input]: _state(x, program, draft) for x in program.states},
         "ops": _largest_first(Counter(draft.ops)),
         "fp32_layers": [] if draft.precision == "fp32" else _fp32_layers(draft.lowered, target),
+        "layer_precisions": _layer_precisions(draft.lowered),
         "weights": _weights(draft.lowered),
         "requires": draft.requires,
         "off_accelerator": off_accelerator(draft),
@@ -95,6 +97,29 @@ def _has_float_weights(node: Node) -> bool:
     if position is None or not (weights := node.inputs[position]).is_constant:
         return False
     return weights.kind == "float" and not weights.quantized
+
+
+def _layer_precisions(lowered: Lowered) -> dict[str, str]:
+    """Of each layer that has weights or a table, in the source's order. Its largest one counts."""
+    found: list[tuple[Layer, int, str]] = []
+    for node in (node for graph in lowered.program.functions.values() for node in graph.nodes):
+        if (position := node.op.core.weights_input) is None or not node.layer:
+            continue
+        weights = node.inputs[position]
+        if weights.is_constant and weights.kind == "float" and node.layer != BETWEEN_LAYERS:
+            own = _precision_of(node, weights, lowered)
+            found.append((node.layer, weights.weights.array.size, own))
+    return {layer.name: own for layer, _, own in sorted(found, key=lambda x: (x[0].number, x[1]))}
+
+
+def _precision_of(node: Node, weights: Node, lowered: Lowered) -> str:
+    if not (values := weights.quantized):
+        return "fp16" if node in lowered.precision.half else "fp32"
+    if values.bits == 4:
+        return "int4"
+    if node.inputs[0] is not weights and (node.grid or grid_of(node.inputs[0])):
+        return "int8-full"
+    return "int8-dynamic" if values.is_dynamic else "int8"
 
 
 def _weights(lowered: Lowered) -> Json:

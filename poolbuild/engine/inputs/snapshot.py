@@ -177,7 +177,8 @@ def check_reach(model: Model, kind: str, location: Location, digests: Digests) -
 def _keeps_levels(options: ArtifactOptions, weights: Callable[[str], bool]) -> bool | None:
     """The graph is looked into only under the settings that mean more for a quantised one."""
     wants_floats = options.precision in ("fp16", "fp32")
-    is_quantized = (wants_floats or options.keep_fp32) and weights("is_quantized")
+    names_layers = options.keep_fp32 or options.layer_precision
+    is_quantized = (wants_floats or names_layers) and weights("is_quantized")
     return not wants_floats if is_quantized else None
 
 

@@ -1,5 +1,6 @@
 """Deciding, once for every target, how precisely each node is stored and computed.
 
+plan.py       holds what the settings ask for each layer
 forms.py      rewrites steps so that half precision can take them, as `scaled_forms.py` does
 measured.py   marks the steps that it gets wrong on the samples
 needs.py      marks those that it would get wrong, from `magnitudes.py` and `structure.py`
@@ -16,6 +17,7 @@ from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Layer, Node
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.precision import half
+from poolbuild.passes.precision.plan import Plan
 
 
 class Precision(NamedTuple):
@@ -27,9 +29,7 @@ class Precision(NamedTuple):
     exact: Mapping[Node, str] = MappingProxyType({})
 
 
-def assign_precision(
-    graph: Graph, wanted: str, target: Capabilities, notes: list[str]
-) -> Precision:
+def assign_precision(graph: Graph, plan: Plan, target: Capabilities, notes: list[str]) -> Precision:
     """`graph` is lowered, so each node is one of the target's ops."""
     if target.computes_in_half:
         exact = half.single_precision_nodes(graph, notes)
@@ -37,12 +37,12 @@ def assign_precision(
     exact = {}
     if target.is_halved_by_apps:
         # In a quantised file, the setting is about weights.
-        is_quantized = wanted not in ("fp16", "fp32")
+        is_quantized = plan.usual not in ("fp16", "fp32")
         ignored = (*causes.MILD, causes.SETTING) if is_quantized else causes.MILD
         exact = half.kept_from_accelerators(graph, ignored)
-    if wanted == "fp16":
-        wide = half.weights_out_of_range(graph, notes)
-        return Precision(frozenset(graph.nodes).difference(wide), exact)
+    if plan.has("fp16"):
+        halved = frozenset(node for node in graph.nodes if plan.of(node) == "fp16")
+        return Precision(halved.difference(half.weights_out_of_range(graph, notes)), exact)
     return Precision(exact=exact)
 
 

@@ -21,6 +21,8 @@ from poolbuild.ir.grids import Grid, grid_over
 from poolbuild.ir.nodes import BETWEEN_LAYERS, Node, Origin, node_of
 from poolbuild.ir.sizes import count
 from poolbuild.ir.tensors import Array
+from poolbuild.jobs import Ranges
+from poolbuild.passes.precision.plan import Plan
 from poolbuild.passes.quantize.roles import (
     clip_bounds,
     divides_by_kernel,
@@ -41,11 +43,9 @@ def tensors_to_measure(graph: Graph) -> set[str]:
     return {name for x in tensors if (name := _name_of(x, graph))}
 
 
-def with_grids(
-    graph: Graph, ranges: Mapping[str, tuple[float, float]]
-) -> tuple[Graph, dict[str, Grid]]:
+def with_grids(graph: Graph, ranges: Ranges, plan: Plan) -> tuple[Graph, dict[str, Grid]]:
     """Also gives the grid of each tensor that it rounds, by the tensor's name in the source."""
-    placer = _Placer(graph, ranges)
+    placer = _Placer(graph, {name: (low, high) for name, low, high in ranges}, plan)
     return graph.rebuilt(placer.build), placer.grids_by_name
 
 
@@ -77,8 +77,8 @@ def _only_user(node: Node, graph: Graph) -> Node | None:
 class _Placer:
     """Decides which steps run on integers, and inserts the rounding around them."""
 
-    def __init__(self, graph: Graph, ranges: Mapping[str, tuple[float, float]]) -> None:
-        self._graph, self._ranges = graph, ranges
+    def __init__(self, graph: Graph, ranges: Mapping[str, tuple[float, float]], plan: Plan) -> None:
+        self._graph, self._ranges, self._plan = graph, ranges, plan
         self.grids_by_name: dict[str, Grid] = {}
         self._rounded_inputs: dict[Node, Node] = {}
         candidates = {node for node in graph.nodes if self._can_be_integer(node)}
@@ -106,6 +106,10 @@ class _Placer:
 
     def _can_be_integer(self, node: Node) -> bool:
         if node.origin.precise or not (is_weighted(node) or _is_light(node)) or 0 in node.shape:
+            return False
+        # A light step follows its neighbours, unless it has a precision of its own.
+        wanted = self._plan.of(node) if is_weighted(node) else self._plan.own(node)
+        if wanted not in ("int8-full", None):
             return False
         if not all(grid_of(x) or self._range(x) for x in (node, *_computed(node))):
             return False

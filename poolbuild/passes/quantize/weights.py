@@ -20,6 +20,7 @@ from poolbuild.ir.ops.base import row_slices
 from poolbuild.ir.sizes import fixed_shape
 from poolbuild.ir.tensors import LARGEST_HALF, Array
 from poolbuild.passes.lower.capabilities import Capabilities
+from poolbuild.passes.precision.plan import Plan
 from poolbuild.passes.quantize.roles import (
     LARGEST_BIAS,
     bias_levels,
@@ -27,6 +28,7 @@ from poolbuild.passes.quantize.roles import (
     is_weighted,
     outputs_axis,
 )
+from poolbuild.targets import QUANTIZED
 
 # Smaller tensors save next to nothing, and they tend to be the most sensitive ones.
 _SMALLEST_QUANTIZED = 1024
@@ -39,8 +41,8 @@ _SHORTEST_EMBEDDING = 16
 class WeightQuantizer:
     """A pass. It may be run again after lowering, for the layers that lowering has made."""
 
-    def __init__(self, precision: str, target: Capabilities) -> None:
-        self._precision, self._target = precision, target
+    def __init__(self, plan: Plan, target: Capabilities) -> None:
+        self.plan, self._target = plan, target
         # For each layer whose weights it has rounded, the bits that it gave them.
         self.bits: dict[Layer, int] = {}
         self.dynamic: set[Layer] = set()
@@ -55,7 +57,8 @@ class WeightQuantizer:
 
         def build(original: Node, inputs: tuple[Node, ...]) -> Node:
             node = original.with_inputs(inputs)
-            if node.origin.precise:
+            precision = self.plan.of(node)
+            if node.origin.precise or precision not in QUANTIZED:
                 return node
             if original in lookups:
                 table = self._eight_bits(inputs[0], 0)
@@ -63,11 +66,9 @@ class WeightQuantizer:
                     return self._with(node, 0, table, is_dynamic=False)
             elif is_weighted(node) and (weights := self._weights_of(node, inputs[1] in tables)):
                 # Beside 4-bit kernels, scoring each token in floats takes a third of the time.
-                is_head = self._precision == "int4" and inputs[1] in tables and weights.bits == 8
+                is_head = precision == "int4" and inputs[1] in tables and weights.bits == 8
                 is_head = is_head and not self._target.computes_in_half
-                is_dynamic = (self._precision == "int8-dynamic" or is_head) and not grid_of(
-                    inputs[0]
-                )
+                is_dynamic = (precision == "int8-dynamic" or is_head) and not grid_of(inputs[0])
                 return self._with(node, 1, weights, is_dynamic=is_dynamic)
             return node
 
@@ -91,15 +92,18 @@ class WeightQuantizer:
         x, weights = layer.inputs[:2]
         axis, grid = outputs_axis(layer), grid_of(x)
         if grid:
+            if self.plan.own(layer) == "int4" and layer.layer:
+                self.lacking_four_bits[layer.layer.name] = None
             return weights.quantized or self._for_integer_kernel(layer)
         if weights.weights.array.size < _SMALLEST_QUANTIZED:
             return None
+        precision = self.plan.of(layer)
         # A table that also scores the next token is a language model's most sensitive tensor.
-        if self._precision == "int4" and not is_also_a_table and not _has_four_bits(weights):
+        if precision == "int4" and not is_also_a_table and not _has_four_bits(weights):
             if not axis and weights.shape[1] % BLOCK == 0 and self._target.has_four_bits(layer):
                 return self._once(weights, 0, 7, lambda: in_four_bits(weights.weights))
             self.lacking_four_bits |= {layer.layer.name: None} if layer.layer else {}
-        if self._precision == "int8-dynamic" and not is_also_a_table:
+        if precision == "int8-dynamic" and not is_also_a_table:
             return self._eight_bits(weights, axis, self._target.highest_level(layer))
         return self._eight_bits(weights, axis)
 

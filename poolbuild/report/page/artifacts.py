@@ -71,6 +71,8 @@ def artifact_card(artifact: Json) -> Markup:
     if len(functions := artifact.get("functions", {})) > 1:
         each = [tag("div", tag("b.name", name), _ports(x)) for name, x in functions.items()]
         parts["Ports"] = tag("div.ports", _folded(each))
+    if precisions := artifact.get("layer_precisions"):
+        parts["Layers with weights"] = tag("div.precisions", _by_precision(precisions))
     if states := artifact.get("states"):
         parts["States"] = tag("div.states", _folded([_state(*each) for each in states.items()]))
     if "requires" in artifact:
@@ -106,6 +108,12 @@ def _fp32_layers(artifact: Json) -> Content:
     if artifact["precision"] == "fp32":
         return tag("span.quiet", "every layer")
     return _chips(artifact["fp32_layers"]) if artifact["fp32_layers"] else tag("span.quiet", "none")
+
+
+def _by_precision(precisions: Mapping[str, str]) -> Iterator[Content]:
+    for precision in sorted(set(precisions.values())):
+        layers = [layer for layer, own in precisions.items() if own == precision]
+        yield tag("div", tag("b", precision), _chips(layers))
 
 
 def _bytes(total: int, weights: Json) -> Iterator[Content]:
