@@ -136,6 +136,8 @@ class ArtifactOptions(NamedTuple):
     keep_fp32: tuple[str, ...] = ()
     # The same, each with a precision. The last that matches a layer wins.
     layer_precision: tuple[tuple[str, str], ...] = ()
+    # The most that its outputs may be off by on the samples.
+    max_error: float | None = None
     image_inputs: tuple[tuple[str, ImageInput], ...] = ()
     # Source names of inputs and outputs, to the names that artifacts give them.
     rename: tuple[tuple[str, str], ...] = ()

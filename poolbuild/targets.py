@@ -9,6 +9,8 @@ PRECISIONS = ("fp16", "fp32", *QUANTIZED)
 # Those whose kernels may quantise their input as the model runs.
 DYNAMIC = ("int4", "int8-dynamic")
 _COARSEST_FIRST = ("int4", "int8-full", "int8-dynamic", "int8", "fp16", "fp32")
+# How far an output may be off at each precision, as a share of its largest value.
+ERROR_LIMITS = {"fp32": 1e-3, "fp16": 0.1, **dict.fromkeys(QUANTIZED, 0.25), "int4": 0.5}
 # What takes the place of a precision that a target lacks. Every target has fp32.
 _NEAREST = {
     "int4": "int8",
@@ -42,6 +44,8 @@ class Target(NamedTuple):
     is_halved_by_apps: bool = False
     # Whether it is the app that turns on the kernels of `DYNAMIC`, for all quantised layers.
     has_low_memory_mode: bool = False
+    # Whether `int8-dynamic` gives a layer's whole input one scale, and not each row its own.
+    has_one_dynamic_scale: bool = False
     # If an artifact is a folder, every file that it may hold.
     package_files: tuple[str, ...] = ()
     # For the precisions that not every deployment target has, the first iOS that does.
@@ -83,10 +87,15 @@ class Target(NamedTuple):
     def is_calibrated(self, asked: ArtifactOptions) -> bool:
         return "int8-full" in self.all_precisions(asked)
 
+    def has_budget(self, asked: ArtifactOptions) -> bool:
+        """Whether the build measures its error on the samples, and raises layers if it must."""
+        coarsest = self.all_precisions(asked)[0]
+        return coarsest in QUANTIZED or (coarsest == "fp16" and asked.max_error is not None)
+
     def reads_samples(self, asked: ArtifactOptions) -> bool:
-        """Whether samples shape a whole model's bytes: by calibration, or by what stays in fp32."""
+        """Whether samples shape a whole model's bytes: by their ranges, or by the layers raised."""
         is_half = self.computes_in_half and self.precision(asked) != "fp32"
-        return is_half or self.is_calibrated(asked)
+        return is_half or self.has_budget(asked)
 
     def used_options(self, asked: ArtifactOptions) -> ArtifactOptions:
         """Only what shapes this target's bytes. Its writer sees no more, and its key holds this."""
@@ -166,6 +175,7 @@ TARGETS = {
         "poolbuild.writers.onnx",
         "poolbuild.verify.runtimes.onnxruntime",
         holds=("metadata",),
+        has_one_dynamic_scale=True,
     ),
     "tflite": Target(
         "poolbuild.writers.tflite",

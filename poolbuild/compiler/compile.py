@@ -15,6 +15,7 @@ from poolbuild.compiler.manifest.single_pool import (
     pool_options,
 )
 from poolbuild.compiler.preparation import samples_of
+from poolbuild.compiler.samples.error_budget import settle
 from poolbuild.compiler.saving import save_all
 from poolbuild.compiler.shared_work import SharedWork
 from poolbuild.errors import ModelError
@@ -109,10 +110,13 @@ def draft_request(
         raise ModelError("a decoder can't be in int8-full", 'choose "int8-dynamic" or "int4"')
     if ranges is None and TARGETS[target].is_calibrated(options):
         ranges = measured = shared.ranges(source, read_options, options)
+    prepared = shared.prepared(source, read_options, options).graph
+    settled = settle(prepared, model, source, request._replace(ranges=ranges))
     # Samples fit the source's ports, which a decoder no longer has.
     samples = () if model.decoder else samples_of(model, source, options)
-    program = shared.program(source, read_options, request)
-    return draft_artifact(program, target, options, samples, ranges), measured
+    program = shared.program(source, read_options, request._replace(options=settled.options))
+    draft = draft_artifact(program, target, settled.options, samples, ranges)
+    return settled.recorded_in(draft), measured
 
 
 def _made(

@@ -32,6 +32,16 @@ def evaluated(node: Node, inputs: Sequence[Array]) -> Array:
         return value if node.dtype == "tuple" else np.asarray(value, node.dtype)
 
 
+def in_double(node: Node, inputs: Sequence[Array]) -> Array:
+    """With floats in double precision, where processors differ too little to change a decision."""
+    inputs = [x.astype(np.float64) if x.dtype == np.float32 else x for x in inputs]
+    with np.errstate(all="ignore"):
+        value = node.op.evaluate(inputs)
+        if node.dtype == "tuple" or node.is_constant:
+            return value
+        return np.asarray(value, np.float64 if node.kind == "float" else node.dtype)
+
+
 def run_graph(
     graph: Graph, inputs: Mapping[str, Array], evaluate: Evaluator = evaluated
 ) -> dict[str, Array]:

@@ -83,6 +83,12 @@ def tolerance(value: object) -> float:
     return float(value)
 
 
+def max_error(value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 < value < 1e300:
+        raise unexpected(value, "a number above 0, such as 0.02")
+    return float(value)
+
+
 def switch(value: object) -> bool:
     if not isinstance(value, bool):
         raise unexpected(value, "true or false")

@@ -62,6 +62,7 @@ SETTINGS = {
     "variable-tensors": Setting(setting_values.variable_tensors, "both"),
     "keep-fp32": Setting(setting_values.texts, "both"),
     "layer-precision": Setting(setting_values.layer_precisions, "both", dict),
+    "max-error": Setting(setting_values.max_error, "both"),
     "image-inputs": Setting(
         app_values.image_inputs, "both", app_values.show_image_inputs, app_values.mean_files
     ),

@@ -186,7 +186,9 @@ def _benches(
         limits = with_winograd(limits, model.graph())
     is_slow = (request.target, sys.platform) == ("aimodel", "linux") and draft.precision != "fp32"
     limits = limits._replace(sums="in half") if is_slow else limits
-    yield _Bench(runtimes(_runtime_of(request)), limits.replaced_by(job.tolerance), is_slow=is_slow)
+    budget = request.options.max_error if request.pool is None else None
+    own = limits.within(budget) if job.tolerance is None else limits.replaced_by(job.tolerance)
+    yield _Bench(runtimes(_runtime_of(request)), own, is_slow=is_slow)
     if job.gpu and target.runtime in _ACCELERATED:
         # An accelerator computes and sums in half precision, whatever the file's is.
         table = TOLERANCES if request.pool is None else POOL_TOLERANCES

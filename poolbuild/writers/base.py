@@ -37,6 +37,13 @@ class Rounding(NamedTuple):
     grids: Mapping[str, Grid] = MappingProxyType({})
 
 
+class MeasuredError(NamedTuple):
+    """How far the build found the outputs to be off on the samples, and how far they may be."""
+
+    measured: float
+    budget: float
+
+
 class OffAccelerator(NamedTuple):
     """One of an artifact's ops that an accelerator is expected to leave."""
 
@@ -87,6 +94,7 @@ class Draft(NamedTuple):
     # What it was built as. For a quantised source, that is the precision that describes it best.
     precision: str = "fp32"
     rounding: Rounding = Rounding()
+    error: MeasuredError | None = None
     # In place of `files`, for a format that a library writes: it saves the artifact at a path.
     save: Callable[[Path], tuple[SavedFile, ...]] | None = None
 

@@ -15,6 +15,7 @@ from tests.support.quantized_nets import (
     resnet,
     save_samples,
     tflite_ops,
+    with_one_fragile_layer,
 )
 from tests.support.verdicts import verdicts_of
 
@@ -84,17 +85,6 @@ def test_a_target_takes_the_nearest_precision_and_says_so(target, options, neare
     (model,) = project.build().models
     assert project.manifest("net")["artifacts"][0]["precision"] == nearest
     assert any(nearest in note and options["precision"] in note for note in model.warnings)
-
-
-def with_one_fragile_layer():
-    """One weight in each row of `fragile` is so large that int8 loses the others."""
-    net = Net()
-    x = net.Relu(net.MatMul(net.input((4, 64)), net.weights(64, 64), name="before"))
-    weights = net.weights(65, 64)
-    weights[-1] = 12
-    x = net.MatMul(net.Pad(x, np.array([0, 0, 0, 1])), weights, name="fragile")
-    net.MatMul(net.Relu(x), net.weights(64, 64), name="after")
-    return net
 
 
 @pytest.mark.parametrize("precision", ["int8", "int8-dynamic", "int8-full"])

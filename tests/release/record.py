@@ -55,6 +55,7 @@ image-inputs = { data = { color = "RGB", mean = "mean.binaryproto", std = 58.0, 
 targets = ["tflite", "onnx"]
 precision = "int8-full"
 keep-fp32 = []
+max-error = 0.2
 layer-precision = { "conv*" = "int8" }
 for.onnx.precision = "int8"
 

@@ -163,3 +163,14 @@ def three_layers(width=64):
         x = net.Relu(net.MatMul(x, net.weights(width, width), name=name))
     net.MatMul(x, net.weights(width, width), name="third")
     return net
+
+
+def with_one_fragile_layer(peak=12):
+    """One weight in each row of `fragile` is so large that int8 loses the others."""
+    net = Net()
+    x = net.Relu(net.MatMul(net.input((4, 64)), net.weights(64, 64), name="before"))
+    weights = net.weights(65, 64)
+    weights[-1] = peak
+    x = net.MatMul(net.Pad(x, np.array([0, 0, 0, 1])), weights, name="fragile")
+    net.MatMul(net.Relu(x), net.weights(64, 64), name="after")
+    return net

@@ -39,6 +39,7 @@ def contents_of(draft: Draft, target: str) -> Json:
         "weights": _weights(draft.lowered),
         "requires": draft.requires,
         "off_accelerator": off_accelerator(draft),
+        **({"error": draft.error._asdict()} if draft.error else {}),
     }
 
 

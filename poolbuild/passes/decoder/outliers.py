@@ -9,8 +9,6 @@ After:  y = linear(x * (gain / s), weights * s), where s is 1 but for some power
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from poolbuild.errors import ModelError
@@ -18,7 +16,7 @@ from poolbuild.ir import compose, ops
 from poolbuild.ir.decoder_inputs import DecoderInputs
 from poolbuild.ir.graph import Graph, Port, claimed
 from poolbuild.ir.nodes import Node, Origin, node_of
-from poolbuild.ir.running import run_graph
+from poolbuild.ir.running import in_double, run_graph
 from poolbuild.ir.sizes import Binding, fixed_shape, largest, shape_at, symbols_in
 from poolbuild.ir.specialising import specialised
 from poolbuild.ir.tensors import Array
@@ -97,7 +95,7 @@ def _excesses(graph: Graph, inputs: DecoderInputs, nodes: list[Node]) -> dict[No
     ports = [Port(str(at), node) for at, node in enumerate(nodes)]
     try:
         values = run_graph(
-            specialised(graph.with_ports(graph.inputs, ports), sizes), feeds, _in_double
+            specialised(graph.with_ports(graph.inputs, ports), sizes), feeds, in_double
         )
     except ModelError:
         return {}
@@ -108,12 +106,3 @@ def _excesses(graph: Graph, inputs: DecoderInputs, nodes: list[Node]) -> dict[No
         if rows.size and np.isfinite(rows).all():
             found[node] = (rows / np.where(usual, usual, np.inf)).max(0)
     return found
-
-
-def _in_double(node: Node, inputs: Sequence[Array]) -> Array:
-    """Processors then differ too little to round a factor another way."""
-    with np.errstate(all="ignore"):
-        value = node.op.evaluate(inputs)
-    if node.dtype == "tuple" or node.is_constant:
-        return value
-    return np.asarray(value, float if node.kind == "float" else node.dtype)

@@ -16,7 +16,7 @@ from poolbuild.errors import ModelError
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node
-from poolbuild.ir.running import run_graph
+from poolbuild.ir.running import in_double, run_graph
 from poolbuild.ir.specialising import at_sizes_of
 from poolbuild.ir.tensors import Array
 from poolbuild.passes.quantize.activations import tensors_to_measure
@@ -43,13 +43,9 @@ class Calibrator:
         run_graph(sized, feeds, self._watched)
 
     def _watched(self, node: Node, inputs: Sequence[Array]) -> Array:
-        inputs = [x.astype(np.float64) if x.dtype == np.float32 else x for x in inputs]
-        with np.errstate(all="ignore"):
-            value = node.op.evaluate(inputs)
-            if node.dtype == "tuple":
-                return value
-            value = np.asarray(value, np.float64 if node.kind == "float" else node.dtype)
-        self._count(node, value)
+        value = in_double(node, inputs)
+        if node.dtype != "tuple":
+            self._count(node, value)
         return value
 
     def _count(self, node: Node, value: Array) -> None:

@@ -73,6 +73,9 @@ def artifact_card(artifact: Json) -> Markup:
         parts["Ports"] = tag("div.ports", _folded(each))
     if precisions := artifact.get("layer_precisions"):
         parts["Layers with weights"] = tag("div.precisions", _by_precision(precisions))
+    if error := artifact.get("error"):
+        words = f"{error['measured']:g}, simulated, of a budget of {error['budget']:g}"
+        parts["Error on the samples"] = tag("div.budget", words)
     if states := artifact.get("states"):
         parts["States"] = tag("div.states", _folded([_state(*each) for each in states.items()]))
     if "requires" in artifact:

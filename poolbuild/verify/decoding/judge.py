@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from poolbuild.ir.distance import Gap
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.program import DECODE, Program
 from poolbuild.ir.sizes import fixed_shape
@@ -22,7 +23,6 @@ from poolbuild.verify.inputs.seeder import Feeds
 from poolbuild.verify.inputs.trial import Trial
 from poolbuild.verify.inputs.work import matrix_products
 from poolbuild.verify.judge.agreement import cosine
-from poolbuild.verify.judge.distance import Gap
 from poolbuild.verify.judge.divergence import Divergence, Inspector
 from poolbuild.verify.judge.effort import ALL
 from poolbuild.verify.judge.ration import PRODUCTS

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from poolbuild.ir.distance import dot, is_same_shape
 from poolbuild.ir.tensors import LOWEST, Array
 from poolbuild.verify.inputs.trial import Trial
-from poolbuild.verify.judge.distance import dot, is_same_shape
 
 
 class Agreement:

@@ -16,13 +16,13 @@ import numpy as np
 
 from poolbuild.ir import ops
 from poolbuild.ir.blocks import Block, main_block
+from poolbuild.ir.distance import MARGIN, Gap
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Layer, Node
 from poolbuild.ir.ops.tuples import tuple_value
 from poolbuild.ir.running import Evaluator, run_steps
 from poolbuild.ir.tensors import Array
 from poolbuild.verify.inputs.trial import Trial
-from poolbuild.verify.judge.distance import MARGIN, Gap
 from poolbuild.verify.judge.subject import Subject, known_values
 from poolbuild.verify.reference import evaluated
 from poolbuild.verify.rounding.disturbance import format_of

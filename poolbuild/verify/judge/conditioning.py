@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from itertools import islice
 
+from poolbuild.ir.distance import MARGIN, Gap, is_same_shape
 from poolbuild.ir.graph import Port
 from poolbuild.verify.inputs.trial import Trial
-from poolbuild.verify.judge.distance import MARGIN, Gap, is_same_shape
 from poolbuild.verify.rounding.simulation import Simulation
 from poolbuild.verify.rounding.tolerances import TOLERANCES, Tolerances
 

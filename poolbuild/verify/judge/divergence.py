@@ -15,6 +15,7 @@ import numpy as np
 
 from poolbuild.errors import ModelError
 from poolbuild.ir import ops
+from poolbuild.ir.distance import Gap, Part, is_same_shape
 from poolbuild.ir.graph import Graph, walk
 from poolbuild.ir.nodes import Layer, Node
 from poolbuild.ir.tensors import LARGEST_HALF, Array
@@ -22,7 +23,6 @@ from poolbuild.targets import QUANTIZED
 from poolbuild.verify.inputs.seeder import Feeds
 from poolbuild.verify.inputs.trial import Trial
 from poolbuild.verify.judge.bands import bands_of
-from poolbuild.verify.judge.distance import Gap, Part, is_same_shape
 from poolbuild.verify.judge.effort import Scope
 from poolbuild.verify.judge.subject import Subject, known_values
 from poolbuild.verify.rounding.disturbance import format_of, only_picks

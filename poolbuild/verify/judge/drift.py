@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from poolbuild.ir.distance import Gap, is_same_shape
 from poolbuild.ir.graph import Port
 from poolbuild.ir.program import State
 from poolbuild.ir.sizes import depends_on_data
@@ -14,7 +15,6 @@ from poolbuild.ir.tensors import Array
 from poolbuild.jobs import Verdict
 from poolbuild.verify.inputs.trial import Trial
 from poolbuild.verify.inputs.work import matrix_products
-from poolbuild.verify.judge.distance import Gap, is_same_shape
 from poolbuild.verify.judge.ration import PRODUCTS
 from poolbuild.verify.judge.subject import Subject
 from poolbuild.verify.rounding.source_levels import comparable

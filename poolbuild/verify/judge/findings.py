@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from poolbuild.errors import listing
+from poolbuild.ir.distance import Gap
 from poolbuild.ir.graph import Graph, Port
+from poolbuild.ir.tally import Tally
 from poolbuild.ir.tensors import Array
 from poolbuild.targets import QUANTIZED
 from poolbuild.verify.inputs.evidence import Clarity, clarity, expected_to_vary, is_always_zero
 from poolbuild.verify.inputs.trial import Trial
-from poolbuild.verify.judge.distance import Gap
-from poolbuild.verify.judge.tally import Tally
 from poolbuild.verify.rounding.tolerances import Tolerances
 
 

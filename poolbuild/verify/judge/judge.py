@@ -10,6 +10,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from poolbuild.errors import ModelError
+from poolbuild.ir.distance import Gap, Part, is_same_shape
 from poolbuild.ir.graph import Port
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.program import State
@@ -21,7 +22,6 @@ from poolbuild.verify.inputs.trial import REFERENCE, Trial
 from poolbuild.verify.judge.agreement import Agreement
 from poolbuild.verify.judge.choices import after, choices_in, replay
 from poolbuild.verify.judge.conditioning import is_ill_conditioned
-from poolbuild.verify.judge.distance import Gap, Part, is_same_shape
 from poolbuild.verify.judge.divergence import Divergence, Inspector, non_numbers
 from poolbuild.verify.judge.drift import over_many_calls
 from poolbuild.verify.judge.effort import ALL, NONE, Effort, Scope

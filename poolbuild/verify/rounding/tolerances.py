@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node
+from poolbuild.targets import ERROR_LIMITS, QUANTIZED
 from poolbuild.writers.base import Rounding
 
 
@@ -27,6 +28,10 @@ class Tolerances(NamedTuple):
     # How its runtime sums products, where that is coarser than the precision.
     sums: Literal["", "by Winograd", "in half"] = ""
 
+    def within(self, budget: float | None) -> Tolerances:
+        """With the `max-error` setting, which loosens no check on a single layer."""
+        return self.replaced_by(budget)._replace(layer=self.layer)
+
     def replaced_by(self, tolerance: float | None) -> Tolerances:
         """With the `tolerance` setting: outputs are held to it, and no check is stricter."""
         if tolerance is None:
@@ -39,13 +44,10 @@ class Tolerances(NamedTuple):
         )
 
 
+_OF_ONE_LAYER = {"fp32": 1e-3, "fp16": 5e-3, **dict.fromkeys(QUANTIZED, 1e-2)}
 TOLERANCES = {
-    "fp32": Tolerances("fp32", 1e-3, 1e-3, 1e-3),
-    "fp16": Tolerances("fp16", 0.1, 0.1, 5e-3, allows_outliers=True),
-    "int8": Tolerances("int8", 0.25, 0.25, 1e-2, allows_outliers=True),
-    "int8-dynamic": Tolerances("int8-dynamic", 0.25, 0.25, 1e-2, allows_outliers=True),
-    "int8-full": Tolerances("int8-full", 0.25, 0.25, 1e-2, allows_outliers=True),
-    "int4": Tolerances("int4", 0.5, 0.5, 1e-2, allows_outliers=True),
+    name: Tolerances(name, limit, limit, _OF_ONE_LAYER[name], allows_outliers=name != "fp32")
+    for name, limit in ERROR_LIMITS.items()
 }
 # A pool alone has no weights to round, and nothing before it.
 _HALF_POOL = Tolerances("fp16", 1e-2, 1e-2, 5e-3)

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from typing import Generic, TypeVar
 
 import numpy as np
 
+from poolbuild.ir.distance import Gap, dot
 from poolbuild.ir.tensors import Array
-from poolbuild.verify.inputs.trial import Trial
-from poolbuild.verify.judge.distance import Gap, dot
 
 # The share of an output's elements that may be outliers.
 _FEW = 0.01
 
+Trial = TypeVar("Trial")
 
-class Tally:
+
+class Tally(Generic[Trial]):
     """It is given only differences that rounding explains, and says whether they are too large.
 
     An output can be near zero in one trial by chance, and its rounding then looks large. So a
