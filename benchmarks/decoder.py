@@ -93,6 +93,12 @@ def _output(*command: str | Path) -> str:
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
+def llama_cpp() -> Path:
+    """The Python of its environment."""
+    os.environ["PIP_NO_BINARY"] = "llama-cpp-python"
+    return peer_environment("llama", _PEER) / "python"
+
+
 def peers_file(peer: Path, with_torch: Path) -> Path:
     """Made by llama.cpp's own converter and quantiser."""
     folder = WORK / "llama-source"
@@ -114,8 +120,7 @@ def main() -> None:
     parser.add_argument("source", type=Path)
     parser.add_argument("with_torch", type=Path)
     given = parser.parse_args()
-    os.environ["PIP_NO_BINARY"] = "llama-cpp-python"
-    peer = peer_environment("llama", _PEER) / "python"
+    peer = llama_cpp()
     theirs = peers_file(peer, given.with_torch)
     with tempfile.TemporaryDirectory() as folder:
         ours = Path(folder, "ours.tflite")

@@ -169,6 +169,8 @@ class ArtifactRequest(NamedTuple):
     pool: int | None = None
     # For int8-full: what an earlier calibration found. Without it, the samples are measured.
     ranges: Ranges | None = None
+    # The statistics that its weights are rounded by. If they aren't there yet, they are left there.
+    statistics: "Path | None" = None
 
 
 class CompileJob(NamedTuple):
@@ -198,7 +200,7 @@ class ReadAhead(NamedTuple):
 
 
 class Progress(NamedTuple):
-    """How many samples a job has calibrated on so far, and how many it has."""
+    """How many samples or other steps a job has calibrated on so far, and how many it has."""
 
     done: int
     total: int

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from poolbuild.jobs import ArtifactOptions
+from poolbuild.jobs import ArtifactOptions, ReadOptions
 
 QUANTIZED = ("int8", "int4", "int8-dynamic", "int8-full")
 PRECISIONS = ("fp16", "fp32", *QUANTIZED)
@@ -91,6 +91,11 @@ class Target(NamedTuple):
         """Whether the build measures its error on the samples, and raises layers if it must."""
         coarsest = self.all_precisions(asked)[0]
         return coarsest in QUANTIZED or (coarsest == "fp16" and asked.max_error is not None)
+
+    def uses_statistics(self, asked: ArtifactOptions, read: ReadOptions, has_samples: bool) -> bool:
+        """Whether weights are rounded to suit their inputs. A decoder writes its own."""
+        coarsest = self.all_precisions(asked)[0]
+        return coarsest == "int4" if read.decoder else has_samples and coarsest in QUANTIZED
 
     def reads_samples(self, asked: ArtifactOptions) -> bool:
         """Whether samples shape a whole model's bytes: by their ranges, or by the layers raised."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from poolbuild import file_roles
 from poolbuild.compiler.contexts import writer_for
 from poolbuild.compiler.drafts import draft_artifact
-from poolbuild.compiler.samples.error_budget import require_samples_for_a_budget
+from poolbuild.compiler.samples.error_budget import settle
 from poolbuild.compiler.shared_work import SharedWork
 from poolbuild.errors import ModelError, UnsupportedError, listing
 from poolbuild.ir.sizes import fixed
@@ -32,7 +32,6 @@ def draft_bundle(
     if file_roles.TOKENIZER not in source.files:
         remedy = 'add tokenizer = "PATH/tokenizer.json" to the setting decoder'
         raise ModelError(f"{target} holds a tokenizer, and none is named", remedy)
-    require_samples_for_a_budget(shared.model(source, read_options), source, request)
     graph = shared.prepared(source, read_options, request.options).graph
     if others := [port.name for port in graph.inputs if port.name not in inputs.names]:
         cause = f"the runtime of {target} gives a model only tokens, and not {listing(others)}"
@@ -42,7 +41,9 @@ def draft_bundle(
     bundler = writer_for(target).bundler
     assert bundler
     program, pack = bundler(parts, setting, chat)
-    draft = pack(draft_artifact(program, target, request.options))
+    statistics = shared.statistics(source, read_options, request)
+    settled = settle(graph, shared.model(source, read_options), source, request, statistics)
+    draft = pack(draft_artifact(program, target, settled.options, statistics=statistics))
     if chat.stop_tokens:
         return draft
     note = (

@@ -96,7 +96,7 @@ def draft_request(
     source: Source, read_options: ReadOptions, request: ArtifactRequest, shared: SharedWork
 ) -> tuple[Draft, Ranges | None]:
     """Also gives the ranges that had to be calibrated for it, if any."""
-    target, _, options, pool, ranges = request
+    target, _, options, pool, ranges, _ = request
     if is_bundle(target):
         from poolbuild.compiler.bundles import draft_bundle
 
@@ -111,11 +111,14 @@ def draft_request(
     if ranges is None and TARGETS[target].is_calibrated(options):
         ranges = measured = shared.ranges(source, read_options, options)
     prepared = shared.prepared(source, read_options, options).graph
-    settled = settle(prepared, model, source, request._replace(ranges=ranges))
+    statistics = shared.statistics(source, read_options, request)
+    settled = settle(prepared, model, source, request._replace(ranges=ranges), statistics)
     # Samples fit the source's ports, which a decoder no longer has.
     samples = () if model.decoder else samples_of(model, source, options)
-    program = shared.program(source, read_options, request._replace(options=settled.options))
-    draft = draft_artifact(program, target, settled.options, samples, ranges)
+    # What a decoder raises stays quantised, and so leaves its prepared graph as it is.
+    request = request if model.decoder else request._replace(options=settled.options)
+    program = shared.program(source, read_options, request)
+    draft = draft_artifact(program, target, settled.options, samples, ranges, statistics)
     return settled.recorded_in(draft), measured
 
 

@@ -24,6 +24,7 @@ from poolbuild.writers.base import Writer
 
 if TYPE_CHECKING:
     from poolbuild.compiler.quantized_artifact import QuantizedArtifact
+    from poolbuild.passes.feedback.statistics import Statistics
 
 
 class Preparation(NamedTuple):
@@ -69,6 +70,7 @@ class Conversion:
         options: ArtifactOptions,
         samples: Iterable[dict[str, Array]],
         ranges: Ranges | None,
+        statistics: Statistics | None,
     ) -> None:
         self.source, self.target, self.samples = program, target, samples
         self.options = TARGETS[target].used_options(options)
@@ -93,5 +95,6 @@ class Conversion:
                 self.capabilities,
                 self.writer.integer_kernels,
                 ranges,
+                statistics,
                 self.notes,
             )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from poolbuild.compiler.contexts import Conversion
 from poolbuild.compiler.invariants import AS_READ
@@ -15,6 +16,9 @@ from poolbuild.jobs import ArtifactOptions, Ranges
 from poolbuild.passes.base import run_passes
 from poolbuild.writers.base import Draft, Lowered, Rounding
 
+if TYPE_CHECKING:
+    from poolbuild.passes.feedback.statistics import Statistics
+
 
 def draft_artifact(
     program: Program,
@@ -22,9 +26,10 @@ def draft_artifact(
     options: ArtifactOptions,
     samples: Iterable[dict[str, Array]] = (),
     ranges: Ranges | None = None,
+    statistics: Statistics | None = None,
 ) -> Draft:
     """`samples` are read only if they shape this artifact."""
-    at = Conversion(program, target, options, samples, ranges)
+    at = Conversion(program, target, options, samples, ranges, statistics)
     if len(program.functions) > 1 and not at.capabilities.has_functions:
         remedy = "choose tflite, mlpackage or aimodel, or name one with the setting signature"
         raise UnsupportedError(f"{target} holds only one function", remedy)

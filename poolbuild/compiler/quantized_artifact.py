@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from poolbuild.errors import listing
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph
@@ -25,6 +27,9 @@ from poolbuild.passes.quantize.weights import (
 from poolbuild.targets import QUANTIZED, TARGETS
 from poolbuild.writers.base import IntegerKernels, Rounding
 
+if TYPE_CHECKING:
+    from poolbuild.passes.feedback.statistics import Statistics
+
 
 class QuantizedArtifact:
     """Each method is a pass, which gives the graph back where it has nothing to do."""
@@ -37,12 +42,13 @@ class QuantizedArtifact:
         target: Capabilities,
         kernels: IntegerKernels | None,
         ranges: Ranges | None,
+        statistics: Statistics | None,
         notes: list[str],
     ) -> None:
         self._source, self._options, self._notes = source, options, notes
         self._plan, self._precision, self._ranges = plan, plan.usual, ranges
         self._kernels, self._target = kernels, target
-        self._weights = WeightQuantizer(plan, self._target)
+        self._weights = WeightQuantizer(plan, self._target, statistics)
         self._grids: dict[str, Grid] = {}
 
     def with_grids(self, graph: Graph) -> Graph:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 from poolbuild import file_roles
 from poolbuild.compiler.app.states import states_of
@@ -16,6 +17,9 @@ from poolbuild.ir.program import Program
 from poolbuild.jobs import ArtifactOptions, ArtifactRequest, Progress, Ranges, ReadOptions, Source
 from poolbuild.readers.parsed_model import ParsedModel
 from poolbuild.targets import TARGETS
+
+if TYPE_CHECKING:
+    from poolbuild.passes.feedback.statistics import Statistics
 
 
 class Prepared(NamedTuple):
@@ -50,6 +54,7 @@ class SharedWork:
         self._decoders: dict[object, Program] = {}
         self._shrunk: dict[Graph, Graph] = {}
         self._ranges: dict[object, Ranges] = {}
+        self._statistics: dict[object, Statistics] = {}
 
     def model(self, source: Source, options: ReadOptions) -> ParsedModel:
         key = _files(source, file_roles.READ), options
@@ -110,11 +115,14 @@ class SharedWork:
     def for_kernels(
         self, graph: Graph, inputs: DecoderInputs, target_name: str, asked: ArtifactOptions
     ) -> Graph:
-        """A decoder's prepared graph, made fit for any kernels that round their inputs."""
+        """A decoder's prepared graph, made fit for 4 bits and for kernels that round inputs."""
+        target = TARGETS[target_name]
+        is_needed = target.is_dynamic(asked) or "int4" in target.all_precisions(asked)
+        return self._with_outliers_shrunk(graph, inputs) if is_needed else graph
+
+    def _with_outliers_shrunk(self, graph: Graph, inputs: DecoderInputs) -> Graph:
         from poolbuild.passes.decoder.outliers import with_outliers_shrunk
 
-        if not TARGETS[target_name].is_dynamic(asked):
-            return graph
         if graph not in self._shrunk:
             self._shrunk[graph] = with_outliers_shrunk(graph, inputs)
         return self._shrunk[graph]
@@ -122,12 +130,42 @@ class SharedWork:
     def ranges(self, source: Source, read_options: ReadOptions, options: ArtifactOptions) -> Ranges:
         from poolbuild.compiler.samples.measured_ranges import calibrate
 
-        fed = options.image_inputs, options.state
-        key = _files(source, file_roles.CALIBRATED), read_options, fed
+        key = _calibration_key(source, read_options, options)
         if key not in self._ranges:
             model = self.model(source, read_options)
             self._ranges[key] = calibrate(model, source, options, self._threads, self._report)
         return self._ranges[key]
+
+    def statistics(
+        self, source: Source, read_options: ReadOptions, request: ArtifactRequest
+    ) -> Statistics | None:
+        """None if the artifact's weights are rounded without them."""
+        model, options = self.model(source, read_options), request.options
+        samples = len(file_roles.of_kinds(source.files, file_roles.SAMPLE))
+        if not TARGETS[request.target].uses_statistics(options, read_options, samples > 1):
+            return None
+        from poolbuild.compiler.samples import measured_statistics as measured
+
+        if (key := _calibration_key(source, read_options, options)) in self._statistics:
+            return self._statistics[key]
+        if inputs := model.decoder:
+            graph = self.prepared(source, read_options, ArtifactOptions()).graph
+            # To write many texts at once, it must take many tokens, and nothing from an encoder.
+            if not inputs.new or any(port.name not in inputs.names for port in graph.inputs):
+                return None
+            save = partial(
+                measured.save_those_of_own_text, self._with_outliers_shrunk(graph, inputs), inputs
+            )
+        else:
+            save = partial(measured.save_those_of_samples, model, source, options)
+        made = measured.statistics_at(
+            request.statistics, partial(save, self._threads, self._report)
+        )
+        return self._statistics.setdefault(key, made)
+
+
+def _calibration_key(source: Source, read_options: ReadOptions, options: ArtifactOptions) -> object:
+    return _files(source, file_roles.CALIBRATED), read_options, options.image_inputs, options.state
 
 
 def _files(source: Source, roles: tuple[str, ...]) -> object:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from poolbuild.engine.cache import entries
 from poolbuild.engine.cache.protocol import Cache
+from poolbuild.engine.cache.statistics import StatisticsFiles
 from poolbuild.engine.execute.executor import Executor
 from poolbuild.engine.inputs.digests import artifact_digest
 from poolbuild.engine.inputs.keys import calibration_key, description_key
@@ -169,7 +170,10 @@ class Obtainer:
     def _compile(
         self, work: list[tuple[Snapshot, list[Wanted]]]
     ) -> dict[Key, Obtained | ModelError]:
-        batch = CompileBatch(tuple(self._job(snapshot, wants) for snapshot, wants in work))
+        statistics = StatisticsFiles(self._shared.cache, self._staging, self._shared.may_recall)
+        batch = CompileBatch(
+            tuple(self._job(snapshot, wants, statistics) for snapshot, wants in work)
+        )
         names = [snapshot.model.name for snapshot, _ in work]
         self.compiled.update(names)
         try:
@@ -181,6 +185,7 @@ class Obtainer:
             raise
         # Keys come from the snapshots. Had a file changed since, this would poison the cache.
         _confirm(work)
+        statistics.store()
         found: dict[Key, Obtained | ModelError] = {}
         for (snapshot, wants), job, result in zip(work, batch.jobs, results, strict=True):
             self._note_description(snapshot, result)
@@ -190,7 +195,9 @@ class Obtainer:
                 found |= self._store(wants, job, result)
         return found
 
-    def _job(self, snapshot: Snapshot, wants: list[Wanted]) -> CompileJob:
+    def _job(
+        self, snapshot: Snapshot, wants: list[Wanted], statistics: StatisticsFiles
+    ) -> CompileJob:
         settings = snapshot.model.settings
         requests = tuple(
             ArtifactRequest(
@@ -199,6 +206,7 @@ class Obtainer:
                 snapshot.options_for(want.target),
                 want.pool,
                 self._recall_ranges(want),
+                statistics.path_for(snapshot, want.target) if want.pool is None else None,
             )
             for want in wants
         )

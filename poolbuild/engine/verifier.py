@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import NamedTuple
 
 from poolbuild.engine.cache.entries import recall_ranges, store_error
 from poolbuild.engine.cache.protocol import Cache
+from poolbuild.engine.cache.statistics import StatisticsFiles
 from poolbuild.engine.execute.executor import Cancelled, Executor
 from poolbuild.engine.inputs.keys import calibration_key, error_key, samples_key, verdict_key
 from poolbuild.engine.inputs.snapshot import FileState, Snapshot, SourceChanged
@@ -87,13 +89,15 @@ class Verifier(NamedTuple):
     def _judge(self, snapshot: Snapshot, trials: list[_Trial]) -> dict[_Trial, Verdict]:
         if not trials:
             return {}
-        requests = tuple(self._with_ranges(trial.request, snapshot) for trial in trials)
         inputs = self.inputs.to_source_file() if self.inputs else None
         source, settings = snapshot.source(with_samples=True), snapshot.model.settings
-        job = VerifyJob(
-            source, settings.read_options, requests, inputs, settings.tolerance, self.gpu
-        )
-        found = self.executor.run(job, lambda now: self.on_stage(snapshot.model.name, now.stage))
+        with tempfile.TemporaryDirectory(prefix="poolbuild-") as folder:
+            statistics = StatisticsFiles(self.cache, folder, lambda _: True)
+            requests = tuple(self._calibrated(x.request, snapshot, statistics) for x in trials)
+            job = VerifyJob(
+                source, settings.read_options, requests, inputs, settings.tolerance, self.gpu
+            )
+            found = self.executor.run(job, lambda x: self.on_stage(snapshot.model.name, x.stage))
         verdicts = dict(zip(trials, found, strict=True))
         snapshot.confirm()
         if self.inputs and not self.inputs.is_unchanged():
@@ -104,8 +108,13 @@ class Verifier(NamedTuple):
                 store_error(self.cache, error_key(str(trial.digest)), verdict.error)
         return verdicts
 
-    def _with_ranges(self, request: ArtifactRequest, snapshot: Snapshot) -> ArtifactRequest:
-        if request.pool is not None or not TARGETS[request.target].is_calibrated(request.options):
+    def _calibrated(
+        self, request: ArtifactRequest, snapshot: Snapshot, statistics: StatisticsFiles
+    ) -> ArtifactRequest:
+        if request.pool is not None:
+            return request
+        request = request._replace(statistics=statistics.path_for(snapshot, request.target))
+        if not TARGETS[request.target].is_calibrated(request.options):
             return request
         return request._replace(ranges=recall_ranges(self.cache, calibration_key(snapshot)))
 

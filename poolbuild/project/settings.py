@@ -118,6 +118,10 @@ class ModelSettings(NamedTuple):
         own = self.for_target(target)
         return bool(own.samples) and TARGETS[target].reads_samples(own.options)
 
+    def uses_statistics(self, target: str) -> bool:
+        own = self.for_target(target)
+        return TARGETS[target].uses_statistics(own.options, own.read_options, bool(own.samples))
+
     def shown_for(self, targets: Iterable[str]) -> Json:
         """`shown`, and what differs for these targets under keys such as "for.mnn.precision"."""
         return self.shown | {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import glob
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from poolbuild import file_roles
 from poolbuild.compiler.contexts import capabilities_of, plan_of
@@ -14,6 +14,9 @@ from poolbuild.jobs import ArtifactOptions, ArtifactRequest, Source
 from poolbuild.readers.parsed_model import ParsedModel
 from poolbuild.targets import DYNAMIC, ERROR_LIMITS, TARGETS
 from poolbuild.writers.base import Draft, MeasuredError
+
+if TYPE_CHECKING:
+    from poolbuild.passes.feedback.statistics import Statistics
 
 
 class Settlement(NamedTuple):
@@ -28,11 +31,17 @@ class Settlement(NamedTuple):
 
 
 def settle(
-    graph: Graph, model: ParsedModel, source: Source, request: ArtifactRequest
+    graph: Graph,
+    model: ParsedModel,
+    source: Source,
+    request: ArtifactRequest,
+    statistics: Statistics | None,
 ) -> Settlement:
     """`graph` is prepared, and the request has its ranges if it is calibrated."""
     target, asked = TARGETS[request.target], request.options
-    require_samples_for_a_budget(model, source, request)
+    _require_samples(model, source, request)
+    if model.decoder and statistics:
+        return Settlement(_with_layers_that_repay(graph, asked, statistics))
     if model.decoder or not (target.has_budget(asked) and _has_samples(source)):
         return Settlement(asked)
     from poolbuild.passes.budget.search import Budget, raises_within
@@ -46,17 +55,38 @@ def settle(
         capabilities_of(request.target, options),
         lambda: samples_of(model, source, asked),
         request.ranges,
+        statistics,
     )
-    own = tuple((glob.escape(name), precision) for name, precision in raised.items())
     note = (
         f"{request.target} in {coarsest} comes too near its limit of {limit:g} on the samples, or "
         f"passes it, so more bits went to {listing(raised)}: set max-error for another budget"
     )
     return Settlement(
-        asked._replace(layer_precision=(*own, *asked.layer_precision)),
+        _with_raised(asked, raised),
         MeasuredError(error, limit),
         (note,) if raised and asked.max_error is None else (),
     )
+
+
+def _with_raised(asked: ArtifactOptions, raised: dict[str, str]) -> ArtifactOptions:
+    own = ((glob.escape(name), precision) for name, precision in raised.items())
+    return asked._replace(layer_precision=(*own, *asked.layer_precision))
+
+
+def _with_layers_that_repay(
+    graph: Graph, asked: ArtifactOptions, statistics: Statistics
+) -> ArtifactOptions:
+    from poolbuild.passes.decoder.sensitivity import layers_that_repay
+
+    plan = plan_of([graph], asked)
+    sizes = {
+        x.layer.name: x.inputs[1].weights.array.size
+        for x in graph.nodes
+        if x.layer and statistics.has(x) and statistics.costs.get(x.layer.name)
+        if plan.usual == "int4" and not plan.own(x)
+    }
+    chosen = layers_that_repay(statistics.costs, sizes)
+    return _with_raised(asked, dict.fromkeys(chosen, "int8-dynamic"))
 
 
 def _ladder(request: ArtifactRequest) -> list[str]:
@@ -71,9 +101,7 @@ def _has_samples(source: Source) -> bool:
     return bool(file_roles.of_kinds(source.files, file_roles.SAMPLE))
 
 
-def require_samples_for_a_budget(
-    model: ParsedModel, source: Source, request: ArtifactRequest
-) -> None:
+def _require_samples(model: ParsedModel, source: Source, request: ArtifactRequest) -> None:
     if request.options.max_error is None or not TARGETS[request.target].has_budget(request.options):
         return
     if model.decoder:

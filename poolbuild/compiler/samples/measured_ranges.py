@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable
 
-from poolbuild.compiler.app.images import normalizations
-from poolbuild.compiler.app.states import states_of
-from poolbuild.compiler.preparation import prepare
 from poolbuild.compiler.samples.feeds import sample_files
-from poolbuild.compiler.samples.recording import Recording
+from poolbuild.compiler.samples.sample_runs import SampleRuns
 from poolbuild.errors import ModelError
-from poolbuild.jobs import ArtifactOptions, Progress, Ranges, Source, SourceFile
+from poolbuild.jobs import ArtifactOptions, Progress, Ranges, Source
 from poolbuild.passes.quantize.calibration import Calibrator
 from poolbuild.passes.quantize.roles import is_weighted
 from poolbuild.readers.parsed_model import ParsedModel
-from poolbuild.threads import in_parallel
 
 
 def calibrate(
@@ -25,40 +20,16 @@ def calibrate(
     threads: int = 1,
     report: Callable[[Progress], None] = lambda progress: None,
 ) -> Ranges:
-    """It reads no options but `image-inputs` and `state`, so one result serves every target."""
-    files, whole = sample_files(source), model.graph()
+    files = sample_files(source)
     if not files:
         table = f" in {source.settings_table}" if source.settings_table else ""
         raise ModelError(
             "int8-full is calibrated on real inputs, and the model has no samples",
             f'set samples = "samples/*.npz"{table}, or choose int8-dynamic, which needs none',
         )
-    options = ArtifactOptions(image_inputs=options.image_inputs, state=options.state)
-    images, graph = (
-        normalizations(whole, source, options, []),
-        prepare(whole, model, source, options, []),
-    )
-    recording = Recording(whole, images, states := states_of(whole, options))
-    calibrator, lock = Calibrator(graph), threading.Lock()
-    faults: dict[int, ModelError] = {}
-    done = 0
-
-    def measure(numbered: tuple[int, SourceFile]) -> None:
-        nonlocal done
-        number, file = numbered
-        try:
-            if not faults:
-                calibrator.add(recording.load(file))
-        except ModelError as error:
-            faults[number] = error.at(file=file.label)
-        with lock:
-            done += 1
-            report(Progress(done, len(files)))
-
-    report(Progress(0, len(files)))
-    in_parallel(measure, list(enumerate(files)), 1 if states else threads)
-    if faults:
-        raise faults[min(faults)]
+    runs = SampleRuns(model, source, options)
+    graph, states, calibrator = runs.graph, runs.states, Calibrator(runs.graph)
+    runs.each(files, lambda _, feeds: calibrator.add(feeds), threads, report)
     ranges = calibrator.ranges()
     tensors = {port.name: port.node.origin.tensor or "" for port in (*graph.inputs, *graph.outputs)}
     for old, new in ((tensors[state.input], tensors[state.output]) for state in states):

@@ -46,6 +46,10 @@ def calibration_key(snapshot: Snapshot) -> Key:
     return _key("calibration", _what_is_read(snapshot), files, fed, samples_key(snapshot))
 
 
+def statistics_key(snapshot: Snapshot) -> Key:
+    return _key("statistics", calibration_key(snapshot))
+
+
 def library_of(target: str) -> str | None:
     """The installed version of the library that writes this target, as "coreai_core-1.0.0b3"."""
     library = TARGETS[target].library if target in TARGETS else None

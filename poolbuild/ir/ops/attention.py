@@ -39,6 +39,8 @@ class Attention(Op):
         query, key, value, *mask = inputs
         scores = query @ key.swapaxes(-1, -2) * self.scale
         if mask:
-            # In single precision, as in the source: there a huge mask absorbs the scores.
-            scores = (scores.astype(np.float32) + mask[0].astype(np.float32)).astype(query.dtype)
+            scores = scores + mask[0]
+        if mask and scores.dtype == np.float64:
+            # In single precision, as in the source, a huge mask absorbs the scores.
+            scores = np.where(mask[0] < -1e3, scores.astype(np.float32), scores)
         return np.asarray(Softmax(-1).evaluate([scores]) @ value)

@@ -79,7 +79,7 @@ class Measurement:
         return _coarse(max(errors, default=0))
 
     def squared_errors(self, plans: Sequence[Plan], count: int) -> list[float]:
-        """On `count` of the samples. Only the steps that follow what a plan changes are run again."""
+        """On `count` of the samples. Only the steps after what a plan changes are run again."""
         totals, step = [0.0] * len(plans), max(len(self) // count, 1)
         chosen = islice(zip(self._samples(), self._expected, strict=True), 0, step * count, step)
         for feeds, expected in chosen:
@@ -146,7 +146,7 @@ def _choosing(evaluate: Evaluator, choices: _Choices) -> Evaluator:
         turns[step] += 1
         chosen = choices.setdefault((step, turns[step]), value)
         if isinstance(node.op, ops.TopK):
-            return tuple_value(np.take_along_axis(inputs[0], chosen[1], node.op.axis), chosen[1])
+            return tuple_value(np.take_along_axis(inputs[0], chosen[1], -1), chosen[1])
         return chosen
 
     return repeat

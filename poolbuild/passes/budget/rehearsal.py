@@ -1,7 +1,8 @@
 """Running a prepared graph as an artifact would compute it under some plan.
 
 Its weights and grids come from the passes that the artifact gets, and the evaluator adds what
-kernels round as they run. The rest is in double precision, in whose last bits alone processors differ.
+kernels round as they run. The rest is in double precision, where processors differ only in the
+last bits.
 """
 
 from __future__ import annotations
@@ -17,17 +18,14 @@ from poolbuild.ir.nodes import Node
 from poolbuild.ir.running import Evaluator, in_double
 from poolbuild.ir.tensors import LARGEST_HALF, Array
 from poolbuild.jobs import Ranges
+from poolbuild.passes.feedback.statistics import Statistics
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.precision.needs import with_needs_marked
 from poolbuild.passes.precision.plan import Plan
 from poolbuild.passes.quantize.activations import with_grids
 from poolbuild.passes.quantize.roles import grid_of, is_weighted
-from poolbuild.passes.quantize.weights import (
-    BLOCK,
-    WeightQuantizer,
-    in_eight_bits,
-    in_four_bits,
-)
+from poolbuild.passes.quantize.weight_levels import BLOCK, in_eight_bits, in_four_bits
+from poolbuild.passes.quantize.weights import WeightQuantizer
 from poolbuild.targets import DYNAMIC, QUANTIZED, TARGETS
 
 # The bits of a double's fraction that half precision lacks.
@@ -45,10 +43,15 @@ class Rehearsal:
     """For one artifact. Weights are rounded once, however many plans are tried."""
 
     def __init__(
-        self, graph: Graph, plan: Plan, target: Capabilities, ranges: Ranges | None
+        self,
+        graph: Graph,
+        plan: Plan,
+        target: Capabilities,
+        ranges: Ranges | None,
+        statistics: Statistics | None,
     ) -> None:
         self._target, self._ranges = target, ranges
-        self._weights = WeightQuantizer(plan, target)
+        self._weights = WeightQuantizer(plan, target, statistics)
         self._is_all_dynamic = TARGETS[target.target].has_low_memory_mode and plan.has(*DYNAMIC)
         marked = with_needs_marked(graph).nodes if target.computes_in_half else ()
         self._never_halved = {node.layer for node in marked if node.origin.precise}

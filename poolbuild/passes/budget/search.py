@@ -15,6 +15,7 @@ from poolbuild.ir.graph import Graph
 from poolbuild.jobs import Ranges
 from poolbuild.passes.budget.measurement import Measurement, Samples
 from poolbuild.passes.budget.rehearsal import Form, Rehearsal, weights_of
+from poolbuild.passes.feedback.statistics import Statistics
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.precision.plan import Plan
 
@@ -56,9 +57,10 @@ def raises_within(
     target: Capabilities,
     samples: Samples,
     ranges: Ranges | None,
+    statistics: Statistics | None,
 ) -> tuple[dict[str, str], float]:
     """The layers to raise, and the error then. Those that `plan` names stay as they are."""
-    rehearsal = Rehearsal(graph, plan, target, ranges)
+    rehearsal = Rehearsal(graph, plan, target, ranges, statistics)
     measurement = Measurement(graph, samples, rehearsal)
     is_noisy = target.computes_in_half or plan.has("int4", "int8-dynamic", "int8-full")
     aim = budget.limit * (_AIM if is_noisy else 1)
@@ -80,7 +82,8 @@ def raises_within(
             enough, best = middle, error
         else:
             too_few = middle
-    if best is None and (best := error_with(raises, budget.limit, stops=False)) > budget.limit:
+    best = best or error_with(raises, budget.limit, stops=False)
+    if best > budget.limit:
         raise _out_of_reach(budget, plan, best)
     return _precisions(raises[:enough]), best
 

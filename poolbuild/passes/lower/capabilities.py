@@ -147,6 +147,8 @@ class Capabilities(NamedTuple):
     holds_weights: Callable[[Node, ops.Quantized], bool] = lambda node, weights: False
     # Whether it can give this layer weights of 4 bits, in blocks.
     has_four_bits: Callable[[Node], bool] = lambda node: False
+    # Whether zero points in those blocks cost its kernels no time.
+    has_zero_points: bool = False
     # The highest level to give this layer's weights, where its input is to be quantised too.
     highest_level: Callable[[Node], int] = lambda node: 127
     # Whether an input or an output can be the levels of a grid.

@@ -7,7 +7,7 @@ After:  y = conv(x, levels * scales), where the product is one constant that sto
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,9 +16,8 @@ from poolbuild.ir import ops
 from poolbuild.ir.frozen import replace
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Layer, Node, constant, node_of
-from poolbuild.ir.ops.base import row_slices
 from poolbuild.ir.sizes import fixed_shape
-from poolbuild.ir.tensors import LARGEST_HALF, Array
+from poolbuild.ir.tensors import LARGEST_HALF
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.precision.plan import Plan
 from poolbuild.passes.quantize.roles import (
@@ -28,12 +27,14 @@ from poolbuild.passes.quantize.roles import (
     is_weighted,
     outputs_axis,
 )
+from poolbuild.passes.quantize.weight_levels import BLOCK, in_eight_bits, in_four_bits
 from poolbuild.targets import QUANTIZED
+
+if TYPE_CHECKING:
+    from poolbuild.passes.feedback.statistics import Statistics
 
 # Smaller tensors save next to nothing, and they tend to be the most sensitive ones.
 _SMALLEST_QUANTIZED = 1024
-# The input channels that share a scale in int4. Every target's kernels take this size.
-BLOCK = 32
 # Shorter rows are seldom embeddings. They are boxes or coordinates, which rounding would spoil.
 _SHORTEST_EMBEDDING = 16
 
@@ -41,14 +42,14 @@ _SHORTEST_EMBEDDING = 16
 class WeightQuantizer:
     """A pass. It may be run again after lowering, for the layers that lowering has made."""
 
-    def __init__(self, plan: Plan, target: Capabilities) -> None:
-        self.plan, self._target = plan, target
+    def __init__(self, plan: Plan, target: Capabilities, statistics: Statistics | None) -> None:
+        self.plan, self._target, self._statistics = plan, target, statistics
         # For each layer whose weights it has rounded, the bits that it gave them.
         self.bits: dict[Layer, int] = {}
         self.dynamic: set[Layer] = set()
         # In int4, the names of the layers that had to be given 8 bits.
         self.lacking_four_bits: dict[str, None] = {}
-        self._made: dict[tuple[Node, int, int], ops.Quantized | None] = {}
+        self._made = statistics.rounded if statistics else {}
         self._nodes: dict[tuple[ops.Quantized, bool], Node] = {}
 
     def __call__(self, graph: Graph) -> Graph:
@@ -61,7 +62,7 @@ class WeightQuantizer:
             if node.origin.precise or precision not in QUANTIZED:
                 return node
             if original in lookups:
-                table = self._eight_bits(inputs[0], 0)
+                table = self._eight_bits(node, 0)
                 if table and table.largest_magnitude() <= LARGEST_HALF:
                     return self._with(node, 0, table, is_dynamic=False)
             elif is_weighted(node) and (weights := self._weights_of(node, inputs[1] in tables)):
@@ -101,39 +102,49 @@ class WeightQuantizer:
         # A table that also scores the next token is a language model's most sensitive tensor.
         if precision == "int4" and not is_also_a_table and not _has_four_bits(weights):
             if not axis and weights.shape[1] % BLOCK == 0 and self._target.has_four_bits(layer):
-                return self._once(weights, 0, 7, lambda: in_four_bits(weights.weights))
+                return self._once(layer, in_four_bits, has_zero_points=self._target.has_zero_points)
             self.lacking_four_bits |= {layer.layer.name: None} if layer.layer else {}
         if precision == "int8-dynamic" and not is_also_a_table:
-            return self._eight_bits(weights, axis, self._target.highest_level(layer))
-        return self._eight_bits(weights, axis)
+            return self._eight_bits(layer, axis, self._target.highest_level(layer))
+        return self._eight_bits(layer, axis)
 
     def _for_integer_kernel(self, layer: Node) -> ops.Quantized | None:
         x, weights, *bias = layer.inputs
         axis, grid = outputs_axis(layer), grid_of(x)
         highest = self._target.highest_level(layer)
-        values = self._eight_bits(weights, axis, highest)
+        values = self._eight_bits(layer, axis, highest)
         if not (values and grid and bias) or bias[0].shape != (weights.shape[axis],):
             return values
         if bias_levels(layer.with_inputs((x, node_of(values), *bias)), grid) is not None:
             return values
         # A channel that is all but dead has steps so small that its bias would overflow.
         finest = np.abs(bias[0].value) / np.float32(grid.scale * LARGEST_BIAS / 2)
-        return in_eight_bits(weights.weights, axis, self._scale_type, finest, highest)
+        spread = self._statistics.of(layer) if self._statistics else None
+        return in_eight_bits(weights.weights, axis, self._scale_type, finest, highest, spread)
 
     @property
     def _scale_type(self) -> str:
         return "float16" if self._target.computes_in_half else "float32"
 
-    def _eight_bits(self, weights: Node, axis: int, highest: int = 127) -> ops.Quantized | None:
-        make = partial(in_eight_bits, weights.weights, axis, self._scale_type, highest=highest)
-        return weights.quantized or self._once(weights, axis, highest, make)
+    def _eight_bits(self, layer: Node, axis: int, highest: int = 127) -> ops.Quantized | None:
+        return _weights_in(layer).quantized or self._once(
+            layer, in_eight_bits, axis=axis, scale_type=self._scale_type, highest=highest
+        )
 
     def _once(
-        self, weights: Node, axis: int, highest: int, make: Callable[[], ops.Quantized | None]
+        self, layer: Node, make: Callable[..., ops.Quantized | None], **form: object
     ) -> ops.Quantized | None:
-        if (weights, axis, highest) not in self._made:
-            self._made[weights, axis, highest] = make()
-        return self._made[weights, axis, highest]
+        weights = _weights_in(layer).weights
+        is_measured = self._statistics and self._statistics.has(layer)
+        key = weights.identity, make, *form.values(), is_measured and layer.layer
+        if key not in self._made:
+            spread = self._statistics.of(layer) if self._statistics else None
+            self._made[key] = weights, make(weights, spread=spread, **form)
+        return self._made[key][1]
+
+
+def _weights_in(layer: Node) -> Node:
+    return layer.inputs[layer.op.core.weights_input or 0]
 
 
 def _has_four_bits(weights: Node) -> bool:
@@ -158,70 +169,6 @@ def _embedding_lookups(graph: Graph) -> set[Node]:
             if width >= _SHORTEST_EMBEDDING and rows * width >= _SMALLEST_QUANTIZED:
                 lookups.add(node)
     return lookups
-
-
-def in_eight_bits(
-    weights: ops.Constant,
-    axis: int,
-    scale_type: str = "float32",
-    finest: Array | None = None,
-    highest: int = 127,
-) -> ops.Quantized | None:
-    """Symmetric, with a scale for each step along axis 0 or 1 that is exact in `scale_type`.
-
-    None if a weight is no number.
-    """
-    if axis:
-        swap = (1, 0, *range(2, weights.array.ndim))
-        turned = in_eight_bits(weights.transposed(swap), 0, scale_type, finest, highest)
-        return turned and turned.transposed(swap)
-
-    def scales_of(blocks: Array, rows: slice) -> Array:
-        scales = np.maximum(blocks.max(2), -blocks.min(2)) / np.float32(highest)
-        scales = scales if finest is None else np.maximum(scales, finest[rows, None])
-        scales[scales < np.finfo(np.float32).tiny] = 1
-        return _rounded_up(scales, scale_type)
-
-    return _quantized(weights, 1, 8, scales_of)
-
-
-def in_four_bits(weights: ops.Constant) -> ops.Quantized | None:
-    """Symmetric, with a scale for each `BLOCK` of input channels. None if a weight is no number."""
-
-    def scales_of(blocks: Array, rows: slice) -> Array:
-        # The levels run from -8 to 7, and a weight may lie half a step beyond either end.
-        scales = np.maximum(blocks.max(2) / np.float32(7.5), blocks.min(2) / np.float32(-8.5))
-        scales = _rounded_up(np.maximum(scales, np.float32(2.0**-24)), "float16")
-        # Formats store these scales as fp16, and XNNPACK reads them as bf16. Both hold these bits.
-        return np.asarray((scales.view(np.uint32) + 0xFFFF) & 0xFFFF0000).view(np.float32)
-
-    return _quantized(weights, weights.array.shape[1] // BLOCK, 4, scales_of)
-
-
-def _rounded_up(scales: Array, dtype: str) -> Array:
-    """Rounding down could put the largest weight beyond the last level."""
-    with np.errstate(over="ignore"):
-        stored = scales.astype(dtype)
-        stored = np.where(stored < scales, np.nextafter(stored, np.inf), stored)
-    return np.where(np.isfinite(stored), stored, scales).astype(np.float32)
-
-
-def _quantized(
-    weights: ops.Constant, parts: int, bits: int, scales_of: Callable[[Array, slice], Array]
-) -> ops.Quantized | None:
-    """`scales_of` is given some rows, each cut into `parts`, and gives a scale for each part."""
-    shape = weights.array.shape
-    levels, scales = np.empty(shape, np.int8), np.empty((shape[0], parts), np.float32)
-    for rows in row_slices(weights.array):
-        values = weights.rows(rows).evaluate(())
-        blocks = np.ascontiguousarray(values).reshape(len(values), parts, -1)
-        if not np.isfinite(blocks).all():
-            return None
-        scales[rows] = scales_of(blocks, rows)
-        steps = np.rint(blocks / scales[rows, :, None])
-        levels[rows] = steps.clip(-(1 << bits - 1), (1 << bits - 1) - 1).reshape(values.shape)
-    scales = scales.reshape(shape[0], parts, *[1] * len(shape[2:]))
-    return ops.Quantized(levels, scales, np.broadcast_to(np.int8(0), scales.shape), bits)
 
 
 def with_float_weights(graph: Graph, is_chosen: Callable[[Node, ops.Quantized], bool]) -> Graph:

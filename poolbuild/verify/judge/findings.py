@@ -34,7 +34,9 @@ class Findings:
     def __init__(self, limits: Tolerances) -> None:
         self._limits = limits
         # By the output's name, and the label of a trial that stands alone.
-        self._tallies: dict[tuple[str, str], Tally] = defaultdict(partial(Tally, limits.outputs))
+        self._tallies: dict[tuple[str, str], Tally[Trial]] = defaultdict(
+            partial(Tally, limits.outputs)
+        )
         self._graph = Graph([], [])
         # The outputs that any trial could show a fault in, that had numbers, and that were clear.
         self._telling: set[str] = set()
@@ -109,7 +111,7 @@ class Findings:
             parts.append(f"{self._limits.precision} moves {name!r} by up to {share}")
         return "; ".join(filter(None, [*parts, *self._remarks]))
 
-    def _is_forgiven(self, tally: Tally) -> bool:
+    def _is_forgiven(self, tally: Tally[Trial]) -> bool:
         is_beyond = tally.error > self._limits.outputs
         return is_beyond and self._limits.allows_outliers and tally.has_only_outliers
 

@@ -9,7 +9,7 @@ import numpy as np
 from poolbuild.ir import ops
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.tensors import Array
-from poolbuild.passes.quantize.weights import BLOCK
+from poolbuild.passes.quantize.weight_levels import BLOCK
 from poolbuild.verify.rounding.source_levels import asks_for_dynamic_input
 from poolbuild.writers.base import Rounding
 

@@ -94,7 +94,7 @@ def _convert_in(
 
 def _moved(job: CompileJob, paths: dict[str, Path], folder: Path) -> CompileJob:
     files = {role: x._replace(path=paths[str(x.path)]) for role, x in job.source.files.items()}
-    requests = tuple(request._replace(path=folder / request.path.name) for request in job.requests)
+    requests = tuple(x._replace(path=folder / x.path.name, statistics=None) for x in job.requests)
     return CompileJob(job.source._replace(files=files), job.read_options, requests)
 
 

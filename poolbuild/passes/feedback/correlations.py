@@ -1,0 +1,76 @@
+"""How a layer's inputs vary, from what it was given. Every processor finds the same numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from poolbuild.ir.tensors import Array
+from poolbuild.passes.feedback.layer_inputs import LayerInputs
+from poolbuild.passes.feedback.statistics import ONE, Spread, order_of
+from poolbuild.threads import in_parallel
+
+# A longer row is rounded in pieces, as the work grows with the cube of this.
+_LONGEST_PART = 1536
+# fp32 sums this many products of 8-bit levels exactly.
+EXACT_TERMS = 1024
+# Correlations are trusted less by this share, and by more where there are few places for a column.
+_DAMPING, _DAMPING_FOR_FEW = 0.01, 0.1
+_PANEL = 64
+
+
+def spreads_of(inputs: LayerInputs, threads: int) -> Iterator[tuple[list[str], Spread | None]]:
+    """Each with the layers that it is for. It is None where the runs showed nothing."""
+
+    def of(name: str) -> tuple[list[str], Spread | None]:
+        columns = inputs.of(name)
+        return inputs.readers[name], None if columns is None else _spread_of(columns)
+
+    names, step = list(inputs.readers), 4 * threads
+    for start in range(0, len(names), step):
+        yield from in_parallel(of, names[start : start + step], threads)
+
+
+def _spread_of(columns: Array) -> Spread | None:
+    groups, length, places = columns.shape
+    pieces = next(n for n in range(-(-length // _LONGEST_PART), length + 1) if length % n == 0)
+    columns = columns.reshape(groups * pieces, length // pieces, places)
+    peaks = np.maximum(columns.max(2), -columns.min(2))
+    if not 1e-12 < peaks.max() < 1e30:
+        return None
+    steps = np.maximum(peaks, peaks.max() * np.float32(1e-7)) / np.float32(127)
+    products = np.zeros((*steps.shape, steps.shape[1]))
+    for start in range(0, places, EXACT_TERMS):
+        levels = columns[:, :, start : start + EXACT_TERMS] / steps[:, :, None]
+        np.rint(levels, out=levels)
+        products += levels @ levels.swapaxes(1, 2)
+    squares = products.diagonal(0, 1, 2) * np.square(steps, dtype=float)
+    usual = np.sort(squares[squares > 0])[np.count_nonzero(squares) // 2]
+    damping = _DAMPING + _DAMPING_FOR_FEW * steps.shape[1] / places
+    # A channel that these runs leave at rest may move on others.
+    roots = np.sqrt(squares + damping * (squares + usual) / 2)
+    sizes = (roots / np.sqrt(places)).astype(np.float32)
+    products *= (steps / roots)[:, :, None]
+    products *= (steps / roots)[:, None, :]
+    ordered = np.stack([x[at].take(at, 1) for x, at in zip(products, order_of(sizes), strict=True)])
+    return Spread(sizes, _cholesky(ordered))
+
+
+def _cholesky(correlations: Array) -> Array:
+    """Their diagonal is taken as 1. Each column is rounded before any other is made from it."""
+    size = correlations.shape[1]
+    correlations[:, range(size), range(size)] = 1
+    # It is built transposed, so that each step reads and writes whole rows.
+    upper = np.zeros_like(correlations)
+    for start in range(0, size, _PANEL):
+        end, done = min(start + _PANEL, size), upper[:, :start, start:]
+        panel = np.rint(correlations[:, start:end, start:] * ONE**2)
+        panel -= done[:, :, : end - start].swapaxes(1, 2) @ done
+        for at in range(start, end):
+            near = upper[:, start:at, at:]
+            row = panel[:, at - start, None, at - start :] - near[:, None, :, 0] @ near
+            pivot = np.sqrt(np.maximum(row[:, :, :1], ONE**2 * _DAMPING / 4))
+            upper[:, at : at + 1, at:] = np.rint(row / pivot).clip(-ONE, ONE)
+            upper[:, at, at] = np.rint(pivot[:, 0, 0])
+    return upper.astype(np.int16).swapaxes(1, 2)
