@@ -12,6 +12,7 @@ from poolbuild.jobs import ArtifactOptions, Ranges
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.precision.plan import Plan
 from poolbuild.passes.quantize.activations import with_grids
+from poolbuild.passes.quantize.equalising import equalised, without_names
 from poolbuild.passes.quantize.kernel_forms import with_kernel_forms, with_ties_left_to_kernels
 from poolbuild.passes.quantize.kernels import to_integer_kernels
 from poolbuild.passes.quantize.levels import (
@@ -52,9 +53,11 @@ class QuantizedArtifact:
         self._grids: dict[str, Grid] = {}
 
     def with_grids(self, graph: Graph) -> Graph:
-        if self._ranges is not None:
-            graph, self._grids = with_grids(graph, self._ranges, self._plan)
-        return graph
+        if self._ranges is None:
+            return graph
+        graph, self._weights.input_factors, changed = equalised(graph, self._ranges)
+        graph, self._grids = with_grids(graph, self._ranges, self._plan)
+        return without_names(graph, changed)
 
     def with_quantized_ports(self, graph: Graph) -> Graph:
         return with_quantized_ports(graph) if self._target.has_quantized_ports else graph

@@ -23,6 +23,7 @@ from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.precision.needs import with_needs_marked
 from poolbuild.passes.precision.plan import Plan
 from poolbuild.passes.quantize.activations import with_grids
+from poolbuild.passes.quantize.equalising import equalised
 from poolbuild.passes.quantize.roles import grid_of, is_weighted
 from poolbuild.passes.quantize.weight_levels import BLOCK, in_eight_bits, in_four_bits
 from poolbuild.passes.quantize.weights import WeightQuantizer
@@ -52,6 +53,10 @@ class Rehearsal:
     ) -> None:
         self._target, self._ranges = target, ranges
         self._weights = WeightQuantizer(plan, target, statistics)
+        if ranges is not None:
+            graph, self._weights.input_factors, _ = equalised(graph, ranges)
+        # What every plan starts from.
+        self.graph = graph
         self._is_all_dynamic = TARGETS[target.target].has_low_memory_mode and plan.has(*DYNAMIC)
         marked = with_needs_marked(graph).nodes if target.computes_in_half else ()
         self._never_halved = {node.layer for node in marked if node.origin.precise}

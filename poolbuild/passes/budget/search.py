@@ -61,6 +61,7 @@ def raises_within(
 ) -> tuple[dict[str, str], float]:
     """The layers to raise, and the error then. Those that `plan` names stay as they are."""
     rehearsal = Rehearsal(graph, plan, target, ranges, statistics)
+    graph = rehearsal.graph
     measurement = Measurement(graph, samples, rehearsal)
     is_noisy = target.computes_in_half or plan.has("int4", "int8-dynamic", "int8-full")
     aim = budget.limit * (_AIM if is_noisy else 1)

@@ -8,7 +8,7 @@ import numpy as np
 
 from poolbuild.ir.tensors import Array
 from poolbuild.passes.feedback.layer_inputs import LayerInputs
-from poolbuild.passes.feedback.statistics import ONE, Spread, order_of
+from poolbuild.passes.feedback.statistics import ONE, Spread
 from poolbuild.threads import in_parallel
 
 # A longer row is rounded in pieces, as the work grows with the cube of this.
@@ -53,8 +53,9 @@ def _spread_of(columns: Array) -> Spread | None:
     sizes = (roots / np.sqrt(places)).astype(np.float32)
     products *= (steps / roots)[:, :, None]
     products *= (steps / roots)[:, None, :]
-    ordered = np.stack([x[at].take(at, 1) for x, at in zip(products, order_of(sizes), strict=True)])
-    return Spread(sizes, _cholesky(ordered))
+    order = np.argsort(sizes, axis=1, kind="stable").astype(np.int16)
+    ordered = np.stack([x[at].take(at, 1) for x, at in zip(products, order, strict=True)])
+    return Spread(sizes, order, _cholesky(ordered))
 
 
 def _cholesky(correlations: Array) -> Array:

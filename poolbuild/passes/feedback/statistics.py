@@ -28,22 +28,21 @@ class Spread(NamedTuple):
 
     # [parts, n]: the root of each column's mean square.
     sizes: Array
+    # [parts, n]: the columns, from the last to be rounded to the first.
+    order: Array
     # [parts, n, n]: the lower Cholesky factor of the columns' correlations, in their `order`.
     factor: Array
 
-    @property
-    def order(self) -> Array:
-        return order_of(self.sizes)
+    def scaled(self, factors: Array) -> Spread:
+        """Once each channel of the input is multiplied by its factor."""
+        sizes = self.sizes.reshape(len(factors), -1) * factors[:, None]
+        return self._replace(sizes=sizes.reshape(self.sizes.shape))
 
     def importance(self) -> Array:
         """[parts, n]: the mean square of each column that those rounded after it can't cancel."""
         shares = np.empty_like(self.sizes)
         np.put_along_axis(shares, self.order, self.factor.diagonal(0, 1, 2) / np.float32(ONE), 1)
         return np.asarray(np.square(shares * (self.sizes / self.sizes.max())))
-
-
-def order_of(sizes: Array) -> Array:
-    return np.argsort(sizes, axis=1, kind="stable")
 
 
 def save_statistics(
@@ -60,6 +59,7 @@ def save_statistics(
             numbers |= dict.fromkeys(layers, number)
             with archive.open(zipfile.ZipInfo(str(number)), "w", force_zip64=True) as member:
                 np.save(member, spread.sizes)
+                np.save(member, spread.order)
                 np.save(member, spread.factor[_lower_halves(spread.sizes)])
         index = {"version": _VERSION, "layers": numbers, "costs": costs}
         archive.writestr(zipfile.ZipInfo("index"), json.dumps(index))
@@ -91,10 +91,10 @@ class Statistics:
         if not (layer.layer and self.has(layer)):
             return None
         with self._archive.open(str(self._numbers[layer.layer.name])) as member:
-            sizes, packed = (np.lib.format.read_array(member) for _ in Spread._fields)
+            sizes, order, packed = (np.lib.format.read_array(member) for _ in Spread._fields)
         groups = layer.op.groups if isinstance(layer.op, ops.Conv) else 1
         if sizes.size != count(layer.inputs[1].shape[1:]) * groups or len(sizes) % groups:
             return None
         factor = np.zeros((*sizes.shape, sizes.shape[1]), np.int16)
         factor[_lower_halves(sizes)] = packed
-        return Spread(sizes, factor)
+        return Spread(sizes, order, factor)

@@ -20,7 +20,8 @@ from poolbuild.ir.running import in_double, run_graph
 from poolbuild.ir.specialising import at_sizes_of
 from poolbuild.ir.tensors import Array
 from poolbuild.passes.quantize.activations import tensors_to_measure
-from poolbuild.passes.quantize.histograms import Histogram
+from poolbuild.passes.quantize.equalising import channel_name, links_in
+from poolbuild.passes.quantize.histograms import Histogram, rounded_range
 from poolbuild.passes.quantize.roles import is_weighted, keeps_grid
 
 
@@ -31,6 +32,9 @@ class Calibrator:
         self._graph = graph
         self._names = tensors_to_measure(graph)
         self._histograms: defaultdict[str, Histogram] = defaultdict(Histogram)
+        self._linked = {link.tensor.origin.tensor for link in links_in(graph)}
+        # For each of those, the lowest and the highest value of each channel.
+        self._channels: dict[str, tuple[Array, Array]] = {}
         self._lock = threading.Lock()
 
     def add(self, feeds: Mapping[str, Array]) -> None:
@@ -60,15 +64,35 @@ class Calibrator:
             )
         with self._lock:
             self._histograms[name].add(histogram)
+        if name in self._linked and histogram.is_finite:
+            self._count_channels(name, value)
+
+    def _count_channels(self, name: str, value: Array) -> None:
+        others = (0, *range(2, value.ndim))
+        lows, highs = value.min(others, initial=0), value.max(others, initial=0)
+        with self._lock:
+            before = self._channels.get(name, (lows, highs))
+            self._channels[name] = np.minimum(before[0], lows), np.maximum(before[1], highs)
 
     def ranges(self) -> dict[str, tuple[float, float]]:
         """By each tensor's name in the source. A tensor that no sample reached has none."""
-        unclipped = _tensors_behind_outputs(self._graph)
-        return {
-            name: histogram.whole_range() if name in unclipped else histogram.best_range()
+        unclipped = _tensors_behind_outputs(self._graph) | _summaries(self._graph)
+        of_tensors = {
+            name: histogram.roomy_range() if name in unclipped else histogram.best_range()
             for name, histogram in sorted(self._histograms.items())
             if histogram.is_finite
         }
+        return of_tensors | {
+            channel_name(name, at): rounded_range(float(low), float(high))
+            for name, ends in sorted(self._channels.items())
+            for at, (low, high) in enumerate(zip(*ends, strict=True))
+        }
+
+
+def _summaries(graph: Graph) -> set[str | None]:
+    """Those with one value for each channel, as after a global pool. Their largest matter most."""
+    tensors = (x for x in graph.nodes if x.dtype != "tuple" and x.rank > 1)
+    return {x.origin.tensor for x in tensors if all(size == 1 for size in x.shape[2:])}
 
 
 def _tensors_behind_outputs(graph: Graph) -> set[str | None]:

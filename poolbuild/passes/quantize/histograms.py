@@ -7,6 +7,7 @@ and counts add up to the same totals in any order.
 from __future__ import annotations
 
 import math
+from collections import Counter
 
 import numpy as np
 
@@ -30,6 +31,8 @@ class Histogram:
     def __init__(self) -> None:
         self._counts = np.zeros(2 * _BINS_OF_ONE_SIGN, np.int64)
         self._low = self._high = 0.0
+        # The bins of each sample's two ends. Those of the low ends are counted down from -1.
+        self._ends = Counter[int]()
 
     @classmethod
     def of(cls, values: Array) -> Histogram:
@@ -42,6 +45,7 @@ class Histogram:
         histogram._low, histogram._high = float(floats.min(initial=0)), float(floats.max(initial=0))
         if not histogram.is_finite:
             histogram._high = math.inf
+        histogram._ends.update([_bin_of(histogram._high), -1 - _bin_of(abs(histogram._low))])
         return histogram
 
     @property
@@ -50,10 +54,20 @@ class Histogram:
 
     def add(self, other: Histogram) -> None:
         self._counts += other._counts
+        self._ends += other._ends
         self._low, self._high = min(self._low, other._low), max(self._high, other._high)
 
     def whole_range(self) -> tuple[float, float]:
-        return self._rounded(self._low, self._high)
+        return rounded_range(self._low, self._high)
+
+    def roomy_range(self) -> tuple[float, float]:
+        """Other inputs may pass the samples' ends by as much as those pass a usual sample's."""
+        bins = sorted(self._ends.elements())
+        # The outer edges of those bins, so that ends which never vary get no room.
+        edges = np.array([-bins[len(bins) // 4], bins[-1 - len(bins) // 4] + 1], np.uint32)
+        below, above = (edges << _SHIFT).view(np.float32).tolist()
+        low, high = self._low + min(self._low + below, 0), self._high + max(self._high - above, 0)
+        return rounded_range(low, high)
 
     def best_range(self) -> tuple[float, float]:
         """The range with the least squared error. A narrower one clips more, but is finer."""
@@ -69,14 +83,14 @@ class Histogram:
         steps = (highs[:, None] + lows) / 255
         costs = above[:, None] + below + steps * steps * (rounded / 12)
         best_high, best_low = np.unravel_index(costs.argmin(), costs.shape)
-        return self._rounded(-float(lows[best_low]), float(highs[best_high]))
+        return rounded_range(-float(lows[best_low]), float(highs[best_high]))
 
-    @staticmethod
-    def _rounded(low: float, high: float) -> tuple[float, float]:
-        if high - low < _NEGLIGIBLE:
-            return 0.0, 0.0
-        unit = math.ldexp(1, math.frexp(high - low)[1] - _RANGE_BITS)
-        return round(low / unit) * unit, round(high / unit) * unit
+
+def rounded_range(low: float, high: float) -> tuple[float, float]:
+    if high - low < _NEGLIGIBLE:
+        return 0.0, 0.0
+    unit = math.ldexp(1, math.frexp(high - low)[1] - _RANGE_BITS)
+    return round(low / unit) * unit, round(high / unit) * unit
 
 
 def _bin_of(magnitude: float) -> int:

@@ -17,7 +17,7 @@ from poolbuild.ir.frozen import replace
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Layer, Node, constant, node_of
 from poolbuild.ir.sizes import fixed_shape
-from poolbuild.ir.tensors import LARGEST_HALF
+from poolbuild.ir.tensors import LARGEST_HALF, Array
 from poolbuild.passes.lower.capabilities import Capabilities
 from poolbuild.passes.precision.plan import Plan
 from poolbuild.passes.quantize.roles import (
@@ -31,7 +31,7 @@ from poolbuild.passes.quantize.weight_levels import BLOCK, in_eight_bits, in_fou
 from poolbuild.targets import QUANTIZED
 
 if TYPE_CHECKING:
-    from poolbuild.passes.feedback.statistics import Statistics
+    from poolbuild.passes.feedback.statistics import Spread, Statistics
 
 # Smaller tensors save next to nothing, and they tend to be the most sensitive ones.
 _SMALLEST_QUANTIZED = 1024
@@ -49,6 +49,8 @@ class WeightQuantizer:
         self.dynamic: set[Layer] = set()
         # In int4, the names of the layers that had to be given 8 bits.
         self.lacking_four_bits: dict[str, None] = {}
+        # By layer, what equalising has done to its input since the statistics were taken.
+        self.input_factors: dict[str, Array] = {}
         self._made = statistics.rounded if statistics else {}
         self._nodes: dict[tuple[ops.Quantized, bool], Node] = {}
 
@@ -119,7 +121,7 @@ class WeightQuantizer:
             return values
         # A channel that is all but dead has steps so small that its bias would overflow.
         finest = np.abs(bias[0].value) / np.float32(grid.scale * LARGEST_BIAS / 2)
-        spread = self._statistics.of(layer) if self._statistics else None
+        spread = self._spread(layer)
         return in_eight_bits(weights.weights, axis, self._scale_type, finest, highest, spread)
 
     @property
@@ -138,9 +140,13 @@ class WeightQuantizer:
         is_measured = self._statistics and self._statistics.has(layer)
         key = weights.identity, make, *form.values(), is_measured and layer.layer
         if key not in self._made:
-            spread = self._statistics.of(layer) if self._statistics else None
-            self._made[key] = weights, make(weights, spread=spread, **form)
+            self._made[key] = weights, make(weights, spread=self._spread(layer), **form)
         return self._made[key][1]
+
+    def _spread(self, layer: Node) -> Spread | None:
+        spread = self._statistics.of(layer) if self._statistics else None
+        factors = self.input_factors.get(layer.layer.name) if layer.layer else None
+        return spread.scaled(factors) if spread and factors is not None else spread
 
 
 def _weights_in(layer: Node) -> Node:
