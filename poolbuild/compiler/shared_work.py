@@ -52,7 +52,7 @@ class SharedWork:
         self._models: dict[object, ParsedModel] = {}
         self._prepared: dict[object, Prepared] = {}
         self._decoders: dict[object, Program] = {}
-        self._shrunk: dict[Graph, Graph] = {}
+        self._shrunk: dict[tuple[Graph, bool], Graph] = {}
         self._ranges: dict[object, Ranges] = {}
         self._statistics: dict[object, Statistics] = {}
 
@@ -116,16 +116,14 @@ class SharedWork:
         self, graph: Graph, inputs: DecoderInputs, target_name: str, asked: ArtifactOptions
     ) -> Graph:
         """A decoder's prepared graph, made fit for 4 bits and for kernels that round inputs."""
-        target = TARGETS[target_name]
-        is_needed = target.is_dynamic(asked) or "int4" in target.all_precisions(asked)
-        return self._with_outliers_shrunk(graph, inputs) if is_needed else graph
-
-    def _with_outliers_shrunk(self, graph: Graph, inputs: DecoderInputs) -> Graph:
+        in_four_bits = "int4" in TARGETS[target_name].all_precisions(asked)
+        if not (in_four_bits or TARGETS[target_name].is_dynamic(asked)):
+            return graph
         from poolbuild.passes.decoder.outliers import with_outliers_shrunk
 
-        if graph not in self._shrunk:
-            self._shrunk[graph] = with_outliers_shrunk(graph, inputs)
-        return self._shrunk[graph]
+        if (key := (graph, in_four_bits)) not in self._shrunk:
+            self._shrunk[key] = with_outliers_shrunk(graph, inputs, in_four_bits=in_four_bits)
+        return self._shrunk[key]
 
     def ranges(self, source: Source, read_options: ReadOptions, options: ArtifactOptions) -> Ranges:
         from poolbuild.compiler.samples.measured_ranges import calibrate
@@ -153,9 +151,8 @@ class SharedWork:
             # To write many texts at once, it must take many tokens, and nothing from an encoder.
             if not inputs.new or any(port.name not in inputs.names for port in graph.inputs):
                 return None
-            save = partial(
-                measured.save_those_of_own_text, self._with_outliers_shrunk(graph, inputs), inputs
-            )
+            graph = self.for_kernels(graph, inputs, request.target, options)
+            save = partial(measured.save_those_of_own_text, graph, inputs)
         else:
             save = partial(measured.save_those_of_samples, model, source, options)
         made = measured.statistics_at(

@@ -2,9 +2,11 @@
 
 A kernel that quantises its input gives a whole row one scale, so the other channels would keep two
 or three bits. The weights that read such a channel are mostly tiny, and have room to grow instead.
+In 4 bits, a block of weights shares a scale too, so there every column is also brought nearer to
+the size of the others.
 
 Before: y = linear(x * gain, weights)
-After:  y = linear(x * (gain / s), weights * s), where s is 1 but for some powers of two
+After:  y = linear(x * (gain / s), weights * s), where s has a factor for each channel
 """
 
 from __future__ import annotations
@@ -27,15 +29,20 @@ _TOKENS = 8
 _OUTLIERS = 16
 # Less would cost a step and gain a bit.
 _LEAST_FACTOR = 4
+# Balancing keeps within this factor of the usual column, and to this many bits.
+_MOST_BALANCED, _FACTOR_BITS = 4, 5
 
 
-def with_outliers_shrunk(graph: Graph, inputs: DecoderInputs) -> Graph:
+def with_outliers_shrunk(graph: Graph, inputs: DecoderInputs, *, in_four_bits: bool) -> Graph:
     readers: dict[Node, list[Node]] = {}
     for node in graph.nodes:
         if isinstance(node.op, ops.Linear) and _may_scale(node.inputs[1], graph):
             readers.setdefault(node.inputs[0], []).append(node)
-    excesses = _excesses(graph, inputs, list(readers))
-    factors = {x: _factors(excess, readers[x]) for x, excess in excesses.items()}
+    factors = {}
+    for x, rows in _relative_rows(graph, inputs, list(readers)).items():
+        factors[x] = own = _factors(rows.max(0), readers[x])
+        if in_four_bits:
+            own *= _balancing(rows / own, [each.inputs[1].value * own for each in readers[x]])
     scaled = {layer: x for x, own in factors.items() if own.max() > 1 for layer in readers[x]}
     shrunk: dict[Node, Node] = {}
 
@@ -76,14 +83,29 @@ def _factors(excess: Array, layers: list[Node]) -> Array:
     return factors if factors.max() >= _LEAST_FACTOR else np.ones_like(factors)
 
 
+def _balancing(rows: Array, weights: list[Array]) -> Array:
+    """Columns of small weights grow, and so do those with large inputs, whose errors count most."""
+    columns = np.zeros(rows.shape[1])
+    for squares in map(np.square, weights):
+        squares /= np.maximum(squares.mean(1, float, keepdims=True), 1e-30).astype(np.float32)
+        columns += np.square(squares, out=squares).sum(0, float)
+    sizes = np.square(rows).mean(0)
+    with np.errstate(all="ignore"):
+        wanted = (sizes + np.median(sizes)) ** (1 / 8) / columns ** (3 / 16)
+        wanted = np.nan_to_num(wanted / np.median(wanted), nan=1)
+    # None is below 1, so no input grows towards the limit of half precision.
+    fractions, exponents = np.frexp(wanted.clip(1 / 2, _MOST_BALANCED) * 2)
+    return np.asarray(np.ldexp(np.rint(fractions * 2**_FACTOR_BITS), exponents - _FACTOR_BITS), "f")
+
+
 def _shares_of_peaks(weights: Array, columns: Array) -> Array:
     """How large those columns usually are, beside each row's largest weight."""
     peaks = np.maximum(weights.max(1), -weights.min(1)).astype(float)[:, None]
     return np.asarray(np.sqrt(np.square(weights[:, columns] / np.where(peaks, peaks, 1)).mean(0)))
 
 
-def _excesses(graph: Graph, inputs: DecoderInputs, nodes: list[Node]) -> dict[Node, Array]:
-    """For each channel, how many times it is its row's usual peak at most, on a seeded text."""
+def _relative_rows(graph: Graph, inputs: DecoderInputs, nodes: list[Node]) -> dict[Node, Array]:
+    """Their magnitudes on a seeded text, each as a multiple of its row's usual peak."""
     count = min(_TOKENS, inputs.most_new)
     sizes: Binding = {x: x.low for x in symbols_in(graph.input_sizes)} | {**inputs.at(0, count)}
     feeds: dict[str, Array] = {
@@ -104,5 +126,5 @@ def _excesses(graph: Graph, inputs: DecoderInputs, nodes: list[Node]) -> dict[No
         rows = np.abs(value).reshape(-1, value.shape[-1])
         usual = np.sort(rows, 1)[:, -1 - _OUTLIERS, None]
         if rows.size and np.isfinite(rows).all():
-            found[node] = (rows / np.where(usual, usual, np.inf)).max(0)
+            found[node] = rows / np.where(usual, usual, np.inf)
     return found

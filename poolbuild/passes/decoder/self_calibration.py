@@ -65,7 +65,7 @@ def save_own_statistics(
     by_text, costs = [squares for each in batches for squares in each], dict[str, float]()
 
     def costed() -> Iterator[tuple[list[str], Spread | None]]:
-        for names, spread in spreads_of(given, threads):
+        for names, spread in spreads_of(given, threads, are_of_own_text=True):
             for name in names:
                 if spread and name in by_text[0]:
                     squares = sum((x[name] for x in by_text[1:]), by_text[0][name])

@@ -7,6 +7,7 @@ error of each of its results, times the mean square of the gradient there.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import accumulate
 
 import numpy as np
 
@@ -21,10 +22,10 @@ from poolbuild.passes.decoder.own_text import feeds_of
 from poolbuild.passes.feedback.statistics import Spread
 from poolbuild.passes.quantize.weight_levels import BLOCK
 
-# At most this share of the weights is raised, which makes them a tenth larger.
-_MOST_RAISED = 1 / 8
-# A layer repays its bytes if it costs this many times the mean for each weight.
-_LEAST_EXCESS = 1.5
+# At most this share of the weights is raised, which makes them 8% larger.
+_MOST_RAISED = 1 / 10
+# A layer repays its bytes if it costs this many times as much as the usual weight does.
+_LEAST_EXCESS = 2
 
 
 def without_caches(step: Graph) -> Graph:
@@ -74,11 +75,13 @@ def cost_of(layer: Node, spread: Spread, squares: Array) -> float:
 
 def layers_that_repay(costs: Mapping[str, float], sizes: Mapping[str, int]) -> list[str]:
     """`sizes` has the number of weights in each layer that may be raised."""
-    room = _MOST_RAISED * sum(sizes.values())
-    least = _LEAST_EXCESS * sum(costs[name] for name in sizes) / (sum(sizes.values()) or 1)
-    chosen = []
-    for name in sorted(sizes, key=lambda name: -costs[name] / sizes[name]):
-        if costs[name] > least * sizes[name] and sizes[name] <= room:
+    ranked = sorted(sizes, key=lambda name: -costs[name] / sizes[name])
+    total, chosen = sum(sizes.values()), list[str]()
+    before = zip(ranked, accumulate(sizes[name] for name in ranked), strict=True)
+    usual = next((costs[name] / sizes[name] for name, count in before if 2 * count >= total), 0)
+    room = _MOST_RAISED * total
+    for name in ranked:
+        if costs[name] > _LEAST_EXCESS * usual * sizes[name] and sizes[name] <= room:
             chosen.append(name)
             room -= sizes[name]
     return chosen

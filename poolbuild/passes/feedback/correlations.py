@@ -17,22 +17,40 @@ _LONGEST_PART = 1536
 EXACT_TERMS = 1024
 # Correlations are trusted less by this share, and by more where there are few places for a column.
 _DAMPING, _DAMPING_FOR_FEW = 0.01, 0.1
+# A model's own text is not what it will be given.
+_DAMPING_FOR_OWN_TEXT = 0.2
+# There no token counts as longer than this many usual ones. The first can be a thousand.
+_LONGEST_TOKEN = 4
 _PANEL = 64
 
 
-def spreads_of(inputs: LayerInputs, threads: int) -> Iterator[tuple[list[str], Spread | None]]:
+def spreads_of(
+    inputs: LayerInputs, threads: int, *, are_of_own_text: bool = False
+) -> Iterator[tuple[list[str], Spread | None]]:
     """Each with the layers that it is for. It is None where the runs showed nothing."""
 
     def of(name: str) -> tuple[list[str], Spread | None]:
-        columns = inputs.of(name)
-        return inputs.readers[name], None if columns is None else _spread_of(columns)
+        if (columns := inputs.of(name)) is None:
+            return inputs.readers[name], None
+        if are_of_own_text:
+            return inputs.readers[name], _spread_of(_shortened(columns), _DAMPING_FOR_OWN_TEXT)
+        return inputs.readers[name], _spread_of(columns, _DAMPING)
 
     names, step = list(inputs.readers), 4 * threads
     for start in range(0, len(names), step):
         yield from in_parallel(of, names[start : start + step], threads)
 
 
-def _spread_of(columns: Array) -> Spread | None:
+def _shortened(columns: Array) -> Array:
+    squares = np.zeros(columns.shape[2], np.float32)
+    with np.errstate(all="ignore"):
+        for column in columns.reshape(-1, len(squares)):
+            squares += column * column
+        columns *= np.fmin(_LONGEST_TOKEN * np.sqrt(np.median(squares) / squares), 1)
+    return columns
+
+
+def _spread_of(columns: Array, damping: float) -> Spread | None:
     groups, length, places = columns.shape
     pieces = next(n for n in range(-(-length // _LONGEST_PART), length + 1) if length % n == 0)
     columns = columns.reshape(groups * pieces, length // pieces, places)
@@ -47,7 +65,7 @@ def _spread_of(columns: Array) -> Spread | None:
         products += levels @ levels.swapaxes(1, 2)
     squares = products.diagonal(0, 1, 2) * np.square(steps, dtype=float)
     usual = np.sort(squares[squares > 0])[np.count_nonzero(squares) // 2]
-    damping = _DAMPING + _DAMPING_FOR_FEW * steps.shape[1] / places
+    damping += _DAMPING_FOR_FEW * steps.shape[1] / places
     # A channel that these runs leave at rest may move on others.
     roots = np.sqrt(squares + damping * (squares + usual) / 2)
     sizes = (roots / np.sqrt(places)).astype(np.float32)

@@ -29,6 +29,7 @@ from poolbuild.passes.quantize.roles import (
     grid_of,
     is_weighted,
     keeps_grid,
+    only_user,
 )
 
 # Tensors whose ranges differ by more than this share no grid. A detector joins boxes of up to 640
@@ -63,15 +64,10 @@ def _name_of(node: Node, graph: Graph) -> str | None:
     while not before.origin.tensor and before.op.has("rearranges"):
         before = before.inputs[0]
     while (
-        not after.origin.tensor and (user := _only_user(after, graph)) and user.op.has("rearranges")
+        not after.origin.tensor and (user := only_user(after, graph)) and user.op.has("rearranges")
     ):
         after = user
     return before.origin.tensor or after.origin.tensor
-
-
-def _only_user(node: Node, graph: Graph) -> Node | None:
-    users = graph.users.get(node, ())
-    return users[0] if graph.uses[node] == len(users) == 1 else None
 
 
 class _Placer:
@@ -86,7 +82,7 @@ class _Placer:
         self._fused: dict[Node, Node] = {}
         for node in graph.nodes:
             before = node.inputs[0] if clip_bounds(node) else None
-            if before in candidates and node in candidates and _only_user(before, graph):
+            if before in candidates and node in candidates and only_user(before, graph):
                 self._fused[node] = before
                 candidates.remove(node)
         self._integer = self._between_layers(candidates)
@@ -145,7 +141,7 @@ class _Placer:
         return kept
 
     def _choose_grid(self, step: Node, end: Node) -> None:
-        user = _only_user(end, self._graph)
+        user = only_user(end, self._graph)
         if user and isinstance(user.op, ops.FakeQuantize):
             return
         op = step.op

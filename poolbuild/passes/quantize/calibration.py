@@ -22,7 +22,7 @@ from poolbuild.ir.tensors import Array
 from poolbuild.passes.quantize.activations import tensors_to_measure
 from poolbuild.passes.quantize.equalising import channel_name, links_in
 from poolbuild.passes.quantize.histograms import Histogram, rounded_range
-from poolbuild.passes.quantize.roles import is_weighted, keeps_grid
+from poolbuild.passes.quantize.roles import is_weighted, keeps_grid, only_user
 
 
 class Calibrator:
@@ -32,6 +32,8 @@ class Calibrator:
         self._graph = graph
         self._names = tensors_to_measure(graph)
         self._histograms: defaultdict[str, Histogram] = defaultdict(Histogram)
+        # Those that are counted as their only reader sees them.
+        self._flattened = {x.origin.tensor for x in graph.nodes if _is_read_in_part(x, graph)}
         self._linked = {link.tensor.origin.tensor for link in links_in(graph)}
         # For each of those, the lowest and the highest value of each channel.
         self._channels: dict[str, tuple[Array, Array]] = {}
@@ -48,9 +50,14 @@ class Calibrator:
 
     def _watched(self, node: Node, inputs: Sequence[Array]) -> Array:
         value = in_double(node, inputs)
-        if node.dtype != "tuple":
+        if node.dtype != "tuple" and not (self._is_flattened(node) and np.isfinite(value).all()):
             self._count(node, value)
+        for at in (at for at, x in enumerate(node.inputs) if self._is_flattened(x)):
+            self._count(node.inputs[at], _what_matters(node.op, inputs, at))
         return value
+
+    def _is_flattened(self, node: Node) -> bool:
+        return node.origin.tensor in self._flattened and node.origin.tensor is not None
 
     def _count(self, node: Node, value: Array) -> None:
         if (name := node.origin.tensor) is None or name not in self._names:
@@ -87,6 +94,23 @@ class Calibrator:
             for name, ends in sorted(self._channels.items())
             for at, (low, high) in enumerate(zip(*ends, strict=True))
         }
+
+
+def _is_read_in_part(node: Node, graph: Graph) -> bool:
+    """Whether it is a layer whose only reader gives one result for all values beyond some."""
+    user = only_user(node, graph) if is_weighted(node) else None
+    if user and user.op.name == "add":
+        return bool((after := only_user(user, graph)) and after.op.name == "relu")
+    return bool(user and (user.op.name == "hard_swish" or isinstance(user.op, ops.HardSigmoid)))
+
+
+def _what_matters(reader: ops.Op, inputs: Sequence[Array], at: int) -> Array:
+    """The values nearest to 0 that would give the same result."""
+    if isinstance(reader, ops.HardSigmoid):
+        ends = np.array([-reader.beta, 1 - reader.beta, 0]) / (reader.alpha or 1)
+        return inputs[at].clip(ends.min(), ends.max())
+    lowest = np.minimum(-inputs[1 - at], 0) if reader.name == "add" else -3
+    return np.asarray(np.maximum(inputs[at], lowest))
 
 
 def _summaries(graph: Graph) -> set[str | None]:

@@ -17,7 +17,7 @@ from poolbuild.ir.nodes import Node, node_of
 from poolbuild.ir.sizes import fixed
 from poolbuild.ir.tensors import Array
 from poolbuild.jobs import Ranges
-from poolbuild.passes.quantize.roles import is_weighted, keeps_grid
+from poolbuild.passes.quantize.roles import is_weighted, keeps_grid, only_user
 
 # Other inputs take a channel further than the samples did, so it is left this much room.
 _ROOM = 1.5
@@ -53,9 +53,8 @@ def channel_name(tensor: str, channel: int) -> str:
 
 def links_in(graph: Graph) -> Iterator[Link]:
     for maker in filter(_may_scale, graph.nodes):
-        users = graph.users.get(maker, [])
-        has_relu = graph.uses[maker] == len(users) == 1 and users[0].op.name == "relu"
-        tensor = users[0] if has_relu else maker
+        user = only_user(maker, graph)
+        tensor = user if user and user.op.name == "relu" else maker
         between, readers = [tensor], list[Node]()
         for node in between:
             for user in graph.users.get(node, ()):
@@ -108,7 +107,9 @@ def without_names(graph: Graph, tensors: set[str]) -> Graph:
     def build(original: Node, inputs: tuple[Node, ...]) -> Node:
         node = original.with_inputs(inputs)
         is_changed = node.origin.tensor in tensors
-        return node.with_origin(node.origin._replace(tensor=None, axes=None)) if is_changed else node
+        return (
+            node.with_origin(node.origin._replace(tensor=None, axes=None)) if is_changed else node
+        )
 
     return graph.rebuilt(build) if tensors else graph
 

@@ -28,6 +28,11 @@ def is_weighted(node: Node) -> bool:
     return is_layer and all(x.is_constant for x in node.inputs[1:])
 
 
+def only_user(node: Node, graph: Graph) -> Node | None:
+    users = graph.users.get(node, ())
+    return users[0] if graph.uses[node] == len(users) == 1 else None
+
+
 def outputs_axis(layer: Node) -> int:
     """The axis of a layer's weights that runs over its output channels."""
     return int(isinstance(layer.op.core, ops.ConvTranspose))
