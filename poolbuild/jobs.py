@@ -138,6 +138,8 @@ class ArtifactOptions(NamedTuple):
     layer_precision: tuple[tuple[str, str], ...] = ()
     # The most that its outputs may be off by on the samples.
     max_error: float | None = None
+    # "tables" gives 4-bit weights a look-up table in place of scales for their blocks.
+    int4_form: str = "blocks"
     image_inputs: tuple[tuple[str, ImageInput], ...] = ()
     # Source names of inputs and outputs, to the names that artifacts give them.
     rename: tuple[tuple[str, str], ...] = ()

@@ -20,7 +20,14 @@ _NEAREST = {
     "fp16": "fp32",
 }
 # The settings that only some formats have a place for. An artifact is right without them.
-OPTIONAL_SETTINGS = ("labels", "metadata", "deployment-target", "layout", "accelerator")
+OPTIONAL_SETTINGS = (
+    "labels",
+    "metadata",
+    "deployment-target",
+    "layout",
+    "accelerator",
+    "int4-form",
+)
 
 
 class Target(NamedTuple):
@@ -122,6 +129,7 @@ class Target(NamedTuple):
             deployment_target=(
                 asked if "deployment-target" in self.holds else unset
             ).deployment_target,
+            int4_form=(asked if "int4-form" in self.holds else unset).int4_form,
             layout=(asked if "layout" in self.holds else unset).layout,
             accelerator=(asked if "accelerator" in self.holds else unset).accelerator,
         )
@@ -140,7 +148,7 @@ TARGETS = {
         # Core ML quantises only with scales that are constants.
         precisions=("fp16", "fp32", "int8", "int4", "int8-full"),
         first_ios=(("int8-full", 17), ("int4", 18)),
-        holds=_CORE_ML_SETTINGS,
+        holds=(*_CORE_ML_SETTINGS, "int4-form"),
         has_image_ports=True,
         has_ordered_ports=False,
         computes_in_half=True,
@@ -163,7 +171,7 @@ TARGETS = {
         "poolbuild.verify.runtimes.coreai",
         default_precision="fp16",
         precisions=("fp16", "fp32", "int8", "int4", "int8-full"),
-        holds=("labels", "metadata", "layout", "accelerator"),
+        holds=("labels", "metadata", "layout", "accelerator", "int4-form"),
         has_ordered_ports=False,
         computes_in_half=True,
         package_files=("main.hash", "main.mlirb", "metadata.json"),

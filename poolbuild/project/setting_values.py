@@ -106,6 +106,10 @@ def layout(value: object) -> str:
     return choice(value, ("source", "nhwc"), "layout")
 
 
+def int4_form(value: object) -> str:
+    return choice(value, ("blocks", "tables"), "form of 4-bit weights")
+
+
 def integer_ports(value: object) -> str:
     return choice(value, ("source", "int32"), "type of integer ports")
 

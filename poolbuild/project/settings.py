@@ -63,6 +63,7 @@ SETTINGS = {
     "keep-fp32": Setting(setting_values.texts, "both"),
     "layer-precision": Setting(setting_values.layer_precisions, "both", dict),
     "max-error": Setting(setting_values.max_error, "both"),
+    "int4-form": Setting(setting_values.int4_form, "both"),
     "image-inputs": Setting(
         app_values.image_inputs, "both", app_values.show_image_inputs, app_values.mean_files
     ),

@@ -10,6 +10,7 @@ from poolbuild.encoding.chunks import Payload
 from poolbuild.encoding.halves import to_halves
 from poolbuild.encoding.nibbles import packed_in_pairs
 from poolbuild.errors import UnsupportedError
+from poolbuild.ir.frozen import replace
 from poolbuild.ir.ops import Constant, Quantized
 from poolbuild.ir.ops.base import row_slices
 from poolbuild.ir.tensors import Array, view_of
@@ -40,6 +41,16 @@ def within_range(values: Array, dtype: str) -> Array:
     """A finite number stays finite in a narrower float, and an infinity stays one."""
     wide, largest = values.astype(np.float64), float(np.finfo(dtype).max)
     return np.where(np.isinf(wide), wide, np.clip(wide, -largest, largest))
+
+
+def table_of(weights: Quantized) -> tuple[Quantized, Constant]:
+    """Each weight's place in its palette, and that as Apple's look-up table."""
+    assert weights.palette is not None
+    by_level = np.zeros(256, np.uint8)
+    by_level[weights.palette.view(np.uint8)] = np.arange(len(weights.palette))
+    places = replace(weights, array=by_level[weights.array.view(np.uint8)], bits=4, palette=None)
+    entries = weights.palette.astype(np.float32)
+    return places, Constant(entries.reshape(*[1] * weights.array.ndim, -1, 1))
 
 
 def levels_payload(weights: Quantized, bits: int = 8) -> Payload:

@@ -90,6 +90,7 @@ targets = ["mlpackage", "tflite", "onnx"]
 sizes = { batch = 1, length = "1..8" }
 integer-ports = "int32"
 accelerator = "optional"
+int4-form = "blocks"
 constants = { gain = [0.5] }
 """
 FACES = """\

@@ -174,3 +174,10 @@ def with_one_fragile_layer(peak=12):
     x = net.MatMul(net.Pad(x, np.array([0, 0, 0, 1])), weights, name="fragile")
     net.MatMul(net.Relu(x), net.weights(64, 64), name="after")
     return net
+
+
+def weights_in(artifact):
+    """Those of its one linear layer, which it gives for the identity."""
+    (port,) = artifact.made.contents["ports"]["inputs"]
+    (result,) = artifact.run({port["name"]: np.eye(port["shape"][0], dtype="f")}).values()
+    return result.T

@@ -116,7 +116,7 @@ def _layer_precisions(lowered: Lowered) -> dict[str, str]:
 def _precision_of(node: Node, weights: Node, lowered: Lowered) -> str:
     if not (values := weights.quantized):
         return "fp16" if node in lowered.precision.half else "fp32"
-    if values.bits == 4:
+    if values.stored_bits == 4:
         return "int4"
     if node.inputs[0] is not weights and (node.grid or grid_of(node.inputs[0])):
         return "int8-full"
@@ -148,7 +148,7 @@ def _stored_constants(graph: Graph, lowered: Lowered) -> Iterator[tuple[Layer | 
             if not isinstance(values, ops.Constant):
                 continue
             if isinstance(values, ops.Quantized):
-                stored_as, identity = f"int{values.bits}", view_of(values.array)
+                stored_as, identity = f"int{values.stored_bits}", view_of(values.array)
             else:
                 stored_as, identity = "fp16" if node in lowered.precision.half else "fp32", values
             if (identity, stored_as) not in seen:

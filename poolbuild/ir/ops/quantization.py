@@ -41,6 +41,12 @@ class Quantized(Constant):
     bits: int = 8
     # Whether the layer that has these weights should quantise its input as the model runs.
     is_dynamic: bool = False
+    # If the 8-bit levels are all among 16, those in order. A format may then store their places.
+    palette: Array | None = None
+
+    @property
+    def stored_bits(self) -> int:
+        return self.bits if self.palette is None else 4
 
     @property
     def block_shape(self) -> tuple[int, ...]:

@@ -73,10 +73,11 @@ class Rehearsal:
         if isinstance(layer.op, ops.Recurrent) and precision in QUANTIZED:
             bits = 4 if precision == "int4" else 8
         else:
-            bits = weights.bits if weights else 16 if self._is_half(layer, plan) else 32
+            bits = weights.stored_bits if weights else 16 if self._is_half(layer, plan) else 32
         is_on_a_grid = precision == "int8-full" and bool(grid_of(layer.inputs[0]))
         # Each block has a scale of 16 bits.
-        return Form(bits + (bits == 4) * 16 / BLOCK, is_on_a_grid or self._is_dynamic(layer, plan))
+        of_scales = 16 / BLOCK if bits == 4 and not self._target.has_tables else 0
+        return Form(bits + of_scales, is_on_a_grid or self._is_dynamic(layer, plan))
 
     def evaluator(self, plan: Plan) -> Evaluator:
         def evaluate(node: Node, given: Sequence[Array]) -> Array:

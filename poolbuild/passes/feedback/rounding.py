@@ -6,6 +6,8 @@ column of that depends only on the columns rounded so far, so each weight can ca
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from poolbuild.ir import ops
@@ -14,7 +16,7 @@ from poolbuild.ir.tensors import Array
 from poolbuild.passes.feedback.statistics import Spread
 
 _PANEL = 48
-# An error is a whole number, of which a row's largest step is this many. With up to 2^8 steps, a
+# An error is a whole number, of which a row's largest step is this many. With up to 2^9 steps, a
 # factor of 2^15 and 2^11 terms, a sum stays within a double's 53 bits.
 _FINENESS = 2.0**18
 # The weights that are rounded at a time.
@@ -22,21 +24,21 @@ _BATCH = 1 << 21
 
 
 def levels_with_feedback(
-    weights: ops.Constant, grids: ops.Quantized, ends: tuple[int, int], spread: Spread
+    weights: ops.Constant, grids: ops.Quantized, nearest: Callable[[Array], Array], spread: Spread
 ) -> Array:
-    """On the scales and zero points of `grids`. `ends` are the lowest and the highest level."""
+    """On the scales and zero points of `grids`. `nearest` rounds to the levels that there are."""
     outputs, length = len(weights.array), weights.array[0].size
     groups, levels = spread.sizes.size // length, np.empty(weights.array.shape, np.int8)
     step = outputs if groups > 1 else max(_BATCH // length, 1)
     for rows in (slice(start, start + step) for start in range(0, outputs, step)):
         values, own = weights.rows(rows).evaluate(()), grids.rows(rows)
         steps, zeros = (repeated(x, values.shape) for x in (own.scale, own.zero_point))
-        levels[rows] = _rounded(values / steps + zeros, steps, ends, spread, groups)
+        levels[rows] = _rounded(values / steps + zeros, steps, nearest, spread, groups)
     return levels
 
 
 def _rounded(
-    unrounded: Array, steps: Array, ends: tuple[int, int], spread: Spread, groups: int
+    unrounded: Array, steps: Array, nearest: Callable[[Array], Array], spread: Spread, groups: int
 ) -> Array:
     parts, length = spread.sizes.shape
     pieces, order = parts // groups, spread.order
@@ -59,7 +61,7 @@ def _rounded(
         for row, at in reversed(list(enumerate(range(start, end)))):
             near = factor[:, row, None, row + 1 : end - start] @ errors[:, at + 1 : end]
             wanted = (near[:, 0] + carried[:, row]) * shares[:, row] + exact[:, at]
-            levels[:, at] = level = np.minimum(np.maximum(np.rint(wanted), ends[0]), ends[1])
+            levels[:, at] = level = nearest(wanted)
             errors[:, at] = np.rint((exact[:, at] - level) * worths[:, at])
     levels[each_part, order] = levels.copy()
     turned = levels.reshape(groups, pieces, length, -1).transpose(0, 3, 1, 2)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from poolbuild.ir.sizes import is_flexible, largest, may_be_empty, smallest
 from poolbuild.ir.tensors import DType
 from poolbuild.ir.windows import Window
 from poolbuild.passes.lower.guards import Guard
+
+# A block of a convolution holds all the cells of its kernel, unless it is "by cell".
+BlockForm: TypeAlias = Literal["symmetric", "with zero points", "by cell"]
 
 
 class PoolForms(NamedTuple):
@@ -147,8 +150,9 @@ class Capabilities(NamedTuple):
     holds_weights: Callable[[Node, ops.Quantized], bool] = lambda node, weights: False
     # Whether it can give this layer weights of 4 bits, in blocks.
     has_four_bits: Callable[[Node], bool] = lambda node: False
-    # Whether zero points in those blocks cost its kernels no time.
-    has_zero_points: bool = False
+    # The best of them that its kernels take, unless it is to have look-up tables instead.
+    block_form: BlockForm = "symmetric"
+    has_tables: bool = False
     # The highest level to give this layer's weights, where its input is to be quantised too.
     highest_level: Callable[[Node], int] = lambda node: 127
     # Whether an input or an output can be the levels of a grid.

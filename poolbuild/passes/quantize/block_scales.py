@@ -8,7 +8,7 @@ from poolbuild.ir.tensors import Array
 
 LOWEST_LEVEL, HIGHEST_LEVEL = -8, 7
 # As multiples of the scale that just leaves each weight within half a step of a level.
-_TRIED = (1.12, 1.08, 1.04, 1.0, 0.96, 0.92, 0.87)
+_TRIED = (1.1, 1.04, 1.0, 0.96, 0.92, 0.87)
 
 
 def best_grids(blocks: Array, importance: Array | None, has_zero: bool) -> tuple[Array, Array]:
@@ -23,9 +23,12 @@ def best_grids(blocks: Array, importance: Array | None, has_zero: bool) -> tuple
     high, low = values.max(0, initial=0), values.min(0, initial=0)
     if has_zero:
         tightest = high / np.float32(16) - low / np.float32(16)
+        exact = [high / np.float32(15) - low / np.float32(15)]
     else:
         tightest = np.maximum(high / np.float32(7.5), low / np.float32(-8.5))
-    scales = np.stack([storable(tightest * np.float32(share)) for share in _TRIED])
+        exact = [np.maximum(high / np.float32(7), low / np.float32(end)) for end in (-8, -7)]
+    # Weights that were trained for 4 bits have their ends on levels.
+    scales = _storable(np.stack([*exact, *(tightest * np.float32(share) for share in _TRIED)]))
     middles = np.rint((high + low) / (-2 * scales) - np.float32(0.5))
     zeros = middles.clip(LOWEST_LEVEL, HIGHEST_LEVEL) * has_zero
     errors, work = np.zeros_like(scales), np.empty_like(values)
@@ -40,7 +43,7 @@ def best_grids(blocks: Array, importance: Array | None, has_zero: bool) -> tuple
     return np.take_along_axis(scales, best, 0)[0], np.take_along_axis(zeros, best, 0)[0]
 
 
-def storable(scales: Array) -> Array:
+def _storable(scales: Array) -> Array:
     """Formats store these scales as fp16, and XNNPACK reads them as bf16. Both hold these bits."""
     unit = np.float32(2.0**-24)
     scales = np.where(

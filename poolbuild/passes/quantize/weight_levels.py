@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from poolbuild.ir import ops
+from poolbuild.ir.frozen import replace
 from poolbuild.ir.ops.base import row_slices
 from poolbuild.ir.tensors import Array
+from poolbuild.passes.lower.capabilities import BlockForm
 from poolbuild.passes.quantize.block_scales import HIGHEST_LEVEL, LOWEST_LEVEL, best_grids
 
 if TYPE_CHECKING:
@@ -17,6 +20,21 @@ if TYPE_CHECKING:
 
 # The input channels that share a scale in int4. Every target's kernels take this size.
 BLOCK = 32
+
+
+class _Levels(NamedTuple):
+    """Those that a weight may take."""
+
+    lowest: int
+    highest: int
+    # If not all between those, the one that stands for each.
+    stand_ins: Array | None = None
+
+    def nearest(self, steps: Array) -> Array:
+        levels: Array = np.minimum(np.maximum(np.rint(steps), self.lowest), self.highest)
+        if self.stand_ins is None:
+            return levels
+        return np.asarray(self.stand_ins[levels.astype(np.intp) - self.lowest])
 
 
 def in_eight_bits(
@@ -42,23 +60,60 @@ def in_eight_bits(
         scales[scales < np.finfo(np.float32).tiny] = 1
         return _rounded_up(scales, scale_type), 0
 
-    return _quantized(weights, 1, (-highest, highest), grids_of, spread)
+    parts = (1,) * (weights.array.ndim - 1)
+    return _quantized(weights, parts, _Levels(-highest, highest), grids_of, spread)
 
 
 def in_four_bits(
-    weights: ops.Constant, spread: Spread | None = None, *, has_zero_points: bool = False
+    weights: ops.Constant, spread: Spread | None = None, form: BlockForm = "symmetric"
 ) -> ops.Quantized | None:
     """With a scale for each `BLOCK` of input channels. None if a weight is no number."""
-    outputs, parts = len(weights.array), weights.array.shape[1] // BLOCK
-    by_group = spread and spread.importance().reshape(-1, parts, weights.array[0].size // parts)
+    _, channels, *kernel = weights.array.shape
+    parts = (channels // BLOCK, *(kernel if form == "by cell" else [1] * len(kernel)))
+    importance = _importance_by_rows(weights, spread, parts)
 
     def grids_of(blocks: Array, rows: slice) -> tuple[Array, Array]:
-        if by_group is None:
-            return best_grids(blocks, None, has_zero_points)
-        groups = np.arange(outputs)[rows] * len(by_group) // outputs
-        return best_grids(blocks, by_group[groups], has_zero_points)
+        return best_grids(blocks, importance(rows), form == "with zero points")
 
-    return _quantized(weights, parts, (LOWEST_LEVEL, HIGHEST_LEVEL), grids_of, spread)
+    return _quantized(weights, parts, _Levels(LOWEST_LEVEL, HIGHEST_LEVEL), grids_of, spread)
+
+
+def in_a_table(weights: ops.Constant, spread: Spread | None = None) -> ops.Quantized | None:
+    """With 16 levels for the whole tensor, and a scale for each row."""
+    from poolbuild.passes.quantize import palettes
+
+    parts, of_groups = (1,) * (weights.array.ndim - 1), _importance(weights, spread)
+    palette = palettes.best_palette(weights, of_groups)
+    importance = _importance_by_rows(weights, spread, parts)
+
+    def grids_of(blocks: Array, rows: slice) -> tuple[Array, int]:
+        return palettes.best_scales(blocks, importance(rows), palette), 0
+
+    levels = _Levels(-palettes.HIGHEST, palettes.HIGHEST, palettes.nearest_of_levels(palette))
+    rounded = _quantized(weights, parts, levels, grids_of, spread)
+    return rounded and replace(rounded, palette=palette)
+
+
+def _importance(weights: ops.Constant, spread: Spread | None) -> Array | None:
+    """As [groups, a row's length]."""
+    return spread.importance().reshape(-1, weights.array[0].size) if spread else None
+
+
+def _importance_by_rows(
+    weights: ops.Constant, spread: Spread | None, parts: tuple[int, ...]
+) -> Callable[[slice], Array | None]:
+    if (of_groups := _importance(weights, spread)) is None:
+        return lambda rows: None
+    outputs, *row = weights.array.shape
+    blocks = _blocks(of_groups.reshape(-1, *row), parts)
+    return lambda rows: blocks[np.arange(outputs)[rows] * len(blocks) // outputs]
+
+
+def _blocks(rows: Array, parts: tuple[int, ...]) -> Array:
+    """As [rows, blocks, the weights in one]. A kernel's cells are all together, or all apart."""
+    cells = math.prod(parts[1:])
+    split = rows.reshape(len(rows), parts[0], -1, cells).swapaxes(2, 3)
+    return np.ascontiguousarray(split).reshape(len(rows), parts[0] * cells, -1)
 
 
 def _rounded_up(scales: Array, dtype: str) -> Array:
@@ -71,31 +126,31 @@ def _rounded_up(scales: Array, dtype: str) -> Array:
 
 def _quantized(
     weights: ops.Constant,
-    parts: int,
-    ends: tuple[int, int],
+    parts: tuple[int, ...],
+    allowed: _Levels,
     grids_of: Callable[[Array, slice], tuple[Array, Array | int]],
     spread: Spread | None,
 ) -> ops.Quantized | None:
     """`grids_of` is given some rows, each cut into `parts`. It gives their scales and zeros."""
-    shape = weights.array.shape
-    levels, scales = np.empty(shape, np.int8), np.empty((shape[0], parts), np.float32)
-    zeros = np.empty(scales.shape, np.int8)
+    outputs, cells = len(weights.array), math.prod(parts[1:])
+    levels = np.empty(weights.array.shape, np.int8)
+    scales, zeros = (np.empty((outputs, math.prod(parts)), x) for x in (np.float32, np.int8))
     for rows in row_slices(weights.array):
-        values = weights.rows(rows).evaluate(())
-        blocks = np.ascontiguousarray(values).reshape(len(values), parts, -1)
+        blocks = _blocks(values := weights.rows(rows).evaluate(()), parts)
         if not np.isfinite(blocks).all():
             return None
         scales[rows], zeros[rows] = grids_of(blocks, rows)
         if not spread:
-            steps = np.rint(blocks / scales[rows, :, None])
-            steps = steps + zeros[rows, :, None] if zeros[rows].any() else steps
-            levels[rows] = steps.clip(*ends).reshape(values.shape)
-    sizes = (shape[0], parts, *[1] * len(shape[2:]))
+            steps = blocks / scales[rows, :, None]
+            steps = allowed.nearest(steps + zeros[rows, :, None] if zeros[rows].any() else steps)
+            split = steps.reshape(len(steps), parts[0], cells, -1)
+            levels[rows] = split.swapaxes(2, 3).reshape(values.shape)
+    sizes = (outputs, *parts)
     zero_points = zeros.reshape(sizes) if zeros.any() else np.broadcast_to(np.int8(0), sizes)
-    bits = 4 if ends[1] <= HIGHEST_LEVEL else 8
+    bits = 4 if allowed.highest <= HIGHEST_LEVEL else 8
     rounded = ops.Quantized(levels, scales.reshape(sizes), zero_points, bits)
     if spread:
         from poolbuild.passes.feedback.rounding import levels_with_feedback
 
-        levels[...] = levels_with_feedback(weights, rounded, ends, spread)
+        levels[...] = levels_with_feedback(weights, rounded, allowed.nearest, spread)
     return rounded

@@ -27,7 +27,7 @@ from poolbuild.passes.quantize.roles import (
     is_weighted,
     outputs_axis,
 )
-from poolbuild.passes.quantize.weight_levels import BLOCK, in_eight_bits, in_four_bits
+from poolbuild.passes.quantize.weight_levels import BLOCK, in_a_table, in_eight_bits, in_four_bits
 from poolbuild.targets import QUANTIZED
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ class WeightQuantizer:
         if node.layer and values is not node.inputs[position].op:
             is_for_kernel = position and (is_dynamic or grid_of(node.inputs[0]))
             highest = self._target.highest_level(node) if is_for_kernel else 127
-            self.bits[node.layer] = min(values.bits, (highest - 1).bit_length() + 1)
+            self.bits[node.layer] = min(values.stored_bits, (highest - 1).bit_length() + 1)
         if node.layer and is_dynamic:
             self.dynamic.add(node.layer)
         key = values, is_dynamic
@@ -103,8 +103,11 @@ class WeightQuantizer:
         precision = self.plan.of(layer)
         # A table that also scores the next token is a language model's most sensitive tensor.
         if precision == "int4" and not is_also_a_table and not _has_four_bits(weights):
-            if not axis and weights.shape[1] % BLOCK == 0 and self._target.has_four_bits(layer):
-                return self._once(layer, in_four_bits, has_zero_points=self._target.has_zero_points)
+            if not axis and self._target.has_four_bits(layer):
+                if self._target.has_tables:
+                    return self._once(layer, in_a_table)
+                if weights.shape[1] % BLOCK == 0:
+                    return self._once(layer, in_four_bits, form=self._target.block_form)
             self.lacking_four_bits |= {layer.layer.name: None} if layer.layer else {}
         if precision == "int8-dynamic" and not is_also_a_table:
             return self._eight_bits(layer, axis, self._target.highest_level(layer))

@@ -205,6 +205,12 @@ def _shift_and_scale_blocks(data: Any, scale: Any, offset: Any = None) -> Any:
     return (steps * scale.reshape(per_block)).reshape(data.shape)
 
 
+def _look_up(indices: Any, lut: Any) -> Any:
+    """With a table of single numbers for each block."""
+    axes = zip(np.indices(indices.shape, sparse=True), indices.shape, lut.shape, strict=False)
+    return lut[*(at * tables // size for at, size, tables in axes), indices, 0]
+
+
 def _quantize(input: Any, scale: Any, output_dtype: str, zero_point: Any = 0) -> Any:
     limits = np.iinfo(output_dtype)
     return np.clip(np.rint(input / scale) + zero_point, limits.min, limits.max)
@@ -252,6 +258,7 @@ OPS: dict[str, Callable[..., Any]] = {
     "clip": lambda x, alpha, beta: np.clip(x, alpha, beta),
     "concat": _concat,
     "constexpr_affine_dequantize": _dequantize,
+    "constexpr_lut_to_dense": _look_up,
     "constexpr_blockwise_shift_scale": _shift_and_scale_blocks,
     "dequantize": lambda input, scale, zero_point=0: (
         (input.astype(np.float32) - zero_point) * scale

@@ -32,7 +32,7 @@ from poolbuild.writers.base import Lowered
 from poolbuild.writers.names import Namer
 from poolbuild.writers.op_table import OpTable
 from poolbuild.writers.skeleton import Builder
-from poolbuild.writers.weights import levels_payload, payload, require_int32, within_range
+from poolbuild.writers.weights import levels_payload, payload, require_int32, table_of, within_range
 
 # A constant with more elements is stored beside the text, and not spelt out in it.
 _LARGEST_INLINE = 16
@@ -245,10 +245,18 @@ class MlirBuilder(Builder[Value]):
             )
         return self._stored[key]
 
+    def _looked_up(self, values: Quantized) -> Value:
+        places, table = table_of(values)
+        operands = [self._levels(places), self._constant(table, "int8"), self.literal(0, "int16")]
+        levels = self.new_value("int8", values.array.shape)
+        self.constants.append(mlir.operation("lut_to_dense", operands, [levels]))
+        return levels
+
     def _dequantized(self, values: Quantized, dtype: str) -> Value:
         """Core AI expands these weights as it loads the model, or as it runs."""
+        levels = self._levels(values) if values.palette is None else self._looked_up(values)
         operands = [
-            self._levels(values),
+            levels,
             self._constant(Constant(values.scale), dtype),
             self._levels(replace(values, array=values.zero_point)),
             self.filled(0, dtype, values.scale.shape),

@@ -35,6 +35,7 @@ def capabilities(options: ArtifactOptions) -> Capabilities:
         has_half_rms_norm=True,
         holds_weights=lambda node, weights: True,
         has_four_bits=lambda node: True,
+        has_tables=options.int4_form == "tables",
         integers="long",
         takes_longs=guards.takes_longs,
     )

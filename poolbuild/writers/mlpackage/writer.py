@@ -60,6 +60,7 @@ def capabilities(options: ArtifactOptions) -> Capabilities:
         port_types=("float32", "int32", "float16") if ios >= 16 else ("float32", "int32"),
         holds_weights=lambda node, weights: first_ios(weights) <= max(ios, 16),
         has_four_bits=lambda node: ios >= 18,
+        has_tables=options.int4_form == "tables",
     )
 
 
@@ -112,7 +113,7 @@ def _oldest_ios(program: Program, states: OwnStates, options: ArtifactOptions) -
         needs.append((16, "int8"))
         # An older deployment target gets the same weights in more bits.
         if (
-            any(x.bits == 4 or first_ios(x) == 18 for x in weights)
+            any(x.stored_bits == 4 or first_ios(x) == 18 for x in weights)
             and not options.deployment_target
         ):
             needs.append((18, "int4"))

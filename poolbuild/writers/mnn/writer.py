@@ -65,6 +65,7 @@ _CAPABILITIES = Capabilities(
     port_types=PORT_TYPES,
     holds_weights=integer_kernels.holds_weights,
     has_four_bits=lambda node: True,
+    block_form="with zero points",
 )
 WRITER = Writer(
     lambda options: _CAPABILITIES,

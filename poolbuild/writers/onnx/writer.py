@@ -97,6 +97,7 @@ _CAPABILITIES = Capabilities(
     integers="source",
     holds_weights=lambda node, weights: True,
     has_four_bits=lambda node: True,
+    block_form="with zero points",
     highest_level=highest_level,
     has_quantized_ports=True,
 )

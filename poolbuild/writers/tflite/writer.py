@@ -36,6 +36,7 @@ from poolbuild.writers.tflite.metadata import (
     notes_for_task_libraries,
 )
 from poolbuild.writers.tflite.passes import PASSES
+from poolbuild.writers.tflite.passes.four_bit_convolutions import has_four_bits
 from poolbuild.writers.tflite.passes.kernel_weights import holds_weights, with_kernel_weights
 from poolbuild.writers.tflite.ports import give_out, name_outputs, take_in
 from poolbuild.writers.tflite.prologue import call_the_prologue
@@ -95,7 +96,8 @@ def _capabilities(dialect: Dialect, options: ArtifactOptions) -> Capabilities:
         return capabilities
     return capabilities._replace(
         holds_weights=holds_weights,
-        has_four_bits=lambda node: isinstance(node.op.core, ops.Linear),
+        has_four_bits=has_four_bits,
+        block_form="by cell",
         has_quantized_ports=True,
     )
 

@@ -14,6 +14,7 @@ from poolbuild.ir.nodes import Node, apply, node_of
 from poolbuild.ir.ops.quantization import repeated
 from poolbuild.ir.sizes import count
 from poolbuild.passes.quantize.roles import grid_of, is_weighted, outputs_axis, quantized_table
+from poolbuild.writers.tflite.passes.four_bit_convolutions import as_linear
 
 # XNNPACK's blocks are a multiple of this long.
 _BLOCK = 32
@@ -62,7 +63,7 @@ def with_kernel_weights(graph: Graph) -> Graph:
     def rule(node: Node, original: Node) -> Node | None:
         weights = node.inputs[1].quantized if is_weighted(node) else None
         if not weights or suits_kernels(weights):
-            return None
+            return as_linear(node) if weights else None
         x, _, *bias = node.inputs
         values = _with_positive_scales(weights.signed())
         has_blocks = values.bits == 4 and values.block_shape[1] % _BLOCK == 0
