@@ -108,10 +108,10 @@ def draft_request(
         ), None
     if model.decoder and TARGETS[target].is_calibrated(options):
         raise ModelError("a decoder can't be in int8-full", 'choose "int8-dynamic" or "int4"')
+    statistics = shared.statistics(source, read_options, request)
     if ranges is None and TARGETS[target].is_calibrated(options):
         ranges = measured = shared.ranges(source, read_options, options)
     prepared = shared.prepared(source, read_options, options).graph
-    statistics = shared.statistics(source, read_options, request)
     settled = settle(prepared, model, source, request._replace(ranges=ranges), statistics)
     # Samples fit the source's ports, which a decoder no longer has.
     samples = () if model.decoder else samples_of(model, source, options)

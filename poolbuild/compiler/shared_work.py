@@ -154,7 +154,9 @@ class SharedWork:
             graph = self.for_kernels(graph, inputs, request.target, options)
             save = partial(measured.save_those_of_own_text, graph, inputs)
         else:
-            save = partial(measured.save_those_of_samples, model, source, options)
+            lacks_ranges = TARGETS[request.target].is_calibrated(options) and request.ranges is None
+            keep = partial(self._ranges.__setitem__, key) if lacks_ranges else None
+            save = partial(measured.save_those_of_samples, model, source, options, keep)
         made = measured.statistics_at(
             request.statistics, partial(save, self._threads, self._report)
         )

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from poolbuild.compiler.samples.feeds import sample_files
 from poolbuild.compiler.samples.sample_runs import SampleRuns
 from poolbuild.errors import ModelError
+from poolbuild.ir.running import Evaluator, in_double
 from poolbuild.jobs import ArtifactOptions, Progress, Ranges, Source
 from poolbuild.passes.quantize.calibration import Calibrator
 from poolbuild.passes.quantize.roles import is_weighted
@@ -19,7 +20,9 @@ def calibrate(
     options: ArtifactOptions,
     threads: int = 1,
     report: Callable[[Progress], None] = lambda progress: None,
+    evaluator_of: Callable[[int], Evaluator] = lambda number: in_double,
 ) -> Ranges:
+    """`evaluator_of` a sample's number lets something else measure in the same runs."""
     files = sample_files(source)
     if not files:
         table = f" in {source.settings_table}" if source.settings_table else ""
@@ -29,7 +32,7 @@ def calibrate(
         )
     runs = SampleRuns(model, source, options)
     graph, states, calibrator = runs.graph, runs.states, Calibrator(runs.graph)
-    runs.each(files, lambda _, feeds: calibrator.add(feeds), threads, report)
+    runs.each(files, lambda at, feeds: calibrator.add(feeds, evaluator_of(at)), threads, report)
     ranges = calibrator.ranges()
     tensors = {port.name: port.node.origin.tensor or "" for port in (*graph.inputs, *graph.outputs)}
     for old, new in ((tensors[state.input], tensors[state.output]) for state in states):

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -30,38 +31,47 @@ def spreads_of(
     """Each with the layers that it is for. It is None where the runs showed nothing."""
 
     def of(name: str) -> tuple[list[str], Spread | None]:
-        if (columns := inputs.of(name)) is None:
-            return inputs.readers[name], None
+        read = partial(inputs.of, name, EXACT_TERMS)
         if are_of_own_text:
-            return inputs.readers[name], _spread_of(_shortened(columns), _DAMPING_FOR_OWN_TEXT)
-        return inputs.readers[name], _spread_of(columns, _DAMPING)
+            batches = _shortened(list(read()))
+            return inputs.readers[name], _spread_of(lambda: batches, _DAMPING_FOR_OWN_TEXT)
+        return inputs.readers[name], _spread_of(read, _DAMPING)
 
     names, step = list(inputs.readers), 4 * threads
     for start in range(0, len(names), step):
         yield from in_parallel(of, names[start : start + step], threads)
 
 
-def _shortened(columns: Array) -> Array:
-    squares = np.zeros(columns.shape[2], np.float32)
+def _shortened(batches: list[Array]) -> list[Array]:
+    squares = [np.zeros(x.shape[2], np.float32) for x in batches]
     with np.errstate(all="ignore"):
-        for column in columns.reshape(-1, len(squares)):
-            squares += column * column
-        columns *= np.fmin(_LONGEST_TOKEN * np.sqrt(np.median(squares) / squares), 1)
-    return columns
+        for batch, own in zip(batches, squares, strict=True):
+            # One after another, which is the same order on every processor.
+            for column in np.square(batch).reshape(-1, len(own)):
+                own += column
+        usual = np.median(np.concatenate(squares or [[0]]))
+        for batch, own in zip(batches, squares, strict=True):
+            batch *= np.fmin(_LONGEST_TOKEN * np.sqrt(usual / own), 1)
+    return batches
 
 
-def _spread_of(columns: Array, damping: float) -> Spread | None:
+def _in_pieces(columns: Array) -> Array:
     groups, length, places = columns.shape
     pieces = next(n for n in range(-(-length // _LONGEST_PART), length + 1) if length % n == 0)
-    columns = columns.reshape(groups * pieces, length // pieces, places)
-    peaks = np.maximum(columns.max(2), -columns.min(2))
+    return columns.reshape(groups * pieces, length // pieces, places)
+
+
+def _spread_of(batches: Callable[[], Iterable[Array]], damping: float) -> Spread | None:
+    peaks, places = np.zeros((), np.float32), 0
+    for batch in map(_in_pieces, batches()):
+        peaks = np.maximum(peaks, np.maximum(batch.max(2), -batch.min(2)))
+        places += batch.shape[2]
     if not 1e-12 < peaks.max() < 1e30:
         return None
     steps = np.maximum(peaks, peaks.max() * np.float32(1e-7)) / np.float32(127)
     products = np.zeros((*steps.shape, steps.shape[1]))
-    for start in range(0, places, EXACT_TERMS):
-        levels = columns[:, :, start : start + EXACT_TERMS] / steps[:, :, None]
-        np.rint(levels, out=levels)
+    for batch in map(_in_pieces, batches()):
+        levels = np.rint(np.divide(batch, steps[:, :, None], out=batch), out=batch)
         products += levels @ levels.swapaxes(1, 2)
     squares = products.diagonal(0, 1, 2) * np.square(steps, dtype=float)
     usual = np.sort(squares[squares > 0])[np.count_nonzero(squares) // 2]

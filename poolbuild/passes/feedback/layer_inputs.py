@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import IO
 
 import numpy as np
@@ -32,9 +33,9 @@ class LayerInputs:
         self._pieces = defaultdict[str, list[tuple[int, tuple[int, ...]]]](list)
         self._lock = threading.Lock()
 
-    def recording(self, evaluate: Evaluator, runs: int = 1) -> Evaluator:
-        """For that many of the runs. A layer in a loop is kept until their share is full."""
-        left = dict.fromkeys(self.readers, self._share * runs)
+    def recording(self, evaluate: Evaluator) -> Evaluator:
+        """For one run. A layer in a loop is kept until the run's share is full."""
+        left = dict.fromkeys(self.readers, self._share)
 
         def record(node: Node, inputs: Sequence[Array]) -> Array:
             name = node.layer.name if node.layer else ""
@@ -53,17 +54,25 @@ class LayerInputs:
             self._pieces[name].append((self._scratch.seek(0, os.SEEK_END), bits.shape))
             self._scratch.write(bits.tobytes())
 
-    def of(self, name: str) -> Array | None:
-        """As [groups, a row's length, places]: what the layer's weights were multiplied by."""
-        pieces = []
-        with self._lock:
-            for start, shape in self._pieces[name]:
+    def of(self, name: str, most: int) -> Iterator[Array]:
+        """What the weights were multiplied by, as [groups, a row's length, up to `most` places]."""
+        held: list[Array] = []
+        for start, shape in self._pieces[name]:
+            with self._lock:
                 self._scratch.seek(start)
-                data = self._scratch.read(2 * int(np.prod(shape)))
-                pieces.append(np.frombuffer(data, np.uint16).reshape(shape))
-        if not pieces:
-            return None
-        return np.left_shift(np.concatenate(pieces, 2), 16, dtype=np.uint32).view(np.float32)
+                data = self._scratch.read(2 * math.prod(shape))
+            for at in range(0, shape[2], most):
+                part = np.frombuffer(data, np.uint16).reshape(shape)[:, :, at : at + most]
+                if sum(x.shape[2] for x in (*held, part)) > most:
+                    yield _as_floats(held)
+                    held = []
+                held.append(part)
+        if held:
+            yield _as_floats(held)
+
+
+def _as_floats(parts: Sequence[Array]) -> Array:
+    return np.left_shift(np.concatenate(parts, 2), 16, dtype=np.uint32).view(np.float32)
 
 
 def _readers(graph: Graph) -> list[list[str]]:

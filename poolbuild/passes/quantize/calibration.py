@@ -9,6 +9,7 @@ from __future__ import annotations
 import threading
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from poolbuild.errors import ModelError
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node
-from poolbuild.ir.running import in_double, run_graph
+from poolbuild.ir.running import Evaluator, run_graph
 from poolbuild.ir.specialising import at_sizes_of
 from poolbuild.ir.tensors import Array
 from poolbuild.passes.quantize.activations import tensors_to_measure
@@ -39,17 +40,17 @@ class Calibrator:
         self._channels: dict[str, tuple[Array, Array]] = {}
         self._lock = threading.Lock()
 
-    def add(self, feeds: Mapping[str, Array]) -> None:
+    def add(self, feeds: Mapping[str, Array], evaluate: Evaluator) -> None:
         for name, values in feeds.items():
             if values.dtype.kind == "f" and np.isnan(values).any():
                 raise ModelError(f"{name!r} holds NaN", "replace the sample, or leave it out")
         sized = at_sizes_of(self._graph, feeds)
         for port in sized.inputs:
             self._count(port.node, feeds[port.name])
-        run_graph(sized, feeds, self._watched)
+        run_graph(sized, feeds, partial(self._watched, evaluate))
 
-    def _watched(self, node: Node, inputs: Sequence[Array]) -> Array:
-        value = in_double(node, inputs)
+    def _watched(self, evaluate: Evaluator, node: Node, inputs: Sequence[Array]) -> Array:
+        value = evaluate(node, inputs)
         if node.dtype != "tuple" and not (self._is_flattened(node) and np.isfinite(value).all()):
             self._count(node, value)
         for at in (at for at, x in enumerate(node.inputs) if self._is_flattened(x)):

@@ -12,8 +12,10 @@ from poolbuild.encoding.flatbuffer import (
     BYTE,
     FLOAT,
     INT,
+    SHORT,
     STRING,
     UBYTE,
+    UINT,
     UNUSED,
     TableType,
     Union,
@@ -158,6 +160,10 @@ IDSTQuan = TableType(
     readType=INT,
     has_scaleInt=BOOL,
     shapeInt32=BOOL,
+    weightSize=UINT,
+    index=Vector(UINT),
+    alphaFp16=Vector(SHORT),
+    scaleStorage=BYTE,
 )
 
 QuantizedFloatParam = TableType(

@@ -12,13 +12,14 @@ from poolbuild.ir.frozen import replace
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.ops import Quantized
 from poolbuild.ir.ops.base import row_slices
-from poolbuild.ir.tensors import view_of
+from poolbuild.ir.tensors import Array, view_of
 from poolbuild.writers.mnn import schema
 from poolbuild.writers.weights import payload
 
 # Kinds of IDSTQuan.
 _CODEBOOK = 1
 _HALF = 3
+_SCALES_IN_HALF = 1
 _LARGEST_SHORT = 0xFFFF
 
 
@@ -83,6 +84,16 @@ def _coded(weights: Quantized) -> tuple[Payload, int]:
     return Payload(size, blocks, lambda: (header, view_of(levels))), bits
 
 
+def _scale_fields(scales: Array, *, may_be_halved: bool) -> dict[str, bytes | int]:
+    """Those of our own blocks are exact in fp16, and their lowest values to within 1% of a step."""
+    with np.errstate(over="ignore"):
+        halves = scales.astype("<f2")
+    steps, stored = (x.reshape(len(x), -1)[:, -1] for x in (scales, halves))
+    if may_be_halved and np.isfinite(halves).all() and (stored == steps).all():
+        return {"alphaFp16": halves.tobytes(), "scaleStorage": _SCALES_IN_HALF}
+    return {"alpha": scales.astype("<f4").tobytes()}
+
+
 def _quantized(weights: Quantized, **more: float) -> Table:
     weights = _with_scales_in_order(weights)
     buffer, bits = _coded(weights)
@@ -95,7 +106,7 @@ def _quantized(weights: Quantized, **more: float) -> Table:
         more |= {"aMin": lowest, "readType": len(scales)}
     return schema.IDSTQuan(
         buffer=buffer,
-        alpha=scales.astype("<f4").tobytes(),
+        **_scale_fields(scales, may_be_halved=bits == 4),
         type=_CODEBOOK,
         quantScale=1,  # It multiplies every scale.
         aMaxOrBits=bits,
