@@ -34,7 +34,7 @@ from tests.support.real_inputs import real_inputs
 BUDGETS = {
     "resnet50": ("pictures", {}, "int8-full", (0.1, 0.05, 0.02)),
     "mobilenet_v3_large": ("pictures", {}, "int8-full", (0.1, 0.05, 0.02)),
-    "minilm": ("sentences", MODELS["minilm"][1], "int8-dynamic", (0.1, 0.05, 0.02)),
+    "minilm": ("sentences", MODELS["minilm"][1], "int8-dynamic", (0.04, 0.02, 0.01)),
     "mnv3_detection_opt": ("faces", {"sizes": {"batch_size": 1}}, "int8-full", (0.2, 0.1, 0.03)),
 }
 UNSEEN, MOST_OVER, MOST_PASSES = 60, 1.5, 30
@@ -68,7 +68,9 @@ def outputs_in_litert(path, inputs):
     for feeds in inputs:
         results = run(**{name: levels(feeds[name], port) for name, port in taken.items()})
         grids = {name: given[name]["quantization"] for name in results}
-        yield {x: (results[x].astype("f") - zero) * (step or 1) for x, (step, zero) in grids.items()}
+        yield {
+            x: (results[x].astype("f") - zero) * (step or 1) for x, (step, zero) in grids.items()
+        }
 
 
 class Bench:
@@ -139,7 +141,9 @@ def compare(path, folder):
     bench, are_met = Bench(path, folder), []
     floats = bench.built(precision="fp32")
     whole = floats.stat().st_size / 1e6, 0
-    googles = (googles_file(floats, x, bench.samples[0].parent) for x in ("int8-dynamic", "int8-full"))
+    googles = (
+        googles_file(floats, x, bench.samples[0].parent) for x in ("int8-dynamic", "int8-full")
+    )
     rivals = [*bench.with_layers_kept(), whole], [*map(bench.figures, googles), whole]
     one_pass = bench.seconds_for_a_pass()
     for budget in bench.budgets:

@@ -111,6 +111,10 @@ def draft_request(
     statistics = shared.statistics(source, read_options, request)
     if ranges is None and TARGETS[target].is_calibrated(options):
         ranges = measured = shared.ranges(source, read_options, options)
+    if ranges and options.max_error is not None:
+        from poolbuild.passes.quantize.calibration import with_room
+
+        ranges = with_room(ranges)
     prepared = shared.prepared(source, read_options, options).graph
     settled = settle(prepared, model, source, request._replace(ranges=ranges), statistics)
     # Samples fit the source's ports, which a decoder no longer has.

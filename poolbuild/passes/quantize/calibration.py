@@ -20,10 +20,13 @@ from poolbuild.ir.nodes import Node
 from poolbuild.ir.running import Evaluator, run_graph
 from poolbuild.ir.specialising import at_sizes_of
 from poolbuild.ir.tensors import Array
+from poolbuild.jobs import Ranges
 from poolbuild.passes.quantize.activations import tensors_to_measure
 from poolbuild.passes.quantize.equalising import channel_name, links_in
 from poolbuild.passes.quantize.histograms import Histogram, rounded_range
 from poolbuild.passes.quantize.roles import is_weighted, keeps_grid, only_user
+
+_WITH_ROOM = "\nwith room"
 
 
 class Calibrator:
@@ -90,11 +93,22 @@ class Calibrator:
             for name, histogram in sorted(self._histograms.items())
             if histogram.is_finite
         }
-        return of_tensors | {
-            channel_name(name, at): rounded_range(float(low), float(high))
-            for name, ends in sorted(self._channels.items())
-            for at, (low, high) in enumerate(zip(*ends, strict=True))
-        }
+        roomy = {x + _WITH_ROOM: self._histograms[x].roomy_range() for x in of_tensors}
+        return (
+            of_tensors
+            | roomy
+            | {
+                channel_name(name, at): rounded_range(float(low), float(high))
+                for name, ends in sorted(self._channels.items())
+                for at, (low, high) in enumerate(zip(*ends, strict=True))
+            }
+        )
+
+
+def with_room(ranges: Ranges) -> Ranges:
+    """Those that clip nothing. They suit a bound on the largest error, and not the least mean."""
+    by_name = {name: (low, high) for name, low, high in ranges}
+    return tuple((name, *by_name.get(name + _WITH_ROOM, own)) for name, own in by_name.items())
 
 
 def _is_read_in_part(node: Node, graph: Graph) -> bool:

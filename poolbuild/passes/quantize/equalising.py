@@ -6,6 +6,7 @@ After:  y = conv(relu(conv(x, a * s)), b / s), where s has a factor of 1 or more
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -14,13 +15,14 @@ import numpy as np
 from poolbuild.ir import ops
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import Node, node_of
-from poolbuild.ir.sizes import fixed
+from poolbuild.ir.sizes import default, fixed
 from poolbuild.ir.tensors import Array
 from poolbuild.jobs import Ranges
 from poolbuild.passes.quantize.roles import is_weighted, keeps_grid, only_user
 
-# Other inputs take a channel further than the samples did, so it is left this much room.
-_ROOM = 1.5
+# Other inputs take a channel further than the samples did, so it is left this much room. One with
+# few places has shown less of its range, and gets the second as well, over the root of their number.
+_ROOM, _ROOM_FOR_FEW = 1.25, 16
 _LARGEST_FACTOR = 16
 # A channel's peak, as a multiple of its usual value.
 _CREST = 4
@@ -129,7 +131,8 @@ def _factors(link: Link, ranges: Mapping[str, tuple[float, float]]) -> Array | N
         return None
     (low, high), own = ranges[name], np.array([ranges[x] for x in channels])
     shares = np.maximum(own[:, 0] / (low or -np.inf), own[:, 1] / (high or np.inf))
-    most = 1 / np.clip(shares * _ROOM, 1 / _LARGEST_FACTOR, 1)
+    room = _ROOM + _ROOM_FOR_FEW / math.sqrt(math.prod(map(default, link.tensor.shape[2:])) or 1)
+    most = 1 / np.clip(shares * room, 1 / _LARGEST_FACTOR, 1)
     # The samples say nothing of a channel that they leave at rest.
     most[shares == 0] = 1
     usual = np.abs(own).max(1) / _CREST
