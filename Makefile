@@ -149,6 +149,7 @@ bench-verify: $(VENV)/.test $(TRANSFORMERS)/.exported
 ## bench-decoder: A language model in LiteRT, against llama.cpp. Needs a C++ compiler
 bench-decoder: $(VENV)/.test $(TRANSFORMERS)/.exported
 	$(BIN)/python -m benchmarks.decoder $(TRANSFORMERS)/dynamo/smollm2.onnx $(TORCH)/bin/python
+	$(BIN)/python -m benchmarks.four_bits $(TRANSFORMERS)/dynamo/smollm2.onnx $(TORCH)/bin/python
 
 ## bench-runtimes: How fast our files run, and what quantising costs
 bench-runtimes: $(VENV)/.test $(ZOO)/.exported $(TRANSFORMERS)/.exported \
@@ -160,6 +161,7 @@ bench-runtimes: $(VENV)/.test $(ZOO)/.exported $(TRANSFORMERS)/.exported \
 	$(BIN)/python -m benchmarks.runtime_recurrent $(TRANSFORMERS)/legacy/crnn.onnx $(APPS)
 	$(BIN)/python -m benchmarks.quantized_sizes $(TRANSFORMERS)/legacy
 	$(BIN)/python -m benchmarks.quantized $(ZOO)/legacy $(TRANSFORMERS)/legacy
+	$(BIN)/python -m benchmarks.budgets $(ZOO)/legacy $(TRANSFORMERS)/legacy ../shared/corpus/apps
 	$(BIN)/python -m benchmarks.speech_synthesis $(call from_hub,piper_ljspeech)
 
 # What the targets above install and export.

@@ -45,7 +45,7 @@ HEADER = (
 
 
 def inputs_of(kind):
-    """The samples' files, and unseen inputs. Only the samples show a face, so those are mirrored."""
+    """The samples' files, and unseen inputs. Only samples show a face, so they are mirrored."""
     folder = real_inputs() / ("pictures" if kind == "faces" else kind)
     samples = sorted(folder.glob("calibration/*.npz"))
     unseen = [dict(np.load(path)) for path in sorted(folder.glob("trial/*.npz"))[:UNSEEN]]
@@ -145,6 +145,7 @@ def compare(path, folder):
         googles_file(floats, x, bench.samples[0].parent) for x in ("int8-dynamic", "int8-full")
     )
     rivals = [*bench.with_layers_kept(), whole], [*map(bench.figures, googles), whole]
+    print(path.stem, "rivals, as MB and error:", np.round(sum(rivals, []), 3).tolist())
     one_pass = bench.seconds_for_a_pass()
     for budget in bench.budgets:
         size, error, seconds = bench.searched(budget)
@@ -163,7 +164,10 @@ def main():
     arguments, are_met = parser.parse_args(), []
     print(HEADER)
     for name in arguments.models:
-        (source,) = (x for folder in arguments.folders for x in folder.rglob(f"{name}.onnx"))
+        source = next((x for y in arguments.folders for x in y.rglob(f"{name}.onnx")), None)
+        if source is None:
+            print(f"| {name} | isn't in those folders |")
+            continue
         with tempfile.TemporaryDirectory() as folder:
             are_met.append(compare(source, Path(folder)))
     return 0 if all(are_met) else 1

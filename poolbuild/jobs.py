@@ -105,6 +105,8 @@ class Decoder(NamedTuple):
     prefill: tuple[int, ...]
     # The path of a tokenizer.json, for the targets that bundle one.
     tokenizer: str | None = None
+    # Whether its 4-bit weights are rounded to suit text that it writes itself.
+    calibrate: bool = True
 
 
 class ReadOptions(NamedTuple):

@@ -102,7 +102,9 @@ class Target(NamedTuple):
     def uses_statistics(self, asked: ArtifactOptions, read: ReadOptions, has_samples: bool) -> bool:
         """Whether weights are rounded to suit their inputs. A decoder writes its own."""
         coarsest = self.all_precisions(asked)[0]
-        return coarsest == "int4" if read.decoder else has_samples and coarsest in QUANTIZED
+        if read.decoder:
+            return read.decoder.calibrate and coarsest == "int4"
+        return has_samples and coarsest in QUANTIZED
 
     def reads_samples(self, asked: ArtifactOptions) -> bool:
         """Whether samples shape a whole model's bytes: by their ranges, or by the layers raised."""

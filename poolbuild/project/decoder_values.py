@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from poolbuild.errors import UsageError
 from poolbuild.jobs import Decoder, Json
-from poolbuild.project.setting_values import choice, path, unexpected
+from poolbuild.project.setting_values import choice, path, switch, unexpected
 
 _PREFILL = 64
 _SHORTEST, _LONGEST = 4, 1 << 17
@@ -22,7 +22,7 @@ def decoder(value: object) -> Decoder:
     lengths = lengths if isinstance(lengths, list) else [lengths]
     prefill = {_length(each, 1, context - 1, "a prefill") for each in lengths}
     tokenizer = path(value["tokenizer"]) if "tokenizer" in value else None
-    return Decoder(context, tuple(sorted(prefill)), tokenizer)
+    return Decoder(context, tuple(sorted(prefill)), tokenizer, switch(value.get("calibrate", True)))
 
 
 def _length(value: object, low: int, high: int, noun: str) -> int:
@@ -32,5 +32,6 @@ def _length(value: object, low: int, high: int, noun: str) -> int:
 
 
 def show_decoder(setting: Decoder) -> Json:
-    shown = {"context": setting.context, "prefill": list(setting.prefill)}
+    shown: Json = {"context": setting.context, "prefill": list(setting.prefill)}
+    shown |= {} if setting.calibrate else {"calibrate": False}
     return shown | ({"tokenizer": setting.tokenizer} if setting.tokenizer else {})

@@ -5,7 +5,7 @@ import pytest
 
 from poolbuild.compiler.compile import compile_model
 from poolbuild.errors import ModelError
-from poolbuild.jobs import ArtifactOptions, ArtifactRequest, CompileJob, SourceFile
+from poolbuild.jobs import ArtifactOptions, ArtifactRequest, CompileJob, Decoder, SourceFile
 from poolbuild.targets import PRECISIONS, TARGETS
 from tests.conformance.back_ends import ON_DEVICES
 from tests.conformance.cases import CASES
@@ -18,13 +18,20 @@ from tests.support.compiling import (
     runtime,
     source_of,
 )
+from tests.support.decoders import saved
+from tests.support.quantized_nets import NETS, save_samples
 
 pytestmark = pytest.mark.arm
 
 EXAMPLES = [name for name in CASES if name.startswith("examples/")]
 MODELS = [x for x in CASES if x.startswith("models/") and "tflite" not in pinned().get(x, ())]
 # coreai-core, which writes `aimodel`, has no wheel for ARM Linux.
-FORMS = [(name, x) for name in TARGETS if name != "aimodel" for x in TARGETS[name].precisions]
+FORMS = [
+    (name, ArtifactOptions(x))
+    for name in TARGETS
+    if name != "aimodel"
+    for x in TARGETS[name].precisions
+]
 
 
 def samples_of(trial, folder):
@@ -32,16 +39,16 @@ def samples_of(trial, folder):
     return {f"sample:{path.name}": SourceFile(path, path.name)}
 
 
-def built(compile_, trial, files, folder):
+def built(compile_, path, settings, files, folder, forms=FORMS):
     """For each form, the bytes of its files, or why it is refused."""
     folder.mkdir()
-    source = source_of(trial.path)
+    source = source_of(path)
     source.files.update(files)
     requests = tuple(
-        ArtifactRequest(target, folder / f"{precision}.{target}", ArtifactOptions(precision))
-        for target, precision in FORMS
+        ArtifactRequest(target, folder / f"{at}-{options.precision}.{target}", options)
+        for at, (target, options) in enumerate(forms)
     )
-    _, results, _ = compile_(CompileJob(source, read_options_of(**trial.options), requests))
+    _, results, _ = compile_(CompileJob(source, read_options_of(**settings), requests))
     return {
         request.path.name: str(made)
         if isinstance(made, ModelError)
@@ -62,10 +69,26 @@ def test_the_other_python_is_an_arm_one():
 def test_the_bytes_are_the_same(name, tmp_path):
     trial = CASES[name](tmp_path)
     files = samples_of(trial, tmp_path)
-    here = built(compile_model, trial, files, tmp_path / "host")
-    there = built(compile_on_arm, trial, files, tmp_path / "arm")
+    here = built(compile_model, trial.path, trial.options, files, tmp_path / "host")
+    there = built(compile_on_arm, trial.path, trial.options, files, tmp_path / "arm")
     assert [form for form in here if here[form] != there[form]] == []
     assert sum(isinstance(x, dict) for x in here.values()) > len(FORMS) / 2
+
+
+@pytest.mark.parametrize("name", ["resnet", "mobilenet", "encoder", "decoder"])
+def test_and_so_are_those_of_weights_that_suit_their_inputs(name, tmp_path):
+    forms = [(target, ArtifactOptions("int4")) for target in ("tflite", "mnn")]
+    forms.append(("mlpackage", ArtifactOptions("int4", int4_form="tables")))
+    if name == "decoder":
+        given = saved(tmp_path, inner=(96, 96)), {"decoder": Decoder(16, (4,))}, {}
+    else:
+        net = NETS[name]()
+        given = net.save(tmp_path), {}, save_samples(net, tmp_path / "samples")
+        forms.append(("tflite", ArtifactOptions("int8-full", max_error=0.01)))
+    here = built(compile_model, *given, tmp_path / "host", forms)
+    there = built(compile_on_arm, *given, tmp_path / "arm", forms)
+    assert [form for form in here if here[form] != there[form]] == []
+    assert all(isinstance(x, dict) for x in here.values())
 
 
 @pytest.mark.parametrize("cpu", CPUS)

@@ -17,6 +17,7 @@ from tests.support.transformers import WIDTH, WORDS, encoder
         ({"context": 32}, Decoder(32, (16,))),
         ({"context": 256, "prefill": 8}, Decoder(256, (8,))),
         ({"context": 256, "prefill": [64, 8, 64]}, Decoder(256, (8, 64))),
+        ({"context": 32, "calibrate": False}, Decoder(32, (16,), None, False)),
     ],
 )
 def test_what_it_takes(table, parsed):
@@ -29,6 +30,7 @@ def test_what_it_takes(table, parsed):
         (True, "a table such as"),
         ({}, "no context"),
         ({"contxt": 64}, "context"),
+        ({"context": 64, "calibrate": "no"}, "true or false"),
         ({"context": "2k"}, "a context of"),
         ({"context": 64, "prefill": [64]}, "a prefill of 1 to 63"),
     ],

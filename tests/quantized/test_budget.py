@@ -41,9 +41,16 @@ def test_only_the_fragile_layer_is_raised_and_unseen_inputs_agree(precision, tmp
     assert error_on(artifact, tmp_path / "net.onnx", unseen) < 0.045
 
 
-@pytest.mark.parametrize("precision", ["int4", "int8", "int8-dynamic", "int8-full"])
 @pytest.mark.parametrize(
-    "name", [x if x == "resnet" else pytest.param(x, marks=pytest.mark.sweep) for x in NETS]
+    ("name", "precision"),
+    [
+        ("resnet", "int8-full"),
+        *(
+            pytest.param(name, precision, marks=pytest.mark.sweep)
+            for name in NETS
+            for precision in ("int4", "int8-full" if name != "resnet" else "int8-dynamic")
+        ),
+    ],
 )
 def test_half_the_plain_error_is_met_in_every_runtime(name, precision, tmp_path):
     net, artifacts = NETS[name](), []

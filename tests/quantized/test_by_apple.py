@@ -65,6 +65,24 @@ def test_weights(precision, ios, tmp_path):
         assert_close(actual, expected, 0.25 if precision == "int4" else 0.02)
 
 
+def test_tables(tmp_path):
+    net = two_layers()
+    floats, ours = (
+        Artifact(net.save(tmp_path), "mlpackage", precision=x, deployment_target="iOS18", **more)
+        for x, more in (("fp16", {}), ("int4", {"int4_form": "tables"}))
+    )
+    request = optimize.OpPalettizerConfig("uniform", nbits=4, enable_per_channel_scale=True)
+    model = ct.models.MLModel(str(floats.path), skip_model_load=True)
+    theirs = tmp_path / "apple.mlpackage"
+    optimize.palettize_weights(model, optimize.OptimizationConfig(request)).save(str(theirs))
+    own, other = (ops_of(path, "constexpr") for path in (ours.path, theirs))
+    assert list(map(form_of, own)) == list(map(form_of, other)) and len(own) == 4
+    ((name, expected),) = floats.run(net.feeds).items()
+    for path in (ours.path, theirs):
+        assert_close(coreml.run(path, net.feeds, [name])[name], expected, 0.3)
+    apple.assert_apple_reexports_it_unchanged(ours.path, tmp_path)
+
+
 def test_activations(tmp_path, monkeypatch):
     """Apple's calibration needs Apple's runtime, so it is given ranges. The rest is Apple's own."""
     net = Net()

@@ -2,15 +2,14 @@
 
 import ast
 import gc
-import shutil
 import time
 import tracemalloc
 
 import numpy as np
 import pytest
 
-from poolbuild import Observer, build_models
 from poolbuild.compiler.samples.measured_ranges import calibrate
+from tests.support.calibration import built_on_two_processors, calibrations
 from tests.support.compiling import Artifact, options_of, read, source_of
 from tests.support.quantized_nets import NETS, resnet, save_samples
 
@@ -23,20 +22,6 @@ def project(project):
     save_samples(resnet(), project.root / "models/samples", 5)
     project.configure(SETTINGS)
     return project
-
-
-class Calibrations(Observer):
-    def __init__(self):
-        self.seen = []
-
-    def calibrating(self, model, done, total):
-        self.seen.append((model, done, total))
-
-
-def calibrations(project):
-    observer = Calibrations()
-    assert build_models(root=project.root, observer=observer).ok
-    return observer.seen
 
 
 def test_it_runs_once_for_all_targets_and_again_only_for_other_samples(project):
@@ -103,8 +88,6 @@ def test_memory_does_not_grow_with_the_number_of_samples(tmp_path):
 
 
 def test_the_bytes_depend_neither_on_the_processor_nor_on_threads(project, tmp_path):
-    from numpy._core._multiarray_umath import __cpu_dispatch__
-
     lines = ['targets = ["tflite", "mnn", "mlpackage", "onnx"]', 'precision = "int8-full"']
     lines += [f'variants.{each}.precision = "{each}"' for each in ("int4", "int8-dynamic")]
     (project.root / "models/net.onnx").unlink()
@@ -113,16 +96,5 @@ def test_the_bytes_depend_neither_on_the_processor_nor_on_threads(project, tmp_p
         save_samples(make(), project.root / name)
         lines.append(f'models.{name}.samples = "{name}/*.npz"')
     project.configure("\n".join(lines))
-    plain = {"NPY_DISABLE_CPU_FEATURES": " ".join(__cpu_dispatch__), "OPENBLAS_CORETYPE": "Nehalem"}
-    outputs = []
-    # Alone, a model has both threads for its samples.
-    for env, runs in [
-        (plain, [["--jobs=1"]]),
-        ({}, [["--jobs=2", f"--model=models/{name}.onnx"] for name in NETS]),
-    ]:
-        shutil.rmtree(project.output, ignore_errors=True)
-        env = {**env, "POOLBUILD_CACHE_DIR": str(tmp_path / f"cache{len(outputs)}")}
-        for flags in runs:
-            project.poolbuild("build", *flags, env=env)
-        outputs.append(project.outputs())
+    outputs = built_on_two_processors(project, NETS, tmp_path)
     assert outputs[0] == outputs[1] and len(outputs[0]) > 100

@@ -1,5 +1,7 @@
 """Small decoders with seeded weights, in the forms that exporters give them."""
 
+from itertools import pairwise
+
 import numpy as np
 import onnxruntime
 
@@ -45,11 +47,13 @@ def decoder(
     encoder=False,
     gain=3.0,
     words=WORDS,
+    inner=(32,),
     **ports,
 ):
     """`positions` is learned, rotary, relative or none.
 
-    `shared` query heads have one key head. The second layer has the `window`.
+    `shared` query heads have one key head. The second layer has the `window`. `inner` are the
+    widths of the layers after each attention.
     """
     net = Decoder(style, **ports)
     for _ in range(4):
@@ -82,8 +86,10 @@ def decoder(
             keys = net.Transpose(net.by_head(encoded), perm=[0, 1, 3, 2])
             weights = net.Softmax(net.MatMul(net.by_head(net.rms_norm(x)), keys))
             x = net.Add(x, net.joined(net.MatMul(weights, net.by_head(encoded))))
-        hidden = net.gelu(net.dense(net.rms_norm(x), WIDTH, 32), by_tanh=True)
-        x = net.Add(x, net.Mul(net.dense(hidden, 32), 3.0))
+        hidden = net.rms_norm(x)
+        for sizes in pairwise((WIDTH, *inner)):
+            hidden = net.gelu(net.dense(hidden, *sizes), by_tanh=True)
+        x = net.Add(x, net.Mul(net.dense(hidden, inner[-1]), 3.0))
     # With random weights the likeliest token would always be the last one, so the sign is turned.
     net.MatMul(net.Neg(net.rms_norm(x)), table.T.copy(), outputs=["logits"])
     return net, ["logits", *(f"present_{index}" for index in range(4))]

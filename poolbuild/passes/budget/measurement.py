@@ -7,6 +7,7 @@ two detections. Each run repeats the source's choices, and the scores behind the
 from __future__ import annotations
 
 import math
+import statistics
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import islice
@@ -32,6 +33,14 @@ _Choices: TypeAlias = dict[object, Array]
 
 # Figures keep this many digits, which hides the last bits of the arithmetic.
 _DIGITS = 3
+
+
+class Errors(NamedTuple):
+    """Of the worst output."""
+
+    on_samples: float
+    # Other inputs may pass the worst sample by as much as that passes a usual one.
+    foreseen: float
 
 
 class _Expected(NamedTuple):
@@ -60,23 +69,26 @@ class Measurement:
         outputs = run_graph(at_sizes_of(self._graph, feeds), feeds, _choosing(in_double, choices))
         return _Expected({name: x.astype(np.float32) for name, x in outputs.items()}, choices)
 
-    def error(self, plan: Plan, limit: float, *, allows_outliers: bool, stops: bool) -> float:
+    def errors(self, plan: Plan, limit: float, *, allows_outliers: bool, stops: bool) -> Errors:
         """If it `stops`, it does so at the first sample that is beyond the limit."""
         graph = self._rehearsal.quantized(self._graph, plan)
         tallies = {name: Tally[None](limit) for name in self._peaks}
+        shares = {name: list[float]() for name in self._peaks}
         for feeds, (expected, choices) in zip(self._samples(), self._expected, strict=True):
             evaluate = _choosing(self._rehearsal.evaluator(plan), choices)
             for name, value in run_graph(at_sizes_of(graph, feeds), feeds, evaluate).items():
                 gap = Gap(value, expected[name])
                 # Here rounding is the cause of every difference.
                 tallies[name].add(gap, None, [gap.differences])
-                if stops and not allows_outliers and gap.largest > limit * (self._peaks[name] or 1):
-                    return math.inf
+                shares[name].append(gap.largest / (self._peaks[name] or 1))
+                if stops and not allows_outliers and shares[name][-1] > limit:
+                    return Errors(math.inf, math.inf)
         errors = (
             x.error_of_the_rest if allows_outliers and x.has_only_outliers else x.error
             for x in tallies.values()
         )
-        return _coarse(max(errors, default=0))
+        foreseen = (2 * max(own) - statistics.median(own) for own in shares.values())
+        return Errors(_coarse(max(errors, default=0)), _coarse(max(foreseen, default=0)))
 
     def squared_errors(self, plans: Sequence[Plan], count: int) -> list[float]:
         """On `count` of the samples. Only the steps after what a plan changes are run again."""

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from poolbuild.errors import ModelError
 from poolbuild.ir.graph import Graph
 from poolbuild.jobs import Ranges
-from poolbuild.passes.budget.measurement import Measurement, Samples
+from poolbuild.passes.budget.measurement import Errors, Measurement, Samples
 from poolbuild.passes.budget.rehearsal import Form, Rehearsal, weights_of
 from poolbuild.passes.feedback.statistics import Statistics
 from poolbuild.passes.lower.capabilities import Capabilities
@@ -66,24 +66,29 @@ def raises_within(
     is_noisy = target.computes_in_half or plan.has("int4", "int8-dynamic", "int8-full")
     aim = budget.limit * (_AIM if is_noisy else 1)
 
-    def error_with(raises: Sequence[_Raise], limit: float, *, stops: bool = True) -> float:
+    def errors_with(raises: Sequence[_Raise], limit: float, *, stops: bool) -> Errors:
         raised = plan._replace(layers={**plan.layers, **_precisions(raises)})
-        found = measurement.error(
+        found = measurement.errors(
             raised, limit, allows_outliers=budget.allows_outliers, stops=stops
         )
-        return max(found, _LEAST_ERROR)
+        return found._replace(on_samples=max(found.on_samples, _LEAST_ERROR))
 
-    if (error := error_with((), aim)) <= aim:
+    def error_if_enough(raises: Sequence[_Raise]) -> float | None:
+        error, foreseen = errors_with(raises, aim, stops=True)
+        is_met = error <= aim and (budget.allows_outliers or foreseen <= budget.limit)
+        return error if is_met else None
+
+    if error := error_if_enough(()):
         return {}, error
     raises = _ranked_raises(graph, plan, budget.ladder, rehearsal, measurement)
     too_few, enough, best = 0, len(raises), None
     while enough - too_few > 1:
         middle = (too_few + enough) // 2
-        if (error := error_with(raises[:middle], aim)) <= aim:
+        if error := error_if_enough(raises[:middle]):
             enough, best = middle, error
         else:
             too_few = middle
-    best = best or error_with(raises, budget.limit, stops=False)
+    best = best or errors_with(raises, budget.limit, stops=False).on_samples
     if best > budget.limit:
         raise _out_of_reach(budget, plan, best)
     return _precisions(raises[:enough]), best

@@ -8,4 +8,6 @@ positions.py  what depends only on where a token stands, as tables and as a mask
 encoded.py    what depends only on an encoder's result, and so is computed once
 outliers.py   the channels that a quantising kernel would give all its digits to
 functions.py  `prefill_N`, `decode` and `encode`
+
+self_calibration.py measures its layers for 4 bits, through own_text.py and sensitivity.py.
 """

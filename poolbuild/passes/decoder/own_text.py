@@ -85,7 +85,7 @@ class SideBySide:
             queries, mask = (_by_text(x, len(keys)) for x in (rows, mask[..., : keys.shape[2]]))
             mixed = in_double(node, [queries, keys, values, mask]).transpose(1, 2, 0, 3)
             return mixed.reshape(*rows.shape[:3], fixed(node.shape[3]))
-        if isinstance(node.op, ops.Linear) and (weights := self._levels[node.inputs[1]]):
+        if isinstance(node.op, ops.Linear) and (weights := self._levels.get(node.inputs[1])):
             return _product(inputs[0], weights) + (inputs[2] if len(inputs) > 2 else 0)
         return in_double(node, inputs)
 

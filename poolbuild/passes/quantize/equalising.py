@@ -21,7 +21,7 @@ from poolbuild.jobs import Ranges
 from poolbuild.passes.quantize.roles import is_weighted, keeps_grid, only_user
 
 # Other inputs take a channel further than the samples did, so it is left this much room. One with
-# few places has shown less of its range, and gets the second as well, over the root of their number.
+# few places has shown less of its range, and also gets the second over the root of their number.
 _ROOM, _ROOM_FOR_FEW = 1.25, 16
 _LARGEST_FACTOR = 16
 # A channel's peak, as a multiple of its usual value.
