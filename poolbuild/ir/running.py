@@ -42,6 +42,13 @@ def in_double(node: Node, inputs: Sequence[Array]) -> Array:
         return np.asarray(value, np.float64 if node.kind == "float" else node.dtype)
 
 
+def correctly_rounded(node: Node, inputs: Sequence[Array]) -> Array:
+    """In its own type, without the last bit in which processors' sines and sums differ."""
+    value = in_double(node, inputs)
+    with np.errstate(over="ignore"):
+        return value.astype(np.float32, copy=False) if node.kind == "float" else value
+
+
 def run_graph(
     graph: Graph, inputs: Mapping[str, Array], evaluate: Evaluator = evaluated
 ) -> dict[str, Array]:

@@ -44,13 +44,13 @@ def within_range(values: Array, dtype: str) -> Array:
 
 
 def table_of(weights: Quantized) -> tuple[Quantized, Constant]:
-    """Each weight's place in its palette, and that as Apple's look-up table."""
+    """Each weight's place in its palette, and Apple's look-up tables: one for each scale."""
     assert weights.palette is not None
     by_level = np.zeros(256, np.uint8)
     by_level[weights.palette.view(np.uint8)] = np.arange(len(weights.palette))
     places = replace(weights, array=by_level[weights.array.view(np.uint8)], bits=4, palette=None)
-    entries = weights.palette.astype(np.float32)
-    return places, Constant(entries.reshape(*[1] * weights.array.ndim, -1, 1))
+    steps = weights.palette.astype(np.float32) - weights.zero_point[..., None]
+    return places, Constant((steps * weights.scale[..., None])[..., None])
 
 
 def levels_payload(weights: Quantized, bits: int = 8) -> Payload:

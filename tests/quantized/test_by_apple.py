@@ -71,12 +71,14 @@ def test_tables(tmp_path):
         Artifact(net.save(tmp_path), "mlpackage", precision=x, deployment_target="iOS18", **more)
         for x, more in (("fp16", {}), ("int4", {"int4_form": "tables"}))
     )
-    request = optimize.OpPalettizerConfig("uniform", nbits=4, enable_per_channel_scale=True)
+    request = optimize.OpPalettizerConfig(
+        "uniform", nbits=4, granularity="per_grouped_channel", group_size=8
+    )
     model = ct.models.MLModel(str(floats.path), skip_model_load=True)
     theirs = tmp_path / "apple.mlpackage"
     optimize.palettize_weights(model, optimize.OptimizationConfig(request)).save(str(theirs))
     own, other = (ops_of(path, "constexpr") for path in (ours.path, theirs))
-    assert list(map(form_of, own)) == list(map(form_of, other)) and len(own) == 4
+    assert list(map(form_of, own)) == list(map(form_of, other)) and len(own) == 2
     ((name, expected),) = floats.run(net.feeds).items()
     for path in (ours.path, theirs):
         assert_close(coreml.run(path, net.feeds, [name])[name], expected, 0.3)

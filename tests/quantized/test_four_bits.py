@@ -43,14 +43,21 @@ def test_onnx_stores_its_zero_points_in_four_bits(tmp_path):
 
 
 @pytest.mark.parametrize("target", [x for x in ("mlpackage", "aimodel") if x in RUNNABLE_TARGETS])
-def test_a_table_has_sixteen_values_for_each_row_and_is_smaller(target, tmp_path):
+def test_a_table_has_sixteen_values_for_eight_rows_and_is_smaller(target, tmp_path):
     weights = Net().weights(128, 256)
     error, tables = error_of(weights, target, tmp_path, int4_form="tables")
     _, blocks = error_of(weights, target, tmp_path)
-    assert error < 1 and max(len(set(row)) for row in weights_in(tables)) == 16
+    assert error < 1.05 and max(len(set(x)) for x in weights_in(tables).reshape(-1, 8 * 256)) == 16
     assert tables.made.contents["layer_precisions"] == blocks.made.contents["layer_precisions"]
     sizes = [sum(file.size for file in x.made.files) for x in (tables, blocks)]
     assert sizes[0] < sizes[1]
+
+
+def test_rows_of_unlike_sizes_get_a_table_each(tmp_path):
+    weights = Net().weights(32, 256) * np.float32(2.0 ** -(np.arange(32)[:, None] % 8))
+    _, artifact = error_of(weights, "mlpackage", tmp_path, int4_form="tables")
+    errors = np.linalg.norm(weights_in(artifact) - weights, axis=1)
+    assert (errors < 0.13 * np.linalg.norm(weights, axis=1)).all()
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from poolbuild.compiler.samples.feeds import load_sample
 from poolbuild.errors import ModelError
 from poolbuild.ir.graph import Graph
 from poolbuild.ir.program import State
-from poolbuild.ir.running import run_graph
+from poolbuild.ir.running import correctly_rounded, run_graph
 from poolbuild.ir.sizes import default
 from poolbuild.ir.tensors import Array
 from poolbuild.jobs import SourceFile
@@ -38,7 +38,7 @@ class Recording:
         if self._states:
             normalised = {name: image.of(feeds[name]) for name, image in self._images.items()}
             try:
-                results = run_graph(self._graph, feeds | normalised)
+                results = run_graph(self._graph, feeds | normalised, correctly_rounded)
             except ModelError as error:
                 raise error.at(file=file.label) from None
             self._carried = {taken: results[given] for taken, given in self._states}

@@ -10,7 +10,7 @@ from poolbuild.ir.data_sizes import symbols_of
 from poolbuild.ir.decoder_inputs import DecoderInputs
 from poolbuild.ir.graph import Graph, Port, walk
 from poolbuild.ir.nodes import Node, placeholder
-from poolbuild.ir.running import run_graph
+from poolbuild.ir.running import correctly_rounded, run_graph
 from poolbuild.ir.sizes import fixed_shape, shape_at
 from poolbuild.ir.specialising import specialised
 from poolbuild.ir.tensors import Array
@@ -59,4 +59,5 @@ class Prober:
             copies[node] = node.with_inputs(tuple(copies[x] for x in node.inputs))
         outputs = [Port(str(at), copies[node]) for at, node in enumerate(nodes)]
         part = self.graph.with_ports([*self._counting, *ports], outputs)
-        return list(run_graph(specialised(part, self.inputs.at(past, new)), feeds).values())
+        part = specialised(part, self.inputs.at(past, new))
+        return list(run_graph(part, feeds, correctly_rounded).values())

@@ -49,7 +49,7 @@ def _shortened(batches: list[Array]) -> list[Array]:
             # One after another, which is the same order on every processor.
             for column in np.square(batch).reshape(-1, len(own)):
                 own += column
-        usual = np.median(np.concatenate(squares or [[0]]))
+        usual = np.median(np.concatenate(squares or [np.zeros(1)]))
         for batch, own in zip(batches, squares, strict=True):
             batch *= np.fmin(_LONGEST_TOKEN * np.sqrt(usual / own), 1)
     return batches

@@ -72,7 +72,8 @@ class LayerInputs:
 
 
 def _as_floats(parts: Sequence[Array]) -> Array:
-    return np.left_shift(np.concatenate(parts, 2), 16, dtype=np.uint32).view(np.float32)
+    bits: Array = np.left_shift(np.concatenate(parts, 2), 16, dtype=np.uint32)
+    return bits.view(np.float32)
 
 
 def _readers(graph: Graph) -> list[list[str]]:

@@ -11,7 +11,7 @@ import numpy as np
 from poolbuild.ir import ops
 from poolbuild.ir.frozen import replace
 from poolbuild.ir.ops.base import row_slices
-from poolbuild.ir.tensors import Array
+from poolbuild.ir.tensors import LARGEST_HALF, Array
 from poolbuild.passes.lower.capabilities import BlockForm
 from poolbuild.passes.quantize.block_scales import HIGHEST_LEVEL, LOWEST_LEVEL, best_grids
 
@@ -68,45 +68,40 @@ def in_four_bits(
     weights: ops.Constant, spread: Spread | None = None, form: BlockForm = "symmetric"
 ) -> ops.Quantized | None:
     """With a scale for each `BLOCK` of input channels. None if a weight is no number."""
-    _, channels, *kernel = weights.array.shape
+    outputs, channels, *kernel = weights.array.shape
     parts = (channels // BLOCK, *(kernel if form == "by cell" else [1] * len(kernel)))
-    importance = _importance_by_rows(weights, spread, parts)
+    by_group = (
+        _blocks(spread.importance().reshape(-1, channels, *kernel), parts) if spread else None
+    )
 
     def grids_of(blocks: Array, rows: slice) -> tuple[Array, Array]:
-        return best_grids(blocks, importance(rows), form == "with zero points")
+        importance = None
+        if by_group is not None:
+            importance = by_group[np.arange(outputs)[rows] * len(by_group) // outputs]
+        return best_grids(blocks, importance, form == "with zero points")
 
     return _quantized(weights, parts, _Levels(LOWEST_LEVEL, HIGHEST_LEVEL), grids_of, spread)
 
 
 def in_a_table(weights: ops.Constant, spread: Spread | None = None) -> ops.Quantized | None:
-    """With 16 levels for the whole tensor, and a scale for each row."""
+    """With 16 levels for the whole tensor. Each scale makes of those a table for some rows."""
     from poolbuild.passes.quantize import palettes
 
-    parts, of_groups = (1,) * (weights.array.ndim - 1), _importance(weights, spread)
-    palette = palettes.best_palette(weights, of_groups)
-    importance = _importance_by_rows(weights, spread, parts)
-
-    def grids_of(blocks: Array, rows: slice) -> tuple[Array, int]:
-        return palettes.best_scales(blocks, importance(rows), palette), 0
-
+    rows = np.ascontiguousarray(weights.evaluate(())).reshape(len(weights.array), -1)
+    if not np.abs(rows).max() <= LARGEST_HALF / 2:
+        return None
+    sharing = palettes.rows_for_a_table(rows)
+    columns = spread.importance().reshape(-1, rows.shape[1]).max(0) if spread else 1
+    importance = np.tile(np.ones(rows.shape[1], np.float32) * columns, sharing)
+    groups = rows.reshape(len(rows) // sharing, -1)
+    palette = palettes.best_palette(groups, importance)
+    scales = palettes.best_scales(groups, importance, palette).repeat(sharing)[:, None]
     levels = _Levels(-palettes.HIGHEST, palettes.HIGHEST, palettes.nearest_of_levels(palette))
-    rounded = _quantized(weights, parts, levels, grids_of, spread)
-    return rounded and replace(rounded, palette=palette)
-
-
-def _importance(weights: ops.Constant, spread: Spread | None) -> Array | None:
-    """As [groups, a row's length]."""
-    return spread.importance().reshape(-1, weights.array[0].size) if spread else None
-
-
-def _importance_by_rows(
-    weights: ops.Constant, spread: Spread | None, parts: tuple[int, ...]
-) -> Callable[[slice], Array | None]:
-    if (of_groups := _importance(weights, spread)) is None:
-        return lambda rows: None
-    outputs, *row = weights.array.shape
-    blocks = _blocks(of_groups.reshape(-1, *row), parts)
-    return lambda rows: blocks[np.arange(outputs)[rows] * len(blocks) // outputs]
+    parts = (1,) * (weights.array.ndim - 1)
+    rounded = _quantized(weights, parts, levels, lambda _, some: (scales[some], 0), spread)
+    assert rounded
+    scale, zero_point = rounded.scale[::sharing], rounded.zero_point[::sharing]
+    return replace(rounded, scale=scale, zero_point=zero_point, palette=palette)
 
 
 def _blocks(rows: Array, parts: tuple[int, ...]) -> Array:

@@ -35,6 +35,8 @@ if TYPE_CHECKING:
 
 # Smaller tensors save next to nothing, and they tend to be the most sensitive ones.
 _SMALLEST_QUANTIZED = 1024
+# A shorter row and its table of 16 halves take about as much as the row in 8 bits.
+_SHORTEST_FOR_A_TABLE = 96
 # Shorter rows are seldom embeddings. They are boxes or coordinates, which rounding would spoil.
 _SHORTEST_EMBEDDING = 16
 
@@ -104,9 +106,10 @@ class WeightQuantizer:
         # A table that also scores the next token is a language model's most sensitive tensor.
         if precision == "int4" and not is_also_a_table and not _has_four_bits(weights):
             if not axis and self._target.has_four_bits(layer):
-                if self._target.has_tables:
-                    return self._once(layer, in_a_table)
-                if weights.shape[1] % BLOCK == 0:
+                is_long = weights.weights.array[0].size >= _SHORTEST_FOR_A_TABLE
+                if self._target.has_tables and is_long and (table := self._once(layer, in_a_table)):
+                    return table
+                if weights.shape[1] % BLOCK == 0 and not self._target.has_tables:
                     return self._once(layer, in_four_bits, form=self._target.block_form)
             self.lacking_four_bits |= {layer.layer.name: None} if layer.layer else {}
         if precision == "int8-dynamic" and not is_also_a_table:

@@ -245,18 +245,19 @@ class MlirBuilder(Builder[Value]):
             )
         return self._stored[key]
 
-    def _looked_up(self, values: Quantized) -> Value:
-        places, table = table_of(values)
-        operands = [self._levels(places), self._constant(table, "int8"), self.literal(0, "int16")]
-        levels = self.new_value("int8", values.array.shape)
-        self.constants.append(mlir.operation("lut_to_dense", operands, [levels]))
-        return levels
+    def _looked_up(self, values: Quantized, dtype: str) -> Value:
+        places, tables = table_of(values)
+        operands = [self._levels(places), self._constant(tables, dtype), self.literal(0, "int16")]
+        result = self.new_value(dtype, values.array.shape)
+        self.constants.append(mlir.operation("lut_to_dense", operands, [result]))
+        return result
 
     def _dequantized(self, values: Quantized, dtype: str) -> Value:
         """Core AI expands these weights as it loads the model, or as it runs."""
-        levels = self._levels(values) if values.palette is None else self._looked_up(values)
+        if values.palette is not None:
+            return self._looked_up(values, dtype)
         operands = [
-            levels,
+            self._levels(values),
             self._constant(Constant(values.scale), dtype),
             self._levels(replace(values, array=values.zero_point)),
             self.filled(0, dtype, values.scale.shape),

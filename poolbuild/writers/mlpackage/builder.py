@@ -184,23 +184,18 @@ class MilBuilder(Builder[Var]):
             return mil.MIL.Value(type=value_type, immediateValue={"tensor": stored})
         return mil.blob_value(value_type, self.blobs.add(data, dtype, -array.size * bits % 8))
 
-    def _looked_up(self, values: Quantized, dtype: str, wish: str) -> str:
-        """The levels as floats."""
-        (places, table), name = table_of(values), self.namer.fresh(f"{wish}_levels")
-        inputs = {"indices": [self._levels(places, 4)], "lut": [self._stored(table, dtype)]}
-        result = {name: mil.tensor_type(dtype, values.array.shape)}
-        mil.add_operation(self._main, "constexpr_lut_to_dense", inputs, result)
-        return name
-
     def _dequantized(self, values: Quantized, dtype: str, wish: str) -> Var:
         """Core ML expands these weights as it loads the model, or as it runs."""
         name = self.namer.fresh(wish)
         result = {name: mil.tensor_type(dtype, values.array.shape)}
+        if values.palette is not None:
+            places, tables = table_of(values)
+            inputs = {"indices": [self._levels(places, 4)], "lut": [self._stored(tables, dtype)]}
+            mil.add_operation(self._main, "constexpr_lut_to_dense", inputs, result)
+            return Var(name, dtype, values.array.shape)
         if self.ios >= 18:
-            is_in_a_table = values.palette is not None
-            data = self._looked_up(values, dtype, wish) if is_in_a_table else None
             inputs = {
-                "data": [data or self._levels(values, values.bits)],
+                "data": [self._levels(values, values.bits)],
                 "scale": [self._stored(Constant(values.scale), dtype)],
             }
             if values.zero_point.any():

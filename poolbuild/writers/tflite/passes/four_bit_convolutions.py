@@ -6,6 +6,8 @@ After:  y = linear(concat(x under each cell of the kernel), weights), over the c
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from poolbuild.ir import compose, ops
@@ -22,7 +24,7 @@ def has_four_bits(layer: Node) -> bool:
     op = layer.op.core
     if not isinstance(op, ops.Conv):
         return isinstance(op, ops.Linear)
-    cells = np.prod([window.kernel for window in op.windows])
+    cells = math.prod(window.kernel for window in op.windows)
     is_plain = op.groups == 1 and len(op.windows) <= 2 and cells <= _MOST_CELLS
     return is_plain and not is_flexible(layer.inputs[0].shape)
 
