@@ -52,7 +52,7 @@ class Verification(NamedTuple):
 class Difference(NamedTuple):
     """One way in which a model differs from a lock."""
 
-    # Such as "port" or "size". docs/reviewing.md lists them.
+    # Such as "port" or "size". docs/make-and-ci.md lists them.
     kind: str
     # Our own words, with {} for each of `names`. Those are the user's, and must stay text.
     wording: str

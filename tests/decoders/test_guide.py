@@ -9,7 +9,7 @@ from tests.support.bundles import letters
 from tests.support.decoders import greedy_tokens, saved
 from tests.support.manual import example
 
-GUIDE = "docs/decoders.md"
+GUIDE = "docs/language-models.md"
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from tests.support.op_catalogue import CATALOGUE
 from tests.support.pool_cases import CASE_FILES, case_arrays, load_cases, write_case
 
 OPENCV = "tests.support.opencv_onnx"
-# By catalogue entry, the outputs that OpenCV refuses. docs/back-ends.md has the causes.
+# By catalogue entry, the outputs that OpenCV refuses. docs/targets.md has the causes.
 BEYOND_OPENCV = {
     "activations": ["celu14"],
     "assignments": ["scatternd2"],

@@ -42,7 +42,7 @@ class Within(NamedTuple):
 
 
 class Fault(NamedTuple):
-    """The texts are Markdown, from which `docs/faults.md` is made."""
+    """The texts are Markdown, for the tables in `docs/back-ends.md`."""
 
     # With the versions that have the fault.
     runtime: str
