@@ -17,7 +17,6 @@ TRANSFORMERS ?= .work/transformers
 EXPORT_MODERN ?= scripts/export_transformers.py
 EXPORTED := distilbert distilgpt2 smollm2 whisper_encoder whisper_decoder wav2vec2 dinov2 detr \
 	convnext mobilevit efficientvit swin
-APPS ?= $(wildcard $(foreach app,dtln-1 silero-vad ppocr-rec-en,../shared/corpus/apps/$(app)/*.onnx))
 export ORT_DISABLE_TELEMETRY := 1
 
 PYTEST := $(BIN)/pytest -n auto --dist worksteal
@@ -27,13 +26,11 @@ ON_GPU := VK_ICD_FILENAMES="$(MESA)/share/vulkan/icd.d/lvp_icd.$$(uname -m).json
 	LD_LIBRARY_PATH="$(MESA)/lib" MESA_SHADER_CACHE_DIR="$(MESA)/shaders" LP_NUM_THREADS=1
 # Small models spend their time compiling shaders, which these settings halve.
 QUICK_SHADERS := GALLIVM_PERF=nopt LP_NATIVE_VECTOR_WIDTH=128
-from_zoo = $(patsubst %,$(ZOO)/legacy/%.onnx,$(1))
 from_hub = $(patsubst %,$(TRANSFORMERS)/legacy/%.onnx,$(1))
 
 .PHONY: models test lint fuzz clean help
 .PHONY: test-sweeps test-services test-lowest test-corpus test-zoo
-.PHONY: test-gpu test-gpu-zoo test-arm test-coreml test-coreai bench
-.PHONY: bench-engine bench-verify bench-decoder bench-runtimes
+.PHONY: test-gpu test-gpu-zoo test-arm test-coreml test-coreai tables bench
 
 # `make help` prints the lines that start with two hashes.
 ## Every day. ARGS passes flags on, as in: make test ARGS="-k pool"
@@ -87,11 +84,11 @@ test-lowest: $(LOWEST)/.installed
 		tests/remote/test_dask.py::test_the_bytes_are_those_of_a_local_build \
 		-k "not wherever_onnxruntime_shifts and not aimodel and not coreai" $(ARGS)
 
-## test-corpus: Every public network in ../shared/corpus, in over an hour
+## test-corpus: Every public network in ../shared/corpus, in every target, in over an hour
 test-corpus: $(VENV)/.test
 	$(PYTEST) -m corpus tests/networks tests/tflite $(ARGS)
 
-## test-zoo: Networks and transformers that PyTorch exports. Takes over 10 GB
+## test-zoo: torchvision's networks, published transformers and voices, and MediaPipe. Takes over 10 GB
 test-zoo: $(VENV)/.test $(ZOO)/.exported $(TRANSFORMERS)/.exported $(TORCH)/.installed \
 		$(TRANSFORMERS)/onnxruntime/.exported $(MEDIAPIPE)/.installed $(OPTIMUM)/.installed \
 		$(call from_hub,piper_ljspeech piper_john kokoro)
@@ -111,7 +108,7 @@ test-gpu-zoo: $(VENV)/.test .work/mesa/.installed $(ZOO)/.exported $(TRANSFORMER
 	$(ON_GPU) POOLBUILD_ZOO=$(ZOO) POOLBUILD_TRANSFORMERS=$(TRANSFORMERS) \
 		$(BIN)/pytest -n auto -m "gpu and zoo" tests/gpu $(ARGS)
 
-## test-arm: LiteRT and MNN on ARM, and building there, under qemu (see .ci/install-arm)
+## test-arm: LiteRT and MNN on ARM, and building there, under qemu (Debian; see .ci/install-arm)
 test-arm: $(VENV)/.test .work/arm/.installed
 	$(BIN)/pytest -m arm tests/arm tests/conformance $(ARGS)
 
@@ -125,44 +122,15 @@ test-coreai: $(VENV)/.test
 	$(BIN)/pytest -n auto -m "not (gpu or arm)" tests/conformance tests/targets tests/verify tests/encoding \
 		-k "aimodel or coreai" $(ARGS)
 
-## Benchmarks
+## The manual
 
-## bench: How fast models convert, against other converters
-bench: $(VENV)/.test $(call from_zoo,resnet50 densenet121 squeezenet1_1) \
-		$(call from_hub,dinov2 smollm2) $(TRANSFORMERS)/dynamo/dinov2_224.onnx
-	$(BIN)/python -m benchmarks.convert $(ZOO)/legacy $(TRANSFORMERS) $(ARGS)
-	$(BIN)/python -m benchmarks.scaling
-	$(BIN)/python -m benchmarks.ranges
-	$(BIN)/python -m benchmarks.tflite_sources ../shared/corpus/tflite
+## tables: Write the manual's tables of ops, faults, flags and make targets
+tables: $(VENV)/.test
+	$(BIN)/python -m scripts.manual_tables
 
-## bench-engine: A build with nothing to do, `diff`, and watch mode
-bench-engine: $(VENV)/.test
-	$(BIN)/python -m pip install --quiet doit
-	$(BIN)/python -m benchmarks.noop
-	$(BIN)/python -m benchmarks.diff
-	$(BIN)/python -m benchmarks.watch
-
-## bench-verify: `verify` against the checkout that ARGS names
-bench-verify: $(VENV)/.test $(TRANSFORMERS)/.exported
-	$(BIN)/python -m benchmarks.verify $(ARGS) ../shared/corpus $(TRANSFORMERS)/legacy
-
-## bench-decoder: A language model in LiteRT, against llama.cpp. Needs a C++ compiler
-bench-decoder: $(VENV)/.test $(TRANSFORMERS)/.exported
-	$(BIN)/python -m benchmarks.decoder $(TRANSFORMERS)/dynamo/smollm2.onnx $(TORCH)/bin/python
-	$(BIN)/python -m benchmarks.four_bits $(TRANSFORMERS)/dynamo/smollm2.onnx $(TORCH)/bin/python
-
-## bench-runtimes: How fast our files run, and what quantising costs
-bench-runtimes: $(VENV)/.test $(ZOO)/.exported $(TRANSFORMERS)/.exported \
-		$(call from_hub,piper_ljspeech)
-	$(BIN)/python -m benchmarks.runtime_mnn $(ZOO)/legacy
-	$(BIN)/python -m benchmarks.runtime_litert $(ZOO)/legacy
-	$(BIN)/python -m benchmarks.runtime_transformers $(TRANSFORMERS)/legacy
-	$(BIN)/python -m benchmarks.growing_cache $(TRANSFORMERS)/legacy/smollm2.onnx
-	$(BIN)/python -m benchmarks.runtime_recurrent $(TRANSFORMERS)/legacy/crnn.onnx $(APPS)
-	$(BIN)/python -m benchmarks.quantized_sizes $(TRANSFORMERS)/legacy
-	$(BIN)/python -m benchmarks.quantized $(ZOO)/legacy $(TRANSFORMERS)/legacy
-	$(BIN)/python -m benchmarks.budgets $(ZOO)/legacy $(TRANSFORMERS)/legacy ../shared/corpus/apps
-	$(BIN)/python -m benchmarks.speech_synthesis $(call from_hub,piper_ljspeech)
+## bench: Measure the tables of docs/performance.md, or those that ARGS names
+bench: $(VENV)/.test
+	$(BIN)/python -m benchmarks $(ARGS)
 
 # What the targets above install and export.
 
@@ -239,7 +207,7 @@ $(TRANSFORMERS)/onnxruntime/.exported: | $(TORCH)/.installed
 	$(TORCH)/bin/python scripts/export_onnxruntime.py $(@D)
 	touch $@
 
-# `make bench` needs only a few of the networks.
+# A benchmark asks for the networks that it needs.
 $(ZOO)/legacy/%.onnx: | $(TORCH)/.installed
 	$(TORCH)/bin/python $(EXPORT_ZOO) $(@D) $*
 

@@ -1,15 +1,11 @@
 """Times SmolLM2-135M in int4, in LiteRT, beside llama.cpp with Q4_0. Each has one thread.
 
-Run from the repository's root:
-    python -m benchmarks.decoder SMOLLM2_ONNX PYTHON_WITH_TORCH
-
 llama.cpp is compiled for this processor from llama-cpp-python's source, which takes some minutes.
 Each figure is the least processor time of several turns, so that a busy machine slows neither.
 """
 
 from __future__ import annotations
 
-import argparse
 import json
 import os
 import subprocess
@@ -19,7 +15,9 @@ import tempfile
 from pathlib import Path
 
 import poolbuild
+from benchmarks.published import from_hub, python_with_torch
 from tests.support.environments import WORK, peer_environment
+from tests.support.manual import heading, row
 
 CONTEXT, ROUNDS = 1024, 3
 _PEER, _CHECKPOINT = "llama-cpp-python==0.3.38", "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -81,11 +79,11 @@ options.ftype = llama_cpp.LLAMA_FTYPE_MOSTLY_Q4_0
 sys.exit(llama_cpp.llama_model_quantize(sys.argv[1].encode(), sys.argv[2].encode(), options))
 """
 _LABELS = (
-    "a step at 64 tokens, ms",
-    "a step at 1,000 tokens, ms",
-    "the first 64 tokens, ms",
+    "A step at 64 tokens, ms",
+    "A step at 1,000 tokens, ms",
+    "The first 64 tokens, ms",
     "960 tokens, ms",
-    "peak memory, MB",
+    "Peak memory, MB",
 )
 
 
@@ -116,16 +114,12 @@ def peers_file(peer: Path, with_torch: Path) -> Path:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("source", type=Path)
-    parser.add_argument("with_torch", type=Path)
-    given = parser.parse_args()
     peer = llama_cpp()
-    theirs = peers_file(peer, given.with_torch)
+    theirs = peers_file(peer, python_with_torch())
     with tempfile.TemporaryDirectory() as folder:
         ours = Path(folder, "ours.tflite")
         settings = {"precision": "int4", "decoder": {"context": CONTEXT, "prefill": [64]}}
-        poolbuild.convert_model(given.source, ours, settings=settings)
+        poolbuild.convert_model(from_hub("smollm2", "dynamo"), ours, settings=settings)
         turns = (sys.executable, _LITERT, ours), (peer, _LLAMA, theirs)
         rounds = [
             [
@@ -135,10 +129,10 @@ def main() -> None:
             for _ in range(ROUNDS)
         ]
         sizes = [file.stat().st_size / 1e6 for file in (ours, theirs)]
-    print(f"{'':30}{'ours':>10}{'llama.cpp':>10}{'ratio':>8}")
+    print(heading("Measure", "Ours", "llama.cpp", "Ratio"))
     figures = [[min(each[side][at] for each in rounds) for side in (0, 1)] for at in range(5)]
-    for label, (own, peers) in zip(("the file, MB", *_LABELS), (sizes, *figures), strict=True):
-        print(f"{label:30}{own:10.1f}{peers:10.1f}{own / peers:8.2f}")
+    for label, (own, peers) in zip(("The file, MB", *_LABELS), (sizes, *figures), strict=True):
+        print(row(label, f"{own:.1f}", f"{peers:.1f}", f"{own / peers:.2f}"))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,4 @@
-"""Times `poolbuild diff` on 200 models of which one changed, beside a build with nothing to do.
-
-Run from the repository's root: python -m benchmarks.diff
-"""
+"""Times `poolbuild diff` on 200 models of which one changed, beside a build with nothing to do."""
 
 from __future__ import annotations
 
@@ -13,6 +10,7 @@ from pathlib import Path
 
 from benchmarks.noop import ROUNDS, seconds_for
 from poolbuild.engine.inputs.digests import SETTLING_NS
+from tests.support.manual import heading, row
 from tests.support.workspace import Workspace
 
 COMMANDS = ("poolbuild build", "poolbuild diff")
@@ -39,8 +37,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["POOLBUILD_CACHE_DIR"] = f"{scratch}/cache"
         build, diff = measure(Path(scratch, "project"))
-    print(f"{MODELS} models, median of {ROUNDS} whole processes run in turn")
-    print(f"  build {build * 1000:.0f} ms, diff {diff * 1000:.0f} ms, ratio {diff / build:.2f}")
+    print(heading("Models", "A build with nothing to do", "`diff`", "Ratio"))
+    times = (f"{seconds * 1000:.0f} ms" for seconds in (build, diff))
+    print(row(f"{MODELS}, of which one changed and is built", *times, f"{diff / build:.2f}"))
 
 
 if __name__ == "__main__":

@@ -1,11 +1,8 @@
 """Times a decoder that has flexible sizes and no `decoder` setting, whose cache grows each token.
 
-    python -m benchmarks.growing_cache SMOLLM2_ONNX
-
 Each figure is a token's median processor time on one thread, with the app's copies of the cache.
 """
 
-import argparse
 import statistics
 import tempfile
 import time
@@ -15,7 +12,8 @@ from pathlib import Path
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
-from benchmarks.runtime_mnn import load_on_one_thread
+from benchmarks.published import from_hub
+from benchmarks.runners import load_on_one_thread
 from poolbuild import convert_model
 from poolbuild.verify.runtimes import mnn
 
@@ -53,9 +51,7 @@ def milliseconds(run, first):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("source", type=Path)
-    source = parser.parse_args().source
+    source = from_hub("smollm2")
     print("| File | 64 in the cache | 1,000 |\n|---|---|---|")
     for target, precisions in FILES.items():
         for precision in precisions:

@@ -1,7 +1,4 @@
-"""Times a build with nothing to do, beside doit's no-op and `invoke --list`.
-
-Run from the repository's root: python -m benchmarks.noop
-"""
+"""Times a build with nothing to do, beside doit's no-op and `invoke --list`."""
 
 from __future__ import annotations
 
@@ -15,6 +12,8 @@ from pathlib import Path
 
 from poolbuild import init_project
 from poolbuild.engine.inputs.digests import SETTLING_NS
+from tests.support.environments import peer_environment
+from tests.support.manual import heading, row
 from tests.support.workspace import Workspace
 
 ROUNDS = 15
@@ -37,9 +36,11 @@ def task_convert():
 
 def seconds_for(command: str, folder: Path) -> float:
     program, *arguments = command.split()
+    is_peer = program == "doit"
+    programs = peer_environment("doit", "doit==0.37.*") if is_peer else Path(sys.executable).parent
     started = time.perf_counter()
     subprocess.run(
-        [Path(sys.executable).with_name(program), *arguments],
+        [programs / program, *arguments],
         cwd=folder,
         # The peers were compiled when they were installed, and an editable poolbuild was not.
         env={**os.environ, "PYTHONDONTWRITEBYTECODE": ""},
@@ -70,16 +71,13 @@ def measure(folder: Path, count: int, *, with_tables: bool) -> dict[str, float]:
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["POOLBUILD_CACHE_DIR"] = f"{scratch}/cache"
+        print(heading("Models", *(f"`{x}`" for x in COMMANDS), "Times as fast as doit"))
         for count, with_tables in ((200, False), (2000, False), (500, True), (5000, True)):
             medians = measure(Path(scratch, str(count)), count, with_tables=with_tables)
-            ours, doit, task, listing = medians.values()
-            kind = "models with a table each" if with_tables else "models"
-            print(f"{count} {kind}, median of {ROUNDS} whole processes run in turn")
-            for command, seconds in medians.items():
-                print(f"  {command:<22}{seconds * 1000:7.0f} ms")
-            print(f"  poolbuild build / doit: {ours / doit:.2f}")
-            print(f"  invoke build-models / invoke --list: {task / listing:.2f}")
-            print(f"  poolbuild build per model: {ours / count * 1000:.3f} ms")
+            ours, doit, *_ = medians.values()
+            label = f"{count:,}, with a table each" if with_tables else f"{count:,}"
+            times = (f"{seconds * 1000:.0f} ms" for seconds in medians.values())
+            print(row(label, *times, f"{doit / ours:.1f}"), flush=True)
 
 
 if __name__ == "__main__":

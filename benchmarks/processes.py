@@ -5,15 +5,18 @@ from __future__ import annotations
 import compileall
 import os
 import shutil
+import statistics
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import poolbuild
+from tests.support.environments import WORK
 
 _FLOOR = """
 import hashlib, sys
@@ -59,6 +62,28 @@ def seconds(command: Command) -> float:
     elapsed = time.perf_counter() - started
     _check(command, status)
     return elapsed
+
+
+def race(*sides: Sequence[Command], rounds: int = 5) -> list[list[float]]:
+    """Each side's seconds in each round, after one round that warms the page cache."""
+    times = [[sum(map(seconds, side)) for side in sides] for _ in range(rounds + 1)]
+    return [list(own) for own in zip(*times[1:], strict=True)]
+
+
+def ratio(slow: Sequence[float], fast: Sequence[float]) -> float:
+    return statistics.median(a / b for a, b in zip(slow, fast, strict=True))
+
+
+def shown(times: Sequence[float]) -> str:
+    return f"{statistics.median(times):.2f} s"
+
+
+@contextmanager
+def new_folders() -> Iterator[Callable[[], Path]]:
+    """A function that makes an empty one. They are on a disk, as the temporary ones may not be."""
+    WORK.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=WORK) as scratch:
+        yield lambda: Path(tempfile.mkdtemp(dir=scratch))
 
 
 def _family(pid: int) -> Iterator[int]:
@@ -119,3 +144,9 @@ def cold_build(folder: Path, sources: Iterable[Path], *flags: str, settings: str
         folder / "build",
         (("POOLBUILD_CACHE_DIR", str(folder / "cache")),),
     )
+
+
+def in_checkout(checkout: Path, command: Command) -> Command:
+    """The same poolbuild command, with that checkout's code."""
+    compileall.compile_dir(checkout / "poolbuild", quiet=1)
+    return command._replace(environment=(*command.environment, ("PYTHONPATH", str(checkout))))

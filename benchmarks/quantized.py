@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
-from benchmarks.runtime_mnn import cpu_seconds, load_on_one_thread
+from benchmarks.runners import cpu_seconds, load_on_one_thread
 from poolbuild import convert_model
 from poolbuild.verify.judge.agreement import cosine
 from poolbuild.verify.runtimes import mnn

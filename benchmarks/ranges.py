@@ -1,21 +1,15 @@
-"""How the width of a flexible range affects a cold build, against a fixed size in the same run.
+"""How the width of a flexible range affects a cold build, against a fixed size in the same run."""
 
-usage: python -m benchmarks.ranges
-"""
-
-import statistics
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from benchmarks.processes import cold_build, seconds
-from tests.support.environments import WORK
+from benchmarks.processes import cold_build, new_folders, race, ratio, shown
+from tests.support.manual import heading, row
 
-ROUNDS = 9
-SIZES = ("256", "32..64", "32..8192", "32..1000000")
+SIZES = (256, "32..8192", "32..1000000")
 TARGETS = ("mlpackage", "tflite", "mnn", "onnx")
 
 
@@ -34,21 +28,16 @@ def write_resizes(path: Path) -> None:
 
 
 def main() -> None:
-    WORK.mkdir(exist_ok=True)
+    print(heading("A flexible image", "At one size", *(f"`{x}`, as a ratio" for x in SIZES[1:])))
     for target in TARGETS:
-        with tempfile.TemporaryDirectory(dir=WORK) as folder:
-            model, builds = Path(folder, "resizes.onnx"), []
-            write_resizes(model)
-            for index, size in enumerate(SIZES):
-                value = f'"{size}"' if ".." in size else size
-                settings = f'targets = ["{target}"]\nsizes = {{ H = {value}, W = {value} }}'
-                builds.append(cold_build(Path(folder, str(index)), [model], settings=settings))
-            times = np.array([[seconds(build) for build in builds] for _ in range(ROUNDS)])
-        ratios = np.median(times[:, 1:] / times[:, :1], axis=0)
-        shown = (f"{size}: {ratio:.2f}" for size, ratio in zip(SIZES[1:], ratios, strict=True))
-        print(
-            f"{target}: fixed {statistics.median(times[:, 0]):.2f} s; as ratios, {', '.join(shown)}"
-        )
+        with new_folders() as new:
+            write_resizes(model := new() / "resizes.onnx")
+            settings = (f"sizes = {{ H = {size!r}, W = {size!r} }}" for size in SIZES)
+            builds = (
+                [cold_build(new(), [model], "--target", target, settings=x)] for x in settings
+            )
+            fixed, *flexible = race(*builds)
+        print(row(f"`{target}`", shown(fixed), *(f"{ratio(x, fixed):.2f}" for x in flexible)))
 
 
 if __name__ == "__main__":

@@ -1,12 +1,8 @@
-"""How the cost of a cold build grows with a model's layers and with its bytes.
-
-usage: python -m benchmarks.scaling    (needs about 8 GB of free disk)
-"""
+"""How the cost of a cold build grows with a model's layers, its outputs and its bytes."""
 
 from __future__ import annotations
 
 import statistics
-import tempfile
 import time
 from pathlib import Path
 
@@ -14,15 +10,15 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
-from benchmarks.processes import cold_build, floor, peak_megabytes, remove, seconds
+from benchmarks.processes import cold_build, new_folders, seconds
 from poolbuild.engine.inputs.digests import SETTLING_NS
 from poolbuild.targets import GENERAL_TARGETS
-from tests.support.environments import WORK
+from tests.support.manual import heading, row
 
 ROUNDS = 3
 
 
-def write_chain(path: Path, blocks: int, channels: int) -> None:
+def write_chain(path: Path, blocks: int, channels: int, *, shows_all: bool = False) -> None:
     """Blocks of a 1x1 convolution, a ReLU, a pool and a residual sum, with external weights."""
     weights = np.random.default_rng(0).standard_normal(channels**2, np.float32).tobytes()
     nodes, tensors, x = [], [], "x"
@@ -47,52 +43,46 @@ def write_chain(path: Path, blocks: int, channels: int) -> None:
                 ),
                 helper.make_node("Add", [f"pool{block}", x], [x := f"sum{block}"]),
             ]
-    ports = [[helper.make_tensor_value_info(name, 1, (1, channels, 8, 8))] for name in ("x", x)]
+    outputs = [node.output[0] for node in nodes] if shows_all else [x]
+    ports = [
+        [helper.make_tensor_value_info(name, 1, (1, channels, 8, 8)) for name in names]
+        for names in (["x"], outputs)
+    ]
     graph = helper.make_graph(nodes, "chain", *ports, tensors)
     onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)]), path)
     # A file this young is hashed twice, in case it is still being written.
     time.sleep(SETTLING_NS / 1e9)
 
 
-def measure(
-    scratch: Path, blocks: int, channels: int, targets: list[str]
-) -> tuple[list[float], float]:
-    """The seconds for each target and then for the floor, and the first target's private memory."""
-    scratch.mkdir()
-    write_chain(scratch / "chain.onnx", blocks, channels)
-    builds = [cold_build(scratch / t, [scratch / "chain.onnx"], "--target", t) for t in targets]
+def measure(blocks: int, channels: int, *, shows_all: bool = False) -> list[float]:
+    """The seconds for each target. A long build is run once."""
     times = []
-    for command in (*builds, floor(scratch, scratch / "chain.onnx.data")):
-        times.append(statistics.median(seconds(command) for _ in range(ROUNDS)))
-        command.reset()
-    memory = peak_megabytes(builds[0], "RssAnon")
-    remove(scratch)
-    return times, memory
+    with new_folders() as new:
+        write_chain(chain := new() / "chain.onnx", blocks, channels, shows_all=shows_all)
+        for target in GENERAL_TARGETS:
+            build = cold_build(new(), [chain], "--target", target)
+            own = [seconds(build)]
+            own += [seconds(build) for _ in range(ROUNDS - 1) if own[0] < 1]
+            times.append(statistics.median(own))
+            build.reset()
+    return times
 
 
 def main() -> None:
-    WORK.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=WORK) as folder:
-        scratch, targets = Path(folder) / "model", list(GENERAL_TARGETS)
-        start_up, _ = measure(scratch, 1, 8, targets)
-        print("Beyond start-up, for", ", ".join(targets), "and the floor")
-        for layers in (1_000, 3_000, 10_000):
-            times, _ = measure(scratch, layers // 4, 8, targets)
-            costs = (
-                f"{(t - base) / layers * 1e6:.0f}"
-                for t, base in zip(times[:-1], start_up, strict=False)
-            )
-            print(f"{layers:,} layers: {', '.join(costs)} microseconds per layer", flush=True)
-        for blocks in (6, 18, 60, 180):
-            size = blocks * 2048**2 * 4
-            # The other formats end at 2 GiB.
-            times, memory = measure(scratch, blocks, 2048, targets if size < 2**31 else targets[:1])
-            bases = [*start_up[: len(times) - 1], start_up[-1]]
-            costs = (f"{(t - base) / size * 1e9:.1f}" for t, base in zip(times, bases, strict=True))
-            print(
-                f"{size / 1e6:,.0f} MB: {', '.join(costs)} ms per MB; {memory:.0f} MB private",
-                flush=True,
-            )
+    start_up = measure(1, 8)
+
+    def show(label: str, count: float, times: list[float]) -> None:
+        costs = ((t - base) / count * 1e3 for t, base in zip(times, start_up, strict=True))
+        print(row(label, *(f"{cost:.2f}" for cost in costs)), flush=True)
+
+    print(heading("A chain, in ms", *(f"`{target}`" for target in GENERAL_TARGETS)))
+    for layers in (1_000, 10_000):
+        show(f"For each of {layers:,} layers", layers, measure(layers // 4, 8))
+    for outputs in (2_000, 20_000):
+        show(f"For each of {outputs:,} outputs", outputs, measure(outputs // 4, 8, shows_all=True))
+    for blocks in (18, 60):
+        megabytes = blocks * 2048**2 * 4 / 1e6
+        show(f"For each of {megabytes:,.0f} MB", megabytes, measure(blocks, 2048))
 
 
 if __name__ == "__main__":

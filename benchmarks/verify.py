@@ -1,87 +1,61 @@
-"""Times `poolbuild verify` against an earlier checkout's, for `mlpackage` and `tflite`.
+"""Times `poolbuild verify` for `mlpackage` and `tflite`, beside the build.
 
-Run from the repository's root:
-    python -m benchmarks.verify EARLIER_CHECKOUT CORPUS TRANSFORMERS [NAME...]
-
-Each checkout verifies its own artifacts, with an empty cache. Nets without weights get seeded ones.
+With the path of an earlier checkout, it also races that one, which verifies its own artifacts.
+Nets without weights get seeded ones.
 """
 
-from __future__ import annotations
-
-import argparse
 import shutil
 import sys
-import tempfile
 from pathlib import Path
 
-from benchmarks.processes import Command, remove, seconds
+from benchmarks.processes import cold_build, in_checkout, new_folders, remove, seconds
+from benchmarks.published import from_corpus, from_hub
 from tests.support.caffe_nets import write_seeded_caffemodel
-
-_HERE = Path(__file__).parents[1]
-
-
-def models(corpus: Path, transformers: Path) -> dict[str, tuple[Path, str]]:
-    """Each one's source and settings."""
-
-    def published(folder: str) -> Path:
-        return next(x for x in (corpus / folder).iterdir() if x.suffix in (".onnx", ".prototxt"))
-
-    return {
-        "kws": (published("apps/kws-float"), ""),
-        "magika": (published("apps/magika"), ""),
-        "ppocr-rec": (published("apps/ppocr-rec-en"), 'input-shapes.x = [1, 3, 48, "32..640"]'),
-        "ppocr-det": (
-            published("apps/ppocr-v3-det"),
-            'input-shapes.x = [1, 3, "32..960:32", "32..960:32"]',
-        ),
-        "minilm": (
-            transformers / "minilm.onnx",
-            'sizes = { batch_size = 1, sequence_length = "2..256" }',
-        ),
-        "distilbert": (transformers / "distilbert.onnx", 'sizes.seq = "2..128"'),
-        "whisper": (transformers / "whisper_encoder.onnx", ""),
-        "fcn8s": (published("caffe/fcn8s"), ""),
-        "pspnet": (published("caffe/pspnet-50"), ""),
-    }
+from tests.support.manual import heading, row
+from tests.support.workspace import REPOSITORY
 
 
-def verifying_time(checkout: Path, project: Path) -> float:
-    cache, built = project / "cache", project / "build"
-    environment = ("PYTHONPATH", str(checkout)), ("POOLBUILD_CACHE_DIR", str(cache))
+def models():
+    """Each one's label, source and settings."""
+    yield "A keyword spotter", from_corpus("apps/kws-float"), ""
+    yield "Magika", from_corpus("apps/magika"), ""
+    width, sides = '[1, 3, 48, "32..640"]', '[1, 3, "32..960:32", "32..960:32"]'
+    yield "PP-OCR's recogniser", from_corpus("apps/ppocr-rec-en"), f"input-shapes.x = {width}"
+    yield "PP-OCR's detector", from_corpus("apps/ppocr-v3-det"), f"input-shapes.x = {sides}"
+    yield "MiniLM", from_hub("minilm"), 'sizes = { batch_size = 1, sequence_length = "2..256" }'
+    yield "DistilBERT", from_hub("distilbert"), 'sizes.seq = "2..128"'
+    yield "Whisper's encoder", from_hub("whisper_encoder"), ""
+    yield "FCN-8s", from_corpus("caffe/fcn8s"), ""
+    yield "PSPNet", from_corpus("caffe/pspnet-50"), ""
 
-    def command(name: str, *gone: Path) -> Command:
-        arguments: list[str | Path] = [sys.executable, "-P", "-m", "poolbuild", name]
-        return Command(arguments, project, lambda: remove(*gone), built, environment)
 
-    seconds(command("build", cache, built))
-    # A false alarm ends a run early, so its time would flatter it.
+def building_and_verifying(build):
+    verify = build._replace(
+        arguments=[build.arguments[0], "verify"], reset=lambda: remove(build.folder / "cache")
+    )
+    return seconds(build), seconds(verify)
+
+
+def speed_up(earlier, ours):
     try:
-        return seconds(command("verify", cache))
+        return f"{building_and_verifying(earlier)[1] / ours:.1f}"
     except SystemExit:
-        return float("nan")
+        return "it fails"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("earlier", "corpus", "transformers"):
-        parser.add_argument(name, type=lambda text: Path(text).resolve())
-    parser.add_argument("names", nargs="*")
-    given = parser.parse_args()
-    print(f"{'':12}{'earlier':>10}{'this':>10}{'speed-up':>10}")
-    for name, (source, settings) in models(given.corpus, given.transformers).items():
-        if given.names and name not in given.names:
-            continue
-        with tempfile.TemporaryDirectory() as folder:
-            project = Path(folder)
-            (project / "models").mkdir()
-            copy = Path(shutil.copyfile(source, project / "models" / f"net{source.suffix}"))
+def main(earlier):
+    print(heading("Model", "Build", "Verify", *(f"Times as fast as {x.name}" for x in earlier)))
+    for label, source, settings in (model for model in models() if model[1]):
+        with new_folders() as new:
+            copy = Path(shutil.copyfile(source, new() / f"net{source.suffix}"))
+            settings_file = f'targets = ["mlpackage", "tflite"]\n{settings}'
+            build = cold_build(project := new(), [copy], settings=settings_file)
             if source.suffix == ".prototxt":
-                write_seeded_caffemodel(copy, copy.with_suffix(".caffemodel"))
-            targets = 'targets = ["mlpackage", "tflite"]'
-            (project / "poolbuild.toml").write_text(f"{targets}\n[models.net]\n{settings}\n")
-            before, after = (verifying_time(each, project) for each in (given.earlier, _HERE))
-        print(f"{name:12}{before:10.2f}{after:10.2f}{before / after:10.1f}", flush=True)
+                write_seeded_caffemodel(copy, project / "models/net.caffemodel")
+            times = building_and_verifying(in_checkout(REPOSITORY, build))
+            gains = [speed_up(in_checkout(x, build), times[1]) for x in earlier]
+        print(row(label, *(f"{x:.1f} s" for x in times), *gains), flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    main([Path(path).resolve() for path in sys.argv[1:]])

@@ -1,7 +1,4 @@
-"""Times a save in watch mode beside a cold build, and follows memory over 200 rebuilds.
-
-Run from the repository's root, on Linux: python -m benchmarks.watch
-"""
+"""Times a save in watch mode beside a cold build, and follows memory over 200 rebuilds."""
 
 from __future__ import annotations
 
@@ -14,6 +11,7 @@ from pathlib import Path
 
 from benchmarks.noop import seconds_for
 from poolbuild import clean_models, init_project
+from tests.support.manual import heading, row
 from tests.support.workspace import INVOKE, Workspace, onnx_net, processes
 
 REBUILDS = 200
@@ -50,17 +48,17 @@ def main() -> None:
                 [result] = json.loads(watcher.stdout.readline())["models"]
                 delays.append(time.perf_counter() - started)
                 assert result["status"] == "built", result
-                if rebuild in (10, 50, 100, REBUILDS):
+                if rebuild in (10, REBUILDS):
                     memory[rebuild] = resident_megabytes(watcher.pid)
         finally:
             watcher.terminate()
             watcher.wait()
 
     delay = statistics.median(delays)
-    print(f"cold invoke build-models: {cold * 1000:.0f} ms")
-    print(f"save to artifact: {delay * 1000:.0f} ms, {delay / cold:.2f} of a cold build")
-    for rebuild, megabytes in memory.items():
-        print(f"watcher and workers after {rebuild} rebuilds: {megabytes:.1f} MB")
+    after = (f"Memory after {rebuild} rebuilds" for rebuild in memory)
+    print(heading("Watch mode", "Save to artifact", "Share of a cold build", *after))
+    megabytes = (f"{each:.0f} MB" for each in memory.values())
+    print(row("A model of 2.4 MB", f"{delay * 1000:.0f} ms", f"{delay / cold:.2f}", *megabytes))
 
 
 if __name__ == "__main__":

@@ -1,10 +1,11 @@
-"""Installs into new environments, which needs a package index (make test-services)."""
+"""Installs into new environments, which needs a package index and the model hub."""
 
 import shutil
 import sys
 
 import pytest
 
+from tests.support.tutorial import follow_tutorial
 from tests.support.workspace import REPOSITORY
 
 pytestmark = pytest.mark.services
@@ -31,4 +32,10 @@ def test_an_installed_poolbuild_builds_another_project(project, tmp_path, origin
     assert "2 fresh" in project.run(str(programs / "poolbuild"), "build", "--verify", **SLOW).stdout
     assert list(programs.parent.glob("lib/*/site-packages/poolbuild/manifest.schema.json"))
     assert (project.output / "vision/a.mlpackage/Manifest.json").exists()
+
+    with_runtimes = (
+        f"{requirement}[verify]" if origin == "wheel" else f"poolbuild[verify] @ {requirement}"
+    )
+    project.run(pip, "install", "--no-compile", with_runtimes, **SLOW)
+    follow_tutorial(tmp_path, programs)
     shutil.rmtree(programs.parent)

@@ -6,13 +6,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+# LiteRT-LM's library has not been checked for a logger, so it gets no network.
+OFFLINE = ("unshare", "-n" if os.geteuid() == 0 else "-rn")
+
 
 def ask(path, *questions):
     """Each question is a method of the classes below, and its arguments. Gives their answers."""
     command = [sys.executable, __file__, str(path)]
     if path.suffix == ".litertlm":
-        # Its library has not been checked for a logger, so it gets no network.
-        command = ["unshare", "-n" if os.geteuid() == 0 else "-rn", *command]
+        command = [*OFFLINE, *command]
     done = subprocess.run(
         command, input=json.dumps(questions), capture_output=True, text=True, errors="replace"
     )

@@ -1,13 +1,12 @@
 import re
-from pathlib import Path
 
 import pytest
 
 from poolbuild.ir import ops
 from poolbuild.project.settings import SETTINGS
-from scripts import fault_tables, op_table
+from scripts import manual_tables, op_table
+from tests.support.workspace import REPOSITORY as ROOT
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # Bases, leaves, and ops that only passes make.
 NOT_FROM_SOURCES = (
@@ -19,14 +18,9 @@ NOT_FROM_SOURCES = (
 )
 
 
-def test_the_tables_of_faults_are_current():
-    assert fault_tables.PAGE.read_text() == fault_tables.page(), (
-        "run python -m scripts.fault_tables"
-    )
-
-
-def test_the_table_of_ops_is_current():
-    assert op_table.PAGE.read_text() == op_table.render(), "run: python -m scripts.op_table"
+def test_the_tables_from_the_code_are_current():
+    stale = [page for page, text in manual_tables.pages() if (ROOT / page).read_text() != text]
+    assert not stale, "run `make tables`"
 
 
 def test_the_table_of_ops_has_every_op():
