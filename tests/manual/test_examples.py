@@ -150,7 +150,13 @@ def test_the_code_for_developers_is_the_projects_own():
     def compact(text):
         return re.sub(r"#.*|\s", "", text)
 
-    files = [*REPOSITORY.glob("poolbuild/**/*.py"), REPOSITORY / "tests/support/op_catalogue.py"]
-    code = compact("".join(file.read_text() for file in files))
-    for text in examples("docs/development.md", "python"):
+    code = compact("".join(file.read_text() for file in REPOSITORY.glob("poolbuild/**/*.py")))
+    for text in (x for x in examples("docs/development.md", "python") if "@case" not in x):
         assert [line for line in text.splitlines() if compact(line) not in code] == []
+
+
+def test_the_net_for_a_new_op(tmp_path):
+    net = Net(opset=19)
+    outputs = run("development", "@case", case=lambda function: function)["bitwise_not"](net)
+    (result,) = run_onnxruntime(net.save(tmp_path, *outputs), net.feeds).values()
+    np.testing.assert_array_equal(result, -1 - np.floor(*net.feeds.values()))
