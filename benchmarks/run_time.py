@@ -25,8 +25,6 @@ from tests.support.onnx_nets import run_onnxruntime
 ZOO = ("resnet50", "mobilenet_v2", "googlenet")
 HUB = ("convnext", "convnext_v2", "edgenext", "pvt", "swin", "mobilevit", "dinov2", "crnn")
 APPS = ("dtln-1", "silero-vad", "ppocr-rec-en")
-# onnx2tf takes over ten minutes and all of the memory for it.
-BEYOND_ONNX2TF = ("edgenext",)
 # That of `verify` for one layer.
 LARGEST_ERROR = 1e-3
 # Speed depends a little on where a file's memory lands, so each is loaded several times.
@@ -85,7 +83,7 @@ def error_of(run, expected):
 def compare(source, feeds, converter, load, ours, **settings):
     """The peer's time, ours over it, and the two errors."""
     try:
-        load(theirs := peers_file(converter, source, ours.parent), feeds)
+        load(theirs := peers_file(converter, source, ours.parent), feeds)()
     except (SystemExit, RuntimeError):
         return "fails", "", ""
     if not (result := convert_model(source, ours, settings=settings)).ok:
@@ -97,7 +95,8 @@ def compare(source, feeds, converter, load, ours, **settings):
         first = max(map(cpu_seconds, runs))
         errors = [error_of(run, expected) for run in runs]
         pairs += [list(map(cpu_seconds, runs)) for _ in range(4 + int(SECONDS_EACH / first))]
-    if not errors[0] <= LARGEST_ERROR:
+    # MNN's Winograd convolutions put both files further off.
+    if not errors[0] <= max(LARGEST_ERROR, min(1.1 * errors[1], 10 * LARGEST_ERROR)):
         sys.exit(f"our {ours.suffix} of {source.stem} is off by {errors[0]:.1e}")
     our_times, their_times = zip(*pairs, strict=True)
     return (
@@ -117,11 +116,9 @@ def main(names):
                 continue
             source = at_its_inputs_sizes(source, feeds, new() / f"{name}.onnx")
             mnn = compare(source, feeds, peers.mnn_converter, in_mnn, new() / "ours.mnn")
-            litert = "fails", "", ""
-            if name not in BEYOND_ONNX2TF:
-                # onnx2tf's files take NHWC, so ours are built to take that too.
-                ours = new() / "ours.tflite"
-                litert = compare(source, feeds, peers.onnx2tf, in_litert, ours, layout="nhwc")
+            # onnx2tf's files take NHWC, so ours are built to take that too.
+            ours = new() / "ours.tflite"
+            litert = compare(source, feeds, peers.onnx2tf, in_litert, ours, layout="nhwc")
         print(row(name, *mnn, *litert), flush=True)
 
 
