@@ -17,6 +17,7 @@ SECTIONS = {
     "growth": "scaling",
     "ranges": "ranges",
     "sharing": "sharing",
+    "tflite-sources": "tflite_sources",
     "no-op": "noop",
     "diff": "diff",
     "watch": "watch",
@@ -25,6 +26,10 @@ SECTIONS = {
     "speech": "speech_synthesis",
     "decoder": "decoder",
     "growing-cache": "growing_cache",
+    "quantized": "quantized",
+    "quantized-sizes": "quantized_sizes",
+    "budgets": "budgets",
+    "four-bits": "four_bits",
 }
 
 

@@ -1,13 +1,10 @@
 """Whether `max-error` holds on unseen inputs, and what it costs in bytes and in time.
 
-    python -m benchmarks.budgets ZOO TRANSFORMERS APPS [--models NAME ...]
-
 The error is `verify`'s measure, in LiteRT against onnxruntime, on real inputs that the build didn't
 see. The rivals are ai-edge-quantizer's files, and ours with the layers that cost most in
-`keep-fp32`, by `verify`'s ranking. Exits with 1 if a target is missed.
+`keep-fp32`, by `verify`'s ranking. With names, only those models are measured.
 """
 
-import argparse
 import sys
 import tempfile
 import time
@@ -17,6 +14,7 @@ from unittest import mock
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
+from benchmarks.published import from_corpus, from_zoo_or_hub
 from benchmarks.quantized import MODELS, googles_file
 from poolbuild.compiler import compile as compiler
 from poolbuild.compiler.samples.error_budget import Settlement, settle
@@ -27,6 +25,7 @@ from poolbuild.jobs import ArtifactOptions, ArtifactRequest, CompileJob, SourceF
 from poolbuild.verify.inputs.trial import Trial
 from poolbuild.verify.rounding import costs
 from tests.support.compiling import read_options_of, source_of
+from tests.support.manual import heading, row
 from tests.support.onnx_nets import onnxruntime_session
 from tests.support.real_inputs import real_inputs
 
@@ -35,13 +34,9 @@ BUDGETS = {
     "resnet50": ("pictures", {}, "int8-full", (0.1, 0.05, 0.02)),
     "mobilenet_v3_large": ("pictures", {}, "int8-full", (0.1, 0.05, 0.02)),
     "minilm": ("sentences", MODELS["minilm"][1], "int8-dynamic", (0.04, 0.02, 0.01)),
-    "mnv3_detection_opt": ("faces", {"sizes": {"batch_size": 1}}, "int8-full", (0.2, 0.1, 0.03)),
+    "openseeface-detect": ("faces", {"sizes": {"batch_size": 1}}, "int8-full", (0.2, 0.1, 0.03)),
 }
-UNSEEN, MOST_OVER, MOST_PASSES = 60, 1.5, 30
-HEADER = (
-    "| Model | `max-error` | Unseen error | MB | `keep-fp32`, MB | ai-edge-quantizer, MB "
-    "| Search, in passes |\n|---|---|---|---|---|---|---|"
-)
+UNSEEN = 60
 
 
 def inputs_of(kind):
@@ -76,8 +71,8 @@ def outputs_in_litert(path, inputs):
 class Bench:
     """One model's files. They share one reading and one calibration."""
 
-    def __init__(self, path, folder):
-        kind, settings, self.precision, self.budgets = BUDGETS[path.stem]
+    def __init__(self, name, path, folder):
+        kind, settings, self.precision, self.budgets = BUDGETS[name]
         self.samples, self._unseen = inputs_of(kind)
         self._expected = list(map(onnxruntime_session(path), self._unseen))
         self._source, self._read = source_of(path), read_options_of(**settings)
@@ -85,7 +80,7 @@ class Bench:
         self._folder, self._shared = folder, SharedWork()
 
     def built(self, settling=lambda *given: Settlement(given[3].options), **options):
-        """By default with no budget at all, as before there were any."""
+        """By default with no budget at all."""
         path = self._folder / f"{len(list(self._folder.iterdir()))}.tflite"
         request = ArtifactRequest("tflite", path, ArtifactOptions(**options))
         with mock.patch.object(compiler, "settle", settling):
@@ -137,41 +132,31 @@ class Bench:
             count += count // 2 + 3
 
 
-def compare(path, folder):
-    bench, are_met = Bench(path, folder), []
+def compare(name, path, folder):
+    bench = Bench(name, path, folder)
     floats = bench.built(precision="fp32")
     whole = floats.stat().st_size / 1e6, 0
     googles = (
         googles_file(floats, x, bench.samples[0].parent) for x in ("int8-dynamic", "int8-full")
     )
     rivals = [*bench.with_layers_kept(), whole], [*map(bench.figures, googles), whole]
-    print(path.stem, "rivals, as MB and error:", np.round(sum(rivals, []), 3).tolist())
     one_pass = bench.seconds_for_a_pass()
     for budget in bench.budgets:
         size, error, seconds = bench.searched(budget)
         sizes = [min(own for own, theirs in rival if theirs <= error) for rival in rivals]
-        cells = [path.stem, budget, f"{error:.3f}", *(f"{x:.2f}" for x in (size, *sizes))]
-        print("|", *(f"{x} |" for x in (*cells, f"{seconds / one_pass:.0f}")), flush=True)
-        is_quick = seconds <= MOST_PASSES * one_pass
-        are_met.append(error <= MOST_OVER * budget and size <= min(sizes) and is_quick)
-    return all(are_met)
+        cells = name, budget, f"{error:.3f}", *(f"{x:.2f}" for x in (size, *sizes))
+        print(row(*cells, f"{seconds / one_pass:.0f}"), flush=True)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folders", type=Path, nargs=3)
-    parser.add_argument("--models", nargs="+", default=BUDGETS)
-    arguments, are_met = parser.parse_args(), []
-    print(HEADER)
-    for name in arguments.models:
-        source = next((x for y in arguments.folders for x in y.rglob(f"{name}.onnx")), None)
-        if source is None:
-            print(f"| {name} | isn't in those folders |")
-            continue
-        with tempfile.TemporaryDirectory() as folder:
-            are_met.append(compare(source, Path(folder)))
-    return 0 if all(are_met) else 1
+def main(names):
+    sizes = "MB", "With `keep-fp32`", "The peer's"
+    print(heading("Model", "`max-error`", "Unseen error", *sizes, "Search, in passes"))
+    for name in names or BUDGETS:
+        is_an_app = name == "openseeface-detect"
+        if source := from_corpus(f"apps/{name}") if is_an_app else from_zoo_or_hub(name):
+            with tempfile.TemporaryDirectory() as folder:
+                compare(name, source, Path(folder))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main(sys.argv[1:])

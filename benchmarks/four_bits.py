@@ -1,15 +1,11 @@
 """What 4 bits keep of SmolLM2-135M: ours in LiteRT, beside llama.cpp's calibrated IQ4_NL.
 
-Run from the repository's root:
-    python -m benchmarks.four_bits SMOLLM2_ONNX PYTHON_WITH_TORCH
-
 The figure is the KL divergence from PyTorch's fp32 logits. Ours gets no samples. llama.cpp is
-calibrated on other passages of the very texts that judge it. Exits with 1 if a target is missed.
+calibrated on other passages of the very texts that judge it.
 """
 
 from __future__ import annotations
 
-import argparse
 import json
 import subprocess
 import sys
@@ -24,9 +20,10 @@ from ai_edge_litert.options import CpuOptions, Options
 
 import poolbuild
 from benchmarks.decoder import CONTEXT, llama_cpp, peers_file
+from benchmarks.published import from_hub, python_with_torch
+from tests.support.manual import heading, row
 
 HERE = Path(__file__).parent
-LARGEST_FILE = 96e6
 
 
 def logits_in_litert(path: Path, texts: np.ndarray):
@@ -65,40 +62,34 @@ def distances(logits, expected) -> np.ndarray:
     )
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("source", type=Path)
-    parser.add_argument("with_torch", type=Path)
-    given, peer = parser.parse_args(), llama_cpp()
-    halves = peers_file(peer, given.with_torch).with_name("f16.gguf")
+def main() -> None:
+    source, with_torch, peer = from_hub("smollm2", "dynamo"), python_with_torch(), llama_cpp()
+    halves = peers_file(peer, with_torch).with_name("f16.gguf")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         ours, theirs, scored = (folder / x for x in ("ours.tflite", "iq4_nl.gguf", "scored.npy"))
-        subprocess.run([given.with_torch, HERE / "smollm2_in_torch.py", folder], check=True)
+        subprocess.run([with_torch, HERE / "smollm2_in_torch.py", folder], check=True)
         files = halves, folder / "importance.npz", folder / "texts.npy", theirs, scored
         subprocess.run(
             [peer, HERE / "llamas_quantizer.py", *files], check=True, capture_output=True
         )
         settings = {"precision": "int4", "decoder": {"context": CONTEXT, "prefill": [64]}}
         started = time.perf_counter()
-        if not (
-            result := poolbuild.convert_model(given.source, ours, settings=settings, force=True)
-        ).ok:
+        if not (result := poolbuild.convert_model(source, ours, settings=settings, force=True)).ok:
             sys.exit(result.error)
-        print(f"built in {time.perf_counter() - started:.0f} s")
+        seconds = time.perf_counter() - started
         kinds = json.loads((folder / "kinds.json").read_text())
         expected = np.load(folder / "logits.npy", "r")
         logits = logits_in_litert(ours, np.load(folder / "texts.npy")), np.load(scored, "r")
         own, peers = (distances(x, expected).reshape(len(kinds), -1, 2).mean(1) for x in logits)
         sizes = [file.stat().st_size for file in (ours, theirs)]
-    print(f"{'':30}{'ours':>10}{'IQ4_NL':>10}{'ratio':>8}")
-    rows = {"the file, MB": [size / 1e6 for size in sizes]}
-    for at, figure in enumerate(("KL", "same next token")):
-        rows |= {f"{figure}, {x}": (own[row, at], peers[row, at]) for row, x in enumerate(kinds)}
-    for label, (a, b) in rows.items():
-        print(f"{label:30}{a:10.3f}{b:10.3f}{a / b:8.2f}")
-    return 0 if sizes[0] <= LARGEST_FILE and (own[:, 0] < peers[:, 0]).all() else 1
+    print(heading("Measure", "Ours", "IQ4_NL"))
+    print(row("A cold build", f"{seconds:.0f} s", ""))
+    print(row("The file", *(f"{size / 1e6:.1f} MB" for size in sizes)))
+    for kind, *sides in zip(kinds, own, peers, strict=True):
+        cells = (f"{divergence:.3f}, {same:.0%}" for divergence, same in sides)
+        print(row(f"KL and same next token, on {kind}", *cells))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

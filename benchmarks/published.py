@@ -23,6 +23,10 @@ def from_hub(name: str, exporter: str = "legacy") -> Path:
     return made(f".work/transformers/{exporter}/{name}.onnx")
 
 
+def from_zoo_or_hub(name: str) -> Path:
+    return from_hub(name) if name == "minilm" else from_zoo(name)
+
+
 def from_corpus(folder: str) -> Path | None:
     """None where the corpus is absent."""
     graphs = (x for x in (CORPUS / folder).glob("*") if x.suffix in (".onnx", ".prototxt"))

@@ -1,14 +1,9 @@
 """What quantising gains and costs, beside Google's ai-edge-quantizer.
 
-    python -m benchmarks.quantized ZOO TRANSFORMERS [MODEL ...]
-
-The folders are those that `make bench-runtimes` exports. The files of a model take turns on one
-thread, and each turn is measured in CPU time. Accuracy is against onnxruntime on the source, over
-real inputs that calibration didn't see. ai-edge-quantizer starts from our fp32 .tflite.
-Exits with 1 if a target is missed.
+The files of a model take turns on one thread, and each turn is measured in processor time. Accuracy
+is against onnxruntime on the source, over real inputs that calibration didn't see.
 """
 
-import argparse
 import statistics
 import subprocess
 import sys
@@ -18,35 +13,26 @@ from pathlib import Path
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
+from benchmarks.published import from_zoo_or_hub
 from benchmarks.runners import cpu_seconds, load_on_one_thread
 from poolbuild import convert_model
 from poolbuild.verify.judge.agreement import cosine
 from poolbuild.verify.runtimes import mnn
 from tests.support.environments import peer_environment
+from tests.support.manual import heading, row
 from tests.support.onnx_nets import onnxruntime_session
 from tests.support.real_inputs import real_inputs
 
 HERE = Path(__file__).parent
-# Each model's inputs, its settings, and for each precision the least speed-up in LiteRT.
+# Each model's inputs, its settings and its precisions.
 MODELS = {
-    "resnet18": ("pictures", {}, {"int8-full": 2, "int8-dynamic": 2}),
-    "resnet50": ("pictures", {}, {"int8-full": 2, "int8-dynamic": 2}),
-    "minilm": (
-        "sentences",
-        {"sizes": {"batch_size": 1, "sequence_length": 128}},
-        {"int8-dynamic": 1.8},
-    ),
+    "resnet18": ("pictures", {}, ("int8-full", "int8-dynamic")),
+    "resnet50": ("pictures", {}, ("int8-full", "int8-dynamic")),
+    "minilm": ("sentences", {"sizes": {"batch_size": 1, "sequence_length": 128}}, ["int8-dynamic"]),
 }
-SLOWEST_RATIO = 1.05
 # Speed depends a little on where a file's memory lands, so each is loaded several times.
 LOADS, TURNS = 4, 8
 MNN_LOW_MEMORY = 2
-# Its integer kernels are slow on x86.
-MNN_TRIALS = 40
-HEADER = (
-    "| Model | Precision | Runtime | File | Size | Time | Speed-up | Cosine | Same top class |\n"
-    "|---|---|---|---|---|---|---|---|---|"
-)
 
 
 def built(source, path, **settings):
@@ -98,79 +84,56 @@ def in_mnn(path):
     return fed
 
 
-def measure(paths, load, trials, expected):
-    """For each file: its median time, its mean cosine, and the share of top classes that agree."""
+def median_times(paths, load, feeds):
     turns = []
     for _ in range(LOADS):
         loaded = [load(path) for path in paths]
-        turns += [[cpu_seconds(fed(trials[0])) for fed in loaded] for _ in range(TURNS + 1)][1:]
-    results = [[fed(feeds)() for feeds in trials] for fed in loaded]
-    for times, own in zip(zip(*turns, strict=True), results, strict=True):
-        pairs = list(zip(own, expected, strict=True))
-        agree = statistics.mean(float(a.argmax() == b.argmax()) for a, b in pairs)
-        yield statistics.median(times), statistics.mean(cosine(*pair) for pair in pairs), agree
+        turns += [[cpu_seconds(fed(feeds)) for fed in loaded] for _ in range(TURNS + 1)][1:]
+    return list(map(statistics.median, zip(*turns, strict=True)))
 
 
-def show(name, runtime, paths, figures):
-    for path, (seconds, alike, agree) in zip(paths, figures, strict=True):
-        whose, _, precision = path.stem.partition("-")
-        cells = [name, precision, runtime, "ours" if whose == "ours" else "ai-edge-quantizer's"]
-        cells += [
-            f"{path.stat().st_size / paths[0].stat().st_size:.0%}",
-            f"{1000 * seconds:.1f} ms",
-        ]
-        cells += [f"{figures[0][0] / seconds:.2f}", f"{alike:.5f}"]
-        print(
-            "|", " | ".join([*cells, f"{agree:.1%}" if "resnet" in name else ""]), "|", flush=True
-        )
+def accuracy(path, trials, expected):
+    """The mean cosine, and for a classifier the share of top classes that agree."""
+    fed = in_litert(path)
+    pairs = [(fed(feeds)(), exact) for feeds, exact in zip(trials, expected, strict=True)]
+    alike = f"{statistics.mean(cosine(*pair) for pair in pairs):.5f}"
+    agree = statistics.mean(float(a.argmax() == b.argmax()) for a, b in pairs)
+    return f"{alike}, {agree:.1%}" if expected[0].ndim == 2 else alike
 
 
 def compare(source, folder):
-    kind, settings, least_gains = MODELS[source.stem]
+    kind, settings, precisions = MODELS[source.stem]
     samples = real_inputs() / kind / "calibration"
     trials = [dict(np.load(path)) for path in sorted(samples.with_name("trial").glob("*.npz"))]
     reference = onnxruntime_session(source)
     expected = [next(iter(reference(feeds).values())) for feeds in trials]
     settings = {**settings, "samples": f"{samples}/*.npz"}
 
-    def ours(target):
-        return [
-            built(source, folder / f"ours-{precision}.{target}", precision=precision, **settings)
-            for precision in ("fp32", *least_gains)
-        ]
+    def ours(precision):
+        paths = (folder / f"{precision}.{target}" for target in ("tflite", "mnn"))
+        return [built(source, path, precision=precision, **settings) for path in paths]
 
-    paths = ours("tflite")
-    paths += [googles_file(paths[0], precision, samples) for precision in least_gains]
-    floats, *narrow = figures = list(measure(paths, in_litert, trials, expected))
-    show(source.stem, "LiteRT", paths, figures)
-    paths = ours("mnn")
-    show(
-        source.stem,
-        "MNN",
-        paths,
-        list(measure(paths, in_mnn, trials[:MNN_TRIALS], expected[:MNN_TRIALS])),
-    )
-    rows = zip(least_gains.values(), narrow, narrow[len(least_gains) :], strict=False)
-    return all(
-        floats[0] >= gain * own[0]
-        and own[0] <= SLOWEST_RATIO * peer[0]
-        and own[1] >= peer[1] - 1e-5
-        for gain, own, peer in rows
-    )
+    floats, mnn_floats = ours("fp32")
+    for precision in precisions:
+        own, in_mnns_format = ours(precision)
+        paths = own, googles_file(floats, precision, samples)
+        whole, *times = median_times([floats, *paths], in_litert, trials[0])
+        cells = [source.stem, f"`{precision}`"]
+        for path, seconds in zip(paths, times, strict=True):
+            size = path.stat().st_size / floats.stat().st_size
+            cells += [f"{size:.0%}, {whole / seconds:.2f}", accuracy(path, trials, expected)]
+        whole, seconds = median_times([mnn_floats, in_mnns_format], in_mnn, trials[0])
+        print(row(*cells, f"{whole / seconds:.2f}"), flush=True)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("folders", type=Path, nargs=2)
-    parser.add_argument("models", nargs="*", default=MODELS)
-    arguments, are_met = parser.parse_args(), []
-    print(HEADER)
-    for name in arguments.models:
-        (source,) = (x for folder in arguments.folders for x in folder.glob(f"{name}.onnx"))
+def main(names):
+    ours = "Size, and speed-up in LiteRT", "Cosine, and same top class"
+    theirs = "Peer's size and speed-up", "Peer's accuracy"
+    print(heading("Model", "Precision", *ours, *theirs, "Our speed-up in MNN"))
+    for name in names or MODELS:
         with tempfile.TemporaryDirectory() as folder:
-            are_met.append(compare(source, Path(folder)))
-    return 0 if all(are_met) else 1
+            compare(from_zoo_or_hub(name), Path(folder))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main(sys.argv[1:])

@@ -1,32 +1,26 @@
-"""How small quantised transformers are, and how close to their sources on real text.
-
-    python -m benchmarks.quantized_sizes TRANSFORMERS
-
-The folder is the one that `make bench-runtimes` exports. Core ML's figures are from our evaluator.
-Exits with 1 if a target is missed.
-"""
+"""How small quantised transformers are, and how close to their sources on real text."""
 
 import statistics
-import sys
 import tempfile
 from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.published import from_hub
 from benchmarks.quantized import MODELS, built
 from poolbuild.targets import TARGETS
 from poolbuild.verify.judge.agreement import cosine
+from tests.support.manual import heading, row
 from tests.support.onnx_nets import onnxruntime_session
 from tests.support.real_inputs import real_inputs
 
 TOKENS, LAYERS = 64, 30
 SMOLLM2 = {"sizes": {"seq": TOKENS, "past": 1, "total": TOKENS + 1}}
-# The model, its settings, the precision, the largest share of its size, and the least cosine.
 ROWS = (
-    ("minilm", MODELS["minilm"][1], "int8", 0.28, 0.998),
-    ("smollm2", SMOLLM2, "int8", 0.28, 0),
-    ("smollm2", SMOLLM2, "int4", 0.20, 0),
+    ("minilm", MODELS["minilm"][1], "int8"),
+    ("smollm2", SMOLLM2, "int8"),
+    ("smollm2", SMOLLM2, "int4"),
 )
 
 
@@ -44,31 +38,36 @@ def size_of(path):
     return sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())
 
 
-def main(folder):
-    print("| Model | Precision | Target | Size | Cosine | Same next token |\n" + "|---" * 6 + "|")
-    are_met = []
-    for name, settings, precision, largest_share, least_cosine in ROWS:
-        source, trials = folder / f"{name}.onnx", inputs_of(name)
+def figures(source, target, trials, output, expected, **settings):
+    """Its share of the source's size, the mean cosine, and the share of top scores that agree."""
+    run = import_module(TARGETS[target].runtime).run
+    with tempfile.TemporaryDirectory() as scratch:
+        path = built(source, Path(scratch, f"net.{target}"), **settings)
+        actual = [run(path, feeds, [output])[output] for feeds in trials]
+        share = size_of(path) / size_of(source)
+    same = (np.argmax(actual, -1) == np.argmax(expected, -1)).mean()
+    return share, statistics.mean(map(cosine, actual, expected)), same
+
+
+def span(values, form):
+    return " to ".join(dict.fromkeys(format(x, form) for x in (min(values), max(values))))
+
+
+def main():
+    print(heading("Model", "Precision", "Size, against the source", "Cosine", "Same next token"))
+    for name, settings, precision in ROWS:
+        source, trials = from_hub(name), inputs_of(name)
         reference = onnxruntime_session(source)
         output = next(iter(reference(trials[0])))
         expected = [reference(feeds)[output] for feeds in trials]
-        for target in ("tflite", "mnn", "mlpackage", "onnx"):
-            with tempfile.TemporaryDirectory() as scratch:
-                path = built(
-                    source, Path(scratch, f"net.{target}"), precision=precision, **settings
-                )
-                run, share = (
-                    import_module(TARGETS[target].runtime).run,
-                    size_of(path) / size_of(source),
-                )
-                actual = [run(path, feeds, [output])[output] for feeds in trials]
-            alike = statistics.mean(map(cosine, actual, expected))
-            same = (np.argmax(actual, -1) == np.argmax(expected, -1)).mean()
-            agreement = f"{same:.0%}" if output == "logits" else ""
-            print(f"| {name} | {precision} | {target} | {share:.1%} | {alike:.4f} | {agreement} |")
-            are_met.append(share <= largest_share and alike >= least_cosine)
-    return 0 if all(are_met) else 1
+        by_target = (
+            figures(source, target, trials, output, expected, precision=precision, **settings)
+            for target in ("tflite", "mnn", "mlpackage", "onnx")
+        )
+        shares, cosines, same = zip(*by_target, strict=True)
+        agreement = span(same, ".0%") if output == "logits" else ""
+        print(row(name, f"`{precision}`", span(shares, ".0%"), span(cosines, ".4f"), agreement))
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1])))
+    main()

@@ -24,7 +24,7 @@ class Command(NamedTuple):
     flags: str
 
 
-_GRAPH = "An .onnx, .prototxt, .pb or .json file."
+_GRAPH = "An .onnx, .tflite, .prototxt, .pb or .json file."
 
 FLAGS = {
     "cache": Flag("Empty the cache too. Other checkouts share it."),

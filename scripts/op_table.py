@@ -27,6 +27,7 @@ from poolbuild.passes.precision import needs
 from poolbuild.readers.caffe.layers import RULES as CAFFE_LAYERS
 from poolbuild.readers.mmdnn.operators import RULES as MMDNN_OPS
 from poolbuild.readers.onnx.ops import every_op
+from poolbuild.readers.tflite.ops import every_op as every_tflite_op
 from poolbuild.targets import GENERAL_TARGETS
 
 INTRODUCTION = """\
@@ -200,6 +201,7 @@ def render() -> str:
             INTRODUCTION + "\n",
             *(f"| {' | '.join(row)} |\n" for row in rows),
             _section("Read from ONNX", every_op()),
+            _section("Read from TFLite", every_tflite_op()),
             _section("Read from Caffe", CAFFE_LAYERS),
             _section("Read from MMdnn", MMDNN_OPS),
         ]

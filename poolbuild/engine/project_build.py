@@ -56,11 +56,6 @@ class Built(NamedTuple):
     folders: list[Folder]
 
 
-def build_project(project: Project, request: Request, session: Session) -> BuildResult:
-    with built_tree(project, request, session) as built:
-        return built.result
-
-
 @contextmanager
 def built_tree(project: Project, request: Request, session: Session) -> Iterator[Built]:
     """Builds, and holds the tree while the caller reads it."""

@@ -18,6 +18,7 @@ SCALARS = {
     fb.INT: "Int32",
     fb.UINT: "Uint32",
     fb.LONG: "Int64",
+    fb.ULONG: "Uint64",
     fb.FLOAT: "Float32",
 }
 

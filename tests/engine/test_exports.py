@@ -265,7 +265,7 @@ def test_its_source_goes_with_the_export_and_with_clean(project):
     assert os.listdir(project.output) == []
 
 
-@pytest.mark.parametrize("extension", ["pt", "PT2", "safetensors", "keras", "tflite"])
+@pytest.mark.parametrize("extension", ["pt", "PT2", "safetensors", "keras"])
 def test_a_checkpoint_is_listed_as_skipped_and_never_opened(project, extension):
     project.configure("")
     project.add_onnx("net")

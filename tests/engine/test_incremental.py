@@ -163,7 +163,7 @@ def test_a_worker_starts_while_a_large_changed_source_is_hashed(project, monkeyp
     project.add_onnx("net", seed=1)
     events, hash_file = [], snapshot.hash_file
     monkeypatch.setattr(digests, "_LONG_READ_BYTES", 1)
-    monkeypatch.setattr(project.executor, "prepare", lambda kind, count: events.append("start"))
+    monkeypatch.setattr(project.executor, "prepare", lambda *_: events.append("start"))
     monkeypatch.setattr(snapshot, "hash_file", lambda x: events.append("hash") or hash_file(x))
     project.build(dry_run=True)
     assert events[0] == "hash"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from poolbuild.engine.project_build import build_project
+from poolbuild.engine.project_build import built_tree
 from poolbuild.engine.request import Request
 from poolbuild.engine.session import Session
 from poolbuild.project.root import load_project
@@ -70,8 +70,10 @@ def test_a_link_out_of_the_project_is_refused(name, chat, tmp_path):
 
 
 def test_watching_waits_for_a_file_that_is_not_there_yet(chat):
-    with Session(1, executor=chat.executor) as session:
-        build_project(load_project(str(chat.root)), Request(), session)
+    with (
+        Session(1, executor=chat.executor) as session,
+        built_tree(load_project(str(chat.root)), Request(), session),
+    ):
         assert f"{chat.root}/models/chat/generation_config.json" in session.sources_seen
 
 

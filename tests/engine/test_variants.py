@@ -175,7 +175,7 @@ def test_the_lock_holds_what_shapes_each_target(project):
     assert check_models(root=project.root, update=True).ok
     locked = json.loads((project.root / "poolbuild.lock").read_text())["models"]
     assert list(locked["net"]["sources"]) == ["models/net.onnx", "sample.npz"]
-    assert list(locked["net-small"]["sources"]) == ["models/net.onnx"]
+    assert list(locked["net-small"]["sources"]) == ["models/net.onnx", "sample.npz"]
     assert list(locked["net"]["settings"]) == [
         "sizes",
         *(f"for.tflite.{key}" for key in ("precision", "samples", "sizes")),

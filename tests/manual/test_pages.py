@@ -12,7 +12,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 NOT_FROM_SOURCES = (
     *("Op", "Elementwise", "Input", "Constant", "Sizes", "Arange", "Tuple", "Pick"),
     *("ChannelsLast", "Clipped", "LayerNorm", "MaxWithIndices", "SizeOf"),
-    *("Carried", "Control", "SuppressInOrder"),
+    *("Carried", "Control", "BreakTies", "SuppressInOrder"),
     # These end up as the weights or the rounding of other steps.
     *("AsFloats", "Dequantize", "Quantize", "Quantized"),
 )

@@ -73,6 +73,10 @@ lrn-size = "window"
 [tool.poolbuild.models.echo]
 state = { "*_in" = "*_out" }
 
+[tool.poolbuild.models.lite]
+signature = "serving_default"
+variable-tensors = "reset"
+
 [tool.poolbuild.models.chat]
 targets = ["tflite"]
 decoder = { context = 8, prefill = [] }
@@ -208,6 +212,7 @@ def write_project(root):
     for name, content in files.items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_bytes(content)
+    run(root, "-m", "poolbuild", "convert", "models/echo.onnx", "-o", "models/lite.tflite")
 
 
 def run(root, *command):

@@ -15,7 +15,7 @@ from unittest import mock
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
-from poolbuild.engine.project_build import build_project
+from poolbuild.engine.project_build import built_tree
 from poolbuild.engine.request import Request
 from poolbuild.engine.session import Session
 from poolbuild.jobs import VerifyJob
@@ -169,8 +169,11 @@ class Workspace:
 
     def build(self, jobs: int = 2, **request) -> BuildResult:
         self.executor.jobs.clear()
-        with Session(jobs, executor=self.executor) as session:
-            return build_project(load_project(str(self.root)), Request(**request), session)
+        with (
+            Session(jobs, executor=self.executor) as session,
+            built_tree(load_project(str(self.root)), Request(**request), session) as built,
+        ):
+            return built.result
 
     def outputs(self) -> dict[str, bytes]:
         return files_under(self.output)

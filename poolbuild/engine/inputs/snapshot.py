@@ -14,7 +14,7 @@ from poolbuild.engine.inputs.digests import SETTLING_NS, Digests, hash_file, sig
 from poolbuild.errors import ModelError, describe_os_error
 from poolbuild.jobs import ArtifactOptions, Digest, Source, SourceFile
 from poolbuild.project.file_names import composed, to_path
-from poolbuild.project.model import Location, Model, tokenizer_files
+from poolbuild.project.model import Location, Model, identify_file, tokenizer_files
 from poolbuild.sources import SOURCES
 from poolbuild.targets import TARGETS, is_bundle
 
@@ -232,15 +232,7 @@ def read_state(location: Location, digests: Digests) -> FileState:
 
 
 def identify_source(digests: Digests, path: str) -> Any:
-    return digests.fact(path, digests.stat_source(path), "identity", _identity)
-
-
-def _identity(path: str) -> Any:
-    from pathlib import Path
-
-    from poolbuild.readers.survey import identify
-
-    return identify(Path(path))
+    return digests.fact(path, digests.stat_source(path), "identity", identify_file)
 
 
 def _external(path: str) -> list[str]:

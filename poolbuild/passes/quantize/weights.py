@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from poolbuild.encoding.shelf import Shelf
 from poolbuild.errors import listing
 from poolbuild.ir import ops
 from poolbuild.ir.frozen import replace
@@ -55,6 +56,7 @@ class WeightQuantizer:
         self.input_factors: dict[str, Array] = {}
         self._made = statistics.rounded if statistics else {}
         self._nodes: dict[tuple[ops.Quantized, bool], Node] = {}
+        self._shelf = Shelf()
 
     def __call__(self, graph: Graph) -> Graph:
         lookups = _embedding_lookups(graph)
@@ -146,7 +148,8 @@ class WeightQuantizer:
         is_measured = self._statistics and self._statistics.has(layer)
         key = weights.identity, make, *form.values(), is_measured and layer.layer
         if key not in self._made:
-            self._made[key] = weights, make(weights, spread=self._spread(layer), **form)
+            made = make(weights, spread=self._spread(layer), **form)
+            self._made[key] = weights, made and replace(made, array=self._shelf.put(made.array))
         return self._made[key][1]
 
     def _spread(self, layer: Node) -> Spread | None:

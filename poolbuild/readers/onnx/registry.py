@@ -196,7 +196,7 @@ def convert(step: Step, node: Any, opset: int, loaders: Loaders) -> Results:
                 else did_you_mean(name, schema.types, "export the model without it"),
             )
         attributes[name] = _value(attribute, schema.types[name], loaders)
-    for name in schema.types.keys() - schema.defaults.keys() - attributes.keys():
+    for name in sorted(schema.types.keys() - schema.defaults.keys() - attributes.keys()):
         raise ModelError(f"the attribute {name!r} is missing", "export the model again")
     declared = {
         n: value

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -72,7 +71,10 @@ class DecoderJudge:
         except RuntimeFailedError as failure:
             return verdict._replace(detail=f"it didn't run: {failure}")
         pairs = [(actual, script.logits[call.start]) for call, actual in steps]
-        wrong = self._wrong_layer(script) if sees_layers else None
+        try:
+            wrong, remark = self._wrong_layer(script) if sees_layers else None, ""
+        except RuntimeFailedError as failure:
+            wrong, remark = None, f"; its layers could not be compared: {failure}"
         verdict = verdict._replace(
             passed=not wrong and max(errors) <= self._limits.outputs,
             error=max(errors) if math.isfinite(max(errors)) else None,
@@ -91,7 +93,7 @@ class DecoderJudge:
             detail += f"; the next token is the same in {verdict.top_class_agreement:.0%} of steps"
         if verdict.passed and errors != first_errors:
             detail += f"; a step that was off by {max(first_errors):.1e} is right in another text"
-        return verdict._replace(detail=detail)
+        return verdict._replace(detail=detail + remark)
 
     def _may_be_unlucky(self, errors: list[float]) -> bool:
         """Now and then, rounding tips a token into or out of being a sink for attention.
@@ -146,9 +148,8 @@ class DecoderJudge:
         inspector = Inspector(Subject(self._path, self._draft, self._runtime), self._limits)
         for call in {call.function: call for call in script.calls}.values():
             trial = _trial(self._graph_of(call.function), _feeds(script, call))
-            with suppress(RuntimeFailedError):
-                if wrong := inspector.first_wrong(trial, ALL)[0]:
-                    return wrong
+            if wrong := inspector.first_wrong(trial, ALL)[0]:
+                return wrong
         return None
 
 

@@ -61,7 +61,7 @@ def over_many_calls(
 
 def _errors(port: Port, actual: Sequence[Array], calls: Sequence[Trial]) -> Array:
     """For each call. Floats go by the output's largest value in any, and integers add up."""
-    largest, scale = np.zeros(len(calls)), 0.0
+    largest, scale, so_far = np.zeros(len(calls)), 0.0, 0.0
     for at, (value, call) in enumerate(zip(actual, calls, strict=True)):
         pair = comparable(value, port.node), comparable(call.expected[port.name], port.node)
         if not is_same_shape(*pair):
@@ -70,5 +70,6 @@ def _errors(port: Port, actual: Sequence[Array], calls: Sequence[Trial]) -> Arra
         elif (gap := Gap(*pair)).is_float:
             largest[at], scale = gap.largest, max(scale, gap.peak)
         else:
-            largest[at], scale = largest[at - 1] + gap.largest, scale + gap.size
+            so_far += gap.largest
+            largest[at], scale = so_far, scale + gap.size
     return largest / (scale or 1)

@@ -13,6 +13,7 @@ import numpy as np
 
 from poolbuild.encoding.chunks import Payload
 from poolbuild.ir.frozen import replace
+from poolbuild.ir.graph import Graph
 from poolbuild.ir.nodes import BETWEEN_LAYERS, Node
 from poolbuild.ir.ops import Constant, Quantized
 from poolbuild.ir.sizes import (
@@ -26,7 +27,7 @@ from poolbuild.ir.sizes import (
 )
 from poolbuild.ir.tensors import Array, DType, view_of
 from poolbuild.writers.aimodel import mlir
-from poolbuild.writers.aimodel.faults.shared_sizes import shared_sizes
+from poolbuild.writers.aimodel.faults.shared_sizes import SharedSizes, shared_sizes
 from poolbuild.writers.aimodel.mlir import Value
 from poolbuild.writers.base import Lowered
 from poolbuild.writers.names import Namer
@@ -50,7 +51,6 @@ class MlirBuilder(Builder[Value]):
         self.weights: dict[str, Payload] = {}
         self.composites: list[str] = []
         self._composite_names: dict[str, str] = {}
-        self._sizes, self._copies = shared_sizes(lowered.program.first), dict[Node, Value]()
         self._start_graph()
 
     def for_function(self) -> Self:
@@ -58,8 +58,13 @@ class MlirBuilder(Builder[Value]):
         inner._start_graph()
         return inner
 
+    def emit_function(self, graph: Graph) -> None:
+        self._sizes = shared_sizes(graph)
+        super().emit_function(graph)
+
     def _start_graph(self) -> None:
         self._numbers = itertools.count()
+        self._sizes, self._copies = SharedSizes(frozenset(), frozenset()), dict[Node, Value]()
         # Constants come first in their graph, where every block of it can read them.
         self.constants: list[str] = []
         self._stored: dict[object, Value] = {}

@@ -52,7 +52,6 @@ OP_TYPES = {
     "Deconvolution": 17,
     "DeconvolutionDepthwise": 18,
     "DepthToSpace": 109,
-    "ELU": 23,
     "GatherV2": 31,
     "Identity": 262,
     "If": 601,

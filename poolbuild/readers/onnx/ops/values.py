@@ -104,10 +104,7 @@ def cast(call: Call, x: Node, *, to: int, saturate: int = 1, round_mode: str = "
     call.step.params = {"to": type_name(to).lower() if to in NARROW_TYPES else element_type(to)}
     if to in NARROW_TYPES:
         return narrowed(call, x, to, saturates=bool(saturate))
-    if call.inputs[0] in call.step.assembly.cast_to_bfloat16:
-        # There and back again, which is done only to round.
-        x = rounded_to_bfloat16(x)
-    return converted(call, x, element_type(to))
+    return converted(call, _as_last_cast(call, x), element_type(to))
 
 
 @reads("CastLike", since=15)
@@ -116,4 +113,9 @@ def cast_like(
 ) -> Node:
     if code := call.narrow_type(1):
         return narrowed(call, x, code, saturates=bool(saturate))
-    return converted(call, x, "float64" if is_double(like) else like.dtype)
+    return converted(call, _as_last_cast(call, x), "float64" if is_double(like) else like.dtype)
+
+
+def _as_last_cast(call: Call, x: Node) -> Node:
+    """A cast to bfloat16 and back again is done only to round."""
+    return rounded_to_bfloat16(x) if call.inputs[0] in call.step.assembly.cast_to_bfloat16 else x

@@ -23,3 +23,9 @@ def has_handler(operator: Operator) -> bool:
             break
         import_module(f"{__name__}.{family}")
     return key in ENTRIES
+
+
+def every_op() -> frozenset[str]:
+    for family in FAMILIES:
+        import_module(f"{__name__}.{family}")
+    return frozenset(name for name, _ in ENTRIES)
