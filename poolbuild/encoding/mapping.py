@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import mmap
-from typing import IO
+from typing import BinaryIO
 from weakref import WeakSet
 
 _maps: WeakSet[mmap.mmap] = WeakSet()
 
 
-def mapped(stream: IO[bytes]) -> memoryview:
+def mapped(stream: BinaryIO) -> memoryview:
     """The file's bytes, mapped for as long as any view of them lives."""
     _maps.add(whole := mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ))
     return memoryview(whole)

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from poolbuild.encoding.shelf import Shelf
 from poolbuild.errors import listing
 from poolbuild.ir import ops
 from poolbuild.ir.frozen import replace
@@ -28,6 +27,7 @@ from poolbuild.passes.quantize.roles import (
     is_weighted,
     outputs_axis,
 )
+from poolbuild.passes.quantize.shelf import Shelf
 from poolbuild.passes.quantize.weight_levels import BLOCK, in_a_table, in_eight_bits, in_four_bits
 from poolbuild.targets import QUANTIZED
 

@@ -6,7 +6,7 @@ import tempfile
 import numpy as np
 import pytest
 
-from poolbuild.encoding import shelf
+from poolbuild.passes.quantize import shelf
 
 
 @pytest.fixture

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import mmap
 import tempfile
 from contextlib import suppress
-from typing import IO, Any
+from typing import IO
 from weakref import finalize
 
 import numpy as np
-from numpy.typing import NDArray
 
-from poolbuild.encoding.mapping import mapped
+from poolbuild.ir.tensors import Array
 
 _KEPT_IN_MEMORY = 32 << 20
 # Each map holds a file descriptor, so one file serves many arrays.
@@ -26,7 +26,7 @@ class Shelf:
         self._file: IO[bytes] | None = None
         self._room = memoryview(b"")
 
-    def put(self, array: NDArray[Any]) -> NDArray[Any]:
+    def put(self, array: Array) -> Array:
         """The same values. They stay in memory while there are few, or if the disk is full."""
         self._bytes_given += array.nbytes
         if self._bytes_given <= _KEPT_IN_MEMORY:
@@ -36,12 +36,12 @@ class Shelf:
         self._room = memoryview(b"")
         return array
 
-    def _written(self, array: NDArray[Any]) -> NDArray[Any]:
+    def _written(self, array: Array) -> Array:
         if not self._file or len(self._room) < array.nbytes:
             self._file = tempfile.TemporaryFile()  # noqa: SIM115
             finalize(self, self._file.close)
             self._file.truncate(max(_FILE_BYTES, array.nbytes))
-            self._room = mapped(self._file)
+            self._room = memoryview(mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ))
         # A transposed array keeps its order in memory, which a writer may turn back for nothing.
         axes = np.argsort([-x for x in array.strides], kind="stable")
         stored = np.ascontiguousarray(array.transpose(axes))
