@@ -16,6 +16,7 @@ EXAMPLES = sorted(p for p in MODELS.glob("*/*") if p.suffix in (".onnx", ".proto
 # The documented reasons for which `mlmodel` and `circle` refuse these cases.
 LACKED = {
     "loop-of-no-turns-guards-an-index": "a loop",
+    "mask-to-given-size": "a size that depends on the data",
     "no-detections-multiplied": "a size that depends on the data",
     "no-detections-padded-with-minus-one": "a size that depends on the data",
     "running-mean-with-count": "beyond 16,777,216",
