@@ -16,7 +16,7 @@ from poolbuild.ir.ops.pooling import plane_offsets
 from poolbuild.ir.running import run_graph
 from poolbuild.ir.sizes import count, fixed_shape, is_flexible
 from poolbuild.ir.tensors import Array
-from poolbuild.verify.inputs.counters import COUNTS, may_divide, may_grow
+from poolbuild.verify.inputs.counters import COUNTS, gives_a_size, may_divide, may_grow
 from poolbuild.verify.inputs.input_patterns import NOISE, Pattern
 from poolbuild.verify.inputs.padding_masks import Mask, comes_from, mask_of, padded_places
 from poolbuild.verify.inputs.table_indices import Indices, indices_of
@@ -25,6 +25,8 @@ Feeds = dict[str, Array]
 
 # An integer that is only a number is a float of the pattern times this, so most are single digits.
 _INTEGER_SCALE = 4
+# Small, as it may be a ratio, or how many to take of a few.
+_SIZES = (2, 7)
 # An index that is divided first can have far more values than its table has rows.
 _MOST_ROWS = 1 << 24
 
@@ -133,6 +135,8 @@ class Seeder:
             # Its scale was chosen for real inputs to span its levels.
             lowest = np.iinfo(port.dtype).min
             value = np.floor(pattern.pixels(random, shape) * (lowest / -128)) + lowest
+        elif gives_a_size(self._graph, port):
+            value = random.integers(*_SIZES, shape, endpoint=True)
         elif port.node.kind == "float":
             value = pattern.floats(random, shape)
         else:
