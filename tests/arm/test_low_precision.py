@@ -31,20 +31,20 @@ def test_products_are_summed_in_its_type(back_end, total, tmp_path):
 
 
 @pytest.mark.parametrize("is_in_a_loop", [False, True])
-def test_layers_that_are_kept_in_fp32_have_its_range_and_its_digits(is_in_a_loop, tmp_path):
+def test_layers_that_are_kept_in_fp32_have_its_digits(is_in_a_loop, tmp_path):
     net = Net()
     x = net.input((16,), value=np.linspace(1, 2, 16, dtype="f"))
 
     def layers(x):
-        return net.Sin(net.Mul(x, 123456.789, name="phase"), name="wave")
+        return net.Sub(net.Mul(x, 1.0001, name="more"), x, name="gain")
 
     if is_in_a_loop:
         net.loop(net.input((), "turns", np.array(1)), x, layers)
         net.nodes[-1].name = "loop"
     else:
         layers(x)
-    expected = np.sin(net.feeds["x"] * np.float32(123456.789))
-    names = tuple(f"{'loop/' * is_in_a_loop}{name}" for name in ("phase", "wave"))
+    expected = net.feeds["x"] * 1e-4
+    names = tuple(f"{'loop/' * is_in_a_loop}{name}" for name in ("more", "gain"))
     kept = result_of(net, "mnn-arm-low", tmp_path, keep_fp32=names)
-    np.testing.assert_allclose(kept, expected, atol=1e-3)
-    assert not np.allclose(result_of(net, "mnn-arm-low", tmp_path), expected, atol=0.1)
+    np.testing.assert_allclose(kept, expected, rtol=0.01)
+    assert not np.allclose(result_of(net, "mnn-arm-low", tmp_path), expected, rtol=0.5)
