@@ -152,6 +152,13 @@ def infinities_that_kernels_clip(net):
 
 
 @edge
+def infinities_beside_a_size_from_data(net):
+    x = given(net, [-inf, inf, 1, 0])
+    kept = net.Compress(net.noise(3), given(net, [1, 0, 1], "keep", bool))
+    return [net.Mul(x, 3.0), net.Div(1.0, x), kept]
+
+
+@edge
 def large_scores_of_a_few_classes(net):
     scores = net.Mul(net.conv(net.input((1, 4, 6, 6)), 4, 3, 1, 1), 8.0)
     return [net.Softmax(net.Add(scores, offset), axis=1) for offset in (120.0, -120.0)]

@@ -17,6 +17,7 @@ from poolbuild.ir.graph import Graph, walk
 from poolbuild.ir.intervals import INT32, Range
 from poolbuild.ir.nodes import Node
 from poolbuild.ir.ranges import CERTAIN, USUAL, Ranges, is_weighted_sum
+from poolbuild.ir.sizes import is_flexible
 
 
 class Facts:
@@ -48,6 +49,10 @@ class Facts:
     def shows_infinity(self, node: Node) -> bool:
         """Whether anything could tell an infinity in it from the largest float."""
         return self.floats[node].has_infinity and node in self._measured
+
+    @cached_property
+    def has_open_sizes(self) -> bool:
+        return any(is_flexible(node.shape) for node in self.graph.nodes)
 
     @cached_property
     def _comparisons(self) -> list[Node]:

@@ -33,11 +33,13 @@ def carrying_nan(names: Collection[str]) -> Guard:
     return Guard(names, is_needed, cure)
 
 
-def keeping_infinity(names: Collection[str], is_affected: Callable[[Node], bool]) -> Guard:
+def keeping_infinity(
+    names: Collection[str], is_affected: Callable[[Node, Facts], bool] = lambda *_: True
+) -> Guard:
     """For ops that clip their result to the largest float."""
 
     def is_needed(node: Node, facts: Facts) -> bool:
-        return node.kind == "float" and is_affected(node) and facts.shows_infinity(node)
+        return node.kind == "float" and is_affected(node, facts) and facts.shows_infinity(node)
 
     def cure(node: Node, result: Node) -> Node:
         a, *others = node.inputs

@@ -7,7 +7,7 @@ import math
 from poolbuild.ir import causes, ops
 from poolbuild.ir.compose import binary, reduce, unary, where
 from poolbuild.ir.nodes import Node, apply
-from poolbuild.ir.sizes import count, is_flexible
+from poolbuild.ir.sizes import count
 from poolbuild.ir.tensors import LOWEST
 from poolbuild.passes.lower.guards import Facts, Guard
 from poolbuild.passes.lower.guards.floats import carrying_nan, keeping_infinity
@@ -35,13 +35,14 @@ def _looks_constant(node: Node, facts: Facts) -> bool:
     return a is b or (node.op.name == "div" and _is_all(a, 0))
 
 
-def _is_beyond_xnnpack(node: Node) -> bool:
+def _is_beyond_xnnpack(node: Node, facts: Facts) -> bool:
+    """Beside an open size, steps of a fixed one can be kept from it too: see `late_shapes.py`."""
     pool = node.op.core
     skips_cells = isinstance(pool, ops.Pool) and any(w.stride > w.kernel for w in pool.windows)
-    return skips_cells or is_flexible(node.shape)
+    return skips_cells or facts.has_open_sizes
 
 
-def _broadcasts(node: Node) -> bool:
+def _broadcasts(node: Node, facts: Facts) -> bool:
     return any(x.shape != node.shape and count(x.shape) != 1 for x in node.inputs)
 
 
@@ -69,7 +70,7 @@ def _with_a_floor(node: Node, _: Node) -> Node:
 
 # LiteRT's own kernels run what XNNPACK lacks, or can't size before it runs.
 LITERT_INFINITIES = (
-    keeping_infinity(("pow",), lambda node: True),
+    keeping_infinity(("pow",)),
     keeping_infinity(("add", "div", "mul", "sub", *_POOLS), _is_beyond_xnnpack),
 )
 LITERT_NAN = carrying_nan(("exp", "max", "min"))
@@ -79,7 +80,7 @@ HIDDEN_CONSTANTS = Guard(
     ("div", "mul", "pow", "sub"), _looks_constant, lambda _, result: result + 2 - 2
 )
 ONERT_INFINITIES = (
-    keeping_infinity(("div", "pow", *_POOLS, *_EXTREMES), lambda node: True),
+    keeping_infinity(("div", "pow", *_POOLS, *_EXTREMES)),
     keeping_infinity(("add", "mul", "sub"), _broadcasts),
 )
 ONERT_NAN = carrying_nan(("gelu", "max", "min"))
