@@ -61,6 +61,17 @@ def test_a_tied_table_is_stored_once_where_its_layer_is_dynamic(target, tmp_path
     assert_close(artifact.run(net.feeds)[y], run_onnxruntime(path, net.feeds)[y], 3e-2)
 
 
+def test_tflite_signatures_share_their_scales_and_biases(tmp_path):
+    net = Net()
+    net.MatMul(net.input((1, 32), declared=["rows", 32]), net.weights(32, 4096))
+    path = net.save(tmp_path)
+    one, four = (
+        size_of(Artifact(path, "tflite", precision="int8-dynamic", sizes={"rows": rows}))
+        for rows in (1, [1, 2, 3, 4])
+    )
+    assert four < 1.02 * one
+
+
 def accumulator(weights, fed="total"):
     """Two functions that add products with the same weights to one total."""
 

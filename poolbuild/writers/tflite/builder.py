@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from poolbuild.encoding import tflite_schema as schema
+from poolbuild.encoding.chunks import Chunk, Payload
 from poolbuild.encoding.flatbuffer import Table
 from poolbuild.ir.grids import Grid
 from poolbuild.ir.nodes import Node
@@ -38,10 +39,16 @@ def affine(
 ) -> Table:
     """Says how to read levels: with one scale, or with one for each step along an axis."""
     return schema.QuantizationParameters(
-        scale=np.asarray(scales, "<f4").tobytes(),
-        zero_point=np.asarray(zero_points, "<i8").tobytes(),
+        scale=_vector(np.asarray(scales, "<f4")),
+        zero_point=_vector(np.asarray(zero_points, "<i8")),
         quantized_dimension=axis,
     )
+
+
+def _vector(values: Array) -> Chunk:
+    """A long one is stored once for all of its tensors, in every subgraph."""
+    data = values.tobytes()
+    return Payload(len(data), lambda: [data], lambda: data) if values.size > 1 else data
 
 
 class TfliteBuilder(Builder[int]):
@@ -65,7 +72,7 @@ class TfliteBuilder(Builder[int]):
         self.start_block()
 
     def start_block(self) -> None:
-        self.subgraph = Subgraph(self.file.add_buffer, self.namer)
+        self.subgraph = Subgraph(self.file.store_literal, self.namer)
         self.output_names = {}
         # Weights by their node and the form that they took.
         self.stored: dict[object, int] = {}

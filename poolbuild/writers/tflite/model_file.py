@@ -25,6 +25,7 @@ class ModelFile:
         # Buffer 0 stays empty: it stands for "computed at run time".
         self.buffers: list[Table] = [schema.Buffer()]
         self._codes: dict[tuple[str, int], int] = {}
+        self._literals: dict[bytes, int] = {}
 
     def code(self, name: str, version: int) -> int:
         """The place of this kind of operator in the table of codes."""
@@ -84,6 +85,12 @@ class ModelFile:
     def add_buffer(self, data: Chunk) -> int:
         self.buffers.append(schema.Buffer(data=data))
         return len(self.buffers) - 1
+
+    def store_literal(self, data: bytes) -> int:
+        """XNNPACK's weight cache packs a layer again for each buffer that holds its bias."""
+        if data not in self._literals:
+            self._literals[data] = self.add_buffer(data)
+        return self._literals[data]
 
     def store(self, values: Constant, dtype: str) -> int:
         """The buffer of a constant's elements or, in one of `_LEVELS`, of its levels."""
