@@ -136,9 +136,8 @@ def compare(name, path, folder):
     bench = Bench(name, path, folder)
     floats = bench.built(precision="fp32")
     whole = floats.stat().st_size / 1e6, 0
-    googles = (
-        googles_file(floats, x, bench.samples[0].parent) for x in ("int8-dynamic", "int8-full")
-    )
+    precisions = dict.fromkeys(["int8-dynamic", bench.precision])
+    googles = (googles_file(floats, x, bench.samples[0].parent) for x in precisions)
     rivals = [*bench.with_layers_kept(), whole], [*map(bench.figures, googles), whole]
     one_pass = bench.seconds_for_a_pass()
     for budget in bench.budgets:

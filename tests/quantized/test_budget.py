@@ -14,7 +14,7 @@ from tests.support.quantized_nets import (
     three_layers,
     with_one_fragile_layer,
 )
-from tests.support.verdicts import verdicts_of
+from tests.support.verdicts import samples, verdicts_of
 
 
 def built(net, folder, target, precision, **options):
@@ -112,6 +112,18 @@ def test_a_budget_out_of_reach_fails_the_model(options, remedy, tmp_path):
     with pytest.raises(ModelError, match="with every layer raised") as caught:
         built(with_one_fragile_layer(), tmp_path, "tflite", "int8", **options)
     assert remedy in caught.value.remedy
+
+
+def test_a_channel_that_the_samples_hardly_stir_is_not_clipped(tmp_path):
+    net = Net()
+    x = net.Conv(net.input((1, 16, 32, 32)), np.eye(16, dtype="f")[:, :, None, None])
+    net.Conv(net.Relu(x), np.sign(net.weights(16, 16, 1, 1)))
+    sizes = np.array([1] + [0.05] * 15, "f")[:, None, None]
+    path, files = net.save(tmp_path), samples(tmp_path, *net.noise(6, 1, 16, 32, 32) * sizes)
+    artifact = Artifact(path, "tflite", precision="int8-full", files=files, max_error=0.1)
+    assert raised(artifact) == {}
+    unseen = net.noise(1, 16, 32, 32).clip(-3, 3) * sizes[::-1]
+    assert error_on(artifact, path, [{"x": unseen}]) < 0.15
 
 
 def test_a_budget_needs_samples(tmp_path):

@@ -106,9 +106,12 @@ class Calibrator:
 
 
 def with_room(ranges: Ranges) -> Ranges:
-    """Those that clip nothing. They suit a bound on the largest error, and not the least mean."""
-    by_name = {name: (low, high) for name, low, high in ranges}
-    return tuple((name, *by_name.get(name + _WITH_ROOM, own)) for name, own in by_name.items())
+    """Those that clip nothing. They suit a bound on the largest error, and not the least mean.
+
+    Channels have none, so none is enlarged: one that the samples hardly stir may then be clipped.
+    """
+    roomy = (each for each in ranges if each[0].endswith(_WITH_ROOM))
+    return tuple((name.removesuffix(_WITH_ROOM), low, high) for name, low, high in roomy)
 
 
 def _is_read_in_part(node: Node, graph: Graph) -> bool:
