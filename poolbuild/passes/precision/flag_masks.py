@@ -27,10 +27,10 @@ def low_number_of(mask: Node) -> float | None:
     sizes: set[float] = set()
     for node in walk([mask], sources=_terms):
         if node.is_constant:
-            sizes.update(np.unique(np.abs(node.value)).tolist())
+            if (own := np.abs(node.value[node.value != 0])).size:
+                sizes |= {float(own.min()), float(own.max())}
         elif not _terms(node):
             return None
-    sizes.discard(0)
     is_one_size = sizes and min(sizes) >= SMALLEST_MASK and max(sizes) <= 2 * min(sizes)
     return max(sizes) if is_one_size else None
 
