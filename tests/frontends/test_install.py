@@ -29,7 +29,7 @@ def test_an_installed_poolbuild_builds_another_project(project, tmp_path, origin
     project.add_onnx("vision/a", external="a.data")
     project.add_caffe("b")
     assert "2 built" in project.run(str(programs / "invoke"), "build-models", **SLOW).stdout
-    assert "2 fresh" in project.run(str(programs / "poolbuild"), "build", "--verify", **SLOW).stdout
+    assert "2 fresh" in project.run(str(programs / "poolbuild"), "build", **SLOW).stdout
     assert list(programs.parent.glob("lib/*/site-packages/poolbuild/manifest.schema.json"))
     assert (project.output / "vision/a.mlpackage/Manifest.json").exists()
 
@@ -37,5 +37,6 @@ def test_an_installed_poolbuild_builds_another_project(project, tmp_path, origin
         f"{requirement}[verify]" if origin == "wheel" else f"poolbuild[verify] @ {requirement}"
     )
     project.run(pip, "install", "--no-compile", with_runtimes, **SLOW)
+    assert "2 fresh" in project.run(str(programs / "poolbuild"), "build", "--verify", **SLOW).stdout
     follow_tutorial(tmp_path, programs)
     shutil.rmtree(programs.parent)
