@@ -22,7 +22,8 @@ def test_an_installed_poolbuild_builds_another_project(project, tmp_path, origin
         project.run(pip, "wheel", "--no-deps", "-w", str(tmp_path), str(REPOSITORY), **SLOW)
         [requirement] = map(str, tmp_path.glob("poolbuild-*.whl"))
     else:
-        requirement = f"git+{REPOSITORY.as_uri()}"
+        # Beside an extra, older pips take no URL without a host.
+        requirement = REPOSITORY.as_uri().replace("file://", "git+file://localhost")
     project.run(pip, "install", "--no-compile", requirement, **SLOW)
 
     project.write("tasks.py", "from poolbuild.tasks import build_models, verify_models\n")
