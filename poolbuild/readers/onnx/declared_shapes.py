@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,15 +10,6 @@ from poolbuild.ir.graph import Port
 from poolbuild.ir.sizes import fixed_shape, is_flexible
 from poolbuild.ir.tensors import TensorType, dtype_of
 from poolbuild.readers.onnx.element_types import ELEMENT_TYPES
-
-# It runs in a process of its own, as a malformed layer can crash it.
-_INFER = """\
-import sys
-from onnx.shape_inference import infer_shapes
-graph = infer_shapes(sys.stdin.buffer.read(), data_prop=True).graph
-types = type(graph)(value_info=graph.value_info, output=graph.output)
-sys.stdout.buffer.write(types.SerializeToString())
-"""
 
 
 def declared_shape(value: Any) -> list[int | str | None] | None:
@@ -35,7 +25,7 @@ def inferred_types(model: Any, inputs: Sequence[Port]) -> dict[str, TensorType]:
     if any(is_flexible(port.node.shape) for port in inputs):
         # A guess holds at one size, and later layers would be blamed for disagreeing with it.
         return {}
-    import subprocess
+    from poolbuild.readers.onnx.inference import inferred
 
     copy = onnx_schema().ModelProto()
     copy.CopyFrom(model)
@@ -52,9 +42,8 @@ def inferred_types(model: Any, inputs: Sequence[Port]) -> dict[str, TensorType]:
         del value.type.tensor_type.shape.dim[:]
         for size in sizes[value.name]:
             value.type.tensor_type.shape.dim.add(dim_value=size)
-    command = sys.executable, "-P", "-c", _INFER
-    done = subprocess.run(command, input=copy.SerializeToString(), capture_output=True)
-    graph = copy.graph if done.returncode else onnx_schema().GraphProto.FromString(done.stdout)
+    found = inferred(copy.SerializeToString())
+    graph = onnx_schema().GraphProto.FromString(found) if found else copy.graph
     types = {}
     for value in (*graph.value_info, *graph.output):
         shape, code = declared_shape(value), value.type.tensor_type.elem_type
