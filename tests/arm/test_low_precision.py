@@ -30,21 +30,35 @@ def test_products_are_summed_in_its_type(back_end, total, tmp_path):
     assert (result_of(net, back_end, tmp_path) == total).all()
 
 
-@pytest.mark.parametrize("is_in_a_loop", [False, True])
-def test_layers_that_are_kept_in_fp32_have_its_digits(is_in_a_loop, tmp_path):
+def two_layers(factor, last, is_in_a_loop):
+    """The net, and the names of its layers. `last` gets the net, the product and the input."""
     net = Net()
     x = net.input((16,), value=np.linspace(1, 2, 16, dtype="f"))
 
     def layers(x):
-        return net.Sub(net.Mul(x, 1.0001, name="more"), x, name="gain")
+        return last(net, net.Mul(x, factor, name="product"), x)
 
     if is_in_a_loop:
         net.loop(net.input((), "turns", np.array(1)), x, layers)
         net.nodes[-1].name = "loop"
     else:
         layers(x)
+    return net, tuple(f"{'loop/' * is_in_a_loop}{name}" for name in ("product", "last"))
+
+
+@pytest.mark.parametrize("is_in_a_loop", [False, True])
+def test_a_phase_has_the_range_of_fp32_even_with_no_setting(is_in_a_loop, tmp_path):
+    net, names = two_layers(123456.789, lambda net, y, _: net.Sin(y, name="last"), is_in_a_loop)
+    expected = np.sin(net.feeds["x"] * np.float32(123456.789))
+    for kept in (names, ()):
+        actual = result_of(net, "mnn-arm-low", tmp_path, keep_fp32=kept)
+        np.testing.assert_allclose(actual, expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("is_in_a_loop", [False, True])
+def test_layers_that_are_kept_in_fp32_have_its_digits(is_in_a_loop, tmp_path):
+    net, names = two_layers(1.0001, lambda net, y, x: net.Sub(y, x, name="last"), is_in_a_loop)
     expected = net.feeds["x"] * 1e-4
-    names = tuple(f"{'loop/' * is_in_a_loop}{name}" for name in ("more", "gain"))
     kept = result_of(net, "mnn-arm-low", tmp_path, keep_fp32=names)
     np.testing.assert_allclose(kept, expected, rtol=0.01)
     assert not np.allclose(result_of(net, "mnn-arm-low", tmp_path), expected, rtol=0.5)
