@@ -108,7 +108,7 @@ class Calibrator:
 def with_room(ranges: Ranges) -> Ranges:
     """Those that clip nothing. They suit a bound on the largest error, and not the least mean.
 
-    Channels have none, so none is enlarged: one that the samples hardly stir may then be clipped.
+    The channels' ranges are left out, so none is enlarged: other inputs could overflow such a one.
     """
     roomy = (each for each in ranges if each[0].endswith(_WITH_ROOM))
     return tuple((name.removesuffix(_WITH_ROOM), low, high) for name, low, high in roomy)

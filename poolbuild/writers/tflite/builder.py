@@ -46,7 +46,7 @@ def affine(
 
 
 def _vector(values: Array) -> Chunk:
-    """A long one is stored once for all of its tensors, in every subgraph."""
+    """Stored once for all tensors. A single value stays bytes, which `versions.py` reads."""
     data = values.tobytes()
     return Payload(len(data), lambda: [data], lambda: data) if values.size > 1 else data
 
